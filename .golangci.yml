@@ -1,0 +1,192 @@
+version: "2"
+
+run:
+  tests: true
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
+
+formatters:
+  enable: [gofmt, goimports]
+
+linters:
+  default: standard
+  enable: [bodyclose, copyloopvar, depguard, errorlint, misspell, nolintlint, revive, unconvert]
+  exclusions:
+    presets: [std-error-handling]
+    rules:
+      # Test helpers read and close the body, and hand back the response for its status and headers.
+      - path: _test\.go$
+        linters: [bodyclose]
+  settings:
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    revive:
+      rules:
+        - name: exported
+          arguments: [disableStutteringCheck]
+        - name: package-comments
+        - name: error-return
+        - name: indent-error-flow
+        - name: receiver-naming
+    depguard:
+      rules:
+        # The layers, from the top. Each rule names who may import a layer: itself, those above it, and tests.
+        demo:
+          list-mode: lax
+          files:
+            - "$all"
+            - "!$test"
+            - "!${config-path}/{cmd,test,internal/demo}/**"
+          deny:
+            - {pkg: github.com/rvobserver/rvobserver/internal/demo, desc: imports point down the layers}
+        cli:
+          list-mode: lax
+          files:
+            - "$all"
+            - "!$test"
+            - "!${config-path}/{cmd,test,internal/demo,internal/cli}/**"
+          deny:
+            - {pkg: github.com/rvobserver/rvobserver/internal/cli, desc: imports point down the layers}
+        config:
+          list-mode: lax
+          files:
+            - "$all"
+            - "!$test"
+            - "!${config-path}/{cmd,test,internal/demo,internal/cli,internal/config}/**"
+          deny:
+            - {pkg: github.com/rvobserver/rvobserver/internal/config, desc: imports point down the layers}
+        httpapi:
+          list-mode: lax
+          files:
+            - "$all"
+            - "!$test"
+            - "!${config-path}/{cmd,test,internal/demo,internal/cli,internal/config,httpapi}/**"
+          deny:
+            - {pkg: github.com/rvobserver/rvobserver/httpapi, desc: imports point down the layers}
+        client:
+          list-mode: lax
+          files:
+            - "$all"
+            - "!$test"
+            - "!${config-path}/{cmd,test,internal/demo,internal/cli,internal/config,httpapi,client}/**"
+          deny:
+            - {pkg: github.com/rvobserver/rvobserver/client, desc: imports point down the layers}
+        question:
+          list-mode: lax
+          files:
+            - "$all"
+            - "!$test"
+            - "!${config-path}/{cmd,test,internal/demo,internal/cli,internal/config,httpapi,client,internal/question}/**"
+          deny:
+            - {pkg: github.com/rvobserver/rvobserver/internal/question, desc: imports point down the layers}
+        metrics:
+          list-mode: lax
+          files:
+            - "$all"
+            - "!$test"
+            - "!${config-path}/{cmd,test,internal/demo,internal/cli,internal/config,httpapi,client,internal/question,metrics}/**"
+          deny:
+            - {pkg: github.com/rvobserver/rvobserver/metrics, desc: imports point down the layers}
+        health:
+          list-mode: lax
+          files:
+            - "$all"
+            - "!$test"
+            - "!${config-path}/{cmd,test,internal/demo,internal/cli,internal/config,httpapi,client,internal/question,metrics,health}/**"
+          deny:
+            - {pkg: github.com/rvobserver/rvobserver/health, desc: imports point down the layers}
+        backends:
+          list-mode: lax
+          files:
+            - "$all"
+            - "!$test"
+            - "!${config-path}/{cmd,test,internal/demo,internal/cli,internal/config,httpapi,client,internal/question,metrics,health,observer/etcd,observer/apiserver,observer/embedded}/**"
+          deny:
+            - {pkg: github.com/rvobserver/rvobserver/observer/etcd, desc: imports point down the layers}
+            - {pkg: github.com/rvobserver/rvobserver/observer/apiserver, desc: imports point down the layers}
+            - {pkg: github.com/rvobserver/rvobserver/observer/embedded, desc: imports point down the layers}
+        resource:
+          list-mode: lax
+          files:
+            - "$all"
+            - "!$test"
+            - "!${config-path}/{cmd,test,internal/demo,internal/cli,internal/config,httpapi,client,internal/question,metrics,health,observer/etcd,observer/apiserver,observer/embedded,internal/resource}/**"
+          deny:
+            - {pkg: github.com/rvobserver/rvobserver/internal/resource, desc: imports point down the layers}
+        feed:
+          list-mode: lax
+          files:
+            - "$all"
+            - "!$test"
+            - "!${config-path}/{cmd,test,internal/demo,internal/cli,internal/config,httpapi,client,internal/question,metrics,health,observer/etcd,observer/apiserver,observer/embedded,internal/resource,observer/feed}/**"
+          deny:
+            - {pkg: github.com/rvobserver/rvobserver/observer/feed, desc: imports point down the layers}
+        leaves:
+          list-mode: lax
+          files:
+            - "${config-path}/{versioner,internal/logging}/**"
+            - "!$test"
+          deny:
+            - pkg: github.com/rvobserver/rvobserver/
+              desc: this package is the lowest layer
+        sandbox:
+          list-mode: lax
+          files:
+            - "${config-path}/internal/sandbox/**"
+            - "!$test"
+          allow:
+            - github.com/rvobserver/rvobserver/internal/sandbox
+          deny:
+            - pkg: github.com/rvobserver/rvobserver/
+              desc: the sandbox does not depend on the code that it tests
+        judge:
+          list-mode: lax
+          files:
+            - "${config-path}/test/campaign/judge/**"
+          allow:
+            - github.com/rvobserver/rvobserver/test/campaign/judge
+          deny:
+            - pkg: github.com/rvobserver/rvobserver/
+              desc: the judge shares no code with what it judges
+
+        # What each part may link.
+        prometheus:
+          list-mode: lax
+          files:
+            - "$all"
+            - "!$test"
+            - "!${config-path}/{metrics,test}/**"
+          deny:
+            - pkg: github.com/prometheus/client_golang
+              desc: instruments live in metrics/
+        etcd-server:
+          list-mode: lax
+          files:
+            - "$all"
+            - "!$test"
+            - "!${config-path}/{internal/sandbox,internal/demo,cmd/rvdemo,test}/**"
+          deny:
+            - pkg: go.etcd.io/etcd/server
+              desc: only tests and the demo link an etcd server
+            - pkg: go.etcd.io/etcd/etcdutl
+              desc: only tests and the demo link an etcd server
+            - pkg: github.com/rvobserver/rvobserver/internal/sandbox
+              desc: only tests and the demo link an etcd server
+            - pkg: github.com/rvobserver/rvobserver/internal/demo
+              desc: only tests and the demo link an etcd server
+            - pkg: github.com/rvobserver/rvobserver/test
+              desc: only tests and the demo link an etcd server
+        no-etcd:
+          list-mode: lax
+          files:
+            - "${config-path}/observer/*.go"
+            - "${config-path}/{observer/feed,client}/**"
+            - "!$test"
+          deny:
+            - pkg: go.etcd.io/
+              desc: the core, the feed and the client link no etcd code
+            - pkg: github.com/rvobserver/rvobserver/observer/etcd
+              desc: the core, the feed and the client link no etcd code
