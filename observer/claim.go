@@ -1,0 +1,135 @@
+package observer
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/rvobserver/rvobserver/versioner"
+)
+
+// Expect is what a claim says happened at its version. The zero value means ExpectWrite.
+type Expect string
+
+// The things that can be expected at a version.
+const (
+	ExpectWrite   Expect = "write"   // an Add or Modify at exactly that version
+	ExpectDelete  Expect = "delete"  // a delete there
+	ExpectAny     Expect = "any"     // either
+	ExpectReached Expect = "reached" // the member is at or past it, whatever happened there
+)
+
+// Accepts reports whether an event of this type is what e expects.
+func (e Expect) Accepts(t EventType) bool {
+	switch e {
+	case ExpectDelete:
+		return t == Deleted
+	case ExpectAny, ExpectReached:
+		return true
+	default:
+		return t == Added || t == Modified
+	}
+}
+
+// Claim is what the caller says was written.
+type Claim struct {
+	// Version is the version of the write. It is zero exactly when Latest is set.
+	Version versioner.Version
+	// Latest stands for everything committed before the question.
+	Latest bool
+	Expect Expect
+
+	// Key is the etcd key that was written. It binds etcd only, and excludes Name.
+	Key string
+	// Resource is spelled as for kubectl: "cm", "ConfigMap", "deployments.apps".
+	Resource string
+	// Namespace, Name and UID identify the object. Name needs Resource; UID binds apiservers only.
+	Namespace, Name, UID string
+
+	// Printed says that Version was taken from a printed object, which may be from before
+	// the write. If the object has changed since, its present state must be observed too.
+	Printed bool
+	// ClusterID, when not zero, is the etcd cluster that Version came from.
+	ClusterID uint64
+
+	// Resolved is what Resource turned out to mean. A Resolver fills it in.
+	Resolved Resource
+}
+
+// Resource is one Kubernetes resource, by its canonical names.
+type Resource struct {
+	Group, Version, Plural string
+	Namespaced             bool
+	// Custom resources are stored under their group.
+	Custom bool
+}
+
+// String returns "plural" or "plural.group"; it is empty for the zero Resource.
+func (r Resource) String() string {
+	if r.Group == "" {
+		return r.Plural
+	}
+	return r.Plural + "." + r.Group
+}
+
+func (c Claim) versionText() string {
+	switch {
+	case c.Latest:
+		return "latest"
+	case c.Version == 0:
+		return ""
+	}
+	return c.Version.String()
+}
+
+func (c Claim) validate() error {
+	switch c.Expect {
+	case "", ExpectWrite, ExpectDelete, ExpectAny, ExpectReached:
+	default:
+		return Invalidf("expect", "%.40q is not one of write, delete, any or reached", c.Expect)
+	}
+	switch {
+	case c.Latest && c.Version != 0:
+		return Invalidf("resourceVersion", "give a number or latest, not both")
+	case !c.Latest && c.Version < 1:
+		return Invalidf("resourceVersion", "is required: a whole number from 2 up, or latest")
+	case c.Version == 1 && c.Expect != ExpectReached:
+		return Invalidf("resourceVersion", "no write has version 1: give a whole number from 2 up, or latest")
+	case c.Key != "" && c.Name != "":
+		return Invalidf("key", "cannot be combined with name: give the etcd key or the object, not both")
+	case c.Name != "" && c.Resource == "":
+		return Invalidf("name", "needs a resource, such as resource=configmaps")
+	case c.UID != "" && c.Name == "":
+		return Invalidf("uid", "needs the object's resource and name")
+	case c.Latest && c.Expect == ExpectDelete && c.Key == "" && c.Name == "":
+		return Invalidf("expect", "delete with latest means that something is absent, so it needs a key or a name")
+	case c.Printed && (c.Name == "" || c.Latest):
+		return Invalidf("name", "a printed object needs a name and a version")
+	case !isPathSegment(c.Namespace):
+		return Invalidf("namespace", "%.80q is not a namespace: want a name such as default", c.Namespace)
+	case !isPathSegment(c.Name):
+		return Invalidf("name", "%.80q is not an object's name: give the name alone, without / or %%", c.Name)
+	}
+	return nil
+}
+
+// isPathSegment holds for every name that Kubernetes accepts. Anything else
+// could point a URL or a storage key at some other object.
+func isPathSegment(name string) bool {
+	return name != "." && name != ".." && !strings.ContainsAny(name, "/%")
+}
+
+// InvalidError says that a question cannot be asked, and which field is at fault.
+type InvalidError struct {
+	Field  string
+	Reason string
+}
+
+// Invalidf returns an *InvalidError. The reason should show a valid form.
+func Invalidf(field, format string, args ...any) error {
+	return &InvalidError{Field: field, Reason: fmt.Sprintf(format, args...)}
+}
+
+func (e *InvalidError) Error() string { return e.Field + ": " + e.Reason }
+
+// Is makes errors.Is(err, ErrInvalid) true.
+func (e *InvalidError) Is(target error) bool { return target == ErrInvalid }

@@ -1,0 +1,86 @@
+package observer
+
+import "github.com/rvobserver/rvobserver/versioner"
+
+// State is where one member stands on one claim. The zero value counts as StatePending.
+type State string
+
+// The states of a member. Behind, unreachable and pending may yet change, and so may unready.
+const (
+	StateObserved    State = "observed"    // it has the write
+	StateBehind      State = "behind"      // it answers, and has not got there
+	StateUnreachable State = "unreachable" // it does not answer
+	StatePending     State = "pending"     // it was not heard before an early verdict
+	StateDenied      State = "denied"      // TLS or permissions refuse us, or it is no real member
+	StateMismatch    State = "mismatch"    // what happened at the version is not what was asked
+	StateExpired     State = "expired"     // it can no longer show what happened at the version
+	StateDiverged    State = "diverged"    // it contradicts its peers or its store, or is of another cluster
+	StateDuplicate   State = "duplicate"   // another endpoint is the same member
+	StateStopping    State = "stopping"    // it is about to be stopped, and left out
+	StateUnready     State = "unready"     // it has an alarm or fails /readyz; only with Question.Stopping
+)
+
+// Basis is the kind of proof behind StateObserved.
+type Basis string
+
+// The kinds of proof.
+const (
+	ByEvent    Basis = "event"    // its watch showed the event at the version
+	ByState    Basis = "state"    // the key or object stands at the version
+	ByPosition Basis = "position" // it is at or past the version
+)
+
+// EventType is what a write did to a key or object.
+type EventType string
+
+// The types of event.
+const (
+	Added    EventType = "ADDED"
+	Modified EventType = "MODIFIED"
+	Deleted  EventType = "DELETED"
+)
+
+// Evidence is what one member has to say about one claim.
+type Evidence struct {
+	State State
+	Basis Basis
+	Event EventType
+	// Position is the version that a local read on the member would see; zero if unknown.
+	Position versioner.Version
+	// Target is the version that Claim.Latest came to mean.
+	Target versioner.Version
+	// Message continues "m2 is behind: ". It holds no value, and no key or name that the claim does not.
+	Message string
+	// Final says that waiting will not clear StateUnready.
+	Final bool
+
+	// ID is the identity that the member showed with this evidence, if it may differ from Identity.ID.
+	ID string
+	// Shown lets the members of a tier be compared.
+	Shown Digests
+	// Holds, if set, says whether the evidence may still be used. It is asked again
+	// at the moment of the verdict, because a member can break while others are awaited.
+	Holds func() bool
+}
+
+// Digests are fingerprints of what a member holds at the version in question.
+// Zero means "not shown". Two members contradict each other when they both
+// show one of these and it differs.
+type Digests struct {
+	// Revision covers every change at the version; Watched only those inside a narrowed watch.
+	Revision, Watched uint64
+	// Object covers what became of the key or object that the claim names.
+	Object uint64
+	// Store covers the store's contents as of the version.
+	Store uint64
+}
+
+func (e Evidence) final() bool {
+	switch e.State {
+	case "", StatePending, StateBehind, StateUnreachable:
+		return false
+	case StateUnready:
+		return e.Final
+	}
+	return true
+}

@@ -1,0 +1,128 @@
+package observer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// Config says what an Observer looks at.
+type Config struct {
+	// Tiers holds at most one tier of each name. The caller keeps them running.
+	Tiers []Tier
+	// MinMembers keeps members that a tier does not list in its total, as unreachable.
+	MinMembers map[TierName]int
+}
+
+// Observer puts questions to tiers. It is safe for concurrent use, and leaves
+// nothing running once a call has returned.
+type Observer struct {
+	tiers      []Tier
+	minMembers map[TierName]int
+	resolver   Resolver
+}
+
+// New returns an Observer of the given tiers.
+func New(cfg Config) (*Observer, error) {
+	if len(cfg.Tiers) == 0 {
+		return nil, errors.New("nothing to observe: give an etcd or an apiserver tier")
+	}
+	o := &Observer{tiers: slices.Clone(cfg.Tiers), minMembers: map[TierName]int{}}
+	for i, tier := range o.tiers {
+		name := tier.Name()
+		if name != Etcd && name != APIServer || indexOf(o.tiers, name) != i {
+			return nil, fmt.Errorf("tier %q: want at most one etcd and one apiserver tier", name)
+		}
+		o.minMembers[name] = cfg.MinMembers[name]
+	}
+	o.resolver, _ = preferAPIServer[Resolver](o.tiers)
+	return o, nil
+}
+
+// Observe answers one question, by its timeout or the end of ctx. Act on
+// Report.OK or Report.Err: a question that cannot be asked is a report too.
+func (o *Observer) Observe(ctx context.Context, q Question) Report {
+	return o.observe(ctx, q.withDefaults(), time.Now())
+}
+
+// observe answers q, which has its defaults, by q.Timeout after start.
+func (o *Observer) observe(ctx context.Context, q Question, start time.Time) Report {
+	report := o.answer(ctx, q, start)
+	report.ResourceVersion = cmp.Or(report.ResourceVersion, q.versionText())
+	report.Expect = cmp.Or(report.Expect, q.Expect)
+	report.ElapsedSeconds = secondsSince(start)
+	if report.Verdict == VerdictInvalid {
+		return Report{Verdict: VerdictInvalid, Message: report.Message}
+	}
+	return report
+}
+
+func (o *Observer) answer(ctx context.Context, q Question, start time.Time) Report {
+	if err := q.validate(); err != nil {
+		return Refusal(err)
+	}
+	tiers, err := o.tiersFor(q)
+	if err != nil {
+		return Refusal(err)
+	}
+	if q.Resource == "" {
+		return o.newInquiry(q, tiers, start).run(ctx)
+	}
+
+	ctx, cancel := context.WithDeadline(ctx, start.Add(q.Timeout))
+	defer cancel()
+	if o.resolver != nil {
+		if q.Claim, err = o.resolver.Resolve(ctx, q.Claim); err != nil {
+			return Refusal(err)
+		}
+	}
+	if q.Printed {
+		return o.observePrinted(ctx, q, tiers, start)
+	}
+	return o.newInquiry(q, tiers, start).run(ctx)
+}
+
+// tiersFor picks the tiers that must answer. It refuses rather than drop one that the question is about.
+func (o *Observer) tiersFor(q Question) ([]Tier, error) {
+	tiers := o.tiers
+	if q.Tier != "" {
+		i := indexOf(tiers, q.Tier)
+		if i < 0 {
+			return nil, Invalidf("tier", "no %s tier is configured", q.Tier)
+		}
+		tiers = tiers[i : i+1]
+	}
+	switch hasEtcd := indexOf(tiers, Etcd) >= 0; {
+	case q.Resource != "" && q.Tier == "" && indexOf(tiers, APIServer) < 0:
+		return nil, Invalidf("resource", "no apiserver tier is configured: give --kubeconfig, or ask etcd alone with tier=etcd")
+	case q.Key != "" && q.Tier == "" && !hasEtcd:
+		return nil, Invalidf("key", "no etcd tier is configured: give --endpoints, or name the object with resource and name")
+	case q.ClusterID != 0 && !hasEtcd:
+		return nil, Invalidf("tier", "the version came from etcd, but no etcd tier is asked: give --endpoints")
+	case q.Hash && !hasEtcd:
+		return nil, Invalidf("hash", "compares etcd members, but no etcd tier is asked: give --endpoints")
+	}
+	return tiers, nil
+}
+
+func indexOf(tiers []Tier, name TierName) int {
+	return slices.IndexFunc(tiers, func(t Tier) bool { return t.Name() == name })
+}
+
+// preferAPIServer returns the tier that can do T; an apiserver knows more about objects than etcd does.
+func preferAPIServer[T any](tiers []Tier) (found T, ok bool) {
+	for _, tier := range tiers {
+		if able, can := tier.(T); can && (!ok || tier.Name() == APIServer) {
+			found, ok = able, true
+		}
+	}
+	return found, ok
+}
+
+// secondsSince rounds up to a microsecond, which keeps the JSON short and free of exponents.
+func secondsSince(start time.Time) float64 {
+	return float64(time.Since(start).Microseconds()+1) / 1e6
+}

@@ -1,0 +1,54 @@
+package observer
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+// observePrinted answers for an object that a tool printed. Some kubectl commands print
+// the object from before their write, so its version alone would give a false yes.
+func (o *Observer) observePrinted(ctx context.Context, q Question, tiers []Tier, start time.Time) Report {
+	reader, ok := preferAPIServer[Reader](o.tiers)
+	if !ok {
+		return Refusal(Invalidf("resource", "no tier can read the object as it stands now"))
+	}
+	q.Printed = false
+	version, uid, err := reader.Current(ctx, q.Claim)
+	printed := o.newInquiry(q, tiers, start)
+	if err != nil {
+		// The members' own stories usually explain why the read failed.
+		report := printed.run(ctx)
+		if report.OK {
+			return Refusal(fmt.Errorf("cannot read the object as it stands now: %w", err))
+		}
+		return report
+	}
+	if version != 0 && version <= q.Version {
+		return printed.run(ctx)
+	}
+
+	printed.reachedIsEnough = true
+	asItStands := q
+	asItStands.Version, asItStands.Latest, asItStands.Expect, asItStands.UID = 0, true, ExpectAny, ""
+	present := func() Report {
+		note := "the object is gone since the printed version "
+		if version != 0 {
+			newer := q
+			newer.Version, newer.UID, newer.Expect = version, uid, ExpectWrite
+			note = "the object has changed since the printed version "
+			// A busy object may be overwritten again before a member without history can show it.
+			if report := o.newInquiry(newer, tiers, start).run(ctx); report.Verdict != VerdictExpired {
+				return report.noting(note + q.versionText())
+			}
+		}
+		return o.newInquiry(asItStands, tiers, start).run(ctx).noting(note + q.versionText())
+	}
+	return firstNo(concurrently([]func() Report{present, func() Report { return printed.run(ctx) }},
+		func(ask func() Report) Report { return ask() }))
+}
+
+func (r Report) noting(note string) Report {
+	r.Message += "; " + note
+	return r
+}

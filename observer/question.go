@@ -1,0 +1,64 @@
+package observer
+
+import (
+	"cmp"
+	"time"
+)
+
+// DefaultTimeout applies to a Question whose Timeout is zero.
+const DefaultTimeout = 5 * time.Second
+
+// Question is a claim, and how strictly to hold the members to it.
+type Question struct {
+	Claim
+
+	Quorum Quorums
+	// Timeout covers everything, dialling and discovery included.
+	Timeout time.Duration
+	// Tier limits the question to one tier. Empty means every configured tier.
+	Tier TierName
+	// WaitAll hears every member out, instead of answering once the verdict is settled.
+	WaitAll bool
+
+	// Stopping names members that are about to be stopped, by name, hex id, URL or host:port.
+	// They are left out, every other voter must be current and ready, and enough must remain.
+	// It needs Latest.
+	Stopping []string
+	// Hash also compares a hash of each etcd member's whole store, which scans it.
+	// It needs Latest, and implies WaitAll.
+	Hash bool
+
+	// Progress, if set, gets the standing of the members whenever it changes.
+	// Its reports are never OK. Calls may be concurrent and must not block.
+	Progress func(Report)
+}
+
+// Item is one thing that was written, as claims that must all hold.
+// There is usually one; a transaction that writes and deletes has two.
+type Item []Claim
+
+func (q Question) withDefaults() Question {
+	q.Expect = cmp.Or(q.Expect, ExpectWrite)
+	q.Timeout = cmp.Or(q.Timeout, DefaultTimeout)
+	q.WaitAll = q.WaitAll || q.Hash
+	return q
+}
+
+func (q Question) validate() error {
+	if err := q.Claim.validate(); err != nil {
+		return err
+	}
+	switch {
+	case q.Timeout < 0:
+		return Invalidf("timeout", "must be above zero, such as 5s")
+	case q.Tier != "" && q.Tier != Etcd && q.Tier != APIServer:
+		return Invalidf("tier", "%.40q is not one of etcd or apiserver", q.Tier)
+	case q.Quorum.Etcd < Majority || q.Quorum.APIServer < Majority:
+		return Invalidf("quorum", "want %s", quorumForms)
+	case len(q.Stopping) > 0 && !q.Latest:
+		return Invalidf("stopping", "needs the version latest: one write does not show that the others are current")
+	case q.Hash && !q.Latest:
+		return Invalidf("hash", "needs the version latest")
+	}
+	return nil
+}

@@ -1,0 +1,111 @@
+package observer
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/rvobserver/rvobserver/versioner"
+)
+
+// Verdict is the answer to a question, in one word.
+type Verdict string
+
+// The verdicts. Of the first six, the first that applies is given.
+const (
+	VerdictDiverged    Verdict = "diverged"    // a member has diverged, even with the quorum met
+	VerdictObserved    Verdict = "observed"    // every tier met its quorum
+	VerdictMismatch    Verdict = "mismatch"    // something else happened at that version
+	VerdictExpired     Verdict = "expired"     // the version is too old to show what happened
+	VerdictUnavailable Verdict = "unavailable" // the quorum is out of reach, or a whole tier is silent
+	VerdictTimeout     Verdict = "timeout"     // the deadline came first; asking again may help
+	VerdictInvalid     Verdict = "invalid"     // the question cannot be asked
+)
+
+// What Report.Err wraps, one for each verdict but observed.
+var (
+	ErrDiverged    = errors.New(string(VerdictDiverged))
+	ErrMismatch    = errors.New(string(VerdictMismatch))
+	ErrExpired     = errors.New(string(VerdictExpired))
+	ErrUnavailable = errors.New(string(VerdictUnavailable))
+	ErrTimeout     = errors.New(string(VerdictTimeout))
+	ErrInvalid     = errors.New(string(VerdictInvalid))
+)
+
+// Report is the answer to a question. Its JSON form is the HTTP body and the output of check -o json.
+type Report struct {
+	// OK is true for VerdictObserved alone.
+	OK      bool    `json:"ok"`
+	Verdict Verdict `json:"verdict"`
+	// ResourceVersion is the version asked about, or "latest".
+	ResourceVersion string `json:"resourceVersion,omitempty"`
+	Expect          Expect `json:"expect,omitempty"`
+
+	// Key, Resource, Namespace and Name say which of several Items this is.
+	Key       string `json:"key,omitempty"`
+	Resource  string `json:"resource,omitempty"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name,omitempty"`
+
+	ElapsedSeconds float64      `json:"elapsedSeconds"`
+	Message        string       `json:"message"`
+	Tiers          []TierReport `json:"tiers,omitempty"`
+	// Items holds one answer for each item given to ObserveItems, in order.
+	Items []Report `json:"items,omitempty"`
+}
+
+// TierReport is the count on one tier.
+type TierReport struct {
+	Tier     TierName `json:"tier"`
+	Resource string   `json:"resource,omitempty"`
+	// ResourceVersion is what "latest" came to mean on this tier.
+	ResourceVersion versioner.Version `json:"resourceVersion,omitempty"`
+	Observed        int               `json:"observed"`
+	Required        int               `json:"required"`
+	Total           int               `json:"total"`
+	Members         []MemberReport    `json:"members"`
+}
+
+// MemberReport is where one member stood at the verdict.
+type MemberReport struct {
+	Identity
+	State    State     `json:"state"`
+	Evidence Basis     `json:"evidence,omitempty"`
+	Event    EventType `json:"event,omitempty"`
+	// ResourceVersion is the member's own position.
+	ResourceVersion versioner.Version `json:"resourceVersion,omitempty"`
+	// ElapsedSeconds is how long the member took to reach a final state.
+	ElapsedSeconds float64 `json:"elapsedSeconds,omitempty"`
+	Message        string  `json:"message,omitempty"`
+}
+
+// Err is nil when the write was observed. Otherwise it carries the message, and
+// wraps the error of the verdict, such as ErrTimeout.
+func (r Report) Err() error {
+	kind := ErrUnavailable
+	switch r.Verdict {
+	case VerdictObserved:
+		if r.OK {
+			return nil
+		}
+	case VerdictDiverged:
+		kind = ErrDiverged
+	case VerdictMismatch:
+		kind = ErrMismatch
+	case VerdictExpired:
+		kind = ErrExpired
+	case VerdictTimeout:
+		kind = ErrTimeout
+	case VerdictInvalid:
+		kind = ErrInvalid
+	}
+	return fmt.Errorf("%w: %s", kind, r.Message)
+}
+
+// Refusal is the report for a question that err kept from being put to the
+// members: invalid if err is ErrInvalid, and otherwise unavailable.
+func Refusal(err error) Report {
+	if errors.Is(err, ErrInvalid) {
+		return Report{Verdict: VerdictInvalid, Message: err.Error()}
+	}
+	return Report{Verdict: VerdictUnavailable, Message: err.Error()}
+}

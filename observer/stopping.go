@@ -1,0 +1,59 @@
+package observer
+
+import (
+	"slices"
+	"strings"
+)
+
+// goesBy reports whether name is the member's name, hex id, URL or host:port.
+func (id Identity) goesBy(name string) bool {
+	name = strings.TrimSpace(name)
+	if name == "" {
+		return false
+	}
+	if name == id.Name || id.ID != "" && strings.EqualFold(strings.TrimLeft(strings.TrimPrefix(name, "0x"), "0"), id.ID) {
+		return true
+	}
+	same := func(url string) bool { return url != "" && strings.EqualFold(address(url), address(name)) }
+	return same(id.Endpoint) || slices.ContainsFunc(id.Aliases, same)
+}
+
+func address(url string) string {
+	if _, rest, ok := strings.Cut(url, "://"); ok {
+		url = rest
+	}
+	return strings.TrimSuffix(url, "/")
+}
+
+// checkStopping refuses a question whose stopping members cannot be accounted for.
+// A name can be called unknown only once every tier knows its membership.
+func checkStopping(stopping []string, ballots []ballot) error {
+	if len(stopping) == 0 {
+		return nil
+	}
+	var known []Identity
+	for _, b := range ballots {
+		if b.roster.Open && b.minimum == 0 {
+			return Invalidf("stopping", "a stopped replica leaves discovery at once, so say how many there are "+
+				"with --min-members %s=N, or name them with --apiservers", b.tier)
+		}
+		if b.roster.Unknown != "" {
+			return nil
+		}
+		for i := range b.seats {
+			known = append(known, b.seats[i].Identity)
+		}
+	}
+	for _, name := range stopping {
+		if slices.ContainsFunc(known, func(id Identity) bool { return id.goesBy(name) }) {
+			continue
+		}
+		labels := make([]string, len(known))
+		for i, id := range known {
+			labels[i] = id.label()
+		}
+		return Invalidf("stopping", "%.80q is not a member: give the name, hex id, URL or host:port of one of %s",
+			name, strings.Join(labels, ", "))
+	}
+	return nil
+}

@@ -1,0 +1,89 @@
+package observer
+
+import (
+	"context"
+
+	"github.com/rvobserver/rvobserver/versioner"
+)
+
+// TierName is the kind of server that a tier is made of.
+type TierName string
+
+// The tiers.
+const (
+	Etcd      TierName = "etcd"
+	APIServer TierName = "apiserver"
+)
+
+// Tier is a set of servers that should all hold the same writes.
+type Tier interface {
+	Name() TierName
+	// Members lists who must answer q. It works from memory and never blocks.
+	// The members are used for this question alone, so they may share state about it.
+	// An error that is not an *InvalidError makes the tier unavailable.
+	Members(q Question) (Roster, error)
+}
+
+// Roster is a tier's membership at one moment.
+type Roster struct {
+	Members []Member
+	// Changed is closed once the roster is out of date. The question then starts over on this tier.
+	Changed <-chan struct{}
+
+	// Unknown, when not empty, says why the membership is not known yet. Members
+	// then only explains what is being tried, and nothing they say makes a yes.
+	Unknown string
+	// Discovered says that Members came from the cluster, so that a duplicate is no missing vote.
+	Discovered bool
+	// Open says that members may exist which the list does not show.
+	Open bool
+	// Voters is the size of a consensus group, which may exceed the members listed.
+	// A majority of it must stay up. It is zero where one member can serve alone.
+	Voters int
+
+	// Resource is what the members are asked about, where they have a cache per resource.
+	Resource string
+	// Note is added to the message of the report.
+	Note string
+}
+
+// Identity tells members apart, for people and for the count.
+type Identity struct {
+	Name string `json:"name"`
+	// ID is the same for every address of one member, and empty until known.
+	ID       string `json:"id,omitempty"`
+	Endpoint string `json:"endpoint,omitempty"`
+	// Voting is false for a member that is shown but not counted, such as a learner.
+	Voting bool `json:"voting"`
+	// Aliases are further names and URLs that Question.Stopping may use.
+	Aliases []string `json:"-"`
+}
+
+// Member is one server of a tier.
+type Member interface {
+	Describe() Identity
+	// Observe reports evidence about the claim as it learns; each report replaces the last.
+	// It may return once it has no more to say, and must return soon after ctx ends.
+	Observe(ctx context.Context, c Claim, report func(Evidence))
+}
+
+// Recaller is a Member that can sometimes answer from memory. When those
+// answers settle a question, nothing is started and no server is asked.
+type Recaller interface {
+	// Recall returns evidence that holds right now, or false. It never blocks.
+	Recall(c Claim) (Evidence, bool)
+}
+
+// Resolver is a Tier that knows what the names of resources mean.
+type Resolver interface {
+	// Resolve fills in Resolved, and puts Namespace into the form that the resource's scope needs.
+	// The first configured of the apiserver and etcd tiers resolves a claim for both.
+	Resolve(ctx context.Context, c Claim) (Claim, error)
+}
+
+// Reader is a Tier that can read an object as it stands, for Claim.Printed.
+type Reader interface {
+	// Current makes a consistent read of the object that a resolved claim names.
+	// The version is zero if there is none; the uid is empty if the tier cannot tell.
+	Current(ctx context.Context, c Claim) (version versioner.Version, uid string, err error)
+}
