@@ -58,9 +58,9 @@ type Evidence struct {
 	ID string
 	// Shown lets the members of a tier be compared.
 	Shown Digests
-	// Holds, if set, says whether the evidence may still be used. It is asked again
-	// at the moment of the verdict, because a member can break while others are awaited.
-	Holds func() bool
+	// Recheck, if set, returns the evidence as it stands at the moment of a verdict:
+	// a member can break or move on while others are awaited. It must not block.
+	Recheck func(Evidence) Evidence
 }
 
 // Digests are fingerprints of what a member holds at the version in question.

@@ -12,8 +12,8 @@ import (
 const (
 	// graceAfterNo is how long an early no waits for connected members, to name the right cause.
 	graceAfterNo = time.Second
-	// recheckLapsed is how often evidence that has stopped holding is looked at again.
-	recheckLapsed = 50 * time.Millisecond
+	// recheckEvery paces the counts that no news brings about: of lapsed evidence, and for progress.
+	recheckEvery = 200 * time.Millisecond
 )
 
 // inquiry is the fan-out of one question.
@@ -130,8 +130,8 @@ func (in *inquiry) wait(ctx context.Context) Report {
 			in.q.Progress(in.report(VerdictTimeout, ballots, tallies))
 		}
 		var recheck <-chan time.Time
-		if lapsed {
-			recheck = time.After(recheckLapsed)
+		if lapsed || in.q.Progress != nil {
+			recheck = time.After(recheckEvery)
 		}
 		select {
 		case <-in.news:
@@ -180,7 +180,7 @@ func (in *inquiry) ask(ctx context.Context, i int, running *sync.WaitGroup) cont
 	return stop
 }
 
-// snapshot copies the ballots, without the evidence that has stopped holding.
+// snapshot copies the ballots with their evidence as it stands now, and says whether any has lapsed.
 func (in *inquiry) snapshot() (ballots []ballot, lapsed bool) {
 	ballots = slices.Clone(in.ballots)
 	in.mu.Lock()
@@ -190,8 +190,9 @@ func (in *inquiry) snapshot() (ballots []ballot, lapsed bool) {
 	in.mu.Unlock()
 	for _, b := range ballots {
 		for j := range b.seats {
-			if e := &b.seats[j].Evidence; e.Holds != nil && !e.Holds() {
-				*e, lapsed = Evidence{ID: e.ID, Message: "answered earlier, but that no longer holds"}, true
+			if then := b.seats[j].Evidence; then.Recheck != nil {
+				now := then.Recheck(then)
+				b.seats[j].Evidence, lapsed = now, lapsed || then.final() && !now.final()
 			}
 		}
 	}

@@ -1,0 +1,184 @@
+package feed
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/rvobserver/rvobserver/observer"
+)
+
+const (
+	defaultHistoryBytes = 8 << 20
+	// openTimeout covers dialling, authenticating and starting the watch.
+	openTimeout = 10 * time.Second
+	// A session that lasted this long was a success, so the backoff starts over.
+	settledAfter = 5 * time.Second
+	// deniedPause spaces out refused logins, each of which costs the member a password hash.
+	deniedPause = 2 * time.Second
+)
+
+// Config describes one feed.
+type Config[S Source] struct {
+	ID ID
+	// Dial connects to the member. ctx covers the dialling alone.
+	Dial func(ctx context.Context) (S, error)
+	// Tend, if set, runs beside each session, and must return when the session's Context ends.
+	Tend func(*Session[S])
+	// HistoryBytes bounds the memory for recent revisions. Zero means 8 MiB.
+	HistoryBytes int
+	Listener     Listener
+}
+
+// Feed keeps a session with one member for as long as it runs.
+type Feed[S Source] struct {
+	cfg    Config[S]
+	now    atomic.Pointer[phase[S]]
+	events atomic.Uint64
+
+	mu        sync.Mutex
+	lastHeard time.Time
+	restarts  map[Reason]uint64
+}
+
+// phase is a feed's state between two changes: a session, or the reason for having none.
+type phase[S Source] struct {
+	session *Session[S]
+	down    observer.Evidence
+	over    chan struct{}
+}
+
+// New returns a feed, which does nothing until Run.
+func New[S Source](cfg Config[S]) *Feed[S] {
+	f := &Feed[S]{cfg: cfg, restarts: map[Reason]uint64{}}
+	f.now.Store(&phase[S]{down: observer.Evidence{State: observer.StatePending}, over: make(chan struct{})})
+	return f
+}
+
+// Run connects, and after every break starts again at the present, until ctx ends.
+func (f *Feed[S]) Run(ctx context.Context) {
+	fresh := wait.Backoff{Duration: 20 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: math.MaxInt, Cap: 700 * time.Millisecond}
+	for backoff := fresh; ; {
+		start := time.Now()
+		b := asBreak(f.runSession(ctx))
+		if ctx.Err() != nil {
+			b = Break{Reason: ReasonChanged, Message: "is no longer watched"}
+		}
+		f.enter(&phase[S]{down: observer.Evidence{State: cmp.Or(b.State, observer.StateUnreachable), Message: b.Message}}, b.Reason)
+		f.tell(Event{Kind: Broke, Break: b})
+		if time.Since(start) > settledAfter {
+			backoff = fresh
+		}
+		pause := backoff.Step()
+		if b.Reason == ReasonDenied {
+			pause += deniedPause
+		}
+		if !Pause(ctx, pause) {
+			return
+		}
+	}
+}
+
+// runSession returns the cause of the break, once all of the session's work has ended.
+func (f *Feed[S]) runSession(ctx context.Context) error {
+	s := &Session[S]{feed: f, begun: make(chan struct{}), confirm: make(chan struct{}, 1)}
+	s.history.limit = cmp.Or(f.cfg.HistoryBytes, defaultHistoryBytes)
+	s.recheck = s.Stand
+	s.ctx, s.end = context.WithCancelCause(ctx)
+	defer s.end(nil)
+	opening := time.AfterFunc(openTimeout, func() {
+		s.end(&Break{Reason: ReasonSilent, Message: "no answer within " + openTimeout.String()})
+	})
+	defer opening.Stop()
+
+	var err error
+	if s.Source, err = f.cfg.Dial(s.ctx); err != nil {
+		s.end(err)
+		return context.Cause(s.ctx)
+	}
+	defer s.Source.Close()
+	s.latest = NewShared(s.Source.Latest)
+
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() { s.end(cmp.Or(s.Source.Watch(s.ctx, sink[S]{s}), errors.New("its watch ended"))) })
+	select {
+	case <-s.begun:
+	case <-s.ctx.Done():
+		return context.Cause(s.ctx)
+	}
+	if _, err := s.read(0); err != nil {
+		s.end(err)
+		return context.Cause(s.ctx)
+	}
+	opening.Stop()
+
+	running.Go(func() { s.end(s.beat()) })
+	running.Go(func() { s.end(s.confirmReads()) })
+	running.Go(func() { s.latest.Run(s.ctx) })
+	f.enter(&phase[S]{session: s}, "")
+	if f.cfg.Tend != nil {
+		running.Go(func() { f.cfg.Tend(s) })
+	}
+	<-s.ctx.Done()
+	return context.Cause(s.ctx)
+}
+
+// enter publishes the next phase. Only Run calls it.
+func (f *Feed[S]) enter(next *phase[S], why Reason) {
+	last := f.now.Load()
+	if last.session == nil && next.session == nil && last.down.State == next.down.State && last.down.Message == next.down.Message {
+		return
+	}
+	if s := last.session; s != nil {
+		s.mu.Lock()
+		lastHeard := s.lastHeard
+		s.mu.Unlock()
+		f.mu.Lock()
+		f.restarts[why]++
+		f.lastHeard = lastHeard
+		f.mu.Unlock()
+	}
+	next.over = make(chan struct{})
+	f.now.Store(next)
+	close(last.over)
+}
+
+// Session returns the present session, or nil. Pass what it shows through Stand before using it.
+func (f *Feed[S]) Session() *Session[S] { return f.now.Load().session }
+
+// Observe is the body of a member's Observe. It runs ask once on each session, with a
+// context that ends with the session, and in between reports why there is none.
+// What ask reports counts only while that session holds. It returns when ctx ends.
+func (f *Feed[S]) Observe(ctx context.Context, report func(observer.Evidence), ask func(context.Context, *Session[S], func(observer.Evidence))) {
+	for {
+		now := f.now.Load()
+		if s := now.session; s == nil {
+			report(now.down)
+		} else {
+			askCtx, cancel := context.WithCancel(ctx)
+			stop := context.AfterFunc(s.ctx, cancel)
+			ask(askCtx, s, func(e observer.Evidence) { report(s.vouch(e)) })
+			stop()
+			cancel()
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-now.over:
+		}
+	}
+}
+
+func asBreak(err error) Break {
+	if b, ok := errors.AsType[*Break](err); ok {
+		return *b
+	}
+	return Break{Reason: ReasonDisconnected, Message: err.Error()}
+}

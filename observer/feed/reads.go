@@ -1,0 +1,124 @@
+package feed
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/rvobserver/rvobserver/versioner"
+)
+
+const (
+	heartbeatEvery = 500 * time.Millisecond
+	// readTimeout is how long a member may sit on a read before its session is given up.
+	readTimeout = 6 * time.Second
+	// stallAfter is how long a gapless watch may stay silent below the position.
+	stallAfter = 2 * time.Second
+	// Confirming reads that wake nobody slow down from the first pause to the last.
+	firstPause, lastPause = 200 * time.Microsecond, 25 * time.Millisecond
+)
+
+// read makes one local read, and reports whether it woke anybody.
+func (s *Session[S]) read(want versioner.Version) (bool, error) {
+	before := s.Position()
+	ctx, cancel := context.WithTimeout(s.ctx, readTimeout)
+	defer cancel()
+	position, err := s.Source.Read(ctx, want)
+	switch {
+	case err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded):
+		return false, &Break{Reason: ReasonSilent, Message: "has not answered for " + readTimeout.String()}
+	case err != nil:
+		return false, err
+	case want == 0 && position < before && !s.Scope().Readable:
+		return false, &Break{Reason: ReasonChanged, Message: fmt.Sprintf("went back from %d to %d", before, position)}
+	}
+	return s.saw(position), nil
+}
+
+// beat shows that the member is there, on a slot that no question can take up.
+func (s *Session[S]) beat() error {
+	for Pause(s.ctx, heartbeatEvery) {
+		if _, err := s.read(0); err != nil {
+			return err
+		}
+		if err := s.checkStall(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Session[S]) checkStall() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case !s.scope.Gapless || s.history.through >= s.position:
+	case s.owedSince.IsZero():
+		s.owedSince = time.Now()
+	case time.Since(s.owedSince) >= stallAfter:
+		return &Break{Reason: ReasonStalled, Message: fmt.Sprintf("its watch stalled at %d, short of %d", s.history.through, s.position)}
+	}
+	return nil
+}
+
+// wanted returns the version to read for, or zero if a read would help nobody:
+// with a gapless watch, the event comes first. The caller holds s.mu.
+func (s *Session[S]) wanted() versioner.Version {
+	if len(s.forRead) == 0 || s.scope.Gapless && s.forRead[0].version > s.history.through {
+		return 0
+	}
+	return s.position + 1
+}
+
+// askToConfirm wakes confirmReads if there is work for it. The caller holds s.mu.
+func (s *Session[S]) askToConfirm() {
+	if s.wanted() == 0 {
+		return
+	}
+	select {
+	case s.confirm <- struct{}{}:
+	default:
+	}
+}
+
+// confirmReads keeps one read in flight for as long as somebody needs one.
+func (s *Session[S]) confirmReads() error {
+	for pause := firstPause; ; {
+		s.mu.Lock()
+		want := s.wanted()
+		s.mu.Unlock()
+		if want == 0 {
+			select {
+			case <-s.confirm:
+				pause = firstPause
+				continue
+			case <-s.ctx.Done():
+				return nil
+			}
+		}
+		woke, err := s.read(want)
+		switch {
+		case err != nil:
+			return err
+		case woke:
+			pause = firstPause
+		case !Pause(s.ctx, pause):
+			return nil
+		default:
+			pause = min(2*pause, lastPause)
+		}
+	}
+}
+
+// Pause waits for d, and reports false if ctx ended first.
+func Pause(ctx context.Context, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return ctx.Err() == nil
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,149 @@
+package feed
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/versioner"
+)
+
+// keptChanges and keptKeyBytes bound what is remembered of one large revision.
+const (
+	keptChanges  = 32
+	keptKeyBytes = 16 << 10
+)
+
+// Change is what one write did to one key or object. It never holds a value.
+type Change struct {
+	Key  string
+	UID  string
+	Type observer.EventType
+	// Digest covers what was written, and is the same on every sound member.
+	Digest uint64
+}
+
+// Revision is all that happened at one version.
+type Revision struct {
+	Version versioner.Version
+	// Digest covers every change, kept or not. It is zero when there is none.
+	Digest uint64
+
+	changes []Change
+	count   int
+	// write is the type of the first Add or Modify, if any.
+	write   observer.EventType
+	deletes bool
+}
+
+// NewRevision sums up the changes at one version, given in the member's order.
+// It takes the slice over.
+func NewRevision(version versioner.Version, changes []Change) Revision {
+	r := Revision{Version: version, count: len(changes)}
+	kept, keyBytes := 0, 0
+	for i, c := range changes {
+		r.Digest = Digest(xxhash.Sum64String(c.Key), xxhash.Sum64String(c.UID), xxhash.Sum64String(string(c.Type)), c.Digest, r.Digest)
+		if c.Type == observer.Deleted {
+			r.deletes = true
+		} else if r.write == "" {
+			r.write = c.Type
+		}
+		if keyBytes += len(c.Key); i < keptChanges && (i == 0 || keyBytes <= keptKeyBytes) {
+			kept++
+		}
+	}
+	if r.changes = changes; kept < len(changes) {
+		r.changes = slices.Clone(changes[:kept])
+	}
+	return r
+}
+
+// Digest folds numbers into one fingerprint, which is never zero.
+func Digest(parts ...uint64) uint64 {
+	buf := make([]byte, 0, 64)
+	for _, part := range parts {
+		buf = binary.LittleEndian.AppendUint64(buf, part)
+	}
+	return max(xxhash.Sum64(buf), 1)
+}
+
+// NotWritten is the Digests.Object of a key or object that a version did not leave written.
+const NotWritten uint64 = 1
+
+// Judge says whether this revision is what was claimed; key and uid may be empty.
+// The caller vouches that the watch covers the claim. Judge reports false when the
+// answer lies among the changes that were not kept.
+func (r Revision) Judge(expect observer.Expect, key, uid string) (observer.Evidence, bool) {
+	e := observer.Evidence{State: observer.StateMismatch}
+	write, deletes, whole := r.write, r.deletes, len(r.changes) == r.count
+	otherUID := false
+	if key != "" {
+		write, deletes = "", false
+		object := NotWritten
+		for _, c := range r.changes {
+			if c.Key != key {
+				continue
+			}
+			if object = c.Digest; c.Type == observer.Deleted {
+				object = NotWritten
+			}
+			switch {
+			case uid != "" && c.UID != uid:
+				otherUID = true
+			case c.Type == observer.Deleted:
+				deletes = true
+			default:
+				write = c.Type
+			}
+		}
+		if whole {
+			e.Shown.Object = object
+		}
+	}
+
+	switch at := "version " + r.Version.String(); {
+	case write != "" && expect.Accepts(write):
+		e.State, e.Basis, e.Event = observer.StateObserved, observer.ByEvent, write
+	case deletes && expect.Accepts(observer.Deleted):
+		e.State, e.Basis, e.Event = observer.StateObserved, observer.ByEvent, observer.Deleted
+	case key != "" && !whole:
+		return observer.Evidence{}, false
+	case deletes:
+		e.Message = IsDelete(r.Version)
+	case write != "":
+		e.Message = IsWrite(r.Version)
+	case otherUID:
+		e.Message = at + " is of an object with that name but another uid"
+	case key != "":
+		e.Message = NotTouched(r.Version)
+	default:
+		e.Message = "nothing that is watched was written at " + at
+	}
+	return e, true
+}
+
+// IsDelete words the mismatch of a write that turned out to be a delete.
+func IsDelete(v versioner.Version) string {
+	return "version " + v.String() + " is a delete; to confirm a delete, use --expect delete (expect=delete)"
+}
+
+// IsWrite words the mismatch of a delete that turned out to be a write.
+func IsWrite(v versioner.Version) string {
+	return "version " + v.String() + " is a write and not a delete; to confirm a write, use --expect write (expect=write)"
+}
+
+// NotTouched words the mismatch of a version that is about something else.
+func NotTouched(v versioner.Version) string {
+	return "version " + v.String() + " did not change that key or object"
+}
+
+// size estimates the memory that a revision holds on to.
+func (r Revision) size() int {
+	size := 96
+	for _, c := range r.changes {
+		size += 64 + len(c.Key) + len(c.UID)
+	}
+	return size
+}

@@ -1,0 +1,184 @@
+package feed
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/versioner"
+)
+
+// freshFor is how long after a member's last answer its evidence still counts.
+const freshFor = 2 * time.Second
+
+// Session is what one member has shown over one unbroken connection and watch.
+type Session[S Source] struct {
+	Source S
+
+	feed  *Feed[S]
+	ctx   context.Context
+	end   context.CancelCauseFunc
+	begun chan struct{}
+	// confirm has room for one signal: a waiter may need a confirming read.
+	confirm chan struct{}
+	latest  *Shared[versioner.Version]
+	recheck func(observer.Evidence) observer.Evidence
+
+	mu      sync.Mutex
+	scope   Scope
+	history history
+	// position is what a local read is known to see. It never goes back.
+	position  versioner.Version
+	lastHeard time.Time
+	// owedSince is when a heartbeat first showed a gapless watch to be short; a delivery clears it.
+	owedSince          time.Time
+	forRead, forEvents waiters
+}
+
+// Context ends when the session does.
+func (s *Session[S]) Context() context.Context { return s.ctx }
+
+// End breaks the session; the feed then starts another. Give a *Break to say why.
+func (s *Session[S]) End(cause error) { s.end(cause) }
+
+// Position returns the highest version that a local read on the member is known to see.
+func (s *Session[S]) Position() versioner.Version {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.position
+}
+
+// Scope returns how much the session's watch proves.
+func (s *Session[S]) Scope() Scope {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.scope
+}
+
+// Lookup returns what the watch showed at v.
+func (s *Session[S]) Lookup(v versioner.Version) (Revision, Coverage) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.scope.Watching {
+		return Revision{}, TooOld
+	}
+	return s.history.lookup(v)
+}
+
+// Saw records that a local read, made over this session's connection, saw v.
+func (s *Session[S]) Saw(v versioner.Version) { s.saw(v) }
+
+// saw reports whether that woke anybody.
+func (s *Session[S]) saw(v versioner.Version) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.lastHeard = time.Now()
+	s.position = max(s.position, v)
+	return s.forRead.release(s.position)
+}
+
+// AwaitPosition returns once a local read would see v. While anybody waits,
+// the session makes confirming reads, one at a time for all of them.
+func (s *Session[S]) AwaitPosition(ctx context.Context, v versioner.Version) error {
+	return s.await(ctx, &s.forRead, &s.position, v)
+}
+
+// AwaitEvents returns once the watch has shown v or something past it.
+func (s *Session[S]) AwaitEvents(ctx context.Context, v versioner.Version) error {
+	return s.await(ctx, &s.forEvents, &s.history.through, v)
+}
+
+func (s *Session[S]) await(ctx context.Context, list *waiters, reached *versioner.Version, v versioner.Version) error {
+	s.mu.Lock()
+	if *reached >= v {
+		s.mu.Unlock()
+		return nil
+	}
+	l := list.join(v)
+	if l.count == 1 {
+		s.askToConfirm()
+	}
+	s.mu.Unlock()
+
+	var err error
+	select {
+	case <-l.open:
+		return nil
+	case <-ctx.Done():
+		err = ctx.Err()
+	case <-s.ctx.Done():
+		err = context.Cause(s.ctx)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	list.leave(l)
+	return err
+}
+
+// Latest returns the result of a consistent read that began after the call. Callers share reads.
+func (s *Session[S]) Latest(ctx context.Context) (versioner.Version, error) { return s.latest.Do(ctx) }
+
+// vouch ties evidence to the session, so that it stops counting when the session
+// breaks or the member falls silent. The feed does this to all that Observe reports.
+func (s *Session[S]) vouch(e observer.Evidence) observer.Evidence {
+	if own := e.Recheck; own != nil {
+		e.Recheck = func(e observer.Evidence) observer.Evidence { return s.recheck(own(e)) }
+	} else {
+		e.Recheck = s.recheck
+	}
+	return e
+}
+
+// Stand returns e as it stands now: with the present position, or as unreachable
+// if the session has broken or the member has been silent for too long.
+func (s *Session[S]) Stand(e observer.Evidence) observer.Evidence {
+	if s.ctx.Err() != nil {
+		return observer.Evidence{State: observer.StateUnreachable, Message: asBreak(context.Cause(s.ctx)).Message}
+	}
+	s.mu.Lock()
+	position, silence := s.position, time.Since(s.lastHeard)
+	s.mu.Unlock()
+	if silence > freshFor {
+		return observer.Evidence{State: observer.StateUnreachable, ID: e.ID, Message: "has not answered for " + silence.Round(time.Second).String()}
+	}
+	e.Position = position
+	return e
+}
+
+// sink is the side of a session that its source's watch sees.
+type sink[S Source] struct{ *Session[S] }
+
+func (s sink[S]) Begin(start versioner.Version, scope Scope) {
+	s.mu.Lock()
+	s.scope = scope
+	s.history.after, s.history.through = start, start
+	s.mu.Unlock()
+	s.feed.tell(Event{Kind: Began, Version: start})
+	close(s.begun)
+}
+
+func (s sink[S]) Deliver(revisions ...Revision) {
+	var few [8]Event
+	news := few[:0]
+	s.mu.Lock()
+	for _, r := range revisions {
+		if s.history.add(r) {
+			s.feed.events.Add(uint64(r.count))
+			news = append(news, Event{Kind: Showed, Version: r.Version, Digest: r.Digest})
+		}
+	}
+	readable := s.history.through
+	if !s.scope.Readable {
+		readable--
+	}
+	s.position = max(s.position, readable)
+	s.lastHeard, s.owedSince = time.Now(), time.Time{}
+	s.forEvents.release(s.history.through)
+	s.forRead.release(s.position)
+	s.askToConfirm()
+	s.mu.Unlock()
+	for _, event := range news {
+		s.feed.tell(event)
+	}
+}

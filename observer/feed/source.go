@@ -1,0 +1,69 @@
+// Package feed keeps a standing watch on one member: a bounded history of what
+// each recent version was, waiters woken by version, and a heartbeat.
+//
+// All that a member says belongs to one [Session], an unbroken connection and
+// watch. Restores reuse versions and ids, so nothing outlives its session.
+package feed
+
+import (
+	"context"
+
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/versioner"
+)
+
+// Source is one connection to one member. An error from Watch or Read ends its
+// session; return a *Break to say why.
+type Source interface {
+	// Watch starts at the present, calls sink.Begin, and then delivers until the stream
+	// breaks or ctx ends. A source that may not watch just stays until then.
+	Watch(ctx context.Context, sink Sink) error
+	// Read returns the version that a local read sees. With want at zero it is the heartbeat.
+	// Otherwise somebody waits for want, and Read may block for a few seconds to get there.
+	Read(ctx context.Context, want versioner.Version) (versioner.Version, error)
+	// Latest returns the version that a consistent read sees. Its errors go to the callers alone.
+	Latest(ctx context.Context) (versioner.Version, error)
+	// Close frees the connection, once the session is over.
+	Close()
+}
+
+// Sink takes what a watch shows. Its methods never block.
+type Sink interface {
+	// Begin says that every change after start, within the scope, will be delivered in order.
+	Begin(start versioner.Version, scope Scope)
+	// Deliver adds whole revisions. One without changes is a bookmark: all up to it was delivered.
+	Deliver(revisions ...Revision)
+}
+
+// Scope says how much a watch proves.
+type Scope struct {
+	// Watching is false when there is no watch, so that only reads move the position.
+	Watching bool
+	// Gapless means that every version has an event, so that silence below the position is a stall.
+	Gapless bool
+	// Readable means that a change can be read once its event is seen, and not only once a later one is.
+	Readable bool
+}
+
+// Reason is the kind of a break. There are few, so that it can label a metric.
+type Reason string
+
+// The reasons for starting a watch again.
+const (
+	ReasonDisconnected Reason = "disconnected"
+	ReasonSilent       Reason = "silent"
+	ReasonStalled      Reason = "stalled"
+	ReasonCompacted    Reason = "compacted"
+	ReasonDenied       Reason = "denied"
+	ReasonChanged      Reason = "changed" // the member is no longer what or where it was
+)
+
+// Break is why a feed has no session.
+type Break struct {
+	Reason Reason
+	// State is what the member counts as meanwhile. Zero means unreachable.
+	State   observer.State
+	Message string
+}
+
+func (b *Break) Error() string { return b.Message }

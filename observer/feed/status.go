@@ -1,0 +1,87 @@
+package feed
+
+import (
+	"maps"
+	"time"
+
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/versioner"
+)
+
+// ID names a feed.
+type ID struct {
+	Tier observer.TierName
+	// Store is empty for the main etcd, and otherwise names the resources kept in another one.
+	// Versions compare only among feeds with the same Tier, Store and Resource.
+	Store string
+	// Resource is set on apiservers, which have a feed for each.
+	Resource string
+	Endpoint string
+}
+
+// Status is the standing of one feed, from memory.
+type Status struct {
+	ID
+	// Member is filled in by the tier, which knows who is behind the endpoint.
+	Member observer.Identity
+	// Up means that there is a session, and that the member has answered lately.
+	Up bool
+	// Tried is false until the first attempt to connect has ended one way or the other.
+	Tried bool
+	// State and Message say what is wrong when the feed is not up.
+	State   observer.State
+	Message string
+	// Position is what a local read would see, and Shown the highest version that the
+	// watch has shown. Both are zero without a session.
+	Position, Shown versioner.Version
+	LastHeard       time.Time
+	Events          uint64
+	Restarts        map[Reason]uint64
+}
+
+// EventKind is what happened to a feed.
+type EventKind int
+
+// The things that a Listener is told.
+const (
+	Began  EventKind = iota + 1 // a watch starts after Version
+	Showed                      // the watch showed changes at Version, with that Digest
+	Broke                       // the session ended, or none could be had: forget what it showed
+)
+
+// Event is one piece of news from a feed.
+type Event struct {
+	Feed    ID
+	Kind    EventKind
+	Version versioner.Version
+	Digest  uint64
+	Break   Break
+}
+
+// Listener hears a feed's events in order. It runs in the receive loop, and must not block.
+type Listener func(Event)
+
+func (f *Feed[S]) tell(e Event) {
+	if f.cfg.Listener != nil {
+		e.Feed = f.cfg.ID
+		f.cfg.Listener(e)
+	}
+}
+
+// Status never waits on the member.
+func (f *Feed[S]) Status() Status {
+	now := f.now.Load()
+	f.mu.Lock()
+	st := Status{ID: f.cfg.ID, LastHeard: f.lastHeard, Events: f.events.Load(), Restarts: maps.Clone(f.restarts)}
+	f.mu.Unlock()
+	e := now.down
+	if s := now.session; s != nil {
+		e = s.Stand(observer.Evidence{})
+		s.mu.Lock()
+		st.Position, st.Shown, st.LastHeard = s.position, s.history.through, s.lastHeard
+		s.mu.Unlock()
+	}
+	st.Up, st.Tried = e.State == "", e.State != observer.StatePending
+	st.State, st.Message = e.State, e.Message
+	return st
+}
