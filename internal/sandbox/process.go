@@ -1,0 +1,47 @@
+package sandbox
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os/exec"
+
+	"github.com/rvobserver/rvobserver/internal/sandbox/child"
+)
+
+func startProcess(ctx context.Context, m *Member) (*child.Process, error) {
+	c := m.cluster
+	args := []string{
+		"--name=" + m.Name, "--data-dir=" + m.dataDir,
+		"--listen-client-urls=" + m.ClientURL, "--advertise-client-urls=" + m.ClientURL,
+		"--listen-peer-urls=http://" + m.peerListen, "--initial-advertise-peer-urls=" + m.peerURL,
+		"--initial-cluster=" + c.initialCluster(), "--initial-cluster-token=" + clusterToken,
+		"--initial-cluster-state=" + m.clusterState(),
+		fmt.Sprint("--heartbeat-interval=", heartbeatMillis), fmt.Sprint("--election-timeout=", electionMillis),
+		fmt.Sprint("--unsafe-no-fsync=", !c.options.Fsync), fmt.Sprint("--bcrypt-cost=", bcryptCost),
+		fmt.Sprint("--quota-backend-bytes=", c.options.QuotaBytes),
+		"--pre-vote=true", "--strict-reconfig-check=false", "--logger=zap", "--log-level=warn",
+	}
+	if c.options.TLS {
+		args = append(args, "--client-cert-auth", "--trusted-ca-file="+c.CA.File,
+			"--cert-file="+c.serverCert.CertFile, "--key-file="+c.serverCert.KeyFile)
+	}
+	if c.options.ShortLog {
+		args = append(args, fmt.Sprint("--snapshot-count=", shortLogEntries))
+		if flag := catchUpFlag(ctx, m.binary); flag != "" {
+			args = append(args, fmt.Sprint(flag, "=", shortLogEntries))
+		}
+	}
+	return child.Start(m.LogFile, m.binary, args...)
+}
+
+// catchUpFlag is the binary's flag for the number of log entries kept behind a snapshot, if it has one.
+func catchUpFlag(ctx context.Context, binary string) string {
+	help, _ := exec.CommandContext(ctx, binary, "--help").CombinedOutput() // a binary that cannot run fails at its start
+	for _, flag := range []string{"--snapshot-catchup-entries", "--experimental-snapshot-catchup-entries"} {
+		if bytes.Contains(help, []byte(flag)) {
+			return flag
+		}
+	}
+	return ""
+}

@@ -1,0 +1,94 @@
+// Package sandboxtest adapts package sandbox to tests: failures end the test, and clusters close with it.
+//
+// Members are embedded, unless the environment variable SANDBOX_ETCD lists etcd programs:
+//
+//	SANDBOX_ETCD=/opt/etcd-3.5/etcd,/opt/etcd-3.6/etcd go test ./...
+package sandboxtest
+
+import (
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rvobserver/rvobserver/internal/sandbox"
+)
+
+// Patience is how long Eventually waits. It suits a machine that is short of CPU.
+const Patience = time.Minute
+
+// Binaries lists the programs in SANDBOX_ETCD. Use it for a cluster that TestMain starts.
+func Binaries() []string {
+	var binaries []string
+	for path := range strings.SplitSeq(os.Getenv("SANDBOX_ETCD"), ",") {
+		if path = strings.TrimSpace(path); path != "" {
+			binaries = append(binaries, path)
+		}
+	}
+	return binaries
+}
+
+// Start starts a cluster that closes when the test ends.
+func Start(tb testing.TB, options sandbox.Options) *sandbox.Cluster {
+	tb.Helper()
+	if options.Binaries == nil {
+		options.Binaries = Binaries()
+	}
+	c, err := sandbox.Start(tb.Context(), options)
+	Must(tb, err)
+	tb.Cleanup(c.Close)
+	return c
+}
+
+// Must ends the test on an error.
+func Must(tb testing.TB, err error) {
+	tb.Helper()
+	if err != nil {
+		tb.Fatal(err)
+	}
+}
+
+// Put writes a key and returns the write's revision.
+func Put(tb testing.TB, c *sandbox.Cluster, key, value string) int64 {
+	tb.Helper()
+	revision, err := c.Put(tb.Context(), key, value)
+	Must(tb, err)
+	return revision
+}
+
+// Delete deletes a key and returns the revision after it.
+func Delete(tb testing.TB, c *sandbox.Cluster, key string) int64 {
+	tb.Helper()
+	revision, err := c.Delete(tb.Context(), key)
+	Must(tb, err)
+	return revision
+}
+
+// Leader returns the leader.
+func Leader(tb testing.TB, c *sandbox.Cluster) *sandbox.Member {
+	tb.Helper()
+	m, err := c.Leader(tb.Context())
+	Must(tb, err)
+	return m
+}
+
+// Follower returns a follower without a fault, once it has applied every write so far.
+func Follower(tb testing.TB, c *sandbox.Cluster) *sandbox.Member {
+	tb.Helper()
+	m, err := c.Follower(tb.Context())
+	Must(tb, err)
+	Must(tb, m.WaitHealthy(tb.Context()))
+	return m
+}
+
+// Eventually repeats check until it returns nil. After Patience it ends the test with the last error.
+func Eventually(tb testing.TB, check func() error) {
+	tb.Helper()
+	deadline := time.Now().Add(Patience)
+	for err := check(); err != nil; err = check() {
+		if time.Now().After(deadline) {
+			tb.Fatalf("still failing after %s: %v", Patience, err)
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+}
