@@ -1,0 +1,82 @@
+package resource
+
+import (
+	"cmp"
+	"regexp"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/rvobserver/rvobserver/observer"
+)
+
+var apiVersion = regexp.MustCompile(`^v[0-9]+((alpha|beta)[0-9]+)?$`)
+
+// Builtin resolves the spelling of a resource that is part of Kubernetes.
+func Builtin(spelling string) (observer.Resource, bool) {
+	e, ok := builtins.Find(spelling)
+	return e.Resource, ok
+}
+
+// Offline resolves a claim without a server. What is not built in must be spelled PLURAL.GROUP or
+// PLURAL.VERSION.GROUP, and is taken for a custom resource that is namespaced if the claim is.
+func Offline(c observer.Claim) (observer.Claim, error) {
+	if e, ok := builtins.Find(c.Resource); ok {
+		return e.Bind(c)
+	}
+	name, group, _ := strings.Cut(strings.TrimSpace(c.Resource), ".")
+	var version string
+	if first, rest, _ := strings.Cut(group, "."); apiVersion.MatchString(first) {
+		version, group = first, rest
+	}
+	if !IsCustom(group) {
+		// The table has one version of each resource, and all of them are stored in one place.
+		if e, ok := builtins.Find(name + "." + group); ok && version != "" {
+			e.Version = version
+			return e.Bind(c)
+		}
+		return c, builtins.Unknown(c.Resource)
+	}
+	if !strings.Contains(group, ".") || len(validation.IsDNS1123Subdomain(group)) > 0 {
+		return c, builtins.Unknown(c.Resource)
+	}
+	if len(validation.IsDNS1035Label(name)) > 0 {
+		return c, observer.Invalidf("resource", "only an apiserver knows the plural of %.80q: give --kubeconfig, "+
+			"or name the object with the resource as PLURAL.GROUP, such as widgets.example.com", c.Resource)
+	}
+	r := observer.Resource{Group: group, Version: version, Plural: name, Namespaced: c.Namespace != "", Custom: true}
+	return Entry{Resource: r}.Bind(c)
+}
+
+// StorageKey returns the etcd key of an object, under kube-apiserver's --etcd-prefix (/registry if empty).
+// Without a name it is the prefix, ending in a slash, of the keys of the namespace or of the whole resource.
+func StorageKey(prefix string, r observer.Resource, namespace, name string) string {
+	key := "/"
+	if prefix = strings.Trim(cmp.Or(prefix, "/registry"), "/"); prefix != "" {
+		key += prefix + "/"
+	}
+	key += folder(r) + "/"
+	if r.Namespaced && namespace != "" {
+		key += namespace + "/"
+	}
+	return key + name
+}
+
+func folder(r observer.Resource) string {
+	if r.Custom || r.Group == "apiextensions.k8s.io" || r.Group == "apiregistration.k8s.io" {
+		return r.Group + "/" + r.Plural
+	}
+	switch r.Plural {
+	case "nodes":
+		return "minions"
+	case "replicationcontrollers":
+		return "controllers"
+	case "ingresses":
+		return "ingress"
+	case "services":
+		return "services/specs"
+	case "endpoints":
+		return "services/endpoints"
+	}
+	return r.Plural
+}
