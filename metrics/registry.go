@@ -1,0 +1,115 @@
+// Package metrics offers the gate's and the clusters' metrics to Prometheus.
+package metrics
+
+import (
+	"maps"
+	"net/http"
+	"runtime"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/rvobserver/rvobserver/health"
+)
+
+const (
+	prefix       = "rvobserver_"
+	clusterLabel = "cluster_name"
+)
+
+// Monitor gives a cluster's health from memory, as *health.Monitor does.
+type Monitor interface {
+	Status() health.Status
+}
+
+// Registry holds the metrics of one service. It is safe for concurrent use.
+type Registry struct {
+	handler  http.Handler
+	reloaded prometheus.Gauge
+	// stray counts the questions that name no known cluster.
+	stray *Gate
+
+	// clusters is replaced and never changed, so that a question takes no lock. mu orders the writers.
+	mu       sync.Mutex
+	clusters atomic.Pointer[map[string]cluster]
+}
+
+type cluster struct {
+	monitor Monitor
+	gate    *Gate
+}
+
+// New returns a Registry with no clusters. version goes into build_info.
+func New(version string) *Registry {
+	r := &Registry{stray: newGate(""), reloaded: prometheus.NewGauge(prometheus.GaugeOpts{
+		Name: prefix + "config_last_reload_successful",
+		Help: "1 if the last change of the settings was valid, and 0 while the last good ones stay in use.",
+	})}
+	r.reloaded.Set(1)
+	r.clusters.Store(&map[string]cluster{})
+	build := prometheus.NewGauge(prometheus.GaugeOpts{
+		Name:        prefix + "build_info",
+		Help:        "Always 1, labelled with the versions of rvobserver and Go.",
+		ConstLabels: prometheus.Labels{"version": labelValue(version), "goversion": runtime.Version()},
+	})
+	build.Set(1)
+
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(build, r.reloaded, collector{r, newDescs()},
+		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	// One bad series must not take the others, and their alerts, with it.
+	r.handler = promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})
+	return r
+}
+
+// Handler serves GET /metrics, from memory only.
+func (r *Registry) Handler() http.Handler { return r.handler }
+
+// SetCluster adds a cluster, or gives it another Monitor and keeps its Gate.
+func (r *Registry) SetCluster(name string, m Monitor) {
+	r.change(func(clusters map[string]cluster) {
+		c := clusters[name]
+		if c.monitor = m; c.gate == nil {
+			c.gate = newGate(name)
+		}
+		clusters[name] = c
+	})
+}
+
+// RemoveCluster drops every series of a cluster.
+func (r *Registry) RemoveCluster(name string) {
+	r.change(func(clusters map[string]cluster) { delete(clusters, name) })
+}
+
+func (r *Registry) change(edit func(map[string]cluster)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	clusters := maps.Clone(*r.clusters.Load())
+	edit(clusters)
+	r.clusters.Store(&clusters)
+}
+
+// Gate returns the instruments of a cluster, and is cheap enough to call for each question.
+// All unknown names share one Gate with an empty label, so name may be a caller's text.
+func (r *Registry) Gate(name string) *Gate {
+	if c, ok := (*r.clusters.Load())[name]; ok {
+		return c.gate
+	}
+	return r.stray
+}
+
+// SetReloadSuccessful records whether the last change of the settings was valid. It starts as true.
+func (r *Registry) SetReloadSuccessful(ok bool) { r.reloaded.Set(number(ok)) }
+
+func labelValue(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
+
+func number(b bool) float64 {
+	if b {
+		return 1
+	}
+	return 0
+}
