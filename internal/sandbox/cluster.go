@@ -58,22 +58,33 @@ func (c *Cluster) bootstrap(ctx context.Context) error {
 		return err
 	}
 	for range c.options.size() {
-		if _, err := c.newMember(); err != nil {
+		m, err := c.newMember()
+		if err != nil {
 			return err
 		}
+		c.enlist(m)
 	}
 	if err := c.StartAll(ctx); err != nil {
 		return err
 	}
-	status, err := c.Member(0).Status(ctx)
-	if err != nil {
+	if err := c.learnID(ctx); err != nil || !c.options.Auth {
 		return err
 	}
-	c.ID = status.Header.ClusterId
-	if c.options.Auth {
-		return c.enableAuth(ctx)
+	return c.enableAuth(ctx)
+}
+
+func (c *Cluster) learnID(ctx context.Context) error {
+	status, err := c.Member(0).Status(ctx)
+	if err == nil && status.Header.ClusterId != c.ID {
+		c.ID = status.Header.ClusterId
 	}
-	return nil
+	return err
+}
+
+func (c *Cluster) enlist(m *Member) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.everyone = append(c.everyone, m)
 }
 
 // Close stops everything that the cluster started and removes its files.
@@ -111,9 +122,11 @@ func (c *Cluster) Members() []*Member {
 func (c *Cluster) Member(i int) *Member { return c.Members()[i] }
 
 // Endpoints lists the client URLs of Members.
-func (c *Cluster) Endpoints() []string {
+func (c *Cluster) Endpoints() []string { return clientURLs(c.Members()) }
+
+func clientURLs(members []*Member) []string {
 	var urls []string
-	for _, m := range c.Members() {
+	for _, m := range members {
 		urls = append(urls, m.ClientURL)
 	}
 	return urls

@@ -29,11 +29,14 @@ type Member struct {
 	dataDir    string
 	peerURL    string // the proxy, which peers dial
 	peerListen string // the server behind it
+	proxy      *peerProxy
 	faults     peerFaults
 	client     atomic.Pointer[clientv3.Client]
 	anonymous  *clientv3.Client // never logs in, so it can be made while the server is down
 
-	joins, learner, removed atomic.Bool
+	joins bool // added to a running cluster
+
+	learner, removed atomic.Bool
 
 	mu     sync.Mutex
 	binary string
@@ -49,7 +52,7 @@ type server interface {
 	Exited() <-chan struct{}
 }
 
-// newMember adds a stopped member to the sandbox's own list.
+// newMember prepares the next member, which is neither listed nor started yet.
 func (c *Cluster) newMember() (*Member, error) {
 	var addrs [2]string
 	for i := range addrs {
@@ -80,10 +83,6 @@ func (c *Cluster) newMember() (*Member, error) {
 		return nil, err
 	}
 	m.client.Store(m.anonymous)
-
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.everyone = append(c.everyone, m)
 	return m, nil
 }
 
@@ -193,7 +192,7 @@ func (m *Member) Resume() {
 }
 
 func (m *Member) clusterState() string {
-	if m.joins.Load() {
+	if m.joins {
 		return "existing"
 	}
 	return "new"

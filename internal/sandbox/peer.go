@@ -51,7 +51,11 @@ func (r route) admit(ctx context.Context, arrived time.Time) error {
 type peerProxy struct {
 	member    *Member
 	transport *http.Transport
+	era       atomic.Int64
 }
+
+// cut drops the requests that have come so far, and that a fault still holds back.
+func (p *peerProxy) cut() { p.era.Add(1) }
 
 func (c *Cluster) startPeerProxy(m *Member) (addr string, err error) {
 	ctx, cancel := context.WithCancel(context.Background())
@@ -60,9 +64,10 @@ func (c *Cluster) startPeerProxy(m *Member) (addr string, err error) {
 		cancel()
 		return "", err
 	}
+	m.proxy = &peerProxy{member: m, transport: &http.Transport{DisableKeepAlives: true, DisableCompression: true}}
 	var running sync.WaitGroup
 	server := &http.Server{
-		Handler:           peerProxy{m, &http.Transport{DisableKeepAlives: true, DisableCompression: true}},
+		Handler:           m.proxy,
 		ReadHeaderTimeout: time.Minute,
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 		ConnState: func(_ net.Conn, state http.ConnState) {
@@ -82,7 +87,7 @@ func (c *Cluster) startPeerProxy(m *Member) (addr string, err error) {
 	return listener.Addr().String(), nil
 }
 
-func (p peerProxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (p *peerProxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	ctx, abort := context.WithCancel(r.Context())
 	defer abort()
 	via := route{caller: p.member.cluster.faultsOf(r.Header.Get("X-Server-From")), callee: &p.member.faults}
@@ -112,12 +117,13 @@ func (p peerProxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_ = link.Relay(out, next, admit, abort)
 }
 
-func (p peerProxy) forward(r *http.Request, via route) (*http.Response, error) {
+func (p *peerProxy) forward(r *http.Request, via route) (*http.Response, error) {
+	era := p.era.Load()
 	if err := via.admit(r.Context(), time.Now()); err != nil {
 		return nil, err
 	}
-	if via.callee.frozen.IsShut() && carriesEntries(r) {
-		return nil, errors.New("the member is frozen")
+	if era != p.era.Load() || via.callee.frozen.IsShut() && carriesEntries(r) {
+		return nil, errors.New("dropped")
 	}
 	r.RequestURI, r.URL.Scheme, r.URL.Host = "", "http", p.member.peerListen
 	return p.transport.RoundTrip(r)
