@@ -62,9 +62,9 @@ func (c Catalog) near(spelling string) []string {
 	var near []string
 	best := min(len(name)/3, 3)
 	for _, e := range c {
-		d := min(distance(name, e.Plural), distance(name, strings.ToLower(e.Kind)))
+		d := min(Distance(name, e.Plural), Distance(name, strings.ToLower(e.Kind)))
 		for _, alias := range e.Aliases {
-			d = min(d, distance(name, alias))
+			d = min(d, Distance(name, alias))
 		}
 		if d < best {
 			best, near = d, nil
@@ -76,8 +76,8 @@ func (c Catalog) near(spelling string) []string {
 	return near
 }
 
-// distance is Levenshtein's.
-func distance(a, b string) int {
+// Distance counts the edits between two names, as Levenshtein does.
+func Distance(a, b string) int {
 	row := make([]int, len(b)+1)
 	for j := range row {
 		row[j] = j
