@@ -1,0 +1,119 @@
+package question
+
+import (
+	"cmp"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/rvobserver/rvobserver/internal/resource"
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/versioner"
+)
+
+type typeMeta struct{ apiVersion, kind string }
+
+// resource spells the type for a claim. It is empty if the type does not tell what is stored.
+func (t typeMeta) resource() string {
+	group, version, grouped := strings.Cut(t.apiVersion, "/")
+	switch {
+	case t.kind == "", group == "meta.k8s.io", group == "autoscaling" && t.kind == "Scale":
+		return ""
+	case t.apiVersion == "":
+		return t.kind
+	case !grouped:
+		return t.kind + "." + t.apiVersion + "."
+	}
+	return t.kind + "." + version + "." + group
+}
+
+// readKubernetes reads an object, a list or a Status. The items of a typed list inherit its type.
+func (found *findings) readKubernetes(n *node, inherited typeMeta) error {
+	metadata := n.get("metadata")
+	if err := cmp.Or(n.unambiguous(), metadata.unambiguous()); err != nil {
+		return err
+	}
+	t := typeMeta{cmp.Or(n.textOf("apiVersion"), inherited.apiVersion), cmp.Or(n.textOf("kind"), inherited.kind)}
+	switch {
+	case metadata.textOf("name") != "":
+		return found.readObject(n, t)
+	case t.kind == "Status":
+		return found.readStatus(n)
+	case n.has("items"):
+		return found.readList(n.get("items"), t)
+	case metadata.has("generateName"):
+		return n.invalid(unwritten)
+	}
+	return n.invalid("is not a stored object, since it has no metadata.name: want %s", inputForms)
+}
+
+const unwritten = "has no metadata.resourceVersion, so nothing was written: it looks like a dry run or a manifest. " +
+	"Give what kubectl prints for the real write, with -o json"
+
+func (found *findings) readObject(n *node, t typeMeta) error {
+	metadata := n.get("metadata")
+	text := metadata.textOf("resourceVersion")
+	if text == "" {
+		return n.invalid(unwritten)
+	}
+	version, err := versioner.Parse(text)
+	if err != nil {
+		return n.invalid("has a metadata.resourceVersion that is not a whole number above zero")
+	}
+	f := finding{at: n, object: true, Claim: observer.Claim{
+		Version: version, Printed: true, Resource: t.resource(),
+		Namespace: metadata.textOf("namespace"), Name: metadata.textOf("name"), UID: metadata.textOf("uid"),
+	}}
+	// With nothing to hold the object back, its version may be that of the delete itself.
+	if metadata.textOf("deletionTimestamp") != "" && len(metadata.get("finalizers").elements()) == 0 {
+		f.usually = observer.ExpectAny
+	}
+	return found.add(f)
+}
+
+func (found *findings) readList(items *node, t typeMeta) error {
+	if !items.isList() {
+		return items.invalid("has items that are not a list")
+	}
+	if t.kind = strings.TrimSuffix(t.kind, "List"); t.kind == "" {
+		t = typeMeta{}
+	}
+	for _, item := range items.children {
+		if err := found.readKubernetes(item, t); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// readStatus reads the answer to a delete, which has no version.
+func (found *findings) readStatus(n *node) error {
+	if n.textOf("status") != "Success" {
+		return n.invalid("is a Status that reports a failure, so nothing was written")
+	}
+	details := n.get("details")
+	if err := details.unambiguous(); err != nil {
+		return err
+	}
+	f := finding{at: n, object: true, deletedName: details.textOf("name"), deletedUID: details.textOf("uid")}
+	// In a Status, "kind" holds the plural.
+	f.Latest, f.Resource = true, details.textOf("kind")
+	if group := details.textOf("group"); group != "" && f.Resource != "" {
+		f.Resource += "." + group
+	}
+	return found.add(f)
+}
+
+// sameResource reports whether the caller's spelling is known, without a server, to mean the resource in the input.
+func sameResource(printed, given string) bool {
+	if a, ok := resource.Builtin(printed); ok {
+		b, _ := resource.Builtin(given)
+		return a.String() == b.String()
+	}
+	kind, group, _ := strings.Cut(strings.ToLower(printed), ".")
+	name, givenGroup, _ := strings.Cut(strings.ToLower(given), ".")
+	_, unversioned, _ := strings.Cut(group, ".")
+	plural, _ := meta.UnsafeGuessKindToResource(schema.GroupVersionKind{Kind: kind})
+	return (name == kind || name == plural.Resource) && (givenGroup == "" || givenGroup == group || givenGroup == unversioned)
+}

@@ -1,0 +1,99 @@
+package question
+
+import (
+	"fmt"
+	"strings"
+)
+
+type shape uint8
+
+const (
+	scalar shape = iota // null is the empty scalar
+	mapping
+	sequence
+	table  // one response of etcdctl -w fields
+	opaque // a mapping or sequence that cannot bear on a claim, and was not kept
+)
+
+// node is a value of the input, whatever its syntax. Unlike a map it keeps
+// repeated keys, and numbers stay text. A nil node reads as empty.
+type node struct {
+	shape    shape
+	line     int
+	key      string
+	text     string
+	children []*node
+}
+
+// matters reports whether a mapping or sequence under this key can bear on a claim.
+func matters(key string) bool {
+	switch key {
+	case "metadata", "finalizers", "items", "details", "stopping", "header", "kvs":
+		return true
+	}
+	return strings.HasPrefix(key, "response") || strings.HasPrefix(key, "Response")
+}
+
+// fold makes one of the ways in which etcd's tools spell a name.
+func fold(key string) string { return strings.ToLower(strings.ReplaceAll(key, "_", "")) }
+
+func (n *node) elements() []*node {
+	if n == nil {
+		return nil
+	}
+	return n.children
+}
+
+func (n *node) get(key string) *node {
+	for _, child := range n.elements() {
+		if child.key == key {
+			return child
+		}
+	}
+	return nil
+}
+
+func (n *node) has(key string) bool { return n.get(key) != nil }
+
+func (n *node) textOf(key string) string {
+	if child := n.get(key); child != nil {
+		return child.text
+	}
+	return ""
+}
+
+// isList counts null, which is how Go prints an empty list.
+func (n *node) isList() bool { return n.shape == sequence || n.shape == scalar && n.text == "" }
+
+func (n *node) each(read func(*node) error) error {
+	if !n.isList() {
+		return n.invalid("has something else where a list belongs")
+	}
+	for _, child := range n.children {
+		if err := read(child); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// unambiguous refuses a mapping with a repeated key, where one value would hide the other.
+func (n *node) unambiguous() error {
+	if n == nil || n.shape != mapping {
+		return nil
+	}
+	lines := make(map[string]int, len(n.children))
+	for _, child := range n.children {
+		if line, ok := lines[child.key]; ok {
+			return child.invalid("repeats a key of line %d, so one value would be lost: give each key once", line)
+		}
+		lines[child.key] = child.line
+	}
+	return nil
+}
+
+func (n *node) invalid(format string, args ...any) error {
+	return badLine(n.line, fmt.Sprintf(format, args...))
+}
+
+func badLine(line int, problem string) error { return badInput("line %d %s", line, problem) }

@@ -1,0 +1,85 @@
+package question
+
+import (
+	"regexp"
+	"strings"
+	"unicode"
+)
+
+const (
+	// maxDepth leaves room for the schemas of the largest CRDs.
+	maxDepth = 200
+	// maxNodes bounds the values that are kept; an item takes about twenty.
+	maxNodes = 100 * MaxItems
+)
+
+// bareVersion is a word that can only be meant as a version.
+var bareVersion = regexp.MustCompile(`^(?:\d+|"\d+"|'\d+'|latest)(?:\s|$)`)
+
+// parser splits text into documents, each in whichever syntax it starts with.
+type parser struct {
+	rest  string
+	line  int
+	nodes int
+}
+
+func parse(data []byte) ([]*node, error) {
+	text, err := dropNoise(decode(data))
+	if err != nil {
+		return nil, err
+	}
+	p := parser{rest: text, line: 1}
+	var documents []*node
+	for p.skipSpace(); p.rest != ""; p.skipSpace() {
+		var n *node
+		switch {
+		case p.rest[0] == '{' || p.rest[0] == '[':
+			n, err = p.json()
+		case strings.HasPrefix(p.rest, `"ClusterID" : `):
+			n, err = p.table()
+		case bareVersion.MatchString(p.rest):
+			n, err = &node{line: p.line, text: bareVersion.FindString(p.rest)}, p.keep(0)
+			p.advance(len(n.text))
+		default:
+			// YAML has no end but that of the input, and its first line's indent counts.
+			before := text[:len(text)-len(p.rest)]
+			p.rest = text[len(strings.TrimRight(before, " ")):]
+			more, err := p.yaml()
+			if err != nil {
+				return nil, err
+			}
+			documents = append(documents, more...)
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		documents = append(documents, n)
+	}
+	if len(documents) == 0 {
+		return nil, badInput("is empty, so nothing was written: did the command that should print it fail? Want %s", inputForms)
+	}
+	return documents, nil
+}
+
+func (p *parser) advance(bytes int) {
+	p.line += strings.Count(p.rest[:bytes], "\n")
+	p.rest = p.rest[bytes:]
+}
+
+func (p *parser) skipSpace() {
+	p.advance(len(p.rest) - len(strings.TrimLeftFunc(p.rest, unicode.IsSpace)))
+}
+
+// keep accounts for one more node.
+func (p *parser) keep(depth int) error {
+	if p.nodes++; p.nodes > maxNodes {
+		return tooLarge{badInput("holds more values than fit in the limit of %d items: check it in parts, or ask for latest", MaxItems)}
+	}
+	if depth > maxDepth {
+		return tooDeep()
+	}
+	return nil
+}
+
+func tooDeep() error { return badInput("has nesting past the limit of %d levels", maxDepth) }

@@ -1,0 +1,42 @@
+// Package question turns fields and input files into questions, for HTTP and the command alike.
+//
+// Its errors are *observer.InvalidError. They never quote a value, because the input may be a Secret.
+package question
+
+import (
+	"context"
+	"errors"
+
+	"github.com/rvobserver/rvobserver/observer"
+)
+
+// MaxItems is the most objects, keys and responses that one input may hold.
+const MaxItems = 1000
+
+// ErrTooLarge marks the refusal of an input that is past a limit of size, such as MaxItems.
+var ErrTooLarge = errors.New("too large")
+
+// Request is a question as a caller put it. Timeout and Quorum are zero when not given.
+type Request struct {
+	observer.Question
+	Cluster string
+	// Items, when there are any, stand in for the Question's own claim.
+	Items []observer.Item
+}
+
+// Ask puts the request to o.
+func (r Request) Ask(ctx context.Context, o *observer.Observer) observer.Report {
+	if len(r.Items) > 0 {
+		return o.ObserveItems(ctx, r.Question, r.Items)
+	}
+	return o.Observe(ctx, r.Question)
+}
+
+// tooLarge is an *observer.InvalidError that is also ErrTooLarge.
+type tooLarge struct{ error }
+
+func (e tooLarge) Unwrap() []error { return []error{e.error, ErrTooLarge} }
+
+func badInput(format string, args ...any) error {
+	return observer.Invalidf("input", format, args...)
+}

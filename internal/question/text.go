@@ -1,0 +1,66 @@
+package question
+
+import (
+	"bytes"
+	"regexp"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+)
+
+// decode returns the input as UTF-8 with LF line ends and no byte-order marks.
+func decode(data []byte) string {
+	if order, ok := utf16Order(data); ok {
+		// The decoder replaces what it cannot read, and does not fail.
+		data, _ = unicode.UTF16(order, unicode.IgnoreBOM).NewDecoder().Bytes(data)
+	}
+	// A legacy code page spoils only text that no claim depends on. Files that were joined have marks in the middle.
+	text := strings.ToValidUTF8(string(data), "\uFFFD")
+	text = strings.ReplaceAll(text, "\uFEFF", "")
+	return strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n")
+}
+
+// utf16Order goes by the mark or, without one, by the first character, which is ASCII in every input.
+func utf16Order(data []byte) (order unicode.Endianness, ok bool) {
+	switch {
+	case len(data) < 2:
+		return order, false
+	case bytes.HasPrefix(data, []byte{0xFF, 0xFE}), data[0] != 0 && data[1] == 0:
+		return unicode.LittleEndian, true
+	case bytes.HasPrefix(data, []byte{0xFE, 0xFF}), data[0] == 0 && data[1] != 0:
+		return unicode.BigEndian, true
+	}
+	return order, false
+}
+
+// What kubectl and etcdctl print around, or in place of, a document. All start in the first column.
+var (
+	noiseLine    = regexp.MustCompile(`^(?:#|(?:Warning|warning|WARNING): |[IWE]\d{4} \d\d:\d\d:\d\d|Flag --\S+ has been deprecated|\{"level":"\w+","ts":)`)
+	failureLine  = regexp.MustCompile(`^(?:Error from server|[Ee]rror: |The .* is invalid|The connection to the server|Unable to connect|No resources found)`)
+	kubectlPlain = regexp.MustCompile(`^(?:[a-z][a-z0-9.-]*(?:/\S*[^\s:]| "[^"]+")(?: [a-z][a-z -]*(?:\(.*\))?)?\s*$|NAME(?:SPACE)?\s)`)
+	etcdctlPlain = regexp.MustCompile(`^(?:OK|SUCCESS|FAILURE)\s*$`)
+)
+
+// dropNoise blanks warnings and comments, keeping the line numbers. It refuses
+// the lines which show that a write failed or was printed without its version.
+func dropNoise(text string) (string, error) {
+	var kept strings.Builder
+	kept.Grow(len(text))
+	number := 0
+	for line := range strings.Lines(text) {
+		number++
+		switch bare := strings.TrimSuffix(line, "\n"); {
+		case bare == "" || bare[0] == ' ':
+		case noiseLine.MatchString(bare):
+			line = "\n"
+		case failureLine.MatchString(bare):
+			return "", badLine(number, "is an error from the command that printed the input, so not everything was written")
+		case kubectlPlain.MatchString(bare):
+			return "", badLine(number, "is kubectl's plain output, which has no version: add -o json (after kubectl delete, ask for latest)")
+		case etcdctlPlain.MatchString(bare):
+			return "", badLine(number, "is etcdctl's plain output, which has no version: add -w json")
+		}
+		kept.WriteString(line)
+	}
+	return kept.String(), nil
+}

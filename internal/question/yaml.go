@@ -1,0 +1,180 @@
+package question
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+const (
+	// maxAliased bounds the values that aliases stand for. kubectl prints none.
+	maxAliased = 10_000
+	// maxMarks bounds the tree that the YAML library builds before we see any of it.
+	maxMarks = 400_000
+)
+
+// yamlReader turns the library's trees into nodes.
+type yamlReader struct {
+	*parser
+	// sizes holds the number of values under each anchor, with aliases expanded.
+	sizes   map[*yaml.Node]int
+	aliased int
+}
+
+// yaml reads the rest of the input.
+func (p *parser) yaml() ([]*node, error) {
+	marks := 0
+	for _, mark := range []string{"\n", "\u0085", "\u2028", "\u2029", ",", "[", "{", "- ", "? "} {
+		marks += strings.Count(p.rest, mark)
+	}
+	if marks > maxMarks {
+		return nil, tooLarge{badInput("is past the limit for YAML of %d lines, commas and brackets: use -o json", maxMarks)}
+	}
+	r := yamlReader{parser: p, sizes: map[*yaml.Node]int{}}
+	decoder := yaml.NewDecoder(strings.NewReader(p.rest))
+	p.rest = ""
+	var documents []*node
+	for {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return documents, nil
+		} else if err != nil {
+			return nil, r.explain(err)
+		}
+		root := document.Content[0]
+		if _, err := r.measure(root, 0); err != nil {
+			return nil, err
+		}
+		n, err := r.value(root, 0)
+		if err != nil {
+			return nil, err
+		}
+		if root.Kind == yaml.ScalarNode && root.Value == "" {
+			continue
+		}
+		objects, err := split(n)
+		if err != nil {
+			return nil, err
+		}
+		documents = append(documents, objects...)
+	}
+}
+
+// explain keeps only the line of the library's message, which may quote the input.
+func (r *yamlReader) explain(err error) error {
+	if strings.Contains(err.Error(), "exceeded max depth") {
+		return tooDeep()
+	}
+	line := 1
+	_, _ = fmt.Sscanf(err.Error(), "yaml: line %d:", &line)
+	return badInput("is not valid JSON or YAML near line %d: want %s", r.line+line-1, inputForms)
+}
+
+// measure counts the values under y, and holds it to the limits without expanding an alias.
+func (r *yamlReader) measure(y *yaml.Node, depth int) (int, error) {
+	if depth > maxDepth {
+		return 0, tooDeep()
+	}
+	if y.Kind == yaml.AliasNode {
+		// An anchor has no size yet while the alias is inside it.
+		size, ok := r.sizes[y.Alias]
+		if r.aliased += size; !ok || r.aliased > maxAliased {
+			return 0, badInput("has YAML aliases that expand past the limit of %d values", maxAliased)
+		}
+		return size, nil
+	}
+	// Long text counts for more, since each use of it is read and answered anew.
+	size := 1 + len(y.Value)/64
+	for _, child := range y.Content {
+		n, err := r.measure(child, depth+1)
+		if err != nil {
+			return 0, err
+		}
+		size += n
+	}
+	if y.Anchor != "" {
+		r.sizes[y] = size
+	}
+	return size, nil
+}
+
+func (r *yamlReader) value(y *yaml.Node, depth int) (*node, error) {
+	if err := r.keep(depth); err != nil {
+		return nil, err
+	}
+	n := &node{line: r.line + y.Line - 1}
+	switch y = dealias(y); y.Kind {
+	case yaml.SequenceNode:
+		n.shape = sequence
+		for _, element := range y.Content {
+			child, err := r.value(element, depth+1)
+			if err != nil {
+				return nil, err
+			}
+			n.children = append(n.children, child)
+		}
+	case yaml.MappingNode:
+		n.shape = mapping
+		for i := 0; i+1 < len(y.Content); i += 2 {
+			child, err := r.member(dealias(y.Content[i]), y.Content[i+1], depth+1)
+			if err != nil {
+				return nil, err
+			}
+			n.children = append(n.children, child)
+		}
+	default:
+		if y.Tag != "!!null" {
+			n.text = y.Value
+		}
+	}
+	return n, nil
+}
+
+func (r *yamlReader) member(key, value *yaml.Node, depth int) (n *node, err error) {
+	line := r.line + key.Line - 1
+	switch {
+	case key.Kind != yaml.ScalarNode || key.Tag == "!!merge":
+		return nil, badLine(line, "has a YAML merge key or a key that is not text: give the output as it was printed")
+	case matters(key.Value) || dealias(value).Kind == yaml.ScalarNode:
+		n, err = r.value(value, depth)
+	default:
+		n, err = &node{shape: opaque}, r.keep(depth)
+	}
+	if err != nil {
+		return nil, err
+	}
+	n.key, n.line = key.Value, line
+	return n, nil
+}
+
+func dealias(y *yaml.Node) *yaml.Node {
+	if y.Kind == yaml.AliasNode {
+		return y.Alias
+	}
+	return y
+}
+
+// split separates the objects that kubectl prints with no "---" between them: a repeated key starts the next.
+func split(n *node) ([]*node, error) {
+	if n.shape != mapping || !n.has("kind") {
+		return []*node{n}, nil
+	}
+	var objects []*node
+	var seen map[string]bool
+	for _, child := range n.children {
+		// Any sentence with a colon is valid YAML.
+		if strings.Contains(child.key, " ") {
+			return nil, child.invalid("is a message and not part of an object: keep the command's standard error out of the input")
+		}
+		if seen == nil || seen[child.key] {
+			objects, seen = append(objects, &node{shape: mapping, line: child.line}), map[string]bool{}
+		}
+		seen[child.key] = true
+		object := objects[len(objects)-1]
+		object.children = append(object.children, child)
+	}
+	return objects, nil
+}
