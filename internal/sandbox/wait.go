@@ -76,26 +76,34 @@ func (m *Member) WaitRevision(ctx context.Context, revision int64) error {
 
 // WaitHealthy waits until the member has applied all that was written before the call.
 func (m *Member) WaitHealthy(ctx context.Context) error {
-	return retry(ctx, "wait for "+m.Name, func(ctx context.Context) error {
-		s := m.current()
-		if s == nil {
-			return finalError{errors.New("it is stopped")}
-		}
-		select {
-		case <-s.Exited():
-			return finalError{fmt.Errorf("it exited; its log ends:\n%s", m.logTail())}
-		default:
-		}
-		if m.learner.Load() {
-			return m.learnerCaughtUp(ctx)
-		}
-		// With auth on, a refusal also proves health: etcd catches up before it checks the user.
-		_, err := m.anonymous.Get(ctx, probeKey)
-		if errors.Is(err, rpctypes.ErrUserEmpty) {
-			return nil
-		}
+	s := m.current()
+	if s == nil {
+		return fmt.Errorf("wait for %s: it is stopped", m.Name)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	result := make(chan error)
+	go func() { result <- retry(ctx, "wait for "+m.Name, m.caughtUp) }()
+	select {
+	case err := <-result:
+		cancel()
 		return err
-	})
+	case <-s.Exited():
+		cancel()
+		<-result
+		return fmt.Errorf("wait for %s: it exited; its log ends:\n%s", m.Name, m.logTail())
+	}
+}
+
+func (m *Member) caughtUp(ctx context.Context) error {
+	if m.learner.Load() {
+		return m.learnerCaughtUp(ctx)
+	}
+	// With auth on, a refusal also proves health: etcd catches up before it checks the user.
+	_, err := m.anonymous.Get(ctx, probeKey)
+	if errors.Is(err, rpctypes.ErrUserEmpty) {
+		return nil
+	}
+	return err
 }
 
 // learnerCaughtUp compares log positions, as a learner refuses linearizable reads.
