@@ -2,15 +2,16 @@ package kube
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"time"
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
+
+	"github.com/rvobserver/rvobserver/internal/sandbox/child"
 )
 
 // Start runs a stopped replica and waits until it is ready. The context bounds only that wait.
@@ -19,15 +20,8 @@ func (r *Replica) Start(ctx context.Context) error {
 	if r.process != nil {
 		return fmt.Errorf("kube-apiserver %s already runs", r.Addr)
 	}
-	log, err := os.Create(r.logFile())
-	if err != nil {
-		return err
-	}
-	defer log.Close()
-	cmd := exec.Command(r.cluster.program, r.Flags...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = r.dir, log, log
-	cmd.Env = []string{"GOGC=300"} // Fewer collections make the start cheaper.
-	if r.process, err = startProcess(cmd); err != nil {
+	var err error
+	if r.process, err = child.Start(r.logFile(), r.cluster.program, r.Flags...); err != nil {
 		return err
 	}
 	if err := r.waitUntilUsable(ctx); err != nil {
@@ -47,8 +41,8 @@ func (r *Replica) waitUntilUsable(ctx context.Context) error {
 			}
 		}
 		select {
-		case <-r.process.exited:
-			return fmt.Errorf("it ended with %s", r.process.cmd.ProcessState)
+		case <-r.process.Exited():
+			return errors.New("it exited")
 		case <-ctx.Done():
 			return fmt.Errorf("%w, after %w", ctx.Err(), err)
 		case <-time.After(100 * time.Millisecond):
@@ -64,10 +58,10 @@ func (r *Replica) get(ctx context.Context, path string) error {
 }
 
 // Stop ends the replica in order, as an upgrade would, and waits for it. It does nothing to a stopped one.
-func (r *Replica) Stop() { r.end(syscall.SIGTERM) }
+func (r *Replica) Stop() { r.end((*child.Process).Stop) }
 
 // Kill is Stop without warning, as in a crash.
-func (r *Replica) Kill() { r.end(syscall.SIGKILL) }
+func (r *Replica) Kill() { r.end((*child.Process).Kill) }
 
 // Restart is Stop, then Start on the same port.
 func (r *Replica) Restart(ctx context.Context) error {
@@ -75,16 +69,16 @@ func (r *Replica) Restart(ctx context.Context) error {
 	return r.Start(ctx)
 }
 
-func (r *Replica) end(signal os.Signal) {
+func (r *Replica) end(how func(*child.Process)) {
 	if r.process == nil {
 		return
 	}
 	utilnet.CloseIdleConnectionsFor(r.http.Transport)
-	r.process.end(signal)
+	how(r.process)
 	r.process = nil
 }
 
-// LogTail returns the last lines that the replica logged since its latest Start.
+// LogTail returns the last lines that the replica logged.
 func (r *Replica) LogTail() string {
 	log, err := os.ReadFile(r.logFile())
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"github.com/rvobserver/rvobserver/internal/sandbox/child"
 	"github.com/rvobserver/rvobserver/internal/sandbox/link"
 	"github.com/rvobserver/rvobserver/internal/sandbox/port"
 )
@@ -31,7 +32,7 @@ type Replica struct {
 	dir     string
 	relay   *relay
 	http    *http.Client
-	process *process // nil while stopped
+	process *child.Process // nil while stopped
 }
 
 // HoldWatches holds back what etcd's watches tell this replica, and nothing else. Its caches go stale,

@@ -4,13 +4,13 @@ package kubetest
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/wait"
-
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube"
+	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
 	"github.com/rvobserver/rvobserver/internal/sandbox/tools"
 )
 
@@ -70,12 +70,12 @@ func Kubectl(t testing.TB, r *kube.Replica, stdin string, args ...string) string
 // eventually fails the test unless try succeeds in time.
 func eventually(t testing.TB, what string, try func(context.Context) error) {
 	t.Helper()
-	var last error
-	err := wait.PollUntilContextTimeout(t.Context(), 25*time.Millisecond, patience, true, func(ctx context.Context) (bool, error) {
-		last = try(ctx)
-		return last == nil, nil
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	sandboxtest.Eventually(t, func() error {
+		if err := try(ctx); err != nil {
+			return fmt.Errorf("waiting until %s: %w", what, err)
+		}
+		return nil
 	})
-	if err != nil {
-		t.Fatalf("waiting until %s: %v", what, last)
-	}
 }
