@@ -1,0 +1,116 @@
+// Package httpapi serves the gate, the status page and the metrics over HTTP,
+// behind authentication and limits.
+package httpapi
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.uber.org/zap"
+	"k8s.io/client-go/rest"
+
+	"github.com/rvobserver/rvobserver/health"
+	"github.com/rvobserver/rvobserver/metrics"
+	"github.com/rvobserver/rvobserver/observer"
+)
+
+// What applies to the fields of a Config that are zero.
+const (
+	DefaultListen          = "127.0.0.1:8379"
+	DefaultMaxTimeout      = time.Minute
+	DefaultMaxWaiting      = 20000
+	DefaultShutdownTimeout = time.Minute
+)
+
+// DefaultCluster is the cluster of a question that names none.
+const DefaultCluster = "default"
+
+// Config describes a Server. Only State is required.
+type Config struct {
+	// State returns what is in force now. Every request calls it, so it should only load a pointer.
+	State func() *State
+	// Ready says why the service is not ready yet, or returns nil. Anybody may read the
+	// error's text. Once it has returned nil it is not asked again. Nil means ready at once.
+	Ready func() error
+
+	// Listen is host:port. Other than on loopback it needs authentication or Auth.AllowAnonymous.
+	Listen string
+	Auth   Auth
+
+	// MaxTimeout is the longest timeout that a caller may ask for.
+	MaxTimeout time.Duration
+	// MaxWaiting is how many questions may wait at once. Each item of a request is one.
+	MaxWaiting int
+	// ShutdownTimeout is how long waiting questions get once Serve is told to stop.
+	ShutdownTimeout time.Duration
+
+	// Metrics counts the questions and serves /metrics. The caller tells it about the clusters.
+	Metrics *metrics.Registry
+	Logger  *zap.Logger
+}
+
+// State is what may change while a Server runs. Replace it; never change one in use.
+type State struct {
+	Clusters map[string]Cluster
+	// Quorum and Timeout apply to questions that give none.
+	Quorum  observer.Quorums
+	Timeout time.Duration
+}
+
+// Cluster is one cluster that can be asked about. The caller keeps its parts running.
+type Cluster struct {
+	Observer *observer.Observer
+	Monitor  Monitor
+}
+
+// Monitor knows a cluster's health, as *health.Monitor does.
+type Monitor interface {
+	Status() health.Status
+	// Record is given each failed check, with no text of its caller in it.
+	Record(observer.Report)
+}
+
+// Auth says how the service and its callers prove who they are. The files are followed as they change.
+type Auth struct {
+	// TLSCertFile and TLSKeyFile turn TLS on.
+	TLSCertFile, TLSKeyFile string
+	// ClientCAFile admits client certificates that these authorities signed.
+	ClientCAFile string
+	// TokenFile admits the bearer tokens that it lists, in kube-apiserver's format.
+	TokenFile string
+	// Delegate admits the tokens that this kube-apiserver knows, and has it authorize every caller.
+	Delegate *rest.Config
+	// AllowAnonymous permits listening beyond loopback with none of the three.
+	AllowAnonymous bool
+}
+
+func (cfg Config) withDefaults() Config {
+	cfg.Listen = cmp.Or(cfg.Listen, DefaultListen)
+	cfg.MaxTimeout = cmp.Or(cfg.MaxTimeout, DefaultMaxTimeout)
+	cfg.MaxWaiting = cmp.Or(cfg.MaxWaiting, DefaultMaxWaiting)
+	cfg.ShutdownTimeout = cmp.Or(cfg.ShutdownTimeout, DefaultShutdownTimeout)
+	cfg.Logger = cmp.Or(cfg.Logger, zap.NewNop())
+	if cfg.Metrics == nil {
+		cfg.Metrics = metrics.New("unknown")
+	}
+	return cfg
+}
+
+func (cfg Config) validate() error {
+	var errs []error
+	if cfg.State == nil {
+		errs = append(errs, errors.New("nothing to serve: Config.State is nil"))
+	}
+	if cfg.MaxTimeout < 0 {
+		errs = append(errs, fmt.Errorf("--max-timeout: %v is negative: want a duration such as 60s", cfg.MaxTimeout))
+	}
+	if cfg.ShutdownTimeout < 0 {
+		errs = append(errs, fmt.Errorf("--shutdown-timeout: %v is negative: want a duration such as 60s", cfg.ShutdownTimeout))
+	}
+	if cfg.MaxWaiting < 0 {
+		errs = append(errs, fmt.Errorf("--max-waiting: %d is negative: want a number from 1 up", cfg.MaxWaiting))
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,175 @@
+// Package access decides who may use the service, and holds its serving certificate.
+package access
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"go.uber.org/zap"
+	"k8s.io/apiserver/pkg/authentication/authenticator"
+	"k8s.io/apiserver/pkg/authentication/group"
+	"k8s.io/apiserver/pkg/authentication/request/bearertoken"
+	"k8s.io/apiserver/pkg/authentication/request/union"
+	certauth "k8s.io/apiserver/pkg/authentication/request/x509"
+	"k8s.io/apiserver/pkg/authentication/token/tokenfile"
+	"k8s.io/client-go/rest"
+)
+
+// rereadEvery paces the look at the files. Polling also follows a swapped
+// symlink, as in a mounted Secret, and a file that is missing for a while.
+const rereadEvery = time.Second
+
+// What Check wraps when it refuses a caller.
+var (
+	ErrUnauthenticated = errors.New("not authenticated")
+	ErrForbidden       = errors.New("forbidden")
+	ErrReviewFailed    = errors.New("access could not be reviewed")
+)
+
+// Config names the sources of trust. All are optional.
+type Config struct {
+	CertFile, KeyFile string
+	ClientCAFile      string
+	TokenFile         string
+	Delegate          *rest.Config
+}
+
+// Control is the access rules in force.
+type Control struct {
+	serving  *source[tls.Certificate]
+	clientCA *source[x509.CertPool]
+	tokens   *source[tokenfile.TokenAuthenticator]
+	delegate *delegate
+	// authenticator is nil when nobody is asked who they are.
+	authenticator authenticator.Request
+}
+
+// New reads the files once, and contacts no server.
+func New(cfg Config) (*Control, error) {
+	var c Control
+	var errs [4]error
+	var methods []authenticator.Request
+	switch {
+	case (cfg.CertFile == "") != (cfg.KeyFile == ""):
+		errs[0] = errors.New("--tls-cert-file and --tls-private-key-file go together: give both")
+	case cfg.CertFile != "":
+		c.serving, errs[0] = newSource("--tls-cert-file and --tls-private-key-file", parseKeyPair, cfg.CertFile, cfg.KeyFile)
+	case cfg.ClientCAFile != "":
+		errs[0] = errors.New("--client-ca-file needs TLS: give --tls-cert-file and --tls-private-key-file")
+	}
+	if cfg.ClientCAFile != "" {
+		c.clientCA, errs[1] = newSource("--client-ca-file", parseAuthorities, cfg.ClientCAFile)
+		methods = append(methods, certauth.NewDynamic(c.verifyOptions, certauth.CommonNameUserConversion))
+	}
+	if cfg.TokenFile != "" {
+		c.tokens, errs[2] = newSource("--token-auth-file", parseTokens, cfg.TokenFile)
+	}
+	if cfg.Delegate != nil {
+		c.delegate, errs[3] = newDelegate(cfg.Delegate)
+	}
+	if err := errors.Join(errs[:]...); err != nil {
+		return nil, err
+	}
+	if c.TakesTokens() {
+		methods = append(methods, bearertoken.New(authenticator.TokenFunc(c.authenticateToken)))
+	}
+	if len(methods) > 0 {
+		c.authenticator = group.NewAuthenticatedGroupAdder(union.New(methods...))
+	}
+	return &c, nil
+}
+
+// Authenticates reports whether callers must say who they are.
+func (c *Control) Authenticates() bool { return c.authenticator != nil }
+
+// TakesTokens reports whether a bearer token is one way to do so.
+func (c *Control) TakesTokens() bool { return c.tokens != nil || c.delegate != nil }
+
+// TLS returns the serving configuration, or nil for plain HTTP.
+func (c *Control) TLS() *tls.Config {
+	if c.serving == nil {
+		return nil
+	}
+	cfg := &tls.Config{
+		MinVersion:     tls.VersionTLS12,
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return c.serving.get(), nil },
+	}
+	if c.clientCA != nil {
+		// Verified with each request, not here: probes bring no certificate,
+		// and an open connection must not outlive its certificate or authority.
+		cfg.ClientAuth = tls.RequestClientCert
+	}
+	return cfg
+}
+
+// Check returns nil if the caller of r may get the route. It needs Authenticates.
+func (c *Control) Check(r *http.Request, route string) error {
+	// A browser can be made to ask for a password, but not for a bearer token.
+	if _, token, ok := r.BasicAuth(); ok {
+		r.Header.Set("Authorization", "Bearer "+token)
+	}
+	caller, ok, err := c.authenticator.AuthenticateRequest(r)
+	var failed reviewError
+	switch {
+	case ok && c.delegate != nil:
+		return c.delegate.authorize(r.Context(), caller.User, route)
+	case ok:
+		return nil
+	case findReviewError(err, &failed):
+		return failed
+	case err != nil:
+		return fmt.Errorf("%w: the credentials are unknown or have expired; send %s", ErrUnauthenticated, c.wanted())
+	}
+	return fmt.Errorf("%w: send %s", ErrUnauthenticated, c.wanted())
+}
+
+func (c *Control) wanted() string {
+	const token, cert = "a token, as in the header Authorization: Bearer TOKEN", "a client certificate with a common name, signed by --client-ca-file"
+	switch {
+	case c.clientCA == nil:
+		return token
+	case !c.TakesTokens():
+		return cert
+	}
+	return token + ", or " + cert
+}
+
+// authenticateToken tries the file first, so that its tokens never leave the process.
+func (c *Control) authenticateToken(ctx context.Context, token string) (*authenticator.Response, bool, error) {
+	if c.tokens != nil {
+		if caller, ok, err := c.tokens.get().AuthenticateToken(ctx, token); ok || c.delegate == nil {
+			return caller, ok, err
+		}
+	}
+	return c.delegate.tokens.AuthenticateToken(ctx, token)
+}
+
+func (c *Control) verifyOptions() (x509.VerifyOptions, bool) {
+	options := certauth.DefaultVerifyOptions()
+	options.Roots = c.clientCA.get()
+	return options, true
+}
+
+// Run follows the files until ctx ends.
+func (c *Control) Run(ctx context.Context, log *zap.Logger) {
+	if c.delegate != nil {
+		defer c.delegate.close()
+	}
+	tick := time.NewTicker(rereadEvery)
+	defer tick.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick.C:
+			c.serving.follow(log)
+			c.clientCA.follow(log)
+			c.tokens.follow(log)
+		}
+	}
+}

@@ -1,0 +1,141 @@
+package access
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/singleflight"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	utilerrors "k8s.io/apimachinery/pkg/util/errors"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apiserver/pkg/authentication/authenticator"
+	"k8s.io/apiserver/pkg/authentication/token/cache"
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+	"k8s.io/apiserver/pkg/authorization/authorizerfactory"
+	tokenreview "k8s.io/apiserver/plugin/pkg/authenticator/token/webhook"
+	authenticationv1 "k8s.io/client-go/kubernetes/typed/authentication/v1"
+	authorizationv1 "k8s.io/client-go/kubernetes/typed/authorization/v1"
+	"k8s.io/client-go/rest"
+)
+
+const (
+	allowedFor    = time.Minute
+	refusedFor    = 5 * time.Second
+	reviewTimeout = 5 * time.Second
+	// reviewsPerSecond bounds what callers with made-up tokens can cost the apiserver.
+	reviewsPerSecond = 100
+)
+
+// delegate leaves both decisions, who and whether, to a kube-apiserver.
+type delegate struct {
+	client     *http.Client
+	tokens     authenticator.Token
+	authorizer authorizer.Authorizer
+	reviews    singleflight.Group
+}
+
+func newDelegate(cfg *rest.Config) (*delegate, error) {
+	cfg = rest.CopyConfig(cfg)
+	cfg.QPS, cfg.Burst, cfg.RateLimiter = reviewsPerSecond, 2*reviewsPerSecond, nil
+	client, err := rest.HTTPClientFor(cfg)
+	if err != nil {
+		return nil, fmt.Errorf("--delegate-auth: %w", err)
+	}
+	authn, authnErr := authenticationv1.NewForConfigAndClient(cfg, client)
+	authz, authzErr := authorizationv1.NewForConfigAndClient(cfg, client)
+	if err := errors.Join(authnErr, authzErr); err != nil {
+		return nil, fmt.Errorf("--delegate-auth: %w", err)
+	}
+
+	retry := wait.Backoff{Duration: 200 * time.Millisecond, Jitter: 0.2, Steps: 2}
+	reviewer, authnErr := tokenreview.NewFromInterface(authn, nil, retry, reviewTimeout, tokenreview.AuthenticatorMetrics{
+		RecordRequestTotal:   noteStatus,
+		RecordRequestLatency: func(context.Context, string, float64) {},
+	})
+	d := &delegate{client: client, tokens: cache.New(tellApart(reviewer), false, allowedFor, refusedFor)}
+	d.authorizer, authzErr = authorizerfactory.DelegatingAuthorizerConfig{
+		SubjectAccessReviewClient: authz,
+		AllowCacheTTL:             allowedFor,
+		DenyCacheTTL:              refusedFor,
+		WebhookRetryBackoff:       &retry,
+	}.New()
+	if err := errors.Join(authnErr, authzErr); err != nil {
+		return nil, fmt.Errorf("--delegate-auth: %w", err)
+	}
+	return d, nil
+}
+
+func (d *delegate) close() { utilnet.CloseIdleConnectionsFor(d.client.Transport) }
+
+// authorize asks about the verb get whatever the method, since no route changes anything.
+func (d *delegate) authorize(ctx context.Context, caller user.Info, route string) error {
+	// As on every Kubernetes server. It is also the way in while the apiservers are down.
+	if slices.Contains(caller.GetGroups(), user.SystemPrivilegedGroup) {
+		return nil
+	}
+	// The authorizer caches answers, but would send one review for each request that misses at once.
+	key := fmt.Sprintf("%q %q %q %q %q", route, caller.GetName(), caller.GetUID(), caller.GetGroups(), caller.GetExtra())
+	_, err, _ := d.reviews.Do(key, func() (any, error) {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), reviewTimeout)
+		defer cancel()
+		decision, _, err := d.authorizer.Authorize(ctx, authorizer.AttributesRecord{User: caller, Verb: "get", Path: route})
+		switch {
+		case decision == authorizer.DecisionAllow:
+			return nil, nil
+		case err != nil:
+			return nil, reviewError{"subjectaccessreviews.authorization.k8s.io", err}
+		}
+		return nil, fmt.Errorf("%w: %q needs a ClusterRole with the verb get on the nonResourceURL %s", ErrForbidden, caller.GetName(), route)
+	})
+	return err
+}
+
+// statusKey holds a *string for the HTTP status of a TokenReview.
+type statusKey struct{}
+
+func noteStatus(ctx context.Context, status string) {
+	if noted, ok := ctx.Value(statusKey{}).(*string); ok {
+		*noted = status
+	}
+}
+
+// tellApart separates a refused token from a failed review, which reviewer both returns as
+// errors. Only the first may be cached, and only the first is the caller's fault.
+func tellApart(reviewer authenticator.Token) authenticator.TokenFunc {
+	return func(ctx context.Context, token string) (*authenticator.Response, bool, error) {
+		var status string
+		caller, ok, err := reviewer.AuthenticateToken(context.WithValue(ctx, statusKey{}, &status), token)
+		if err != nil && status != "200" && status != "201" {
+			return nil, false, reviewError{"tokenreviews.authentication.k8s.io", err}
+		}
+		return caller, ok, nil
+	}
+}
+
+// reviewError keeps its cause out of its text, which goes to callers who may be anybody.
+type reviewError struct {
+	resource string
+	cause    error
+}
+
+func (e reviewError) Error() string {
+	if apierrors.IsForbidden(e.cause) || apierrors.IsUnauthorized(e.cause) {
+		return fmt.Sprintf("%v: the service's own account needs the verb create on %s", ErrReviewFailed, e.resource)
+	}
+	return fmt.Sprintf("%v: the kube-apiserver did not answer for %s; ask again", ErrReviewFailed, e.resource)
+}
+
+func (e reviewError) Is(target error) bool { return target == ErrReviewFailed }
+func (e reviewError) Unwrap() error        { return e.cause }
+
+// findReviewError looks inside the union's aggregate, which errors.As cannot.
+func findReviewError(err error, found *reviewError) bool {
+	var all utilerrors.Aggregate
+	return errors.As(err, &all) && errors.As(errors.Join(all.Errors()...), found)
+}

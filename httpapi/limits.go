@@ -1,0 +1,138 @@
+package httpapi
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/rvobserver/rvobserver/internal/question"
+	"github.com/rvobserver/rvobserver/observer"
+)
+
+const (
+	maxBodyBytes = 4 << 20
+	// smallBytes is what a question may hold without being charged for it: about what its connection costs.
+	smallBytes = 16 << 10
+	// maxBufferedBytes bounds the bodies that are arriving or await their turn, beyond smallBytes each.
+	maxBufferedBytes = 32 << 20
+	// parseWait is how long a body waits for its turn.
+	parseWait = 2 * time.Second
+)
+
+// budget hands out a limited amount, and refuses instead of queueing.
+type budget struct {
+	limit int64
+	used  atomic.Int64
+}
+
+func (b *budget) take(n int64) bool {
+	for {
+		used := b.used.Load()
+		if used+n > b.limit {
+			return false
+		}
+		if b.used.CompareAndSwap(used, used+n) {
+			return true
+		}
+	}
+}
+
+func (b *budget) give(n int64) { b.used.Add(-n) }
+
+// weigh says how many waiting questions a request counts as: one for each claim, or more if it is
+// bulky. Its texts may keep the whole body in memory, and its answer repeats those of every item.
+func weigh(req *question.Request, bodyBytes int) int64 {
+	claims, text := 0, 0
+	for _, item := range req.Items {
+		for i := range item {
+			claims++
+			text += textBytes(&item[i])
+		}
+	}
+	return int64(max(claims, 1, max(text, bodyBytes)/smallBytes))
+}
+
+func textBytes(c *observer.Claim) int {
+	return len(c.Key) + len(c.Resource) + len(c.Namespace) + len(c.Name) + len(c.UID)
+}
+
+// bodies reads and parses request bodies in bounded memory. Parsing takes many times a body's
+// size and a whole core, so large ones go one at a time, and small ones do not queue behind them.
+type bodies struct {
+	buffered     budget
+	small, large chan struct{}
+}
+
+func newBodies() *bodies {
+	return &bodies{buffered: budget{limit: maxBufferedBytes}, small: make(chan struct{}, 4), large: make(chan struct{}, 1)}
+}
+
+func (b *bodies) parse(w http.ResponseWriter, r *http.Request, fields url.Values) (req question.Request, size int, err error) {
+	if r.ContentLength > maxBodyBytes {
+		return req, 0, bodyRefusal(&http.MaxBytesError{})
+	}
+	body := &meteredReader{from: http.MaxBytesReader(w, r.Body, maxBodyBytes), budget: &b.buffered}
+	defer func() { b.buffered.give(body.charged) }()
+	data, err := io.ReadAll(body)
+	if err != nil {
+		return req, 0, bodyRefusal(err)
+	}
+
+	lane := b.small
+	if len(data) > smallBytes {
+		lane = b.large
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), parseWait)
+	defer cancel()
+	select {
+	case lane <- struct{}{}:
+		defer func() { <-lane }()
+		req, err = question.FromInput(data, fields)
+		if errors.Is(err, question.ErrTooLarge) {
+			no := refusef(http.StatusRequestEntityTooLarge, "%v", err)
+			no.logged = "the input is over a limit"
+			return req, 0, no
+		}
+		return req, len(data), err
+	case <-ctx.Done():
+		return req, 0, refusef(http.StatusTooManyRequests, "too many bodies await parsing: this one got no turn in %v; ask again, or use GET", parseWait)
+	}
+}
+
+var errBuffersFull = errors.New("no room for the body")
+
+func bodyRefusal(err error) *refusal {
+	switch _, tooLarge := errors.AsType[*http.MaxBytesError](err); {
+	case tooLarge:
+		return refusef(http.StatusRequestEntityTooLarge, "the body is over the limit of %d MiB: send fewer objects, or their metadata alone", maxBodyBytes>>20)
+	case errors.Is(err, errBuffersFull):
+		return refusef(http.StatusTooManyRequests, "the bodies in flight are at the limit of %d MiB; ask again, or use GET", maxBufferedBytes>>20)
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return refusef(http.StatusRequestTimeout, "the body did not arrive within the limit of %v", transferTimeout)
+	}
+	return refusef(http.StatusBadRequest, "the body was cut off, or its chunks are malformed")
+}
+
+// meteredReader charges for bytes as they arrive, so that announcing a large body reserves nothing.
+type meteredReader struct {
+	from          io.Reader
+	budget        *budget
+	read, charged int64
+}
+
+func (m *meteredReader) Read(p []byte) (int, error) {
+	n, err := m.from.Read(p)
+	m.read += int64(n)
+	if due := m.read - smallBytes - m.charged; due > 0 {
+		if !m.budget.take(due) {
+			return 0, errBuffersFull
+		}
+		m.charged += due
+	}
+	return n, err
+}

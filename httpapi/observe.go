@@ -1,0 +1,131 @@
+package httpapi
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/rvobserver/rvobserver/internal/question"
+	"github.com/rvobserver/rvobserver/observer"
+)
+
+// observe is the gate. Its frame stays on the stack of every waiting question, so the work is done elsewhere.
+func (s *Server) observe(w http.ResponseWriter, r *http.Request) {
+	if !s.draining.Load() {
+		s.owed.Add(1)
+		defer s.owed.Add(-1)
+	}
+	c := &check{start: time.Now()}
+	defer func() { s.waiting.give(c.weight) }()
+	if err := s.accept(w, r, c); err != nil {
+		s.reject(w, r, c, err)
+		return
+	}
+	s.ask(r.Context(), c)
+	s.answer(w, r, c)
+}
+
+// check is one request to the gate, filled in step by step.
+type check struct {
+	start   time.Time
+	request question.Request
+	cluster Cluster
+	// weight is what the check holds of Server.waiting.
+	weight int64
+	report observer.Report
+}
+
+// accept reads the question, fills in the defaults, and holds it to the limits.
+func (s *Server) accept(w http.ResponseWriter, r *http.Request, c *check) error {
+	// The first place comes before the body, which costs memory too.
+	if err := s.reserve(c, 1); err != nil {
+		return err
+	}
+	fields, err := parseQuery(r.URL.RawQuery)
+	if err != nil {
+		return err
+	}
+	req := &c.request
+	req.Cluster = fields.Get("cluster")
+	var read question.Request
+	var bodyBytes int
+	switch {
+	case r.Method == http.MethodPost:
+		read, bodyBytes, err = s.bodies.parse(w, r, fields)
+	case r.ContentLength != 0:
+		err = observer.Invalidf("body", "GET takes none: use POST, or put every field in the query")
+	default:
+		read, err = question.FromFields(fields)
+	}
+	if err != nil {
+		return err
+	}
+	*req = read
+
+	state := s.cfg.State()
+	if c.cluster, err = state.cluster(c.clusterName()); err != nil {
+		return err
+	}
+	if req.Timeout > s.cfg.MaxTimeout {
+		return observer.Invalidf("timeout", "%v is over this service's --max-timeout: want at most %v", req.Timeout, s.cfg.MaxTimeout)
+	}
+	req.Timeout = min(cmp.Or(req.Timeout, state.Timeout, observer.DefaultTimeout), s.cfg.MaxTimeout)
+	req.Quorum = req.Quorum.Or(state.Quorum)
+	return s.reserve(c, weigh(req, bodyBytes))
+}
+
+func (c *check) clusterName() string { return cmp.Or(c.request.Cluster, DefaultCluster) }
+
+// reserve raises what c holds of the waiting room to weight.
+func (s *Server) reserve(c *check, weight int64) error {
+	switch {
+	case weight == c.weight:
+	case weight > s.waiting.limit:
+		return refusef(http.StatusRequestEntityTooLarge, "this request counts as %d questions, over the limit of %d (--max-waiting): split it", weight, s.waiting.limit)
+	case !s.waiting.take(weight - c.weight):
+		return refusef(http.StatusTooManyRequests, "too many questions are waiting: the limit is %d (--max-waiting); ask again", s.waiting.limit)
+	}
+	c.weight = weight
+	return nil
+}
+
+func (s *Server) reject(w http.ResponseWriter, r *http.Request, c *check, err error) {
+	no, limited := errors.AsType[*refusal](err)
+	switch {
+	case errors.Is(context.Cause(r.Context()), errShutdown):
+		refusef(http.StatusServiceUnavailable, "%v", errShutdown).write(w)
+	case limited:
+		s.turnAway(w, r, observePath, no)
+	default:
+		c.report = observer.Report{Verdict: observer.VerdictInvalid, Message: err.Error()}
+		s.answer(w, r, c)
+	}
+}
+
+func (s *Server) ask(ctx context.Context, c *check) {
+	gate := s.cfg.Metrics.Gate(c.clusterName())
+	gate.Enter()
+	defer gate.Leave()
+	c.report = c.request.Ask(ctx, c.cluster.Observer)
+}
+
+// answer writes the report, and counts it if it says something about the cluster or the question.
+func (s *Server) answer(w http.ResponseWriter, r *http.Request, c *check) {
+	report, ctx := &c.report, r.Context()
+	outOfTime := report.Verdict == observer.VerdictTimeout || report.Verdict == observer.VerdictUnavailable
+	switch {
+	case !outOfTime || ctx.Err() == nil:
+		s.cfg.Metrics.Gate(c.clusterName()).Answered(report.Verdict, time.Since(c.start))
+		if !report.OK {
+			s.noteFailure(r, c)
+		}
+	case errors.Is(context.Cause(ctx), errShutdown):
+		report.Verdict, report.Message = observer.VerdictUnavailable, errShutdown.Error()+"; "+report.Message
+		w.Header().Set("Retry-After", "1")
+	default:
+		// The caller hung up. One who only closed its sending half still reads, and must not get an empty 200.
+	}
+	writeJSON(w, statusOf(report.Verdict), report)
+}

@@ -1,0 +1,137 @@
+package httpapi
+
+import (
+	"cmp"
+	_ "embed"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/gorilla/mux"
+
+	"github.com/rvobserver/rvobserver/health"
+	"github.com/rvobserver/rvobserver/observer"
+)
+
+const (
+	observePath = "/v1/observe"
+	statusPath  = "/v1/status"
+	pagePath    = "/"
+	livePath    = "/livez"
+	readyPath   = "/readyz"
+)
+
+//go:embed openapi.yaml
+var openAPI string
+
+func (s *Server) routes() *mux.Router {
+	router := mux.NewRouter().SkipClean(true)
+	route := func(path string, handler http.HandlerFunc, methods ...string) {
+		if path != livePath && path != readyPath {
+			handler = s.guarded(path, handler)
+		}
+		router.HandleFunc(path, handler).Methods(methods...)
+		router.HandleFunc(path, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Allow", strings.Join(methods, ", "))
+			refusef(http.StatusMethodNotAllowed, "%s takes %s", path, strings.Join(methods, " or ")).write(w)
+		})
+	}
+	route(observePath, s.observe, http.MethodGet, http.MethodPost)
+	for path, handler := range map[string]http.HandlerFunc{
+		statusPath:      s.status,
+		pagePath:        s.page.ServeHTTP,
+		"/metrics":      s.cfg.Metrics.Handler().ServeHTTP,
+		"/openapi.yaml": func(w http.ResponseWriter, _ *http.Request) { writeText(w, "application/yaml", openAPI) },
+		livePath:        func(w http.ResponseWriter, _ *http.Request) { writeText(w, plainText, "ok\n") },
+		readyPath:       s.readyz,
+	} {
+		route(path, handler, http.MethodGet, http.MethodHead)
+	}
+	router.NotFoundHandler = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		refusef(http.StatusNotFound, "no such route: try %s, %s or /openapi.yaml", observePath, statusPath).write(w)
+	})
+	return router
+}
+
+func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
+	values := []string{"no-store", "nosniff"}
+	header := w.Header()
+	header["Cache-Control"], header["X-Content-Type-Options"] = values[:1:1], values[1:]
+
+	// The router copies the request and runs regular expressions, which the gate can do without.
+	if r.Method == http.MethodGet && r.URL.Path == observePath {
+		if s.admit(w, r, observePath) {
+			s.observe(w, r)
+		}
+		return
+	}
+	s.router.ServeHTTP(w, r)
+}
+
+func (s *Server) readyz(w http.ResponseWriter, _ *http.Request) {
+	if s.draining.Load() {
+		http.Error(w, "not ready: shutting down", http.StatusServiceUnavailable)
+		return
+	}
+	// Staying ready keeps a cluster that is added later from taking every replica out at once.
+	if !s.ready.Load() && s.cfg.Ready != nil {
+		if err := s.cfg.Ready(); err != nil {
+			http.Error(w, "not ready: "+err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+		s.ready.Store(true)
+	}
+	writeText(w, plainText, "ok\n")
+}
+
+// statusDocument is one cluster's status, and the names of all.
+type statusDocument struct {
+	health.Status
+	Clusters []string `json:"clusters"`
+}
+
+func (s *Server) status(w http.ResponseWriter, r *http.Request) {
+	fields, err := parseQuery(r.URL.RawQuery)
+	if err != nil {
+		refuse(err).write(w)
+		return
+	}
+	name, given := fields.Get("cluster"), len(fields["cluster"])
+	if fields.Del("cluster"); given > 1 || len(fields) > 0 {
+		refuse(observer.Invalidf("query", "%s takes one parameter, once: cluster=NAME", statusPath)).write(w)
+		return
+	}
+	state := s.cfg.State()
+	names := state.names()
+	// Unlike a question, a look may fall on any cluster: that is how a caller learns the names.
+	if name == "" && len(names) > 0 && !slices.Contains(names, DefaultCluster) {
+		name = names[0]
+	}
+	cluster, err := state.cluster(cmp.Or(name, DefaultCluster))
+	if err != nil {
+		refuse(err).write(w)
+		return
+	}
+	writeJSON(w, http.StatusOK, &statusDocument{Status: cluster.Monitor.Status(), Clusters: names})
+}
+
+func (s *State) names() []string { return slices.Sorted(maps.Keys(s.Clusters)) }
+
+func (s *State) cluster(name string) (Cluster, error) {
+	cluster, ok := s.Clusters[name]
+	if !ok {
+		return cluster, observer.Invalidf("cluster", "none is named %.80q: want one of [%s]", name, strings.Join(s.names(), ", "))
+	}
+	return cluster, nil
+}
+
+// parseQuery refuses the whole of a malformed query: without its broken part, a question may be an easier one.
+func parseQuery(query string) (url.Values, error) {
+	fields, err := url.ParseQuery(query)
+	if err != nil {
+		return nil, observer.Invalidf("query", "%v: want name=value&name=value, with %%, ; and & inside a value written as %%25, %%3B and %%26", err)
+	}
+	return fields, nil
+}

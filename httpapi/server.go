@@ -1,0 +1,177 @@
+package httpapi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gorilla/mux"
+	"go.uber.org/zap"
+
+	"github.com/rvobserver/rvobserver/httpapi/internal/access"
+)
+
+const (
+	headerTimeout = 10 * time.Second
+	// transferTimeout is how long a client may take to send its request, and again to read the answer.
+	transferTimeout = 30 * time.Second
+	idleTimeout     = 2 * time.Minute
+	maxHeaderBytes  = 32 << 10
+	// lastWords is how long the answers to questions cut short by a shutdown get to leave.
+	lastWords = 2 * time.Second
+)
+
+var errShutdown = errors.New("the service shut down before the verdict was settled; ask again")
+
+// Server is the HTTP service. It serves once.
+type Server struct {
+	cfg    Config
+	access *access.Control
+	router *mux.Router
+	page   page
+
+	waiting  budget
+	bodies   *bodies
+	failures *throttledLog
+	troubles *throttledLog
+
+	// localOnly says that being on this machine is all that vouches for a caller.
+	localOnly       bool
+	ready, draining atomic.Bool
+	// owed counts the unanswered questions that came before the drain began.
+	owed atomic.Int64
+}
+
+// New checks cfg and reads the files that it names. It starts nothing.
+func New(cfg Config) (*Server, error) {
+	cfg = cfg.withDefaults()
+	control, err := access.New(access.Config{
+		CertFile: cfg.Auth.TLSCertFile, KeyFile: cfg.Auth.TLSKeyFile,
+		ClientCAFile: cfg.Auth.ClientCAFile, TokenFile: cfg.Auth.TokenFile, Delegate: cfg.Auth.Delegate,
+	})
+	if err := errors.Join(cfg.validate(), err); err != nil {
+		return nil, err
+	}
+	s := &Server{
+		cfg: cfg, access: control, page: newPage(),
+		waiting: budget{limit: int64(cfg.MaxWaiting)}, bodies: newBodies(),
+		failures: newThrottledLog(cfg.Logger), troubles: newThrottledLog(cfg.Logger),
+	}
+	s.router = s.routes()
+
+	host, _, err := net.SplitHostPort(cfg.Listen)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("--listen: %q is not an address: want host:port, such as %s", cfg.Listen, DefaultListen)
+	case control.Authenticates() && cfg.Auth.AllowAnonymous:
+		return nil, errors.New("--allow-anonymous contradicts --client-ca-file, --token-auth-file and --delegate-auth: give one or the other")
+	}
+	if err := s.mayListen(host, cfg.Listen); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Server) mayListen(host, address string) error {
+	if isLoopback(host) || s.access.Authenticates() || s.cfg.Auth.AllowAnonymous {
+		return nil
+	}
+	return fmt.Errorf("--listen: %s is not a loopback address, so it needs authentication "+
+		"(--token-auth-file, --client-ca-file or --delegate-auth) or --allow-anonymous", address)
+}
+
+// Listen opens Config.Listen, for Serve.
+func (s *Server) Listen() (net.Listener, error) {
+	listener, err := net.Listen("tcp", s.cfg.Listen)
+	if err != nil {
+		return nil, fmt.Errorf("--listen: %w", err)
+	}
+	return listener, nil
+}
+
+// URL is where a Server that serves on listener is found.
+func (s *Server) URL(listener net.Listener) string {
+	if s.access.TLS() != nil {
+		return "https://" + listener.Addr().String()
+	}
+	return "http://" + listener.Addr().String()
+}
+
+// Serve answers on listener, which it closes, until ctx ends. Then /readyz fails and waiting
+// questions get ShutdownTimeout to finish, so keep the clusters running until Serve has
+// returned. After a shutdown the error is nil.
+func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
+	defer listener.Close()
+	host, _, _ := net.SplitHostPort(listener.Addr().String())
+	if err := s.mayListen(host, listener.Addr().String()); err != nil {
+		return err
+	}
+	s.localOnly = isLoopback(host) && !s.access.Authenticates()
+	if !isLoopback(host) && s.access.TakesTokens() && s.access.TLS() == nil {
+		s.cfg.Logger.Warn("tokens cross the network in the clear; give --tls-cert-file, unless a proxy or mesh encrypts them")
+	}
+
+	var running sync.WaitGroup
+	defer running.Wait()
+	requests, cutShort := context.WithCancelCause(context.Background())
+	defer cutShort(errShutdown)
+	running.Go(func() { s.access.Run(requests, s.cfg.Logger) })
+
+	server := &http.Server{
+		Handler:           http.HandlerFunc(s.serveHTTP),
+		TLSConfig:         s.access.TLS(),
+		BaseContext:       func(net.Listener) context.Context { return requests },
+		ErrorLog:          s.troubles.std(),
+		MaxHeaderBytes:    maxHeaderBytes,
+		ReadHeaderTimeout: headerTimeout,
+		ReadTimeout:       transferTimeout, // ends with the body, so it does not cut a wait short
+		WriteTimeout:      transferTimeout + s.cfg.MaxTimeout + transferTimeout,
+		IdleTimeout:       idleTimeout,
+		ConnState: func(_ net.Conn, state http.ConnState) {
+			if state == http.StateNew {
+				running.Add(1)
+			} else if state == http.StateClosed {
+				running.Done()
+			}
+		},
+	}
+	defer server.Close()
+	failed := make(chan error, 1)
+	running.Go(func() {
+		if server.TLSConfig != nil {
+			failed <- server.ServeTLS(listener, "", "")
+		} else {
+			failed <- server.Serve(listener)
+		}
+	})
+	select {
+	case err := <-failed:
+		return fmt.Errorf("serving on %s: %w", listener.Addr(), err)
+	case <-ctx.Done():
+		s.drain(server, func() { cutShort(errShutdown) })
+		return nil
+	}
+}
+
+// drain goes on serving while earlier questions wait, so that a load balancer sees /readyz
+// fail and a caller who has not heard yet still gets an answer.
+func (s *Server) drain(server *http.Server, cutShort func()) {
+	s.draining.Store(true)
+	s.cfg.Logger.Info("draining", zap.Int64("waiting", s.waiting.used.Load()), zap.Duration("timeout", s.cfg.ShutdownTimeout))
+	server.SetKeepAlivesEnabled(false)
+	defer time.AfterFunc(s.cfg.ShutdownTimeout, cutShort).Stop()
+	ctx, cancel := context.WithTimeout(context.Background(), s.cfg.ShutdownTimeout+lastWords)
+	defer cancel()
+
+	for s.owed.Load() > 0 && ctx.Err() == nil {
+		time.Sleep(10 * time.Millisecond)
+	}
+	if err := server.Shutdown(ctx); err != nil {
+		s.cfg.Logger.Warn("closing the connections of clients that were too slow")
+	}
+}
