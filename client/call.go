@@ -1,0 +1,104 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/rvobserver/rvobserver/observer"
+)
+
+const (
+	observePath = "/v1/observe"
+	statusPath  = "/v1/status"
+
+	idleTimeout = 90 * time.Second
+	// maxAnswerBytes is several times the report on a thousand items.
+	maxAnswerBytes = 32 << 20
+)
+
+// call is one request to the service.
+type call struct {
+	method, path string
+	fields       url.Values
+	body         []byte
+	patience     time.Duration
+}
+
+type reply struct {
+	status int
+	body   []byte
+}
+
+func (c *Client) do(ctx context.Context, call call) (reply, error) {
+	ctx, cancel := context.WithTimeout(ctx, call.patience)
+	defer cancel()
+	answer, err := c.exchange(ctx, call)
+	if err == nil {
+		return answer, nil
+	}
+	// The URL in the error would repeat the question.
+	if cause, ok := errors.AsType[*url.Error](err); ok {
+		err = cause.Err
+	}
+	return reply{}, fmt.Errorf("%w: no answer from the service at %s: %w", observer.ErrUnavailable, c.server, err)
+}
+
+func (c *Client) exchange(ctx context.Context, call call) (reply, error) {
+	fields := url.Values{}
+	if c.cfg.Cluster != "" {
+		fields.Set("cluster", c.cfg.Cluster)
+	}
+	maps.Copy(fields, call.fields)
+	target := *c.server
+	target.Path, target.RawQuery = target.Path+call.path, fields.Encode()
+	request, err := http.NewRequestWithContext(ctx, call.method, target.String(), bytes.NewReader(call.body))
+	if err != nil {
+		return reply{}, err
+	}
+	request.Header.Set("Accept", "application/json")
+	request.Header.Set("Cache-Control", "no-cache, no-store")
+	if token, err := c.cfg.token(); err != nil {
+		return reply{}, err
+	} else if token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
+	}
+	response, err := c.http.Do(request)
+	if err != nil {
+		return reply{}, err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes))
+	return reply{status: response.StatusCode, body: body}, err
+}
+
+// failure explains a reply that is not the document asked for. It always returns an error.
+func (c *Client) failure(r reply) (observer.Report, error) {
+	var report observer.Report
+	refusal := refusalOf(r.status)
+	ours := json.Unmarshal(r.body, &report) == nil && r.status >= http.StatusBadRequest &&
+		!report.OK && report.Verdict != "" && report.Verdict != observer.VerdictObserved
+	switch {
+	case ours && refusal != nil:
+		return report, fmt.Errorf("%w: %s", refusal, report.Message)
+	case ours:
+		return report, report.Err()
+	}
+	// The body is somebody else's, so it is not shown.
+	answered := fmt.Sprintf("%s answered %d %s", c.server, r.status, http.StatusText(r.status))
+	switch {
+	case refusal != nil:
+		return refused(fmt.Errorf("%w: %s", refusal, answered))
+	case r.status/100 == 3:
+		return refused(fmt.Errorf("%w: %s, and redirects are not followed: give the service's own URL", observer.ErrUnavailable, answered))
+	}
+	return refused(fmt.Errorf("%w: %s, without rvobserver's answer to this request: check the URL, its scheme, and any proxy in between",
+		observer.ErrUnavailable, answered))
+}

@@ -1,0 +1,131 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/rvobserver/rvobserver/health"
+	"github.com/rvobserver/rvobserver/internal/question"
+	"github.com/rvobserver/rvobserver/observer"
+)
+
+const (
+	// margin is how long after a question's timeout the service's own answer may arrive.
+	margin = time.Second
+	// unknownTimeout stands for the service's default, which its default --max-timeout bounds.
+	unknownTimeout = time.Minute
+	statusTimeout  = 10 * time.Second
+)
+
+// Observe asks one question. A zero Timeout or Quorum means the service's default; Progress is not called.
+//
+// The error is nil only when the write was observed. Otherwise it wraps the verdict's error, such as
+// observer.ErrTimeout, or a refusal, such as ErrForbidden. Anything but the service's own answer is
+// observer.ErrUnavailable. In every case the report has a verdict and a message.
+func (c *Client) Observe(ctx context.Context, q observer.Question) (observer.Report, error) {
+	switch {
+	case q.Hash:
+		return refused(observer.Invalidf("hash", "scans the store, so the service does not offer it: ask the members directly"))
+	case q.Printed || q.ClusterID != 0:
+		return refused(observer.Invalidf("input", "Printed and ClusterID are no fields of the service: use ObserveInput"))
+	}
+	return c.ObserveFields(ctx, fieldsOf(q))
+}
+
+// ObserveFields is Observe for a question in the fields of GET /v1/observe.
+func (c *Client) ObserveFields(ctx context.Context, fields url.Values) (observer.Report, error) {
+	asked, err := question.FromFields(fields)
+	if err != nil {
+		return refused(err)
+	}
+	return c.ask(ctx, call{method: http.MethodGet, fields: fields}, asked.Timeout, func(r observer.Report) bool {
+		// A cache that ignores the query would give the yes of another question.
+		return len(r.Tiers) > 0 && (asked.Latest || r.ResourceVersion == asked.Version.String())
+	})
+}
+
+// ObserveInput is Observe for anything that check -f reads, such as the output of kubectl or etcdctl.
+// The input is sent as it is. The fields, which may be nil, apply to each of its items.
+func (c *Client) ObserveInput(ctx context.Context, input []byte, fields url.Values) (observer.Report, error) {
+	asked, err := question.FromInput(input, fields)
+	if err != nil {
+		return refusedInput(err)
+	}
+	if asked.Cluster == "" || fields.Has("cluster") {
+		return c.askInput(ctx, input, fields, asked)
+	}
+	// The input names its own cluster, and a field may be given only once.
+	other := *c
+	other.cfg.Cluster = ""
+	return other.askInput(ctx, input, fields, asked)
+}
+
+func (c *Client) askInput(ctx context.Context, input []byte, fields url.Values, asked question.Request) (observer.Report, error) {
+	return c.ask(ctx, call{method: http.MethodPost, fields: fields, body: input}, asked.Timeout, func(r observer.Report) bool {
+		return len(r.Items) == len(asked.Items) && len(r.Items)+len(r.Tiers) > 0 &&
+			!slices.ContainsFunc(r.Items, func(item observer.Report) bool { return !item.OK })
+	})
+}
+
+// ask believes a yes only if its report fits the question.
+func (c *Client) ask(ctx context.Context, call call, timeout time.Duration, fits func(observer.Report) bool) (observer.Report, error) {
+	if timeout == 0 {
+		timeout = unknownTimeout
+	}
+	call.path, call.patience = observePath, timeout+margin
+	reply, err := c.do(ctx, call)
+	if err != nil {
+		return refused(err)
+	}
+	var report observer.Report
+	if reply.status == http.StatusOK && json.Unmarshal(reply.body, &report) == nil && report.Err() == nil && fits(report) {
+		return report, nil
+	}
+	return c.failure(reply)
+}
+
+// Status returns the members, positions and lag of the cluster. A sick cluster is no error.
+func (c *Client) Status(ctx context.Context) (health.Status, error) {
+	reply, err := c.do(ctx, call{method: http.MethodGet, path: statusPath, patience: statusTimeout})
+	if err != nil {
+		return health.Status{}, err
+	}
+	var status health.Status
+	if reply.status == http.StatusOK && json.Unmarshal(reply.body, &status) == nil && status.Cluster != "" && !status.Time.IsZero() {
+		return status, nil
+	}
+	_, err = c.failure(reply)
+	return health.Status{}, err
+}
+
+func fieldsOf(q observer.Question) url.Values {
+	fields := url.Values{}
+	for field, value := range map[string]string{
+		"expect": string(q.Expect), "key": q.Key, "resource": q.Resource, "namespace": q.Namespace,
+		"name": q.Name, "uid": q.UID, "quorum": q.Quorum.String(), "tier": string(q.Tier),
+	} {
+		if value != "" {
+			fields.Set(field, value)
+		}
+	}
+	if q.Version != 0 {
+		fields.Add("resourceVersion", q.Version.String())
+	}
+	if q.Latest {
+		fields.Add("resourceVersion", "latest")
+	}
+	if q.Timeout != 0 {
+		fields.Set("timeout", q.Timeout.String())
+	}
+	if q.WaitAll {
+		fields.Set("waitAll", "true")
+	}
+	if len(q.Stopping) > 0 {
+		fields["stopping"] = q.Stopping
+	}
+	return fields
+}
