@@ -168,7 +168,7 @@ linters:
           files:
             - "$all"
             - "!$test"
-            - "!${config-path}/{internal/sandbox,internal/demo,cmd/rvdemo,test}/**"
+            - "!${config-path}/{internal/sandbox,internal/demo,cmd/rvdemo,test,hack}/**"
           deny:
             - pkg: go.etcd.io/etcd/server
               desc: only tests and the demo link an etcd server
