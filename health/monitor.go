@@ -3,7 +3,9 @@
 package health
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -13,91 +15,143 @@ import (
 	"github.com/rvobserver/rvobserver/observer/feed"
 )
 
-// DefaultMaxLag applies to Settings whose MaxLag is zero.
-const DefaultMaxLag = 5 * time.Second
-
-// Tier is what a Monitor needs of a backend.
-type Tier interface {
-	Name() observer.TierName
-	// Feeds lists the feed of every member, from memory.
-	Feeds() []feed.Status
-	// Canary makes one write under a key prefix or in a namespace. tidy removes it.
-	Canary(ctx context.Context, where string) (claim observer.Claim, tidy func(context.Context), err error)
-}
-
-// Observer answers questions about the tiers, as *observer.Observer does.
-type Observer interface {
-	Observe(ctx context.Context, q observer.Question) observer.Report
-}
-
-// Settings are what can change while a Monitor runs.
-type Settings struct {
-	// Quorum is how many members of each tier must be current, and must have the canary's write.
-	Quorum observer.Quorums
-	// MaxLag is the most that a current member may lag.
-	MaxLag time.Duration
-	// CanaryInterval is the time between canary writes. Zero turns the canary off.
-	CanaryInterval time.Duration
-	// Timeout is how long each canary may take. Zero means observer.DefaultTimeout.
-	Timeout time.Duration
-}
-
-// Config describes the Monitor of one cluster.
-type Config struct {
-	Cluster string
-	Settings
-	// MinMembers is the same as in the observer's Config.
-	MinMembers map[observer.TierName]int
-	// Resources are those that the apiserver tier always watches, in any spelling.
-	Resources []string
-	// CanaryPrefix and CanaryNamespace are where the canary writes, on etcd and on apiservers.
-	// Empty means DefaultCanaryPrefix and DefaultCanaryNamespace.
-	CanaryPrefix, CanaryNamespace string
-	// Logger gets a line for each change of a member's state. Nil means no log.
-	Logger *zap.Logger
-}
-
-// Where the canary writes unless told otherwise.
-const (
-	DefaultCanaryPrefix    = "/rvobserver/canary/"
-	DefaultCanaryNamespace = "default"
-)
+// tick paces the looks at the feeds. With their heartbeats, it keeps lag within a second of the truth.
+const tick = 200 * time.Millisecond
 
 // Monitor follows the health of one cluster. It is safe for concurrent use.
 type Monitor struct {
-	mu  sync.Mutex
 	cfg Config
+	// applied has room for one signal: the settings have changed.
+	applied chan struct{}
+
+	// looking keeps looks at the feeds in order, and guards tiers. It is taken before mu.
+	// Tiers are called without mu, since they may hold a lock of their own in Listen.
+	looking sync.Mutex
+	tiers   []Tier
+
+	// mu is taken on every write that a feed shows, so nothing may wait while holding it.
+	mu       sync.Mutex
+	settings Settings
+	groups   map[groupID]*group
+	// awaited counts each tier's probes that have not yet had a first answer.
+	awaited     map[observer.TierName]int
+	canary      *CanaryStatus
+	failures    []FailedCheck
+	divergences []Divergence
 }
 
 // New returns a Monitor. Give its Listen to each tier as the feed.Listener, then call Run.
-func New(cfg Config) *Monitor { return &Monitor{cfg: cfg} }
-
-// Listen is the feed.Listener of the cluster's tiers.
-func (m *Monitor) Listen(feed.Event) {}
-
-// Run follows the tiers until ctx ends. The caller keeps them running. Call it once.
-func (m *Monitor) Run(ctx context.Context, _ Observer, _ ...Tier) { <-ctx.Done() }
-
-// Survey is Run for a program that only wants one Status: it returns as soon as every
-// member has been heard out, or after Settings.Timeout. It writes nothing.
-func (m *Monitor) Survey(_ context.Context, _ Observer, _ ...Tier) Status { return m.Status() }
+func New(cfg Config) *Monitor {
+	cfg.CanaryPrefix = cmp.Or(cfg.CanaryPrefix, DefaultCanaryPrefix)
+	cfg.CanaryNamespace = cmp.Or(cfg.CanaryNamespace, DefaultCanaryNamespace)
+	cfg.Logger = cmp.Or(cfg.Logger, zap.NewNop())
+	m := &Monitor{cfg: cfg, applied: make(chan struct{}, 1), groups: map[groupID]*group{}, awaited: map[observer.TierName]int{}}
+	m.Apply(cfg.Settings)
+	return m
+}
 
 // Apply replaces the settings.
 func (m *Monitor) Apply(s Settings) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.cfg.Settings = s
+	m.settings = s.withDefaults()
+	if s.CanaryInterval <= 0 {
+		m.canary = nil
+	} else {
+		m.canary = cmp.Or(m.canary, &CanaryStatus{EnabledSince: time.Now()})
+		m.canary.IntervalSeconds = s.CanaryInterval.Seconds()
+	}
+	select {
+	case m.applied <- struct{}{}:
+	default:
+	}
 }
 
-// Record keeps a failed check for Status, without the caller's keys and names.
-// It ignores a yes, at no cost, and an invalid question.
-func (m *Monitor) Record(observer.Report) {}
+func (m *Monitor) currentSettings() Settings {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.settings
+}
 
-// Status reads memory only.
-func (m *Monitor) Status() Status { return Status{Cluster: m.cfg.Cluster, Time: time.Now()} }
+// Listen is the feed.Listener of the cluster's tiers.
+func (m *Monitor) Listen(e feed.Event) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	g := m.group(groupOf(e.Feed))
+	switch who := g.member(e.Feed.Endpoint); e.Kind {
+	case feed.Began:
+		g.began(who, e.Version)
+	case feed.Showed:
+		g.showed(who, sighting{version: e.Version, digest: e.Digest, at: time.Now()})
+	case feed.Broke:
+		g.broke(who, time.Now())
+	}
+}
 
-// Canary makes one write of its own, gates it as q says, and removes it. It takes the quorum,
-// timeout, tier, WaitAll and Progress from q, and needs no Run.
-func (m *Monitor) Canary(ctx context.Context, o Observer, q observer.Question, _ ...Tier) observer.Report {
-	return o.Observe(ctx, q)
+func (m *Monitor) group(id groupID) *group {
+	g := m.groups[id]
+	if g == nil {
+		g = &group{groupID: id}
+		m.groups[id] = g
+	}
+	return g
+}
+
+// Run follows the tiers until ctx ends. The caller keeps them running. Call it once.
+func (m *Monitor) Run(ctx context.Context, o Observer, tiers ...Tier) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	for _, q := range m.attach(tiers) {
+		running.Go(func() { m.probeForever(ctx, o, q) })
+	}
+	running.Go(func() { m.runCanary(ctx, o, tiers) })
+
+	log := newChangeLog(m.cfg.Logger, m.cfg.Cluster)
+	for feed.Pause(ctx, tick) {
+		// Feeds break when the service stops, which says nothing about the members.
+		if status := m.Status(); ctx.Err() == nil {
+			log.note(status)
+		}
+	}
+}
+
+// Survey is Run for a program that only wants one Status: it returns as soon as every
+// member has been heard out, or after Settings.Timeout. It writes nothing.
+func (m *Monitor) Survey(ctx context.Context, o Observer, tiers ...Tier) Status {
+	timeout := m.currentSettings().Timeout
+	deadline := time.Now().Add(timeout)
+	var running sync.WaitGroup
+	for _, q := range m.attach(tiers) {
+		q.Timeout = timeout
+		running.Go(func() { m.probe(ctx, o, q, true) })
+	}
+	running.Wait()
+	for {
+		status := m.Status()
+		if !status.pending() || time.Now().After(deadline) || !feed.Pause(ctx, tick/10) {
+			return status
+		}
+	}
+}
+
+func (s Status) pending() bool {
+	return slices.ContainsFunc(s.Tiers, func(t TierStatus) bool {
+		return len(t.Members) == 0 || slices.ContainsFunc(t.Members, func(m MemberStatus) bool { return m.State == observer.StatePending })
+	})
+}
+
+// attach takes the tiers on, and returns the questions to probe them with.
+func (m *Monitor) attach(tiers []Tier) (probes []observer.Question) {
+	m.looking.Lock()
+	defer m.looking.Unlock()
+	m.tiers = slices.Clone(tiers)
+	for _, tier := range tiers {
+		probes = append(probes, m.probesOf(tier.Name())...)
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, q := range probes {
+		m.awaited[q.Tier]++
+	}
+	return probes
 }

@@ -1,0 +1,152 @@
+package health
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/feed"
+)
+
+// look brings the groups up to date with the tiers' feeds, and returns the tiers' names.
+func (m *Monitor) look() (tiers []observer.TierName) {
+	m.looking.Lock()
+	defer m.looking.Unlock()
+	var feeds []feed.Status
+	for _, tier := range m.tiers {
+		tiers, feeds = append(tiers, tier.Name()), append(feeds, tier.Feeds()...)
+	}
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, g := range m.groups {
+		for _, who := range g.members {
+			who.listed = false
+		}
+	}
+	for _, st := range feeds {
+		m.group(groupOf(st.ID)).saw(st)
+	}
+	now := time.Now()
+	for id, g := range m.groups {
+		if d, found := g.update(now); found {
+			m.divergences = keep(m.divergences, d)
+		}
+		if len(g.members) == 0 {
+			delete(m.groups, id)
+		}
+	}
+	return tiers
+}
+
+// Status reads memory only.
+func (m *Monitor) Status() Status {
+	tiers := m.look()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	s := Status{
+		Cluster: m.cfg.Cluster, Time: time.Now(), Healthy: len(tiers) > 0,
+		MaxLagSeconds: m.settings.MaxLag.Seconds(), LagStepSeconds: plotStep.Seconds(), Tiers: []TierStatus{},
+		FailedChecks: append([]FailedCheck{}, m.failures...), Divergences: append([]Divergence{}, m.divergences...),
+	}
+	if m.canary != nil {
+		s.Canary = new(*m.canary)
+	}
+	for _, tier := range tiers {
+		for _, g := range m.groupsToShow(tier) {
+			t := m.assess(g, s.Time)
+			s.Tiers = append(s.Tiers, t)
+			s.Healthy = s.Healthy && t.Healthy && !slices.ContainsFunc(t.Members, func(m MemberStatus) bool { return m.State == observer.StateDiverged })
+		}
+	}
+	return s
+}
+
+// groupsToShow never returns none: a tier without members must show as unhealthy.
+func (m *Monitor) groupsToShow(tier observer.TierName) []*group {
+	var shown, idle []*group
+	for _, g := range m.groups {
+		switch {
+		case g.tier != tier || !slices.ContainsFunc(g.members, func(m *member) bool { return m.listed }):
+		case g.resource == "" || g.probed || g.watchable():
+			shown = append(shown, g)
+		default:
+			idle = append(idle, g)
+		}
+	}
+	if len(shown) == 0 {
+		shown = idle
+	}
+	if len(shown) == 0 {
+		shown = []*group{{groupID: groupID{tier: tier}}}
+	}
+	slices.SortFunc(shown, func(a, b *group) int { return strings.Compare(a.label(), b.label()) })
+	return shown
+}
+
+// watchable reports whether a resource that only callers asked about says anything about the
+// replicas. One that we may not watch, or that is gone, does not, and must page nobody.
+func (g *group) watchable() bool {
+	return !slices.ContainsFunc(g.members, func(m *member) bool { return m.listed && !m.feed.Tried }) &&
+		slices.ContainsFunc(g.members, func(m *member) bool { return m.feed.Up || m.wasDiverged })
+}
+
+func (g *group) label() string { return cmp.Or(g.resource, g.store) }
+
+func (m *Monitor) assess(g *group, now time.Time) TierStatus {
+	t := TierStatus{Tier: g.tier, Resource: g.label(), DivergedRevisions: g.divergedRevisions, Members: []MemberStatus{}}
+	for _, who := range g.members {
+		if !who.listed {
+			continue
+		}
+		lag := g.lag(who, now)
+		s := MemberStatus{
+			Identity: who.feed.Member, Up: who.feed.Up, ResourceVersion: who.feed.Position, LastHeard: who.feed.LastHeard,
+			LagSeconds: seconds(lag), RecentLagSeconds: who.recentLag.add(seconds(lag), now),
+			Watch: WatchStats{Events: who.feed.Events, Restarts: who.feed.Restarts, Propagation: who.propagation},
+		}
+		s.Name = who.name()
+		s.State, s.Message = m.stateOf(g, who, lag, now)
+		if s.State == observer.StateDuplicate {
+			// The gate counts a duplicate that the operator listed as a missing vote.
+			s.Voting = who.probe.last.State == observer.StateDuplicate && who.probe.last.Voting
+		}
+		if s.Voting {
+			if t.Total++; s.State == StateCurrent {
+				t.Current++
+			}
+		}
+		t.Members = append(t.Members, s)
+	}
+	slices.SortStableFunc(t.Members, func(a, b MemberStatus) int {
+		return cmp.Or(strings.Compare(a.Name, b.Name), strings.Compare(a.Endpoint, b.Endpoint))
+	})
+	for least := m.cfg.MinMembers[g.tier]; t.Total < least && g.store == ""; t.Total++ {
+		t.Members = append(t.Members, MemberStatus{
+			Identity: observer.Identity{Name: "(missing)", Voting: true}, State: observer.StateUnreachable,
+			Message: fmt.Sprintf("not listed, though at least %d members are expected", least), RecentLagSeconds: []float64{},
+		})
+	}
+	numberNamesakes(t.Members)
+	t.Required = m.settings.Quorum.For(g.tier).Of(t.Total)
+	t.Healthy = t.Current >= t.Required
+	return t
+}
+
+// numberNamesakes makes names unique, since they label series: "m", "m #2".
+func numberNamesakes(members []MemberStatus) {
+	taken := make(map[string]bool, len(members))
+	for i := range members {
+		name := members[i].Name
+		for n := 2; taken[members[i].Name]; n++ {
+			members[i].Name = fmt.Sprintf("%s #%d", name, n)
+		}
+		taken[members[i].Name] = true
+	}
+}
+
+// seconds rounds to a millisecond, which keeps the JSON short.
+func seconds(d time.Duration) float64 { return float64(d.Milliseconds()) / 1e3 }

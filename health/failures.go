@@ -1,0 +1,86 @@
+package health
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/versioner"
+)
+
+// recent is how many failed checks, and how many divergences, a Status holds.
+const recent = 20
+
+// keep puts the newest first.
+func keep[T any](list []T, newest T) []T {
+	return slices.Insert(list[:min(len(list), recent-1)], 0, newest)
+}
+
+// Record keeps a failed check for Status, without the caller's keys and names.
+// It ignores a yes, at no cost, and an invalid question.
+func (m *Monitor) Record(r observer.Report) {
+	if r.OK || r.Verdict == observer.VerdictInvalid {
+		return
+	}
+	failed := firstFailure(r)
+	check := FailedCheck{Time: time.Now(), Verdict: r.Verdict, ElapsedSeconds: r.ElapsedSeconds, Message: explain(failed)}
+	version, err := versioner.Parse(failed.ResourceVersion)
+	if err == nil || failed.ResourceVersion == "latest" {
+		check.ResourceVersion = failed.ResourceVersion
+	}
+	m.accuse(failed, version)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.failures = keep(m.failures, check)
+}
+
+func firstFailure(r observer.Report) observer.Report {
+	for _, item := range r.Items {
+		if !item.OK {
+			return item
+		}
+	}
+	return r
+}
+
+// accuse holds on to a divergence that a check found in an old write on etcd, where no feed or
+// probe looks. A tie is left out: a caller who names another cluster brings one about.
+func (m *Monitor) accuse(r observer.Report, version versioner.Version) {
+	if r.Verdict != observer.VerdictDiverged || version == 0 {
+		return
+	}
+	m.eachMember(r, func(who *member, t observer.TierReport, said observer.MemberReport) {
+		outvoted := slices.ContainsFunc(t.Members, func(m observer.MemberReport) bool { return m.State == observer.StateObserved })
+		if t.Tier == observer.Etcd && said.State == observer.StateDiverged && outvoted && who.accusation == nil {
+			who.accusation = &accusation{message: said.Message, version: version, accused: []*member{who}}
+		}
+	})
+}
+
+// explain words a failure for everybody. The report's own message may quote the caller.
+func explain(r observer.Report) string {
+	var parts []string
+	for _, t := range r.Tiers {
+		var members []string
+		for _, m := range t.Members {
+			switch {
+			case m.State == observer.StateObserved, m.State == observer.StatePending, m.State == observer.StateStopping:
+			case m.Message == "":
+				members = append(members, m.Name+": "+string(m.State))
+			default:
+				members = append(members, m.Name+": "+string(m.State)+" ("+m.Message+")")
+			}
+		}
+		if len(members) > 0 || t.Observed < t.Required {
+			tier := strings.TrimSpace(string(t.Tier) + " " + t.Resource)
+			parts = append(parts, fmt.Sprintf("%s: %d of %d members observed it, %d required", tier, t.Observed, t.Total, t.Required))
+			parts = append(parts, members...)
+		}
+	}
+	if len(parts) == 0 {
+		return "the question could not be put to the members"
+	}
+	return strings.Join(parts, "; ")
+}

@@ -1,0 +1,148 @@
+package health
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/versioner"
+)
+
+// A probe is a periodic latest. It finds what the feeds cannot: a member cut off
+// from an idle cluster, members that are all stuck, and a lost write.
+const (
+	etcdProbeEvery, etcdProbeTimeout = time.Second, 2 * time.Second
+	// A replica may block a read for 3 s before it says how far it has got.
+	replicaProbeEvery, replicaProbeTimeout = 2 * time.Second, 5 * time.Second
+	// Replicas may have to list a whole resource, so a slow yes is asked for less often.
+	replicaProbeRest, replicaProbeEveryAtMost = 10, 10 * time.Second
+)
+
+// probeResult is what the probes have found out about one member.
+type probeResult struct {
+	// passed is set once any probe has found it current.
+	passed bool
+	// failingSince is the start of the first probe that it has failed since, and last how it failed.
+	failingSince time.Time
+	last         observer.MemberReport
+	// owed is a version that it was found short of, in a probe begun at owedSince.
+	owed      versioner.Version
+	owedSince time.Time
+	diverged  *accusation
+}
+
+func (m *Monitor) probesOf(tier observer.TierName) (probes []observer.Question) {
+	q := observer.Question{Claim: observer.Claim{Latest: true}, Tier: tier, WaitAll: true, Timeout: etcdProbeTimeout}
+	if tier == observer.Etcd {
+		return []observer.Question{q}
+	}
+	for _, resource := range m.cfg.Resources {
+		q.Resource, q.Timeout = resource, replicaProbeTimeout
+		probes = append(probes, q)
+	}
+	return probes
+}
+
+func (m *Monitor) probeForever(ctx context.Context, o Observer, q observer.Question) {
+	refused := false
+	for first := true; ; first = false {
+		start := time.Now()
+		report := m.probe(ctx, o, q, first)
+		took := time.Since(start)
+		if invalid := report.Verdict == observer.VerdictInvalid; invalid && !refused {
+			m.cfg.Logger.Warn("a resource cannot be checked", zap.String("cluster", m.cfg.Cluster), zap.String("cause", report.Message))
+		}
+		refused = report.Verdict == observer.VerdictInvalid
+
+		every := etcdProbeEvery
+		if q.Tier == observer.APIServer {
+			if every = replicaProbeEvery; report.OK {
+				every = min(max(every, replicaProbeRest*took), replicaProbeEveryAtMost)
+			}
+		}
+		if !feed.Pause(ctx, every-took) {
+			return
+		}
+	}
+}
+
+func (m *Monitor) probe(ctx context.Context, o Observer, q observer.Question, first bool) observer.Report {
+	start := time.Now()
+	// A member that has passed need not wait for the timeout of one that is down.
+	q.Progress = func(r observer.Report) {
+		m.eachMember(r, func(who *member, _ observer.TierReport, said observer.MemberReport) {
+			if said.State == observer.StateObserved {
+				who.probe = probeResult{passed: true, diverged: who.probe.diverged}
+			}
+		})
+	}
+	report := o.Observe(ctx, q)
+	if ctx.Err() != nil {
+		return report
+	}
+	// The look makes a record for any member that is new.
+	m.look()
+	m.eachMember(report, func(who *member, t observer.TierReport, said observer.MemberReport) {
+		who.probe.take(said, t.ResourceVersion, start)
+	})
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, t := range report.Tiers {
+		for _, g := range m.groups {
+			g.probed = g.probed || g.answers(t)
+		}
+	}
+	if first {
+		m.awaited[q.Tier]--
+	}
+	return report
+}
+
+// take notes what a probe, begun at start, said in the end. target is what latest came to mean.
+func (p *probeResult) take(said observer.MemberReport, target versioner.Version, start time.Time) {
+	switch said.State {
+	case observer.StateObserved:
+		*p = probeResult{passed: true}
+		return
+	case observer.StatePending:
+		// The verdict came before its turn.
+		return
+	case observer.StateDiverged:
+		p.diverged = cmp.Or(p.diverged, &accusation{message: said.Message, version: target})
+	case observer.StateBehind:
+		if at := said.ResourceVersion; at != 0 && at < target && at >= p.owed {
+			p.owed, p.owedSince = target, start
+		}
+	}
+	p.failingSince, p.last = earlier(p.failingSince, start), said
+}
+
+// eachMember calls do, under the lock, for each member of a report that has a feed.
+func (m *Monitor) eachMember(r observer.Report, do func(*member, observer.TierReport, observer.MemberReport)) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, t := range r.Tiers {
+		for _, g := range m.groups {
+			if !g.answers(t) {
+				continue
+			}
+			for _, who := range g.members {
+				for _, said := range t.Members {
+					if said.Endpoint != "" && said.Endpoint == cmp.Or(who.feed.Member.Endpoint, who.key) {
+						do(who, t, said)
+					}
+				}
+			}
+		}
+	}
+}
+
+// answers reports whether the group's members may be among those of t.
+func (g *group) answers(t observer.TierReport) bool {
+	return g.tier == t.Tier && (g.tier == observer.Etcd || g.resource == t.Resource)
+}
