@@ -119,7 +119,15 @@ func (in *inquiry) wait(ctx context.Context) Report {
 		}
 
 		ballots, lapsed := in.snapshot()
+		// Checked after the snapshot, since the evidence in it may be what revealed a new member.
+		outdated := slices.ContainsFunc(ballots, func(b ballot) bool { return closed(b.roster.Changed) })
+		if outdated && !late {
+			continue
+		}
 		verdict, settled, tallies := decide(ballots, late)
+		if outdated && verdict == VerdictObserved {
+			verdict = VerdictTimeout
+		}
 		if late || settled && (!in.holdsOut(verdict, tallies) || graceOver && verdict != VerdictObserved && !in.q.WaitAll) {
 			return in.report(verdict, ballots, tallies)
 		}

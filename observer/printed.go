@@ -14,10 +14,12 @@ func (o *Observer) observePrinted(ctx context.Context, q Question, tiers []Tier,
 		return Refusal(Invalidf("resource", "no tier can read the object as it stands now"))
 	}
 	q.Printed = false
-	version, uid, err := reader.Current(ctx, q.Claim)
+	// The read gives up a little early, so that the members can still be asked why it failed.
+	readCtx, cancel := context.WithDeadline(ctx, start.Add(q.Timeout-min(q.Timeout/10, 250*time.Millisecond)))
+	version, uid, err := reader.Current(readCtx, q.Claim)
+	cancel()
 	printed := o.newInquiry(q, tiers, start)
 	if err != nil {
-		// The members' own stories usually explain why the read failed.
 		report := printed.run(ctx)
 		if report.OK {
 			return Refusal(fmt.Errorf("cannot read the object as it stands now: %w", err))

@@ -153,6 +153,9 @@ func (f *Feed[S]) enter(next *phase[S], why Reason) {
 // Session returns the present session, or nil. Pass what it shows through Stand before using it.
 func (f *Feed[S]) Session() *Session[S] { return f.now.Load().session }
 
+// Down returns why there is no session. Its state is empty if there is one.
+func (f *Feed[S]) Down() observer.Evidence { return f.now.Load().down }
+
 // Observe is the body of a member's Observe. It runs ask once on each session, with a
 // context that ends with the session, and in between reports why there is none.
 // What ask reports counts only while that session holds. It returns when ctx ends.

@@ -1,0 +1,58 @@
+package etcd
+
+import (
+	"context"
+	"errors"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"google.golang.org/grpc/metadata"
+
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/feed"
+)
+
+// login gets a token in place of the stale one, unless another call has done so meanwhile.
+func (c *conn) login(ctx context.Context, stale *string) error {
+	if c.cfg.Username == "" {
+		return denied("it has authentication on: give --user and --password, or a client certificate of an etcd user")
+	}
+	c.loginMu.Lock()
+	defer c.loginMu.Unlock()
+	if c.token.Load() != stale {
+		return nil
+	}
+	resp, err := pb.NewAuthClient(c.grpc).Authenticate(needingLeader(ctx), &pb.AuthenticateRequest{Name: c.cfg.Username, Password: c.cfg.Password})
+	switch lent := &c.link.store.token; {
+	case err == nil:
+		c.token.Store(&resp.Token)
+		lent.Store(&resp.Token)
+	case is(err, rpctypes.ErrGRPCAuthNotEnabled):
+		c.token.Store(nil)
+	case isLearner(err):
+		// A learner cannot check a password, but honours a voter's token.
+		if lent.Load() == stale && stale != nil {
+			return errors.New("is a learner, and no voter has issued a token that it accepts")
+		}
+		c.token.Store(lent.Load())
+	case is(err, rpctypes.ErrGRPCAuthFailed):
+		return denied("wrong user name or password: check --user and --password")
+	case is(err, rpctypes.ErrGRPCNoLeader):
+		return &feed.Break{Reason: feed.ReasonDisconnected, State: observer.StateBehind, Message: "has no leader, and so cannot check a password"}
+	default:
+		return err
+	}
+	return nil
+}
+
+func withToken(ctx context.Context, token *string) context.Context {
+	if token == nil {
+		return ctx
+	}
+	return metadata.AppendToOutgoingContext(ctx, rpctypes.TokenFieldNameGRPC, *token)
+}
+
+// needingLeader makes a member without a leader say so, instead of hanging or answering.
+func needingLeader(ctx context.Context) context.Context {
+	return metadata.AppendToOutgoingContext(ctx, rpctypes.MetadataRequireLeaderKey, rpctypes.MetadataHasLeader)
+}

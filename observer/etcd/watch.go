@@ -1,0 +1,202 @@
+package etcd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/mvccpb"
+
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/versioner"
+)
+
+// access is what a member lets us watch.
+type access int
+
+const (
+	watchNothing access = iota
+	watchPrefix
+	watchAll
+	// asLearner is a member that serves serializable reads and nothing else.
+	asLearner
+)
+
+// retryAccess is how often a member that refused the watch is asked again.
+const retryAccess = 2 * time.Second
+
+// watchStream is a raw watch, which reports every break. Cancel its context to close it.
+type watchStream struct {
+	conn *conn
+	pb.Watch_WatchClient
+}
+
+func (c *conn) openWatch(ctx context.Context) (watchStream, error) {
+	stream, err := pb.NewWatchClient(c.grpc).Watch(withToken(ctx, c.token.Load()))
+	return watchStream{c, stream}, err
+}
+
+// keysUnder returns the range of a prefix; for the empty one, of all keys.
+func keysUnder(prefix string) (key, end []byte) {
+	if end = []byte(prefix); prefix == "" {
+		return []byte{0}, []byte{0}
+	}
+	for i := len(end) - 1; i >= 0; i-- {
+		if end[i] < 0xff {
+			end[i]++
+			return []byte(prefix), end[:i+1]
+		}
+	}
+	return []byte(prefix), []byte{0}
+}
+
+// create starts a watcher at from, or with zero at the present, and returns the member's revision.
+func (w watchStream) create(key, end []byte, from versioner.Version) (versioner.Version, error) {
+	create := &pb.WatchCreateRequest{Key: key, RangeEnd: end, StartRevision: int64(from)}
+	// A failed Send says only EOF; the cause comes from Recv.
+	_ = w.Send(&pb.WatchRequest{RequestUnion: &pb.WatchRequest_CreateRequest{CreateRequest: create}})
+	for {
+		if resp, err := w.next(); err != nil || resp.Created {
+			return versioner.Version(resp.GetHeader().GetRevision()), err
+		}
+	}
+}
+
+// compactedError says that a watch began below the member's compact revision.
+type compactedError struct{ at versioner.Version }
+
+func (e compactedError) Error() string { return fmt.Sprintf("compacted at %d", e.at) }
+
+func (w watchStream) next() (*pb.WatchResponse, error) {
+	resp, err := w.Recv()
+	if err != nil {
+		return nil, err
+	}
+	switch err := w.conn.verify(resp.Header); {
+	case err != nil:
+		return nil, err
+	case resp.CompactRevision != 0:
+		return nil, compactedError{versioner.Version(resp.CompactRevision)}
+	case resp.Canceled:
+		return nil, errors.New("the watch was cancelled: " + resp.CancelReason)
+	}
+	return resp, nil
+}
+
+// tryWatches finds out what may be watched, with watchers that get no events. It also
+// unmasks a grpc-proxy, which answers a second watcher of a key itself, as member 0.
+func (c *conn) tryWatches(ctx context.Context) (access, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	w, err := c.openWatch(ctx)
+	if err != nil {
+		return 0, err
+	}
+	const never = math.MaxInt64
+	for _, from := range []versioner.Version{0, never} {
+		if _, err := w.create(c.probeKey(), nil, from); isLearner(err) {
+			return asLearner, nil
+		} else if err != nil && !isForbidden(err) {
+			return 0, err
+		}
+	}
+	for _, try := range []struct {
+		prefix string
+		access access
+	}{{"", watchAll}, {c.cfg.WatchPrefix, watchPrefix}} {
+		key, end := keysUnder(try.prefix)
+		if _, err := w.create(key, end, never); !isForbidden(err) {
+			return try.access, err
+		}
+	}
+	return watchNothing, nil
+}
+
+// Watch is part of feed.Source.
+func (c *conn) Watch(ctx context.Context, sink feed.Sink) error {
+	if c.cfg.Direct || c.access == watchNothing || c.access == asLearner {
+		sink.Begin(0, feed.Scope{})
+		return c.stay(ctx)
+	}
+	w, err := c.openWatch(ctx)
+	if err != nil {
+		return plain(err)
+	}
+	key, end := keysUnder(c.cfg.WatchPrefix)
+	start, err := w.create(key, end, 0)
+	if err != nil {
+		return plain(err)
+	}
+	sink.Begin(start, feed.Scope{Watching: true, Gapless: c.cfg.WatchPrefix == ""})
+	for {
+		resp, err := w.next()
+		if errors.As(err, new(compactedError)) {
+			return &feed.Break{Reason: feed.ReasonCompacted, State: observer.StateBehind, Message: "its watch fell behind a compaction"}
+		} else if err != nil {
+			return plain(err)
+		}
+		if len(resp.Events) > 0 {
+			sink.Deliver(revisions(resp.Events, "")...)
+		}
+	}
+}
+
+// stay holds a session that has no watch, until the connection is lost or a watch is allowed.
+func (c *conn) stay(ctx context.Context) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-c.transport.lost:
+			return errLost
+		case <-time.After(retryAccess):
+		}
+		if c.access != watchNothing && c.access != asLearner {
+			continue
+		}
+		if now, err := c.tryWatches(ctx); err == nil && now != c.access {
+			return &feed.Break{Reason: feed.ReasonChanged, State: observer.StateBehind, Message: "was promoted, or our rights changed"}
+		}
+	}
+}
+
+// revisions groups the events under a prefix by revision. etcd never splits one between responses.
+func revisions(events []*mvccpb.Event, prefix string) []feed.Revision {
+	var all []feed.Revision
+	for len(events) > 0 {
+		version, n := events[0].Kv.GetModRevision(), 1
+		for n < len(events) && events[n].Kv.GetModRevision() == version {
+			n++
+		}
+		changes := make([]feed.Change, 0, n)
+		for _, event := range events[:n] {
+			change := feed.Change{Key: string(event.Kv.GetKey()), Type: observer.Deleted}
+			if event.Type != mvccpb.DELETE {
+				change.Type, change.Digest = typeOf(event.Kv), digestOf(event.Kv)
+			}
+			if strings.HasPrefix(change.Key, prefix) {
+				changes = append(changes, change)
+			}
+		}
+		all, events = append(all, feed.NewRevision(versioner.Version(version), changes)), events[n:]
+	}
+	return all
+}
+
+func typeOf(kv *mvccpb.KeyValue) observer.EventType {
+	if kv.GetVersion() == 1 {
+		return observer.Added
+	}
+	return observer.Modified
+}
+
+// digestOf is the same whether the key came in an event or from a read.
+func digestOf(kv *mvccpb.KeyValue) uint64 {
+	return feed.Digest(xxhash.Sum64(kv.GetValue()), uint64(kv.GetVersion()), uint64(kv.GetCreateRevision()), uint64(kv.GetModRevision()))
+}
