@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	dto "github.com/prometheus/client_model/go"
 
 	"github.com/rvobserver/rvobserver/observer"
 )
@@ -66,4 +67,10 @@ func (g *Gate) collect(out chan<- prometheus.Metric) {
 	}
 	out <- g.duration
 	out <- g.waiting
+}
+
+// Idle reports whether no question is between Enter and Leave.
+func (g *Gate) Idle() bool {
+	var waiting dto.Metric
+	return g.waiting.Write(&waiting) == nil && waiting.GetGauge().GetValue() == 0
 }
