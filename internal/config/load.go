@@ -1,0 +1,111 @@
+package config
+
+import (
+	"cmp"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Load reads the config file, if there is one, and returns the settings and the file's text.
+func (l *Loader) Load() (Settings, []byte, error) {
+	var file []byte
+	if path := l.Path(); path != "" && l.flags["config"].Check() == nil {
+		var err error
+		if file, err = readFile(path); err != nil {
+			return Settings{}, nil, err
+		}
+	}
+	s, err := l.Resolve(file, nil)
+	return s, file, err
+}
+
+// Resolve lays the sources over each other, given the file's text and the ConfigMap's data.
+// The error joins every mistake found.
+func (l *Loader) Resolve(file []byte, configMap map[string]string) (Settings, error) {
+	var p problems
+	flags := l.flagLayer(&p)
+	top, named := l.parseFile(file, &p)
+	s := Settings{Clusters: map[string]Cluster{}}
+	s.given = merge(l.envLayer("ETCDCTL_", fromEtcdctl), top, l.envLayer("RVOBSERVER_", fromEnv), flags, l.configMapLayer(configMap, &p))
+
+	// A mistake in the file is one even where a flag hides it today.
+	l.apply(top, new(Settings), new(Cluster), &p)
+	l.apply(s.given, &s, &s.Top, &p)
+	if l.command == Serve || s.Remote.URL == "" && cmp.Or(s.ClusterName, DefaultCluster) == DefaultCluster {
+		s.Top.finish(s.given, "", &p)
+	}
+	if s.Top.isSet() || len(named) == 0 {
+		s.Clusters[DefaultCluster] = s.Top
+	}
+	for _, name := range slices.Sorted(maps.Keys(named)) {
+		values := named[name]
+		l.apply(values, new(Settings), new(Cluster), &p)
+		// A named cluster inherits nothing, lest one cluster's address or password serve for
+		// another. Flags typed beside its name can only be meant for it.
+		if name == s.ClusterName && l.command != Serve {
+			values = merge(values, flags)
+		}
+		var c Cluster
+		l.apply(values, new(Settings), &c, &p)
+		c.finish(values, "cluster "+name+": ", &p)
+		if !c.isSet() && len(p) == 0 {
+			p.addf("cluster %s: needs endpoints, kubeconfig, context or apiservers", name)
+		}
+		s.Clusters[name] = c
+	}
+	l.validate(&s, &p)
+	if err := p.err(); err != nil {
+		return Settings{}, err
+	}
+	return s, nil
+}
+
+func merge(layers ...layer) layer {
+	all := layer{}
+	for _, values := range layers {
+		maps.Copy(all, values)
+	}
+	return all
+}
+
+// apply parses values into s and c, and gives the other fields their defaults.
+func (l *Loader) apply(values layer, s *Settings, c *Cluster, p *problems) {
+	for _, o := range options(s, c) {
+		v, given := values[o.name]
+		if !given {
+			if o.fallback == "" {
+				continue
+			}
+			v = value{texts: []string{o.fallback}, origin: o.name}
+		}
+		text := l.textOf(o, v)
+		if text == "" && !o.mayBeEmpty {
+			p.addf("%s: %v", v.origin, errEmpty)
+		} else if err := o.set(text); err != nil {
+			p.addf("%s: %v", v.origin, err)
+		}
+	}
+}
+
+func (l *Loader) textOf(o option, v value) string {
+	text := v.texts[len(v.texts)-1]
+	switch o.shape {
+	case verbatimShape:
+		return text
+	case listShape, perTierShape:
+		text = strings.Join(v.texts, ",")
+	}
+	text = strings.TrimSpace(text)
+	if o.shape != pathShape || text == "" {
+		return text
+	}
+	if rest, ok := strings.CutPrefix(text, "~/"); ok && l.getenv("HOME") != "" {
+		return filepath.Join(l.getenv("HOME"), rest)
+	}
+	if v.source == fromFile && !filepath.IsAbs(text) {
+		return filepath.Join(filepath.Dir(l.Path()), text)
+	}
+	return text
+}

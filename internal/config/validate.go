@@ -1,0 +1,92 @@
+package config
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// finish checks the connection keys against each other, and splits name:password as etcdctl does.
+func (c *Cluster) finish(values layer, where string, p *problems) {
+	if name, password, ok := strings.Cut(c.User, ":"); ok && (c.Password == "" || values["user"].source > values["password"].source) {
+		c.User, c.Password = name, Secret(password)
+	}
+	if srv, ok := values["discovery-srv"]; ok && srv.texts[0] != "" && srv.source >= values["endpoints"].source {
+		p.addf("%s: DNS discovery is not supported: give any one member with --endpoints, and the others are found", srv.origin)
+	}
+	if len(c.Endpoints) == 0 {
+		// Credentials without an address are a forgotten --endpoints, not a wish to leave etcd out.
+		for _, name := range []string{"cacert", "cert", "key", "user", "discover", "watch-prefix", "etcd-servers-overrides"} {
+			if v := values[name]; v.source == fromFlag && v.texts[0] != "" && len(values["endpoints"].texts) == 0 && len(*p) == 0 {
+				p.addf("%s: is for etcd, but no member is given: add --endpoints", v.origin)
+			}
+		}
+		return
+	}
+	if c.User != "" && c.Password == "" {
+		p.addf("%s: needs a password: give name:password, --password or RVOBSERVER_PASSWORD", values["user"].origin)
+	}
+	if c.User == "" && c.Password != "" && values["password"].source != fromEtcdctl {
+		p.addf("%sa password needs a user: give --user", where)
+	}
+	if c.Key != "" && c.Cert == "" && values["key"].source == fromFlag {
+		p.addf("--key: is the key file of the client certificate, and needs --cert; the etcd key that was written is --etcd-key")
+	} else {
+		together(c.Cert, c.Key, where+"cert and key", p)
+	}
+}
+
+func together(a, b, names string, p *problems) {
+	if (a == "") != (b == "") {
+		p.addf("%s go together: give both", names)
+	}
+}
+
+func (l *Loader) validate(s *Settings, p *problems) {
+	if l.command == Serve {
+		s.validateService(p)
+		return
+	}
+	for _, name := range flagOnly() {
+		// To ignore it would check less than its author believes.
+		if env := variable("RVOBSERVER_", name); l.command == Check && l.getenv(env) != "" {
+			p.addf("%s: is part of one question, not a setting: unset it, and give --%s", env, name)
+		}
+	}
+	l.refuseIdleFlags(s, p)
+	if s.Remote.URL != "" {
+		together(s.Remote.Cert, s.Remote.Key, "server-cert and server-key", p)
+		return
+	}
+	s.ClusterName = cmp.Or(s.ClusterName, DefaultCluster)
+	if _, ok := s.Clusters[s.ClusterName]; !ok && len(*p) == 0 {
+		p.addf("--cluster-name: there is no cluster %.60q: want one of %s", s.ClusterName, strings.Join(s.ClusterNames(), ", "))
+	}
+}
+
+// refuseIdleFlags names the flags that would do nothing, with a service or without one.
+func (l *Loader) refuseIdleFlags(s *Settings, p *problems) {
+	server, remote := s.given["server"]
+	for _, name := range slices.Sorted(maps.Keys(s.given)) {
+		ownedByService := l.options[name].perCluster && name != "resource" ||
+			l.command == Status && (name == "resource" || name == "quorum" || name == "max-lag")
+		switch {
+		case !s.FromFlag(name):
+		case remote && ownedByService:
+			p.addf("--%s: has no effect with %s, since the service has its own settings: leave one of them out", name, server.origin)
+		case !remote && strings.HasPrefix(name, "server-") && len(l.flags["server"].Texts) == 0:
+			p.addf("--%s: needs --server", name)
+		}
+	}
+}
+
+func (s *Settings) validateService(p *problems) {
+	together(s.Service.TLSCert, s.Service.TLSKey, "tls-cert-file and tls-private-key-file", p)
+	limit := s.Service.MaxTimeout
+	if timeout, given := s.given["timeout"]; !given {
+		s.Timeout = min(s.Timeout, limit)
+	} else if limit > 0 && s.Timeout > limit {
+		p.addf("%s: %v is above max-timeout, %v", timeout.origin, s.Timeout, limit)
+	}
+}
