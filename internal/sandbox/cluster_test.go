@@ -75,8 +75,13 @@ func TestUsers(t *testing.T) {
 			sandboxtest.Must(t, m.Restart(t.Context()))
 			sandboxtest.Put(t, c, "k", "v")
 
+			learner, err := c.AddLearner(t.Context())
+			sandboxtest.Must(t, err)
+			sandboxtest.Must(t, learner.Start(t.Context()))
+			wantLocal(t, learner, "k", "v")
+
 			limited := dial(t, m.ClientConfig(c.Limited))
-			_, err := limited.Get(t.Context(), sandbox.LimitedPrefix+"k")
+			_, err = limited.Get(t.Context(), sandbox.LimitedPrefix+"k")
 			sandboxtest.Must(t, err)
 			if _, err := limited.Get(t.Context(), "k"); !errors.Is(err, rpctypes.ErrPermissionDenied) {
 				t.Errorf("a read outside the prefix gave %v", err)

@@ -73,7 +73,8 @@ func (c *Cluster) startPeerProxy(m *Member) (addr string, err error) {
 		ConnState: func(_ net.Conn, state http.ConnState) {
 			if state == http.StateNew {
 				running.Add(1)
-			} else if state == http.StateClosed {
+			}
+			if state == http.StateClosed {
 				running.Done()
 			}
 		},

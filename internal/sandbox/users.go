@@ -89,12 +89,28 @@ func (m *Member) logIn(ctx context.Context) error {
 	return retry(ctx, "log in to "+m.Name, func(context.Context) error {
 		config := m.ClientConfig(m.cluster.Root)
 		config.DialTimeout = attemptTimeout
-		client, err := m.cluster.dial(config)
-		if err == nil {
-			m.client.Store(client)
-		}
-		return err
+		return m.redial(config)
 	})
+}
+
+// borrowToken gives a learner a client with a token from a voter.
+func (m *Member) borrowToken(ctx context.Context, voter *Member) error {
+	root := m.cluster.Root
+	granted, err := voter.anonymous.Authenticate(ctx, root.Name, root.Password)
+	if err != nil {
+		return err
+	}
+	config := m.ClientConfig(User{})
+	config.Token = granted.Token
+	return m.redial(config)
+}
+
+func (m *Member) redial(config clientv3.Config) error {
+	client, err := m.cluster.dial(config)
+	if err == nil {
+		m.client.Store(client)
+	}
+	return err
 }
 
 func (c *Cluster) clientConfig(user User, endpoints ...string) clientv3.Config {

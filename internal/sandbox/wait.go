@@ -89,8 +89,7 @@ func (m *Member) WaitHealthy(ctx context.Context) error {
 		return err
 	case <-s.Exited():
 		cancel()
-		<-result
-		return fmt.Errorf("wait for %s: it exited; its log ends:\n%s", m.Name, m.logTail())
+		return errors.Join(<-result, fmt.Errorf("%s: it exited; its log ends:\n%s", m.Name, m.logTail()))
 	}
 }
 
@@ -117,6 +116,9 @@ func (m *Member) learnerCaughtUp(ctx context.Context) error {
 		return err
 	}
 	return retry(ctx, "follow "+leader.Name, func(ctx context.Context) error {
+		if _, err := m.Revision(ctx); err != nil && refused(err) && m.cluster.passwords.Load() {
+			return errors.Join(err, m.borrowToken(ctx, leader))
+		}
 		status, err := m.Status(ctx)
 		if err == nil && status.RaftAppliedIndex < goal.RaftIndex {
 			return fmt.Errorf("it has applied %d of %d entries", status.RaftAppliedIndex, goal.RaftIndex)
