@@ -1,0 +1,106 @@
+package client
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+)
+
+// target is what a request writes to.
+type target struct {
+	scope
+	// versioned says that the response should be the object at the version of the write.
+	// That of a delete may have no version, or one from before it.
+	versioned bool
+	// piecemeal says that the request deletes many objects, and may fail after some.
+	piecemeal bool
+	// review says that the resource is named like those that store nothing.
+	review bool
+}
+
+func hostPath(config *rest.Config) string {
+	server, _, err := rest.DefaultServerUrlFor(config)
+	if err != nil {
+		return "" // no client can be made of this config
+	}
+	return strings.TrimRight(server.Path, "/")
+}
+
+// targetOf reports whether a request could store something that Wait should cover, and where.
+func targetOf(request *http.Request, prefix string) (t target, isWrite bool) {
+	switch request.Method {
+	case http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete:
+	default:
+		return t, false
+	}
+	group, version, path := splitPath(strings.TrimPrefix(request.URL.Path, prefix))
+	if len(path) > 2 && path[0] == "namespaces" && (group != "" || path[2] != "status" && path[2] != "finalize") {
+		t.namespace, path = path[1], path[2:]
+	}
+	if len(path) == 0 || isDryRun(request) {
+		return t, false
+	}
+	var subresource string
+	if len(path) > 2 {
+		subresource = path[2]
+	}
+	deletes := request.Method == http.MethodDelete
+	t.resource, t.piecemeal, t.review = path[0], deletes && len(path) == 1, strings.HasSuffix(path[0], "reviews")
+	t.versioned = !deletes && slices.Contains([]string{"", "status", "scale", "approval", "finalize", "ephemeralcontainers", "resize"}, subresource)
+
+	switch {
+	case group == "authentication.k8s.io", group == "authorization.k8s.io", group == "coordination.k8s.io" && t.resource == "leases":
+		return t, false
+	case group != "":
+		// Each served version of a custom resource has a cache of its own.
+		t.resource += "." + version + "." + group
+	case slices.Contains([]string{"token", "exec", "attach", "portforward", "proxy"}, subresource):
+		return t, false
+	case t.resource == "bindings":
+		t.resource, t.versioned = "pods", false
+	}
+	return t, true
+}
+
+// splitPath takes apart /api/VERSION/REST and /apis/GROUP/VERSION/REST, after any prefix.
+func splitPath(path string) (group, version string, rest []string) {
+	parts := strings.FieldsFunc(path, func(r rune) bool { return r == '/' })
+	for i, part := range parts {
+		switch after := parts[i+1:]; {
+		case part == "api" && len(after) >= 1:
+			return "", after[0], after[1:]
+		case part == "apis" && len(after) >= 2:
+			return after[0], after[1], after[2:]
+		}
+	}
+	return "", "", nil
+}
+
+// isDryRun looks where the server does: a delete's options are in its body, if it has one.
+func isDryRun(request *http.Request) bool {
+	if request.Method != http.MethodDelete || request.Body == nil || request.Body == http.NoBody {
+		return slices.Contains(request.URL.Query()["dryRun"], metav1.DryRunAll)
+	}
+	if request.GetBody == nil {
+		return false
+	}
+	body, err := request.GetBody()
+	if err != nil {
+		return false
+	}
+	defer body.Close()
+	var options metav1.DeleteOptions
+	return decode(readSome(body), &options) && slices.Contains(options.DryRun, metav1.DryRunAll)
+}
+
+// refusedBy reports whether this status shows that nothing was stored.
+func (t target) refusedBy(status int) bool {
+	if t.piecemeal && (status == http.StatusForbidden || status == http.StatusConflict ||
+		status == http.StatusBadRequest || status == http.StatusUnprocessableEntity || status == http.StatusGone) {
+		return false
+	}
+	return status/100 == 3 || status/100 == 4
+}
