@@ -78,7 +78,7 @@ func (g *group) began(who *member, start versioner.Version) {
 		// There may have been a restore, and then where the others stood means nothing.
 		for _, m := range g.members {
 			if m.has() > start {
-				m.shown, m.position = 0, 0
+				m.shown, m.position = 0, start
 			}
 		}
 	}

@@ -115,6 +115,11 @@ func (p *probeResult) take(said observer.MemberReport, target versioner.Version,
 	case observer.StateDiverged:
 		p.diverged = cmp.Or(p.diverged, &accusation{message: said.Message, version: target})
 	case observer.StateBehind:
+		if !said.Voting {
+			// No verdict waits for a learner, so only its lag can tell.
+			*p = probeResult{passed: true, diverged: p.diverged}
+			return
+		}
 		if at := said.ResourceVersion; at != 0 && at < target && at >= p.owed {
 			p.owed, p.owedSince = target, start
 		}
