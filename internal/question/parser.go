@@ -41,7 +41,7 @@ func parse(data []byte) ([]*node, error) {
 			n, err = &node{line: p.line, text: bareVersion.FindString(p.rest)}, p.keep(0)
 			p.advance(len(n.text))
 		default:
-			// YAML has no end but that of the input, and its first line's indent counts.
+			// In YAML, the first line's indent counts.
 			before := text[:len(text)-len(p.rest)]
 			p.rest = text[len(strings.TrimRight(before, " ")):]
 			more, err := p.yaml()

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -24,18 +25,25 @@ type yamlReader struct {
 	aliased int
 }
 
-// yaml reads the rest of the input.
+// otherSyntax finds the output of another command. YAML would take that of etcdctl for more keys of an object.
+var otherSyntax = regexp.MustCompile(`\n(?:\{|"ClusterID" : )`)
+
+// yaml reads up to the end of the input, or to a line in another syntax.
 func (p *parser) yaml() ([]*node, error) {
+	text := p.rest
+	if at := otherSyntax.FindStringIndex(text); at != nil {
+		text = text[:at[0]+1]
+	}
+	defer p.advance(len(text))
 	marks := 0
 	for _, mark := range []string{"\n", "\u0085", "\u2028", "\u2029", ",", "[", "{", "- ", "? "} {
-		marks += strings.Count(p.rest, mark)
+		marks += strings.Count(text, mark)
 	}
 	if marks > maxMarks {
 		return nil, tooLarge{badInput("is past the limit for YAML of %d lines, commas and brackets: use -o json", maxMarks)}
 	}
 	r := yamlReader{parser: p, sizes: map[*yaml.Node]int{}}
-	decoder := yaml.NewDecoder(strings.NewReader(p.rest))
-	p.rest = ""
+	decoder := yaml.NewDecoder(strings.NewReader(text))
 	var documents []*node
 	for {
 		var document yaml.Node
