@@ -70,7 +70,8 @@ func TestUsers(t *testing.T) {
 	for _, tls := range []bool{false, true} {
 		t.Run(fmt.Sprint("TLS ", tls), func(t *testing.T) {
 			t.Parallel()
-			c := sandboxtest.Start(t, sandbox.Options{Size: 1, Auth: true, TLS: tls})
+			oneVersion := append(sandboxtest.Binaries(), "")[:1]
+			c := sandboxtest.Start(t, sandbox.Options{Size: 1, Auth: true, TLS: tls, Binaries: oneVersion})
 			m := c.Member(0)
 			sandboxtest.Must(t, m.Restart(t.Context()))
 			sandboxtest.Put(t, c, "k", "v")

@@ -168,6 +168,7 @@ func (m *Member) Restart(ctx context.Context) error {
 }
 
 // SetBinary chooses the etcd program for the next start, as in an upgrade. Empty means embedded.
+// Write a key before leaving 3.4: otherwise 3.5 damages its member list, and 3.6 then fails to rejoin.
 func (m *Member) SetBinary(path string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

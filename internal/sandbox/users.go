@@ -93,7 +93,7 @@ func (m *Member) logIn(ctx context.Context) error {
 	})
 }
 
-// borrowToken gives a learner a client with a token from a voter.
+// borrowToken gives a learner a client with a token from a voter. A 3.5 learner refuses one from 3.4.
 func (m *Member) borrowToken(ctx context.Context, voter *Member) error {
 	root := m.cluster.Root
 	granted, err := voter.anonymous.Authenticate(ctx, root.Name, root.Password)
