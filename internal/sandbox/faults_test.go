@@ -13,8 +13,8 @@ func TestFaultsThatHeal(t *testing.T) {
 	t.Parallel()
 	c := sandboxtest.Start(t, sandbox.Options{})
 	for name, fault := range map[string]func(*testing.T, *sandbox.Cluster){
-		"a held follower serves stale reads and loses its leader": holdFollower,
-		"a held leader is replaced":                               holdLeader,
+		"a held follower serves stale reads and loses its leader": hold(sandboxtest.Follower),
+		"a held leader is replaced":                               hold(sandboxtest.Leader),
 		"a frozen follower keeps its leader":                      freeze,
 		"a slow follower gets a write late":                       slow,
 		"a paused member answers nothing":                         pause,
@@ -34,20 +34,14 @@ func TestFaultsThatHeal(t *testing.T) {
 	}
 }
 
-func holdFollower(t *testing.T, c *sandbox.Cluster) {
-	m := sandboxtest.Follower(t, c)
-	m.Hold()
-	sandboxtest.Put(t, c, "k", "new")
-	waitLeaderless(t, m)
-	wantLocal(t, m, "k", "old")
-}
-
-func holdLeader(t *testing.T, c *sandbox.Cluster) {
-	m := sandboxtest.Leader(t, c)
-	m.Hold()
-	sandboxtest.Put(t, c, "k", "new")
-	waitLeaderless(t, m)
-	wantLocal(t, m, "k", "old")
+func hold(pick func(testing.TB, *sandbox.Cluster) *sandbox.Member) func(*testing.T, *sandbox.Cluster) {
+	return func(t *testing.T, c *sandbox.Cluster) {
+		m := pick(t, c)
+		m.Hold()
+		sandboxtest.Put(t, c, "k", "new")
+		waitLeaderless(t, m)
+		wantLocal(t, m, "k", "old")
+	}
 }
 
 func freeze(t *testing.T, c *sandbox.Cluster) {
