@@ -29,7 +29,13 @@ func Start(logFile, program string, args ...string) (*Process, error) {
 	defer func() { _ = log.Close() }()
 
 	cmd := exec.CommandContext(context.Background(), program, args...)
-	cmd.Env, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = []string{}, log, log, dieWithParent()
+	cmd.Env, cmd.Stdout, cmd.Stderr = []string{}, log, log
+	return StartCommand(cmd)
+}
+
+// StartCommand runs a command that the caller prepared. Its ProcessState is set once Exited is closed.
+func StartCommand(cmd *exec.Cmd) (*Process, error) {
+	cmd.SysProcAttr = dieWithParent()
 	p := &Process{cmd: cmd, exited: make(chan struct{})}
 	started := make(chan error)
 	go func() {
@@ -44,7 +50,7 @@ func Start(logFile, program string, args ...string) (*Process, error) {
 		}
 	}()
 	if err := <-started; err != nil {
-		return nil, fmt.Errorf("start %s: %w", program, err)
+		return nil, fmt.Errorf("start %s: %w", cmd.Path, err)
 	}
 	return p, nil
 }
