@@ -35,13 +35,13 @@ func utf16Order(data []byte) (order unicode.Endianness, ok bool) {
 
 // What kubectl and etcdctl print around, or in place of, a document. All start in the first column.
 var (
-	noiseLine    = regexp.MustCompile(`^(?:#|(?:Warning|warning|WARNING): |[IWE]\d{4} \d\d:\d\d:\d\d|Flag --\S+ has been deprecated|\{"level":"\w+","ts":)`)
+	noiseLine    = regexp.MustCompile(`^(?:#|//|\x60{3}|(?:Warning|warning|WARNING): |[IWE]\d{4} \d\d:\d\d:\d\d|Flag --\S+ has been deprecated|\{"level":"\w+","ts":)`)
 	failureLine  = regexp.MustCompile(`^(?:Error from server|[Ee]rror: |The .* is invalid|The connection to the server|Unable to connect|No resources found)`)
 	kubectlPlain = regexp.MustCompile(`^(?:[a-z][a-z0-9.-]*(?:/\S*[^\s:]| "[^"]+")(?: [a-z][a-z -]*(?:\(.*\))?)?\s*$|NAME(?:SPACE)?\s)`)
 	etcdctlPlain = regexp.MustCompile(`^(?:OK|SUCCESS|FAILURE)\s*$`)
 )
 
-// dropNoise blanks warnings and comments, keeping the line numbers. It refuses
+// dropNoise blanks warnings, comments and Markdown fences, keeping the line numbers. It refuses
 // the lines which show that a write failed or was printed without its version.
 func dropNoise(text string) (string, error) {
 	var kept strings.Builder

@@ -50,7 +50,7 @@ func (p *parser) yaml() ([]*node, error) {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return documents, nil
 		} else if err != nil {
-			return nil, r.explain(err)
+			return nil, r.explain(err, text)
 		}
 		root := document.Content[0]
 		if _, err := r.measure(root, 0); err != nil {
@@ -72,13 +72,17 @@ func (p *parser) yaml() ([]*node, error) {
 }
 
 // explain keeps only the line of the library's message, which may quote the input.
-func (r *yamlReader) explain(err error) error {
+func (r *yamlReader) explain(err error, text string) error {
 	if strings.Contains(err.Error(), "exceeded max depth") {
 		return tooDeep()
 	}
 	line := 1
 	_, _ = fmt.Sscanf(err.Error(), "yaml: line %d:", &line)
-	return badInput("is not valid JSON or YAML near line %d: want %s", r.line+line-1, inputForms)
+	advice := "want " + inputForms
+	if strings.Contains(text, "\n\t") || strings.Contains(text, "\u00A0") {
+		advice = "it has tabs or non-breaking spaces, where YAML needs plain spaces"
+	}
+	return badInput("is not valid JSON or YAML near line %d: %s", r.line+line-1, advice)
 }
 
 // measure counts the values under y, and holds it to the limits without expanding an alias.
