@@ -11,7 +11,7 @@ import (
 func Nearest(misspelt string, names []string) string {
 	bare := strings.NewReplacer("-", "", "_", "")
 	misspelt = bare.Replace(strings.ToLower(firstWord(misspelt)))
-	nearest, best := "", min(len(misspelt)/3, 3)+1
+	nearest, best := "", min((len(misspelt)+1)/3, 3)+1
 	for _, name := range names {
 		if d := resource.Distance(misspelt, bare.Replace(name)); d < best {
 			nearest, best = name, d

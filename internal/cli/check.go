@@ -1,0 +1,176 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rvobserver/rvobserver/client"
+	"github.com/rvobserver/rvobserver/internal/config"
+	"github.com/rvobserver/rvobserver/observer"
+)
+
+const checkHelp = `Wait until a write has reached the members, and say which have it.
+
+VERSION is an etcd revision or a Kubernetes resourceVersion. latest stands for everything
+committed before the question.
+
+Exit codes:
+  0  observed     every tier met its quorum
+  1  timeout      the deadline came first; asking again may help
+  2  invalid      the question cannot be asked
+  3  unavailable  the quorum is out of reach, or a whole tier is silent
+  4  mismatch     something else happened at that version; or expired: it is too old to tell
+  5  diverged     a member contradicts the others`
+
+const checkExamples = `  # Has every etcd member caught up? One endpoint is enough to find the rest
+  rvobserver check latest --endpoints 127.0.0.1:2379
+
+  # Gate a write that was just made
+  etcdctl put /app/flag on -w json | rvobserver check -f - --endpoints 127.0.0.1:2379
+  kubectl apply -f app.yaml -o json | rvobserver check -f -
+
+  # Gate one version of one object
+  rvobserver check 4711 --resource configmaps -n shop --name prices --timeout 30s
+
+  # Is it safe to stop the member m1 now?
+  rvobserver check latest --stopping m1 --endpoints 127.0.0.1:2379
+
+  # Ask a running service
+  rvobserver check 4711 --server http://127.0.0.1:8379 -o json`
+
+func (a *app) checkCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:               "check (VERSION | latest | -f FILE | --canary)",
+		Short:             "Wait until a write has reached the members",
+		Long:              checkHelp,
+		Example:           checkExamples,
+		Args:              atMost(1),
+		ValidArgsFunction: cobra.FixedCompletions([]string{"latest"}, cobra.ShellCompDirectiveNoFileComp),
+	}
+	flags := addQuestionFlags(cmd.Flags())
+	format, quiet := addOutput(ownFlags{cmd.Flags(), "Output"}), false
+	ownFlags{cmd.Flags(), "Output"}.toggle(&quiet, "quiet", "q", "print nothing, unless the question is invalid: the exit code is the answer")
+	loader := config.NewLoader(config.Check, cmd.Flags(), a.Getenv)
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		ctx := cmd.Context()
+		asJSON, formatErr := format.isJSON()
+		settings, _, settingsErr := loader.Load()
+		if err := errors.Join(flags.validate(args), formatErr, settingsErr); err != nil {
+			return err
+		}
+		var report observer.Report
+		if asked, err := a.readQuestion(ctx, flags, args, settings); err != nil {
+			report = invalid(err)
+		} else {
+			report = a.ask(ctx, asked, settings, quiet)
+		}
+		if a.exit = exitCode(report); ctx.Err() != nil {
+			report, a.exit = interrupted(report), exitInterrupted
+		}
+		switch {
+		case asJSON && !quiet:
+			a.printJSON(report)
+		case report.Verdict == observer.VerdictInvalid:
+			a.complain(withFlags(report.Message))
+		case !quiet:
+			a.print(a.reportText(report))
+		}
+		return nil
+	}
+	return cmd
+}
+
+// interrupted keeps what was learnt, and is never a yes.
+func interrupted(r observer.Report) observer.Report {
+	if r.OK || len(r.Tiers)+len(r.Items) == 0 {
+		return observer.Report{Verdict: observer.VerdictTimeout, Message: "interrupted", ElapsedSeconds: r.ElapsedSeconds}
+	}
+	r.Message = "interrupted; " + r.Message
+	return r
+}
+
+// ask answers by the question's timeout, whatever hangs.
+func (a *app) ask(ctx context.Context, q asked, s config.Settings, quiet bool) observer.Report {
+	start := time.Now()
+	if !quiet {
+		update, stop := a.showProgress(q.Timeout)
+		defer stop()
+		q.Progress = update
+	}
+	defer a.relayStderr()()
+	report, ok := bounded(ctx, q.Timeout, func(background func(func(context.Context))) observer.Report {
+		if s.Remote.URL != "" {
+			return askService(ctx, q, s)
+		}
+		return a.askMembers(ctx, q, s, background)
+	})
+	if !ok {
+		report = observer.Report{Verdict: observer.VerdictUnavailable, Message: noAnswer(s, q.Timeout).Error()}
+	}
+	if report.Verdict != observer.VerdictInvalid && report.ElapsedSeconds == 0 {
+		report.ElapsedSeconds = time.Since(start).Round(time.Microsecond).Seconds()
+	}
+	return report
+}
+
+func noAnswer(s config.Settings, timeout time.Duration) error {
+	if s.Remote.URL != "" {
+		return fmt.Errorf("no answer from the service at %s within %v", s.Remote.URL, timeout)
+	}
+	return fmt.Errorf("no answer within %v: does the kubeconfig's credential plugin hang?", timeout)
+}
+
+func newClient(s config.Settings) (*client.Client, error) {
+	r := s.Remote
+	return client.New(client.Config{Server: r.URL, Cluster: s.ClusterName, TokenFile: r.TokenFile, CAFile: r.CACert, CertFile: r.Cert, KeyFile: r.Key})
+}
+
+func askService(ctx context.Context, q asked, s config.Settings) observer.Report {
+	service, err := newClient(s)
+	if err != nil {
+		return invalid(err)
+	}
+	defer service.Close()
+	var report observer.Report
+	if q.input != nil {
+		report, err = service.ObserveInput(ctx, q.input, q.fields)
+	} else {
+		report, err = service.ObserveFields(ctx, q.fields)
+	}
+	// The service words its refusals as invalid, but a script must not take "come back later" for its own mistake.
+	if errors.Is(err, client.ErrTooManyRequests) {
+		report.Verdict = observer.VerdictUnavailable
+	}
+	return report
+}
+
+func (a *app) askMembers(ctx context.Context, q asked, s config.Settings, background func(func(context.Context))) observer.Report {
+	if q.Cluster != "" && q.Cluster != s.ClusterName {
+		return invalid(fmt.Errorf("cluster: the input is about the cluster %.60q: name it with --cluster-name too", q.Cluster))
+	}
+	if q.Resource != "" {
+		// The question's own resource replaces those of the settings.
+		cfg := s.Clusters[s.ClusterName]
+		cfg.Resources = nil
+		s.Clusters = map[string]config.Cluster{s.ClusterName: cfg}
+	}
+	s.Quorum, s.Timeout = q.Quorum, q.Timeout
+	c, err := a.newCluster(s, s.ClusterName, purpose{direct: true, only: q.Tier, objects: q.aboutObjects()})
+	if err != nil {
+		return invalid(err)
+	}
+	background(c.runTiers)
+	if q.canary {
+		return c.monitor.Canary(ctx, c.observer, q.Question, c.healthTiers()...)
+	}
+	if q.Name != "" {
+		q.Namespace = cmp.Or(q.Namespace, c.namespace)
+	}
+	return q.Ask(ctx, c.observer)
+}

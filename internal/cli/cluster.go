@@ -1,0 +1,165 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"go.uber.org/zap"
+	"k8s.io/client-go/rest"
+
+	"github.com/rvobserver/rvobserver/health"
+	"github.com/rvobserver/rvobserver/internal/config"
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/etcd"
+	"github.com/rvobserver/rvobserver/observer/feed"
+)
+
+// tier is what both backends offer.
+type tier interface {
+	observer.Tier
+	health.Tier
+	Run(context.Context)
+	Tried() bool
+}
+
+// cluster is the parts that look at one cluster, wired and not yet running.
+type cluster struct {
+	observer *observer.Observer
+	monitor  *health.Monitor
+	tiers    []tier
+	// namespace is the kubeconfig context's. It is empty without the apiserver tier.
+	namespace string
+}
+
+// purpose is what a command wants of a cluster.
+type purpose struct {
+	direct bool
+	// only is the tier that was asked for, if one was.
+	only observer.TierName
+	// objects says that the question is about a Kubernetes resource.
+	objects bool
+	log     *zap.Logger
+}
+
+func healthSettings(s config.Settings) health.Settings {
+	return health.Settings{Quorum: s.Quorum, MaxLag: s.MaxLag, CanaryInterval: s.CanaryInterval, Timeout: s.Timeout}
+}
+
+// newCluster reads files and reaches no server, so every error is one of the settings.
+func (a *app) newCluster(s config.Settings, name string, want purpose) (*cluster, error) {
+	cfg := s.Clusters[name]
+	access, namespace, err := a.apiserverAccess(cfg, name, want)
+	if err != nil {
+		return nil, err
+	}
+	c := &cluster{namespace: namespace, monitor: health.New(health.Config{
+		Cluster: name, Settings: healthSettings(s), MinMembers: cfg.MinMembers, Resources: cfg.Resources,
+		CanaryPrefix: cfg.CanaryPrefix, CanaryNamespace: cmp.Or(cfg.CanaryNamespace, namespace), Logger: want.log,
+	})}
+	var listener feed.Listener
+	if !want.direct {
+		listener = c.monitor.Listen
+	}
+	if len(cfg.Endpoints) > 0 && want.only != observer.APIServer {
+		t, err := newEtcd(cfg, want.direct, listener)
+		if err != nil {
+			return nil, err
+		}
+		c.tiers = append(c.tiers, t)
+	}
+	if access != nil {
+		return nil, errors.New("the apiserver tier is not wired yet")
+	}
+	if err := c.hasEvery(cfg, want.only); err != nil {
+		return nil, err
+	}
+	tiers := make([]observer.Tier, len(c.tiers))
+	for i, t := range c.tiers {
+		tiers[i] = t
+	}
+	c.observer, err = observer.New(observer.Config{Tiers: tiers, MinMembers: cfg.MinMembers})
+	return c, err
+}
+
+// apiserverAccess is nil when the apiserver tier is off.
+func (a *app) apiserverAccess(cfg config.Cluster, name string, want purpose) (access *rest.Config, namespace string, err error) {
+	// The kubeconfig that happens to be current is no part of a named cluster.
+	implied := len(cfg.Resources) > 0 || name == config.DefaultCluster && (len(cfg.Endpoints) == 0 || want.objects || want.only == observer.APIServer)
+	if !cfg.NamesAPIServers() && (!implied || want.only == observer.Etcd) {
+		return nil, "", nil
+	}
+	access, namespace, err = a.kubeconfig(cfg)
+	switch {
+	case !errors.Is(err, errNoKubeconfig):
+		return access, namespace, err
+	case len(cfg.APIServers) > 0:
+		return &rest.Config{Host: cfg.APIServers[0]}, "default", nil
+	}
+	return nil, "", nil
+}
+
+// hasEvery refuses settings that speak of a tier which is off, so that none is dropped silently.
+func (c *cluster) hasEvery(cfg config.Cluster, only observer.TierName) error {
+	if len(c.tiers) == 0 && only == "" {
+		return errors.New("no cluster to look at: give --endpoints for etcd, or --kubeconfig for kube-apiserver; " + errNoKubeconfig.Error())
+	}
+	for _, t := range []struct {
+		name   observer.TierName
+		flag   string
+		wanted bool
+	}{
+		{observer.Etcd, "--endpoints", false},
+		{observer.APIServer, "--kubeconfig", len(cfg.Resources) > 0},
+	} {
+		switch {
+		case c.has(t.name), only != "" && only != t.name:
+		case only == t.name:
+			return fmt.Errorf("tier: no %s tier is configured: give %s", t.name, t.flag)
+		case t.wanted:
+			return fmt.Errorf("resource: no %s tier is configured: give %s", t.name, t.flag)
+		case cfg.MinMembers[t.name] > 0:
+			return fmt.Errorf("min-members: counts the %s tier, which is not configured: give %s", t.name, t.flag)
+		}
+	}
+	return nil
+}
+
+func newEtcd(cfg config.Cluster, direct bool, listener feed.Listener) (*etcd.Tier, error) {
+	settings := etcd.Config{
+		Endpoints: cfg.Endpoints, Fixed: !cfg.Discover, Username: cfg.User, Password: string(cfg.Password),
+		WatchPrefix: cfg.WatchPrefix, StoragePrefix: cfg.EtcdPrefix, Overrides: cfg.Overrides,
+		Direct: direct, Listener: listener,
+	}
+	if cfg.UsesTLS() {
+		settings.TLS = etcd.TLSFiles{CA: cfg.CACert, Cert: cfg.Cert, Key: cfg.Key, InsecureSkipVerify: cfg.InsecureSkipTLSVerify}.Load
+		if _, err := settings.TLS(); err != nil {
+			return nil, err
+		}
+	}
+	return etcd.New(settings)
+}
+
+func (c *cluster) has(name observer.TierName) bool {
+	return slices.ContainsFunc(c.tiers, func(t tier) bool { return t.Name() == name })
+}
+
+func (c *cluster) healthTiers() []health.Tier {
+	tiers := make([]health.Tier, len(c.tiers))
+	for i, t := range c.tiers {
+		tiers[i] = t
+	}
+	return tiers
+}
+
+// runTiers returns once ctx and every tier have ended.
+func (c *cluster) runTiers(ctx context.Context) {
+	var running sync.WaitGroup
+	for _, t := range c.tiers {
+		running.Go(func() { t.Run(ctx) })
+	}
+	running.Wait()
+}

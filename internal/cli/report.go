@@ -1,0 +1,82 @@
+package cli
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/versioner"
+)
+
+// reportText ends with the verdict, where the eye and `tail -1` find it.
+func (a *app) reportText(r observer.Report) string {
+	tables := memberTable(r)
+	if len(r.Items) > 0 {
+		tables = itemTable(r.Items)
+		if i := slices.IndexFunc(r.Items, func(item observer.Report) bool { return !item.OK }); i >= 0 {
+			tables += memberTable(r.Items[i])
+		} else if len(r.Items) == 1 {
+			tables += memberTable(r.Items[0])
+		}
+	}
+	return fmt.Sprintf("%s%s: %s\n", tables, a.headline(string(r.Verdict), r.OK), printable(withFlags(r.Message)))
+}
+
+// withFlags respells the advice in a message, which is written for HTTP, for the command line.
+func withFlags(message string) string {
+	return regexp.MustCompile(`([ (])(expect|tier|resource|namespace|name)=`).ReplaceAllString(message, "$1--$2 ")
+}
+
+func memberTable(r observer.Report) string {
+	var rows [][]string
+	for _, tier := range r.Tiers {
+		for _, m := range tier.Members {
+			evidence, took := string(m.Evidence), ""
+			if m.Event != "" {
+				evidence = strings.TrimSpace(evidence + " " + string(m.Event))
+			}
+			if m.State == observer.StateObserved && m.ElapsedSeconds > 0 {
+				took = seconds(m.ElapsedSeconds)
+			}
+			rows = append(rows, append(memberCells(tier.Tier, tier.Resource, m.Identity, m.State, m.ResourceVersion),
+				evidence, took, withFlags(m.Message)))
+		}
+	}
+	return table(memberHeader("EVIDENCE", "AFTER", "NOTE"), rows)
+}
+
+func memberHeader(more ...string) []string {
+	return append([]string{"TIER", "RESOURCE", "MEMBER", "ENDPOINT", "STATE", "AT"}, more...)
+}
+
+func memberCells(tier observer.TierName, resource string, id observer.Identity, state observer.State, at versioner.Version) []string {
+	name, endpoint, position := id.Name, id.Endpoint, ""
+	if name == "" {
+		name = id.ID
+	}
+	// A replica is named by its address.
+	if strings.HasSuffix(endpoint, "//"+name) || endpoint == name {
+		endpoint = ""
+	}
+	if !id.Voting {
+		name += " (no vote)"
+	}
+	if at != 0 {
+		position = at.String()
+	}
+	return []string{string(tier), resource, name, endpoint, string(state), position}
+}
+
+func itemTable(items []observer.Report) string {
+	rows := make([][]string, len(items))
+	for i, item := range items {
+		counts := make([]string, len(item.Tiers))
+		for j, tier := range item.Tiers {
+			counts[j] = fmt.Sprintf("%s %d/%d", tier.Tier, tier.Observed, tier.Total)
+		}
+		rows[i] = []string{item.Subject(), item.ResourceVersion, string(item.Expect), string(item.Verdict), strings.Join(counts, ", ")}
+	}
+	return table([]string{"ITEM", "VERSION", "EXPECT", "VERDICT", "OBSERVED"}, rows)
+}

@@ -1,0 +1,165 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+
+	"github.com/rvobserver/rvobserver/httpapi"
+	"github.com/rvobserver/rvobserver/internal/config"
+	"github.com/rvobserver/rvobserver/internal/logging"
+	"github.com/rvobserver/rvobserver/metrics"
+)
+
+func (a *app) serveCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Answer questions over HTTP, and watch the members' health",
+		Long: `Keep a watch on every member, and answer questions at /v1/observe.
+
+The status page is at /, and the metrics at /metrics. Changes to the config file apply
+without a restart. After SIGTERM, waiting questions get their answers.`,
+		Example: `  rvobserver serve --endpoints 127.0.0.1:2379
+  curl 'http://127.0.0.1:8379/v1/observe?resourceVersion=latest'
+
+  # Both tiers, for callers with a token
+  rvobserver serve --endpoints https://etcd-0.example:2379 --cacert ca.crt --cert client.crt --key client.key \
+    --kubeconfig observer.conf --resource configmaps --listen :8379 \
+    --tls-cert-file tls.crt --tls-private-key-file tls.key --token-auth-file tokens.csv
+
+  rvobserver serve --config /etc/rvobserver/config.yaml`,
+		Args: atMost(0),
+	}
+	loader := config.NewLoader(config.Serve, cmd.Flags(), a.Getenv)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		a.stdinTaken = "rvobserver serve runs unattended"
+		s, err := a.newService(loader)
+		if err != nil {
+			return err
+		}
+		if err := s.run(cmd.Context()); err != nil {
+			s.log.Error("cannot serve", zap.Error(err))
+			a.exit = exitNotYet
+		}
+		return nil
+	}
+	return cmd
+}
+
+// service is the parts of serve.
+type service struct {
+	loader *config.Loader
+	// started and file are the settings and the config file's text at the start.
+	started config.Settings
+	file    []byte
+
+	log      *zap.Logger
+	level    zap.AtomicLevel
+	metrics  *metrics.Registry
+	fleet    *fleet
+	first    []*tenant
+	server   *httpapi.Server
+	overlay  *config.ConfigMap
+	unsynced atomic.Bool
+}
+
+// newService starts nothing, so every error is one of the settings.
+func (a *app) newService(loader *config.Loader) (*service, error) {
+	settings, file, err := loader.Load()
+	if err != nil {
+		return nil, err
+	}
+	s := &service{loader: loader, started: settings, file: file, level: zap.NewAtomicLevelAt(settings.LogLevel), metrics: metrics.New(buildVersion())}
+	s.log = logging.New(a.Stderr, settings.LogFormat, s.level)
+	if a.alone {
+		logging.RouteLibraries(s.log)
+	}
+	s.fleet = &fleet{build: a.newCluster, metrics: s.metrics, log: s.log, linger: settings.Service.MaxTimeout}
+	var clustersErr, serverErr error
+	s.first, clustersErr = s.fleet.prepare(settings)
+
+	cfg := settings.Service
+	auth := httpapi.Auth{TLSCertFile: cfg.TLSCert, TLSKeyFile: cfg.TLSKey, ClientCAFile: cfg.ClientCA, TokenFile: cfg.TokenAuth, AllowAnonymous: cfg.AllowAnonymous}
+	if cfg.DelegateAuth || cfg.ConfigMapName != "" {
+		access, _, err := a.kubeconfig(settings.Top)
+		if err == nil && cfg.ConfigMapName != "" {
+			s.unsynced.Store(true)
+			s.overlay, err = config.NewConfigMap(access, cfg.ConfigMapNamespace, cfg.ConfigMapName)
+		}
+		if err != nil {
+			return nil, errors.Join(clustersErr, fmt.Errorf("--delegate-auth and --configmap need access to Kubernetes, as by --kubeconfig: %w", err))
+		}
+		if cfg.DelegateAuth {
+			auth.Delegate = access
+		}
+	}
+	s.server, serverErr = httpapi.New(httpapi.Config{
+		State: s.fleet.state.Load, Ready: s.ready, Listen: cfg.Listen, Auth: auth,
+		MaxTimeout: cfg.MaxTimeout, MaxWaiting: cfg.MaxWaiting, ShutdownTimeout: cfg.ShutdownTimeout,
+		Metrics: s.metrics, Logger: s.log,
+	})
+	return s, errors.Join(clustersErr, serverErr)
+}
+
+func (s *service) ready() error {
+	if s.unsynced.Load() {
+		return errors.New("the ConfigMap has not been read yet")
+	}
+	if !s.fleet.tried() {
+		return errors.New("not every member has been tried yet")
+	}
+	return nil
+}
+
+// run serves until ctx ends and the drain is over.
+func (s *service) run(ctx context.Context) error {
+	listener, err := s.server.Listen()
+	if err != nil {
+		return err
+	}
+	s.log.Info("serving", zap.String("url", s.server.URL(listener)), zap.String("version", buildVersion()))
+	defer s.log.Info("stopped")
+	s.fleet.install(s.started, s.first)
+	defer s.fleet.close()
+
+	var following sync.WaitGroup
+	defer following.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	live := config.NewLive(s.loader, s.file, s.apply, s.reloaded)
+	if path := s.loader.Path(); config.CanFollow(path) {
+		following.Go(func() { config.FollowFile(ctx, path, s.file, live.FileChanged) })
+	}
+	if s.overlay != nil {
+		following.Go(func() { s.overlay.Follow(ctx, live.ConfigMapChanged, func() { s.unsynced.Store(false) }) })
+	}
+	return s.server.Serve(ctx, listener)
+}
+
+func (s *service) apply(settings config.Settings) error {
+	tenants, err := s.fleet.prepare(settings)
+	if err != nil {
+		return err
+	}
+	s.fleet.install(settings, tenants)
+	s.log.Info("settings applied", zap.Duration("timeout", settings.Timeout), zap.Stringer("quorum", settings.Quorum),
+		zap.Duration("maxLag", settings.MaxLag), zap.Duration("canaryInterval", settings.CanaryInterval),
+		zap.Stringer("logLevel", settings.LogLevel), zap.Strings("clusters", settings.ClusterNames()))
+	s.level.SetLevel(settings.LogLevel)
+	if names := settings.NeedRestart(s.started); len(names) > 0 {
+		s.log.Warn("some changed settings need a restart", zap.Strings("settings", names))
+	}
+	return nil
+}
+
+func (s *service) reloaded(err error, allGood bool) {
+	if err != nil {
+		s.log.Error("invalid settings; the last good ones stay", zap.String("error", err.Error()))
+	}
+	s.metrics.SetReloadSuccessful(allGood)
+}

@@ -1,0 +1,132 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rvobserver/rvobserver/health"
+	"github.com/rvobserver/rvobserver/internal/config"
+	"github.com/rvobserver/rvobserver/observer"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show the members, their positions and their lag",
+		Long: `Show the members, their positions and their lag.
+
+It exits 0 if the cluster is healthy and 1 if not; 2 for a mistake, 3 if there is no status to be had.
+To gate a write or an upgrade, use check.`,
+		Example: `  rvobserver status --endpoints 127.0.0.1:2379
+  rvobserver status --resource configmaps --resource deployments.apps
+  rvobserver status --server http://127.0.0.1:8379 -o json`,
+		Args: atMost(0),
+	}
+	format := addOutput(ownFlags{cmd.Flags(), "Output"})
+	loader := config.NewLoader(config.Status, cmd.Flags(), a.Getenv)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		asJSON, formatErr := format.isJSON()
+		settings, _, settingsErr := loader.Load()
+		if err := errors.Join(formatErr, settingsErr); err != nil {
+			return err
+		}
+		status, failure := a.status(cmd.Context(), settings)
+		if failure != nil {
+			a.exit = exitCode(*failure)
+		} else if !status.Healthy {
+			a.exit = exitNotYet
+		}
+		if cmd.Context().Err() != nil {
+			failure, a.exit = new(interrupted(observer.Report{})), exitInterrupted
+		}
+		switch {
+		case failure != nil && asJSON:
+			a.printJSON(failure)
+		case failure != nil:
+			a.complain(failure.Message)
+		case asJSON:
+			a.printJSON(status)
+		default:
+			a.print(a.statusText(status))
+		}
+		return nil
+	}
+	return cmd
+}
+
+// status gives the status, or the reason why there is none.
+func (a *app) status(ctx context.Context, s config.Settings) (health.Status, *observer.Report) {
+	type outcome struct {
+		status  health.Status
+		failure *observer.Report
+	}
+	defer a.relayStderr()()
+	o, ok := bounded(ctx, s.Timeout, func(background func(func(context.Context))) outcome {
+		if s.Remote.URL != "" {
+			service, err := newClient(s)
+			if err != nil {
+				return outcome{failure: new(invalid(err))}
+			}
+			defer service.Close()
+			status, err := service.Status(ctx)
+			if err != nil {
+				return outcome{failure: new(observer.Refusal(err))}
+			}
+			return outcome{status: status}
+		}
+		c, err := a.newCluster(s, s.ClusterName, purpose{})
+		if err == nil && c.has(observer.APIServer) && len(s.Clusters[s.ClusterName].Resources) == 0 {
+			err = errors.New("resource: apiservers have a cache for each resource: name one or more, as in --resource configmaps")
+		}
+		if err != nil {
+			return outcome{failure: new(invalid(err))}
+		}
+		background(c.runTiers)
+		return outcome{status: c.monitor.Survey(ctx, c.observer, c.healthTiers()...)}
+	})
+	if !ok {
+		o.failure = new(observer.Refusal(noAnswer(s, s.Timeout)))
+	}
+	return o.status, o.failure
+}
+
+func (a *app) statusText(s health.Status) string {
+	var rows [][]string
+	var summary []string
+	for _, tier := range s.Tiers {
+		for _, m := range tier.Members {
+			lag := ""
+			if m.Up || m.LagSeconds > 0 {
+				lag = seconds(m.LagSeconds)
+			}
+			rows = append(rows, append(memberCells(tier.Tier, tier.Resource, m.Identity, m.State, m.ResourceVersion), lag, m.Message))
+		}
+		summary = append(summary, fmt.Sprintf("%s: %d of %d members current, %d required",
+			strings.TrimSpace(string(tier.Tier)+" "+tier.Resource), tier.Current, tier.Total, tier.Required))
+	}
+	if c := s.Canary; c != nil && !c.LastRun.IsZero() {
+		summary = append(summary, "canary: "+string(c.Verdict))
+	}
+
+	var events [][]string
+	for _, d := range s.Divergences {
+		events = append(events, []string{d.Time.UTC().Format(time.RFC3339), "divergence", d.Message})
+	}
+	for _, f := range s.FailedChecks[:min(len(s.FailedChecks), 5)] {
+		events = append(events, []string{f.Time.UTC().Format(time.RFC3339), string(f.Verdict), f.Message})
+	}
+	slices.SortStableFunc(events, func(a, b []string) int { return strings.Compare(a[0], b[0]) })
+
+	word := "unhealthy"
+	if s.Healthy {
+		word = "healthy"
+	}
+	return table(memberHeader("LAG", "NOTE"), rows) + table([]string{"RECENTLY", "FAILURE", "CAUSE"}, events) +
+		a.headline(word, s.Healthy) + ": " + printable(strings.Join(summary, "; ")) + "\n"
+}

@@ -1,0 +1,168 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/rvobserver/rvobserver/internal/sandbox/link"
+	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
+	"github.com/rvobserver/rvobserver/observer"
+)
+
+var update = flag.Bool("update", false, "rewrite the files in testdata")
+
+func TestHelp(t *testing.T) {
+	var got string
+	for _, line := range []string{"--help", "check --help", "status --help", "help serve"} {
+		got += "$ rvobserver " + line + "\n" + run(t, line).expect(t, exitOK).stdout.String() + "\n"
+	}
+	path := filepath.Join("testdata", "help.txt")
+	if *update {
+		sandboxtest.Must(t, os.WriteFile(path, []byte(got), 0o600))
+	}
+	want, err := os.ReadFile(path)
+	sandboxtest.Must(t, err)
+	if diff := cmp.Diff(string(want), got); diff != "" {
+		t.Errorf("the help has changed; if that is meant, run with -update:\n%s", diff)
+	}
+}
+
+func TestCompletion(t *testing.T) {
+	run(t, "completion bash").expect(t, exitOK, "__start_rvobserver")
+	run(t, "__complete check --expect ''").expect(t, exitOK, "write\ndelete\nany\nreached\n")
+	run(t, "__complete check ''").expect(t, exitOK, "latest\n")
+	run(t, "__complete serve --log-format ''").expect(t, exitOK, "json\nconsole\n")
+}
+
+func TestMistakesExitTwo(t *testing.T) {
+	// Nothing may be dialled. If something is, it is a socket that does not exist.
+	nowhere := strings.NewReplacer("ETCD", "--endpoints unix://"+filepath.Join(t.TempDir(), "none"), "SERVER", "--server http://127.0.0.1:0")
+	for line, want := range map[string]string{
+		"":                                       "Commands:",
+		"chekc latest --endpoints a":             "did you mean check?",
+		"help nothing":                           "unknown command",
+		"completion":                             "Commands:",
+		"version 2":                              "no arguments",
+		"status":                                 "no cluster to look at",
+		"serve":                                  "no cluster to look at",
+		"serve ETCD --listen 0.0.0.0:0":          "--allow-anonymous",
+		"serve ETCD --configmap a/b":             "need access to Kubernetes",
+		"serve ETCD --resource cm":               "no apiserver tier",
+		"check latest":                           "no cluster to look at",
+		"check ETCD":                             "resourceVersion: is required",
+		"check '' ETCD":                          "resourceVersion: is empty",
+		"check 0 ETCD":                           "resourceVersion",
+		"check -5 ETCD":                          "unknown flag -5",
+		"check 5 6 ETCD":                         "one version",
+		"check 5 ETCD --discover false":          "--discover=false",
+		"check 5 --endpoint a":                   "did you mean --endpoints?",
+		"check 5 ETCD -o yaml":                   "table or json",
+		"check 5 ETCD --wait-all=":               "wait-all",
+		"check 5 ETCD --etcd-key ''":             "--etcd-key: is empty",
+		"check latest ETCD --stopping ''":        "--stopping: is empty",
+		"check latest ETCD --name --wait-all":    "another flag",
+		"check 5 ETCD --expect any --expect=x":   "more than once",
+		"check 5 ETCD --resource cm":             "no apiserver tier",
+		"check 5 ETCD --resource cm,secrets":     "no apiserver tier",
+		"check 5 ETCD --tier apiserver":          "no apiserver tier",
+		"check 5 ETCD --min-members apiserver=2": "which is not configured",
+		"check 5 ETCD --cacert /none/ca.crt":     "/none/ca.crt",
+		"check 5 --kubeconfig /none/config":      "/none/config",
+		"check 5 ETCD --context prod":            `"prod"`,
+		"check 5 --config /none/rv.yaml":         "/none/rv.yaml",
+		"check 5 -f - ETCD":                      "give one of",
+		"check -f - ETCD":                        "empty",
+		"check -f /none/out.json ETCD":           "/none/out.json",
+		"check --canary --etcd-key k ETCD":       "no effect with --canary",
+		"check 5 --canary-prefix /x/ ETCD":       "without --canary",
+		"check latest --hash SERVER":             "not offered by the service",
+		"check --canary SERVER":                  "not offered by the service",
+		"check 5 SERVER ETCD":                    "no effect with --server",
+		"check 5 ETCD -password=hunter2":         "did you mean --password?",
+		"check 5 ETCD ---password=hunter2":       "bad flag syntax",
+		"check 5 ETCD --pasword=hunter2":         "did you mean --password?",
+		"check 5 ETCD --user root hunter2":       "one version",
+		"check 5 --endpoints http://u:hunter2@a": "credentials",
+	} {
+		t.Run(line, func(t *testing.T) {
+			line := nowhere.Replace(line)
+			got := run(t, line).expect(t, exitInvalid, want)
+			if got.stdout.String() != "" || strings.Contains(got.stderr.String(), "hunter2") {
+				t.Errorf("want nothing on standard output, and no password:\n%s%s", &got.stdout, &got.stderr)
+			}
+			if strings.HasPrefix(line, "check ") {
+				if r := run(t, line+" -o json").expect(t, exitInvalid).report(t); r.OK || r.Verdict != observer.VerdictInvalid || r.Message == "" {
+					t.Errorf("got %+v", r)
+				}
+			}
+		})
+	}
+}
+
+func TestExitCodes(t *testing.T) {
+	for verdict, want := range map[observer.Verdict]int{
+		"timeout": 1, "invalid": 2, "unavailable": 3, "mismatch": 4, "expired": 4, "diverged": 5, "observed": 3, "": 3,
+	} {
+		if got := exitCode(observer.Report{Verdict: verdict}); got != want {
+			t.Errorf("%q without ok: exit %d, want %d", verdict, got, want)
+		}
+	}
+}
+
+func TestInterruptWhileReadingInput(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	silent, w := io.Pipe()
+	defer w.Close()
+	var i invocation
+	i.code = Run(ctx, []string{"check", "-f", "-", "-o", "json"}, Process{Stdin: silent, Stdout: &i.stdout, Stderr: &i.stderr, Getenv: func(string) string { return "" }})
+	if r := i.expect(t, exitInterrupted, "interrupted").report(t); r.OK {
+		t.Errorf("got %+v", r)
+	}
+	if r := interrupted(observer.Report{OK: true, Verdict: observer.VerdictObserved, Tiers: make([]observer.TierReport, 1)}); r.Err() == nil {
+		t.Errorf("a yes survived an interrupt: %+v", r)
+	}
+}
+
+func TestTextIsSafeForATerminal(t *testing.T) {
+	const hostile = "m\x1b[2J\r\n\t\u202e\u009b\xffé"
+	member := observer.MemberReport{Identity: observer.Identity{Name: hostile, Endpoint: hostile + "x"}, State: hostile, Message: hostile}
+	item := observer.Report{Verdict: hostile, Key: hostile, Message: hostile, Tiers: []observer.TierReport{{Members: []observer.MemberReport{member}}}}
+	a := &app{Process: Process{Stdout: io.Discard}}
+	text := a.reportText(observer.Report{Verdict: hostile, Message: hostile, Items: []observer.Report{item}})
+	if strings.ContainsAny(text, "\x1b\r\t\u202e\u009b") || strings.Count(text, "\n") != 7 || !strings.Contains(text, `m\x1b[2J\r\n\t\u202e\u009b`+"\uFFFDé") {
+		t.Errorf("got %q", text)
+	}
+	if got := fit("ab日本語", 5); got != "ab日" {
+		t.Errorf("got %q", got)
+	}
+}
+
+// The plugin runs until the test lets it go, and the test until the command has closed its output.
+func TestHangingCredentialPluginDoesNotOutlastTheTimeout(t *testing.T) {
+	never, err := link.New("127.0.0.1:0")
+	sandboxtest.Must(t, err)
+	defer never.Close()
+	hold := writeFile(t, "hold", "")
+	kubeconfig := writeFile(t, "kubeconfig", `{current-context: c, contexts: [{name: c, context: {cluster: c, user: u}}],
+ clusters: [{name: c, cluster: {server: "https://`+never.Addr()+`"}}],
+ users: [{name: u, user: {exec: {apiVersion: client.authentication.k8s.io/v1, interactiveMode: Never, command: sh,
+   args: [-c, "echo logging in >&2; while test -e `+hold+`; do sleep 0.1; done"]}}}]}`)
+	ctx, cancel := context.WithTimeout(t.Context(), sandboxtest.Patience)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { os.Remove(hold) })()
+
+	output, err := program(t, "check latest --resource cm --timeout 1 --kubeconfig "+kubeconfig).CombinedOutput()
+	if exit, ok := errors.AsType[*exec.ExitError](err); !ok || exit.ExitCode() != exitUnavailable || ctx.Err() != nil || !strings.Contains(string(output), "logging in") {
+		t.Errorf("got %v, %v:\n%s", err, ctx.Err(), output)
+	}
+}
