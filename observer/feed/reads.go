@@ -30,7 +30,7 @@ func (s *Session[S]) read(want versioner.Version) (bool, error) {
 		return false, &Break{Reason: ReasonSilent, Message: "has not answered for " + readTimeout.String()}
 	case err != nil:
 		return false, err
-	case want == 0 && position < before && !s.Scope().Readable:
+	case want == 0 && position < before:
 		return false, &Break{Reason: ReasonChanged, Message: fmt.Sprintf("went back from %d to %d", before, position)}
 	}
 	return s.saw(position), nil

@@ -69,6 +69,14 @@ func Digest(parts ...uint64) uint64 {
 	return max(xxhash.Sum64(buf), 1)
 }
 
+// FirstKey returns the key of the first change, if there is one. An apiserver has one change at each version.
+func (r Revision) FirstKey() string {
+	if len(r.changes) == 0 {
+		return ""
+	}
+	return r.changes[0].Key
+}
+
 // NotWritten is the Digests.Object of a key or object that a version did not leave written.
 const NotWritten uint64 = 1
 
