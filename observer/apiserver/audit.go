@@ -1,0 +1,128 @@
+package apiserver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/versioner"
+)
+
+const (
+	auditEvery   = 500 * time.Millisecond
+	auditTimeout = 5 * time.Second
+	// auditHolds is short because an etcd that does not answer may be in the middle of a restore.
+	auditHolds = auditEvery + 250*time.Millisecond
+
+	unaudited = "its etcd does not answer it, so its cache cannot be trusted"
+)
+
+// tend does a session's shared work, and audits its cache at the pace of the heartbeat.
+func tend(s *session) {
+	src, ctx := s.Source, s.Context()
+	src.session = s
+	var running sync.WaitGroup
+	defer running.Wait()
+	for _, run := range [...]func(context.Context){src.confirmed.Run, src.readiness.Run, src.storedCensus.Run, src.cachedCensus.Run} {
+		running.Go(func() { run(ctx) })
+	}
+	for src.ahead.Err() == nil {
+		auditCtx, cancel := context.WithTimeout(ctx, auditTimeout)
+		_ = src.audit(auditCtx, s.Position()) // A failure shows as the lack of a fresh audit.
+		cancel()
+		if !feed.Pause(ctx, auditEvery) {
+			return
+		}
+	}
+}
+
+// audit asks the replica's etcd for the cache's own position. A cache outlives a restore of
+// etcd, and then says yes to lost writes; this shows it until etcd's counter catches up.
+func (src *source) audit(ctx context.Context, position versioner.Version) error {
+	_, err := src.version(ctx, src.probe().at(position, "Exact"))
+	switch status := statusOf(err); {
+	case status.tooLarge:
+		src.markAhead()
+	case err == nil, status.code == http.StatusGone:
+		now := time.Now()
+		src.auditedAt.Store(&now)
+		return nil
+	}
+	return err
+}
+
+func (src *source) audited() bool {
+	at := src.auditedAt.Load()
+	return at != nil && time.Since(*at) < auditHolds
+}
+
+// confirm shows that the cache has not gone back, and is not ahead of etcd, as of now.
+func (src *source) confirm(ctx context.Context) (done struct{}, _ error) {
+	before := src.session.Position()
+	position, err := src.version(ctx, src.probe().cached(1))
+	if err != nil {
+		return done, err
+	}
+	if position < before {
+		err := &feed.Break{Reason: feed.ReasonChanged, State: observer.StateBehind, Message: fmt.Sprintf("went back from %d to %d", before, position)}
+		src.session.End(err)
+		return done, err
+	}
+	src.session.Saw(position)
+	return done, src.audit(ctx, position)
+}
+
+// landmarks tell a cache that was found ahead from one that has been rebuilt since.
+type landmarks struct {
+	// position is where it stood, and it could serve a watch from watchable.
+	position, watchable versioner.Version
+}
+
+func (src *source) bequeathSuspicion() {
+	if src.ahead.Err() == nil || src.session == nil {
+		return
+	}
+	t := src.cell.watch.tier
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	src.cell.replica.suspect[src.cell.watch.Resource] = landmarks{
+		position:  src.session.Position(),
+		watchable: max(src.start, versioner.Version(src.lastEvent.Load())-1),
+	}
+}
+
+// inheritSuspicion keeps a cache diverged across connections, since an audit passes again once
+// etcd's counter has caught up. A rebuilt cache stands lower, or has lost its history.
+func (src *source) inheritSuspicion(ctx context.Context) error {
+	w, t := src.cell.watch, src.cell.watch.tier
+	t.mu.Lock()
+	old, suspect := src.cell.replica.suspect[w.Resource]
+	t.mu.Unlock()
+	if !suspect {
+		return nil
+	}
+	if src.start >= old.position {
+		events, err := src.conn.watch(ctx, w.scope, "", old.watchable, time.Second)
+		if err == nil {
+			_, err = events.next()
+			events.close()
+		}
+		if err == nil || errors.Is(err, io.EOF) {
+			src.markAhead()
+			return nil
+		}
+		if statusOf(err).code != http.StatusGone {
+			return err
+		}
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(src.cell.replica.suspect, w.Resource)
+	return nil
+}

@@ -1,0 +1,94 @@
+package apiserver
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/rvobserver/rvobserver/observer"
+)
+
+// allOrAny is one replica in a question about all the configured resources.
+// A write may be in any one of them; reached and latest need them all.
+type allOrAny []*member
+
+func (parts allOrAny) Describe() observer.Identity { return parts[0].identity }
+
+func (parts allOrAny) Recall(c observer.Claim) (observer.Evidence, bool) {
+	each := make([]observer.Evidence, len(parts))
+	for i, part := range parts {
+		if e, ok := part.Recall(c); ok {
+			each[i] = e
+		}
+	}
+	e := parts.combine(c, each)
+	return e, e.State == observer.StateObserved
+}
+
+func (parts allOrAny) Observe(ctx context.Context, c observer.Claim, report func(observer.Evidence)) {
+	var mu sync.Mutex
+	each := make([]observer.Evidence, len(parts))
+	var running sync.WaitGroup
+	for i, part := range parts {
+		running.Go(func() {
+			part.Observe(ctx, c, func(e observer.Evidence) {
+				mu.Lock()
+				defer mu.Unlock()
+				each[i] = e
+				report(parts.combine(c, slices.Clone(each)))
+			})
+		})
+	}
+	running.Wait()
+}
+
+// combine gives the evidence that decides, as reported and again at each recheck.
+func (parts allOrAny) combine(c observer.Claim, each []observer.Evidence) observer.Evidence {
+	e := parts.decisive(c, each)
+	e.Recheck = func(observer.Evidence) observer.Evidence {
+		now := slices.Clone(each)
+		for i, then := range now {
+			if then.Recheck != nil {
+				now[i] = then.Recheck(then)
+			}
+		}
+		return parts.decisive(c, now)
+	}
+	return e
+}
+
+func (parts allOrAny) decisive(c observer.Claim, each []observer.Evidence) observer.Evidence {
+	order := []observer.State{
+		observer.StateDiverged, observer.StateObserved, observer.StateUnreachable, observer.StateBehind,
+		observer.StatePending, "", observer.StateDenied, observer.StateExpired, observer.StateMismatch,
+	}
+	if c.Latest || c.Expect == observer.ExpectReached {
+		order = []observer.State{
+			observer.StateDiverged, observer.StateDenied, observer.StateMismatch, observer.StateExpired, observer.StateUnready,
+			observer.StateUnreachable, observer.StateBehind, observer.StatePending, "", observer.StateObserved,
+		}
+	}
+	first := 0
+	for i, e := range each {
+		if slices.Index(order, e.State) < slices.Index(order, each[first].State) {
+			first = i
+		}
+	}
+	e := each[first]
+	// Two resources may live in two stores, where one version is two writes.
+	e.Shown = observer.Digests{}
+	switch label := parts[first].cell.watch.label; {
+	case e.State == observer.StateBehind && e.Message == "":
+		e.Message = "in " + label
+	case e.State == observer.StateBehind, e.State == observer.StateDiverged:
+		e.Message = "in " + label + ", " + e.Message
+	case e.State == observer.StateMismatch:
+		// The resource that the version did change has more to say than the others.
+		if i := slices.IndexFunc(each, func(e observer.Evidence) bool { return e.Shown.Revision != 0 }); i >= 0 {
+			e.Message = each[i].Message
+		} else {
+			e.Message = "version " + c.Version.String() + " changed none of the configured resources; name its resource with resource="
+		}
+	}
+	return e
+}

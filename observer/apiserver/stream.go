@@ -1,0 +1,80 @@
+package apiserver
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"strconv"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/versioner"
+)
+
+// overdue is how long past its time a watch may stay open before it counts as stalled.
+const overdue = 10 * time.Second
+
+// stream is one metadata-only watch. A cache sends a bookmark shortly before its end.
+type stream struct {
+	body   io.Closer
+	events *json.Decoder
+	need   string
+	ctx    context.Context
+	cancel context.CancelFunc
+}
+
+// watch shows what happened after a version, to one name if that is given.
+func (c *conn) watch(ctx context.Context, s scope, name string, after versioner.Version, lasts time.Duration) (*stream, error) {
+	r := s.list(name)
+	r.as, r.need = "PartialObjectMetadata", s.need("watch")
+	r.query.Set("watch", "true")
+	r.query.Set("allowWatchBookmarks", "true")
+	r.query.Set("resourceVersion", after.String())
+	r.query.Set("timeoutSeconds", strconv.Itoa(int(lasts.Seconds())))
+	ctx, cancel := context.WithTimeout(ctx, lasts+overdue)
+	resp, err := c.open(ctx, r) //nolint:bodyclose // The stream closes it.
+	if err != nil {
+		cancel()
+		return nil, err
+	}
+	return &stream{body: resp.Body, events: json.NewDecoder(resp.Body), need: r.need, ctx: ctx, cancel: cancel}, nil
+}
+
+func (s *stream) close() {
+	s.cancel()
+	_ = s.body.Close()
+}
+
+// next returns an event, or a bookmark as a revision without changes. A clean end is io.EOF.
+func (s *stream) next() (feed.Revision, error) {
+	var event struct {
+		Type   observer.EventType `json:"type"`
+		Object json.RawMessage    `json:"object"`
+	}
+	switch err := s.events.Decode(&event); {
+	case err == nil:
+	case errors.Is(s.ctx.Err(), context.DeadlineExceeded):
+		return feed.Revision{}, &feed.Break{Reason: feed.ReasonStalled, State: observer.StateBehind, Message: "its watch stalled"}
+	case errors.Is(err, io.EOF):
+		return feed.Revision{}, io.EOF
+	default:
+		return feed.Revision{}, &wireError{errors.New("its watch broke off")}
+	}
+
+	var status metav1.Status
+	var o object
+	switch {
+	case event.Type == "ERROR" && json.Unmarshal(event.Object, &status) == nil:
+		return feed.Revision{}, newStatusError(int(status.Code), status, s.need)
+	case json.Unmarshal(event.Object, &o) != nil || o.Metadata.Version == 0:
+	case event.Type == "BOOKMARK":
+		return feed.Revision{Version: o.Metadata.Version}, nil
+	case event.Type == observer.Added, event.Type == observer.Modified, event.Type == observer.Deleted:
+		return o.Metadata.revision(event.Type), nil
+	}
+	return feed.Revision{}, errNotAPIServer
+}

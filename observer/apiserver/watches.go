@@ -1,0 +1,196 @@
+package apiserver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/rvobserver/rvobserver/internal/resource"
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/feed"
+)
+
+const (
+	maxWatches = 64
+	// A watch is safe for this long after a question came, which bounds the churn under a flood.
+	idleLease, busyLease = time.Second, 2 * time.Second
+	// futileAfter is how long a watch that no replica has ever granted is kept trying.
+	futileAfter = 10 * time.Second
+	tidyEvery   = 250 * time.Millisecond
+)
+
+// watch is one scope on every replica. The tier's mutex guards the fields that are not atomic.
+type watch struct {
+	tier *Tier
+	scope
+	label string
+	// changed ends the rosters that use it.
+	changed chan struct{}
+	// cells is replaced and never changed.
+	cells    atomic.Pointer[[]*cell]
+	lastUsed time.Time
+	waiting  atomic.Int64
+	// granted is set once a replica has served it, and forbidden while the last to answer refuses it.
+	granted, forbidden atomic.Bool
+}
+
+// watchesFor returns the watches that answer c, or what they wait for. It needs t.mu.
+func (t *Tier) watchesFor(c observer.Claim) (watches []*watch, wait string, err error) {
+	resources := []observer.Resource{c.Resolved}
+	if c.Resource == "" {
+		resources = nil
+		for _, s := range t.standing {
+			switch {
+			case errors.Is(s.err, observer.ErrInvalid):
+				// The fault is in the settings, and not in the question.
+				return nil, "", errors.New("--" + s.err.Error())
+			case s.err != nil:
+				return nil, s.err.Error(), nil
+			case s.resolved.Plural == "":
+				return nil, "the configured resources are being looked up", nil
+			case !slices.Contains(resources, s.resolved):
+				resources = append(resources, s.resolved)
+			}
+		}
+	}
+	for _, r := range resources {
+		s := scope{Resource: r}
+		if wide := t.watches[s]; t.confined[r] && (wide == nil || wide.forbidden.Load()) {
+			s = s.within(c.Namespace)
+		}
+		w := t.watches[s]
+		switch {
+		case w == nil && !t.makeRoom():
+			return nil, fmt.Sprintf("the limit of %d watched resources is reached, and none is idle", maxWatches), nil
+		case w == nil:
+			w = t.startWatch(s)
+		case !c.Latest || c.Name != "" || c.Namespace != "":
+			// A bare latest is what monitoring asks of every watch, so it shows no interest in this one.
+			w.lastUsed = time.Now()
+		}
+		watches = append(watches, w)
+	}
+	return watches, "", nil
+}
+
+func (t *Tier) startWatch(s scope) *watch {
+	w := &watch{tier: t, scope: s, label: s.String(), changed: make(chan struct{}), lastUsed: time.Now()}
+	// Each version has its own cache, and a label must resolve to the one that it stands for.
+	usual, known := t.catalog.view().entries.Find(w.label)
+	ambiguous := known && usual.Resource != s.Resource
+	for _, other := range t.watches {
+		ambiguous = ambiguous || other.label == w.label && other.Resource != s.Resource
+	}
+	if ambiguous {
+		w.label = s.Plural + "." + s.Version + "." + s.Group
+	}
+	w.cells.Store(new([]*cell))
+	for _, r := range t.replicas {
+		w.add(r)
+	}
+	t.watches[s] = w
+	return w
+}
+
+// makeRoom drops the watch that was used longest ago, an idle one if there is any.
+// Those who wait on a dropped one start over, so that a flood has to take turns.
+func (t *Tier) makeRoom() bool {
+	if len(t.watches) < maxWatches {
+		return true
+	}
+	for _, lease := range [...]time.Duration{idleLease, busyLease} {
+		var oldest *watch
+		for _, w := range t.watches {
+			spare := !t.isStanding(w) && time.Since(w.lastUsed) > lease && (lease == busyLease || w.waiting.Load() == 0)
+			if spare && (oldest == nil || w.lastUsed.Before(oldest.lastUsed)) {
+				oldest = w
+			}
+		}
+		if oldest != nil {
+			t.dropWatch(oldest)
+			return true
+		}
+	}
+	return false
+}
+
+func (t *Tier) dropWatch(w *watch) {
+	delete(t.watches, w.scope)
+	renew(&w.changed)
+	for _, c := range *w.cells.Load() {
+		c.stop()
+	}
+}
+
+// tidyWatches drops the watches that a question started and that cannot work,
+// such as that of a deleted custom resource. They would look like a sick cluster for ever.
+func (t *Tier) tidyWatches(ctx context.Context) {
+	for feed.Pause(ctx, tidyEvery) {
+		served := t.catalog.view().entries
+		t.mu.Lock()
+		for _, w := range t.watches {
+			if t.isStanding(w) || slices.ContainsFunc(*w.cells.Load(), func(c *cell) bool { return c.feed.Session() != nil }) {
+				continue
+			}
+			gone := len(served) > 0 && !slices.ContainsFunc(served, func(e resource.Entry) bool { return e.Resource == w.Resource })
+			futile := (!w.granted.Load() || w.forbidden.Load()) && time.Since(w.lastUsed) > futileAfter
+			if (gone || futile) && w.waiting.Load() == 0 {
+				t.dropWatch(w)
+			}
+		}
+		renew(&t.room)
+		t.mu.Unlock()
+	}
+}
+
+// confine reports whether a question that w denies can start over within its namespace, and makes it.
+func (w *watch) confine(namespace string) bool {
+	if !w.forbidden.Load() || w.within(namespace) == w.scope {
+		return false
+	}
+	t := w.tier
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.confined[w.Resource] = true
+	renew(&w.changed)
+	return true
+}
+
+// standing is a resource of Config.Resources. The tier's mutex guards it.
+type standing struct {
+	spelling string
+	resolved observer.Resource
+	err      error
+}
+
+func (t *Tier) isStanding(w *watch) bool {
+	return w.namespace == "" && slices.ContainsFunc(t.standing, func(s *standing) bool { return s.resolved == w.Resource })
+}
+
+// keepStanding keeps a configured resource watched, also one that is defined later or anew.
+func (t *Tier) keepStanding(ctx context.Context, s *standing) {
+	for {
+		resolveCtx, cancel := context.WithTimeout(ctx, observer.DefaultTimeout)
+		c, err := t.Resolve(resolveCtx, observer.Claim{Resource: s.spelling})
+		cancel()
+
+		t.mu.Lock()
+		if err != nil && s.resolved.Plural == "" {
+			s.err = err
+		} else if err == nil && c.Resolved != s.resolved {
+			s.resolved, s.err = c.Resolved, nil
+			if wide := (scope{Resource: s.resolved}); t.watches[wide] == nil {
+				t.makeRoom()
+				t.startWatch(wide)
+			}
+			t.announce()
+		}
+		t.mu.Unlock()
+		if !feed.Pause(ctx, 2*time.Second) {
+			return
+		}
+	}
+}
