@@ -98,6 +98,8 @@ func (c Claim) validate() error {
 		return Invalidf("key", "cannot be combined with name: give the etcd key or the object, not both")
 	case c.Name != "" && c.Resource == "":
 		return Invalidf("name", "needs a resource, such as resource=configmaps")
+	case c.Namespace != "" && c.Resource == "":
+		return Invalidf("namespace", "needs a resource, such as resource=configmaps")
 	case c.UID != "" && c.Name == "":
 		return Invalidf("uid", "needs the object's resource and name")
 	case c.Latest && c.Expect == ExpectDelete && c.Key == "" && c.Name == "":

@@ -31,10 +31,10 @@ func (q Quorum) Of(voters int) int {
 
 // String returns "all", "majority" or the number.
 func (q Quorum) String() string {
-	switch {
-	case q == Majority:
+	switch q {
+	case Majority:
 		return "majority"
-	case q == All || q == 0:
+	case All, 0:
 		return "all"
 	}
 	return strconv.Itoa(int(q))

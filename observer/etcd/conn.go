@@ -128,14 +128,14 @@ func (c *conn) greet(ctx context.Context) error {
 
 // explain words an error of greet.
 func (c *conn) explain(err error, diagnose func() error) error {
-	switch code := status.Code(err); {
+	switch {
 	case errors.As(err, new(*feed.Break)):
 		return err
 	case strings.Contains(strings.ToLower(brief(err)), "serializable"):
 		return errNotEtcd("refuses serializable reads")
-	case code == codes.Unimplemented:
+	case status.Code(err) == codes.Unimplemented:
 		return denied("%s does not serve etcd's v3 API: check the address", c.link.endpoint.address)
-	case code == codes.Unavailable && !strings.HasPrefix(brief(err), "etcdserver:"):
+	case isTransport(err):
 		return diagnose()
 	}
 	return errors.New(brief(err))

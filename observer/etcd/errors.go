@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/rvobserver/rvobserver/observer"
@@ -26,6 +27,22 @@ func is(err error, targets ...error) bool {
 }
 
 func brief(err error) string { return status.Convert(err).Message() }
+
+// plain strips gRPC's wrapping from an error that people will read.
+func plain(err error) error {
+	if _, isGRPC := status.FromError(err); err == nil || !isGRPC {
+		return err
+	}
+	if isTransport(err) {
+		return errLost
+	}
+	return errors.New(brief(err))
+}
+
+// isTransport tells a failure of the connection from etcd's own word that it is unavailable.
+func isTransport(err error) bool {
+	return status.Code(err) == codes.Unavailable && !strings.HasPrefix(brief(err), "etcdserver:")
+}
 
 func isForbidden(err error) bool { return is(err, rpctypes.ErrGRPCPermissionDenied) }
 

@@ -122,12 +122,13 @@ func (m *member) observe(ctx context.Context, s *session, w want, report func(ob
 		report(e)
 		return
 	}
-	if !m.Voting && w.key == "" {
+	if m.Voting {
+		report(observer.Evidence{State: observer.StateBehind, Message: "is past that version, and has yet to show what happened there"})
+	} else if w.key == "" {
 		// A learner allows no watch, so its position is all that it can show.
 		report(observer.Evidence{State: observer.StateObserved, Basis: observer.ByPosition})
 		return
 	}
-	report(observer.Evidence{State: observer.StateBehind, Message: "is past that version, and has yet to show what happened there"})
 	persist(ctx, report, func() error {
 		e, err := show(ctx, s, w)
 		if err == nil {

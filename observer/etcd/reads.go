@@ -3,13 +3,10 @@ package etcd
 import (
 	"cmp"
 	"context"
-	"errors"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	"github.com/rvobserver/rvobserver/versioner"
 )
@@ -79,16 +76,4 @@ func (c *conn) members(ctx context.Context, linearizable bool) ([]*pb.Member, er
 
 func revisionOf(header *pb.ResponseHeader, err error) (versioner.Version, error) {
 	return versioner.Version(header.GetRevision()), plain(forbidding(err, grantAll))
-}
-
-// plain strips gRPC's wrapping from an error that people will read.
-func plain(err error) error {
-	switch s, isGRPC := status.FromError(err); {
-	case err == nil || !isGRPC:
-		return err
-	case s.Code() == codes.Unavailable && !is(err, errors.New("etcdserver:")):
-		return errLost
-	default:
-		return errors.New(s.Message())
-	}
 }

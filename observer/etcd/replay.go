@@ -40,14 +40,10 @@ type stretch struct {
 	partial bool
 }
 
-// errNotShown means that a replay cannot show the version. It is wrapped with the reason.
-var errNotShown = errors.New("cannot be shown")
-
+// notShownError is why a replay cannot show a version, worded to follow "version 42".
 type notShownError string
 
 func (e notShownError) Error() string { return string(e) }
-
-func (notShownError) Is(target error) bool { return target == errNotShown }
 
 // replay is the direct watch: what the member, now at position, shows at v.
 func (c *conn) replay(ctx context.Context, v, position versioner.Version) (*stretch, error) {

@@ -84,7 +84,7 @@ func awaitFeed(ctx context.Context, s *session, w want) error {
 
 func byReplay(ctx context.Context, s *session, w want) (observer.Evidence, error) {
 	shown, err := s.Source.replay(ctx, w.version, s.Position())
-	if errors.Is(err, errNotShown) {
+	if errors.As(err, new(notShownError)) {
 		return expired(w, err.Error()), nil
 	} else if err != nil {
 		return observer.Evidence{}, err

@@ -1,0 +1,83 @@
+package observer_test
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/feed"
+)
+
+// script is what a fake member does when it is asked.
+type script func(ctx context.Context, c observer.Claim, report func(observer.Evidence))
+
+func says(state observer.State, after time.Duration) script {
+	return func(ctx context.Context, _ observer.Claim, report func(observer.Evidence)) {
+		if feed.Pause(ctx, after) {
+			report(observer.Evidence{State: state, Position: 40})
+		}
+	}
+}
+
+func hangs(ctx context.Context, _ observer.Claim, _ func(observer.Evidence)) { <-ctx.Done() }
+
+type fakeMember struct {
+	observer.Identity
+	script script
+}
+
+func (m fakeMember) Describe() observer.Identity { return m.Identity }
+
+func (m fakeMember) Observe(ctx context.Context, c observer.Claim, report func(observer.Evidence)) {
+	m.script(ctx, c, report)
+}
+
+type fakeTier struct {
+	name observer.TierName
+
+	mu      sync.Mutex
+	roster  observer.Roster
+	changed chan struct{}
+}
+
+func tierOf(name observer.TierName, scripts ...script) *fakeTier {
+	t := &fakeTier{name: name, changed: make(chan struct{})}
+	t.set(scripts...)
+	return t
+}
+
+// set replaces the members, which are named m0, m1 and so on.
+func (t *fakeTier) set(scripts ...script) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	close(t.changed)
+	t.changed = make(chan struct{})
+	t.roster = observer.Roster{Changed: t.changed}
+	if t.name == observer.Etcd {
+		t.roster.Voters = len(scripts)
+	}
+	for i, s := range scripts {
+		id := observer.Identity{Name: fmt.Sprint("m", i), ID: fmt.Sprint("a", i), Endpoint: fmt.Sprintf("https://m%d.example:2379", i), Voting: true}
+		t.roster.Members = append(t.roster.Members, fakeMember{id, s})
+	}
+}
+
+func (t *fakeTier) Name() observer.TierName { return t.name }
+
+func (t *fakeTier) Members(observer.Question) (observer.Roster, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.roster, nil
+}
+
+func observerOf(t *testing.T, tiers ...observer.Tier) *observer.Observer {
+	t.Helper()
+	o, err := observer.New(observer.Config{Tiers: tiers})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return o
+}
