@@ -109,7 +109,7 @@ func (r *Request) set(field, value string) (ok bool) {
 	var err error
 	switch field {
 	case "resourceVersion":
-		r.Claim.Version, r.Latest, ok = parseVersion(value)
+		r.Version, r.Latest, ok = parseVersion(value)
 		return ok
 	case "expect":
 		r.Expect = observer.Expect(strings.ToLower(value))

@@ -73,7 +73,7 @@ func TestBadFields(t *testing.T) {
 	for body, want := range map[string]string{
 		`{"resourceVersion": "2", "resourceVersion": "3"}`:  "resourceVersion: is given more than once",
 		`{"resourceVersion": "2", "tier": "etcd"}`:          "tier: is given more than once",
-		`{"resourceVersion": "2", "nmae": {"a": 1}}`:        `"nmae": is not a field`,
+		`{"resourceVersion": "2", "title": {"a": 1}}`:       `"title": is not a field`,
 		`{"resourceVersion": "2", "name": ["a"]}`:           "name: is a list or an object",
 		`{"resourceVersion": "latest", "stopping": []}`:     "stopping: has no value",
 		`{"resourceVersion": 4.2e1}`:                        "resourceVersion: is not valid",
