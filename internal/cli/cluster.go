@@ -14,6 +14,7 @@ import (
 	"github.com/rvobserver/rvobserver/health"
 	"github.com/rvobserver/rvobserver/internal/config"
 	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/apiserver"
 	"github.com/rvobserver/rvobserver/observer/etcd"
 	"github.com/rvobserver/rvobserver/observer/feed"
 )
@@ -72,7 +73,11 @@ func (a *app) newCluster(s config.Settings, name string, want purpose) (*cluster
 		c.tiers = append(c.tiers, t)
 	}
 	if access != nil {
-		return nil, errors.New("the apiserver tier is not wired yet")
+		t, err := apiserver.New(apiserver.Config{REST: access, Replicas: cfg.APIServers, Resources: cfg.Resources, Direct: want.direct, Listener: listener})
+		if err != nil {
+			return nil, err
+		}
+		c.tiers = append(c.tiers, t)
 	}
 	if err := c.hasEvery(cfg, want.only); err != nil {
 		return nil, err
