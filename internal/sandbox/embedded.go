@@ -62,7 +62,7 @@ func embeddedConfig(m *Member) *embed.Config {
 	config.InitialCluster, config.InitialClusterToken, config.ClusterState = c.initialCluster(), clusterToken, m.clusterState()
 	config.TickMs, config.ElectionMs = heartbeatMillis, electionMillis
 	config.StrictReconfigCheck = false
-	config.EnableGRPCGateway = false
+	config.EnableGRPCGateway = c.options.Gateway
 	config.UnsafeNoFsync = !c.options.Fsync
 	config.BcryptCost = bcryptCost
 	config.QuotaBackendBytes = c.options.QuotaBytes

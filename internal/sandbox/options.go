@@ -29,6 +29,8 @@ type Options struct {
 	ShortLog bool
 	// Fsync makes members sync to disk as they do in production, for benchmarks.
 	Fsync bool
+	// Gateway makes embedded members serve etcd's JSON gateway too, as the etcd program does.
+	Gateway bool
 }
 
 const (
