@@ -12,7 +12,7 @@ import (
 )
 
 // Labels pick the series that have them all.
-type Labels = model.LabelSet
+type Labels map[string]string
 
 // Metrics are one scrape.
 type Metrics model.Vector
@@ -35,8 +35,11 @@ func (s *Service) Metrics(tb testing.TB) Metrics {
 // Sum adds up the series with that full name and those labels, and says how many there are.
 func (m Metrics) Sum(name string, labels Labels) (sum float64, series int) {
 	for _, sample := range m {
-		has := model.LabelSet(sample.Metric)
-		if string(has[model.MetricNameLabel]) == name && has.Merge(labels).Equal(has) {
+		matches := string(sample.Metric[model.MetricNameLabel]) == name
+		for label, value := range labels {
+			matches = matches && string(sample.Metric[model.LabelName(label)]) == value
+		}
+		if matches {
 			sum, series = sum+float64(sample.Value), series+1
 		}
 	}
