@@ -67,31 +67,25 @@ func (m *Monitor) Status() Status {
 
 // groupsToShow never returns none: a tier without members must show as unhealthy.
 func (m *Monitor) groupsToShow(tier observer.TierName) []*group {
-	var shown, idle []*group
+	var shown, starting []*group
 	for _, g := range m.groups {
 		switch {
 		case g.tier != tier || !slices.ContainsFunc(g.members, func(m *member) bool { return m.listed }):
-		case g.resource == "" || g.probed || g.watchable():
+		case g.resource == "" || g.tried:
 			shown = append(shown, g)
 		default:
-			idle = append(idle, g)
+			// A caller's first question about a resource must not make the tier look sick.
+			starting = append(starting, g)
 		}
 	}
 	if len(shown) == 0 {
-		shown = idle
+		shown = starting
 	}
 	if len(shown) == 0 {
 		shown = []*group{{groupID: groupID{tier: tier}}}
 	}
 	slices.SortFunc(shown, func(a, b *group) int { return strings.Compare(a.label(), b.label()) })
 	return shown
-}
-
-// watchable reports whether a resource that only callers asked about says anything about the
-// replicas. One that we may not watch, or that is gone, does not, and must page nobody.
-func (g *group) watchable() bool {
-	return !slices.ContainsFunc(g.members, func(m *member) bool { return m.listed && !m.feed.Tried }) &&
-		slices.ContainsFunc(g.members, func(m *member) bool { return m.feed.Up || m.wasDiverged })
 }
 
 func (g *group) label() string { return cmp.Or(g.resource, g.store) }

@@ -131,7 +131,7 @@ func (m *Monitor) noteCanary(r observer.Report) {
 	case r.OK:
 		c.LastSuccess = c.LastRun
 	case len(failed.Tiers) > 0:
-		c.Message = explain(failed)
+		c.Message = explain(failed, false)
 	default:
 		// No caller has a hand in this one.
 		c.Message = r.Message

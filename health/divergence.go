@@ -135,6 +135,7 @@ func (g *group) newDivergence(now time.Time) (Divergence, bool) {
 		m.wasDiverged = proof != nil
 	}
 	if len(d.Members) > 0 && !counted {
+		g.counted = max(g.counted, d.ResourceVersion)
 		g.divergedRevisions++
 	}
 	return d, len(d.Members) > 0

@@ -25,7 +25,7 @@ func (m *Monitor) Record(r observer.Report) {
 		return
 	}
 	failed := firstFailure(r)
-	check := FailedCheck{Time: time.Now(), Verdict: r.Verdict, ElapsedSeconds: r.ElapsedSeconds, Message: explain(failed)}
+	check := FailedCheck{Time: time.Now(), Verdict: r.Verdict, ElapsedSeconds: r.ElapsedSeconds, Message: explain(failed, true)}
 	version, err := versioner.Parse(failed.ResourceVersion)
 	if err == nil || failed.ResourceVersion == "latest" {
 		check.ResourceVersion = failed.ResourceVersion
@@ -59,18 +59,22 @@ func (m *Monitor) accuse(r observer.Report, version versioner.Version) {
 	})
 }
 
-// explain words a failure for everybody. The report's own message may quote the caller.
-func explain(r observer.Report) string {
+// explain words a failure for everybody. The report's own message may quote the caller, and a
+// replica's may quote the namespace, so for a caller's question those are left out.
+func explain(r observer.Report, byCaller bool) string {
 	var parts []string
 	for _, t := range r.Tiers {
 		var members []string
 		for _, m := range t.Members {
-			switch {
-			case m.State == observer.StateObserved, m.State == observer.StatePending, m.State == observer.StateStopping:
-			case m.Message == "":
-				members = append(members, m.Name+": "+string(m.State))
-			default:
-				members = append(members, m.Name+": "+string(m.State)+" ("+m.Message+")")
+			story := m.Name + ": " + string(m.State)
+			if m.State == observer.StateBehind && m.ResourceVersion != 0 {
+				story += ", at " + m.ResourceVersion.String()
+			}
+			if m.Message != "" && (!byCaller || t.Tier == observer.Etcd) {
+				story += " (" + m.Message + ")"
+			}
+			if m.State != observer.StateObserved && m.State != observer.StatePending && m.State != observer.StateStopping {
+				members = append(members, story)
 			}
 		}
 		if len(members) > 0 || t.Observed < t.Required {

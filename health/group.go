@@ -23,8 +23,8 @@ type group struct {
 	members []*member
 	// writes holds only what a member with a session still vouches for, since a restore reuses versions.
 	writes timeline
-	// probed is set once a periodic latest has covered the group.
-	probed bool
+	// tried is set once every member has been tried.
+	tried bool
 
 	// disputes is in order of version. counted is the highest that divergedRevisions includes.
 	disputes          []dispute
@@ -141,9 +141,9 @@ func (g *group) saw(st feed.Status) {
 	}
 	m := g.member(key)
 	m.feed, m.listed = st, true
-	m.live = m.live || st.Up && st.LastHeard.After(m.brokeAt)
-	if position := max(st.Position, st.Shown); m.live && position != 0 {
-		m.position = position
+	// A status may be from before a break that Listen has heard of already.
+	if position := max(st.Position, st.Shown); position != 0 && (m.live || st.LastHeard.After(m.brokeAt)) {
+		m.live, m.position = true, position
 	}
 }
 
@@ -156,6 +156,7 @@ func (g *group) update(now time.Time) (Divergence, bool) {
 	}
 	// A feed may begin just before its tier lists it.
 	g.members = slices.DeleteFunc(g.members, func(m *member) bool { return !m.listed && !m.live })
+	g.tried = g.tried || !slices.ContainsFunc(g.members, func(m *member) bool { return !m.feed.Tried })
 	g.settleDisputes(now)
 	divergence, found := g.newDivergence(now)
 

@@ -146,7 +146,7 @@ func (m *Monitor) attach(tiers []Tier) (probes []observer.Question) {
 	defer m.looking.Unlock()
 	m.tiers = slices.Clone(tiers)
 	for _, tier := range tiers {
-		probes = append(probes, m.probesOf(tier.Name())...)
+		probes = append(probes, m.probesOf(tier)...)
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -3,9 +3,8 @@ package health
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
-
-	"go.uber.org/zap"
 
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/observer/feed"
@@ -35,29 +34,30 @@ type probeResult struct {
 	diverged  *accusation
 }
 
-func (m *Monitor) probesOf(tier observer.TierName) (probes []observer.Question) {
-	q := observer.Question{Claim: observer.Claim{Latest: true}, Tier: tier, WaitAll: true, Timeout: etcdProbeTimeout}
-	if tier == observer.Etcd {
-		return []observer.Question{q}
+// probesOf returns a question for each resource of the replicas, or for each etcd cluster.
+func (m *Monitor) probesOf(tier Tier) (probes []observer.Question) {
+	resources, timeout := m.cfg.Resources, replicaProbeTimeout
+	if tier.Name() == observer.Etcd {
+		resources, timeout = []string{""}, etcdProbeTimeout
+		for _, st := range tier.Feeds() {
+			if !slices.Contains(resources, st.Store) {
+				resources = append(resources, st.Store)
+			}
+		}
 	}
-	for _, resource := range m.cfg.Resources {
-		q.Resource, q.Timeout = resource, replicaProbeTimeout
-		probes = append(probes, q)
+	for _, resource := range resources {
+		probes = append(probes, observer.Question{
+			Claim: observer.Claim{Latest: true, Resource: resource}, Tier: tier.Name(), WaitAll: true, Timeout: timeout,
+		})
 	}
 	return probes
 }
 
 func (m *Monitor) probeForever(ctx context.Context, o Observer, q observer.Question) {
-	refused := false
 	for first := true; ; first = false {
 		start := time.Now()
 		report := m.probe(ctx, o, q, first)
 		took := time.Since(start)
-		if invalid := report.Verdict == observer.VerdictInvalid; invalid && !refused {
-			m.cfg.Logger.Warn("a resource cannot be checked", zap.String("cluster", m.cfg.Cluster), zap.String("cause", report.Message))
-		}
-		refused = report.Verdict == observer.VerdictInvalid
-
 		every := etcdProbeEvery
 		if q.Tier == observer.APIServer {
 			if every = replicaProbeEvery; report.OK {
@@ -89,15 +89,9 @@ func (m *Monitor) probe(ctx context.Context, o Observer, q observer.Question, fi
 	m.eachMember(report, func(who *member, t observer.TierReport, said observer.MemberReport) {
 		who.probe.take(said, t.ResourceVersion, start)
 	})
-
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for _, t := range report.Tiers {
-		for _, g := range m.groups {
-			g.probed = g.probed || g.answers(t)
-		}
-	}
 	if first {
+		m.mu.Lock()
+		defer m.mu.Unlock()
 		m.awaited[q.Tier]--
 	}
 	return report

@@ -18,6 +18,8 @@ func (m *Monitor) stateOf(g *group, who *member, lag time.Duration, now time.Tim
 		return observer.StateDiverged, proof.message
 	case g.duplicate(who):
 		return observer.StateDuplicate, "is the same member as another endpoint"
+	case !who.feed.Tried:
+		return observer.StatePending, ""
 	case !who.feed.Up:
 		return cmp.Or(who.feed.State, observer.StateUnreachable), who.feed.Message
 	case lag > maxLag:

@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/feed"
 )
 
 func TestQuorum(t *testing.T) {
@@ -70,14 +71,14 @@ func TestQuorum(t *testing.T) {
 		f.change(func() { f.members[0].Member.ID, f.members[1].Member.ID = "a", "a" })
 		f.want(false, current, observer.StateDuplicate)
 	})
-	bubble(t, "is not lost to a resource that only a caller asked about and nobody serves", func(t *testing.T) {
+	bubble(t, "is not lost while a caller's resource is being connected", func(t *testing.T) {
 		f := startFake(t, observer.APIServer, 1, Config{})
-		asked := f.join("m0", "widgets.example.com")
-		f.stop(asked)
+		asked := &fakeMember{Status: feed.Status{ID: f.members[0].ID, Member: f.members[0].Member}}
+		asked.Resource = "widgets.example.com"
+		f.change(func() { f.members = append(f.members, asked) })
 		f.want(true, current)
-		f.begin(asked, 10)
-		f.stop(f.members[0])
-		f.want(false, unreachable)
+		f.change(func() { asked.Tried = true })
+		f.want(false, current)
 	})
 }
 
@@ -142,7 +143,7 @@ func TestStatus(t *testing.T) {
 		if text, err := json.Marshal(status); err != nil || strings.Contains(string(text), "MARKED") {
 			t.Errorf("the status quotes the caller: %s %v", text, err)
 		}
-		if got := status.FailedChecks; len(got) != recent || got[0].ResourceVersion != "10" || !strings.Contains(got[0].Message, "m1: behind (has no leader)") {
+		if got := status.FailedChecks; len(got) != recent || got[0].ResourceVersion != "10" || !strings.Contains(got[0].Message, "m1: behind, at 10 (has no leader)") {
 			t.Errorf("%d failed checks, the newest %+v", len(got), got[0])
 		}
 	})
