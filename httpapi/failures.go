@@ -31,7 +31,7 @@ func (s *Server) noteFailure(r *http.Request, c *check) {
 }
 
 // publicReport is the report without the caller's text. Messages may quote that text in any
-// form, so they are not searched for it: where the caller gave any, they are left out whole.
+// form, so they are not searched for it: where the caller gave any, those that might are left out whole.
 func (c *check) publicReport() observer.Report {
 	from, claims := c.report, observer.Item{c.request.Claim}
 	if from.Verdict == observer.VerdictInvalid {
@@ -47,23 +47,32 @@ func (c *check) publicReport() observer.Report {
 		ElapsedSeconds: c.report.ElapsedSeconds, Message: from.Message, Tiers: from.Tiers,
 	}
 	if slices.ContainsFunc(claims, func(c observer.Claim) bool { return textBytes(&c) > 0 }) {
-		public.Tiers = withoutMessages(from.Tiers)
+		public.Tiers = withoutQuotes(from.Tiers)
 		public.Message = summary(public.Tiers)
 	}
 	public.Message = prefix + public.Message
 	return public
 }
 
-func withoutMessages(tiers []observer.TierReport) []observer.TierReport {
+func withoutQuotes(tiers []observer.TierReport) []observer.TierReport {
 	tiers = slices.Clone(tiers)
 	for i := range tiers {
 		members := slices.Clone(tiers[i].Members)
 		for j := range members {
-			members[j].Message = ""
+			if !aboutTheMember(tiers[i].Tier, members[j].State) {
+				members[j].Message = ""
+			}
 		}
 		tiers[i].Members = members
 	}
 	return tiers
+}
+
+// aboutTheMember reports whether a message in this state has no cause to mention the claim.
+// An apiserver is asked by URL, so even its failure to answer may name the namespace or object.
+func aboutTheMember(tier observer.TierName, state observer.State) bool {
+	return state == observer.StateDiverged ||
+		tier == observer.Etcd && (state == observer.StateBehind || state == observer.StateUnreachable)
 }
 
 func summary(tiers []observer.TierReport) string {
@@ -81,7 +90,7 @@ func summary(tiers []observer.TierReport) string {
 			if m.ResourceVersion != 0 {
 				part += ", at " + m.ResourceVersion.String()
 			}
-			parts = append(parts, part)
+			parts = append(parts, strings.TrimSuffix(part+": "+m.Message, ": "))
 		}
 	}
 	return strings.Join(parts, "; ")

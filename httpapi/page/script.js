@@ -74,7 +74,7 @@ function tierSection(tier, status) {
   };
   const columns = ["Member", "State", "Position", "Lag", `Lag, last ${duration(scale.steps * status.lagStepSeconds)}`];
   return el("section", {},
-    heading(el("h2", {}, tierName(tier)), badge(tier.healthy ? "healthy" : "below quorum"),
+    heading(el("h2", {}, tierName(tier)), badge(tier.healthy ? "healthy" : "too few are current"),
       quiet(`${tier.current} of ${tier.total} voters within ${duration(status.maxLagSeconds)}, ${tier.required} required`)),
     el("table", {},
       el("thead", {}, el("tr", {}, ...columns.map((name) => el("th", {}, name)))),
@@ -180,7 +180,7 @@ $("ask").addEventListener("submit", ask);
 $("ask").addEventListener("input", () => forgetAnswer());
 $("cluster").addEventListener("change", () => {
   cluster = $("cluster").value;
-  history.replaceState(null, "", address("", {}));
+  history.replaceState(null, "", address("", {}).search);
   forgetAnswer();
   refresh();
 });

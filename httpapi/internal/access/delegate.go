@@ -134,8 +134,10 @@ func (e reviewError) Error() string {
 func (e reviewError) Is(target error) bool { return target == ErrReviewFailed }
 func (e reviewError) Unwrap() error        { return e.cause }
 
-// findReviewError looks inside the union's aggregate, which errors.As cannot.
+// findReviewError also looks inside the aggregate of several methods, which errors.As cannot.
 func findReviewError(err error, found *reviewError) bool {
-	var all utilerrors.Aggregate
-	return errors.As(err, &all) && errors.As(errors.Join(all.Errors()...), found)
+	if all, ok := errors.AsType[utilerrors.Aggregate](err); ok {
+		err = errors.Join(all.Errors()...)
+	}
+	return errors.As(err, found)
 }

@@ -1,0 +1,125 @@
+package httpapi_test
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rvobserver/rvobserver/health"
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/versioner"
+)
+
+// What the fake tier makes of a version. All others are on every member.
+const (
+	mismatched = "10"
+	expired    = "11"
+	diverged   = "12"
+	denied     = "13"
+	// held is on two of the three members, until release.
+	held = "50"
+)
+
+type fakeTier struct {
+	members  []observer.Member
+	released chan struct{}
+	// waiting counts the questions that wait on the held member.
+	waiting atomic.Int64
+}
+
+func newFakeTier() *fakeTier {
+	t := &fakeTier{released: make(chan struct{})}
+	for _, name := range []string{"m0", "m1", "m2"} {
+		t.members = append(t.members, &fakeMember{t, observer.Identity{
+			Name: name, ID: "8e9e05c5216469" + name, Endpoint: "https://" + name + ".example:2379", Voting: true,
+		}})
+	}
+	return t
+}
+
+func (t *fakeTier) Name() observer.TierName { return observer.Etcd }
+func (t *fakeTier) release()                { close(t.released) }
+
+func (t *fakeTier) Members(observer.Question) (observer.Roster, error) {
+	return observer.Roster{Members: t.members, Voters: len(t.members)}, nil
+}
+
+type fakeMember struct {
+	tier *fakeTier
+	id   observer.Identity
+}
+
+func (m *fakeMember) Describe() observer.Identity { return m.id }
+
+func (m *fakeMember) Recall(c observer.Claim) (observer.Evidence, bool) {
+	var state observer.State
+	switch c.Version.String() {
+	case mismatched:
+		state = observer.StateMismatch
+	case expired:
+		state = observer.StateExpired
+	case diverged:
+		state = observer.StateDiverged
+	case denied:
+		state = observer.StateDenied
+	case held:
+		if m.id.Name == "m2" {
+			state = observer.StateBehind
+		}
+	}
+	switch state {
+	case "":
+		return seen(c.Version), true
+	case observer.StateBehind:
+		return observer.Evidence{State: state, Position: 40, Message: "has no leader"}, true
+	}
+	// A member may quote the claim, and not always as it was given.
+	return observer.Evidence{State: state, Position: 40, Message: fmt.Sprintf("cannot show %.9q", c.Key+c.Name)}, true
+}
+
+func (m *fakeMember) Observe(ctx context.Context, c observer.Claim, report func(observer.Evidence)) {
+	e, _ := m.Recall(c)
+	if report(e); e.State != observer.StateBehind {
+		return
+	}
+	m.tier.waiting.Add(1)
+	defer m.tier.waiting.Add(-1)
+	select {
+	case <-m.tier.released:
+		report(seen(c.Version))
+	case <-ctx.Done():
+	}
+}
+
+func seen(v versioner.Version) observer.Evidence {
+	return observer.Evidence{State: observer.StateObserved, Basis: observer.ByEvent, Event: observer.Modified, Position: v}
+}
+
+// fakeMonitor shows all that it is given, so that what a real one would drop is seen too.
+type fakeMonitor struct {
+	name     string
+	mu       sync.Mutex
+	recorded []observer.Report
+}
+
+func (m *fakeMonitor) Record(r observer.Report) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.recorded = append(m.recorded, r)
+}
+
+func (m *fakeMonitor) failures() []observer.Report {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Clone(m.recorded)
+}
+
+func (m *fakeMonitor) Status() health.Status {
+	return health.Status{
+		Cluster: m.name, Time: time.Now(),
+		Tiers: []health.TierStatus{}, FailedChecks: []health.FailedCheck{}, Divergences: []health.Divergence{},
+	}
+}

@@ -1,0 +1,78 @@
+package httpapi_test
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/rvobserver/rvobserver/httpapi"
+	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
+)
+
+const mebibyte = 1 << 20
+
+func list(version string, n int) string {
+	return "[" + strings.Repeat(version+",", n-1) + version + "]"
+}
+
+func padded(body string, size int) string { return body + strings.Repeat(" ", size-len(body)) }
+
+func TestSizeLimits(t *testing.T) {
+	s := start(t, httpapi.Config{})
+	s.post("/v1/observe", list("42", 1000)).want(200, "1000 of 1000")
+	s.post("/v1/observe", list("42", 1001)).want(413, "1000 items")
+	s.post("/v1/observe", padded("[42]", 4*mebibyte)).want(200)
+	over := padded("[42]", 4*mebibyte+1)
+	s.post("/v1/observe", over, "Expect: 100-continue").want(413, "4 MiB")
+	unknownLength := io.MultiReader(strings.NewReader(over))
+	s.do(t.Context(), http.MethodPost, "/v1/observe", unknownLength).want(413, "4 MiB")
+	s.get(gate+"42", "Padding: "+strings.Repeat("x", 48<<10)).want(431)
+}
+
+func TestTheWaitingRoomCountsItemsAndBulk(t *testing.T) {
+	s := start(t, httpapi.Config{MaxWaiting: 10})
+	const patient = "/v1/observe?timeout=60s"
+	s.post(patient, list("42", 11)).want(413, "--max-waiting")
+	s.post(patient, padded("[42]", mebibyte)).want(413, "--max-waiting")
+	s.post(patient+"&key="+strings.Repeat("k", 25<<10), list("42", 10)).want(413, "--max-waiting")
+
+	nine := later(func() answer { return s.post(patient, list(held, 9)) })
+	s.awaitWaiting(9)
+	s.post(patient, list("42", 2)).want(429, "10 (--max-waiting)")
+	one := later(func() answer { return s.get(patient + "&resourceVersion=" + held) })
+	s.awaitWaiting(10)
+	s.get(gate+"42").want(429, "10 (--max-waiting)")
+	for _, path := range []string{"/readyz", "/metrics", "/v1/status"} {
+		s.get(path).want(200)
+	}
+
+	s.tier.release()
+	(<-nine).want(200)
+	(<-one).want(200)
+	sandboxtest.Eventually(t, func() error { return s.post(patient, list("42", 10)).is(200) })
+}
+
+func TestStalledUploadsStarveOnlyLargeBodies(t *testing.T) {
+	s := start(t, httpapi.Config{})
+	var uploads []*io.PipeWriter
+	var answers []<-chan answer
+	for range 8 {
+		body, upload := io.Pipe()
+		answers = append(answers, later(func() answer { return s.do(t.Context(), http.MethodPost, "/v1/observe", body) }))
+		_, err := io.WriteString(upload, padded("[42]", 4*mebibyte))
+		sandboxtest.Must(t, err)
+		uploads = append(uploads, upload)
+	}
+	large := padded("[42]", 200<<10)
+	sandboxtest.Eventually(t, func() error { return s.post("/v1/observe", large).is(429, "32 MiB") })
+	s.get(gate + "42").want(200)
+	s.post("/v1/observe", "[42]").want(200)
+
+	for i, upload := range uploads {
+		upload.CloseWithError(errors.New("gave up"))
+		<-answers[i]
+	}
+	sandboxtest.Eventually(t, func() error { return s.post("/v1/observe", padded("[42]", 4*mebibyte)).is(200) })
+}
