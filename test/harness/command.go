@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -24,6 +25,8 @@ type Command struct {
 	// Env is the whole environment.
 	Env   []string
 	Stdin string
+	// Under is a program, with its arguments, that executes the binary, such as prlimit.
+	Under []string
 }
 
 // Run runs the binary to its end.
@@ -47,7 +50,8 @@ func (c Command) Run(tb testing.TB) Result {
 // Start returns without waiting. The process is killed when the test ends.
 func (c Command) Start(tb testing.TB) *Process {
 	tb.Helper()
-	p := &Process{cmd: exec.Command(Binary(tb), c.Args...)}
+	line := slices.Concat(c.Under, []string{Binary(tb)}, c.Args)
+	p := &Process{cmd: exec.Command(line[0], line[1:]...)}
 	p.cmd.Dir, p.cmd.Env = tb.TempDir(), append([]string{}, c.Env...)
 	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = strings.NewReader(c.Stdin), &p.stdout, &p.stderr
 	var err error

@@ -50,12 +50,16 @@ func (o ServeOptions) Start(tb testing.TB) *Service {
 	listen, err := port.Reserve()
 	sandboxtest.Must(tb, err)
 	tb.Cleanup(listen.Release)
-	s := &Service{
-		Process: Command{Args: slices.Concat([]string{"serve"}, o.Args, []string{"--listen", listen.Addr}), Env: o.Env}.Start(tb),
-		URL:     "http://" + listen.Addr, Client: newClient(tb, o.TLS), token: o.Token,
-	}
-	if o.TLS != nil {
-		s.URL = "https://" + listen.Addr
+	command := Command{Args: slices.Concat([]string{"serve"}, o.Args, []string{"--listen", listen.Addr}), Env: o.Env}
+	return command.Start(tb).Service(tb, listen.Addr, o.Token, o.TLS)
+}
+
+// Service returns once /readyz passes at the host:port. The token may be empty; TLS settings mean HTTPS.
+func (p *Process) Service(tb testing.TB, address, token string, config *tls.Config) *Service {
+	tb.Helper()
+	s := &Service{Process: p, URL: "http://" + address, Client: newClient(tb, config), token: token}
+	if config != nil {
+		s.URL = "https://" + address
 	}
 	tb.Cleanup(func() {
 		if lines := strings.Split(s.Log(), "\n"); tb.Failed() {
