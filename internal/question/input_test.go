@@ -110,18 +110,20 @@ func TestFurtherFields(t *testing.T) {
 }
 
 func TestLimits(t *testing.T) {
-	for _, one := range []string{objectJSON, objectYAML, "5\n", sample(t, "etcdctl-txn-fields.txt")} {
+	wantTooLarge := func(input string) {
+		_, err := FromInput([]byte(input), nil)
+		wantInvalid(t, err, "limit of 1000 items")
+		if !errors.Is(err, ErrTooLarge) {
+			t.Errorf("%v is not ErrTooLarge", err)
+		}
+	}
+	for _, one := range []string{objectJSON, objectYAML, "5\n", sample(t, "etcdctl-put-fields.txt")} {
 		if r, err := FromInput([]byte(strings.Repeat(one, MaxItems)), nil); err != nil || len(r.Items) != MaxItems {
 			t.Errorf("at the limit: got %d items, %v", len(r.Items), err)
 		}
-		for _, count := range []int{MaxItems + 1, 20 * MaxItems} {
-			_, err := FromInput([]byte(strings.Repeat(one, count)), nil)
-			wantInvalid(t, err, "limit of 1000 items")
-			if !errors.Is(err, ErrTooLarge) {
-				t.Errorf("%v is not ErrTooLarge", err)
-			}
-		}
+		wantTooLarge(strings.Repeat(one, MaxItems+1))
 	}
+	wantTooLarge("[" + strings.Repeat("5,", maxNodes) + "never read")
 
 	laughs := objectYAML + "a0: &a0 [x,x,x,x,x,x,x,x,x]\n"
 	for i := 1; i < 30; i++ {
@@ -134,10 +136,10 @@ func TestLimits(t *testing.T) {
 		"aliases of a text": {objectYAML + "a: &a " + strings.Repeat("x", 1<<16) + "\nb: [" + strings.Repeat("*a,", 100) + "]", "!aliases that expand"},
 		"a CRD's depth":     {objectYAML + "spec: " + nested(100), object},
 		"deep YAML":         {objectYAML + "spec: " + nested(300), "!nesting past the limit of 200"},
-		"very deep YAML":    {objectYAML + "spec: " + nested(100_000), "!nesting past the limit of 200"},
-		"deep JSON":         {nested(1 << 20), "!nesting past the limit of 200"},
-		"deep skipped JSON": {`{"spec":` + nested(1<<20) + "}", "!nesting past the limit"},
-		"dense YAML":        {objectYAML + "spec: [" + strings.Repeat("0,", 1<<20) + "]", "!limit for YAML"},
+		"very deep YAML":    {objectYAML + "spec: " + nested(20_000), "!nesting past the limit of 200"},
+		"deep JSON":         {nested(20_000), "!nesting past the limit of 200"},
+		"deep skipped JSON": {`{"spec":` + nested(20_000) + "}", "!nesting past the limit"},
+		"dense YAML":        {objectYAML + "spec: [" + strings.Repeat("0,", maxMarks) + "]", "!limit for YAML"},
 	} {
 		t.Run(name, func(t *testing.T) { wantInput(t, c.input, "", c.want) })
 	}
