@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -147,6 +148,7 @@ func askService(ctx context.Context, q asked, s config.Settings) observer.Report
 	if errors.Is(err, client.ErrTooManyRequests) {
 		report.Verdict = observer.VerdictUnavailable
 	}
+	report.Message = strings.TrimPrefix(report.Message, string(report.Verdict)+": ")
 	return report
 }
 

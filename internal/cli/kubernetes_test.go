@@ -28,16 +28,19 @@ func TestWithKubernetes(t *testing.T) {
 		own := writeFile(t, "kubeconfig", string(text))
 		kubectl(t, "--kubeconfig "+own+" config set-context --current --namespace kube-public")
 		version := kubectl(t, "create configmap app -n kube-public -o jsonpath={.metadata.resourceVersion}")
+		check := "KUBECONFIG=" + own + " check -o json --timeout 30 " + version + endpoints + " "
+		run(t, check+"--resource cm --name app --apiservers "+replica.URL).expect(t, exitOK, `"apiserver"`)
+		run(t, check+"--resource cm --name app -n default --apiservers "+replica.URL).expect(t, exitMismatch)
+		// Replicas on loopback cannot be discovered, so only the choice of tiers is judged.
 		for flags, want := range map[string]string{
-			"":                                          "etcd",
-			"--resource cm --name app":                  "etcd apiserver",
-			"--resource cm --resource secrets":          "etcd apiserver",
-			"--resource cm --tier etcd":                 "etcd",
-			"--resource cm --tier apiserver":            "apiserver",
-			"--resource cm --apiservers " + replica.URL: "etcd apiserver",
+			"":                                 "etcd",
+			"--resource cm --name app":         "etcd apiserver",
+			"--resource cm --resource secrets": "etcd apiserver",
+			"--resource cm --tier etcd":        "etcd",
+			"--resource cm --tier apiserver":   "apiserver",
 		} {
 			var tiers []string
-			for _, tier := range run(t, "KUBECONFIG="+own+" check -o json --timeout 30 "+version+endpoints+" "+flags).expect(t, exitOK).report(t).Tiers {
+			for _, tier := range run(t, check+flags).report(t).Tiers {
 				tiers = append(tiers, string(tier.Tier))
 			}
 			if got := strings.Join(slices.Compact(tiers), " "); got != want {
@@ -76,6 +79,17 @@ func TestWithKubernetes(t *testing.T) {
 		}
 		stop()
 		sandboxtest.Eventually(t, func() error { return goleak.Find(before) })
+	})
+
+	t.Run("a kubeconfig's token is followed", func(t *testing.T) {
+		text, err := os.ReadFile(kubeconfig)
+		sandboxtest.Must(t, err)
+		own := writeFile(t, "kubeconfig", strings.ReplaceAll(string(text), replica.Config(kube.Admin).BearerToken, "expired"))
+		s, _ := serve(t, "--resource cm --apiservers "+replica.URL+" --kubeconfig "+own)
+		s.shows("/readyz", "200 OK")
+		s.shows("/v1/observe?resourceVersion=latest&timeout=1", `"unavailable"`)
+		sandboxtest.Must(t, os.WriteFile(own, text, 0o600))
+		s.shows("/v1/observe?resourceVersion=latest", "200 OK")
 	})
 
 	t.Run("not ready before the first sync", func(t *testing.T) {

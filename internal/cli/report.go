@@ -24,9 +24,11 @@ func (a *app) reportText(r observer.Report) string {
 	return fmt.Sprintf("%s%s: %s\n", tables, a.headline(string(r.Verdict), r.OK), printable(withFlags(r.Message)))
 }
 
-// withFlags respells the advice in a message, which is written for HTTP, for the command line.
+// withFlags turns the advice in a message, which HTTP callers get too, into flags alone.
 func withFlags(message string) string {
-	return regexp.MustCompile(`([ (])(expect|tier|resource|namespace|name)=`).ReplaceAllString(message, "$1--$2 ")
+	const field = `(expect|tier|resource|namespace|name)=`
+	message = regexp.MustCompile(` \((key=|`+field+`)\w*\)`).ReplaceAllString(message, "")
+	return regexp.MustCompile(` `+field).ReplaceAllString(message, " --$1 ")
 }
 
 func memberTable(r observer.Report) string {

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"flag"
 	"io"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,7 +15,6 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/rvobserver/rvobserver/internal/sandbox/link"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
 	"github.com/rvobserver/rvobserver/observer"
 )
@@ -149,12 +150,11 @@ func TestTextIsSafeForATerminal(t *testing.T) {
 
 // The plugin runs until the test lets it go, and the test until the command has closed its output.
 func TestHangingCredentialPluginDoesNotOutlastTheTimeout(t *testing.T) {
-	never, err := link.New("127.0.0.1:0")
-	sandboxtest.Must(t, err)
+	never := httptest.NewTLSServer(http.NotFoundHandler())
 	defer never.Close()
 	hold := writeFile(t, "hold", "")
 	kubeconfig := writeFile(t, "kubeconfig", `{current-context: c, contexts: [{name: c, context: {cluster: c, user: u}}],
- clusters: [{name: c, cluster: {server: "https://`+never.Addr()+`"}}],
+ clusters: [{name: c, cluster: {server: "`+never.URL+`", insecure-skip-tls-verify: true}}],
  users: [{name: u, user: {exec: {apiVersion: client.authentication.k8s.io/v1, interactiveMode: Never, command: sh,
    args: [-c, "echo logging in >&2; while test -e `+hold+`; do sleep 0.1; done"]}}}]}`)
 	ctx, cancel := context.WithTimeout(t.Context(), sandboxtest.Patience)

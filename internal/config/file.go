@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -83,9 +82,7 @@ func (d *document) root(data []byte) (root *yaml.Node) {
 		case errors.Is(err, io.EOF):
 			return root
 		case err != nil:
-			// An unquoted password that starts with * is taken for an alias, which the error would name.
-			reason := regexp.MustCompile(`anchor '.*`).ReplaceAllString(err.Error(), "anchor: put quotes around a value that starts with *")
-			d.addf("%s: is not YAML: %s", d.Path(), strings.TrimPrefix(reason, "yaml: "))
+			d.addf("%s: is not YAML: %s", d.Path(), explainSyntax(data, err))
 			return nil
 		case len(doc.Content) == 0 || isNull(doc.Content[0]):
 		case root != nil:

@@ -99,7 +99,7 @@ func etcdOptions(c *Cluster) []option {
 		{name: "discover", fallback: "true", parser: boolean(&c.Discover), usage: "find the other members; --discover=false counts only the endpoints given"},
 		{name: "watch-prefix", mayBeEmpty: true, parser: verbatim(&c.WatchPrefix), usage: "watch only the keys under this `prefix`"},
 		{name: "etcd-prefix", fallback: "/registry", parser: text(&c.EtcdPrefix), usage: "`prefix` under which kube-apiserver stores objects"},
-		{name: "etcd-servers-overrides", parser: addresses(&c.Overrides), usage: "resources kept in another etcd, as `group/resource#url;url`"},
+		{name: "etcd-servers-overrides", parser: addresses(&c.Overrides), usage: "`list` of resources kept in another etcd, as group/resource#url;url"},
 
 		// The rest have no usage, which hides them: they are here so that etcdctl's command lines work.
 		{name: "discovery-srv", etcdctl: true, mayBeEmpty: true, parser: text(new(string))},

@@ -25,7 +25,7 @@ func (c *Cluster) finish(values layer, where string, p *problems) {
 		return
 	}
 	if c.User != "" && c.Password == "" {
-		p.addf("%s: needs a password: give name:password, --password or RVOBSERVER_PASSWORD", values["user"].origin)
+		p.addf("%s: needs a password: give name:password, or set password beside it", values["user"].origin)
 	}
 	if c.User == "" && c.Password != "" && values["password"].source != fromEtcdctl {
 		p.addf("%sa password needs a user: give --user", where)
