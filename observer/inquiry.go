@@ -9,14 +9,7 @@ import (
 	"time"
 )
 
-const (
-	// graceAfterNo is how long an early no waits for connected members, to name the right cause.
-	graceAfterNo = time.Second
-	// recheckEvery paces the counts that no news brings about: of lapsed evidence, and for progress.
-	recheckEvery = 200 * time.Millisecond
-)
-
-// inquiry is the fan-out of one question.
+// inquiry is one question on its way to the members.
 type inquiry struct {
 	q     Question
 	tiers []Tier
@@ -24,10 +17,11 @@ type inquiry struct {
 	// reachedIsEnough lets a member that is past the version count though it cannot show it.
 	reachedIsEnough bool
 
+	// mu guards the evidence in the ballots' seats, once members run.
 	mu      sync.Mutex
 	ballots []ballot
-	// news has room for one signal: something has changed since the last count.
-	news chan struct{}
+	// answer has no verdict until the question is over.
+	answer Report
 }
 
 func (o *Observer) newInquiry(q Question, tiers []Tier, start time.Time) *inquiry {
@@ -40,19 +34,25 @@ func (o *Observer) newInquiry(q Question, tiers []Tier, start time.Time) *inquir
 }
 
 func (in *inquiry) run(ctx context.Context) Report {
+	if in.fromMemory(); in.answer.Verdict == "" {
+		in.wait(ctx)
+	}
+	return in.answer
+}
+
+// fromMemory answers what needs no waiting. Most questions are about a write that the members have shown already.
+func (in *inquiry) fromMemory() {
 	for i := range in.tiers {
 		if err := in.list(i); err != nil {
-			return Refusal(err)
+			in.answer = Refusal(err)
+			return
 		}
 	}
 	if err := checkStopping(in.q.Stopping, in.ballots); err != nil {
-		return Refusal(err)
+		in.answer = Refusal(err)
+	} else if verdict, _, tallies := decide(in.ballots, false); verdict == VerdictObserved && !in.holdsOut(verdict, tallies) {
+		in.answer = in.report(verdict, in.ballots, tallies)
 	}
-	// Most questions are about a write that the members have shown already.
-	if verdict, _, tallies := decide(in.ballots, false); verdict == VerdictObserved && !in.holdsOut(verdict, tallies) {
-		return in.report(verdict, in.ballots, tallies)
-	}
-	return in.wait(ctx)
 }
 
 // list seats the present members of tier i, with what they can say from memory.
@@ -89,122 +89,11 @@ func (in *inquiry) record(s *seat, e Evidence) {
 	s.Evidence = e
 }
 
-// wait asks the members, and counts again after each piece of news.
-func (in *inquiry) wait(ctx context.Context) Report {
-	var running sync.WaitGroup
-	defer running.Wait()
-	ctx, cancel := context.WithDeadline(ctx, in.start.Add(in.q.Timeout))
-	defer cancel()
-
-	in.news = make(chan struct{}, 1)
-	stops := make([]context.CancelFunc, len(in.tiers))
-	for i := range in.tiers {
-		stops[i] = in.ask(ctx, i, &running)
-	}
-	var grace <-chan time.Time
-	for graceOver := false; ; {
-		late := ctx.Err() != nil
-		for i := range in.tiers {
-			if late || !closed(in.ballots[i].roster.Changed) {
-				continue
-			}
-			stops[i]()
-			if err := in.list(i); err != nil {
-				return Refusal(err)
-			}
-			if err := checkStopping(in.q.Stopping, in.ballots); err != nil {
-				return Refusal(err)
-			}
-			stops[i] = in.ask(ctx, i, &running)
-		}
-
-		ballots, lapsed := in.snapshot()
-		// Checked after the snapshot, since the evidence in it may be what revealed a new member.
-		outdated := slices.ContainsFunc(ballots, func(b ballot) bool { return closed(b.roster.Changed) })
-		if outdated && !late {
-			continue
-		}
-		verdict, settled, tallies := decide(ballots, late)
-		if outdated && verdict == VerdictObserved {
-			verdict = VerdictTimeout
-		}
-		if late || settled && (!in.holdsOut(verdict, tallies) || graceOver && verdict != VerdictObserved && !in.q.WaitAll) {
-			return in.report(verdict, ballots, tallies)
-		}
-		if settled && verdict != VerdictObserved && grace == nil {
-			grace = time.After(graceAfterNo)
-		}
-		if in.q.Progress != nil {
-			in.q.Progress(in.report(VerdictTimeout, ballots, tallies))
-		}
-		var recheck <-chan time.Time
-		if lapsed || in.q.Progress != nil {
-			recheck = time.After(recheckEvery)
-		}
-		select {
-		case <-in.news:
-		case <-recheck:
-		case <-grace:
-			graceOver = true
-		case <-ctx.Done():
-		case <-in.ballots[0].roster.Changed:
-		case <-in.ballots[len(in.ballots)-1].roster.Changed: // there are at most two tiers
-		}
-	}
-}
-
 // holdsOut reports whether a settled verdict should still wait for somebody.
 func (in *inquiry) holdsOut(verdict Verdict, tallies []tally) bool {
 	return slices.ContainsFunc(tallies, func(t tally) bool {
 		return in.q.WaitAll && !t.heardOut || verdict != VerdictObserved && t.awaited
 	})
-}
-
-// ask starts every member of tier i, and returns the function that stops them.
-func (in *inquiry) ask(ctx context.Context, i int, running *sync.WaitGroup) context.CancelFunc {
-	ctx, stop := context.WithCancel(ctx)
-	b := in.ballots[i]
-	for j, member := range b.roster.Members {
-		s := &b.seats[j]
-		if s.Evidence.State == StateStopping {
-			continue
-		}
-		running.Go(func() {
-			member.Observe(ctx, in.q.Claim, func(e Evidence) {
-				// What a member says while it is being cut short is about us, not about it.
-				if ctx.Err() != nil {
-					return
-				}
-				in.mu.Lock()
-				in.record(s, e)
-				in.mu.Unlock()
-				select {
-				case in.news <- struct{}{}:
-				default:
-				}
-			})
-		})
-	}
-	return stop
-}
-
-// snapshot copies the ballots with their evidence as it stands now, and says whether any has lapsed.
-func (in *inquiry) snapshot() (ballots []ballot, lapsed bool) {
-	ballots = slices.Clone(in.ballots)
-	in.mu.Lock()
-	for i := range ballots {
-		ballots[i].seats = slices.Clone(ballots[i].seats)
-	}
-	in.mu.Unlock()
-	for _, b := range ballots {
-		for j := range b.seats {
-			if then := b.seats[j].Evidence; then.Recheck != nil {
-				now := then.Recheck(then)
-				b.seats[j].Evidence, lapsed = now, lapsed || then.final() && !now.final()
-			}
-		}
-	}
-	return ballots, lapsed
 }
 
 func (in *inquiry) report(verdict Verdict, ballots []ballot, tallies []tally) Report {
@@ -218,13 +107,4 @@ func (in *inquiry) report(verdict Verdict, ballots []ballot, tallies []tally) Re
 		r.Tiers[i] = t.TierReport
 	}
 	return r
-}
-
-func closed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
 }

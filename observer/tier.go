@@ -74,6 +74,14 @@ type Recaller interface {
 	Recall(c Claim) (Evidence, bool)
 }
 
+// Waiter is a Member that can wait for a write without a goroutine, which keeps a waiting question small.
+type Waiter interface {
+	// Wait returns the evidence so far, with Recheck set. If the member is behind, it signals
+	// wake once there is more to say, unless stop is called first; a repeated Wait adds no signal.
+	// It reports false when the claim needs Observe. It never blocks, and nor does the signal.
+	Wait(c Claim, wake chan<- struct{}) (e Evidence, stop func(), ok bool)
+}
+
 // Resolver is a Tier that knows what the names of resources mean.
 type Resolver interface {
 	// Resolve fills in Resolved, and puts Namespace into the form that the resource's scope needs.

@@ -88,6 +88,27 @@ func (m *member) Recall(c observer.Claim) (observer.Evidence, bool) {
 	return s.Stand(e), ok
 }
 
+// Wait covers the usual wait: the write is on its way, and the feed will show it.
+func (m *member) Wait(c observer.Claim, wake chan<- struct{}) (e observer.Evidence, stop func(), ok bool) {
+	if _, given := m.given(); given || c.Latest {
+		return e, nil, false
+	}
+	s := m.link.feed.Session()
+	if s == nil {
+		return e, nil, false
+	}
+	if _, wrong := m.impostor(s.Source); wrong {
+		return e, nil, false
+	}
+	if stop = s.Notify(c.Version, wake); stop != nil {
+		e, ok = behind(s, ""), true
+	} else if s.Context().Err() == nil {
+		e, ok = recall(s, m.want(c))
+	}
+	e.ID = s.Source.idText
+	return s.Vouch(e), stop, ok
+}
+
 func (m *member) Observe(ctx context.Context, c observer.Claim, report func(observer.Evidence)) {
 	if e, ok := m.given(); ok {
 		report(e)

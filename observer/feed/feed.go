@@ -127,6 +127,7 @@ func (f *Feed[S]) runSession(ctx context.Context) error {
 		running.Go(func() { f.cfg.Tend(s) })
 	}
 	<-s.ctx.Done()
+	s.dismiss()
 	return context.Cause(s.ctx)
 }
 
@@ -167,7 +168,7 @@ func (f *Feed[S]) Observe(ctx context.Context, report func(observer.Evidence), a
 		} else {
 			askCtx, cancel := context.WithCancel(ctx)
 			stop := context.AfterFunc(s.ctx, cancel)
-			ask(askCtx, s, func(e observer.Evidence) { report(s.vouch(e)) })
+			ask(askCtx, s, func(e observer.Evidence) { report(s.Vouch(e)) })
 			stop()
 			cancel()
 		}

@@ -141,7 +141,7 @@ func TestABreakForgetsEverything(t *testing.T) {
 		m.position.Store(11)
 		m.events <- put(11, "k")
 		old := f.Session()
-		said := old.vouch(observer.Evidence{State: observer.StateObserved})
+		said := old.Vouch(observer.Evidence{State: observer.StateObserved})
 		m.position.Store(4)
 		m.cut <- struct{}{}
 		time.Sleep(100 * time.Millisecond)

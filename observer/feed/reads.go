@@ -73,12 +73,8 @@ func (s *Session[S]) wanted() versioner.Version {
 
 // askToConfirm wakes confirmReads if there is work for it. The caller holds s.mu.
 func (s *Session[S]) askToConfirm() {
-	if s.wanted() == 0 {
-		return
-	}
-	select {
-	case s.confirm <- struct{}{}:
-	default:
+	if s.wanted() != 0 {
+		signal(s.confirm)
 	}
 }
 

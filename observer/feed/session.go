@@ -2,6 +2,7 @@ package feed
 
 import (
 	"context"
+	"math"
 	"sync"
 	"time"
 
@@ -90,38 +91,54 @@ func (s *Session[S]) AwaitEvents(ctx context.Context, v versioner.Version) error
 }
 
 func (s *Session[S]) await(ctx context.Context, list *waiters, reached *versioner.Version, v versioner.Version) error {
-	s.mu.Lock()
-	if *reached >= v {
-		s.mu.Unlock()
-		return nil
+	wake := make(chan struct{}, 1)
+	if stop := s.notify(list, reached, v, wake); stop != nil {
+		defer stop()
+		select {
+		case <-wake:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	}
-	l := list.join(v)
-	if l.count == 1 {
-		s.askToConfirm()
-	}
-	s.mu.Unlock()
+	return context.Cause(s.ctx)
+}
 
-	var err error
-	select {
-	case <-l.open:
-		return nil
-	case <-ctx.Done():
-		err = ctx.Err()
-	case <-s.ctx.Done():
-		err = context.Cause(s.ctx)
-	}
+// Notify is AwaitPosition for an observer.Waiter: it signals wake at v or at the session's end.
+// It returns nil if either has come already, and otherwise the function that calls it off.
+func (s *Session[S]) Notify(v versioner.Version, wake chan<- struct{}) (stop func()) {
+	return s.notify(&s.forRead, &s.position, v, wake)
+}
+
+func (s *Session[S]) notify(list *waiters, reached *versioner.Version, v versioner.Version, wake chan<- struct{}) func() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	list.leave(l)
-	return err
+	if *reached >= v || s.ctx.Err() != nil {
+		return nil
+	}
+	if list.join(v, wake) {
+		s.askToConfirm()
+	}
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		list.leave(v, wake)
+	}
+}
+
+// dismiss wakes everybody who still waits on a session that has ended.
+func (s *Session[S]) dismiss() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.forRead.release(math.MaxInt64)
+	s.forEvents.release(math.MaxInt64)
 }
 
 // Latest returns the result of a consistent read that began after the call. Callers share reads.
 func (s *Session[S]) Latest(ctx context.Context) (versioner.Version, error) { return s.latest.Do(ctx) }
 
-// vouch ties evidence to the session, so that it stops counting when the session
+// Vouch ties evidence to the session, so that it stops counting when the session
 // breaks or the member falls silent. The feed does this to all that Observe reports.
-func (s *Session[S]) vouch(e observer.Evidence) observer.Evidence {
+func (s *Session[S]) Vouch(e observer.Evidence) observer.Evidence {
 	if own := e.Recheck; own != nil {
 		e.Recheck = func(e observer.Evidence) observer.Evidence { return s.recheck(own(e)) }
 	} else {

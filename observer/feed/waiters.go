@@ -8,33 +8,32 @@ import (
 
 // waiters holds one latch for each version that somebody waits for, lowest first,
 // so that a write wakes only those whom it concerns.
-type waiters []*latch
+type waiters []latch
 
 type latch struct {
 	version versioner.Version
-	open    chan struct{}
-	count   int
+	wake    map[chan<- struct{}]struct{}
 }
 
 func (w waiters) find(v versioner.Version) (int, bool) {
-	return slices.BinarySearchFunc(w, v, func(l *latch, v versioner.Version) int { return l.version.Compare(v) })
+	return slices.BinarySearchFunc(w, v, func(l latch, v versioner.Version) int { return l.version.Compare(v) })
 }
 
-func (w *waiters) join(v versioner.Version) *latch {
-	i, ok := w.find(v)
-	if !ok {
-		*w = slices.Insert(*w, i, &latch{version: v, open: make(chan struct{})})
+// join reports whether nobody waited for v before.
+func (w *waiters) join(v versioner.Version, wake chan<- struct{}) bool {
+	i, known := w.find(v)
+	if !known {
+		*w = slices.Insert(*w, i, latch{v, map[chan<- struct{}]struct{}{}})
 	}
-	(*w)[i].count++
-	return (*w)[i]
+	(*w)[i].wake[wake] = struct{}{}
+	return !known
 }
 
-func (w *waiters) leave(l *latch) {
-	if l.count--; l.count > 0 {
-		return
-	}
-	if i, ok := w.find(l.version); ok {
-		*w = slices.Delete(*w, i, i+1)
+func (w *waiters) leave(v versioner.Version, wake chan<- struct{}) {
+	if i, known := w.find(v); known {
+		if delete((*w)[i].wake, wake); len((*w)[i].wake) == 0 {
+			*w = slices.Delete(*w, i, i+1)
+		}
 	}
 }
 
@@ -42,8 +41,18 @@ func (w *waiters) leave(l *latch) {
 func (w *waiters) release(v versioner.Version) bool {
 	n := 0
 	for ; n < len(*w) && (*w)[n].version <= v; n++ {
-		close((*w)[n].open)
+		for wake := range (*w)[n].wake {
+			signal(wake)
+		}
 	}
 	*w = slices.Delete(*w, 0, n)
 	return n > 0
+}
+
+// signal leaves one signal in a channel that has room for it, and never blocks.
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
 }
