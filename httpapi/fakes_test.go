@@ -19,7 +19,7 @@ const (
 	expired    = "11"
 	diverged   = "12"
 	denied     = "13"
-	// held is on two of the three members, until release.
+	// held is on two of the three members, until release. So is latest.
 	held = "50"
 )
 
@@ -65,7 +65,7 @@ func (m *fakeMember) Recall(c observer.Claim) (observer.Evidence, bool) {
 		state = observer.StateDiverged
 	case denied:
 		state = observer.StateDenied
-	case held:
+	case held, "0": // latest
 		if m.id.Name == "m2" {
 			state = observer.StateBehind
 		}

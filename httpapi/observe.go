@@ -108,7 +108,29 @@ func (s *Server) ask(ctx context.Context, c *check) {
 	gate := s.cfg.Metrics.Gate(c.clusterName())
 	gate.Enter()
 	defer gate.Leave()
-	c.report = c.request.Ask(ctx, c.cluster.Observer)
+	if s.waiting.used.Load() > crowded && c.shareable() {
+		s.crowd.ask(ctx, c)
+	} else {
+		c.ask(ctx)
+	}
+}
+
+func (c *check) deadline() time.Time { return c.start.Add(c.request.Timeout) }
+
+// ask gives the members what is left of the timeout, and at least a last look: a slow
+// upload or a busy service must not be blamed on them.
+func (c *check) ask(ctx context.Context) {
+	req := c.request
+	req.Timeout = max(time.Until(c.deadline()), min(req.Timeout, lastLook))
+	c.report = req.Ask(ctx, c.cluster.Observer)
+	c.stamp()
+}
+
+// stamp counts the time since the request came, in whole microseconds as the observer does.
+func (c *check) stamp() {
+	if c.report.Verdict != observer.VerdictInvalid {
+		c.report.ElapsedSeconds = float64(time.Since(c.start).Microseconds()+1) / 1e6
+	}
 }
 
 // answer writes the report, and counts it if it says something about the cluster or the question.

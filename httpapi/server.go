@@ -37,6 +37,7 @@ type Server struct {
 
 	waiting  budget
 	bodies   *bodies
+	crowd    crowd
 	failures *throttledLog
 	troubles *throttledLog
 
@@ -59,7 +60,7 @@ func New(cfg Config) (*Server, error) {
 	}
 	s := &Server{
 		cfg: cfg, access: control, page: newPage(),
-		waiting: budget{limit: int64(cfg.MaxWaiting)}, bodies: newBodies(),
+		waiting: budget{limit: int64(cfg.MaxWaiting)}, bodies: newBodies(), crowd: crowd{leads: map[sameQuestion]*lead{}},
 		failures: newThrottledLog(cfg.Logger), troubles: newThrottledLog(cfg.Logger),
 	}
 	s.router = s.routes()
