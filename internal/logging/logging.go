@@ -42,5 +42,7 @@ func New(w io.Writer, format Format, level zap.AtomicLevel) *zap.Logger {
 func RouteLibraries(log *zap.Logger) {
 	grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard, io.Discard))
 	// klog keeps its own verbosity of 0, so that no level makes it print requests.
-	klog.SetLogger(zapr.NewLogger(log.Named("kubernetes")))
+	// It repeats itself for each caller whose delegated review fails, so its lines are sampled harder.
+	sampled := zap.WrapCore(func(core zapcore.Core) zapcore.Core { return zapcore.NewSamplerWithOptions(core, time.Minute, 5, 0) })
+	klog.SetLogger(zapr.NewLogger(log.Named("kubernetes").WithOptions(sampled)))
 }
