@@ -1,0 +1,75 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: rvobserver
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: rvobserver
+rules:
+  # Find the replicas.
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    resourceNames: [kubernetes]
+    verbs: [get]
+  # Tell a replica of another cluster by this namespace's uid.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [kube-system]
+    verbs: [get]
+  # --delegate-auth.
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: rvobserver
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: rvobserver}
+subjects:
+  - {kind: ServiceAccount, name: rvobserver, namespace: rvobserver}
+---
+# What callers may ask about. The service reads metadata alone, but these verbs permit reading whole objects.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: rvobserver-resources
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: rvobserver-resources
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: rvobserver-resources}
+subjects:
+  - {kind: ServiceAccount, name: rvobserver, namespace: rvobserver}
+---
+# --configmap, whatever the role above becomes.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: rvobserver-settings
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [rvobserver]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: rvobserver-settings
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: rvobserver-settings}
+subjects:
+  - {kind: ServiceAccount, name: rvobserver, namespace: rvobserver}
