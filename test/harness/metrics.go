@@ -20,8 +20,14 @@ type Metrics model.Vector
 // Metrics scrapes /metrics.
 func (s *Service) Metrics(tb testing.TB) Metrics {
 	tb.Helper()
+	return ParseMetrics(tb, s.mustGet(tb, "/metrics").Body)
+}
+
+// ParseMetrics reads a scrape of any server.
+func ParseMetrics(tb testing.TB, text string) Metrics {
+	tb.Helper()
 	parser := expfmt.NewTextParser(model.UTF8Validation)
-	families, err := parser.TextToMetricFamilies(strings.NewReader(s.mustGet(tb, "/metrics").Body))
+	families, err := parser.TextToMetricFamilies(strings.NewReader(text))
 	sandboxtest.Must(tb, err)
 	var all Metrics
 	for _, family := range families {
