@@ -32,10 +32,11 @@ func tend(s *session) {
 	for _, run := range [...]func(context.Context){src.confirmed.Run, src.readiness.Run, src.storedCensus.Run, src.cachedCensus.Run} {
 		running.Go(func() { run(ctx) })
 	}
-	for src.ahead.Err() == nil {
+	for {
 		auditCtx, cancel := context.WithTimeout(ctx, auditTimeout)
 		_ = src.audit(auditCtx, s.Position()) // A failure shows as the lack of a fresh audit.
 		cancel()
+		src.bequeathSuspicion()
 		if !feed.Pause(ctx, auditEvery) {
 			return
 		}
@@ -84,6 +85,7 @@ type landmarks struct {
 	position, watchable versioner.Version
 }
 
+// bequeathSuspicion tells later sessions, of any watch of this cache, if it was found ahead.
 func (src *source) bequeathSuspicion() {
 	if src.ahead.Err() == nil || src.session == nil {
 		return

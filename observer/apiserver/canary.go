@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	canaryLabel = "rvobserver.io/canary"
+	canaryPrefix = "rvobserver-canary-"
+	canaryLabel  = "rvobserver.io/canary"
 	// A canary this old was left by a process that died. Those of running instances are younger.
 	canaryAbandoned = 10 * time.Minute
 )
@@ -25,8 +26,8 @@ func (t *Tier) Canary(ctx context.Context, namespace string) (claim observer.Cla
 	if len(validation.IsDNS1123Label(namespace)) > 0 {
 		return claim, nil, observer.Invalidf("canary-namespace", "%.80q is not a namespace: want a name such as default", namespace)
 	}
-	leases := scope{observer.Resource{Group: "coordination.k8s.io", Version: "v1", Plural: "leases", Namespaced: true}, namespace}
-	name := "rvobserver-canary-" + strings.ToLower(rand.Text())
+	leases := leasesIn(namespace)
+	name := canaryPrefix + strings.ToLower(rand.Text())
 	create := request{
 		method: http.MethodPost, path: leases.path(), need: leases.need("create"),
 		body: fmt.Appendf(nil, `{"apiVersion":"coordination.k8s.io/v1","kind":"Lease","metadata":{"name":%q,"labels":{%q:"true"}}}`, name, canaryLabel),
@@ -55,6 +56,10 @@ func (t *Tier) Canary(ctx context.Context, namespace string) (claim observer.Cla
 	}, nil
 }
 
+func leasesIn(namespace string) scope {
+	return scope{observer.Resource{Group: "coordination.k8s.io", Version: "v1", Plural: "leases", Namespaced: true}, namespace}
+}
+
 // deleteLease leaves what it cannot delete to a later sweep.
 func (t *Tier) deleteLease(ctx context.Context, leases scope, name string) {
 	_, _ = anyHost(ctx, t, func(ctx context.Context, c *conn) (struct{}, error) {
@@ -68,7 +73,7 @@ func (t *Tier) sweep(ctx context.Context, leases scope, before time.Time) {
 	r.query.Set("labelSelector", canaryLabel)
 	list, _ := anyHost(ctx, t, func(ctx context.Context, c *conn) (objectList, error) { return fetch[objectList](ctx, c, r) })
 	for _, lease := range list.Items {
-		if m := lease.Metadata; m.Created.Before(before) && strings.HasPrefix(m.Name, "rvobserver-canary-") {
+		if m := lease.Metadata; m.Created.Before(before) && strings.HasPrefix(m.Name, canaryPrefix) {
 			t.deleteLease(ctx, leases, m.Name)
 		}
 	}

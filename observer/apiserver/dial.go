@@ -31,6 +31,8 @@ type conn struct {
 	wire   *http.ClientConn
 	signed http.RoundTripper
 	plugin bool
+	// another dials the same address again.
+	another func(context.Context) (*conn, error)
 	// proven is set once the credentials have been accepted, and multiplexed by an answer over HTTP/2.
 	proven, multiplexed atomic.Bool
 }
@@ -83,6 +85,7 @@ func dialAs(ctx context.Context, cfg *rest.Config, at address) (*conn, error) {
 	}
 
 	c := &conn{base: at.url, plugin: cfg.ExecProvider != nil || cfg.AuthProvider != nil}
+	c.another = func(ctx context.Context) (*conn, error) { return dialAs(ctx, cfg, at) }
 	if c.signed, err = transport.HTTPWrappersForConfig(settings, roundTripper(c.send)); err != nil {
 		return nil, credentialsFailed(err)
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -71,7 +70,7 @@ func (h *host) close() {
 	}
 }
 
-// use makes a call, and once more on a new connection if the old one or its credentials failed.
+// use makes a call, and once more on a new connection if the old one failed.
 func use[T any](ctx context.Context, h *host, call func(context.Context, *conn) (T, error)) (value T, err error) {
 	if err := h.reads.take(ctx); err != nil {
 		return value, err
@@ -83,7 +82,10 @@ func use[T any](ctx context.Context, h *host, call func(context.Context, *conn) 
 			break
 		}
 		value, err = call(ctx, c)
-		if _, broken := errors.AsType[*wireError](err); ctx.Err() != nil || !broken && statusOf(err).code != http.StatusUnauthorized {
+		if refused(err) && !c.proven.Load() {
+			c.close() // The next connection reads the credentials again.
+		}
+		if _, broken := errors.AsType[*wireError](err); ctx.Err() != nil || !broken {
 			break
 		}
 	}

@@ -79,11 +79,14 @@ func (a *asking) run(ctx context.Context) {
 	defer context.AfterFunc(a.src.ahead, cancel)()
 	for {
 		err := a.try(ctx)
-		if _, broken := errors.AsType[*wireError](err); broken && ctx.Err() == nil {
-			a.session.End(explain(err))
-		}
 		if err == nil || ctx.Err() != nil {
 			break
+		}
+		if errors.Is(err, context.DeadlineExceeded) {
+			continue // A shared read gave up on the replica's etcd. The heartbeat judges the replica.
+		}
+		if _, broken := errors.AsType[*wireError](err); broken {
+			a.session.End(explain(err))
 		}
 		e := evidenceOf(err)
 		if a.report(e); e.State == observer.StateDenied || !feed.Pause(ctx, hedgeAfter) {

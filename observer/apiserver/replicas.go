@@ -21,6 +21,7 @@ import (
 const (
 	rollCallEvery   = time.Second
 	rollCallTimeout = 2 * time.Second
+	deniedRest      = 2 * time.Second
 	listTimeout     = 5 * time.Second
 	// goneAfter is how long a replica that left the list must be silent to leave the count.
 	goneAfter = 10 * time.Second
@@ -60,8 +61,10 @@ func (r *replica) rollCall(ctx context.Context) {
 		cancel()
 
 		t.mu.Lock()
-		if err == nil {
-			r.id = id
+		if err == nil && id != r.id {
+			if r.id = id; r.tried {
+				t.announce()
+			}
 		}
 		if err == nil || statusOf(err).code != 0 || explain(err).State == observer.StateBehind {
 			r.lastHeard = time.Now()
@@ -71,7 +74,7 @@ func (r *replica) rollCall(ctx context.Context) {
 		}
 		r.tried, r.fault = true, err
 		t.mu.Unlock()
-		if !feed.Pause(ctx, rollCallEvery) {
+		if !feed.Pause(ctx, rollCallEvery) || isDenied(err) && !feed.Pause(ctx, deniedRest) {
 			return
 		}
 	}

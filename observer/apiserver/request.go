@@ -36,12 +36,14 @@ type request struct {
 	need string
 	// optional takes the first refusal at its word.
 	optional bool
+	// anonymous sends no token.
+	anonymous bool
 }
 
 // open returns a successful response. A starting replica refuses everybody for
 // a moment, so a refusal is returned only when repeated after /readyz has passed.
 func (c *conn) open(ctx context.Context, r request) (*http.Response, error) {
-	resp, err := c.try(ctx, c, r)
+	resp, err := c.try(ctx, r)
 	switch {
 	case err == nil:
 		return resp, nil
@@ -50,32 +52,56 @@ func (c *conn) open(ctx context.Context, r request) (*http.Response, error) {
 	case !refused(err) || r.optional:
 		return nil, err
 	}
-	if err = c.ready(ctx); refused(err) && feed.Pause(ctx, startupRefusal) {
-		err = c.ready(ctx)
+	// A replica hangs up on a caller whom it does not know.
+	ask := c.askAside
+	if c.proven.Load() {
+		ask = c.askHere
+	}
+	if err = c.readyBy(ctx, ask); refused(err) && feed.Pause(ctx, startupRefusal) {
+		err = c.readyBy(ctx, ask)
 	}
 	switch {
-	case err == nil || refused(err):
-		return c.try(ctx, c, r)
-	case statusOf(err).code != 0:
+	case err != nil && statusOf(err).code == 0:
+		return nil, err
+	case err != nil && !refused(err):
 		return nil, &feed.Break{Reason: feed.ReasonDisconnected, State: observer.StateBehind, Message: "is not ready, and so far refuses " + r.need}
+	case c.proven.Load():
+		return c.try(ctx, r)
 	}
-	return nil, err
+	return nil, cmp.Or[error](c.askAside(ctx, r), &wireError{errors.New("has just started")})
 }
 
-// ready asks /readyz, which is usually open to all even when the credentials are bad.
-func (c *conn) ready(ctx context.Context) error {
+func (c *conn) ready(ctx context.Context) error { return c.readyBy(ctx, c.askHere) }
+
+// readyBy asks /readyz, which is usually open to all even when the credentials are bad.
+func (c *conn) readyBy(ctx context.Context, ask func(context.Context, request) error) error {
 	r := request{path: readyPath, need: "get on /readyz"}
-	resp, err := c.try(ctx, c, r)
-	if refused(err) {
-		resp, err = c.try(ctx, roundTripper(c.send), r)
+	err := ask(ctx, r)
+	if r.anonymous = true; refused(err) {
+		return c.askAside(ctx, r)
 	}
+	return err
+}
+
+func (c *conn) askHere(ctx context.Context, r request) error {
+	resp, err := c.try(ctx, r)
 	if err != nil {
 		return err
 	}
 	return resp.Body.Close()
 }
 
-func (c *conn) try(ctx context.Context, via http.RoundTripper, r request) (*http.Response, error) {
+// askAside uses a connection of its own, so its answer is no evidence.
+func (c *conn) askAside(ctx context.Context, r request) error {
+	aside, err := c.another(ctx)
+	if err != nil {
+		return err
+	}
+	defer aside.close()
+	return aside.askHere(ctx, r)
+}
+
+func (c *conn) try(ctx context.Context, r request) (*http.Response, error) {
 	u := *c.base
 	u.Path, u.RawQuery = u.Path+r.path, r.query.Encode()
 	req, err := http.NewRequestWithContext(ctx, cmp.Or(r.method, http.MethodGet), u.String(), bytes.NewReader(r.body))
@@ -90,7 +116,11 @@ func (c *conn) try(ctx context.Context, via http.RoundTripper, r request) (*http
 	if r.body != nil {
 		req.Header.Set("Content-Type", "application/json")
 	}
-	resp, err := via.RoundTrip(req)
+	send := c.RoundTrip
+	if r.anonymous {
+		send = c.send
+	}
+	resp, err := send(req)
 	if err != nil {
 		return nil, err
 	}

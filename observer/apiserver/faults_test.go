@@ -1,0 +1,129 @@
+package apiserver_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/rvobserver/rvobserver/internal/sandbox"
+	"github.com/rvobserver/rvobserver/internal/sandbox/kube"
+	"github.com/rvobserver/rvobserver/internal/sandbox/kube/kubetest"
+	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
+	"github.com/rvobserver/rvobserver/observer"
+)
+
+func (w *world) testStaleCache(t *testing.T) {
+	g := w.warmGate(t)
+	doomed, old := w.put(t, newName()), w.put(t, newName())
+	g.passes(old)
+	w.b.HoldWatches()
+	defer w.b.ReleaseWatches()
+	write := w.put(t, old.Name)
+	deleted := w.remove(t, doomed)
+	must(t, w.b.Ready(t.Context()))
+
+	for _, c := range []observer.Claim{write, unnamed(write), deleted, asItStands(write)} {
+		g.want(ask(c), observer.VerdictTimeout, w.b.Addr+" is behind", observed, behind)
+	}
+	g.passes(old)
+	g.want(observer.Question{Claim: write, Quorum: observer.Quorums{APIServer: 1}}, observer.VerdictObserved, "1 of 2")
+
+	// These go on to other proofs once the cache has blocked their reads for 3 s.
+	items := []observer.Item{{latest("configmaps")}, {expecting(observer.ExpectReached, write)}, {asItStands(deleted)}}
+	for _, item := range g.ObserveItems(t.Context(), observer.Question{Timeout: 6 * brief}, items).Items {
+		if err := differs(item, observer.VerdictTimeout, "", []observer.State{observed, behind}); err != nil {
+			t.Errorf("%s %s: %v", item.Expect, item.ResourceVersion, err)
+		}
+	}
+
+	waiting := make(chan observer.Report)
+	go func() { waiting <- g.ObserveItems(t.Context(), observer.Question{Timeout: patience}, items) }()
+	w.b.ReleaseWatches()
+	g.passes(write)
+	must(t, (<-waiting).Err())
+}
+
+func (w *world) testCutOff(t *testing.T) {
+	g := w.warmGate(t)
+	w.b.Etcd.Hold()
+	defer w.b.Etcd.Release()
+	write := w.put(t, newName())
+	g.want(ask(write), observer.VerdictTimeout, w.b.Addr+" is behind", observed, behind)
+	g.want(ask(latest("configmaps")), observer.VerdictTimeout, w.b.Addr+" is behind", observed, behind)
+	sandboxtest.Eventually(t, func() error {
+		q := stopping(w.a.Addr)
+		q.Timeout = 3 * brief
+		return differs(g.ask(t, q), observer.VerdictTimeout, "/readyz", []observer.State{observer.StateStopping, observer.StateUnready})
+	})
+	g.want(stopping(w.b.Addr), observer.VerdictObserved, "")
+	w.b.Etcd.Release()
+	g.passes(write)
+}
+
+func (w *world) testRestart(t *testing.T) {
+	g := w.warmGate(t)
+	overwritten := w.put(t, newName())
+	write := w.put(t, overwritten.Name)
+	g.passes(write)
+
+	w.b.Kill()
+	g.want(ask(write), observer.VerdictTimeout, "", observed, observer.StateUnreachable)
+	g.want(stopping(w.b.Addr), observer.VerdictObserved, "")
+	waiting := make(chan [2]observer.Report)
+	go func() { waiting <- g.both(observer.Question{Claim: write, Timeout: 3 * patience}) }()
+	kubetest.Restart(t, w.b)
+	for _, r := range <-waiting {
+		if must(t, r.Err()); r.Tiers[0].Members[1].Evidence != observer.ByState {
+			t.Errorf("the restarted replica shows %+v, want the state", r.Tiers[0].Members[1])
+		}
+	}
+	g.want(ask(overwritten), observer.VerdictExpired, "expect=reached", observed, observer.StateExpired)
+	g.want(ask(unnamed(write)), observer.VerdictExpired, "--name", observed, observer.StateExpired)
+	g.passes(expecting(observer.ExpectReached, overwritten))
+}
+
+func (w *world) testRestore(t *testing.T) {
+	toB := linkTo(t, w.b)
+	cfg := w.config(kube.Admin)
+	cfg.Replicas[1] = toB.Addr()
+	g := newGate(t, cfg)
+	g.passes(w.put(t, newName()))
+	snapshot, err := w.etcd.Snapshot(t.Context())
+	must(t, err)
+	// The replicas' own writes must not catch up with the lost ones.
+	for range 200 {
+		sandboxtest.Put(t, w.etcd, "/padding", "")
+	}
+	lost := w.put(t, newName())
+	g.passes(lost)
+
+	must(t, w.etcd.Restore(t.Context(), snapshot, sandbox.RestoreOptions{}))
+	for _, c := range []observer.Claim{lost, unnamed(lost), expecting(observer.ExpectReached, lost), latest("configmaps")} {
+		g.want(ask(c), observer.VerdictDiverged, "restart this replica")
+	}
+	bothDiverged := func() error {
+		if feeds := g.Feeds(); feeds[0].State != diverged || feeds[1].State != diverged {
+			return fmt.Errorf("the feeds are %+v", feeds)
+		}
+		return nil
+	}
+	sandboxtest.Eventually(t, bothDiverged)
+
+	// etcd's counter passes the lost version, and the connection breaks: the cache is still the old one.
+	for range 400 {
+		sandboxtest.Put(t, w.etcd, "/padding", "")
+	}
+	toB.Cut()
+	sandboxtest.Eventually(t, func() error {
+		if restarts := g.Feeds()[1].Restarts; len(restarts) == 0 {
+			return fmt.Errorf("the feed has not restarted")
+		}
+		return bothDiverged()
+	})
+
+	w.a.Kill()
+	w.b.Kill()
+	kubetest.Restart(t, w.a)
+	kubetest.Restart(t, w.b)
+	g.passes(w.put(t, newName()))
+	g.want(ask(lost), observer.VerdictExpired, "")
+}

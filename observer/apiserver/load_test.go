@@ -1,0 +1,178 @@
+package apiserver_test
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/rvobserver/rvobserver/internal/sandbox/kube"
+	"github.com/rvobserver/rvobserver/internal/sandbox/kube/kubetest"
+	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/versioner"
+)
+
+func (w *world) testOneProbe(t *testing.T) {
+	var blocked, probes atomic.Int64
+	s := serve(t, tapped(w.config(kube.Admin), func(req *http.Request) func() {
+		if q := req.URL.Query(); req.URL.Host != w.b.Addr || q.Get("resourceVersionMatch") != "NotOlderThan" || q.Get("resourceVersion") == "1" {
+			return nil
+		}
+		if probes.Add(1); blocked.Add(1) > 1 {
+			t.Error("two probes are blocked at once")
+		}
+		return func() { blocked.Add(-1) }
+	}))
+	must(t, s.ask(t, ask(w.put(t, newName()))).Err())
+	w.b.HoldWatches()
+	defer w.b.ReleaseWatches()
+	write := w.put(t, newName())
+
+	probes.Store(0)
+	items := make([]observer.Item, 500)
+	for i := range items {
+		c := write
+		c.Version += versioner.Version(i % 50)
+		items[i] = observer.Item{c}
+	}
+	if r := s.ObserveItems(t.Context(), observer.Question{Timeout: brief}, items); r.Verdict != observer.VerdictTimeout {
+		t.Errorf("got %s: %s", r.Verdict, r.Message)
+	}
+	if n := probes.Load() + blocked.Load(); n == 0 || n > 5 {
+		t.Errorf("%d questions made %d probes", len(items), n)
+	}
+}
+
+func (w *world) testUnknownNames(t *testing.T) {
+	var looks atomic.Int64
+	s := serve(t, tapped(w.config(kube.Admin), func(req *http.Request) func() {
+		if req.URL.Path == "/apis" && req.URL.Host == w.a.Addr {
+			looks.Add(1)
+		}
+		return nil
+	}))
+	start := time.Now()
+	var flood sync.WaitGroup
+	for i := range 500 {
+		flood.Go(func() {
+			if r := s.ask(t, ask(latest(fmt.Sprint("unknown", i)))); r.Verdict != observer.VerdictInvalid {
+				t.Errorf("got %s: %s", r.Verdict, r.Message)
+			}
+		})
+	}
+	must(t, s.ask(t, ask(w.put(t, newName()))).Err())
+	flood.Wait()
+	if n, allowed := looks.Load(), 1+int64(time.Since(start)/(500*time.Millisecond)); n == 0 || n > allowed {
+		t.Errorf("discovery was read %d times, want 1 to %d", n, allowed)
+	}
+}
+
+func (w *world) testManyWatches(t *testing.T) {
+	// Rights in each namespace but not in all at once give every namespace a watch of its own.
+	kubetest.Grant(t, w.Cluster, kube.Dave, "", kubetest.Rule("secrets", "list", "watch"))
+	kubetest.Grant(t, w.Cluster, kube.Dave, "default", kubetest.Rule("configmaps", "list", "watch"))
+	var secretWatches atomic.Int64
+	cfg := w.config(kube.Dave)
+	cfg.Replicas, cfg.Resources = cfg.Replicas[:1], []string{"secrets"}
+	cfg.Listener = func(e feed.Event) {
+		if e.Kind == feed.Began && e.Feed.Resource == "secrets" {
+			secretWatches.Add(1)
+		}
+	}
+	var namespaces sync.Map
+	cfg = tapped(cfg, func(req *http.Request) func() {
+		var n int
+		if _, err := fmt.Sscanf(req.URL.Path, "/api/v1/namespaces/flood-%d/configmaps", &n); err == nil {
+			req.Header.Set("Authorization", "Bearer "+w.Token(kube.Admin))
+			namespaces.Store(n, true)
+		}
+		return nil
+	})
+	s := serve(t, cfg)
+
+	ctx, stop := context.WithCancel(t.Context())
+	var flood sync.WaitGroup
+	defer flood.Wait()
+	defer stop()
+	const flooded = 70
+	for i := range flooded {
+		never := observer.Claim{Version: 1 << 40, Resource: "configmaps", Namespace: fmt.Sprint("flood-", i)}
+		flood.Go(func() { s.Observe(ctx, observer.Question{Claim: never, Timeout: 2 * patience}) })
+	}
+	sandboxtest.Eventually(t, func() error {
+		for i := range flooded {
+			if _, ok := namespaces.Load(i); !ok {
+				return fmt.Errorf("namespace %d has not had its turn", i)
+			}
+		}
+		return nil
+	})
+	must(t, s.ask(t, ask(w.put(t, newName()))).Err())
+	must(t, s.ask(t, ask(w.putSecret(t))).Err())
+	if n := s.Watches(); n != 64 {
+		t.Errorf("%d watches, want the limit of 64", n)
+	}
+	if n := secretWatches.Load(); n != 1 {
+		t.Errorf("the configured resource was watched %d times, want once", n)
+	}
+}
+
+// BenchmarkObjects shows that neither memory nor the cost of a question grows with the number of objects.
+// The heap is what the tier holds on to after the questions, for two replicas.
+func BenchmarkObjects(b *testing.B) {
+	w := newWorld(b)
+	made := 0
+	for _, objects := range []int{1_000, 10_000} {
+		var creating errgroup.Group
+		for creating.SetLimit(16); made < objects; made++ {
+			cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: newName()}}
+			creating.Go(func() error {
+				_, err := w.a.Client.CoreV1().ConfigMaps("default").Create(b.Context(), cm, metav1.CreateOptions{})
+				return err
+			})
+		}
+		must(b, creating.Wait())
+		write := w.put(b, newName())
+		for _, kind := range []string{"write", "latest"} {
+			b.Run(fmt.Sprint(kind, "/", objects), func(b *testing.B) {
+				before := liveHeap()
+				s := serve(b, w.config(kube.Admin))
+				must(b, s.ask(b, ask(write)).Err())
+				for b.Loop() {
+					q := ask(write)
+					if kind == "latest" {
+						b.StopTimer()
+						w.putSecret(b)
+						b.StartTimer()
+						q = ask(latest("configmaps"))
+					}
+					must(b, s.ask(b, q).Err())
+				}
+				b.ReportMetric(float64(liveHeap()-before)/1024, "heap-KiB")
+			})
+		}
+	}
+}
+
+// liveHeap takes the lowest of a few readings, since the etcd in this process allocates too.
+func liveHeap() int64 {
+	readings := make([]int64, 5)
+	for i := range readings {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		readings[i] = int64(stats.HeapAlloc)
+	}
+	return slices.Min(readings)
+}
