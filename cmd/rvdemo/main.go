@@ -1,0 +1,12 @@
+// Command rvdemo shows rvobserver catching a lagging member of a real, local cluster.
+package main
+
+import (
+	"os"
+
+	"github.com/rvobserver/rvobserver/internal/demo"
+)
+
+func main() {
+	os.Exit(demo.Main())
+}
