@@ -3,7 +3,6 @@ package integration
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -94,9 +93,8 @@ func TestEveryAcknowledgedWritePassesOverRestarts(t *testing.T) {
 			}
 			writes.Add(1)
 			asking.Go(func() {
-				target := fmt.Sprintf("/v1/observe?resourceVersion=%d&timeout=%v", revision, longTimeout)
-				if response, err := g.service.Try(ctx, http.MethodGet, target, ""); ctx.Err() == nil && (err != nil || response.Status != http.StatusOK) {
-					t.Errorf("%s: %v %v", target, response, err)
+				if err := askMany(ctx, g.service, at(revision), 1, 1); err != nil && ctx.Err() == nil {
+					t.Error(err)
 				}
 			})
 		}

@@ -135,6 +135,7 @@ func TestCompactedVersion(t *testing.T) {
 	witness.want(t, question{version: latest}, observed())
 	standing := at(sandboxtest.Put(t, c, "/app/standing", "1"))
 	overwritten := at(sandboxtest.Put(t, c, "/app/overwritten", "1"))
+	witness.want(t, question{version: overwritten}, observed())
 	sandboxtest.Put(t, c, "/app/overwritten", "2")
 	sandboxtest.Must(t, c.Compact(t.Context(), sandboxtest.Put(t, c, "/app/other", "1")))
 	g := newGate(t, witness.flags...)
@@ -145,7 +146,6 @@ func TestCompactedVersion(t *testing.T) {
 	g.want(t, question{version: overwritten, expect: "reached"}, observed())
 
 	t.Run("a service that saw the write still knows it", func(t *testing.T) {
-		fields, _ := question{version: overwritten, key: "/app/overwritten", timeout: longTimeout.String()}.spell()
-		sandboxtest.Must(t, observed().judge(witness.service.Observe(t, fields)))
+		witness.wantServed(t, question{version: overwritten, key: "/app/overwritten"}, observed())
 	})
 }

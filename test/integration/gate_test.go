@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -30,6 +29,11 @@ type gate struct {
 func newGate(t *testing.T, flags ...string) gate {
 	t.Helper()
 	return gate{flags: flags, service: harness.Serve(t, flags...)}
+}
+
+// viaService has check ask the service too, with --server.
+func (g gate) viaService() gate {
+	return gate{flags: []string{"--server", g.service.URL}, service: g.service}
 }
 
 // startEtcd starts a cluster for a parallel test, and a gate that is told of every member.
@@ -71,16 +75,12 @@ func (g gate) begin(t *testing.T, q question) *asked {
 	if q.timeout == "" {
 		q.timeout = longTimeout.String()
 	}
-	fields, args := q.spell()
+	_, args := q.spell()
 	a := &asked{done: make(chan struct{})}
 	a.command = harness.Command{Args: slices.Concat([]string{"check", "-o", "json"}, g.flags, args), Stdin: q.input}.Start(t)
-	method := http.MethodGet
-	if q.input != "" {
-		method = http.MethodPost
-	}
 	go func() {
 		defer close(a.done)
-		a.response, a.err = g.service.Try(t.Context(), method, "/v1/observe?"+fields.Encode(), q.input)
+		a.response, a.err = q.send(t.Context(), g.service)
 	}()
 	t.Cleanup(func() { <-a.done })
 	return a
@@ -130,6 +130,12 @@ func wantCheck(t *testing.T, want answer, args ...string) observer.Report {
 	return insist(t, want, func(timeout string) reports {
 		return reports{"check": harness.Check(t, append([]string{"--timeout", timeout}, args...)...)}
 	})["check"]
+}
+
+// wantServed is want for what only a service that has been running can know.
+func (g gate) wantServed(t *testing.T, q question, want answer) {
+	t.Helper()
+	g.viaService().want(t, q, want)
 }
 
 // insist picks the timeout: a short one for an answer that takes all of it. A busy machine may not

@@ -1,14 +1,17 @@
 package integration
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/test/harness"
 )
 
 // question holds the fields that are given. With input, it is `check -f -` and a POST.
@@ -47,6 +50,15 @@ func (q question) spell() (fields url.Values, args []string) {
 		args = append(args, "-f", "-")
 	}
 	return fields, args
+}
+
+func (q question) send(ctx context.Context, s *harness.Service) (harness.Response, error) {
+	method := http.MethodGet
+	if q.input != "" {
+		method = http.MethodPost
+	}
+	fields, _ := q.spell()
+	return s.Try(ctx, method, "/v1/observe?"+fields.Encode(), q.input)
 }
 
 // answer is what a report must say.

@@ -62,7 +62,7 @@ func askMany(ctx context.Context, s *harness.Service, version string, n, atOnce 
 	asking.SetLimit(atOnce)
 	for range n {
 		asking.Go(func() error {
-			response, err := s.Try(ctx, http.MethodGet, "/v1/observe?resourceVersion="+version+"&timeout="+longTimeout.String(), "")
+			response, err := question{version: version, timeout: longTimeout.String()}.send(ctx, s)
 			if err == nil && response.Status != http.StatusOK {
 				err = errors.New(response.String())
 			}
@@ -142,11 +142,10 @@ func TestSIGTERMDrains(t *testing.T) {
 	t.Parallel()
 	c := sandboxtest.Start(t, sandbox.Options{Size: 1})
 	terminate := func(t *testing.T, shutdownTimeout string) (gate, *asked) {
-		service := harness.Serve(t, endpoints(c), "--shutdown-timeout", shutdownTimeout)
-		g := gate{flags: []string{"--server", service.URL}, service: service}
+		g := newGate(t, endpoints(c), "--shutdown-timeout", shutdownTimeout).viaService()
 		waiting := g.begin(t, question{version: at(sandboxtest.Put(t, c, "/app/flag", "off") + 1)})
-		service.WaitWaiting(t, 2)
-		service.Signal(t, syscall.SIGTERM)
+		g.service.WaitWaiting(t, 2)
+		g.service.Signal(t, syscall.SIGTERM)
 		return g, waiting
 	}
 
