@@ -120,6 +120,10 @@ func (m *fakeMonitor) failures() []observer.Report {
 func (m *fakeMonitor) Status() health.Status {
 	return health.Status{
 		Cluster: m.name, Time: time.Now(),
-		Tiers: []health.TierStatus{}, FailedChecks: []health.FailedCheck{}, Divergences: []health.Divergence{},
+		Tiers: []health.TierStatus{}, FailedChecks: []health.FailedCheck{},
+		Canary: &health.CanaryStatus{IntervalSeconds: 30, EnabledSince: time.Now(), Verdict: observer.VerdictTimeout, Message: "m2 is behind"},
+		Divergences: []health.Divergence{
+			{Time: time.Now(), Tier: observer.Etcd, ResourceVersion: 12, Members: []string{"m1"}, Message: "it shows other changes"},
+		},
 	}
 }

@@ -131,8 +131,8 @@ func TestCallersTextStaysWithTheCaller(t *testing.T) {
 	s.get(gate+"latest&stopping="+mark).want(400, mark)
 	s.get("/"+mark, "Host: "+mark).want(404)
 	s.get(gate+"42&key="+mark, "Host: "+mark).want(403)
-	s.get(gate+held+"&timeout=10ms&key="+mark).want(504)
-	s.get(gate+mismatched).want(409)
+	s.get(gate + held + "&timeout=10ms&key=" + mark).want(504)
+	s.get(gate + mismatched).want(409)
 
 	failures := s.monitor.failures()
 	for where, text := range map[string]string{"page": fmt.Sprintf("%+v", failures), "log": s.logged(), "metrics": s.get("/metrics").body} {

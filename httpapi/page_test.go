@@ -165,8 +165,11 @@ func TestPageInABrowser(t *testing.T) {
 
 	b.do(chromedp.SendKeys(chromedp.CSS("#cluster"), "s"))
 	b.see("#tiers", "No member is watched yet")
+	b.see("#canary", "timeout", "every 30 s", "m2 is behind")
+	b.see("#divergences", "version 12", "m1", "it shows other changes")
 	b.ask(map[string]string{"resourceVersion": expired})
 	b.see("#answer", "expired")
+	b.look("diverged")
 	b.do(chromedp.Reload())
 	b.see("#tiers", "No member is watched yet")
 	b.do(chromedp.SendKeys(chromedp.CSS("#cluster"), "d"))

@@ -134,9 +134,10 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		WriteTimeout:      transferTimeout + s.cfg.MaxTimeout + transferTimeout,
 		IdleTimeout:       idleTimeout,
 		ConnState: func(_ net.Conn, state http.ConnState) {
-			if state == http.StateNew {
+			switch state {
+			case http.StateNew:
 				running.Add(1)
-			} else if state == http.StateClosed {
+			case http.StateClosed:
 				running.Done()
 			}
 		},

@@ -1,0 +1,31 @@
+package httpapi
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"testing/synctest"
+)
+
+func TestOnlyLargeBodiesQueueBehindALargeOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBodies()
+		parse := func(padding int) error {
+			r := httptest.NewRequest(http.MethodPost, observePath, strings.NewReader("42"+strings.Repeat(" ", padding)))
+			_, _, err := b.parse(httptest.NewRecorder(), r, nil)
+			return err
+		}
+		b.large <- struct{}{}
+		if err := parse(0); err != nil {
+			t.Errorf("a small body: %v", err)
+		}
+		if err := parse(smallBytes); err == nil || refuse(err).status != http.StatusTooManyRequests {
+			t.Errorf("a second large body: got %v, want 429", err)
+		}
+		<-b.large
+		if err := parse(smallBytes); err != nil || b.buffered.used.Load() != 0 {
+			t.Errorf("a large body in its turn: %v, with %d bytes still charged", err, b.buffered.used.Load())
+		}
+	})
+}
