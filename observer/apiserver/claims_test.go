@@ -224,6 +224,20 @@ func (w *world) testCustom(t *testing.T) {
 	widget.Resource = "widgets"
 	g.passes(widget)
 
+	// No replica can be reached when the question comes, so nobody knows the resource's version.
+	var network routes
+	cfg := w.config(kube.Admin)
+	cfg.REST.Dial = network.dial
+	widget.Resource = "widgets.example.com"
+	q := observer.Question{Claim: widget, Timeout: patience}
+	q.Progress = func(r observer.Report) {
+		if members := r.Tiers[0].Members; len(members) == 2 && members[1].State == observer.StateUnreachable {
+			network.Store(w.a.Addr, w.a.Addr)
+			network.Store(w.b.Addr, w.b.Addr)
+		}
+	}
+	must(t, serve(t, cfg).ask(t, q).Err())
+
 	kubetest.DeleteCRD(t, crd, w.a)
 	sandboxtest.Eventually(t, func() error {
 		if feeds := fmt.Sprint(g.Feeds()); strings.Contains(feeds, "widgets") {

@@ -96,6 +96,11 @@ func (w *world) testRestore(t *testing.T) {
 	lost := w.put(t, newName())
 	g.passes(lost)
 
+	// While its etcd is away, a cache proves nothing: that may be a restore.
+	w.etcd.Member(0).Kill()
+	sandboxtest.Eventually(t, func() error {
+		return differs(g.ask(t, observer.Question{Claim: lost, Timeout: brief}), observer.VerdictTimeout, "its etcd does not answer", nil)
+	})
 	must(t, w.etcd.Restore(t.Context(), snapshot, sandbox.RestoreOptions{}))
 	for _, c := range []observer.Claim{lost, unnamed(lost), expecting(observer.ExpectReached, lost), latest("configmaps")} {
 		g.want(ask(c), observer.VerdictDiverged, "restart this replica")

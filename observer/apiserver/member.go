@@ -175,6 +175,7 @@ func (a *asking) checkReady(ctx context.Context) error {
 	if !a.stopping {
 		return nil
 	}
+	a.awaiting("its /readyz has not answered")
 	_, err := a.src.readiness.Do(ctx)
 	if code := statusOf(err).code; code >= http.StatusTooManyRequests {
 		return &feed.Break{State: observer.StateUnready, Message: "it fails /readyz"}

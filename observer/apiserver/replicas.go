@@ -80,6 +80,16 @@ func (r *replica) rollCall(ctx context.Context) {
 	}
 }
 
+// silent needs t.mu.
+func (r *replica) silent() bool {
+	for _, w := range r.tier.watches {
+		if w.cellOf(r).feed.Session() != nil {
+			return false
+		}
+	}
+	return errors.Is(r.fault, syscall.ECONNREFUSED) || r.fault != nil && time.Since(r.lastHeard) > goneAfter
+}
+
 // identify returns what is the same for every address of a replica.
 func (r *replica) identify(ctx context.Context, c *conn) (string, error) {
 	id, err := c.advertised(ctx)
@@ -142,8 +152,7 @@ func (t *Tier) setList(listed []string, err error) {
 		}
 	}
 	t.replicas = slices.DeleteFunc(t.replicas, func(r *replica) bool {
-		silent := errors.Is(r.fault, syscall.ECONNREFUSED) || r.fault != nil && time.Since(r.lastHeard) > goneAfter
-		if err != nil || !silent || slices.Contains(listed, r.name()) {
+		if err != nil || slices.Contains(listed, r.name()) || !r.silent() {
 			return false
 		}
 		r.stop()

@@ -86,6 +86,18 @@ func guess(c observer.Claim) (_ observer.Claim, ok bool, err error) {
 	return guessed, err == nil && !c.Printed && (!c.Latest || c.Name == ""), nil
 }
 
+// withVersion completes a guess that lacks the version of its resource, once discovery has it.
+func (t *Tier) withVersion(c observer.Claim) (observer.Claim, error) {
+	if c.Resource == "" || c.Resolved.Version != "" {
+		return c, nil
+	}
+	if e, ok := t.catalog.view().entries.Find(c.Resource); ok {
+		return e.Bind(c)
+	}
+	t.refreshCatalog(lookRest)
+	return c, nil
+}
+
 func unresolved(c observer.Claim, failed failures) error {
 	why := "no replica answered"
 	if len(failed) > 0 {

@@ -69,6 +69,10 @@ func (t *Tier) Members(q observer.Question) (observer.Roster, error) {
 	case q.Resource != "" && q.Resolved.Plural == "":
 		return observer.Roster{}, fmt.Errorf("the resource %.80q was not resolved", q.Resource)
 	}
+	claim, err := t.withVersion(q.Claim)
+	if err != nil {
+		return observer.Roster{}, err
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 
@@ -83,13 +87,22 @@ func (t *Tier) Members(q observer.Question) (observer.Roster, error) {
 		// A stopping replica is never asked, so only its roll call shows its other addresses.
 		roster.Unknown = "the replicas have not all said who they are"
 		return roster, nil
+	case q.Resource != "" && claim.Resolved.Version == "":
+		roster.Unknown, roster.Members = "no replica has listed that resource", t.standIns()
+		return roster, nil
 	}
-	watches, wait, err := t.watchesFor(q.Claim)
+	watches, wait, err := t.watchesFor(claim)
 	if err != nil || wait != "" {
 		roster.Unknown = wait
 		return roster, err
 	}
 
+	t.seat(&roster, watches, stopping)
+	return roster, nil
+}
+
+// seat fills a roster with the replicas of the watches. It needs t.mu.
+func (t *Tier) seat(roster *observer.Roster, watches []*watch, stopping bool) {
 	roster.Changed = watches[0].changed
 	// With discovery, a duplicate leaves the total. Replicas can share an advertised address without
 	// being one, so there an id comes with a yes alone: nobody leaves the total without the write.
@@ -115,7 +128,20 @@ func (t *Tier) Members(q observer.Question) (observer.Roster, error) {
 			roster.Members[i] = parts[0]
 		}
 	}
-	return roster, nil
+}
+
+// standIns say what each replica's roll call showed. They need t.mu.
+func (t *Tier) standIns() (members []observer.Member) {
+	for _, r := range t.replicas {
+		var why observer.Evidence
+		if r.fault != nil {
+			why = evidenceOf(r.fault)
+		} else if r.tried {
+			why.State = observer.StateBehind
+		}
+		members = append(members, placeholder{r.identity(), why})
+	}
+	return members
 }
 
 func (t *Tier) note() string {

@@ -15,8 +15,11 @@ import (
 
 const (
 	maxWatches = 64
-	// A watch is safe for this long after a question came, which bounds the churn under a flood.
-	idleLease, busyLease = time.Second, 2 * time.Second
+	// idleLease is how long after its last question a watch counts as idle.
+	idleLease = time.Second
+	// turn is how long a watch that is in use is safe, which bounds the churn under a flood.
+	// It counts from the start, or questions that keep coming would never make way.
+	turn = 2 * time.Second
 	// futileAfter is how long a watch that no replica has ever granted is kept trying.
 	futileAfter = 10 * time.Second
 	tidyEvery   = 250 * time.Millisecond
@@ -31,6 +34,7 @@ type watch struct {
 	changed chan struct{}
 	// cells is replaced and never changed.
 	cells    atomic.Pointer[[]*cell]
+	started  time.Time
 	lastUsed time.Time
 	waiting  atomic.Int64
 	// granted is set once a replica has served it, and forbidden while the last to answer refuses it.
@@ -77,7 +81,7 @@ func (t *Tier) watchesFor(c observer.Claim) (watches []*watch, wait string, err 
 }
 
 func (t *Tier) startWatch(s scope) *watch {
-	w := &watch{tier: t, scope: s, label: s.String(), changed: make(chan struct{}), lastUsed: time.Now()}
+	w := &watch{tier: t, scope: s, label: s.String(), changed: make(chan struct{}), started: time.Now(), lastUsed: time.Now()}
 	// Each version has its own cache, and a label must resolve to the one that it stands for.
 	usual, known := t.catalog.view().entries.Find(w.label)
 	ambiguous := known && usual.Resource != s.Resource
@@ -101,11 +105,12 @@ func (t *Tier) makeRoom() bool {
 	if len(t.watches) < maxWatches {
 		return true
 	}
-	for _, lease := range [...]time.Duration{idleLease, busyLease} {
+	idle := func(w *watch) bool { return time.Since(w.lastUsed) > idleLease && w.waiting.Load() == 0 }
+	hadItsTurn := func(w *watch) bool { return time.Since(w.started) > turn }
+	for _, spare := range [...]func(*watch) bool{idle, hadItsTurn} {
 		var oldest *watch
 		for _, w := range t.watches {
-			spare := !t.isStanding(w) && time.Since(w.lastUsed) > lease && (lease == busyLease || w.waiting.Load() == 0)
-			if spare && (oldest == nil || w.lastUsed.Before(oldest.lastUsed)) {
+			if !t.isStanding(w) && spare(w) && (oldest == nil || w.lastUsed.Before(oldest.lastUsed)) {
 				oldest = w
 			}
 		}
@@ -157,40 +162,4 @@ func (w *watch) confine(namespace string) bool {
 	t.confined[w.Resource] = true
 	renew(&w.changed)
 	return true
-}
-
-// standing is a resource of Config.Resources. The tier's mutex guards it.
-type standing struct {
-	spelling string
-	resolved observer.Resource
-	err      error
-}
-
-func (t *Tier) isStanding(w *watch) bool {
-	return w.namespace == "" && slices.ContainsFunc(t.standing, func(s *standing) bool { return s.resolved == w.Resource })
-}
-
-// keepStanding keeps a configured resource watched, also one that is defined later or anew.
-func (t *Tier) keepStanding(ctx context.Context, s *standing) {
-	for {
-		resolveCtx, cancel := context.WithTimeout(ctx, observer.DefaultTimeout)
-		c, err := t.Resolve(resolveCtx, observer.Claim{Resource: s.spelling})
-		cancel()
-
-		t.mu.Lock()
-		if err != nil && s.resolved.Plural == "" {
-			s.err = err
-		} else if err == nil && c.Resolved != s.resolved {
-			s.resolved, s.err = c.Resolved, nil
-			if wide := (scope{Resource: s.resolved}); t.watches[wide] == nil {
-				t.makeRoom()
-				t.startWatch(wide)
-			}
-			t.announce()
-		}
-		t.mu.Unlock()
-		if !feed.Pause(ctx, 2*time.Second) {
-			return
-		}
-	}
 }
