@@ -3,6 +3,9 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 DIST ?= dist
 PACKAGES ?= ./...
 TESTFLAGS ?=
+CAMPAIGN ?=
+MATRIX ?= 3.4 3.5 3.6 3.7 3.5+3.6 3.6+3.7 1.30.3 $(KUBERNETES_VERSION)
+FUZZTIME ?= 30s
 # The race detector needs a C compiler.
 RACE ?= $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v $$(go env CC) >/dev/null && echo -race)
 
@@ -43,6 +46,18 @@ tools: ## Install kube-apiserver and kubectl from conda-forge into .tools/
 .PHONY: bench
 bench: ## Measure the gate beside its baselines
 	go test -run '^$$' -bench . ./test/bench
+
+.PHONY: campaign
+campaign: ## Judge a million answers under random faults; CAMPAIGN='-questions 0 -faults 20' shortens it
+	go run ./test/campaign $(CAMPAIGN)
+
+.PHONY: matrix
+matrix: ## Run the tests on each supported etcd and kube-apiserver; MATRIX='3.5 1.30.3' narrows it
+	@KUBERNETES_VERSION=$(KUBERNETES_VERSION) TESTFLAGS='$(TESTFLAGS)' hack/matrix.sh $(MATRIX)
+
+.PHONY: fuzz
+fuzz: ## Fuzz each parser for FUZZTIME (30s)
+	@hack/fuzz.sh $(FUZZTIME) $(PACKAGES)
 
 .PHONY: dist
 dist: ## Build release archives and checksums in dist/; PLATFORMS=linux/amd64 narrows it
