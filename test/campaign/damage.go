@@ -1,0 +1,109 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.etcd.io/etcd/etcdutl/v3/snapshot"
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rvobserver/rvobserver/internal/sandbox"
+	"github.com/rvobserver/rvobserver/internal/sandbox/link"
+	"github.com/rvobserver/rvobserver/test/campaign/judge"
+)
+
+const (
+	// A restore loses the writes of lostFor, and the replicas run on for outlives. That is too short for
+	// etcd's counter to overtake their caches unseen, after which only the etcd tier could tell.
+	lostFor, outlives = 1500 * time.Millisecond, time.Second
+	// bump is the --bump-revision of every third restore or so.
+	bump = 100_000
+)
+
+func (n *nemesis) backUp(ctx context.Context) (err error) {
+	if n.backup, err = n.etcd.Snapshot(ctx); err != nil {
+		return err
+	}
+	return link.Sleep(ctx, lostFor)
+}
+
+// restore takes etcd back under the running gate. With a bump, a cache is never ahead of etcd and
+// the apiserver tier alone cannot tell, so the replicas are stopped first, as Kubernetes advises.
+func (n *nemesis) restore(ctx context.Context) error {
+	status, err := snapshot.NewV3(zap.NewNop()).Status(n.backup)
+	if err != nil {
+		return err
+	}
+	var options sandbox.RestoreOptions
+	if n.random.IntN(3) == 0 {
+		options.BumpRevision = bump
+		n.killReplicas()
+		note(n.rec, &n.rec.history.Compactions, judge.Compaction{At: n.rec.now(), Version: status.Revision + bump})
+	}
+	for _, m := range n.etcd.Members() {
+		m.Kill()
+	}
+	// Answers and acknowledgements that are on their way belong to the time before.
+	if err := link.Sleep(ctx, 100*time.Millisecond); err != nil {
+		return err
+	}
+	note(n.rec, &n.rec.history.Restores, judge.Restore{At: n.rec.now(), Kept: status.Revision})
+	n.load.pool.rewind(status.Revision)
+	if err := n.etcd.Restore(ctx, n.backup, options); err != nil {
+		return err
+	}
+	if options.BumpRevision == 0 {
+		err = link.Sleep(ctx, outlives)
+	}
+	n.killReplicas()
+	var starts errgroup.Group
+	for _, r := range n.replicas {
+		starts.Go(func() error { return r.Start(ctx) })
+	}
+	return errors.Join(err, starts.Wait())
+}
+
+func (n *nemesis) killReplicas() {
+	for _, r := range n.replicas {
+		r.Kill()
+	}
+}
+
+func (n *nemesis) alterWrite(ctx context.Context) error {
+	return n.corrupt(ctx, func(m *sandbox.Member, key string) error { return m.AlterValue(key, "altered") })
+}
+
+func (n *nemesis) loseWrite(ctx context.Context) error {
+	return n.corrupt(ctx, func(m *sandbox.Member, _ string) error {
+		_, err := m.LoseLastRevision()
+		return err
+	})
+}
+
+// corrupt edits a member's database just after a write, lets it serve, and repairs it with the leader's snapshot.
+func (n *nemesis) corrupt(ctx context.Context, edit func(m *sandbox.Member, key string) error) error {
+	const key = keyPrefix + "suspect"
+	m := n.etcd.Member(honest)
+	if err := n.demote(ctx, m); err != nil {
+		return err
+	}
+	err := until(ctx, "no write to corrupt", func(ctx context.Context) error {
+		writes := n.load.record(ctx, func(ctx context.Context) []judge.Write { return n.load.own.put(ctx, key) })
+		if writes[0].Version == 0 {
+			return errors.New("it was not acknowledged")
+		}
+		n.load.pool.accuse(writes...)
+		return m.WaitRevision(ctx, writes[0].Version)
+	})
+	if err != nil {
+		return err
+	}
+	m.Stop()
+	if err := errors.Join(edit(m, key), m.Start(ctx), n.linger(ctx)); err != nil {
+		return err
+	}
+	m.Stop()
+	return n.etcd.OutrunLog(ctx)
+}

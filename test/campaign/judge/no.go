@@ -1,0 +1,45 @@
+package judge
+
+import "slices"
+
+// mustPass reports whether the question is a true claim, put to a healthy cluster with time to answer.
+func (l *ledger) mustPass(q *Question) bool {
+	if !l.healthy(q.Span) || q.Timeout-l.stalled(q.Span) < Patient/2 {
+		return false
+	}
+	e := l.eras[l.eraAt(q.End)]
+	// A claim about a version to come is owed a yes only if that came in good time.
+	return l.truthOf(q, e) == holds && (q.Version == Latest || e.from(q.Version)[0].End <= q.Start+q.Timeout/2)
+}
+
+// ruleOnNo returns what is wrong with a no, if anything.
+func (l *ledger) ruleOnNo(q *Question, mustPass bool) string {
+	switch {
+	case mustPass && (q.Verdict != Expired || !l.old(q)):
+		return "the claim is true and the cluster was healthy"
+	case l.during(Corrupts, q.Span):
+	case q.Verdict == Diverged:
+		return "no server had diverged"
+	case q.Verdict == Mismatch && l.truthOf(q, l.eras[l.eraAt(q.End)]) == holds:
+		return "the claim is true"
+	}
+	return ""
+}
+
+// old reports whether a healthy server may be unable to show what happened at the claim's version.
+func (l *ledger) old(q *Question) bool {
+	if q.Version == Latest || q.Expect == ExpectReached {
+		return false
+	}
+	if slices.ContainsFunc(l.Compactions, func(c Compaction) bool { return c.At <= q.End && q.Version <= c.Version }) {
+		return true
+	}
+	e := l.eras[l.eraAt(q.End)]
+	// A fault may have rebuilt a cache, which then has no history.
+	if q.asks(APIServer) && !l.healthy(Span{e.from(q.Version)[0].Start, q.End}) {
+		return true
+	}
+	// The gate does not replay etcd that far back, and a key needs no replay.
+	far := e.from(q.Version + longestReplay)
+	return q.Key == "" && q.asks(Etcd) && len(far) > 0 && far[0].Start <= q.End+fresh
+}

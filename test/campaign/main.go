@@ -1,0 +1,105 @@
+// Command campaign puts seeded random faults to real etcd members and kube-apiservers, asks the
+// built gate about concurrent writes meanwhile, and has package judge rule on what it answered.
+// Run it from the checkout; docs/testing.md describes it.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/signal"
+	"time"
+
+	"github.com/rvobserver/rvobserver/test/campaign/judge"
+)
+
+// decksPerRound keeps a round, which is what a seed repeats, to a few minutes.
+const decksPerRound = 2
+
+type options struct {
+	seed              uint64
+	questions, faults int
+	burst             int
+	only, history     string
+	etcdOnly          bool
+}
+
+func main() {
+	var o options
+	flag.Uint64Var(&o.seed, "seed", rand.Uint64N(1e9), "seed of the first round; each later round adds 1")
+	flag.IntVar(&o.questions, "questions", 1_000_000, "go on until this many questions are answered")
+	flag.IntVar(&o.faults, "faults", 500, "go on until this many faults are healed")
+	flag.IntVar(&o.burst, "burst", 10, "questions after each write of a key")
+	flag.StringVar(&o.only, "only", "", "kinds of fault, separated by commas (default all)")
+	flag.BoolVar(&o.etcdOnly, "etcd-only", false, "run no kube-apiserver")
+	flag.StringVar(&o.history, "judge", "", "rule on a kept `history.json.gz`, and run nothing")
+	flag.Parse()
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	err := o.run(ctx)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "FAIL:", err)
+		os.Exit(1)
+	}
+}
+
+func (o options) run(ctx context.Context) error {
+	if o.history != "" {
+		h, err := loadHistory(o.history)
+		if err != nil {
+			return err
+		}
+		var total tally
+		ruling := judge.Rule(h)
+		total.add(h, ruling)
+		fmt.Print(total)
+		return objection(ruling)
+	}
+	deck, err := deckOf(o.only, !o.etcdOnly)
+	if err != nil {
+		return err
+	}
+	if o.burst < 1 || flag.NArg() > 0 {
+		return errors.New("-burst must be 1 or more, and there are no arguments but flags")
+	}
+	dir, err := os.MkdirTemp("", "campaign-programs-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	built, err := build(ctx, dir)
+	if err != nil {
+		return err
+	}
+	return o.play(ctx, round{programs: built, deck: deck, replicas: !o.etcdOnly, burst: o.burst})
+}
+
+// play goes on after a round with violations, so that one run shows them all.
+func (o options) play(ctx context.Context, r round) error {
+	var total tally
+	var failures error
+	start := time.Now()
+	for r.seed = o.seed; ctx.Err() == nil && (total.Answered < o.questions || total.faults() < o.faults); r.seed++ {
+		r.faults = decksPerRound * len(r.deck)
+		if total.Answered >= o.questions || o.questions == 0 {
+			r.faults = min(r.faults, o.faults-total.faults())
+		}
+		h, ruling, err := r.judged(ctx)
+		total.add(h, ruling)
+		fmt.Printf("seed %d: %d questions, %d faults, %d violations; in all %d and %d after %v\n", r.seed,
+			ruling.Answered, len(h.Faults), len(ruling.Violations), total.Answered, total.faults(), time.Since(start).Round(time.Second))
+		if err != nil {
+			fmt.Println(err)
+			failures = errors.Join(failures, fmt.Errorf("the round with seed %d failed", r.seed))
+			if len(h.Faults) == 0 {
+				break // the servers do not even start
+			}
+		}
+	}
+	fmt.Print(total)
+	return errors.Join(failures, ctx.Err())
+}

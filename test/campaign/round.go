@@ -1,0 +1,62 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+
+	"github.com/rvobserver/rvobserver/test/campaign/judge"
+)
+
+// A round is a series of faults on servers of its own. Its seed fixes the faults, their victims
+// and their lengths; what they meet is up to the scheduler.
+type round struct {
+	programs
+	seed uint64
+	// deck is shuffled and dealt, again and again, until there have been that many faults.
+	deck     []fault
+	faults   int
+	replicas bool
+	burst    int
+	// impostor, if set, starts a gate in place of the built one, and returns its URL.
+	impostor func(*servers) string
+}
+
+// judged plays the round. If it fails, the error has the seed and says where the history is kept.
+func (r round) judged(ctx context.Context) (judge.History, judge.Ruling, error) {
+	dir, err := os.MkdirTemp("", fmt.Sprintf("campaign-%d-", r.seed))
+	if err != nil {
+		return judge.History{}, judge.Ruling{}, err
+	}
+	h, err := r.play(ctx, dir)
+	ruling := judge.Rule(h)
+	if err == nil && (ruling.Verified == 0 || ruling.Owed == 0) {
+		err = errors.New("the round proves nothing: no yes was verified, or none was owed")
+	}
+	if err = errors.Join(err, objection(ruling)); err == nil {
+		return h, ruling, os.RemoveAll(dir)
+	}
+	err = errors.Join(err, saveHistory(filepath.Join(dir, "history.json.gz"), h))
+	return h, ruling, fmt.Errorf("%w\nseed %d failed; its history and logs are in %s", err, r.seed, dir)
+}
+
+// play returns as much history as there is, also with an error. It leaves the servers' logs in dir.
+func (r round) play(ctx context.Context, dir string) (judge.History, error) {
+	s, err := startServers(ctx, r, dir)
+	if err != nil {
+		return judge.History{}, err
+	}
+	defer s.close()
+
+	rec := newRecorder(r.seed)
+	reads := newReaders(rec, s)
+	load := startWorkload(r, rec, s, reads)
+	n := &nemesis{servers: s, rec: rec, load: load, reads: reads, random: rand.New(rand.NewPCG(r.seed, 0))}
+	err = n.deal(ctx, r.deck, r.faults)
+	load.stop()
+	reads.stop()
+	return rec.finish(), err
+}

@@ -1,0 +1,169 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/rvobserver/rvobserver/internal/sandbox"
+	"github.com/rvobserver/rvobserver/internal/sandbox/child"
+	"github.com/rvobserver/rvobserver/internal/sandbox/kube"
+	"github.com/rvobserver/rvobserver/internal/sandbox/link"
+	"github.com/rvobserver/rvobserver/internal/sandbox/port"
+	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
+)
+
+const (
+	// honest is how many members, from the first, take writes and serve replicas. Only the one
+	// after them is ever corrupted, so an acknowledged version is always a true one.
+	honest = 2
+
+	namespace = "campaign"
+	// patience is how long servers may take to start or heal.
+	patience = 2 * time.Minute
+)
+
+// programs are the paths of what a round runs.
+type programs struct {
+	rvobserver string
+	etcd       []string
+}
+
+// build makes the gate and, unless SANDBOX_ETCD names others, the etcd of this module.
+func build(ctx context.Context, dir string) (programs, error) {
+	p := programs{rvobserver: filepath.Join(dir, "rvobserver"), etcd: sandboxtest.Binaries()}
+	args := []string{"build", "-o", dir, "github.com/rvobserver/rvobserver/cmd/rvobserver"}
+	if len(p.etcd) == 0 {
+		args, p.etcd = append(args, "go.etcd.io/etcd/server/v3"), []string{filepath.Join(dir, "server")}
+	}
+	if output, err := exec.CommandContext(ctx, "go", args...).CombinedOutput(); err != nil {
+		return p, fmt.Errorf("go build: %w\n%s", err, output)
+	}
+	return p, nil
+}
+
+// servers are the processes of one round.
+type servers struct {
+	etcd     *sandbox.Cluster
+	replicas []*kube.Replica
+	gateURL  string
+
+	gate     *child.Process
+	gateArgs []string
+	dir      string
+	undo     []func()
+}
+
+func startServers(ctx context.Context, r round, dir string) (_ *servers, err error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	s := &servers{dir: dir}
+	defer func() {
+		if err != nil {
+			s.close()
+		}
+	}()
+	if s.etcd, err = sandbox.Start(ctx, sandbox.Options{Binaries: r.etcd, ShortLog: true}); err != nil {
+		return nil, err
+	}
+	s.undo = append(s.undo, s.etcd.Close)
+	s.gateArgs = []string{r.rvobserver, "serve", "--endpoints", strings.Join(s.etcd.Endpoints(), ",")}
+	if r.replicas {
+		if err := s.startReplicas(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if r.impostor != nil {
+		s.gateURL = r.impostor(s)
+		return s, nil
+	}
+	listen, err := port.Reserve()
+	if err != nil {
+		return nil, err
+	}
+	s.undo = append(s.undo, listen.Release)
+	s.gateURL, s.gateArgs = "http://"+listen.Addr, append(s.gateArgs, "--listen", listen.Addr)
+	return s, s.startGate(ctx)
+}
+
+func (s *servers) startReplicas(ctx context.Context) error {
+	c, err := kube.Start(ctx, kube.Options{Etcd: s.etcd.Endpoints()[:honest], Replicas: honest})
+	if err != nil {
+		return err
+	}
+	s.undo, s.replicas = append(s.undo, c.Close), c.Replicas
+	s.gateArgs = append(s.gateArgs, "--kubeconfig", c.Replicas[0].Kubeconfig(kube.Admin),
+		"--apiservers", strings.Join(c.URLs(), ","), "--resource", "configmaps")
+	_, err = c.Replicas[0].Client.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}, metav1.CreateOptions{})
+	return err
+}
+
+func (s *servers) startGate(ctx context.Context) (err error) {
+	if s.gate, err = child.Start(filepath.Join(s.dir, "rvobserver.log"), s.gateArgs[0], s.gateArgs[1:]...); err != nil {
+		return err
+	}
+	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+	return until(ctx, "the gate is not ready", func(ctx context.Context) error {
+		status, _, err := get(ctx, &client, s.gateURL+"/readyz")
+		if err == nil && status != http.StatusOK {
+			err = errors.New(http.StatusText(status))
+		}
+		return err
+	})
+}
+
+func (s *servers) close() {
+	if s.gate != nil {
+		s.gate.Kill()
+	}
+	if s.etcd != nil {
+		for _, m := range s.etcd.Members() {
+			_ = os.Rename(m.LogFile, filepath.Join(s.dir, m.Name+".log"))
+		}
+	}
+	for i, r := range s.replicas {
+		_ = os.WriteFile(filepath.Join(s.dir, fmt.Sprintf("replica%d.log", i)), []byte(r.LogTail()), 0o600)
+	}
+	for i := len(s.undo) - 1; i >= 0; i-- {
+		s.undo[i]()
+	}
+}
+
+func get(ctx context.Context, client *http.Client, url string) (status int, body []byte, err error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return 0, nil, err
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		return 0, nil, err
+	}
+	defer response.Body.Close()
+	body, err = io.ReadAll(response.Body)
+	return response.StatusCode, body, err
+}
+
+// until repeats check until it passes or ctx ends.
+func until(ctx context.Context, otherwise string, check func(context.Context) error) error {
+	for {
+		once, cancel := context.WithTimeout(ctx, 5*time.Second)
+		err := check(once)
+		cancel()
+		if err == nil {
+			return nil
+		}
+		if link.Sleep(ctx, 20*time.Millisecond) != nil {
+			return fmt.Errorf("%s: %w", otherwise, err)
+		}
+	}
+}

@@ -1,0 +1,162 @@
+package main
+
+import (
+	"context"
+	"math/rand/v2"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+
+	"github.com/rvobserver/rvobserver/internal/sandbox/link"
+	"github.com/rvobserver/rvobserver/test/campaign/judge"
+)
+
+const (
+	keyPace, objectPace = 25 * time.Millisecond, 100 * time.Millisecond
+	writeTimeout        = time.Second
+	// mostWaiting bounds the questions in flight, which slows the asking on a starved machine.
+	mostWaiting = 1000
+)
+
+// A workload writes through every honest member and replica, and asks about each write at once.
+type workload struct {
+	rec   *recorder
+	reads *readers
+	pool  pool
+	// own is a writer for the nemesis.
+	own writer
+
+	url     string
+	client  *http.Client
+	waiting chan struct{}
+
+	stopAsking, stopWriting context.CancelFunc
+	asking, writing         sync.WaitGroup
+
+	mu     sync.Mutex
+	faulty bool
+	// owed holds the questions since the last drain that should pass.
+	owed *sync.WaitGroup
+}
+
+func startWorkload(r round, rec *recorder, s *servers, reads *readers) *workload {
+	l := &workload{
+		rec: rec, reads: reads, url: s.gateURL + "/v1/observe?", owed: new(sync.WaitGroup), waiting: make(chan struct{}, mostWaiting),
+		client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: mostWaiting, DisableCompression: true}},
+	}
+	asking, stopAsking := context.WithCancel(context.Background())
+	writing, stopWriting := context.WithCancel(context.Background())
+	l.stopAsking, l.stopWriting = stopAsking, stopWriting
+
+	var stream uint64
+	start := func(w writer, pace time.Duration, burst int) {
+		stream += 2
+		writes, claims := rand.New(rand.NewPCG(r.seed, stream)), rand.New(rand.NewPCG(r.seed, stream+1))
+		wrote := make(chan struct{}, 1)
+		l.writing.Go(func() { l.keepWriting(writing, w, writes, pace, wrote) })
+		l.asking.Go(func() { l.keepAsking(asking, claimer{claims, &l.pool, w.replica != nil}, burst, pace, wrote) })
+	}
+	values := new(atomic.Uint64)
+	for i, m := range s.etcd.Members()[:honest] {
+		conn := dial(m)
+		l.writing.Go(func() {
+			<-writing.Done()
+			_ = conn.Close()
+		})
+		l.own = writer{id: i, kv: pb.NewKVClient(conn), values: values}
+		start(l.own, keyPace, r.burst)
+		if r.replicas {
+			start(writer{id: i, kv: l.own.kv, values: values, replica: s.replicas[i]}, objectPace, (r.burst+1)/2)
+		}
+	}
+	return l
+}
+
+// stop keeps the writes going for the questions that wait for one.
+func (l *workload) stop() {
+	l.stopAsking()
+	l.asking.Wait()
+	l.stopWriting()
+	l.writing.Wait()
+	l.client.CloseIdleConnections()
+}
+
+func (l *workload) keepWriting(ctx context.Context, w writer, random *rand.Rand, pace time.Duration, wrote chan<- struct{}) {
+	for next := time.Now(); link.Sleep(ctx, time.Until(next)) == nil && ctx.Err() == nil; {
+		next = time.Now().Add(pace)
+		l.record(ctx, func(ctx context.Context) []judge.Write { return w.write(ctx, random) })
+		select {
+		case wrote <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// record makes a write, and offers it for questions if it is acknowledged.
+func (l *workload) record(ctx context.Context, write func(context.Context) []judge.Write) []judge.Write {
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	start := l.rec.now()
+	writes := write(ctx)
+	span := l.rec.since(start)
+	for i := range writes {
+		if writes[i].Span = span; writes[i].Version != 0 {
+			l.pool.add(writes[i])
+		}
+	}
+	note(l.rec, &l.rec.history.Writes, writes...)
+	return writes
+}
+
+// keepAsking does not wait for answers, nor for a write that hangs, so questions keep coming in a fault.
+func (l *workload) keepAsking(ctx context.Context, c claimer, burst int, pace time.Duration, wrote <-chan struct{}) {
+	for ctx.Err() == nil {
+		select {
+		case <-wrote:
+		case <-time.After(pace + pace/2):
+		}
+		for range burst {
+			if claim, sincere, ok := c.next(); ok {
+				l.launch(claim, sincere, c.random)
+			}
+		}
+	}
+}
+
+func (l *workload) launch(claim judge.Claim, sincere bool, random *rand.Rand) {
+	l.waiting <- struct{}{}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	done := func() {}
+	// Most questions that are likely to fail get little time, so that their deadlines fall inside the fault.
+	claim.Timeout = time.Duration(20+random.IntN(200)) * time.Millisecond
+	if sincere && !l.faulty {
+		l.owed.Add(1)
+		claim.Timeout, done = judge.Patient, l.owed.Done
+	} else if sincere && random.IntN(20) == 0 {
+		claim.Timeout = judge.Patient
+	}
+	l.asking.Go(func() {
+		l.ask(claim)
+		done()
+		<-l.waiting
+	})
+}
+
+func (l *workload) setFaulty(faulty bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.faulty = faulty
+}
+
+// drain waits for the questions so far that should pass, so that the next fault cannot excuse one that hangs.
+func (l *workload) drain() {
+	l.mu.Lock()
+	owed := l.owed
+	l.owed = new(sync.WaitGroup)
+	l.mu.Unlock()
+	owed.Wait()
+}
