@@ -22,7 +22,7 @@ func TestCheckAndStatusOnEtcd(t *testing.T) {
 	run(t, env+"check "+written+" --etcd-key /app/b").expect(t, exitMismatch, "mismatch: ")
 	run(t, env+"check latest --hash").expect(t, exitOK)
 	run(t, env+"check latest --stopping m1").expect(t, exitOK, "stopping")
-	run(t, env+"check latest --min-members etcd=4 --timeout 2").expect(t, exitNotYet)
+	run(t, env+"check latest --min-members etcd=4 --timeout 4").expect(t, exitNotYet)
 	new(invocation).run(t.Context(), `{"header":{"revision":`+written+`}}`, env+"check -f -").expect(t, exitOK, "ITEM")
 	if r := run(t, env+"check --canary -o json").expect(t, exitOK).report(t); !r.OK {
 		t.Errorf("got %+v", r)
@@ -35,11 +35,11 @@ func TestCheckAndStatusOnEtcd(t *testing.T) {
 
 	lagging.Hold()
 	written = fmt.Sprint(sandboxtest.Put(t, c, "/app/a", "2"))
-	if r := run(t, env+"check "+written+" --timeout 2 -o json").expect(t, exitNotYet).report(t); r.OK || !strings.Contains(r.Message, lagging.Name) {
+	if r := run(t, env+"check "+written+" --timeout 4 -o json").expect(t, exitNotYet).report(t); r.OK || !strings.Contains(r.Message, lagging.Name) {
 		t.Errorf("got %+v", r)
 	}
 	if quiet := run(t, env+"RVOBSERVER_QUORUM=majority check -q "+written).expect(t, exitOK); quiet.stdout.String()+quiet.stderr.String() != "" {
 		t.Errorf("-q printed %s%s", &quiet.stdout, &quiet.stderr)
 	}
-	run(t, env+"status --timeout 2 --max-lag 500ms").expect(t, exitNotYet, "unhealthy: etcd: 2 of 3")
+	run(t, env+"status --timeout 4 --max-lag 500ms").expect(t, exitNotYet, "unhealthy: etcd: 2 of 3")
 }

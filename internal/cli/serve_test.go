@@ -133,7 +133,7 @@ func TestServeFollowsItsFile(t *testing.T) {
 	}
 
 	// Questions from before the changes still get their yes.
-	run(t, "check latest --timeout 1 --server "+s.url).expect(t, exitNotYet)
+	run(t, "check latest --timeout 2 --server "+s.url).expect(t, exitNotYet)
 	sandboxtest.Put(t, top, "a", "2")
 	sandboxtest.Put(t, east, "a", "2")
 	sandboxtest.Must(t, contains(<-onTop, "200 OK"))

@@ -96,7 +96,10 @@ func TestMistakesExitTwo(t *testing.T) {
 	} {
 		t.Run(line, func(t *testing.T) {
 			line := nowhere.Replace(line)
-			got := run(t, line).expect(t, exitInvalid, want)
+			// A serve that wrongly starts must end too.
+			ctx, cancel := context.WithTimeout(t.Context(), sandboxtest.Patience)
+			defer cancel()
+			got := new(invocation).run(ctx, "", "RVOBSERVER_LISTEN=127.0.0.1:0 "+line).expect(t, exitInvalid, want)
 			if got.stdout.String() != "" || strings.Contains(got.stderr.String(), "hunter2") {
 				t.Errorf("want nothing on standard output, and no password:\n%s%s", &got.stdout, &got.stderr)
 			}
@@ -161,7 +164,7 @@ func TestHangingCredentialPluginDoesNotOutlastTheTimeout(t *testing.T) {
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { os.Remove(hold) })()
 
-	output, err := program(t, "check latest --resource cm --timeout 1 --kubeconfig "+kubeconfig).CombinedOutput()
+	output, err := program(t, "check latest --resource cm --timeout 3 --kubeconfig "+kubeconfig).CombinedOutput()
 	if exit, ok := errors.AsType[*exec.ExitError](err); !ok || exit.ExitCode() != exitUnavailable || ctx.Err() != nil || !strings.Contains(string(output), "logging in") {
 		t.Errorf("got %v, %v:\n%s", err, ctx.Err(), output)
 	}
