@@ -14,6 +14,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"testing"
+
+	_ "github.com/rvobserver/rvobserver/internal/cli" // so that `go test` drops its cached result when the binary changes
 )
 
 // binaryVariable names a binary to test in place of a new build. It is also how a test that runs

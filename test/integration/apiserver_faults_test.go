@@ -32,7 +32,8 @@ func (p *plane) testCutOffReplica(t *testing.T) {
 	write := p.writeConfigMap(t, "cut-off", "new")
 	waiting := p.replicas.begin(t, write)
 	p.replicas.want(t, write, behind(p.other.Addr, "1 of 2"))
-	p.replicas.want(t, question{version: latest, resource: "cm", stopping: p.writer.Addr}, stuck(p.other.Addr))
+	// Its /readyz hangs for two seconds before it fails, which is no reason to call it unreachable.
+	p.replicas.want(t, question{version: latest, resource: "cm", stopping: p.writer.Addr, timeout: "1500ms"}, stuck(p.other.Addr))
 	p.replicas.want(t, question{version: latest, resource: "cm", stopping: p.other.Addr}, observed())
 	opensOn(t, p.other.Etcd.Release, waiting)
 	wantCached(t, p.other, "cut-off", "new")
