@@ -70,6 +70,8 @@ type asking struct {
 	deliver func(observer.Evidence)
 	// aimed is set once this session's consistent read has gone into the goal.
 	aimed bool
+	// unready stands while /readyz is asked again, which takes seconds when it fails.
+	unready bool
 }
 
 // run tries until it has an answer. It returns when the question or the session ends.
@@ -175,9 +177,11 @@ func (a *asking) checkReady(ctx context.Context) error {
 	if !a.stopping {
 		return nil
 	}
-	a.awaiting("its /readyz has not answered")
+	if !a.unready {
+		a.awaiting("its /readyz has not answered")
+	}
 	_, err := a.src.readiness.Do(ctx)
-	if code := statusOf(err).code; code >= http.StatusTooManyRequests {
+	if a.unready = statusOf(err).code >= http.StatusTooManyRequests; a.unready {
 		return &feed.Break{State: observer.StateUnready, Message: "it fails /readyz"}
 	}
 	return err
