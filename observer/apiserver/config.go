@@ -50,7 +50,7 @@ func New(cfg Config) (*Tier, error) {
 	}
 	t := &Tier{
 		cfg: cfg, changed: make(chan struct{}), room: make(chan struct{}),
-		watches: map[scope]*watch{}, confined: map[observer.Resource]bool{},
+		watches: map[scope]*watch{}, queue: map[scope]ticket{}, confined: map[observer.Resource]bool{},
 	}
 	t.catalog.news = make(chan struct{})
 	for _, spelling := range cfg.Resources {

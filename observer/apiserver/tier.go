@@ -28,6 +28,8 @@ type Tier struct {
 	listing  observer.Evidence
 	standing []*standing
 	watches  map[scope]*watch
+	// queue holds the scopes that wait for room among the watches.
+	queue map[scope]ticket
 	// confined holds the resources that we may not read in all namespaces at once.
 	confined map[observer.Resource]bool
 	// unlabelled is set once a replica has refused to show which cluster it is of.

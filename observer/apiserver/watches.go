@@ -14,12 +14,6 @@ import (
 )
 
 const (
-	maxWatches = 64
-	// idleLease is how long after its last question a watch counts as idle.
-	idleLease = time.Second
-	// turn is how long a watch that is in use is safe, which bounds the churn under a flood.
-	// It counts from the start, or questions that keep coming would never make way.
-	turn = 2 * time.Second
 	// futileAfter is how long a watch that no replica has ever granted is kept trying.
 	futileAfter = 10 * time.Second
 	tidyEvery   = 250 * time.Millisecond
@@ -34,9 +28,10 @@ type watch struct {
 	changed chan struct{}
 	// cells is replaced and never changed.
 	cells    atomic.Pointer[[]*cell]
-	started  time.Time
 	lastUsed time.Time
 	waiting  atomic.Int64
+	// turnEnds is when it may be dropped for another though it is in use.
+	turnEnds time.Time
 	// granted is set once a replica has served it, and forbidden while the last to answer refuses it.
 	granted, forbidden atomic.Bool
 }
@@ -67,10 +62,10 @@ func (t *Tier) watchesFor(c observer.Claim) (watches []*watch, wait string, err 
 		}
 		w := t.watches[s]
 		switch {
-		case w == nil && !t.makeRoom():
-			return nil, fmt.Sprintf("the limit of %d watched resources is reached, and none is idle", maxWatches), nil
 		case w == nil:
-			w = t.startWatch(s)
+			if w = t.queueFor(s); w == nil {
+				return nil, fmt.Sprintf("the limit of %d watched resources is reached, and none is idle", maxWatches), nil
+			}
 		case !c.Latest || c.Name != "" || c.Namespace != "":
 			// A bare latest is what monitoring asks of every watch, so it shows no interest in this one.
 			w.lastUsed = time.Now()
@@ -81,7 +76,7 @@ func (t *Tier) watchesFor(c observer.Claim) (watches []*watch, wait string, err 
 }
 
 func (t *Tier) startWatch(s scope) *watch {
-	w := &watch{tier: t, scope: s, label: s.String(), changed: make(chan struct{}), started: time.Now(), lastUsed: time.Now()}
+	w := &watch{tier: t, scope: s, label: s.String(), changed: make(chan struct{}), lastUsed: time.Now(), turnEnds: time.Now().Add(longestTurn)}
 	// Each version has its own cache, and a label must resolve to the one that it stands for.
 	usual, known := t.catalog.view().entries.Find(w.label)
 	ambiguous := known && usual.Resource != s.Resource
@@ -97,29 +92,6 @@ func (t *Tier) startWatch(s scope) *watch {
 	}
 	t.watches[s] = w
 	return w
-}
-
-// makeRoom drops the watch that was used longest ago, an idle one if there is any.
-// Those who wait on a dropped one start over, so that a flood has to take turns.
-func (t *Tier) makeRoom() bool {
-	if len(t.watches) < maxWatches {
-		return true
-	}
-	idle := func(w *watch) bool { return time.Since(w.lastUsed) > idleLease && w.waiting.Load() == 0 }
-	hadItsTurn := func(w *watch) bool { return time.Since(w.started) > turn }
-	for _, spare := range [...]func(*watch) bool{idle, hadItsTurn} {
-		var oldest *watch
-		for _, w := range t.watches {
-			if !t.isStanding(w) && spare(w) && (oldest == nil || w.lastUsed.Before(oldest.lastUsed)) {
-				oldest = w
-			}
-		}
-		if oldest != nil {
-			t.dropWatch(oldest)
-			return true
-		}
-	}
-	return false
 }
 
 func (t *Tier) dropWatch(w *watch) {
@@ -146,6 +118,7 @@ func (t *Tier) tidyWatches(ctx context.Context) {
 				t.dropWatch(w)
 			}
 		}
+		t.moveQueue()
 		renew(&t.room)
 		t.mu.Unlock()
 	}
