@@ -17,8 +17,10 @@ import (
 const (
 	keyPace, objectPace = 25 * time.Millisecond, 100 * time.Millisecond
 	writeTimeout        = time.Second
-	// mostWaiting bounds the questions in flight, which slows the asking on a starved machine.
-	mostWaiting = 1000
+	// Each asker has at most burstsInFlight, so a starved machine is asked less and is not flooded.
+	burstsInFlight = 4
+	// mostWaiting bounds the questions that wait out a fault. They hold up no asker.
+	mostWaiting = 64
 )
 
 // A workload writes through every honest member and replica, and asks about each write at once.
@@ -45,7 +47,7 @@ type workload struct {
 func startWorkload(r round, rec *recorder, s *servers, reads *readers) *workload {
 	l := &workload{
 		rec: rec, reads: reads, url: s.gateURL + "/v1/observe?", owed: new(sync.WaitGroup), waiting: make(chan struct{}, mostWaiting),
-		client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: mostWaiting, DisableCompression: true}},
+		client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: mostWaiting + 2*honest*burstsInFlight*r.burst, DisableCompression: true}},
 	}
 	asking, stopAsking := context.WithCancel(context.Background())
 	writing, stopWriting := context.WithCancel(context.Background())
@@ -113,36 +115,43 @@ func (l *workload) record(ctx context.Context, write func(context.Context) []jud
 
 // keepAsking does not wait for answers, nor for a write that hangs, so questions keep coming in a fault.
 func (l *workload) keepAsking(ctx context.Context, c claimer, burst int, pace time.Duration, wrote <-chan struct{}) {
+	inFlight := make(chan struct{}, burstsInFlight*burst)
 	for ctx.Err() == nil {
 		select {
 		case <-wrote:
 		case <-time.After(pace + pace/2):
 		}
 		for range burst {
-			if claim, sincere, ok := c.next(); ok {
-				l.launch(claim, sincere, c.random)
-			}
+			inFlight <- struct{}{}
+			l.launch(c, inFlight)
 		}
 	}
 }
 
-func (l *workload) launch(claim judge.Claim, sincere bool, random *rand.Rand) {
-	l.waiting <- struct{}{}
+// launch asks one question, and frees the slot that the caller took.
+func (l *workload) launch(c claimer, slot chan struct{}) {
+	claim, sincere, ok := c.next()
+	if !ok {
+		<-slot
+		return
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	done := func() {}
 	// Most questions that are likely to fail get little time, so that their deadlines fall inside the fault.
-	claim.Timeout = time.Duration(20+random.IntN(200)) * time.Millisecond
+	claim.Timeout = time.Duration(10+c.random.IntN(100)) * time.Millisecond
 	if sincere && !l.faulty {
 		l.owed.Add(1)
 		claim.Timeout, done = judge.Patient, l.owed.Done
-	} else if sincere && random.IntN(20) == 0 {
-		claim.Timeout = judge.Patient
+	} else if sincere && c.chance(5) && len(l.waiting) < mostWaiting {
+		<-slot
+		claim.Timeout, slot = judge.Patient, l.waiting
+		slot <- struct{}{}
 	}
 	l.asking.Go(func() {
 		l.ask(claim)
 		done()
-		<-l.waiting
+		<-slot
 	})
 }
 
