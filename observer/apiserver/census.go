@@ -13,8 +13,8 @@ import (
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
-// After a list from etcd, the next waits this many times as long as it took, up to a limit.
-const censusRest, longestCensusRest = 3, 2 * time.Second
+// After a list from etcd, the next waits as long as it took, but not so long that its question times out.
+const longestCensusRest = 500 * time.Millisecond
 
 // census sums up the names and versions of a whole scope. Before Kubernetes 1.31, or over
 // an old etcd, it is the only way to show that the cache of a quiet resource lacks nothing.
@@ -29,7 +29,7 @@ func (src *source) storedCounter() func(context.Context) (census, error) {
 	return func(ctx context.Context) (census, error) {
 		feed.Pause(ctx, time.Until(notBefore))
 		start := time.Now()
-		defer func() { notBefore = time.Now().Add(min(censusRest*time.Since(start), longestCensusRest)) }()
+		defer func() { notBefore = time.Now().Add(min(time.Since(start), longestCensusRest)) }()
 		return src.count(ctx, src.cell.watch.list(""))
 	}
 }
@@ -67,7 +67,10 @@ func readCensus(list io.Reader) (c census, err error) {
 	}
 	for err == nil && d.More() {
 		var field json.Token
-		switch field, err = d.Token(); field {
+		if field, err = d.Token(); err != nil {
+			break
+		}
+		switch field {
 		case "metadata":
 			var m metadata
 			err = d.Decode(&m)

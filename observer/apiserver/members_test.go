@@ -10,6 +10,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -39,6 +40,8 @@ func (w *world) testDuplicates(t *testing.T) {
 	cfg.Replicas = []string{alias.Addr(), secondAlias.Addr()}
 	g := newGate(t, cfg)
 	g.want(ask(w.put(t, newName())), observer.VerdictUnavailable, "the same member as", observed, observer.StateDuplicate)
+	// A slow address says who it is only after the other has answered.
+	alias.Delay(60 * time.Millisecond)
 	for _, name := range []string{alias.Addr(), secondAlias.Addr(), w.a.URL} {
 		g.want(stopping(name), observer.VerdictUnavailable, "")
 	}
