@@ -18,20 +18,6 @@ import (
 
 func bearer(token string) string { return "Authorization: Bearer " + token }
 
-func newCA(t *testing.T) *certs.CA {
-	t.Helper()
-	ca, err := certs.NewCA(t.TempDir())
-	sandboxtest.Must(t, err)
-	return ca
-}
-
-func issue(t *testing.T, ca *certs.CA, request certs.Request) certs.Pair {
-	t.Helper()
-	pair, err := ca.Issue(request)
-	sandboxtest.Must(t, err)
-	return pair
-}
-
 // trust gives the service's client a new connection, over HTTP/2.
 func (s *service) trust(ca *certs.CA, pairs ...certs.Pair) *service {
 	s.client.CloseIdleConnections()
@@ -112,17 +98,17 @@ func TestTokensRotate(t *testing.T) {
 
 func TestCertificates(t *testing.T) {
 	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
-	ca, nextCA := newCA(t), newCA(t)
-	serving := issue(t, ca, certs.Request{Name: "service"})
+	ca, nextCA := sandboxtest.NewCA(t), sandboxtest.NewCA(t)
+	serving := sandboxtest.Issue(t, ca, certs.Request{Name: "service"})
 	clientCA := newFile(t, contentsOf(t, ca.File))
 	s := start(t, httpapi.Config{Auth: httpapi.Auth{TLSCertFile: serving.CertFile, TLSKeyFile: serving.KeyFile, ClientCAFile: clientCA}})
 	defer s.stop()
-	alice, bob := issue(t, ca, certs.Request{Name: "alice"}), issue(t, nextCA, certs.Request{Name: "bob"})
+	alice, bob := sandboxtest.Issue(t, ca, certs.Request{Name: "alice"}), sandboxtest.Issue(t, nextCA, certs.Request{Name: "bob"})
 
 	s.trust(ca).get("/readyz").want(200)
 	s.get(gate+"42").want(401, "client certificate")
 	s.trust(ca, bob).get(gate + "42").want(401)
-	s.trust(ca, issue(t, ca, certs.Request{Name: "late", NotAfter: time.Now().Add(-time.Minute)})).get(gate+"42").want(401, "expired")
+	s.trust(ca, sandboxtest.Issue(t, ca, certs.Request{Name: "late", NotAfter: time.Now().Add(-time.Minute)})).get(gate+"42").want(401, "expired")
 	s.trust(ca, alice).get(gate + "42").want(200)
 
 	// The open connection loses its rights with its authority.
@@ -131,7 +117,7 @@ func TestCertificates(t *testing.T) {
 	s.trust(ca, bob).get(gate + "42").want(200)
 
 	// A new certificate waits for its key.
-	next := issue(t, nextCA, certs.Request{Name: "service"})
+	next := sandboxtest.Issue(t, nextCA, certs.Request{Name: "service"})
 	replaceFile(t, serving.CertFile, contentsOf(t, next.CertFile))
 	s.awaitLog("cannot reload")
 	s.trust(ca, bob).get(gate + "42").want(200)
@@ -140,8 +126,8 @@ func TestCertificates(t *testing.T) {
 }
 
 func TestBadSettings(t *testing.T) {
-	ca := newCA(t)
-	one, other := issue(t, ca, certs.Request{Name: "one"}), issue(t, ca, certs.Request{Name: "other"})
+	ca := sandboxtest.NewCA(t)
+	one, other := sandboxtest.Issue(t, ca, certs.Request{Name: "one"}), sandboxtest.Issue(t, ca, certs.Request{Name: "other"})
 	tokens := newFile(t, "MARKED,alice,1")
 	state := func() *httpapi.State { return nil }
 	for _, c := range []struct {

@@ -44,7 +44,7 @@ func TestDelegatedAuth(t *testing.T) {
 	var reviews atomic.Int64
 	delegate := replica.Config(account)
 	delegate.Wrap(func(next http.RoundTripper) http.RoundTripper { return countingTransport{next, &reviews} })
-	serving := issue(t, cluster.CA, certs.Request{Name: "service"})
+	serving := sandboxtest.Issue(t, cluster.CA, certs.Request{Name: "service"})
 	s := start(t, httpapi.Config{Auth: httpapi.Auth{
 		Delegate: delegate, TLSCertFile: serving.CertFile, TLSKeyFile: serving.KeyFile, ClientCAFile: cluster.CA.File,
 		TokenFile: newFile(t, "spare,operator,1,system:masters\nlisted,nobody,2\n"),
@@ -65,8 +65,8 @@ func TestDelegatedAuth(t *testing.T) {
 	s.get(gate+"42", bearer("listed")).want(403, "nobody")
 	s.get(gate+"42", bearer("MARKED")).want(401)
 	s.get(gate + "42").want(401)
-	s.trust(cluster.CA, issue(t, cluster.CA, certs.Request{Name: string(allowed)})).get(gate + "42").want(200)
-	s.trust(cluster.CA, issue(t, cluster.CA, certs.Request{Name: string(refused)})).get(gate + "42").want(403)
+	s.trust(cluster.CA, sandboxtest.Issue(t, cluster.CA, certs.Request{Name: string(allowed)})).get(gate + "42").want(200)
+	s.trust(cluster.CA, sandboxtest.Issue(t, cluster.CA, certs.Request{Name: string(refused)})).get(gate + "42").want(403)
 	s.trust(cluster.CA)
 
 	powerless := start(t, httpapi.Config{Auth: httpapi.Auth{Delegate: replica.Config(kube.Carol)}})

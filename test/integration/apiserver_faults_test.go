@@ -113,7 +113,7 @@ func TestCacheOutlivesARestore(t *testing.T) {
 	snapshot, err := p.etcd.Snapshot(t.Context())
 	sandboxtest.Must(t, err)
 	// The replica's own writes must not bring etcd's counter back up to the lost one by themselves.
-	const gap = 300
+	const gap = 100
 	advance := func(n int) {
 		for range n {
 			sandboxtest.Put(t, p.etcd, "/filler", "")

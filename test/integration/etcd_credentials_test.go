@@ -12,20 +12,6 @@ import (
 	"github.com/rvobserver/rvobserver/test/harness"
 )
 
-func newCA(t *testing.T) *certs.CA {
-	t.Helper()
-	ca, err := certs.NewCA(t.TempDir())
-	sandboxtest.Must(t, err)
-	return ca
-}
-
-func issue(t *testing.T, ca *certs.CA, request certs.Request) certs.Pair {
-	t.Helper()
-	pair, err := ca.Issue(request)
-	sandboxtest.Must(t, err)
-	return pair
-}
-
 // login is one way to come at a cluster, and what a question about a write then gets.
 type login struct {
 	flags []string
@@ -44,18 +30,18 @@ func tryLogins(t *testing.T, c *sandbox.Cluster, logins map[string]login) {
 func TestTLS(t *testing.T) {
 	t.Parallel()
 	c := sandboxtest.Start(t, sandbox.Options{TLS: true, Auth: true})
-	m, stranger := c.Member(0), newCA(t)
+	m, stranger := c.Member(0), sandboxtest.NewCA(t)
 	with := func(endpoint string, ca *certs.CA, pair certs.Pair, more ...string) []string {
 		return append([]string{"--endpoints", endpoint, "--cacert", ca.File, "--cert", pair.CertFile, "--key", pair.KeyFile}, more...)
 	}
-	lapsed := issue(t, c.CA, certs.Request{Name: "root", NotAfter: time.Now().Add(-time.Minute)})
+	lapsed := sandboxtest.Issue(t, c.CA, certs.Request{Name: "root", NotAfter: time.Now().Add(-time.Minute)})
 	tryLogins(t, c, map[string]login{
 		"root's certificate":       {with(m.ClientURL, c.CA, c.Root.Cert), observed("3 of 3")},
 		"an endpoint of no scheme": {with(m.Addr, c.CA, c.Root.Cert), observed("3 of 3")},
 		"a user of one prefix":     {with(m.ClientURL, c.CA, c.Limited.Cert, "--watch-prefix", sandbox.LimitedPrefix), observed("3 of 3")},
 		"that user on all keys":    {with(m.ClientURL, c.CA, c.Limited.Cert), unavailable("permission denied", "--watch-prefix")},
 		"another CA":               {with(m.ClientURL, stranger, c.Root.Cert), unavailable("certificate", "--cacert")},
-		"a foreign certificate":    {with(m.ClientURL, c.CA, issue(t, stranger, certs.Request{Name: "root"})), unavailable("certificate", "--cert")},
+		"a foreign certificate":    {with(m.ClientURL, c.CA, sandboxtest.Issue(t, stranger, certs.Request{Name: "root"})), unavailable("certificate", "--cert")},
 		"an expired certificate":   {with(m.ClientURL, c.CA, lapsed), unavailable("certificate", "--cert")},
 		"no certificate":           {[]string{"--endpoints", m.ClientURL, "--cacert", c.CA.File}, unavailable("certificate", "--cert")},
 		"plain HTTP to a TLS port": {[]string{"--endpoints", "http://" + m.Addr}, unavailable("TLS", "https://")},
