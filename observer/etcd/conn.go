@@ -7,17 +7,18 @@ import (
 	"net"
 	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
 	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/versioner"
 )
 
 const (
@@ -50,14 +51,22 @@ type conn struct {
 	// blind means that the user may not read the probe key.
 	blind bool
 
-	loginMu    sync.Mutex
 	token      atomic.Pointer[string]
 	leaderless atomic.Bool
-	reads      chan struct{}
 	replays    replays
+	// These bound the requests in flight: logins, those for alarms and hashes, and reads of keys.
+	logins, upkeep, reads *semaphore.Weighted
 }
 
 type session = feed.Session[*conn]
+
+func newConn(l *link, raw net.Conn) *conn {
+	return &conn{
+		link: l, cfg: l.store.cfg, transport: &transport{Conn: raw, lost: make(chan struct{})},
+		logins: semaphore.NewWeighted(1), upkeep: semaphore.NewWeighted(1), reads: semaphore.NewWeighted(maxReads),
+		replays: replays{slot: make(chan struct{}, 1), waiting: map[chan *stretch]versioner.Version{}},
+	}
+}
 
 func (l *link) dial(ctx context.Context) (*conn, error) {
 	cfg := l.store.cfg
@@ -72,10 +81,7 @@ func (l *link) dial(ctx context.Context) (*conn, error) {
 	if err != nil {
 		return nil, l.endpoint.diagnose(ctx, tlsConfig, err)
 	}
-	c := &conn{
-		link: l, cfg: cfg, transport: &transport{Conn: raw, lost: make(chan struct{})},
-		reads: make(chan struct{}, maxReads), replays: replays{slot: make(chan struct{}, 1)},
-	}
+	c := newConn(l, raw)
 	var dialled atomic.Bool
 	c.grpc, err = grpc.NewClient("passthrough:///"+l.endpoint.host(),
 		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
@@ -184,12 +190,10 @@ func (c *conn) verify(h *pb.ResponseHeader) error {
 
 // key reads one key, as of a revision or, with zero, the present.
 func (c *conn) key(ctx context.Context, req *pb.RangeRequest) (*pb.RangeResponse, error) {
-	select {
-	case c.reads <- struct{}{}:
-		defer func() { <-c.reads }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	if err := c.reads.Acquire(ctx, 1); err != nil {
+		return nil, err
 	}
+	defer c.reads.Release(1)
 	resp, err := c.kv.Range(ctx, req)
 	if is(err, rpctypes.ErrGRPCCompacted) {
 		return nil, fmt.Errorf("revision %d: %w", req.Revision, errCompacted)

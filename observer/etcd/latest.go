@@ -7,6 +7,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/mvccpb"
 
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/observer/feed"
@@ -112,7 +113,8 @@ func (v *voter) vote(ctx context.Context, report func(observer.Evidence)) bool {
 //
 // A member that lost a write counts its revisions lower for ever. If no voter's revision
 // changes between a read before the others' and one after, the cluster is idle and the
-// counters tell. Otherwise the voters must show the same changes at the target.
+// counters tell. Otherwise the voters must show the same changes at the target. So must
+// those of a cluster that may be split, unless a compaction has taken the target away.
 func (v *voter) prove(ctx context.Context, t terms) (observer.Evidence, error) {
 	var none observer.Evidence
 	if !t.moved || v.s.Position() < t.target {
@@ -123,7 +125,7 @@ func (v *voter) prove(ctx context.Context, t terms) (observer.Evidence, error) {
 		case again < t.target:
 			return observer.Evidence{State: observer.StateDiverged, Target: t.target, Message: fmt.Sprintf(
 				"it has lost writes: its linearizable read gave %d after another member had shown %d", again, t.target)}, nil
-		case again != v.first && !t.moved:
+		case !t.moved && (again != v.first || v.attempt == 0 && v.s.Source.link.store.now.Load().disputed):
 			v.amend(v.attempt, func(t *terms) { t.moved = true })
 			return none, errAmended
 		}
@@ -159,12 +161,15 @@ func (v *voter) changesAt(ctx context.Context, at versioner.Version) (observer.D
 		key, end := keysUnder(c.cfg.WatchPrefix)
 		resp, err := c.key(ctx, &pb.RangeRequest{
 			Key: key, RangeEnd: end, Revision: int64(at), Serializable: true, KeysOnly: true,
-			Limit: 1, SortTarget: pb.RangeRequest_MOD, SortOrder: pb.RangeRequest_DESCEND,
+			Limit: 2, SortTarget: pb.RangeRequest_MOD, SortOrder: pb.RangeRequest_DESCEND,
 		})
 		if err != nil || len(resp.Kvs) == 0 {
 			return observer.Digests{Store: feed.NotWritten}, err
 		}
 		newest := resp.Kvs[0]
+		if len(resp.Kvs) > 1 && resp.Kvs[1].ModRevision == newest.ModRevision {
+			newest = &mvccpb.KeyValue{ModRevision: newest.ModRevision} // releases order a tie differently
+		}
 		return observer.Digests{Store: feed.Digest(uint64(resp.Count), xxhash.Sum64(newest.Key), digestOf(newest))}, nil
 	case c.access == watchNothing && v.want.key != "":
 		return observer.Digests{}, nil // the key is all that we may see, and all that was asked

@@ -17,8 +17,11 @@ func (c *conn) login(ctx context.Context, stale *string) error {
 	if c.cfg.Username == "" {
 		return denied("it has authentication on: give --user and --password, or a client certificate of an etcd user")
 	}
-	c.loginMu.Lock()
-	defer c.loginMu.Unlock()
+	// A login needs the leader and can hang, so waiting for another's ends with ctx.
+	if err := c.logins.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer c.logins.Release(1)
 	if c.token.Load() != stale {
 		return nil
 	}
@@ -43,6 +46,13 @@ func (c *conn) login(ctx context.Context, stale *string) error {
 		return err
 	}
 	return nil
+}
+
+// renewed reports whether a token has been replaced, after a read that would do so if it had expired.
+// Old releases refuse a watch with an expired token as if permission were lacking.
+func (c *conn) renewed(ctx context.Context, token *string) bool {
+	_, _ = c.localHeader(ctx)
+	return c.token.Load() != token
 }
 
 func withToken(ctx context.Context, token *string) context.Context {

@@ -18,6 +18,10 @@ var alarmInStatus = regexp.MustCompile(`alarm:\s*(\w+)`)
 
 // alarms names the alarms that are raised anywhere in the cluster: any one stops all writes.
 func (c *conn) alarms(ctx context.Context) (string, error) {
+	if err := c.upkeep.Acquire(ctx, 1); err != nil {
+		return "", err
+	}
+	defer c.upkeep.Release(1)
 	var names []string
 	maintenance := pb.NewMaintenanceClient(c.grpc)
 	status, err := maintenance.Status(ctx, &pb.StatusRequest{})
@@ -49,6 +53,10 @@ type hashed struct {
 // hashes do only at equal compact revisions.
 func (v *voter) hashAt(ctx context.Context, t terms) (uint64, error) {
 	if v.hashed.at != t.target || v.hashed.compacted < t.compacted {
+		if err := v.s.Source.upkeep.Acquire(ctx, 1); err != nil {
+			return 0, err
+		}
+		defer v.s.Source.upkeep.Release(1)
 		maintenance := pb.NewMaintenanceClient(v.s.Source.grpc)
 		resp, err := maintenance.HashKV(ctx, &pb.HashKVRequest{Revision: int64(t.target)})
 		if is(err, rpctypes.ErrGRPCCompacted) {

@@ -2,6 +2,7 @@ package etcd
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
 
@@ -34,30 +35,36 @@ func (s *store) chooseCluster() {
 	}
 }
 
-// mergeLists works out the membership, and reports whether a current member has confirmed it.
-func (s *store) mergeLists() (confirmed bool) {
+// mergeLists works out the membership, and reports whether a current member has confirmed it
+// and whether one lists only a part of it.
+func (s *store) mergeLists() (confirmed, disputed bool) {
 	listing := slices.DeleteFunc(slices.Clone(s.links), func(l *link) bool { return l.last.cluster != s.cluster || l.list == nil })
 	slices.SortStableFunc(listing, func(a, b *link) int { return b.confirmed.Compare(a.confirmed) })
 	var merged []*pb.Member
-	add := func(list []*pb.Member) {
-		for _, m := range list {
-			if !slices.ContainsFunc(merged, func(have *pb.Member) bool { return have.ID == m.ID }) {
-				merged = append(merged, m)
-			}
-		}
-	}
+	fewest := math.MaxInt
 	confirmed = len(listing) > 0 && listing[0].confirmed != time.Time{}
 	for _, l := range listing {
 		if !confirmed || listing[0].confirmed.Sub(l.confirmed) <= listsAgreeWithin {
-			add(l.list)
+			merged, fewest = withOthers(merged, l.list), min(fewest, len(l.list))
 		}
 	}
 	if !confirmed {
-		add(s.membership) // a list that may be stale removes nobody
+		merged = withOthers(merged, s.membership) // a list that may be stale removes nobody
 	}
 	slices.SortFunc(merged, func(a, b *pb.Member) int { return cmp.Or(cmp.Compare(nameOf(a), nameOf(b)), cmp.Compare(a.ID, b.ID)) })
 	s.membership = merged
-	return confirmed
+	return confirmed, confirmed && fewest < len(merged)
+}
+
+// withOthers returns list, followed by those of more that it lacks.
+func withOthers(list, more []*pb.Member) []*pb.Member {
+	list = slices.Clone(list)
+	for _, m := range more {
+		if !slices.ContainsFunc(list, func(have *pb.Member) bool { return have.ID == m.ID }) {
+			list = append(list, m)
+		}
+	}
+	return list
 }
 
 // nameOf falls back on the id, since a member has no name until it starts.

@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync/atomic"
 	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/observer/feed"
@@ -21,15 +23,6 @@ const (
 	// silentReplay is how long to wait for a replay that may rightly have nothing to show.
 	silentReplay = 2 * time.Second
 )
-
-// replays are the short-lived watches of one member, made one at a time.
-type replays struct {
-	slot chan struct{}
-	// restUntil is guarded by slot.
-	restUntil time.Time
-	// last is kept because etcd sends up to 1,000 revisions at once, and questions come in runs.
-	last atomic.Pointer[stretch]
-}
 
 // stretch is what a replay showed from one version on.
 type stretch struct {
@@ -57,30 +50,56 @@ func (c *conn) replay(ctx context.Context, v, position versioner.Version) (*stre
 	if position-v > maxReplay {
 		return nil, notShownError("is more than 10,000 revisions old")
 	}
+	shared, leave := r.await(v)
+	defer leave()
 	select {
 	case r.slot <- struct{}{}:
 		defer func() { <-r.slot }()
+	case shown := <-shared:
+		return shown, nil
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
 	if last := r.last.Load(); last.covers(v) {
 		return last, nil
 	}
+	// Starting at the oldest version wanted nearby answers a run of questions in any order.
+	if oldest := r.oldestNear(v); oldest < v && c.access == watchAll {
+		if shown, _ := c.replayFrom(ctx, oldest, position); shown.covers(v) {
+			return shown, nil
+		}
+	}
+	return c.replayFrom(ctx, v, position)
+}
+
+// replayFrom needs the slot.
+func (c *conn) replayFrom(ctx context.Context, v, position versioner.Version) (*stretch, error) {
+	r := &c.replays
+	if v < r.compacted {
+		return nil, notShownError("is compacted")
+	}
 	if !feed.Pause(ctx, time.Until(r.restUntil)) {
 		return nil, ctx.Err()
 	}
 	defer func() { r.restUntil = time.Now().Add(time.Duration(position-v) * restPerRevision) }()
 
+	token := c.token.Load()
 	// Starting one early tells a complete revision from one that a compaction has cut into.
 	shown, err := c.watchFrom(ctx, max(v-1, 1), v)
-	if compacted, ok := errors.AsType[compactedError](err); ok && compacted.at == v {
-		shown, err = c.watchFrom(ctx, v, v)
+	if compacted, ok := errors.AsType[compactedError](err); ok {
+		if r.compacted = compacted.at; compacted.at == v {
+			shown, err = c.watchFrom(ctx, v, v)
+		}
 	}
 	switch {
 	case errors.As(err, new(compactedError)):
 		return nil, notShownError("is compacted")
+	case status.Code(err) == codes.ResourceExhausted:
+		return nil, notShownError("has too much written after it to be replayed")
+	case isForbidden(err) && c.renewed(ctx, token):
+		return nil, errors.New("our token had expired")
 	case err == nil && !shown.partial:
-		r.last.Store(shown)
+		r.share(shown)
 	}
 	return shown, forbidding(err, grantAll)
 }

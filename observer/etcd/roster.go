@@ -17,13 +17,15 @@ type roster struct {
 	members []*member
 	cluster uint64
 	over    chan struct{}
+	// disputed is set while a current member lists fewer than the others, as one that was split off does.
+	disputed bool
 }
 
-// rebuild publishes the roster, if it has changed. The caller holds s.mu.
+// rebuild publishes the roster, and ends the last one if it differs. The caller holds s.mu.
 func (s *store) rebuild() *roster {
 	s.chooseCluster()
-	confirmed := s.mergeLists()
-	next := &roster{cluster: s.cluster}
+	confirmed, disputed := s.mergeLists()
+	next := &roster{cluster: s.cluster, disputed: disputed}
 	next.Discovered = !s.cfg.Fixed
 
 	heard := len(s.membership) > 0 || s.cfg.Fixed && slices.ContainsFunc(s.links, func(l *link) bool { return l.unlisted != nil })
@@ -55,19 +57,21 @@ func (s *store) rebuild() *roster {
 
 	last := s.now.Load()
 	if last != nil && last.sameAs(next) {
-		return last
+		next.over = last.over
+	} else {
+		next.over = make(chan struct{})
 	}
-	next.over = make(chan struct{})
 	next.Changed = next.over
 	s.now.Store(next)
-	if last != nil {
+	if last != nil && last.over != next.over {
 		close(last.over)
 	}
 	return next
 }
 
+// sameAs ignores the wording of the note, which can change with each failed dial.
 func (r *roster) sameAs(other *roster) bool {
-	return r.cluster == other.cluster && r.Unknown == other.Unknown && r.Note == other.Note && r.Voters == other.Voters &&
+	return r.cluster == other.cluster && r.Unknown == other.Unknown && (r.Note == "") == (other.Note == "") && r.Voters == other.Voters &&
 		slices.EqualFunc(r.members, other.members, func(a, b *member) bool {
 			return a.link == b.link && a.expected == b.expected && a.aliasOf == b.aliasOf && reflect.DeepEqual(a.Identity, b.Identity)
 		})

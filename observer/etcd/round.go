@@ -24,7 +24,7 @@ type terms struct {
 	attempt int
 	// target is the highest of the first reads, and zero while there is none.
 	target versioner.Version
-	// moved is set once a voter's revision has changed between two of its reads.
+	// moved is set once a voter's revision has changed between two of its reads, or the cluster may be split.
 	moved bool
 	// compacted is the highest compact revision that a hash came with.
 	compacted int64

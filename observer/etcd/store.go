@@ -190,6 +190,9 @@ func (s *store) listed(c *conn, list []*pb.Member, confirmed time.Time) {
 		}
 		if !confirmed.Before(l.confirmed) {
 			l.list, l.confirmed = list, confirmed
+		} else if confirmed.IsZero() {
+			// A new voter may have cost the quorum that would confirm it, so it counts at once.
+			l.list = withOthers(list, l.list)
 		}
 	})
 }

@@ -1,0 +1,210 @@
+package etcd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/versioner"
+)
+
+// scripted stands in for a member where a test needs exact timing, or a reply too costly to provoke.
+type scripted struct {
+	unary func(ctx context.Context, reply any) error
+	watch func(ctx context.Context, from int64) (*pb.WatchResponse, error)
+}
+
+// with runs the test on a connection whose calls all end at the script. Nothing is dialled.
+func (s scripted) with(t *testing.T, test func(*testing.T, *conn)) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newConn(&link{store: &store{cfg: &Config{Username: "user"}}}, nil)
+		var err error
+		c.grpc, err = grpc.NewClient("passthrough:///unused", grpc.WithTransportCredentials(insecure.NewCredentials()),
+			grpc.WithChainUnaryInterceptor(c.intercept,
+				func(ctx context.Context, _ string, _, reply any, _ *grpc.ClientConn, _ grpc.UnaryInvoker, _ ...grpc.CallOption) error {
+					return s.unary(ctx, reply)
+				}),
+			grpc.WithStreamInterceptor(
+				func(ctx context.Context, _ *grpc.StreamDesc, _ *grpc.ClientConn, _ string, _ grpc.Streamer, _ ...grpc.CallOption) (grpc.ClientStream, error) {
+					return &scriptedWatch{next: func(from int64) (*pb.WatchResponse, error) { return s.watch(ctx, from) }}, nil
+				}))
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer c.grpc.Close()
+		c.kv, c.access = pb.NewKVClient(c.grpc), watchAll
+		test(t, c)
+	})
+}
+
+type scriptedWatch struct {
+	grpc.ClientStream
+	next    func(from int64) (*pb.WatchResponse, error)
+	from    int64
+	created bool
+}
+
+func (w *scriptedWatch) SendMsg(m any) error {
+	w.from = m.(*pb.WatchRequest).GetCreateRequest().GetStartRevision()
+	return nil
+}
+
+func (w *scriptedWatch) RecvMsg(m any) error {
+	into := m.(*pb.WatchResponse)
+	if !w.created {
+		w.created, into.Created = true, true
+		return nil
+	}
+	resp, err := w.next(w.from)
+	into.Events, into.CompactRevision = resp.GetEvents(), resp.GetCompactRevision()
+	return err
+}
+
+// catchUp answers as etcd does: after 100 ms, with 1,000 revisions.
+func catchUp(from int64) *pb.WatchResponse {
+	time.Sleep(100 * time.Millisecond)
+	resp := &pb.WatchResponse{}
+	for i := range int64(1000) {
+		resp.Events = append(resp.Events, &mvccpb.Event{Kv: &mvccpb.KeyValue{Key: []byte("k"), ModRevision: from + i}})
+	}
+	return resp
+}
+
+func TestALoginThatHangsHoldsNobodyPastTheDeadline(t *testing.T) {
+	scripted{unary: func(ctx context.Context, reply any) error {
+		if _, login := reply.(*pb.AuthenticateResponse); !login {
+			return rpctypes.ErrGRPCInvalidAuthToken
+		}
+		<-ctx.Done()
+		return ctx.Err()
+	}}.with(t, func(t *testing.T, c *conn) {
+		var heartbeat sync.WaitGroup
+		defer heartbeat.Wait()
+		long, stop := context.WithTimeout(t.Context(), time.Minute)
+		defer stop()
+		heartbeat.Go(func() { _, _ = c.Read(long, 0) })
+		synctest.Wait()
+
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		if _, err := c.key(ctx, &pb.RangeRequest{}); err == nil || long.Err() != nil {
+			t.Errorf("the read waited for the heartbeat's login, and gave %v", err)
+		}
+	})
+}
+
+// Early releases of 3.4 and 3.5 refuse a watch with an expired token as "permission denied".
+func TestAnExpiredTokenIsNoRefusal(t *testing.T) {
+	hasToken := func(ctx context.Context) bool {
+		md, _ := metadata.FromOutgoingContext(ctx)
+		return len(md.Get(rpctypes.TokenFieldNameGRPC)) > 0
+	}
+	scripted{
+		unary: func(ctx context.Context, reply any) error {
+			if _, login := reply.(*pb.AuthenticateResponse); !login && !hasToken(ctx) {
+				return rpctypes.ErrGRPCInvalidAuthToken
+			}
+			return nil
+		},
+		watch: func(ctx context.Context, from int64) (*pb.WatchResponse, error) {
+			if !hasToken(ctx) {
+				return nil, rpctypes.ErrGRPCPermissionDenied
+			}
+			return catchUp(from), nil
+		},
+	}.with(t, func(t *testing.T, c *conn) {
+		var last observer.Evidence
+		if !persist(t.Context(), func(e observer.Evidence) { last = e }, func() error { _, err := c.replay(t.Context(), 5, 9); return err }) {
+			t.Errorf("got %s: %s", last.State, last.Message)
+		}
+	})
+}
+
+func TestAReplayTooLargeToReceiveIsNotTriedAgain(t *testing.T) {
+	scripted{watch: func(context.Context, int64) (*pb.WatchResponse, error) {
+		return nil, status.Error(codes.ResourceExhausted, "grpc: received message larger than max")
+	}}.with(t, func(t *testing.T, c *conn) {
+		if _, err := c.replay(t.Context(), 5, 9); !errors.As(err, new(notShownError)) {
+			t.Errorf("got %v", err)
+		}
+	})
+}
+
+func TestQuestionsAboutThePastShareReplays(t *testing.T) {
+	for _, compacted := range []int64{0, 1450} {
+		t.Run(fmt.Sprint("compacted at ", compacted), func(t *testing.T) {
+			var scans atomic.Int64
+			scripted{watch: func(_ context.Context, from int64) (*pb.WatchResponse, error) {
+				if scans.Add(1); from < compacted {
+					return &pb.WatchResponse{CompactRevision: compacted}, nil
+				}
+				return catchUp(from), nil
+			}}.with(t, func(t *testing.T, c *conn) {
+				var asking sync.WaitGroup
+				for v := versioner.Version(3000); v > 0; v -= 100 {
+					asking.Go(func() {
+						if shown, err := c.replay(t.Context(), v, 5000); shown.covers(v) != (int64(v) > compacted) {
+							t.Errorf("at %d: covered %t, %v", v, shown.covers(v), err)
+						}
+					})
+					synctest.Wait()
+				}
+				asking.Wait()
+				if n := scans.Load(); n > 5 {
+					t.Errorf("%d replays for 30 versions, the newest first", n)
+				}
+			})
+		})
+	}
+}
+
+// etcd's sort is not stable, and differs between the Go releases that it is built with.
+func TestKeysOfOneRevisionMayComeInAnyOrder(t *testing.T) {
+	keys := []*mvccpb.KeyValue{{Key: []byte("a"), ModRevision: 5}, {Key: []byte("b"), ModRevision: 5}}
+	scripted{unary: func(_ context.Context, reply any) error {
+		slices.Reverse(keys)
+		reply.(*pb.RangeResponse).Kvs = keys
+		return nil
+	}}.with(t, func(t *testing.T, c *conn) {
+		c.access = watchPrefix
+		v := &voter{s: &session{Source: c}}
+		one, _ := v.changesAt(t.Context(), 5)
+		if other, err := v.changesAt(t.Context(), 5); one != other || one.Store == 0 {
+			t.Errorf("got %+v and %+v, %v", one, other, err)
+		}
+	})
+}
+
+func TestAlarmsAreAskedForOneAtATime(t *testing.T) {
+	var inFlight atomic.Int64
+	scripted{unary: func(context.Context, any) error {
+		if inFlight.Add(1) > 1 {
+			t.Error("two requests at once")
+		}
+		time.Sleep(time.Millisecond)
+		inFlight.Add(-1)
+		return nil
+	}}.with(t, func(t *testing.T, c *conn) {
+		var asking sync.WaitGroup
+		for range 3 {
+			asking.Go(func() { _, _ = c.alarms(t.Context()) })
+		}
+		asking.Wait()
+	})
+}
