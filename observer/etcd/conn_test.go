@@ -28,6 +28,8 @@ import (
 type scripted struct {
 	unary func(ctx context.Context, reply any) error
 	watch func(ctx context.Context, from int64) (*pb.WatchResponse, error)
+	// refusal, if set, is the reason for which every watcher is cancelled at once.
+	refusal string
 }
 
 // with runs the test on a connection whose calls all end at the script. Nothing is dialled.
@@ -42,7 +44,7 @@ func (s scripted) with(t *testing.T, test func(*testing.T, *conn)) {
 				}),
 			grpc.WithStreamInterceptor(
 				func(ctx context.Context, _ *grpc.StreamDesc, _ *grpc.ClientConn, _ string, _ grpc.Streamer, _ ...grpc.CallOption) (grpc.ClientStream, error) {
-					return &scriptedWatch{next: func(from int64) (*pb.WatchResponse, error) { return s.watch(ctx, from) }}, nil
+					return &scriptedWatch{refusal: s.refusal, next: func(from int64) (*pb.WatchResponse, error) { return s.watch(ctx, from) }}, nil
 				}))
 		if err != nil {
 			t.Fatal(err)
@@ -57,6 +59,7 @@ type scriptedWatch struct {
 	grpc.ClientStream
 	next    func(from int64) (*pb.WatchResponse, error)
 	from    int64
+	refusal string
 	created bool
 }
 
@@ -69,6 +72,7 @@ func (w *scriptedWatch) RecvMsg(m any) error {
 	into := m.(*pb.WatchResponse)
 	if !w.created {
 		w.created, into.Created = true, true
+		into.Canceled, into.CancelReason = w.refusal != "", w.refusal
 		return nil
 	}
 	resp, err := w.next(w.from)
@@ -132,6 +136,20 @@ func TestAnExpiredTokenIsNoRefusal(t *testing.T) {
 		var last observer.Evidence
 		if !persist(t.Context(), func(e observer.Evidence) { last = e }, func() error { _, err := c.replay(t.Context(), 5, 9); return err }) {
 			t.Errorf("got %s: %s", last.State, last.Message)
+		}
+	})
+}
+
+// Early releases of 3.4 read no more from a stream once they have refused a watcher on it.
+func TestARefusedWatcherMayDeafenItsStream(t *testing.T) {
+	scripted{refusal: rpctypes.ErrGRPCPermissionDenied.Error(), watch: func(ctx context.Context, _ int64) (*pb.WatchResponse, error) {
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}}.with(t, func(t *testing.T, c *conn) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		if got, err := c.tryWatches(ctx); got != watchNothing || err != nil {
+			t.Errorf("got %v, %v", got, err)
 		}
 	})
 }

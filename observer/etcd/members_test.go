@@ -49,7 +49,7 @@ func TestMembershipIsFollowed(t *testing.T) {
 	learner, err := c.AddLearner(t.Context())
 	sandboxtest.Must(t, err)
 	sandboxtest.Must(t, learner.Start(t.Context()))
-	all.awaitFeeds(t, func(feeds []feed.Status) bool { return len(feeds) == 4 && feeds[3].Up })
+	all.awaitFeeds(t, func(feeds []feed.Status) bool { return len(feeds) == 4 && feeds[3].Up && !feeds[3].Member.Voting })
 	q := at(revision, write, "/app/a")
 	q.WaitAll = true
 	if m := all[0].expect(t, q, observed, "3 of 3").Tiers[0].Members[3]; m.Voting || m.State != observer.StateObserved {

@@ -94,13 +94,17 @@ func (w watchStream) next() (*pb.WatchResponse, error) {
 func (c *conn) tryWatches(ctx context.Context) (access, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	w, err := c.openWatch(ctx)
-	if err != nil {
-		return 0, err
+	// Each gets its own stream, since old releases stop reading one after a refusal.
+	create := func(key, end []byte, from versioner.Version) error {
+		w, err := c.openWatch(ctx)
+		if err == nil {
+			_, err = w.create(key, end, from)
+		}
+		return err
 	}
 	const never = math.MaxInt64
 	for _, from := range []versioner.Version{0, never} {
-		if _, err := w.create(c.probeKey(), nil, from); isLearner(err) {
+		if err := create(c.probeKey(), nil, from); isLearner(err) {
 			return asLearner, nil
 		} else if err != nil && !isForbidden(err) {
 			return 0, err
@@ -111,7 +115,7 @@ func (c *conn) tryWatches(ctx context.Context) (access, error) {
 		access access
 	}{{"", watchAll}, {c.cfg.WatchPrefix, watchPrefix}} {
 		key, end := keysUnder(try.prefix)
-		if _, err := w.create(key, end, never); !isForbidden(err) {
+		if err := create(key, end, never); !isForbidden(err) {
 			return try.access, err
 		}
 	}
