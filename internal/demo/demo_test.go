@@ -121,7 +121,7 @@ func TestSuggestedCommandsWorkAsPrinted(t *testing.T) {
 
 	script := strings.Join(regexp.MustCompile(`(?m)^     .*$`).FindAllString(suggestions, -1), "\n")
 	shell := exec.CommandContext(t.Context(), "sh", "-c", script)
-	shell.Dir, shell.Env = checkout, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + checkout}
+	shell.Dir, shell.Env = checkout, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + checkout, "RVOBSERVER_TIMEOUT=10s"}
 	var stderr strings.Builder
 	shell.Stderr = &stderr
 	answers, err := shell.Output()

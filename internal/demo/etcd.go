@@ -41,7 +41,7 @@ func (d *demo) cutOff(ctx context.Context) error {
 	if err := d.readLaggard(ctx, oldPrice, "etcd called that a success, yet a local read on %s still says %s."); err != nil {
 		return err
 	}
-	return d.check(ctx, d.question("--timeout", shortWait), outcome{observer.VerdictTimeout, name + " is behind"})
+	return d.checkNo(ctx, d.question(), name)
 }
 
 func (d *demo) majority(ctx context.Context) error {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -43,16 +42,14 @@ func (d *demo) kubernetes(ctx context.Context) (err error) {
 	d.say("Through the other one we change a ConfigMap's price to %s. That is resourceVersion %s.", newPrice, version)
 	d.say("The stale replica still says %s from its cache, and its /readyz says ok.", oldPrice)
 	d.say("The command needs no service: here it asks both tiers by itself.")
-	question := func(timeout string) []string {
-		return slices.Concat([]string{"check", version, "--resource", "cm", "-n", namespace, "--name", configMapName, "--timeout", timeout}, d.bothTiers())
-	}
-	if err := d.check(ctx, question("3s"), outcome{observer.VerdictTimeout, stale.Addr + " is behind"}); err != nil {
+	question := append([]string{"check", version, "--resource", "cm", "-n", namespace, "--name", configMapName}, d.bothTiers()...)
+	if err := d.checkNo(ctx, question, stale.Addr); err != nil {
 		return err
 	}
 
 	d.step(ctx, "The replica catches up, and the gate opens")
 	d.say("Again the question waits, and one second in the watches flow.")
-	if err := d.checkWhile(ctx, question(longWait), stale.ReleaseWatches, outcome{observer.VerdictObserved, "apiserver: 2 of 2"}); err != nil {
+	if err := d.checkWhile(ctx, append(question, "--timeout", longWait), stale.ReleaseWatches, outcome{observer.VerdictObserved, "apiserver: 2 of 2"}); err != nil {
 		return err
 	}
 	if err := readCache(ctx, stale, "0", newPrice); err != nil {

@@ -144,7 +144,7 @@ func insist(t *testing.T, want answer, ask func(timeout string) reports) reports
 	t.Helper()
 	timeouts := []string{longTimeout.String()}
 	if want.takesTheTimeout() {
-		timeouts = []string{"1s", "4s", "15s"}
+		timeouts = []string{"1s", "2s", "4s", "8s", "15s"}
 	}
 	for i := 0; ; i++ {
 		all := ask(timeouts[i])
