@@ -1,8 +1,11 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"net/http"
+	"slices"
 	"time"
 
 	"go.etcd.io/etcd/etcdutl/v3/snapshot"
@@ -26,6 +29,7 @@ func (n *nemesis) backUp(ctx context.Context) (err error) {
 	if n.backup, err = n.etcd.Snapshot(ctx); err != nil {
 		return err
 	}
+	n.load.hurry()
 	return link.Sleep(ctx, lostFor)
 }
 
@@ -55,6 +59,7 @@ func (n *nemesis) restore(ctx context.Context) error {
 		return err
 	}
 	if options.BumpRevision == 0 {
+		n.load.hurry()
 		err = link.Sleep(ctx, outlives)
 	}
 	n.killReplicas()
@@ -104,6 +109,37 @@ func (n *nemesis) corrupt(ctx context.Context, edit func(m *sandbox.Member, key 
 	if err := errors.Join(edit(m, key), m.Start(ctx), n.linger(ctx)); err != nil {
 		return err
 	}
-	m.Stop()
-	return n.etcd.OutrunLog(ctx)
+	return n.bySnapshot(ctx, m)
+}
+
+// bySnapshot keeps a member down, and does what is given meanwhile, until only a snapshot can bring it back.
+func (n *nemesis) bySnapshot(ctx context.Context, m *sandbox.Member, meanwhile ...func(context.Context) error) error {
+	for ctx.Err() == nil {
+		if err := n.demote(ctx, m); err != nil {
+			return err
+		}
+		followers, err := n.etcd.Followers(ctx)
+		if err != nil {
+			return err
+		}
+		// A leader does not trim its log for 30 s after it has sent a snapshot. A new process has sent none.
+		fresh := slices.DeleteFunc(followers, func(f *sandbox.Member) bool { return f == m })[0]
+		fresh.Kill()
+		if err := fresh.Start(ctx); err != nil {
+			return err
+		}
+		m.Kill()
+		err = errors.Join(n.etcd.MoveLeader(ctx, fresh), n.etcd.OutrunLog(ctx))
+		for _, step := range meanwhile {
+			err = errors.Join(err, step(ctx))
+		}
+		if err := errors.Join(err, m.Start(ctx)); err != nil {
+			return err
+		}
+		_, metrics, err := get(ctx, http.DefaultClient, m.ClientURL+"/metrics")
+		if err != nil || bytes.Contains(metrics, []byte("\netcd_network_snapshot_receive_success{")) {
+			return err
+		}
+	}
+	return ctx.Err()
 }

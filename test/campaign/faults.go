@@ -17,43 +17,45 @@ import (
 type fault struct {
 	kind   string
 	effect judge.Effect
+	// cards is how often it comes in a round of the long run. The slower it heals, the fewer.
+	cards int
 	// prepare, if set, runs while the cluster is still healthy.
 	prepare, inject func(*nemesis, context.Context) error
 }
 
 func etcdFaults() []fault {
 	return []fault{
-		{kind: "kill", effect: judge.Disrupts, inject: strike((*sandbox.Member).Kill)},
-		{kind: "stop", effect: judge.Disrupts, inject: strike((*sandbox.Member).Stop)},
-		{kind: "pause", effect: judge.Disrupts, inject: strike((*sandbox.Member).Pause)},
-		{kind: "partition", effect: judge.Disrupts, inject: strike((*sandbox.Member).Hold)},
-		{kind: "lost-quorum", effect: judge.Disrupts, inject: (*nemesis).loseQuorum},
-		{kind: "frozen-follower", effect: judge.Disrupts, inject: (*nemesis).freeze},
-		{kind: "slow-link", effect: judge.Harmless, inject: (*nemesis).slow},
-		{kind: "leader-change", effect: judge.Harmless, inject: (*nemesis).changeLeader},
-		{kind: "compaction", effect: judge.Harmless, inject: (*nemesis).compact},
-		{kind: "defragmentation", effect: judge.Harmless, inject: func(n *nemesis, ctx context.Context) error { return n.member().Defragment(ctx) }},
-		{kind: "snapshot-catch-up", effect: judge.Disrupts, inject: (*nemesis).outrun},
-		{kind: "membership", effect: judge.Disrupts, inject: (*nemesis).changeMembership},
-		{kind: "restore", effect: judge.Corrupts, prepare: (*nemesis).backUp, inject: (*nemesis).restore},
-		{kind: "altered-write", effect: judge.Corrupts, inject: (*nemesis).alterWrite},
-		{kind: "lost-write", effect: judge.Corrupts, inject: (*nemesis).loseWrite},
-		{kind: "gate-kill", effect: judge.Disrupts, inject: restartGate((*child.Process).Kill)},
-		{kind: "gate-stop", effect: judge.Disrupts, inject: restartGate((*child.Process).Stop)},
+		{kind: "kill", cards: 3, effect: judge.Disrupts, inject: strike((*sandbox.Member).Kill)},
+		{kind: "stop", cards: 2, effect: judge.Disrupts, inject: strike((*sandbox.Member).Stop)},
+		{kind: "pause", cards: 4, effect: judge.Disrupts, inject: strike((*sandbox.Member).Pause)},
+		{kind: "partition", cards: 5, effect: judge.Disrupts, inject: strike((*sandbox.Member).Hold)},
+		{kind: "lost-quorum", cards: 1, effect: judge.Disrupts, inject: (*nemesis).loseQuorum},
+		{kind: "frozen-follower", cards: 4, effect: judge.Disrupts, inject: (*nemesis).freeze},
+		{kind: "slow-link", cards: 3, effect: judge.Harmless, inject: (*nemesis).slow},
+		{kind: "leader-change", cards: 4, effect: judge.Harmless, inject: (*nemesis).changeLeader},
+		{kind: "compaction", cards: 3, effect: judge.Harmless, inject: (*nemesis).compact},
+		{kind: "defragmentation", cards: 3, effect: judge.Harmless, inject: func(n *nemesis, ctx context.Context) error { return n.member().Defragment(ctx) }},
+		{kind: "snapshot-catch-up", cards: 1, effect: judge.Disrupts, inject: (*nemesis).outrun},
+		{kind: "membership", cards: 1, effect: judge.Disrupts, inject: (*nemesis).changeMembership},
+		{kind: "restore", cards: 1, effect: judge.Corrupts, prepare: (*nemesis).backUp, inject: (*nemesis).restore},
+		{kind: "altered-write", cards: 1, effect: judge.Corrupts, inject: (*nemesis).alterWrite},
+		{kind: "lost-write", cards: 2, effect: judge.Corrupts, inject: (*nemesis).loseWrite},
+		{kind: "gate-kill", cards: 2, effect: judge.Disrupts, inject: restartGate((*child.Process).Kill)},
+		{kind: "gate-stop", cards: 1, effect: judge.Disrupts, inject: restartGate((*child.Process).Stop)},
 	}
 }
 
 func replicaFaults() []fault {
 	return []fault{
-		{kind: "stale-cache", effect: judge.Disrupts, inject: func(n *nemesis, ctx context.Context) error {
+		{kind: "stale-cache", cards: 5, effect: judge.Disrupts, inject: func(n *nemesis, ctx context.Context) error {
 			n.replica().HoldWatches()
 			return n.linger(ctx)
 		}},
-		{kind: "replica-partition", effect: judge.Disrupts, inject: func(n *nemesis, ctx context.Context) error {
+		{kind: "replica-partition", cards: 3, effect: judge.Disrupts, inject: func(n *nemesis, ctx context.Context) error {
 			n.replica().Etcd.Hold()
 			return n.linger(ctx)
 		}},
-		{kind: "replica-kill", effect: judge.Disrupts, inject: func(n *nemesis, ctx context.Context) error {
+		{kind: "replica-kill", cards: 1, effect: judge.Disrupts, inject: func(n *nemesis, ctx context.Context) error {
 			r := n.replica()
 			r.Kill()
 			return r.Start(ctx)
@@ -82,6 +84,14 @@ func deckOf(only string, replicas bool) (deck []fault, err error) {
 		deck = append(deck, all[i])
 	}
 	return deck, nil
+}
+
+// weighted repeats each fault by its cards.
+func weighted(deck []fault) (cards []fault) {
+	for _, f := range deck {
+		cards = append(cards, slices.Repeat([]fault{f}, f.cards)...)
+	}
+	return cards
 }
 
 // strike hits any member, the leader as often as another.
@@ -129,8 +139,7 @@ func (n *nemesis) compact(ctx context.Context) error {
 }
 
 func (n *nemesis) outrun(ctx context.Context) error {
-	n.member().Stop()
-	return errors.Join(n.etcd.OutrunLog(ctx), n.compact(ctx))
+	return n.bySnapshot(ctx, n.member(), n.compact)
 }
 
 // changeMembership adds a fourth member, as a voter that starts late or as a learner, and removes it again.

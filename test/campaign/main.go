@@ -16,9 +16,6 @@ import (
 	"github.com/rvobserver/rvobserver/test/campaign/judge"
 )
 
-// decksPerRound keeps a round, which is what a seed repeats, to a few minutes.
-const decksPerRound = 2
-
 type options struct {
 	seed              uint64
 	questions, faults int
@@ -32,7 +29,7 @@ func main() {
 	flag.Uint64Var(&o.seed, "seed", rand.Uint64N(1e9), "seed of the first round; each later round adds 1")
 	flag.IntVar(&o.questions, "questions", 1_000_000, "go on until this many questions are answered")
 	flag.IntVar(&o.faults, "faults", 500, "go on until this many faults are healed")
-	flag.IntVar(&o.burst, "burst", 10, "questions after each write of a key")
+	flag.IntVar(&o.burst, "burst", 14, "questions after each write of a key")
 	flag.StringVar(&o.only, "only", "", "kinds of fault, separated by commas (default all)")
 	flag.BoolVar(&o.etcdOnly, "etcd-only", false, "run no kube-apiserver")
 	flag.StringVar(&o.history, "judge", "", "rule on a kept `history.json.gz`, and run nothing")
@@ -75,7 +72,7 @@ func (o options) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return o.play(ctx, round{programs: built, deck: deck, replicas: !o.etcdOnly, burst: o.burst})
+	return o.play(ctx, round{programs: built, deck: weighted(deck), replicas: !o.etcdOnly, burst: o.burst})
 }
 
 // play goes on after a round with violations, so that one run shows them all.
@@ -84,8 +81,8 @@ func (o options) play(ctx context.Context, r round) error {
 	var failures error
 	start := time.Now()
 	for r.seed = o.seed; ctx.Err() == nil && (total.Answered < o.questions || total.faults() < o.faults); r.seed++ {
-		r.faults = decksPerRound * len(r.deck)
-		if total.Answered >= o.questions || o.questions == 0 {
+		r.faults = len(r.deck)
+		if total.Answered >= o.questions {
 			r.faults = min(r.faults, o.faults-total.faults())
 		}
 		h, ruling, err := r.judged(ctx)

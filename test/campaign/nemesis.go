@@ -64,7 +64,7 @@ func (n *nemesis) cause(ctx context.Context, f fault) error {
 	}
 	n.load.setFaulty(false)
 	if record.End = n.rec.now(); err != nil {
-		record.End += patience // it never healed
+		record.Kind, record.End = f.kind+" (unhealed)", record.End+patience
 	}
 	note(n.rec, &n.rec.history.Faults, record)
 	return err
@@ -80,6 +80,7 @@ func (n *nemesis) heal(ctx context.Context) error {
 	if err := n.etcd.Heal(ctx); err != nil {
 		return err
 	}
+	n.load.hurry()
 	healed := n.rec.now()
 	return until(ctx, "the cluster did not heal", func(ctx context.Context) error {
 		newest := n.load.pool.newest(len(n.replicas) > 0)
@@ -97,10 +98,11 @@ func (n *nemesis) heal(ctx context.Context) error {
 
 // linger lets a fault last. Most are short; some outlast an election and the gate's two seconds of trust.
 func (n *nemesis) linger(ctx context.Context) error {
-	length := 300 + n.random.IntN(700)
-	if n.random.IntN(5) == 0 {
-		length = 2200 + n.random.IntN(1300)
+	length := 200 + n.random.IntN(600)
+	if n.random.IntN(6) == 0 {
+		length = 2200 + n.random.IntN(1000)
 	}
+	n.load.hurry()
 	return link.Sleep(ctx, time.Duration(length)*time.Millisecond)
 }
 

@@ -33,7 +33,9 @@ func (r round) judged(ctx context.Context) (judge.History, judge.Ruling, error) 
 	}
 	h, err := r.play(ctx, dir)
 	ruling := judge.Rule(h)
-	if err == nil && (ruling.Verified == 0 || ruling.Owed == 0) {
+	if ctx.Err() != nil {
+		err = nil // an interrupted round is judged as far as it got
+	} else if err == nil && (ruling.Verified == 0 || ruling.Owed == 0) {
 		err = errors.New("the round proves nothing: no yes was verified, or none was owed")
 	}
 	if err = errors.Join(err, objection(ruling)); err == nil {
@@ -58,5 +60,5 @@ func (r round) play(ctx context.Context, dir string) (judge.History, error) {
 	err = n.deal(ctx, r.deck, r.faults)
 	load.stop()
 	reads.stop()
-	return rec.finish(), err
+	return rec.history, err
 }

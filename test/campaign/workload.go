@@ -21,6 +21,8 @@ const (
 	burstsInFlight = 4
 	// mostWaiting bounds the questions that wait out a fault. They hold up no asker.
 	mostWaiting = 64
+	// After rushBursts without a change, the work slows down by lull, and leaves the CPU to a server that is starting.
+	rushBursts, lull = 120, 5
 )
 
 // A workload writes through every honest member and replica, and asks about each write at once.
@@ -34,6 +36,9 @@ type workload struct {
 	url     string
 	client  *http.Client
 	waiting chan struct{}
+
+	// rush counts down the bursts that are left at full pace.
+	rush atomic.Int64
 
 	stopAsking, stopWriting context.CancelFunc
 	asking, writing         sync.WaitGroup
@@ -52,6 +57,9 @@ func startWorkload(r round, rec *recorder, s *servers, reads *readers) *workload
 	asking, stopAsking := context.WithCancel(context.Background())
 	writing, stopWriting := context.WithCancel(context.Background())
 	l.stopAsking, l.stopWriting = stopAsking, stopWriting
+
+	l.hurry()
+	l.writing.Go(func() { l.watchForStalls(writing, s.gateURL+"/livez") })
 
 	var stream uint64
 	start := func(w writer, pace time.Duration, burst int) {
@@ -88,7 +96,7 @@ func (l *workload) stop() {
 
 func (l *workload) keepWriting(ctx context.Context, w writer, random *rand.Rand, pace time.Duration, wrote chan<- struct{}) {
 	for next := time.Now(); link.Sleep(ctx, time.Until(next)) == nil && ctx.Err() == nil; {
-		next = time.Now().Add(pace)
+		next = time.Now().Add(l.paced(pace))
 		l.record(ctx, func(ctx context.Context) []judge.Write { return w.write(ctx, random) })
 		select {
 		case wrote <- struct{}{}:
@@ -119,8 +127,9 @@ func (l *workload) keepAsking(ctx context.Context, c claimer, burst int, pace ti
 	for ctx.Err() == nil {
 		select {
 		case <-wrote:
-		case <-time.After(pace + pace/2):
+		case <-time.After(l.paced(pace + pace/2)):
 		}
+		l.rush.Add(-1)
 		for range burst {
 			inFlight <- struct{}{}
 			l.launch(c, inFlight)
@@ -155,7 +164,18 @@ func (l *workload) launch(c claimer, slot chan struct{}) {
 	})
 }
 
+// hurry says that something is about to change, which is when a gate goes wrong.
+func (l *workload) hurry() { l.rush.Store(rushBursts) }
+
+func (l *workload) paced(pace time.Duration) time.Duration {
+	if l.rush.Load() > 0 {
+		return pace
+	}
+	return lull * pace
+}
+
 func (l *workload) setFaulty(faulty bool) {
+	l.hurry()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.faulty = faulty

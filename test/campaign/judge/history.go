@@ -14,7 +14,7 @@ type History struct {
 	Faults      []Fault
 	Restores    []Restore
 	Compactions []Compaction
-	// Outages are when the gate itself was down, and Stalls when the recorder got no CPU.
+	// Outages are when the gate itself was down, and Stalls when it or the recorder got no CPU.
 	Outages, Stalls []Span
 }
 

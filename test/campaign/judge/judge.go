@@ -8,9 +8,9 @@ import (
 
 const (
 	// Patient is the timeout within which a healthy cluster must pass. A question that has
-	// less than half of it, once the recorder's stalls are taken off, is not held to that.
+	// less than half of it, once stalls are taken off, is not held to that.
 	Patient = 10 * time.Second
-	// Allowance is how long after its deadline an answer may arrive, beside the recorder's stalls.
+	// Allowance is how long after its deadline an answer may arrive, beside stalls.
 	Allowance = time.Second
 
 	// fresh is how old the gate's knowledge may be: of the membership, and of a cache's standing with etcd.

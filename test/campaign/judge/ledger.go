@@ -111,7 +111,7 @@ func (l *ledger) during(effect Effect, s Span) bool {
 
 func (l *ledger) healthy(s Span) bool { return !l.during(Disrupts, s) && !l.during(Corrupts, s) }
 
-// stalled is how much of s the recorder spent without CPU.
+// stalled is how much of s was lost for want of CPU. Stalls do not overlap.
 func (l *ledger) stalled(s Span) (total time.Duration) {
 	for _, stall := range l.Stalls {
 		total += max(min(stall.End, s.End)-max(stall.Start, s.Start), 0)
