@@ -11,6 +11,8 @@ listen: ":8379"
 tls-cert-file: /etc/rvobserver/tls.crt
 tls-private-key-file: /etc/rvobserver/tls.key
 token-auth-file: /etc/rvobserver/tokens.csv
+# As many as fit well within the unit's MemoryMax.
+max-waiting: 5000
 
 # To check kube-apiserver too:
 # kubeconfig: /etc/rvobserver/kubeconfig

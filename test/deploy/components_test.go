@@ -71,6 +71,9 @@ func (in installation) testComponents(t *testing.T) {
 		all = append(all, entry.Name())
 	}
 	apply(t, r, all...)
+	if moved := in.kubectl(t, "kustomize", overlay(t, "other", all...)); strings.Contains(moved, "namespace: "+namespace) {
+		t.Errorf("an overlay's namespace does not reach everything:\n%s", moved)
+	}
 
 	pair, err := in.etcd.CA.Issue(certs.Request{Name: "rvobserver"})
 	sandboxtest.Must(t, err)

@@ -176,7 +176,9 @@ func (in installation) testSettings(t *testing.T) {
 	wantReport(t, s.Observe(t, latest("configmaps")), observer.VerdictUnavailable, "forbidden (403)")
 	required := func(want string) {
 		t.Helper()
-		sandboxtest.Eventually(t, func() error { return differs(s.Observe(t, latest("deployments")), observer.VerdictObserved, want+" required") })
+		sandboxtest.Eventually(t, func() error {
+			return differs(s.Observe(t, latest("deployments")), observer.VerdictObserved, want+" required")
+		})
 	}
 	required("2")
 	in.kubectl(t, "create", "configmap", "rvobserver", "--from-literal=quorum=1")

@@ -3,7 +3,7 @@
 package deploy
 
 import (
-	"encoding/json"
+	"fmt"
 	"net"
 	"path/filepath"
 	"strings"
@@ -28,8 +28,8 @@ const (
 	volumes = "/var/run"
 )
 
-// apply builds the base with the components, as a user's overlay would, and applies it. A warning is a failure.
-func apply(t *testing.T, r *kube.Replica, components ...string) {
+// overlay writes a user's kustomization of the base and the components, and returns its folder.
+func overlay(t *testing.T, namespace string, components ...string) string {
 	t.Helper()
 	dir := t.TempDir()
 	relative := func(name string) string {
@@ -37,19 +37,18 @@ func apply(t *testing.T, r *kube.Replica, components ...string) {
 		sandboxtest.Must(t, err)
 		return path
 	}
-	overlay := map[string][]string{"resources": {relative("base")}}
+	text := fmt.Sprintf("namespace: %q\nresources: [%q]\ncomponents:\n", namespace, relative("base"))
 	for _, name := range components {
-		overlay["components"] = append(overlay["components"], relative("components/"+name))
+		text += fmt.Sprintf("  - %q\n", relative("components/"+name))
 	}
-	write(t, dir, "kustomization.yaml", asJSON(t, overlay))
-	kubetest.Kubectl(t, r, "", "apply", "--warnings-as-errors", "--validate=strict", "-k", dir)
+	write(t, dir, "kustomization.yaml", text)
+	return dir
 }
 
-func asJSON[T any](t *testing.T, value T) string {
+// apply leaves the namespace as it is shipped. A warning is a failure.
+func apply(t *testing.T, r *kube.Replica, components ...string) {
 	t.Helper()
-	text, err := json.Marshal(value)
-	sandboxtest.Must(t, err)
-	return string(text)
+	kubetest.Kubectl(t, r, "", "apply", "--warnings-as-errors", "--validate=strict", "-k", overlay(t, "", components...))
 }
 
 func deployment(t *testing.T, r *kube.Replica) *appsv1.Deployment {

@@ -96,7 +96,7 @@ func TestRestartOfAControlPlane(t *testing.T) {
 			defer c.Replicas[1].ReleaseWatches()
 			kubetest.Kubectl(t, c.Replicas[0], "", "create", "configmap", "late")
 			h := h
-			h.env = append(h.env, "TIMEOUT=5")
+			h.env = append(h.env, impatient)
 			h.roll(t).want(t, 1, nil, c.Replicas[1].Addr, "behind", "HALTED at m0")
 		})
 		t.Run("an alarm comes between the replica and its member", func(t *testing.T) {

@@ -44,6 +44,8 @@ spec:
             - --delegate-auth
             - --configmap=$(POD_NAMESPACE)/rvobserver
             - --shutdown-timeout=60s
+            # As many as fit well within the memory limit.
+            - --max-waiting=5000
             # Always watched. The ClusterRole rvobserver-resources must allow each.
             - --resource=configmaps
             - --resource=deployments.apps

@@ -2,6 +2,8 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: rvobserver
+  # Spelled out so that an overlay's namespace reaches the bindings too.
+  namespace: rvobserver
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

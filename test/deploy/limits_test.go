@@ -1,0 +1,138 @@
+//go:build linux
+
+package deploy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"github.com/rvobserver/rvobserver/internal/question"
+	"github.com/rvobserver/rvobserver/internal/sandbox"
+	"github.com/rvobserver/rvobserver/internal/sandbox/port"
+	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
+	"github.com/rvobserver/rvobserver/internal/sandbox/tools"
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/test/harness"
+)
+
+const (
+	maxBody = 4 << 20
+	// These are the settings of the manifests and the unit.
+	maxWaiting = 5000
+	memoryCap  = 1 << 30
+	goMemLimit = "GOMEMLIMIT=800MiB"
+)
+
+// TestLimitsUnderAMemoryCap runs the service with RLIMIT_DATA set, past which it dies.
+func TestLimitsUnderAMemoryCap(t *testing.T) {
+	t.Parallel()
+	etcd := sandboxtest.Start(t, sandbox.Options{})
+	listen, err := port.Reserve()
+	sandboxtest.Must(t, err)
+	defer listen.Release()
+	s := harness.Command{
+		Args: []string{"serve", "--listen", listen.Addr, "--endpoints", etcd.Member(0).ClientURL, fmt.Sprint("--max-waiting=", maxWaiting)},
+		Env:  []string{goMemLimit},
+		// With a C compiler the binary's threads get stacks of the stack limit, which count as data.
+		Under: []string{tools.Need(t, "prlimit"), fmt.Sprint("--data=", memoryCap), fmt.Sprint("--stack=", 1<<20)},
+	}.Start(t).Service(t, listen.Addr, "", nil)
+	then := func(t *testing.T) {
+		t.Helper()
+		wantReport(t, s.Observe(t, version(sandboxtest.Put(t, etcd, "/app/flag", "on"), patient)), observer.VerdictObserved, "")
+		_, peak, _ := strings.Cut(read(t, fmt.Sprintf("/proc/%d/status", s.PID())), "VmHWM:")
+		t.Logf("peak resident memory so far: %s KiB", strings.Fields(peak)[0])
+	}
+
+	const object = "kind: ConfigMap\napiVersion: v1\nmetadata: {name: a, resourceVersion: '5'}\n"
+	laughs := object + "a0: &a0 [x,x,x,x,x,x,x,x,x]\n"
+	for i := range 30 {
+		laughs += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d,", i), 9))
+	}
+	fill := func(head, unit string) string { return head + strings.Repeat(unit, (maxBody-len(head))/len(unit)) }
+	for _, c := range []struct {
+		name, body string
+		status     int
+		text       string
+	}{
+		{"a byte too many", fill("", " ") + "5", http.StatusRequestEntityTooLarge, "limit of 4 MiB"},
+		{"an item too many", strings.Repeat("5\n", question.MaxItems+1), http.StatusRequestEntityTooLarge, "limit of 1000 items"},
+		{"4 MiB of items", fill("[", "5,"), http.StatusRequestEntityTooLarge, "limit of 1000 items"},
+		{"YAML aliases", laughs, http.StatusBadRequest, "aliases that expand past the limit"},
+		{"4 MiB of JSON nesting", fill("", "["), http.StatusBadRequest, "nesting past the limit"},
+		{"YAML nesting", object + "spec: " + strings.Repeat("[", 300_000), http.StatusBadRequest, "nesting past the limit"},
+		{"4 MiB of YAML values", fill(object+"spec: [", "x,"), http.StatusRequestEntityTooLarge, "limit for YAML"},
+		{"the largest YAML tree", object + "spec: {" + strings.Repeat("x: y,", 399_000) + "}\nz: " + strings.Repeat("[", 300) + strings.Repeat("]", 300), http.StatusBadRequest, "nesting past the limit"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			wantResponse(t, s.Do(t, http.MethodPost, "/v1/observe", c.body), c.status, c.text)
+			var sending sync.WaitGroup
+			for range 50 {
+				sending.Go(func() {
+					r, err := s.Try(t.Context(), http.MethodPost, "/v1/observe", c.body)
+					busy := r.Status == http.StatusTooManyRequests && r.Header.Get("Retry-After") != "" && strings.Contains(r.Body, "bodies")
+					if !busy && r.Status != c.status && !hungUp(err) {
+						t.Errorf("got %.200v, %v", r, err)
+					}
+				})
+			}
+			sending.Wait()
+			then(t)
+		})
+	}
+
+	t.Run("more than the cap in unfinished bodies", func(t *testing.T) {
+		request := fmt.Appendf(nil, "POST /v1/observe HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s", maxBody, fill("", " ")[1:])
+		var sending, reading sync.WaitGroup
+		var named atomic.Bool
+		ctx, hangUp := context.WithCancel(t.Context())
+		defer reading.Wait()
+		defer hangUp()
+		for range 300 {
+			conn, err := net.Dial("tcp", listen.Addr)
+			sandboxtest.Must(t, err)
+			context.AfterFunc(ctx, func() { conn.Close() })
+			sending.Go(func() { _, _ = conn.Write(request) })
+			reading.Go(func() {
+				if answer, _ := io.ReadAll(conn); strings.Contains(string(answer), "the bodies in flight are at the limit of 32 MiB") {
+					named.Store(true)
+				}
+			})
+		}
+		sending.Wait()
+		then(t)
+		hangUp()
+		if reading.Wait(); !named.Load() {
+			t.Error("no refusal named the limit")
+		}
+	})
+
+	t.Run("a full waiting room", func(t *testing.T) {
+		future := strings.Repeat("999999\n", question.MaxItems)
+		hangUp := repeat(t, maxWaiting/question.MaxItems, func(ctx context.Context) {
+			_, _ = s.Try(ctx, http.MethodPost, "/v1/observe?timeout="+patient, future)
+		})
+		s.WaitWaiting(t, maxWaiting/question.MaxItems)
+		r := s.Get(t, "/v1/observe?resourceVersion=latest")
+		if wantResponse(t, r, http.StatusTooManyRequests, "the limit is 5000 (--max-waiting)"); r.Header.Get("Retry-After") == "" {
+			t.Error("there is no Retry-After")
+		}
+		wantResponse(t, s.Get(t, "/readyz"), http.StatusOK, "ok")
+		hangUp()
+		s.WaitWaiting(t, 0)
+		then(t)
+	})
+}
+
+// hungUp reports whether a refusal came, and closed the connection, while the body was still being sent.
+func hungUp(err error) bool {
+	return errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, net.ErrClosed)
+}
