@@ -96,6 +96,10 @@ func TestOneVotePerMember(t *testing.T) {
 			g.awaitFeeds(t, func([]feed.Status) bool { return g[0].tier.Tried() })
 			g.expect(t, written(revision), diverged, "of cluster")
 		}
+		overridden := open(t, etcd.Config{Endpoints: c.Endpoints(), Overrides: []string{"/events#" + other.Endpoints()[0]}})
+		overridden.expect(t, latest(), observed, "3 of 3", "only the main etcd was asked")
+		overridden.expect(t, observer.Question{Claim: observer.Claim{Latest: true, Resource: "events"}, Tier: observer.Etcd}, observed, "1 of 1")
+
 		q := written(revision)
 		q.ClusterID = other.ID
 		open(t, etcd.Config{Endpoints: c.Endpoints()}).expect(t, q, observer.VerdictInvalid, "came from etcd cluster")

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/rvobserver/rvobserver/internal/resource"
@@ -72,10 +73,14 @@ func (t *Tier) Members(q observer.Question) (observer.Roster, error) {
 	if q.ClusterID != 0 && now.Unknown == "" && q.ClusterID != now.cluster {
 		return observer.Roster{}, observer.Invalidf("cluster_id", "the output came from etcd cluster %x, and these endpoints are of %x", q.ClusterID, now.cluster)
 	}
-	if !q.Latest {
-		return now.Roster, nil
+	roster := now.Roster
+	if len(t.stores) > 1 && q.Resource == "" {
+		roster.Note = strings.TrimPrefix(roster.Note+"; only the main etcd was asked: for one of --etcd-servers-overrides, give its resource", "; ")
 	}
-	roster, round := now.Roster, newRound(q)
+	if !q.Latest {
+		return roster, nil
+	}
+	round := newRound(q)
 	roster.Members = make([]observer.Member, len(now.members))
 	for i, m := range now.members {
 		bound := *m
