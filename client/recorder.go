@@ -119,10 +119,13 @@ func (r *Recorder) Reset() {
 
 func (r *Recorder) observe(ctx context.Context, where scope, what writes) error {
 	q := r.policy
-	if !what.vague && what.unread == 0 {
+	// The version is asked even where latest is needed too, since latest passes though a restore has lost the write.
+	if what.newest.version != 0 {
 		q.Claim = observer.Claim{Resource: where.resource, Namespace: where.namespace, Name: what.newest.name, Version: what.newest.version}
-		// A write that is too old to be shown is covered by the present.
-		if _, err := r.client.Observe(ctx, q); !errors.Is(err, observer.ErrExpired) {
+		switch _, err := r.client.Observe(ctx, q); {
+		case errors.Is(err, observer.ErrExpired):
+			// The object is newer or gone, which the present covers. An older one is a mismatch.
+		case err != nil || !what.vague && what.unread == 0:
 			return err
 		}
 	}

@@ -203,10 +203,18 @@ func TestAnUnreadAnswerIsCoveredByLatest(t *testing.T) {
 	b := newBench(t)
 	b.send("POST "+configMaps, script{201, stored(6)})
 	body := b.begin("POST "+configMaps, script{201, stored(7)})
-	b.wantAsked(nil, "latest configmaps shop")
+	b.wantAsked(nil, "6 configmaps shop a; latest configmaps shop")
 	check(t, body.Close())
-	b.wantAsked(nil, "latest configmaps shop")
+	b.wantAsked(nil, "6 configmaps shop a; latest configmaps shop")
 	b.wantAsked(nil, "")
+}
+
+func TestADeleteDoesNotHideALostWrite(t *testing.T) {
+	b := newBench(t)
+	b.send("PUT "+configMaps+"/a", script{200, stored(7)})
+	b.send("DELETE "+configMaps+"/b", script{200, ""})
+	b.verdict = func(version string) string { return map[string]string{"7": "mismatch"}[version] }
+	b.wantAsked(observer.ErrMismatch, "7 configmaps shop a")
 }
 
 func TestMemoryIsBoundedAndNothingIsForgottenInSilence(t *testing.T) {

@@ -75,6 +75,8 @@ func TestWhatHappenedAtAVersion(t *testing.T) {
 		fresh := openWays(t, cfg)
 		fresh.expect(t, at(standing, write, "/app/c"), observed)
 		fresh.expect(t, at(overwritten, write, "/app/c"), expired, "compacted")
+		// A write that a restore has lost looks like this, and callers fall back on latest after expired.
+		fresh.expect(t, at(standing, write, "/app/many/1"), mismatch, "did not change that key")
 		fresh.expect(t, written(standing), expired, "--etcd-key")
 		fresh.expect(t, at(overwritten, reached, ""), observed)
 		fresh.expect(t, written(head), observed)

@@ -130,8 +130,6 @@ func (c *conn) byRead(ctx context.Context, w want) (e observer.Evidence, sure bo
 		happened, object, e.Message = typeOf(resp.Kvs[0]), digestOf(resp.Kvs[0]), feed.IsWrite(w.version)
 	case compacted && (stands == 0 || stands > w.version):
 		return expired(w, "is compacted, and the key does not stand at it"), true, nil
-	case compacted:
-		e = expired(w, "is compacted, and the key stands at an older one")
 	case stands == 0:
 		before, err := read(w.version-1, true)
 		if errors.Is(err, errCompacted) {
