@@ -73,7 +73,9 @@ func (a *app) newCluster(s config.Settings, name string, want purpose) (*cluster
 		c.tiers = append(c.tiers, t)
 	}
 	if access != nil {
-		t, err := apiserver.New(apiserver.Config{REST: access, Replicas: cfg.APIServers, Resources: cfg.Resources, Direct: want.direct, Listener: listener})
+		t, err := apiserver.New(apiserver.Config{
+			REST: access, Replicas: cfg.APIServers, Resources: cfg.Resources, Overrides: cfg.Overrides, Direct: want.direct, Listener: listener,
+		})
 		if err != nil {
 			return nil, err
 		}

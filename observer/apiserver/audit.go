@@ -17,8 +17,9 @@ import (
 const (
 	auditEvery   = 500 * time.Millisecond
 	auditTimeout = 5 * time.Second
-	// auditHolds is short because an etcd that does not answer may be in the middle of a restore.
-	auditHolds = auditEvery + 250*time.Millisecond
+	// An audit holds until the next is auditGrace late, and no longer than longestAuditHold:
+	// an etcd that does not answer may be in the middle of a restore.
+	auditGrace, longestAuditHold = 250 * time.Millisecond, 2 * time.Second
 
 	unaudited = "its etcd does not answer it, so its cache cannot be trusted"
 )
@@ -33,11 +34,12 @@ func tend(s *session) {
 		running.Go(func() { run(ctx) })
 	}
 	for {
+		next := time.Now().Add(auditEvery)
 		auditCtx, cancel := context.WithTimeout(ctx, auditTimeout)
 		_ = src.audit(auditCtx, s.Position()) // A failure shows as the lack of a fresh audit.
 		cancel()
 		src.bequeathSuspicion()
-		if !feed.Pause(ctx, auditEvery) {
+		if !feed.Pause(ctx, time.Until(next)) {
 			return
 		}
 	}
@@ -46,21 +48,23 @@ func tend(s *session) {
 // audit asks the replica's etcd for the cache's own position. A cache outlives a restore of
 // etcd, and then says yes to lost writes; this shows it until etcd's counter catches up.
 func (src *source) audit(ctx context.Context, position versioner.Version) error {
+	start := time.Now()
 	_, err := src.version(ctx, src.probe().at(position, "Exact"))
 	switch status := statusOf(err); {
 	case status.tooLarge:
 		src.markAhead()
 	case err == nil, status.code == http.StatusGone:
-		now := time.Now()
-		src.auditedAt.Store(&now)
+		// Over a slow link the next takes as long as this one did.
+		holds := min(max(auditEvery, time.Since(start))+auditGrace, longestAuditHold)
+		src.auditedUntil.Store(new(time.Now().Add(holds)))
 		return nil
 	}
 	return err
 }
 
 func (src *source) audited() bool {
-	at := src.auditedAt.Load()
-	return at != nil && time.Since(*at) < auditHolds
+	until := src.auditedUntil.Load()
+	return until != nil && time.Now().Before(*until)
 }
 
 // confirm shows that the cache has not gone back, and is not ahead of etcd, as of now.

@@ -7,8 +7,12 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube"
+	"github.com/rvobserver/rvobserver/internal/sandbox/kube/kubetest"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/observer/feed"
@@ -56,6 +60,48 @@ func (w *world) testSilent(t *testing.T) {
 		r := g.ask(t, observer.Question{Claim: write, Timeout: brief})
 		return differs(r, observer.VerdictTimeout, "", []observer.State{observer.StateUnreachable, observed})
 	})
+}
+
+// testSlowAudits holds a replica whose etcd is far away to passing between two audits as well.
+func (w *world) testSlowAudits(t *testing.T) {
+	const takes = time.Second
+	cfg := tapped(w.config(kube.Admin), func(req *http.Request) func() {
+		if req.URL.Query().Get("resourceVersionMatch") == "Exact" {
+			feed.Pause(req.Context(), takes)
+		}
+		return nil
+	})
+	cfg.Replicas = cfg.Replicas[:1]
+	s, q := serve(t, cfg), ask(latest("configmaps"))
+	must(t, s.ask(t, q).Err())
+	q = ask(w.put(t, newName()))
+	must(t, s.ask(t, q).Err())
+
+	// A busy machine may make an audit late, so any unbroken run will do.
+	q.Timeout = 100 * time.Millisecond
+	sandboxtest.Eventually(t, func() error {
+		for start := time.Now(); time.Since(start) < 4*takes; feed.Pause(t.Context(), q.Timeout) {
+			if err := s.ask(t, q).Err(); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// testSlowDiscovery asks by a singular name, which only discovery can tell from a plural.
+func (w *world) testSlowDiscovery(t *testing.T) {
+	crd := kubetest.CRD{Kind: "Gizmo"}
+	kubetest.CreateCRD(t, crd, w.a)
+	gizmo, err := w.a.Dynamic.Resource(crd.Resource()).Namespace("default").Create(t.Context(), crd.Object(newName()), metav1.CreateOptions{})
+	must(t, err)
+	cfg := tapped(w.config(kube.Admin), func(req *http.Request) func() {
+		if req.URL.Path == "/apis" {
+			feed.Pause(req.Context(), 2*brief)
+		}
+		return nil
+	})
+	must(t, serve(t, cfg).ask(t, ask(claimOf(t, "gizmo.v1.example.com", gizmo))).Err())
 }
 
 // cleanEnd makes a body that is closed look like one that the server ended.

@@ -15,6 +15,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/rvobserver/rvobserver/internal/resource"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/observer/feed"
 )
@@ -28,6 +29,9 @@ type Config struct {
 	Replicas []string
 	// Resources are watched from the start, and stand in when a question names none.
 	Resources []string
+	// Overrides are the entries of kube-apiserver's --etcd-servers-overrides. The
+	// versions of those resources are of another store, so a question must name them.
+	Overrides []string
 	// Direct keeps no standing watches, which suits a program that asks once.
 	Direct   bool
 	Listener feed.Listener
@@ -58,6 +62,13 @@ func New(cfg Config) (*Tier, error) {
 			return nil, errors.New("--resource: is empty: want a resource such as configmaps")
 		}
 		t.standing = append(t.standing, &standing{spelling: spelling})
+	}
+	for _, entry := range cfg.Overrides {
+		store, _, err := resource.ParseOverride(entry)
+		if err != nil {
+			return nil, err
+		}
+		t.otherStores = append(t.otherStores, store)
 	}
 	for _, text := range cfg.Replicas {
 		u, err := parseReplica(text)

@@ -56,6 +56,22 @@ func (w *world) testDuplicates(t *testing.T) {
 	}
 	newGate(t, cfg).want(stopping(w.a.Addr), observer.VerdictUnavailable, "")
 
+	// An address that has never answered may be that of the only other replica, but not of two.
+	alias.Hold()
+	cfg = w.config(kube.Admin)
+	cfg.Replicas = []string{alias.Addr(), w.a.Addr}
+	s, q := serve(t, cfg), stopping(alias.URL())
+	q.Timeout = 3 * brief
+	sandboxtest.Eventually(t, func() error {
+		r := s.ask(t, q)
+		if r.OK {
+			t.Fatalf("a replica survives its own stop: %s", r.Message)
+		}
+		return differs(r, observer.VerdictTimeout, "may be another address", nil)
+	})
+	cfg.Replicas = append(cfg.Replicas, w.b.Addr)
+	newGate(t, cfg).want(stopping(alias.Addr()), observer.VerdictObserved, "")
+
 	newGate(t, w.config(kube.Admin)).want(stopping(w.a.Addr), observer.VerdictObserved, "", observer.StateStopping, observed)
 }
 

@@ -43,7 +43,7 @@ func (t *Tier) Resolve(ctx context.Context, c observer.Claim) (observer.Claim, e
 		case lacking > 0 && (late || lastLook.Sub(start) >= discoveryLag):
 			return c, view.entries.Unknown(c.Resource)
 		case lacking == 0:
-			if guessed, ok, err := guess(c); ok {
+			if guessed, ok, err := guess(c, len(failed) == len(hosts)); ok {
 				return guessed, err
 			}
 			if late || len(failed) == len(hosts) && !slices.ContainsFunc(failed, func(f failure) bool { return !isDenied(f.err) }) {
@@ -77,13 +77,14 @@ func (v catalogView) since(start time.Time, hosts []*host) (whole int, last time
 }
 
 // guess resolves a claim without discovery, so that the members can each say what is wrong with them.
-func guess(c observer.Claim) (_ observer.Claim, ok bool, err error) {
+// A custom name may be a singular or a short one, so it is not guessed while a host may yet answer.
+func guess(c observer.Claim, allFailed bool) (_ observer.Claim, ok bool, err error) {
 	guessed, err := resource.Offline(c)
 	if _, builtin := resource.Builtin(c.Resource); builtin {
 		return guessed, true, err
 	}
 	// Under a wrong guess any object is absent, which these claims would take for a yes.
-	return guessed, err == nil && !c.Printed && (!c.Latest || c.Name == ""), nil
+	return guessed, allFailed && err == nil && !c.Printed && (!c.Latest || c.Name == ""), nil
 }
 
 // withVersion completes a guess that lacks the version of its resource, once discovery has it.

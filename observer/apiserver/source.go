@@ -40,8 +40,8 @@ type source struct {
 	// ahead ends when the cache is found ahead of etcd.
 	ahead     context.Context
 	markAhead context.CancelFunc
-	// auditedAt is when etcd last vouched for the cache.
-	auditedAt atomic.Pointer[time.Time]
+	// auditedUntil is when etcd's last word for the cache lapses.
+	auditedUntil atomic.Pointer[time.Time]
 	// lastEvent is the version of the last change that the standing watch showed.
 	lastEvent atomic.Int64
 	session   *session

@@ -19,6 +19,8 @@ type Tier struct {
 	seed      *host
 	favourite atomic.Pointer[host]
 	catalog   catalog
+	// otherStores are those of Config.Overrides.
+	otherStores []string
 	// swept is when old canaries were last looked for, in Unix seconds.
 	swept atomic.Int64
 
@@ -100,6 +102,7 @@ func (t *Tier) Members(q observer.Question) (observer.Roster, error) {
 	}
 
 	t.seat(&roster, watches, stopping)
+	roster.Unknown = t.survivorInDoubt(q.Stopping)
 	return roster, nil
 }
 

@@ -36,13 +36,6 @@ func (w *world) testBothTiers(t *testing.T) {
 	}
 	newGate(t, w.config(kube.Admin), w.etcdTier(t, "")).want(ask(write), observer.VerdictMismatch, "etcd: 0 of 1")
 
-	event, err := w.a.Client.CoreV1().Events("default").Create(t.Context(), &corev1.Event{
-		ObjectMeta: metav1.ObjectMeta{Name: newName()}, InvolvedObject: corev1.ObjectReference{Namespace: "default"},
-	}, metav1.CreateOptions{})
-	must(t, err)
-	g.passes(claimOf(t, "events", event))
-	g.passes(latest("events"))
-
 	crd := kubetest.CRD{Kind: "Gadget"}
 	kubetest.CreateCRD(t, crd, w.a)
 	gadget, err := w.a.Dynamic.Resource(crd.Resource()).Namespace("default").Create(t.Context(), crd.Object(newName()), metav1.CreateOptions{})
@@ -65,6 +58,26 @@ func (w *world) testBothTiers(t *testing.T) {
 		must(t, err)
 		must(t, g.ask(t, observer.Question{Claim: c, Tier: observer.Etcd}).Err())
 	}
+}
+
+func (w *world) testTwoStores(t *testing.T) {
+	made, err := w.a.Client.CoreV1().Events("default").Create(t.Context(), &corev1.Event{
+		ObjectMeta: metav1.ObjectMeta{Name: newName()}, InvolvedObject: corev1.ObjectReference{Namespace: "default"},
+	}, metav1.CreateOptions{})
+	must(t, err)
+	event := claimOf(t, "events", made)
+	g := newGate(t, w.config(kube.Admin), w.etcdTier(t, storagePrefix))
+	g.passes(event)
+	g.passes(claimOf(t, "events.events.k8s.io", made))
+	g.passes(latest("events"))
+
+	// The same number is another write in the main store, which the Event says nothing about.
+	cfg := w.config(kube.Admin)
+	cfg.Resources, cfg.Overrides = []string{"configmaps", "events"}, []string{w.override()}
+	g = newGate(t, cfg)
+	g.want(ask(observer.Claim{Version: event.Version}), observer.VerdictInvalid, "events are kept in another etcd")
+	g.passes(event)
+	g.passes(observer.Claim{Latest: true})
 }
 
 func (w *world) testCanary(t *testing.T) {

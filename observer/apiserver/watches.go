@@ -50,6 +50,9 @@ func (t *Tier) watchesFor(c observer.Claim) (watches []*watch, wait string, err 
 				return nil, s.err.Error(), nil
 			case s.resolved.Plural == "":
 				return nil, "the configured resources are being looked up", nil
+			case !c.Latest && slices.Contains(t.otherStores, resource.Store(s.resolved)):
+				return nil, "", observer.Invalidf("resource", "%s are kept in another etcd, where the same version is another write: "+
+					"say which resource was written (resource=configmaps), or ask the main etcd alone (tier=etcd)", s.resolved)
 			case !slices.Contains(resources, s.resolved):
 				resources = append(resources, s.resolved)
 			}

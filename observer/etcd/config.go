@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 
 	"github.com/rvobserver/rvobserver/observer/feed"
 )
@@ -70,14 +69,4 @@ func (f TLSFiles) Load() (*tls.Config, error) {
 		cfg.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &pair, nil }
 	}
 	return cfg, nil
-}
-
-// parseOverride returns the resource as "plural.group", and its endpoints.
-func parseOverride(entry string) (resource string, endpoints []string, err error) {
-	groupResource, servers, _ := strings.Cut(strings.TrimSpace(entry), "#")
-	group, plural, _ := strings.Cut(groupResource, "/")
-	if plural == "" || servers == "" || strings.Contains(plural, "/") {
-		return "", nil, errors.New("--etcd-servers-overrides: want group/resource#url;url, such as /events#https://10.0.0.1:2379")
-	}
-	return strings.TrimSuffix(plural+"."+group, "."), strings.Split(servers, ";"), nil
 }

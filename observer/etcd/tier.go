@@ -38,7 +38,7 @@ func New(cfg Config) (*Tier, error) {
 	}
 	t := &Tier{stores: map[string]*store{"": main}}
 	for _, entry := range cfg.Overrides {
-		name, endpoints, err := parseOverride(entry)
+		name, endpoints, err := resource.ParseOverride(entry)
 		if err != nil {
 			return nil, err
 		}
@@ -64,7 +64,7 @@ func (*Tier) Name() observer.TierName { return observer.Etcd }
 
 // storeOf returns the one cluster whose revisions the claim's version compares with.
 func (t *Tier) storeOf(c observer.Claim) *store {
-	return cmp.Or(t.stores[c.Resolved.String()], t.stores[""])
+	return cmp.Or(t.stores[resource.Store(c.Resolved)], t.stores[""])
 }
 
 // Members is part of observer.Tier.

@@ -1,0 +1,27 @@
+package resource
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/rvobserver/rvobserver/observer"
+)
+
+// ParseOverride reads an entry of kube-apiserver's --etcd-servers-overrides.
+// It names the store after what it holds, as "plural.group".
+func ParseOverride(entry string) (store string, endpoints []string, err error) {
+	groupResource, servers, _ := strings.Cut(strings.TrimSpace(entry), "#")
+	group, plural, _ := strings.Cut(groupResource, "/")
+	if plural == "" || servers == "" || strings.Contains(plural, "/") {
+		return "", nil, errors.New("--etcd-servers-overrides: want group/resource#url;url, such as /events#https://10.0.0.1:2379")
+	}
+	return observer.Resource{Group: group, Plural: plural}.String(), strings.Split(servers, ";"), nil
+}
+
+// Store returns the name that ParseOverride gives to a store of r.
+func Store(r observer.Resource) string {
+	if r.Group == "events.k8s.io" {
+		r.Group = "" // Both groups serve the same Events, which are stored as the core group's.
+	}
+	return r.String()
+}
