@@ -44,5 +44,5 @@ func RouteLibraries(log *zap.Logger) {
 	// klog keeps its own verbosity of 0, so that no level makes it print requests.
 	// It repeats itself for each caller whose delegated review fails, so its lines are sampled harder.
 	sampled := zap.WrapCore(func(core zapcore.Core) zapcore.Core { return zapcore.NewSamplerWithOptions(core, time.Minute, 5, 0) })
-	klog.SetLogger(zapr.NewLogger(log.Named("kubernetes").WithOptions(sampled)))
+	klog.SetLogger(zapr.NewLogger(log.With(zap.String("library", "kubernetes")).WithOptions(sampled)))
 }

@@ -33,8 +33,8 @@ func TestKlogIsRouted(t *testing.T) {
 	klog.V(8).Info("a request, with its headers")
 	klog.Background().V(8).Info("a response, with its body")
 	klog.Info("watch failed")
-	var line struct{ Logger, Msg string }
-	if err := json.Unmarshal(out.Bytes(), &line); err != nil || line.Logger != "kubernetes" || line.Msg != "watch failed" {
+	var line struct{ Library, Msg string }
+	if err := json.Unmarshal(out.Bytes(), &line); err != nil || line.Library != "kubernetes" || line.Msg != "watch failed" {
 		t.Errorf("want that one line, got %v: %s", err, &out)
 	}
 }
