@@ -15,6 +15,9 @@ func ParseOverride(entry string) (store string, endpoints []string, err error) {
 	if plural == "" || servers == "" || strings.Contains(plural, "/") {
 		return "", nil, errors.New("--etcd-servers-overrides: want group/resource#url;url, such as /events#https://10.0.0.1:2379")
 	}
+	if plural == "*" {
+		return "", nil, errors.New("--etcd-servers-overrides: a * is not matched here: give one entry for each resource, such as apps/deployments#url")
+	}
 	return observer.Resource{Group: group, Plural: plural}.String(), strings.Split(servers, ";"), nil
 }
 

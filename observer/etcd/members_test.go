@@ -192,6 +192,7 @@ func TestBadSettings(t *testing.T) {
 		"is not an endpoint": {Endpoints: []string{"ftp://127.0.0.1:1"}},
 		"use --user":         {Endpoints: []string{"http://root:secret@127.0.0.1:1"}},
 		"group/resource#":    {Endpoints: []string{"127.0.0.1:1"}, Overrides: []string{"events=127.0.0.1:2"}},
+		"for each resource":  {Endpoints: []string{"127.0.0.1:1"}, Overrides: []string{"apps/*#127.0.0.1:2"}},
 		"go together":        {Endpoints: []string{"127.0.0.1:1"}, TLS: etcd.TLSFiles{Key: "/app/a"}.Load},
 	} {
 		if _, err := etcd.New(cfg); err == nil || !strings.Contains(err.Error(), phrase) || strings.Contains(err.Error(), "secret") {
