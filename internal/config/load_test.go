@@ -130,6 +130,8 @@ func TestMistakes(t *testing.T) {
 		{Check, "--quorum all --quorum 1", "", "not a quorum"},
 		{Check, "RVOBSERVER_TIMEOUT=0", "", "RVOBSERVER_TIMEOUT: \"0\" is not valid"},
 		{Check, "RVOBSERVER_EXPECT=reached", "", "give --expect"},
+		{Check, "RVOBSERVER_RESOURCES=pods --endpoints a", "", "did you mean RVOBSERVER_RESOURCE?"},
+		{Serve, "RVOBSERVER_MIN_MEMBER=etcd=3", "", "did you mean RVOBSERVER_MIN_MEMBERS?"},
 		{Check, "RVOBSERVER_STOPPING=m1", "", "give --stopping"},
 		{Check, "", "tier: etcd", "c.yaml:1: tier is part of one question"},
 		{Check, "--endpoints a --user root", "", "needs a password"},

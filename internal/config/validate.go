@@ -44,6 +44,7 @@ func together(a, b, names string, p *problems) {
 }
 
 func (l *Loader) validate(s *Settings, p *problems) {
+	l.refuseMiscounted(s, p)
 	if l.command == Serve {
 		s.validateService(p)
 		return
@@ -62,6 +63,23 @@ func (l *Loader) validate(s *Settings, p *problems) {
 	s.ClusterName = cmp.Or(s.ClusterName, DefaultCluster)
 	if _, ok := s.Clusters[s.ClusterName]; !ok && len(*p) == 0 {
 		p.addf("--cluster-name: there is no cluster %.60q: want one of %s", s.ClusterName, strings.Join(s.ClusterNames(), ", "))
+	}
+}
+
+// refuseMiscounted catches a list's variable with an S too many or too few. To ignore
+// RVOBSERVER_RESOURCES would leave out a tier, and RVOBSERVER_MIN_MEMBER a stopped member.
+func (l *Loader) refuseMiscounted(s *Settings, p *problems) {
+	for _, name := range l.names(func(o option) bool {
+		return o.commands&l.command != 0 && (o.shape == listShape || o.shape == perTierShape)
+	}) {
+		right := variable("RVOBSERVER_", name)
+		wrong, plural := strings.CutSuffix(right, "S")
+		if !plural {
+			wrong += "S"
+		}
+		if l.getenv(wrong) != "" && s.given[name].source < fromEnv && s.Remote.URL == "" {
+			p.addf("%s: is not a setting (did you mean %s?)", wrong, right)
+		}
 	}
 }
 
