@@ -131,7 +131,7 @@ func (s *State) cluster(name string) (Cluster, error) {
 func parseQuery(query string) (url.Values, error) {
 	fields, err := url.ParseQuery(query)
 	if err != nil {
-		return nil, observer.Invalidf("query", "%v: want name=value&name=value, with %%, ; and & inside a value written as %%25, %%3B and %%26", err)
+		return nil, observer.Invalidf("query", "%v: want name=value pairs joined by ampersands; inside a value, write %% as %%25, ; as %%3B and an ampersand as %%26", err)
 	}
 	return fields, nil
 }

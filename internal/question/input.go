@@ -3,6 +3,7 @@ package question
 import (
 	"net/url"
 	"slices"
+	"strings"
 
 	"github.com/rvobserver/rvobserver/observer"
 )
@@ -57,6 +58,9 @@ func (found *findings) readDocument(n *node) error {
 		return found.readTable(n)
 	case n.shape == scalar:
 		version, latest, ok := parseVersion(n.text)
+		if field, _, isForm := strings.Cut(n.text, "="); isForm && form(field) != "" {
+			return n.invalid("is a form: put the fields in the query of a GET (curl -G), or give them as JSON")
+		}
 		if !ok {
 			return n.invalid("is not a version, an object or a response: want %s", inputForms)
 		}

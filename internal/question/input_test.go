@@ -45,6 +45,7 @@ func TestShapesOfInput(t *testing.T) {
 		"watch":                 {"{" + header + `,"events":[]}`, "!some other etcd command"},
 		"rounded id":            {`{"header":{"cluster_id":1.4988121462934974e+19,"revision":7}}`, "!round large numbers"},
 		"gateway error":         {`{"error":"etcdserver: key is not provided","code":3}`, "!error from the server"},
+		"curl -d of a field":    {"resourceVersion=42&timeout=1", "!is a form"},
 		"count of a plain del":  {"0\n", "!is not a version"},
 		"repeated JSON key":     {`{"kind":"List","items":[` + objectJSON + "],\n" + `"items":[]}`, "!line 2 repeats a key of line 1"},
 		"repeated metadata key": {objectYAML + "  name: b\n", "!line 6 repeats a key of line 4"},
