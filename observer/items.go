@@ -45,7 +45,7 @@ func (r Report) Subject() string {
 	case r.Key != "":
 		return r.Key
 	case r.Resource != "":
-		return strings.TrimSpace(r.Resource + " " + strings.Trim(r.Namespace+"/"+r.Name, "/"))
+		return strings.TrimSpace(strings.TrimSuffix(r.Resource, ".") + " " + strings.Trim(r.Namespace+"/"+r.Name, "/"))
 	}
 	return "version " + cmp.Or(r.ResourceVersion, "unknown")
 }

@@ -85,6 +85,10 @@ func describeMembers(t tally) []string {
 // story is what follows a member's name and verb.
 func (m MemberReport) story() string {
 	story := " " + string(m.State)
+	// A member that is known only by its address would be named twice.
+	if m.label() == m.Name {
+		m.Message = strings.TrimPrefix(m.Message, m.Name+" ")
+	}
 	switch m.State {
 	case StateMismatch, StateExpired, StateDenied:
 		// These are about the question or about us, and their messages stand alone.

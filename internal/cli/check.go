@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -144,12 +143,23 @@ func askService(ctx context.Context, q asked, s config.Settings) observer.Report
 	} else {
 		report, err = service.ObserveFields(ctx, q.fields)
 	}
-	// The service words its refusals as invalid, but a script must not take "come back later" for its own mistake.
-	if errors.Is(err, client.ErrTooManyRequests) {
-		report.Verdict = observer.VerdictUnavailable
+	return fromService(report, err)
+}
+
+// fromService words what the client returned as the command's own answer.
+func fromService(r observer.Report, err error) observer.Report {
+	r.Message = strings.TrimPrefix(r.Message, string(r.Verdict)+": ")
+	switch {
+	case errors.Is(err, client.ErrTooManyRequests):
+		// The service words its refusals as invalid, but a script must not take "come back later" for its own mistake.
+		r.Verdict = observer.VerdictUnavailable
+	case errors.Is(err, client.ErrUnauthorized):
+		r.Verdict = observer.VerdictInvalid
+		r.Message += "; this command takes credentials from --server-token-file, or --server-cert and --server-key"
+	case errors.Is(err, client.ErrForbidden):
+		r.Verdict = observer.VerdictInvalid
 	}
-	report.Message = strings.TrimPrefix(report.Message, string(report.Verdict)+": ")
-	return report
+	return r
 }
 
 func (a *app) askMembers(ctx context.Context, q asked, s config.Settings, background func(func(context.Context))) observer.Report {
@@ -171,8 +181,14 @@ func (a *app) askMembers(ctx context.Context, q asked, s config.Settings, backgr
 	if q.canary {
 		return c.monitor.Canary(ctx, c.observer, q.Question, c.healthTiers()...)
 	}
-	if q.Name != "" {
-		q.Namespace = cmp.Or(q.Namespace, c.namespace)
+	if q.Name == "" || q.Namespace != "" || c.namespace == "" {
+		return q.Ask(ctx, c.observer)
 	}
-	return q.Ask(ctx, c.observer)
+	q.Namespace = c.namespace
+	report := q.Ask(ctx, c.observer)
+	// In the wrong namespace a version is a mismatch, and latest passes on an object that is not there.
+	if report.Verdict == observer.VerdictMismatch || report.OK && q.Latest {
+		report.Message += "; without -n, a namespaced object is looked for in " + c.namespace
+	}
+	return report
 }

@@ -20,10 +20,13 @@ func TestCheckAndStatusOnEtcd(t *testing.T) {
 
 	run(t, env+"check "+written+" --etcd-key /app/a").expect(t, exitOK, "m0", "m1", "m2", "observed: ")
 	run(t, env+"check "+written+" --etcd-key /app/b").expect(t, exitMismatch, "mismatch: ")
+	addr := c.Member(0).Addr
+	run(t, "check latest --timeout 30 --endpoints http://"+addr).expect(t, exitUnavailable, "; "+addr+": speaks TLS")
 	run(t, env+"check latest --hash").expect(t, exitOK)
-	run(t, env+"check latest --stopping m1").expect(t, exitOK, "stopping")
+	run(t, env+"check latest --stopping m1").expect(t, exitOK, "stopping", "observed: safe to stop m1; 2 of 3 etcd members")
+	run(t, env+"check latest --stopping m1 --stopping m2").expect(t, exitUnavailable, "unavailable: do not stop m1 and m2; ")
 	run(t, env+"check latest --min-members etcd=4 --timeout 4").expect(t, exitNotYet)
-	new(invocation).run(t.Context(), `{"header":{"revision":`+written+`}}`, env+"check -f -").expect(t, exitOK, "ITEM")
+	new(invocation).run(t.Context(), `{"header":{"revision":`+written+`}}`, env+"check -f -").expect(t, exitOK, "VERSION  EXPECT")
 	if r := run(t, env+"check --canary -o json").expect(t, exitOK).report(t); !r.OK {
 		t.Errorf("got %+v", r)
 	}
@@ -41,5 +44,5 @@ func TestCheckAndStatusOnEtcd(t *testing.T) {
 	if quiet := run(t, env+"RVOBSERVER_QUORUM=majority check -q "+written).expect(t, exitOK); quiet.stdout.String()+quiet.stderr.String() != "" {
 		t.Errorf("-q printed %s%s", &quiet.stdout, &quiet.stderr)
 	}
-	run(t, env+"status --timeout 4 --max-lag 500ms").expect(t, exitNotYet, "unhealthy: etcd: 2 of 3")
+	run(t, env+"status --timeout 4 --max-lag 500ms").expect(t, exitNotYet, "unhealthy: 2 of 3 etcd members", "; "+lagging.Name+" is behind")
 }

@@ -81,7 +81,15 @@ func explainFlagError(cmd *cobra.Command, err error) error {
 		typed, meant = typed[1:], rest
 	}
 	typed, _, _ = strings.Cut(typed, " ")
-	if near := config.Nearest(meant, names); near != "" {
+	// The spellings of HTTP, etcdctl and the other commands are too far off to be found as typos.
+	near := map[string]string{"cluster": "cluster-name", "w": "output", "write-out": "output", "port": "listen", "canary": "canary-interval"}[meant]
+	if !slices.Contains(names, near) {
+		near = config.Nearest(meant, names)
+	}
+	if cmd.Name() == "check" && config.Nearest(meant, []string{"resourceversion", "revision", "rev", "rv"}) != "" {
+		return fmt.Errorf("unknown flag %s: the version is the argument, as in check 42", typed)
+	}
+	if near != "" {
 		return fmt.Errorf("unknown flag %s (did you mean --%s?)", typed, near)
 	}
 	return fmt.Errorf("unknown flag %s", typed)

@@ -30,6 +30,7 @@ func TestWithKubernetes(t *testing.T) {
 		version := kubectl(t, "create configmap app -n kube-public -o jsonpath={.metadata.resourceVersion}")
 		check := "KUBECONFIG=" + own + " check -o json --timeout 30 " + version + endpoints + " "
 		run(t, check+"--resource cm --name app --apiservers "+replica.URL).expect(t, exitOK, `"apiserver"`)
+		run(t, check+"--resource cm --name other --apiservers "+replica.URL).expect(t, exitMismatch, "is looked for in kube-public")
 		run(t, check+"--resource cm --name app -n default --apiservers "+replica.URL).expect(t, exitMismatch)
 		// Replicas on loopback cannot be discovered, so only the choice of tiers is judged.
 		for flags, want := range map[string]string{

@@ -40,7 +40,7 @@ func (a *app) showProgress(timeout time.Duration) (update func(observer.Report),
 			}
 		}
 	})
-	return func(r observer.Report) { standing.Store(new(r.Message)) }, func() { cancel(); drawing.Wait() }
+	return func(r observer.Report) { standing.Store(new(asSentence(r.Message))) }, func() { cancel(); drawing.Wait() }
 }
 
 // fit cuts a line to that many columns: one that wraps cannot be redrawn.

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/url"
 	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/spf13/pflag"
@@ -60,6 +61,8 @@ func (q *questionFlags) validate(args []string) error {
 		failf("resourceVersion: is required (is a shell variable unset?): give a whole number from 2 up, latest, -f FILE or --canary")
 	case len(args) > 0 && fromFile, q.canary && (len(args) > 0 || fromFile):
 		failf("give one of a version, -f FILE and --canary")
+	case len(args) > 0 && (args[0] == "-" || slices.Contains([]string{".json", ".yaml", ".yml", ".txt"}, filepath.Ext(args[0]))):
+		failf("resourceVersion: looks like a file: give it with -f, as in -f out.json or -f -")
 	}
 	for _, f := range append([]fieldFlag{{name: "file", Flag: q.file}}, q.fields...) {
 		switch err := f.Check(); {

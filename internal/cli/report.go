@@ -21,7 +21,32 @@ func (a *app) reportText(r observer.Report) string {
 			tables += memberTable(r.Items[0])
 		}
 	}
-	return fmt.Sprintf("%s%s: %s\n", tables, a.headline(string(r.Verdict), r.OK), printable(withFlags(r.Message)))
+	return fmt.Sprintf("%s%s: %s\n", tables, a.headline(string(r.Verdict), r.OK), printable(stopAdvice(r)+asSentence(withFlags(r.Message))))
+}
+
+// stopAdvice answers --stopping in its own words, which a count of members does not.
+func stopAdvice(r observer.Report) string {
+	var names []string
+	for _, tier := range r.Tiers {
+		for _, m := range tier.Members {
+			if m.State == observer.StateStopping && !slices.Contains(names, m.Name) {
+				names = append(names, m.Name)
+			}
+		}
+	}
+	switch {
+	case len(names) == 0:
+		return ""
+	case r.OK:
+		return "safe to stop " + strings.Join(names, " and ") + "; "
+	}
+	return "do not stop " + strings.Join(names, " and ") + "; "
+}
+
+// asSentence moves each tier's label into its clause, so that the message reads well after the verdict's colon.
+func asSentence(message string) string {
+	message = regexp.MustCompile(`\b(etcd|apiserver): (\d+ of \d+|the) (members|replicas)\b`).ReplaceAllString(message, "$2 $1 $3")
+	return strings.ReplaceAll(message, " apiserver members", " apiserver replicas")
 }
 
 // withFlags turns the advice in a message, which HTTP callers get too, into flags alone.
@@ -78,7 +103,11 @@ func itemTable(items []observer.Report) string {
 		for j, tier := range item.Tiers {
 			counts[j] = fmt.Sprintf("%s %d/%d", tier.Tier, tier.Observed, tier.Total)
 		}
-		rows[i] = []string{item.Subject(), item.ResourceVersion, string(item.Expect), string(item.Verdict), strings.Join(counts, ", ")}
+		subject := ""
+		if item.Key != "" || item.Resource != "" {
+			subject = item.Subject()
+		}
+		rows[i] = []string{subject, item.ResourceVersion, string(item.Expect), string(item.Verdict), strings.Join(counts, ", ")}
 	}
 	return table([]string{"ITEM", "VERSION", "EXPECT", "VERDICT", "OBSERVED"}, rows)
 }

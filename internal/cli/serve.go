@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"github.com/rvobserver/rvobserver/internal/config"
 	"github.com/rvobserver/rvobserver/internal/logging"
 	"github.com/rvobserver/rvobserver/metrics"
+	"github.com/rvobserver/rvobserver/observer"
 )
 
 func (a *app) serveCommand() *cobra.Command {
@@ -147,7 +149,7 @@ func (s *service) apply(settings config.Settings) error {
 		return err
 	}
 	s.fleet.install(settings, tenants)
-	s.log.Info("settings applied", zap.Duration("timeout", settings.Timeout), zap.Stringer("quorum", settings.Quorum),
+	s.log.Info("settings applied", zap.Duration("timeout", settings.Timeout), zap.String("quorum", cmp.Or(settings.Quorum.String(), observer.All.String())),
 		zap.Duration("maxLag", settings.MaxLag), zap.Duration("canaryInterval", settings.CanaryInterval),
 		zap.Stringer("logLevel", settings.LogLevel), zap.Strings("clusters", settings.ClusterNames()))
 	s.level.SetLevel(settings.LogLevel)

@@ -49,7 +49,7 @@ To gate a write or an upgrade, use check.`,
 		case failure != nil && asJSON:
 			a.printJSON(failure)
 		case failure != nil:
-			a.complain(failure.Message)
+			a.complain(withFlags(failure.Message))
 		case asJSON:
 			a.printJSON(status)
 		default:
@@ -76,7 +76,7 @@ func (a *app) status(ctx context.Context, s config.Settings) (health.Status, *ob
 			defer service.Close()
 			status, err := service.Status(ctx)
 			if err != nil {
-				return outcome{failure: new(observer.Refusal(err))}
+				return outcome{failure: new(fromService(observer.Refusal(err), err))}
 			}
 			return outcome{status: status}
 		}
@@ -98,7 +98,7 @@ func (a *app) status(ctx context.Context, s config.Settings) (health.Status, *ob
 
 func (a *app) statusText(s health.Status) string {
 	var rows [][]string
-	var summary []string
+	var summary, ailing []string
 	for _, tier := range s.Tiers {
 		for _, m := range tier.Members {
 			lag := ""
@@ -106,17 +106,25 @@ func (a *app) statusText(s health.Status) string {
 				lag = seconds(m.LagSeconds)
 			}
 			rows = append(rows, append(memberCells(tier.Tier, tier.Resource, m.Identity, m.State, m.ResourceVersion), lag, m.Message))
+			ailment := strings.Replace(m.Name+" is "+string(m.State), " is diverged", " has diverged", 1)
+			if m.State != health.StateCurrent && !slices.Contains(ailing, ailment) {
+				ailing = append(ailing, ailment)
+			}
 		}
-		summary = append(summary, fmt.Sprintf("%s: %d of %d members current, %d required",
-			strings.TrimSpace(string(tier.Tier)+" "+tier.Resource), tier.Current, tier.Total, tier.Required))
+		count := fmt.Sprintf("%s: %d of %d members current", tier.Tier, tier.Current, tier.Total)
+		if tier.Resource != "" {
+			count += " for " + tier.Resource
+		}
+		summary = append(summary, fmt.Sprintf("%s, %d required", asSentence(count), tier.Required))
 	}
+	summary = append(summary, ailing...)
 	if c := s.Canary; c != nil && !c.LastRun.IsZero() {
 		summary = append(summary, "canary: "+string(c.Verdict))
 	}
 
 	var events [][]string
 	for _, d := range s.Divergences {
-		events = append(events, []string{d.Time.UTC().Format(time.RFC3339), "divergence", d.Message})
+		events = append(events, []string{d.Time.UTC().Format(time.RFC3339), "divergence", strings.Join(d.Members, ", ") + ": " + d.Message})
 	}
 	for _, f := range s.FailedChecks[:min(len(s.FailedChecks), 5)] {
 		events = append(events, []string{f.Time.UTC().Format(time.RFC3339), string(f.Verdict), f.Message})

@@ -66,6 +66,11 @@ func TestMistakesExitTwo(t *testing.T) {
 		"check 5 6 ETCD":                         "one version",
 		"check 5 ETCD --discover false":          "--discover=false",
 		"check 5 --endpoint a":                   "did you mean --endpoints?",
+		"check 5 ETCD --cluster a":               "did you mean --cluster-name?",
+		"check 5 ETCD -w json":                   "did you mean --output?",
+		"check ETCD --resource-version 5":        "the version is the argument",
+		"check 5 ETCD --resources cm":            "did you mean --resource?",
+		"check - ETCD":                           "give it with -f",
 		"check 5 ETCD -o yaml":                   "table or json",
 		"check 5 ETCD --wait-all=":               "wait-all",
 		"check 5 ETCD --etcd-key ''":             "--etcd-key: is empty",
@@ -112,6 +117,16 @@ func TestMistakesExitTwo(t *testing.T) {
 	}
 }
 
+func TestRefusedCallerExitsTwo(t *testing.T) {
+	for status, hint := range map[int]string{http.StatusUnauthorized: "--server-token-file", http.StatusForbidden: "403"} {
+		service := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(status) }))
+		for _, command := range []string{"check latest", "status"} {
+			run(t, command+" --timeout 30 --server "+service.URL).expect(t, exitInvalid, hint)
+		}
+		service.Close()
+	}
+}
+
 func TestExitCodes(t *testing.T) {
 	for verdict, want := range map[observer.Verdict]int{
 		"timeout": 1, "invalid": 2, "unavailable": 3, "mismatch": 4, "expired": 4, "diverged": 5, "observed": 3, "": 3,
@@ -134,6 +149,13 @@ func TestInterruptWhileReadingInput(t *testing.T) {
 	}
 	if r := interrupted(observer.Report{OK: true, Verdict: observer.VerdictObserved, Tiers: make([]observer.TierReport, 1)}); r.Err() == nil {
 		t.Errorf("a yes survived an interrupt: %+v", r)
+	}
+}
+
+func TestVerdictLineReadsAsASentence(t *testing.T) {
+	const message = "etcd: the members are not known; apiserver: 1 of 2 members observed 5; a:1 is behind"
+	if got := asSentence(message); got != "the etcd members are not known; 1 of 2 apiserver replicas observed 5; a:1 is behind" {
+		t.Errorf("got %q", got)
 	}
 }
 
