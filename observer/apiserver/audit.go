@@ -87,6 +87,14 @@ func (src *source) confirm(ctx context.Context) (done struct{}, _ error) {
 type landmarks struct {
 	// position is where it stood, and it could serve a watch from watchable.
 	position, watchable versioner.Version
+	// next is what a watch of scope from there showed first. Its digest is zero if that is not known.
+	scope scope
+	next  feed.Revision
+}
+
+// refutedBy reports whether the first thing that a watch from watchable showed is of another history.
+func (l landmarks) refutedBy(first feed.Revision) bool {
+	return l.next.Digest != 0 && first.Version >= l.next.Version && first.Digest != l.next.Digest
 }
 
 // bequeathSuspicion tells later sessions, of any watch of this cache, if it was found ahead.
@@ -94,17 +102,19 @@ func (src *source) bequeathSuspicion() {
 	if src.ahead.Err() == nil || src.session == nil {
 		return
 	}
-	t := src.cell.watch.tier
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	src.cell.replica.suspect[src.cell.watch.Resource] = landmarks{
-		position:  src.session.Position(),
-		watchable: max(src.start, versioner.Version(src.lastEvent.Load())-1),
+	w := src.cell.watch
+	marks := landmarks{position: src.session.Position(), watchable: src.start, scope: w.scope}
+	if last := src.lastEvent.Load(); last != nil {
+		marks.watchable, marks.next = last.Version-1, *last
 	}
+	w.tier.mu.Lock()
+	defer w.tier.mu.Unlock()
+	src.cell.replica.suspect[w.Resource] = marks
 }
 
 // inheritSuspicion keeps a cache diverged across connections, since an audit passes again once
-// etcd's counter has caught up. A rebuilt cache stands lower, or has lost its history.
+// etcd's counter has caught up. A rebuilt cache stands lower, has lost its history or, if it was
+// rebuilt before the counter caught up, has another one.
 func (src *source) inheritSuspicion(ctx context.Context) error {
 	w, t := src.cell.watch, src.cell.watch.tier
 	t.mu.Lock()
@@ -114,16 +124,17 @@ func (src *source) inheritSuspicion(ctx context.Context) error {
 		return nil
 	}
 	if src.start >= old.position {
-		events, err := src.conn.watch(ctx, w.scope, "", old.watchable, time.Second)
+		var first feed.Revision
+		events, err := src.conn.watch(ctx, old.scope, "", old.watchable, time.Second)
 		if err == nil {
-			_, err = events.next()
+			first, err = events.next()
 			events.close()
 		}
-		if err == nil || errors.Is(err, io.EOF) {
+		if err == nil && !old.refutedBy(first) || errors.Is(err, io.EOF) {
 			src.markAhead()
 			return nil
 		}
-		if statusOf(err).code != http.StatusGone {
+		if err != nil && statusOf(err).code != http.StatusGone {
 			return err
 		}
 	}

@@ -4,11 +4,16 @@ import (
 	"fmt"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/rvobserver/rvobserver/internal/sandbox"
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube"
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube/kubetest"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
 	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/apiserver"
+	"github.com/rvobserver/rvobserver/versioner"
 )
 
 func (w *world) testStaleCache(t *testing.T) {
@@ -131,4 +136,43 @@ func (w *world) testRestore(t *testing.T) {
 	kubetest.Restart(t, w.b)
 	g.passes(w.put(t, newName()))
 	g.want(ask(lost), observer.VerdictExpired, "")
+}
+
+// A replica restarts before etcd's counter has caught up, and is next heard from after that.
+// Its cache then stands as high as the old one did, and has a history that goes as far back.
+func TestCacheRebuiltSoonAfterARestore(t *testing.T) {
+	etcd := sandboxtest.Start(t, sandbox.Options{Size: 1})
+	replica := kubetest.Start(t, kube.Options{Etcd: etcd.Endpoints()}).Replicas[0]
+	toReplica := linkTo(t, replica)
+	g := newGate(t, apiserver.Config{REST: replica.Config(kube.Admin), Replicas: []string{toReplica.Addr()}, Resources: []string{"configmaps"}})
+	writeAfter := func(padding int) observer.Claim {
+		for range padding {
+			sandboxtest.Put(t, etcd, "/padding", "")
+		}
+		made, err := replica.Client.CoreV1().ConfigMaps("default").Create(t.Context(),
+			&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: newName()}}, metav1.CreateOptions{})
+		must(t, err)
+		version, err := versioner.Parse(made.ResourceVersion)
+		must(t, err)
+		return observer.Claim{Version: version, Resource: "configmaps", Namespace: "default", Name: made.Name}
+	}
+	g.passes(writeAfter(0))
+	snapshot, err := etcd.Snapshot(t.Context())
+	must(t, err)
+	lost := writeAfter(200)
+	g.passes(lost)
+	must(t, etcd.Restore(t.Context(), snapshot, sandbox.RestoreOptions{}))
+	sandboxtest.Eventually(t, func() error {
+		return differs(g.ask(t, observer.Question{Claim: lost, Timeout: brief}), observer.VerdictDiverged, "restart this replica", nil)
+	})
+
+	toReplica.Hold()
+	replica.Kill()
+	kubetest.Restart(t, replica)
+	written := writeAfter(400)
+	toReplica.Cut()
+	toReplica.Release()
+	sandboxtest.Eventually(t, func() error {
+		return g.ask(t, observer.Question{Claim: written, Timeout: brief}).Err()
+	})
 }

@@ -42,8 +42,8 @@ type source struct {
 	markAhead context.CancelFunc
 	// auditedUntil is when etcd's last word for the cache lapses.
 	auditedUntil atomic.Pointer[time.Time]
-	// lastEvent is the version of the last change that the standing watch showed.
-	lastEvent atomic.Int64
+	// lastEvent is the last change that the standing watch showed.
+	lastEvent atomic.Pointer[feed.Revision]
 	session   *session
 }
 
@@ -171,7 +171,7 @@ func (src *source) Watch(ctx context.Context, sink feed.Sink) error {
 			if after = max(after, r.Version); r.Digest == 0 {
 				lasts = watchLasts
 			} else {
-				src.lastEvent.Store(int64(r.Version))
+				src.lastEvent.Store(new(r))
 			}
 			sink.Deliver(r)
 		}
