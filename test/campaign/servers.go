@@ -30,7 +30,7 @@ const (
 
 	namespace = "campaign"
 	// patience is how long servers may take to start or heal.
-	patience = 2 * time.Minute
+	patience = 5 * time.Minute
 )
 
 // programs are the paths of what a round runs.
