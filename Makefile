@@ -25,10 +25,10 @@ build: ## Build bin/rvobserver
 demo: ## Watch the gate catch a lagging member of a local cluster
 	go run ./cmd/rvdemo
 
-# Tests start whole clusters, so more than two packages at once would starve a small machine.
+# Tests start whole clusters, so two packages at once would starve a small machine.
 .PHONY: test
 test: ## Run the tests, and list any that a missing program made skip
-	go run ./hack/gotest $(RACE) -count=1 -p=2 -timeout=30m $(TESTFLAGS) $(PACKAGES)
+	go run ./hack/gotest $(RACE) -count=1 -p=1 -timeout=30m $(TESTFLAGS) $(PACKAGES)
 
 .PHONY: lint
 lint: .tools/golangci-lint-$(GOLANGCI_LINT_VERSION) ## Run go vet and golangci-lint
@@ -45,7 +45,7 @@ tools: ## Install kube-apiserver and kubectl from conda-forge into .tools/
 
 .PHONY: bench
 bench: ## Measure the gate beside its baselines
-	go test -run '^$$' -bench . ./test/bench
+	go test -run '^$$' -bench . -timeout=30m ./test/bench
 
 .PHONY: campaign
 campaign: ## Judge a million answers under random faults; CAMPAIGN='-questions 0 -faults 50' shortens it

@@ -88,8 +88,8 @@ func TestFloodOfOldVersions(t *testing.T) {
 	wantReport(t, s.Observe(t, version(2, patient)), observer.VerdictExpired, "10,000")
 }
 
+// TestFloodOfResources is not parallel, since it takes all of a small machine.
 func TestFloodOfResources(t *testing.T) {
-	t.Parallel()
 	const limit = 64
 	etcd := sandboxtest.Start(t, sandbox.Options{Size: 1})
 	r := kubetest.Start(t, kube.Options{Etcd: etcd.Endpoints()}).Replicas[0]

@@ -108,14 +108,21 @@ func TestRestartOfAControlPlane(t *testing.T) {
 	})
 }
 
-// abreast runs subtests all at once. These mostly wait, so -parallel would only make them slow.
+// abreast runs a few subtests at once, since they mostly wait. Their parents are not parallel:
+// more clusters than that starve one another of a small machine, and lose their leaders.
 func abreast(t *testing.T) (run func(string, func(*testing.T)), wait func()) {
 	var running sync.WaitGroup
-	return func(name string, body func(*testing.T)) { running.Go(func() { t.Run(name, body) }) }, running.Wait
+	room := make(chan struct{}, 3)
+	return func(name string, body func(*testing.T)) {
+		room <- struct{}{}
+		running.Go(func() {
+			defer func() { <-room }()
+			t.Run(name, body)
+		})
+	}, running.Wait
 }
 
 func TestRestartRefusesASecondFault(t *testing.T) {
-	t.Parallel()
 	run, wait := abreast(t)
 	defer wait()
 	for _, fault := range []struct {
@@ -158,7 +165,6 @@ func loseWrite(ctx context.Context, c *sandbox.Cluster) error {
 }
 
 func TestRestartDistrustsItsHook(t *testing.T) {
-	t.Parallel()
 	run, wait := abreast(t)
 	defer wait()
 	nothing := func(hosts) error { return nil }
