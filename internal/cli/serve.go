@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -120,6 +121,10 @@ func (s *service) ready() error {
 
 // run serves until ctx ends and the drain is over.
 func (s *service) run(ctx context.Context) error {
+	// The live heap is a few MiB, so a busy gate would collect garbage many times a second. These
+	// pages are never touched; unlike a higher GOGC, they do not multiply a large heap.
+	defer runtime.KeepAlive(make([]byte, 24<<20))
+
 	listener, err := s.server.Listen()
 	if err != nil {
 		return err

@@ -15,6 +15,8 @@ const (
 	readTimeout = 6 * time.Second
 	// stallAfter is how long a gapless watch may stay silent below the position.
 	stallAfter = 2 * time.Second
+	// confirmEvery spaces out confirming reads under many writes, where the next event often does their job.
+	confirmEvery = 2 * time.Millisecond
 	// Confirming reads that wake nobody slow down from the first pause to the last.
 	firstPause, lastPause = 200 * time.Microsecond, 25 * time.Millisecond
 )
@@ -78,6 +80,13 @@ func (s *Session[S]) askToConfirm() {
 	}
 }
 
+// busy reports whether others still wait. A caller who is alone is never held up.
+func (s *Session[S]) busy() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.forRead) > 0
+}
+
 // confirmReads keeps one read in flight for as long as somebody needs one.
 func (s *Session[S]) confirmReads() error {
 	for pause := firstPause; ; {
@@ -93,12 +102,15 @@ func (s *Session[S]) confirmReads() error {
 				return nil
 			}
 		}
+		began := time.Now()
 		woke, err := s.read(want)
 		switch {
 		case err != nil:
 			return err
 		case woke:
-			pause = firstPause
+			if pause = firstPause; s.busy() {
+				Pause(s.ctx, confirmEvery-time.Since(began))
+			}
 		case !Pause(s.ctx, pause):
 			return nil
 		default:
