@@ -149,5 +149,5 @@ func (s *Server) answer(w http.ResponseWriter, r *http.Request, c *check) {
 	default:
 		// The caller hung up. One who only closed its sending half still reads, and must not get an empty 200.
 	}
-	writeJSON(w, statusOf(report.Verdict), report)
+	writeReport(w, statusOf(report.Verdict), report)
 }

@@ -1,8 +1,6 @@
 package httpapi
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +13,7 @@ import (
 
 const (
 	plainText = "text/plain; charset=utf-8"
+	jsonType  = "application/json"
 	// maxPooledBytes keeps the buffer of one big answer from being held for ever.
 	maxPooledBytes = 64 << 10
 )
@@ -65,23 +64,20 @@ func (no *refusal) write(w http.ResponseWriter) {
 	if no.status == http.StatusServiceUnavailable || no.status == http.StatusTooManyRequests {
 		w.Header().Set("Retry-After", "1")
 	}
-	writeJSON(w, no.status, &observer.Report{Verdict: verdict, Message: no.message})
+	writeReport(w, no.status, &observer.Report{Verdict: verdict, Message: no.message})
 }
 
-var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+var encoders = sync.Pool{New: func() any { return new(encoder) }}
 
-func writeJSON[T observer.Report | statusDocument](w http.ResponseWriter, status int, document *T) {
-	body := buffers.Get().(*bytes.Buffer)
-	if err := json.NewEncoder(body).Encode(document); err != nil {
-		http.Error(w, "cannot encode the answer: "+err.Error(), http.StatusInternalServerError)
-	} else {
-		describeBody(w, "application/json", body.Len())
-		w.WriteHeader(status)
-		_, _ = w.Write(body.Bytes()) // nobody is left to tell
-	}
-	if body.Cap() <= maxPooledBytes {
-		body.Reset()
-		buffers.Put(body)
+func writeReport(w http.ResponseWriter, status int, report *observer.Report) {
+	body := encoders.Get().(*encoder)
+	body.report(report)
+	*body = append(*body, '\n')
+	describeBody(w, jsonType, len(*body))
+	w.WriteHeader(status)
+	_, _ = w.Write(*body) // nobody is left to tell
+	if *body = (*body)[:0]; cap(*body) <= maxPooledBytes {
+		encoders.Put(body)
 	}
 }
 

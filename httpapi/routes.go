@@ -3,6 +3,7 @@ package httpapi
 import (
 	"cmp"
 	_ "embed"
+	"encoding/json"
 	"maps"
 	"net/http"
 	"net/url"
@@ -114,7 +115,12 @@ func (s *Server) status(w http.ResponseWriter, r *http.Request) {
 		refuse(err).write(w)
 		return
 	}
-	writeJSON(w, http.StatusOK, &statusDocument{Status: cluster.Monitor.Status(), Clusters: names})
+	document, err := json.Marshal(statusDocument{Status: cluster.Monitor.Status(), Clusters: names})
+	if err != nil {
+		http.Error(w, "cannot encode the status: "+err.Error(), http.StatusInternalServerError)
+		return
+	}
+	writeText(w, jsonType, string(document)+"\n")
 }
 
 func (s *State) names() []string { return slices.Sorted(maps.Keys(s.Clusters)) }
