@@ -95,6 +95,9 @@ func interrupted(r observer.Report) observer.Report {
 	return r
 }
 
+// canaryTidying lets a canary remove its write after the timeout without losing its answer.
+const canaryTidying = 2 * time.Second
+
 // ask answers by the question's timeout, whatever hangs.
 func (a *app) ask(ctx context.Context, q asked, s config.Settings, quiet bool) observer.Report {
 	start := time.Now()
@@ -104,7 +107,11 @@ func (a *app) ask(ctx context.Context, q asked, s config.Settings, quiet bool) o
 		q.Progress = update
 	}
 	defer a.relayStderr()()
-	report, ok := bounded(ctx, q.Timeout, func(background func(func(context.Context))) observer.Report {
+	limit := q.Timeout
+	if q.canary {
+		limit += canaryTidying
+	}
+	report, ok := bounded(ctx, limit, func(background func(func(context.Context))) observer.Report {
 		if s.Remote.URL != "" {
 			return askService(ctx, q, s)
 		}

@@ -63,7 +63,11 @@ func leasesIn(namespace string) scope {
 // deleteLease leaves what it cannot delete to a later sweep.
 func (t *Tier) deleteLease(ctx context.Context, leases scope, name string) {
 	_, _ = anyHost(ctx, t, func(ctx context.Context, c *conn) (struct{}, error) {
-		return fetch[struct{}](ctx, c, request{method: http.MethodDelete, path: leases.path() + "/" + name, need: leases.need("delete")})
+		done, err := fetch[struct{}](ctx, c, request{method: http.MethodDelete, path: leases.path() + "/" + name, need: leases.need("delete")})
+		if statusOf(err).code == http.StatusNotFound {
+			err = nil // A slower replica has deleted it, and need not be waited for.
+		}
+		return done, err
 	})
 }
 
