@@ -1,5 +1,4 @@
-// Package tools finds the external programs that tests and the demo run, and holds the one rule for
-// tests whose program is missing.
+// Package tools finds the external programs that tests and the demo run, and decides which tests are skipped.
 package tools
 
 import (
@@ -68,9 +67,19 @@ func Checkout() (string, error) {
 	}
 }
 
-// Need returns the path of a program, or calls Skip if it is missing.
+// Long leaves a slow test out of `make test`, which runs with -short.
+func Long(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("left out by -short: `make test-all` runs it")
+	}
+}
+
+// Need returns the path of a program, or calls Skip if it is missing. It also calls Long, so that
+// `make test` gives the same result whatever is installed.
 func Need(t testing.TB, name string) string {
 	t.Helper()
+	Long(t)
 	path, err := Find(name)
 	if err != nil {
 		Skip(t, err.Error())
@@ -79,7 +88,7 @@ func Need(t testing.TB, name string) string {
 }
 
 // Skip ends a test that this machine cannot run. The reason is one line that says what is missing and
-// how to get it; `make test` repeats it at the end. With NoSkip set, the test fails instead.
+// how to get it; `make test-all` repeats it at the end. With NoSkip set, the test fails instead.
 func Skip(t testing.TB, reason string) {
 	t.Helper()
 	if os.Getenv(NoSkip) == "1" {

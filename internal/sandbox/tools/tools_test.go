@@ -2,6 +2,7 @@ package tools_test
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -45,7 +46,32 @@ type recorder struct {
 func (r *recorder) Skip(args ...any)                  { r.skipped = fmt.Sprint(args...) }
 func (r *recorder) Fatalf(format string, args ...any) { r.failed = fmt.Sprintf(format, args...) }
 
+func setShort(t *testing.T, short bool) {
+	t.Helper()
+	set := func(short bool) {
+		if err := flag.Set("test.short", fmt.Sprint(short)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	before := testing.Short()
+	t.Cleanup(func() { set(before) })
+	set(short)
+}
+
+func TestShortLeavesOutEvenAnInstalledProgram(t *testing.T) {
+	t.Setenv("PATH", filepath.Dir(create(t, filepath.Join(t.TempDir(), "installed"))))
+	for _, short := range []bool{false, true} {
+		setShort(t, short)
+		r := &recorder{TB: t}
+		tools.Need(r, "installed")
+		if (r.skipped != "") != short || r.failed != "" {
+			t.Errorf("-short=%v: skipped with %q, failed with %q", short, r.skipped, r.failed)
+		}
+	}
+}
+
 func TestNeedSkipsUnlessForbidden(t *testing.T) {
+	setShort(t, false)
 	const name = "no-such-program"
 	for setting, wantFailure := range map[string]bool{"": false, "1": true} {
 		t.Setenv(tools.NoSkip, setting)

@@ -25,6 +25,7 @@ const noNamespaces = "network namespaces are not permitted: allow unprivileged u
 // test's only statement, and body must start every server that it uses.
 func Isolated(t *testing.T, body func(*testing.T)) {
 	t.Helper()
+	tools.Long(t)
 	if os.Getenv(isolatedTest) == t.Name() {
 		if err := configureLoopback(); errors.Is(err, os.ErrPermission) {
 			tools.Skip(t, noNamespaces)
