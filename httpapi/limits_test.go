@@ -1,11 +1,13 @@
 package httpapi_test
 
 import (
-	"errors"
+	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/rvobserver/rvobserver/httpapi"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
@@ -55,24 +57,25 @@ func TestTheWaitingRoomCountsItemsAndBulk(t *testing.T) {
 }
 
 func TestStalledUploadsStarveOnlyLargeBodies(t *testing.T) {
-	s := start(t, httpapi.Config{})
-	var uploads []*io.PipeWriter
-	var answers []<-chan answer
-	for range 8 {
-		body, upload := io.Pipe()
-		answers = append(answers, later(func() answer { return s.do(t.Context(), http.MethodPost, "/v1/observe", body) }))
-		_, err := io.WriteString(upload, padded("[42]", 4*mebibyte))
-		sandboxtest.Must(t, err)
-		uploads = append(uploads, upload)
-	}
-	large := padded("[42]", 200<<10)
-	sandboxtest.Eventually(t, func() error { return s.post("/v1/observe", large).is(429, "32 MiB") })
-	s.get(gate + "42").want(200)
-	s.post("/v1/observe", "[42]").want(200)
+	onFakeClock(t, httpapi.Config{}, func(t *testing.T, s *service, p *pipes) {
+		var uploads []net.Conn
+		for range 8 {
+			head := fmt.Sprintf("POST /v1/observe HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n", 4*mebibyte)
+			upload := p.send(t, head+padded("[42]", 4*mebibyte-1))
+			defer upload.Close()
+			uploads = append(uploads, upload)
+		}
+		// The server must have counted every byte. Otherwise the next body may take the room of an
+		// upload, which is then refused in its place.
+		synctest.Wait()
+		s.post("/v1/observe", padded("[42]", 200<<10)).want(429, "32 MiB")
+		s.get(gate + "42").want(200)
+		s.post("/v1/observe", "[42]").want(200)
 
-	for i, upload := range uploads {
-		upload.CloseWithError(errors.New("gave up"))
-		<-answers[i]
-	}
-	sandboxtest.Eventually(t, func() error { return s.post("/v1/observe", padded("[42]", 4*mebibyte)).is(200) })
+		for _, upload := range uploads {
+			upload.Close()
+		}
+		synctest.Wait()
+		s.post("/v1/observe", padded("[42]", 4*mebibyte)).want(200)
+	})
 }
