@@ -63,12 +63,7 @@ func TestEtcdLostWrite(t *testing.T) {
 	t.Parallel()
 	c := sandboxtest.Start(t, sandbox.Options{})
 	w := connectEtcd(t, c, etcd.Config{}).run()
-	sandboxtest.Put(t, c, "/app/a", "1")
-	loser := sandboxtest.Follower(t, c)
-	loser.Stop()
-	_, err := loser.LoseLastRevision()
-	sandboxtest.Must(t, err)
-	sandboxtest.Must(t, loser.Start(t.Context()))
+	loser := sandboxtest.LoseWrite(t, c)
 
 	s := w.awaitState(loser.Name, observer.StateDiverged)
 	if s.Tiers[0].DivergedRevisions != 1 || len(s.Divergences) != 1 || !slices.Equal(s.Divergences[0].Members, []string{loser.Name}) {

@@ -20,6 +20,7 @@ import (
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube/kubetest"
 	"github.com/rvobserver/rvobserver/internal/sandbox/link"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
+	"github.com/rvobserver/rvobserver/internal/sandbox/tools"
 )
 
 // impatient is for a run that has to time out.
@@ -65,6 +66,7 @@ func keepWriting(t *testing.T, write func(context.Context) error) (stop func()) 
 }
 
 func TestRestartOfEtcdUnderWrites(t *testing.T) {
+	tools.Long(t)
 	t.Parallel()
 	h := etcdHosts(t)
 	defer keepWriting(t, func(ctx context.Context) error {
@@ -123,6 +125,7 @@ func abreast(t *testing.T) (run func(string, func(*testing.T)), wait func()) {
 }
 
 func TestRestartRefusesASecondFault(t *testing.T) {
+	tools.Long(t)
 	run, wait := abreast(t)
 	defer wait()
 	for _, fault := range []struct {
@@ -154,17 +157,11 @@ func TestRestartRefusesASecondFault(t *testing.T) {
 }
 
 func loseWrite(ctx context.Context, c *sandbox.Cluster) error {
-	m := c.Member(2)
-	revision, err := c.Put(ctx, "/app/lost", "x")
-	if err := errors.Join(err, m.WaitRevision(ctx, revision)); err != nil {
-		return err
-	}
-	m.Stop()
-	_, err = m.LoseLastRevision()
-	return errors.Join(err, m.Start(ctx))
+	return sandboxtest.TryLoseWrite(ctx, c, c.Member(2))
 }
 
 func TestRestartDistrustsItsHook(t *testing.T) {
+	tools.Long(t)
 	run, wait := abreast(t)
 	defer wait()
 	nothing := func(hosts) error { return nil }

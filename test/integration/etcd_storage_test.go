@@ -21,19 +21,6 @@ func alterValue(t *testing.T, c *sandbox.Cluster, key, value string) *sandbox.Me
 	return m
 }
 
-// loseWrite has one member lose a write that the others keep.
-func loseWrite(t *testing.T, c *sandbox.Cluster) *sandbox.Member {
-	t.Helper()
-	sandboxtest.Put(t, c, "/app/kept", "1")
-	sandboxtest.Put(t, c, "/app/lost", "2")
-	m := sandboxtest.Follower(t, c)
-	m.Stop()
-	_, err := m.LoseLastRevision()
-	sandboxtest.Must(t, err)
-	sandboxtest.Must(t, m.Start(t.Context()))
-	return m
-}
-
 // keepWriting writes until the test ends.
 func keepWriting(t *testing.T, c *sandbox.Cluster) {
 	ctx := t.Context()
@@ -72,7 +59,8 @@ func TestAlteredValue(t *testing.T) {
 
 func TestLostWrite(t *testing.T) {
 	c, g := startEtcd(t, sandbox.Options{})
-	loser := loseWrite(t, c)
+	sandboxtest.Put(t, c, "/app/kept", "1")
+	loser := sandboxtest.LoseWrite(t, c)
 
 	t.Run("etcdctl sees nothing wrong", func(t *testing.T) {
 		etcdctl(t, c, "", "endpoint", "health")

@@ -4,6 +4,8 @@ import (
 	"context"
 	"io"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // maxQueued bounds a relay's memory. Beyond it, the sender feels back pressure.
@@ -63,10 +65,5 @@ func Sleep(ctx context.Context, d time.Duration) error {
 	if d <= 0 {
 		return nil
 	}
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return wait.PollUntilContextCancel(ctx, d, false, func(context.Context) (bool, error) { return true, nil })
 }

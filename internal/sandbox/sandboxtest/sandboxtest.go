@@ -6,6 +6,8 @@
 package sandboxtest
 
 import (
+	"context"
+	"errors"
 	"os"
 	"strings"
 	"testing"
@@ -79,6 +81,25 @@ func Follower(tb testing.TB, c *sandbox.Cluster) *sandbox.Member {
 	Must(tb, err)
 	Must(tb, m.WaitHealthy(tb.Context()))
 	return m
+}
+
+// LoseWrite puts /app/lost, and returns a follower that has lost that write and runs again.
+func LoseWrite(tb testing.TB, c *sandbox.Cluster) *sandbox.Member {
+	tb.Helper()
+	m := Follower(tb, c)
+	Must(tb, TryLoseWrite(tb.Context(), c, m))
+	return m
+}
+
+// TryLoseWrite is LoseWrite for a given member. Any goroutine may call it.
+func TryLoseWrite(ctx context.Context, c *sandbox.Cluster, m *sandbox.Member) error {
+	revision, err := c.Put(ctx, "/app/lost", "1")
+	if err := errors.Join(err, m.WaitRevision(ctx, revision)); err != nil {
+		return err
+	}
+	m.Stop()
+	_, err = m.LoseLastRevision()
+	return errors.Join(err, m.Start(ctx))
 }
 
 // Eventually repeats check until it returns nil. After Patience it ends the test with the last error.
