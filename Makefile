@@ -1,7 +1,8 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 DIST ?= dist
-PACKAGES ?= ./...
+# The slowest packages are named first, so that the others run beside them.
+PACKAGES ?= ./test/... ./observer/... ./...
 TESTFLAGS ?=
 CAMPAIGN ?=
 MATRIX ?= 3.4 3.5 3.6 3.7 3.5+3.6 3.6+3.7 1.30.3 $(KUBERNETES_VERSION)
@@ -11,6 +12,18 @@ RACE ?= $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v $$(go env CC) >/d
 
 KUBERNETES_VERSION := 1.34.3
 GOLANGCI_LINT_VERSION := v2.15.0
+GOTESTSUM_VERSION := v1.13.0
+APIDIFF_VERSION := v0.0.0-20261211212107-2c960c75c82f
+# The commit whose exported API must keep working.
+RELEASE := d11c480
+
+# Each of these files marks a version as installed in .tools/bin.
+GOLANGCI_LINT := .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)
+GOTESTSUM := .tools/gotestsum-$(GOTESTSUM_VERSION)
+APIDIFF := .tools/apidiff-$(APIDIFF_VERSION)
+
+HARNESS_BINARY ?= $(CURDIR)/bin/rvobserver
+RUN_TESTS = HARNESS_BINARY='$(HARNESS_BINARY)' .tools/bin/gotestsum
 STAMP = -X github.com/rvobserver/rvobserver/internal/cli.version=$(VERSION)
 
 .PHONY: help
@@ -25,19 +38,30 @@ build: ## Build bin/rvobserver
 demo: ## Watch the gate catch a lagging member of a local cluster
 	go run ./cmd/rvdemo
 
-# Tests start whole clusters, so two packages at once would starve a small machine.
 .PHONY: test
-test: ## Run the tests, and list any that a missing program made skip
-	go run ./hack/gotest $(RACE) -count=1 -p=1 -timeout=30m $(TESTFLAGS) $(PACKAGES)
+test: build $(GOTESTSUM) ## Run the quick tests, which need only Go
+	$(RUN_TESTS) --format=pkgname --format-hide-empty-pkg --hide-summary=skipped -- -short -count=1 -p=3 -timeout=5m $(TESTFLAGS) $(PACKAGES)
+
+# The tests mostly wait for servers, so three packages share two cores well.
+.PHONY: test-all
+test-all: build $(GOTESTSUM) ## Run every test, with -race and real servers, and name any that is skipped
+	$(RUN_TESTS) --format=testname --post-run-command=hack/no-skip.sh -- $(RACE) -count=1 -p=3 -timeout=20m $(TESTFLAGS) $(PACKAGES)
 
 .PHONY: lint
-lint: .tools/golangci-lint-$(GOLANGCI_LINT_VERSION) ## Run go vet and golangci-lint
+lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint
 	go vet $(PACKAGES)
 	.tools/bin/golangci-lint run $(PACKAGES)
 
-.tools/golangci-lint-$(GOLANGCI_LINT_VERSION):
-	GOBIN='$(CURDIR)/.tools/bin' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
-	@rm -f .tools/golangci-lint-* && touch $@
+.PHONY: apidiff
+apidiff: $(APIDIFF) ## Fail if the exported Go API would break a user of the release
+	@hack/apidiff.sh $(RELEASE)
+
+$(GOLANGCI_LINT): PROGRAM = github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
+$(GOTESTSUM): PROGRAM = gotest.tools/gotestsum@$(GOTESTSUM_VERSION)
+$(APIDIFF): PROGRAM = golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
+$(GOLANGCI_LINT) $(GOTESTSUM) $(APIDIFF):
+	GOBIN='$(CURDIR)/.tools/bin' go install $(PROGRAM)
+	@rm -f .tools/$(notdir $(firstword $(subst @, ,$(PROGRAM))))-v* && touch $@
 
 .PHONY: tools
 tools: ## Install kube-apiserver and kubectl from conda-forge into .tools/
@@ -52,7 +76,7 @@ campaign: ## Judge a million answers under random faults; CAMPAIGN='-questions 0
 	go run ./test/campaign $(CAMPAIGN)
 
 .PHONY: matrix
-matrix: ## Run the tests on each supported etcd and kube-apiserver; MATRIX='3.5 1.30.3' narrows it
+matrix: $(GOTESTSUM) ## Run the tests on each supported etcd and kube-apiserver; MATRIX='3.5 1.30.3' narrows it
 	@KUBERNETES_VERSION=$(KUBERNETES_VERSION) TESTFLAGS='$(TESTFLAGS)' hack/matrix.sh $(MATRIX)
 
 .PHONY: fuzz

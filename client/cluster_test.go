@@ -23,6 +23,7 @@ import (
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube"
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube/kubetest"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
+	"github.com/rvobserver/rvobserver/internal/sandbox/tools"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/observer/apiserver"
 )
@@ -109,6 +110,7 @@ func (p program) steps() []step {
 }
 
 func TestAProgramThatWaitsIsNeverStale(t *testing.T) {
+	tools.Need(t, "kube-apiserver")
 	etcd := sandboxtest.Start(t, sandbox.Options{Size: 1})
 	cluster := kubetest.Start(t, kube.Options{Etcd: etcd.Endpoints(), Replicas: 2})
 	gate, writer, reader := startService(t, cluster), cluster.Replicas[0], cluster.Replicas[1]

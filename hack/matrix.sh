@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs the tests on other releases of etcd and kube-apiserver, and ends with a table of what ran.
-# Run it from the top of the checkout, with the rows wanted:
+# `make matrix` runs it from the top of the checkout, with the rows wanted:
 #   3.5      etcd members of that release: 3.4 is the etcd on PATH, the others are built from hack/etcd/
 #   3.5+3.6  members of both, as in the middle of an upgrade
 #   1.30.3   that kube-apiserver from conda-forge
@@ -49,7 +49,8 @@ run_row() {
 	hack/install-kubernetes.sh "$kubernetes" || return
 	# shellcheck disable=SC2086 # The flags and the suites are lists of words.
 	SANDBOX_ETCD=$programs KUBEBUILDER_ASSETS=$PWD/.tools/kubernetes-$kubernetes/bin \
-		go run ./hack/gotest -count=1 -p=2 -timeout=30m ${TESTFLAGS:-} ./${suites// / ./}
+		.tools/bin/gotestsum --format=pkgname --post-run-command=hack/no-skip.sh --jsonfile="$logs/$1.json" -- \
+		-count=1 -p=2 -timeout=30m ${TESTFLAGS:-} ./${suites// / ./}
 }
 
 table='| etcd | kube-apiserver | Suites | Passed | Skipped | Result |
@@ -58,14 +59,15 @@ status=0
 for row; do
 	printf '\n== %s (at %d s)\n' "$row" "$SECONDS"
 	log=$logs/$row.log result=ok
+	: >"$logs/$row.json"
 	run_row "$row" >"$log" 2>&1 || result=FAILED
 	cat "$log"
-	passed=$(sed -n 's/^\([0-9]*\) tests passed\.$/\1/p' "$log")
-	skipped=$(awk '/^Skipped [0-9]+ because/ { n += $2 } END { print n + 0 }' "$log")
-	if [ "${passed:-0}" -eq 0 ] || [ $result != ok ]; then
+	passed=$(grep -c '"Action":"pass".*"Test":' "$logs/$row.json")
+	skipped=$(grep -c '"Action":"skip".*"Test":' "$logs/$row.json")
+	if [ "$passed" -eq 0 ] || [ $result != ok ]; then
 		result="FAILED, see .tools/matrix/$row.log" status=1
 	fi
-	table+=$'\n'"| ${etcds:-$row} | $kubernetes | ${suites// /, } | ${passed:-0} | $skipped | $result |"
+	table+=$'\n'"| ${etcds:-$row} | $kubernetes | ${suites// /, } | $passed | $skipped | $result |"
 done
 printf '\n%s\n' "$table"
 if [ -n "${TESTFLAGS:-}" ]; then

@@ -14,11 +14,13 @@ import (
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube"
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube/kubetest"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
+	"github.com/rvobserver/rvobserver/internal/sandbox/tools"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/observer/apiserver"
 )
 
 func TestAPIServers(t *testing.T) {
+	tools.Need(t, "kube-apiserver")
 	t.Parallel()
 	store := sandboxtest.Start(t, sandbox.Options{Size: 1})
 	c := kubetest.Start(t, kube.Options{Etcd: store.Endpoints(), Replicas: 2})

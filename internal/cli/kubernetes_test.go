@@ -12,9 +12,11 @@ import (
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube"
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube/kubetest"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
+	"github.com/rvobserver/rvobserver/internal/sandbox/tools"
 )
 
 func TestWithKubernetes(t *testing.T) {
+	tools.Need(t, "kube-apiserver")
 	store := sandboxtest.Start(t, sandbox.Options{Size: 1})
 	replica := kubetest.Start(t, kube.Options{Etcd: store.Endpoints()}).Replicas[0]
 	kubectl := func(t *testing.T, line string) string {

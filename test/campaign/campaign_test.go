@@ -19,6 +19,7 @@ import (
 )
 
 func TestCampaign(t *testing.T) {
+	tools.Long(t)
 	built, err := build(t.Context(), t.TempDir())
 	sandboxtest.Must(t, err)
 	t.Run("every fault once", func(t *testing.T) { everyFaultOnce(t, built) })

@@ -22,6 +22,7 @@ import (
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube"
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube/kubetest"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
+	"github.com/rvobserver/rvobserver/internal/sandbox/tools"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/test/harness"
 )
@@ -41,6 +42,7 @@ func flood(t *testing.T, s *harness.Service, n int, next func(i int64) url.Value
 
 // TestFloodOfOldVersions is not parallel, since all embedded members of a process share their counters.
 func TestFloodOfOldVersions(t *testing.T) {
+	tools.Long(t)
 	etcd := sandboxtest.Start(t, sandbox.Options{Size: 1})
 	m := etcd.Member(0)
 	var writing errgroup.Group
@@ -90,6 +92,7 @@ func TestFloodOfOldVersions(t *testing.T) {
 
 // TestFloodOfResources is not parallel, since it takes all of a small machine.
 func TestFloodOfResources(t *testing.T) {
+	tools.Need(t, "kube-apiserver")
 	const limit = 64
 	etcd := sandboxtest.Start(t, sandbox.Options{Size: 1})
 	r := kubetest.Start(t, kube.Options{Etcd: etcd.Endpoints()}).Replicas[0]

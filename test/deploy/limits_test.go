@@ -34,6 +34,7 @@ const (
 
 // TestLimitsUnderAMemoryCap runs the service with RLIMIT_DATA set, past which it dies.
 func TestLimitsUnderAMemoryCap(t *testing.T) {
+	prlimit := tools.Need(t, "prlimit")
 	t.Parallel()
 	etcd := sandboxtest.Start(t, sandbox.Options{})
 	listen, err := port.Reserve()
@@ -43,7 +44,7 @@ func TestLimitsUnderAMemoryCap(t *testing.T) {
 		Args: []string{"serve", "--listen", listen.Addr, "--endpoints", etcd.Member(0).ClientURL, fmt.Sprint("--max-waiting=", maxWaiting)},
 		Env:  []string{goMemLimit},
 		// With a C compiler the binary's threads get stacks of the stack limit, which count as data.
-		Under: []string{tools.Need(t, "prlimit"), fmt.Sprint("--data=", memoryCap), fmt.Sprint("--stack=", 1<<20)},
+		Under: []string{prlimit, fmt.Sprint("--data=", memoryCap), fmt.Sprint("--stack=", 1<<20)},
 	}.Start(t).Service(t, listen.Addr, "", nil)
 	then := func(t *testing.T) {
 		t.Helper()
