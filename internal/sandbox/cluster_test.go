@@ -99,9 +99,7 @@ func TestUsers(t *testing.T) {
 func TestSetBinaryAndAServerThatExits(t *testing.T) {
 	t.Parallel()
 	failing, err := exec.LookPath("false")
-	if err != nil {
-		t.Skip("no program called false")
-	}
+	sandboxtest.Must(t, err)
 	c := sandboxtest.Start(t, sandbox.Options{Size: 1, Binaries: []string{}})
 	m := c.Member(0)
 	m.SetBinary(failing)

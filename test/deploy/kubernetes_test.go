@@ -172,6 +172,7 @@ func latest(resource string) url.Values {
 // testSettings takes away the right to read all ConfigMaps, so that the Role for this one has to do.
 func (in installation) testSettings(t *testing.T) {
 	in.kubectl(t, "patch", "clusterrole", "rvobserver-resources", "--type=json", "-p", `[{"op": "remove", "path": "/rules/0"}]`)
+	defer apply(t, in.Replicas[0])
 	s := in.start(t)
 	wantReport(t, s.Observe(t, latest("configmaps")), observer.VerdictUnavailable, "forbidden (403)")
 	required := func(want string) {

@@ -83,17 +83,19 @@ func TestRestartOfAControlPlane(t *testing.T) {
 		c := kubetest.StartDiscoverable(t, kube.Options{Etcd: h.etcd.Endpoints(), Replicas: 2})
 		h.replicas, h.kubelet, h.env = c.Replicas, true, append(h.env, "RVOBSERVER_KUBECONFIG="+c.Replicas[0].Kubeconfig(kube.Admin))
 		var turn int
-		defer keepWriting(t, func(ctx context.Context) error {
+		create := func(ctx context.Context) error {
 			turn++
 			object := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "load-"}}
 			_, err := c.Replicas[turn%2].Client.CoreV1().ConfigMaps("default").Create(ctx, object, metav1.CreateOptions{})
 			return err
-		})()
+		}
 
 		t.Run("under writes", func(t *testing.T) {
+			defer keepWriting(t, create)()
 			h.roll(t).want(t, 0, slices.Concat(restartsOfBoth("m0", "m1"), restarts("m2")), "restarted: m0 m1 m2")
 		})
 		t.Run("the other replica is stale", func(t *testing.T) {
+			defer keepWriting(t, create)()
 			c.Replicas[1].HoldWatches()
 			defer c.Replicas[1].ReleaseWatches()
 			kubetest.Kubectl(t, c.Replicas[0], "", "create", "configmap", "late")
@@ -102,6 +104,11 @@ func TestRestartOfAControlPlane(t *testing.T) {
 			h.roll(t).want(t, 1, nil, c.Replicas[1].Addr, "behind", "HALTED at m0")
 		})
 		t.Run("an alarm comes between the replica and its member", func(t *testing.T) {
+			defer func() {
+				sandboxtest.Must(t, h.etcd.DisarmAlarms(t.Context()))
+				kubetest.Restart(t, c.Replicas[0])
+			}()
+			h := h
 			h.instead = map[string]func(func() error) error{"stop apiserver m0": func(stop func() error) error {
 				return errors.Join(stop(), h.etcd.RaiseNoSpace(t.Context(), h.etcd.Member(2)))
 			}}

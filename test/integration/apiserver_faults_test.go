@@ -53,8 +53,9 @@ func (p *plane) testRestart(t *testing.T) {
 	p.both.want(t, p.writeConfigMap(t, "restart", "2"), observed("3 of 3", "2 of 2"))
 }
 
-// testQuietResource comes late, when the store has long moved on from this resource's caches.
 func (p *plane) testQuietResource(t *testing.T, g gate) {
+	// The store moves on from this resource's caches.
+	p.replicas.want(t, p.writeConfigMap(t, "noise", "first"), observed())
 	g.want(t, question{version: latest}, observed("2 of 2"))
 	for _, r := range p.kube.Replicas {
 		g.service.WaitMetric(t, "rvobserver_member_lag_seconds", harness.Labels{"resource": quietResource, "member": r.Addr},
@@ -130,19 +131,18 @@ func TestCacheOutlivesARestore(t *testing.T) {
 	replica.want(t, lost, diverged(p.writer.Addr))
 	replica.want(t, question{version: latest, resource: "cm"}, diverged(p.writer.Addr))
 
-	t.Run("after etcd's counter overtakes the cache", func(t *testing.T) {
-		advance(2 * gap)
-		replica.wantServed(t, lost, diverged(p.writer.Addr))
-		// A new process can tell only from etcd.
-		_, args := lost.spell()
-		wantCheck(t, mismatch("etcd: 0 of 1"), append(args, both.flags...)...)
-	})
-	t.Run("a restart rebuilds the cache", func(t *testing.T) {
-		kubetest.Restart(t, p.writer)
-		both.want(t, kept, observed())
-		both.want(t, lost, mismatch())
-		replica.want(t, p.writeConfigMap(t, "new", "1"), observed())
-	})
+	// etcd's counter overtakes the cache.
+	advance(2 * gap)
+	replica.wantServed(t, lost, diverged(p.writer.Addr))
+	// A new process can tell only from etcd.
+	_, args := lost.spell()
+	wantCheck(t, mismatch("etcd: 0 of 1"), append(args, both.flags...)...)
+
+	// A restart rebuilds the cache.
+	kubetest.Restart(t, p.writer)
+	both.want(t, kept, observed())
+	both.want(t, lost, mismatch())
+	replica.want(t, p.writeConfigMap(t, "new", "1"), observed())
 }
 
 func TestStaleReplicaLeavesTheEndpointSlice(t *testing.T) {

@@ -12,10 +12,6 @@ import (
 func TestWhatHappenedAtAVersion(t *testing.T) {
 	c, g := startEtcd(t, sandbox.Options{})
 	client := c.Member(0).Client()
-	lease, err := client.Grant(t.Context(), 2)
-	sandboxtest.Must(t, err)
-	leased, err := c.Put(t.Context(), "/app/leased", "1", clientv3.WithLease(lease.ID))
-	sandboxtest.Must(t, err)
 
 	t.Run("a transaction writes two keys", func(t *testing.T) {
 		txn, err := client.Txn(t.Context()).Then(clientv3.OpPut("/app/first", "1"), clientv3.OpPut("/app/second", "2")).Commit()
@@ -26,6 +22,11 @@ func TestWhatHappenedAtAVersion(t *testing.T) {
 		g.want(t, question{version: version, expect: "delete"}, mismatch())
 	})
 	t.Run("a lease expires", func(t *testing.T) {
+		sandboxtest.Put(t, c, "/app/kept", "1")
+		lease, err := client.Grant(t.Context(), 2)
+		sandboxtest.Must(t, err)
+		leased, err := c.Put(t.Context(), "/app/leased", "1", clientv3.WithLease(lease.ID))
+		sandboxtest.Must(t, err)
 		var version string
 		for response := range client.Watch(t.Context(), "/app/leased", clientv3.WithRev(leased+1)) {
 			sandboxtest.Must(t, response.Err())
@@ -40,7 +41,7 @@ func TestWhatHappenedAtAVersion(t *testing.T) {
 		g.want(t, question{version: version, key: "/app/leased", expect: "delete"}, observed())
 		g.want(t, question{version: version, expect: "any"}, observed())
 		g.want(t, question{version: latest, key: "/app/leased", expect: "delete"}, observed())
-		g.want(t, question{version: latest, key: "/app/first", expect: "delete"}, mismatch())
+		g.want(t, question{version: latest, key: "/app/kept", expect: "delete"}, mismatch())
 	})
 	t.Run("the question comes before the write", func(t *testing.T) {
 		next := question{version: at(sandboxtest.Put(t, c, "/app/now", "1") + 1), key: "/app/next"}

@@ -27,50 +27,50 @@ func (g gate) waitForMembers(t *testing.T, voters, learners int) {
 	})
 }
 
-func TestMembershipChanges(t *testing.T) {
+func TestAnUnstartedVoterFailsAll(t *testing.T) {
 	c, g := startEtcd(t, sandbox.Options{})
 	write := func() string { return at(sandboxtest.Put(t, c, "/app/flag", "on")) }
+	added, err := c.AddVoter(t.Context())
+	sandboxtest.Must(t, err)
+	g.waitForMembers(t, 4, 0)
+	g.want(t, question{version: write()}, timeout(added.HexID(), observer.StateUnreachable, "3 of 4", "not started"))
+	g.want(t, question{version: latest, quorum: "majority"}, observed("3 of 4"))
 
-	t.Run("an unstarted voter fails all", func(t *testing.T) {
-		added, err := c.AddVoter(t.Context())
-		sandboxtest.Must(t, err)
-		g.waitForMembers(t, 4, 0)
-		g.want(t, question{version: write()}, timeout(added.HexID(), observer.StateUnreachable, "3 of 4", "not started"))
-		g.want(t, question{version: latest, quorum: "majority"}, observed("3 of 4"))
+	sandboxtest.Must(t, added.Start(t.Context()))
+	g.want(t, question{version: write()}, observed("4 of 4"))
+	sandboxtest.Must(t, c.Remove(t.Context(), added))
+	g.want(t, question{version: write()}, observed("3 of 3"))
+}
 
-		sandboxtest.Must(t, added.Start(t.Context()))
-		g.want(t, question{version: write()}, observed("4 of 4"))
-		sandboxtest.Must(t, c.Remove(t.Context(), added))
-		g.want(t, question{version: write()}, observed("3 of 3"))
-	})
-	t.Run("a learner has no vote until it is promoted", func(t *testing.T) {
-		learner, err := c.AddLearner(t.Context())
-		sandboxtest.Must(t, err)
-		g.waitForMembers(t, 3, 1)
-		g.want(t, question{version: write()}, observed("3 of 3"))
+func TestALearnerHasNoVoteUntilItIsPromoted(t *testing.T) {
+	c, g := startEtcd(t, sandbox.Options{})
+	write := func() string { return at(sandboxtest.Put(t, c, "/app/flag", "on")) }
+	learner, err := c.AddLearner(t.Context())
+	sandboxtest.Must(t, err)
+	g.waitForMembers(t, 3, 1)
+	g.want(t, question{version: write()}, observed("3 of 3"))
 
-		sandboxtest.Must(t, learner.Start(t.Context()))
-		learner.Hold()
-		g.want(t, question{version: write()}, observed("3 of 3"))
-		g.want(t, question{version: latest}, observed("3 of 3"))
-		learner.Release()
+	sandboxtest.Must(t, learner.Start(t.Context()))
+	learner.Hold()
+	g.want(t, question{version: write()}, observed("3 of 3"))
+	g.want(t, question{version: latest}, observed("3 of 3"))
+	learner.Release()
 
-		// It does not make up for a voter either.
-		held := sandboxtest.Follower(t, c)
-		held.Hold()
-		want := behind(held.Name, "2 of 3")
-		want.members[learner.Name] = observer.StateObserved
-		for way, r := range g.want(t, question{version: write(), quorum: "3"}, want) {
-			if member(r, learner.Name).Voting {
-				t.Errorf("%s: the learner votes", way)
-			}
+	// It does not make up for a voter either.
+	held := sandboxtest.Follower(t, c)
+	held.Hold()
+	want := behind(held.Name, "2 of 3")
+	want.members[learner.Name] = observer.StateObserved
+	for way, r := range g.want(t, question{version: write(), quorum: "3"}, want) {
+		if member(r, learner.Name).Voting {
+			t.Errorf("%s: the learner votes", way)
 		}
-		held.Release()
+	}
+	held.Release()
 
-		sandboxtest.Must(t, c.Promote(t.Context(), learner))
-		g.waitForMembers(t, 4, 0)
-		g.want(t, question{version: write()}, observed("4 of 4"))
-	})
+	sandboxtest.Must(t, c.Promote(t.Context(), learner))
+	g.waitForMembers(t, 4, 0)
+	g.want(t, question{version: write()}, observed("4 of 4"))
 }
 
 func TestEveryAcknowledgedWritePassesOverRestarts(t *testing.T) {

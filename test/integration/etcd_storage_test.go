@@ -90,9 +90,9 @@ func TestLostWrite(t *testing.T) {
 func TestRestoreUnderARunningService(t *testing.T) {
 	c, g := startEtcd(t, sandbox.Options{})
 	kept := question{version: at(sandboxtest.Put(t, c, "/app/kept", "1")), key: "/app/kept"}
-	snapshot, err := c.Snapshot(t.Context())
-	sandboxtest.Must(t, err)
 	lose := func(t *testing.T, options sandbox.RestoreOptions) question {
+		snapshot, err := c.Snapshot(t.Context())
+		sandboxtest.Must(t, err)
 		lost := question{version: at(sandboxtest.Put(t, c, "/app/lost", "2")), key: "/app/lost"}
 		g.want(t, lost, observed())
 		sandboxtest.Must(t, c.Restore(t.Context(), snapshot, options))

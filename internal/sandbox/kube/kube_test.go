@@ -36,6 +36,7 @@ func inEtcd(t *testing.T, r *kube.Replica, name string) error {
 }
 
 func TestReplicas(t *testing.T) {
+	tools.Need(t, "kube-apiserver")
 	etcd := sandboxtest.Start(t, sandbox.Options{Size: 1})
 	c := kubetest.Start(t, kube.Options{Etcd: etcd.Endpoints(), Replicas: 2})
 	a, b := c.Replicas[0], c.Replicas[1]
@@ -117,5 +118,21 @@ func TestAFailedStartShowsTheLog(t *testing.T) {
 	_, err := kube.Start(t.Context(), kube.Options{Etcd: etcd.Endpoints(), Flags: []string{"--no-such-flag"}})
 	if err == nil || !strings.Contains(err.Error(), "unknown flag: --no-such-flag") {
 		t.Errorf("got %v, want the apiserver's own complaint", err)
+	}
+}
+
+func TestStartSaysWhatIsMissing(t *testing.T) {
+	t.Chdir(t.TempDir())
+	t.Setenv("PATH", "")
+	t.Setenv("KUBEBUILDER_ASSETS", "")
+	etcd := []string{"http://127.0.0.1:0"}
+	for want, options := range map[string]kube.Options{
+		"needs an endpoint":      {},
+		"1 hosts for 2 replicas": {Etcd: etcd, Replicas: 2, Hosts: []string{"127.0.0.1"}},
+		"make tools":             {Etcd: etcd},
+	} {
+		if _, err := kube.Start(t.Context(), options); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want an error with %q", err, want)
+		}
 	}
 }

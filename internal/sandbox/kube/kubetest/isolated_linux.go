@@ -2,6 +2,7 @@ package kubetest
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"net"
 	"os"
@@ -65,6 +66,12 @@ func rerun(t *testing.T) *exec.Cmd {
 		t.Fatal(err)
 	}
 	pattern := "^" + strings.ReplaceAll(regexp.QuoteMeta(t.Name()), "/", "$/^") + "$"
+	// Pass on what -run says about subtests, so that one of them can run alone.
+	depth := strings.Count(t.Name(), "/") + 1
+	run := flag.Lookup("test.run").Value.String()
+	if levels := strings.Split(run, "/"); len(levels) > depth && !strings.Contains(run, "|") {
+		pattern += "/" + strings.Join(levels[depth:], "/")
+	}
 	cmd := exec.CommandContext(t.Context(), self, "-test.v", "-test.run="+pattern)
 	if deadline, ok := t.Deadline(); ok {
 		// The child times out first, so that its stacks are the ones shown.
