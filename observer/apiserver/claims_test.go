@@ -166,7 +166,7 @@ func (w *world) testConfigured(t *testing.T) {
 	showed := make(chan feed.Event, 1000)
 	listening := cfg
 	listening.Listener = func(e feed.Event) { showed <- e }
-	g := &gate{serve(t, listening), t, cfg, nil}
+	g := &gate{serve(t, listening), t, cfg, nil, brief}
 	sandboxtest.Eventually(t, func() error {
 		var up []string
 		for _, f := range g.Feeds() {

@@ -11,6 +11,7 @@ import (
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube"
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube/kubetest"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
+	"github.com/rvobserver/rvobserver/internal/sandbox/tools"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/observer/apiserver"
 	"github.com/rvobserver/rvobserver/versioner"
@@ -141,6 +142,7 @@ func (w *world) testRestore(t *testing.T) {
 // A replica restarts before etcd's counter has caught up, and is next heard from after that.
 // Its cache then stands as high as the old one did, and has a history that goes as far back.
 func TestCacheRebuiltSoonAfterARestore(t *testing.T) {
+	tools.Need(t, "kube-apiserver")
 	etcd := sandboxtest.Start(t, sandbox.Options{Size: 1})
 	replica := kubetest.Start(t, kube.Options{Etcd: etcd.Endpoints()}).Replicas[0]
 	toReplica := linkTo(t, replica)

@@ -95,10 +95,12 @@ type gate struct {
 	t      *testing.T
 	cfg    apiserver.Config
 	others []observer.Tier
+	// giveUp is the timeout of a question that should time out.
+	giveUp time.Duration
 }
 
 func newGate(t *testing.T, cfg apiserver.Config, others ...observer.Tier) *gate {
-	return &gate{serve(t, cfg, others...), t, cfg, others}
+	return &gate{serve(t, cfg, others...), t, cfg, others, brief}
 }
 
 // both returns the report of the feed, and then the direct one.
@@ -120,7 +122,7 @@ func (g *gate) want(q observer.Question, verdict observer.Verdict, text string, 
 	g.t.Helper()
 	q.WaitAll = q.WaitAll || len(states) > 0
 	if verdict == observer.VerdictTimeout {
-		q.Timeout = brief
+		q.Timeout = g.giveUp
 	}
 	// A busy machine may need longer to get to the cause of a timeout. Any other verdict stands at once.
 	for reports = g.both(q); verdict == observer.VerdictTimeout && q.Timeout < patience/4; reports = g.both(q) {
@@ -133,7 +135,7 @@ func (g *gate) want(q observer.Question, verdict observer.Verdict, text string, 
 	}
 	for i, way := range [...]string{"feed", "direct"} {
 		if err := differs(reports[i], verdict, text, states); err != nil {
-			g.t.Errorf("%s: %v", way, err)
+			g.t.Errorf("%s, asked %+v: %v", way, q.Claim, err)
 		}
 	}
 	return reports

@@ -1,0 +1,92 @@
+package replicatest
+
+import (
+	"slices"
+
+	"github.com/rvobserver/rvobserver/versioner"
+)
+
+// Faults is how a replica differs from a healthy one.
+type Faults struct {
+	// Held names the resources whose caches get nothing from etcd until the fault ends.
+	Held []string
+	// MissesEvents makes the caches skip events for good, and still move on.
+	MissesEvents bool
+	// CutOff holds every cache, blocks every read from etcd, and fails /readyz.
+	CutOff bool
+	// Unready fails /readyz, and nothing else.
+	Unready bool
+	// Silent holds back every byte, and closes no connection.
+	Silent bool
+	// Down closes the connections and refuses new ones. The caches stay, as behind a firewall.
+	Down bool
+	// OtherCluster gives the namespace kube-system another uid.
+	OtherCluster bool
+	// NoPull leaves a quiet cache at its last event, as before Kubernetes 1.31.
+	NoPull bool
+	// MaxStreams is the HTTP/2 stream limit of new connections. Zero means 100.
+	MaxStreams int
+}
+
+// Replica is one scripted kube-apiserver.
+type Replica struct {
+	// Addr is the host:port that it advertises.
+	Addr string
+
+	cluster *Cluster
+	faults  Faults
+	caches  map[string]*cache
+	links   map[*link]bool
+}
+
+type cache struct {
+	store
+	// built is where its history begins.
+	built versioner.Version
+}
+
+// Set replaces the replica's faults.
+func (r *Replica) Set(faults Faults) {
+	r.cluster.change(func() { r.faults = faults })
+	if faults.Down {
+		r.Disconnect()
+	}
+}
+
+// Rebuild fills the caches anew from etcd, with no history. Their watches end cleanly, and connections stay.
+func (r *Replica) Rebuild() {
+	c := r.cluster
+	c.change(func() {
+		r.caches = map[string]*cache{}
+		for _, resource := range resources {
+			r.caches[resource.Name] = &cache{c.etcd.at(c.etcd.version), c.etcd.version}
+		}
+	})
+}
+
+// Restart closes the connections, rebuilds the caches and ends all faults.
+func (r *Replica) Restart() {
+	r.Set(Faults{Down: true})
+	r.Rebuild()
+	r.Set(Faults{})
+}
+
+// held and follow need the cluster's mutex.
+func (r *Replica) held(resource string) bool {
+	return r.faults.CutOff || slices.Contains(r.faults.Held, resource)
+}
+
+// follow gives each cache the events past its version. One that is ahead of etcd gets none until etcd passes it.
+func (r *Replica) follow() {
+	for resource, cache := range r.caches {
+		for _, e := range r.cluster.etcd.after(cache.version) {
+			if e.resource != resource || r.held(resource) {
+				continue
+			}
+			cache.version = e.version
+			if !r.faults.MissesEvents {
+				cache.events = append(cache.events, e)
+			}
+		}
+	}
+}

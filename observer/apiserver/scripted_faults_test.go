@@ -1,0 +1,163 @@
+package apiserver_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/rvobserver/rvobserver/observer"
+)
+
+// The first replica shows the write, and suffers a fault while the question waits for the second.
+func TestEvidenceIsWithdrawn(t *testing.T) {
+	// A direct tier has no watch, and learns of a broken connection from its next request.
+	const heartbeat = 510 * time.Millisecond
+	for name, test := range map[string]struct {
+		fault func(s *script)
+		// lapse is how long the evidence may outlive the fault.
+		lapse   time.Duration
+		verdict observer.Verdict
+		text    string
+		state   observer.State
+	}{
+		"audit lapses": {func(s *script) { s.a.Set(faults{CutOff: true}) }, 800 * time.Millisecond, timeout, "its etcd does not answer", behind},
+		"silent":       {func(s *script) { s.a.Set(faults{Silent: true}) }, 2100 * time.Millisecond, timeout, "", unreachable},
+		"down":         {func(s *script) { s.a.Set(faults{Down: true}) }, heartbeat, timeout, "", unreachable},
+		"restart":      {func(s *script) { s.a.Restart() }, heartbeat, observer.VerdictExpired, "", observer.StateExpired},
+	} {
+		t.Run(name, func(t *testing.T) {
+			scripted(t, func(s *script) {
+				g := s.gate(s.config("configmaps"))
+				s.b.Set(heldConfigMaps)
+				write := s.put("x")
+				s.put("x")
+				meanwhile(func() {
+					test.fault(s)
+					time.Sleep(test.lapse)
+					s.b.Set(faults{})
+				}, func() { g.want(ask(write), test.verdict, test.text, test.state, observed) })
+			})
+		})
+	}
+}
+
+// The service has the write in memory, and must not answer from there.
+func TestRememberedWriteNeedsALiveReplica(t *testing.T) {
+	for name, test := range map[string]struct {
+		fault faults
+		lapse time.Duration
+		text  string
+		state observer.State
+	}{
+		"audit lapses": {faults{CutOff: true}, 800 * time.Millisecond, "its etcd does not answer", behind},
+		"silent":       {faults{Silent: true}, 2100 * time.Millisecond, "", unreachable},
+		"down":         {faults{Down: true}, time.Millisecond, "connection refused", unreachable},
+	} {
+		t.Run(name, func(t *testing.T) {
+			scripted(t, func(s *script) {
+				g := s.gate(s.config("configmaps"))
+				write := s.put("x")
+				for _, c := range []observer.Claim{write, reached(write)} {
+					g.passes(c)
+					s.a.Set(test.fault)
+					time.Sleep(test.lapse)
+					g.want(ask(c), timeout, test.text, test.state, observed)
+					g.want(observer.Question{Claim: c, Quorum: observer.Quorums{APIServer: 1}}, yes, "1 of 2")
+					s.a.Set(faults{})
+				}
+				g.passes(write)
+			})
+		})
+	}
+}
+
+// The deadline falls after 2 s of silence, and before the connection is given up.
+func TestSilentReplicaIsUnreachableBeforeItsSessionEnds(t *testing.T) {
+	scripted(t, func(s *script) {
+		g := s.gate(s.config("configmaps"))
+		s.b.Set(heldConfigMaps)
+		write := s.put("x")
+		meanwhile(func() { s.a.Set(faults{Silent: true}) }, func() {
+			r := g.ask(s, observer.Question{Claim: write, Timeout: 3500 * time.Millisecond})
+			must(s, differs(r, timeout, "has not answered for", []observer.State{unreachable, behind}))
+		})
+	})
+}
+
+func TestCacheAheadAfterARestore(t *testing.T) {
+	const restart = "restart this replica"
+	// lose has etcd lose a write that the service has seen.
+	lose := func(s *script) (*gate, observer.Claim) {
+		g := s.gate(s.config("configmaps"))
+		kept := s.put("kept")
+		s.putSecret()
+		lost := s.put("lost")
+		g.passes(lost)
+		s.Restore(kept.Version)
+		time.Sleep(800 * time.Millisecond) // The last audit holds that long.
+		return g, lost
+	}
+	// overtake moves etcd's counter past the lost write, after which audits pass again.
+	overtake := func(s *script) observer.Claim {
+		s.putSecret()
+		s.put("new")
+		return s.put("new")
+	}
+	serviceSays := func(s *script, g *gate, c observer.Claim, states ...observer.State) {
+		s.Helper()
+		time.Sleep(2 * time.Second)
+		must(s, differs(g.ask(s, observer.Question{Claim: c, WaitAll: true}), observer.VerdictDiverged, restart, states))
+		for i, f := range g.Feeds() {
+			if (f.State == diverged) != (states[i] == diverged) || f.Up == (states[i] == diverged) {
+				s.Errorf("the feed of a replica that is %s: %+v", states[i], f)
+			}
+		}
+	}
+
+	for name, test := range map[string]func(*script){
+		"every question": func(s *script) {
+			g, lost := lose(s)
+			for _, c := range []observer.Claim{lost, unnamed(lost), reached(lost), latest("configmaps"), asItStands(lost)} {
+				g.want(ask(c), observer.VerdictDiverged, restart, diverged, diverged)
+			}
+		},
+		"while a question waits": func(s *script) {
+			g := s.gate(s.config("configmaps"))
+			kept := s.put("kept")
+			s.b.Set(heldConfigMaps)
+			lost := s.put("lost")
+			meanwhile(func() { s.Restore(kept.Version) }, func() {
+				must(s, differs(g.ask(s, ask(lost)), observer.VerdictDiverged, restart, []observer.State{diverged, behind}))
+			})
+		},
+		"remembered across a reconnect": func(s *script) {
+			g, lost := lose(s)
+			overtake(s)
+			serviceSays(s, g, lost, diverged, diverged)
+			s.a.Disconnect()
+			s.b.Disconnect()
+			serviceSays(s, g, lost, diverged, diverged)
+		},
+		"cleared by a restart": func(s *script) {
+			g, lost := lose(s)
+			write := overtake(s)
+			s.a.Restart()
+			serviceSays(s, g, write, observed, diverged)
+			s.b.Restart()
+			time.Sleep(time.Second)
+			g.passes(write)
+			g.want(ask(lost), observer.VerdictExpired, "")
+		},
+		// The new caches stand as high as the old ones did, and have a history that goes as far back.
+		"cleared by a restart before etcd catches up": func(s *script) {
+			g, lost := lose(s)
+			s.a.Restart()
+			s.b.Restart()
+			write := overtake(s)
+			time.Sleep(2 * time.Second)
+			g.passes(write)
+			g.want(ask(lost), observer.VerdictMismatch, "")
+		},
+	} {
+		t.Run(name, func(t *testing.T) { scripted(t, test) })
+	}
+}
