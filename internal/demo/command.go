@@ -117,7 +117,7 @@ func (s *service) start(ctx context.Context) error {
 	serving, cancel := context.WithCancel(ctx)
 	ended := make(chan struct{})
 	s.stop = func() { cancel(); <-ended }
-	// Quiet, and with no wish to keep a reader who pressed Ctrl-C waiting.
+	// The flags keep the log quiet, and the shutdown after Ctrl-C short.
 	args := append(slices.Clone(s.args), "--log-level", "error", "--log-format", "console", "--shutdown-timeout", "100ms")
 	var log strings.Builder
 	go func() {

@@ -72,8 +72,8 @@ func execute(ctx context.Context, args []string, screen *screen, stderr io.Write
 type demo struct {
 	*screen
 	etcd *sandbox.Cluster
-	// laggard is the member that gets cut off. No apiserver uses it.
-	laggard *sandbox.Member
+	// lagging is the member that gets cut off. No apiserver uses it.
+	lagging *sandbox.Member
 	service *service
 	// kube is nil without a kube-apiserver program.
 	kube *kube.Cluster
@@ -83,7 +83,7 @@ type demo struct {
 
 func (d *demo) run(ctx context.Context, stay bool) error {
 	defer d.close()
-	steps := []func(context.Context) error{d.setUp, d.healthyWrite, d.cutOff, d.majority, d.heal, d.kubernetes, d.farewell}
+	steps := []func(context.Context) error{d.setUp, d.healthyWrite, d.cutOff, d.majority, d.heal, d.kubernetes, d.finish}
 	if stay {
 		steps[len(steps)-1] = d.stay
 	}
@@ -101,7 +101,7 @@ func (d *demo) setUp(ctx context.Context) (err error) {
 	if d.etcd, err = sandbox.Start(ctx, sandbox.Options{Gateway: true}); err != nil {
 		return err
 	}
-	d.laggard = d.etcd.Member(2)
+	d.lagging = d.etcd.Member(2)
 	if d.service, err = newService("--endpoints", d.etcd.Member(0).ClientURL); err != nil {
 		return err
 	}
@@ -109,7 +109,7 @@ func (d *demo) setUp(ctx context.Context) (err error) {
 	return d.service.start(ctx)
 }
 
-func (d *demo) farewell(context.Context) error {
+func (d *demo) finish(context.Context) error {
 	d.title("Every verdict was the expected one.")
 	d.say("To ask questions of your own, and see the status page: go run ./cmd/rvdemo --stay")
 	return nil

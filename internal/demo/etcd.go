@@ -29,16 +29,16 @@ func (d *demo) healthyWrite(ctx context.Context) error {
 }
 
 func (d *demo) cutOff(ctx context.Context) error {
-	name := d.laggard.Name
+	name := d.lagging.Name
 	d.step(ctx, "A member is cut off, and the gate names it")
-	if err := d.cutLaggard(ctx); err != nil {
+	if err := d.cutOffLagging(ctx); err != nil {
 		return err
 	}
 	d.say("%s can no longer hear its peers. Clients still reach it.", name)
 	if err := d.put(ctx, newPrice); err != nil {
 		return err
 	}
-	if err := d.readLaggard(ctx, oldPrice, "etcd called that a success, yet a local read on %s still says %s."); err != nil {
+	if err := d.readLagging(ctx, oldPrice, "etcd called that a success, yet a local read on %s still says %s."); err != nil {
 		return err
 	}
 	return d.checkNo(ctx, d.question(), name)
@@ -46,24 +46,24 @@ func (d *demo) cutOff(ctx context.Context) error {
 
 func (d *demo) majority(ctx context.Context) error {
 	d.step(ctx, "A majority still passes")
-	d.say("The default is all members, since a load balancer may send the next read to %s.", d.laggard.Name)
+	d.say("The default is all members, since a load balancer may send the next read to %s.", d.lagging.Name)
 	d.say("Ask for less, and the answer does not wait for it.")
 	return d.check(ctx, d.question("--quorum", "majority"), outcome{observer.VerdictObserved, "2 of 3"})
 }
 
 func (d *demo) heal(ctx context.Context) error {
 	d.step(ctx, "The member comes back, and a waiting question opens")
-	d.say("This question waits. One second in, %s gets its network back.", d.laggard.Name)
-	if err := d.checkWhile(ctx, d.question("--timeout", longWait), d.laggard.Release, outcome{observer.VerdictObserved, "3 of 3"}); err != nil {
+	d.say("This question waits. One second in, %s gets its network back.", d.lagging.Name)
+	if err := d.checkWhile(ctx, d.question("--timeout", longWait), d.lagging.Release, outcome{observer.VerdictObserved, "3 of 3"}); err != nil {
 		return err
 	}
-	return d.readLaggard(ctx, newPrice, "\nAnd a local read on %s now says %s.")
+	return d.readLagging(ctx, newPrice, "\nAnd a local read on %s now says %s.")
 }
 
-// cutLaggard makes sure that it does not lead, so that writes go on with no election.
-func (d *demo) cutLaggard(ctx context.Context) error {
+// cutOffLagging makes sure that it does not lead, so that writes go on with no election.
+func (d *demo) cutOffLagging(ctx context.Context) error {
 	err := d.etcd.MoveLeader(ctx, d.etcd.Member(0))
-	d.laggard.Hold()
+	d.lagging.Hold()
 	return err
 }
 
@@ -79,15 +79,15 @@ func (d *demo) question(flags ...string) []string {
 	return append([]string{"check", strconv.FormatInt(d.revision, 10), "--server", d.service.url}, flags...)
 }
 
-// readLaggard says the sentence, of the member's name and the price, only if it is true.
-func (d *demo) readLaggard(ctx context.Context, want, sentence string) error {
-	response, err := d.laggard.Client().Get(ctx, priceKey, clientv3.WithSerializable())
+// readLagging says the sentence, of the member's name and the price, only if it is true.
+func (d *demo) readLagging(ctx context.Context, want, sentence string) error {
+	response, err := d.lagging.Client().Get(ctx, priceKey, clientv3.WithSerializable())
 	if err != nil {
 		return err
 	}
 	if len(response.Kvs) != 1 || string(response.Kvs[0].Value) != want {
-		return fmt.Errorf("expected to read %s on %s, but got %v", want, d.laggard.Name, response.Kvs)
+		return fmt.Errorf("expected to read %s on %s, but got %v", want, d.lagging.Name, response.Kvs)
 	}
-	d.say(sentence, d.laggard.Name, want)
+	d.say(sentence, d.lagging.Name, want)
 	return nil
 }

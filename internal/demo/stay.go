@@ -48,10 +48,10 @@ func (d *demo) switches(ctx context.Context) http.Handler {
 			fmt.Fprintln(w, done)
 		})
 	}
-	add("/cut", d.laggard.Name+" is cut off from its peers", func() {
-		_ = d.cutLaggard(ctx) // at worst there is an election
+	add("/cut", d.lagging.Name+" is cut off from its peers", func() {
+		_ = d.cutOffLagging(ctx) // at worst there is an election
 	})
-	add("/heal", d.laggard.Name+" is back", d.laggard.Release)
+	add("/heal", d.lagging.Name+" is back", d.lagging.Release)
 	if d.kube != nil {
 		r := d.kube.Replicas[1]
 		add("/stale", r.Addr+" no longer hears etcd's watches", r.HoldWatches)
@@ -69,11 +69,11 @@ func (d *demo) suggestEtcd(flip string) {
 	d.suggest("Build the command", "make build")
 	d.suggest("Write through etcd's JSON gateway, and gate that write", write)
 	d.suggest("Ask over HTTP whether every member has everything", "curl -sS '"+d.service.url+"/v1/observe?resourceVersion=latest'")
-	d.suggest("Cut "+d.laggard.Name+" off, write again, and see its lag grow on the status page",
+	d.suggest("Cut "+d.lagging.Name+" off, write again, and see its lag grow on the status page",
 		flip+"/cut", write+" --timeout "+shortWait)
 	d.suggest("Ask the members themselves whether it is safe to stop m0 now",
 		"bin/rvobserver check latest --stopping m0 --endpoints "+member+" --timeout "+shortWait)
-	d.suggest("Bring "+d.laggard.Name+" back, wait for it, and look at the members",
+	d.suggest("Bring "+d.lagging.Name+" back, wait for it, and look at the members",
 		flip+"/heal", "bin/rvobserver check latest --timeout "+longWait+server, "bin/rvobserver status"+server)
 }
 

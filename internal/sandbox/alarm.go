@@ -68,7 +68,7 @@ func (c *Cluster) dropFiller(ctx context.Context) error {
 		return err
 	}
 	// Only the leader is known to have finished compacting, so a follower may need a second go.
-	for _, m := range c.soundVoters() {
+	for _, m := range c.faultlessVoters() {
 		if err := retry(ctx, "shrink "+m.Name, m.shrink); err != nil {
 			return err
 		}

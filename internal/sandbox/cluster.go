@@ -31,9 +31,9 @@ type Cluster struct {
 	passwords  atomic.Bool            // whether clients must log in
 	writer     atomic.Pointer[Member] // the leader last seen
 
-	mu       sync.Mutex
-	everyone []*Member // removed members too, as Close must stop them
-	cleanups []func()
+	mu         sync.Mutex
+	allMembers []*Member // removed members too, as Close must stop them
+	cleanups   []func()
 }
 
 // Start returns once every member is healthy. The context limits the start alone. Call Close.
@@ -62,7 +62,7 @@ func (c *Cluster) bootstrap(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		c.enlist(m)
+		c.register(m)
 	}
 	if err := c.StartAll(ctx); err != nil {
 		return err
@@ -81,21 +81,21 @@ func (c *Cluster) learnID(ctx context.Context) error {
 	return err
 }
 
-func (c *Cluster) enlist(m *Member) {
+func (c *Cluster) register(m *Member) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.everyone = append(c.everyone, m)
+	c.allMembers = append(c.allMembers, m)
 }
 
 // Close stops everything that the cluster started and removes its files.
 func (c *Cluster) Close() {
 	c.mu.Lock()
-	everyone, cleanups := c.everyone, c.cleanups
+	allMembers, cleanups := c.allMembers, c.cleanups
 	c.cleanups = nil
 	c.mu.Unlock()
 
 	var kills sync.WaitGroup
-	for _, m := range everyone {
+	for _, m := range allMembers {
 		kills.Go(m.Kill)
 	}
 	kills.Wait()
@@ -115,7 +115,7 @@ func (c *Cluster) onClose(cleanup func()) {
 func (c *Cluster) Members() []*Member {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(c.everyone), func(m *Member) bool { return m.removed.Load() })
+	return slices.DeleteFunc(slices.Clone(c.allMembers), func(m *Member) bool { return m.removed.Load() })
 }
 
 // Member is Members()[i].
@@ -159,7 +159,7 @@ func (c *Cluster) Heal(ctx context.Context) error {
 // applied all that was written before the call.
 func (c *Cluster) WaitHealthy(ctx context.Context) error {
 	for _, m := range c.Members() {
-		if m.sound() {
+		if m.faultless() {
 			if err := m.WaitHealthy(ctx); err != nil {
 				return err
 			}

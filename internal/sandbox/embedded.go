@@ -18,11 +18,11 @@ import (
 
 // embedded is a server inside this process.
 type embedded struct {
-	etcd   *embed.Etcd
-	log    *os.File
-	awake  link.Gate
-	mu     sync.Mutex
-	fronts []*grpc.Server
+	etcd        *embed.Etcd
+	log         *os.File
+	unpaused    link.Gate
+	mu          sync.Mutex
+	grpcServers []*grpc.Server
 }
 
 func startEmbedded(m *Member) (*embedded, error) {
@@ -40,10 +40,10 @@ func startEmbedded(m *Member) (*embedded, error) {
 	config.GRPCAdditionalServerOptions = []grpc.ServerOption{
 		grpc.WaitForHandlers(true), grpc.ChainUnaryInterceptor(e.gateCall), grpc.ChainStreamInterceptor(e.gateStream),
 	}
-	config.ServiceRegister = func(front *grpc.Server) {
+	config.ServiceRegister = func(server *grpc.Server) {
 		e.mu.Lock()
 		defer e.mu.Unlock()
-		e.fronts = append(e.fronts, front)
+		e.grpcServers = append(e.grpcServers, server)
 	}
 	if e.etcd, err = embed.StartEtcd(config); err != nil {
 		_ = log.Close()
@@ -79,16 +79,16 @@ func embeddedConfig(m *Member) *embed.Config {
 
 func (e *embedded) Stop()                   { e.end(e.etcd.Server.Stop) }
 func (e *embedded) Kill()                   { e.end(e.etcd.Server.HardStop) }
-func (e *embedded) Pause()                  { e.awake.Shut() }
-func (e *embedded) Resume()                 { e.awake.Open() }
+func (e *embedded) Pause()                  { e.unpaused.Shut() }
+func (e *embedded) Resume()                 { e.unpaused.Open() }
 func (e *embedded) Exited() <-chan struct{} { return e.etcd.Server.StopNotify() }
 
 // end drops the clients first. Close alone waits seconds for their watches, and
 // for ever on a server that never became ready.
 func (e *embedded) end(stopRaft func()) {
 	e.mu.Lock()
-	for _, front := range e.fronts {
-		front.Stop()
+	for _, server := range e.grpcServers {
+		server.Stop()
 	}
 	e.mu.Unlock()
 	stopRaft()
@@ -97,14 +97,14 @@ func (e *embedded) end(stopRaft func()) {
 }
 
 func (e *embedded) gateCall(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
-	if err := e.awake.Wait(ctx); err != nil {
+	if err := e.unpaused.Wait(ctx); err != nil {
 		return nil, err
 	}
 	return handle(ctx, request)
 }
 
 func (e *embedded) gateStream(service any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
-	return handle(service, gatedStream{stream, &e.awake})
+	return handle(service, gatedStream{stream, &e.unpaused})
 }
 
 type gatedStream struct {

@@ -11,7 +11,7 @@ func (c *Cluster) Leader(ctx context.Context) (*Member, error) {
 	var leader *Member
 	err := retry(ctx, "find the leader", func(ctx context.Context) error {
 		failures := errors.New("no reachable member leads")
-		for _, m := range c.soundVoters() {
+		for _, m := range c.faultlessVoters() {
 			status, err := m.Status(ctx)
 			if err == nil && status.Leader == m.ID {
 				leader = m
@@ -31,7 +31,7 @@ func (c *Cluster) Followers(ctx context.Context) ([]*Member, error) {
 	if err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(c.soundVoters(), func(m *Member) bool { return m == leader }), nil
+	return slices.DeleteFunc(c.faultlessVoters(), func(m *Member) bool { return m == leader }), nil
 }
 
 // Follower is the first of Followers.
@@ -58,6 +58,6 @@ func (c *Cluster) MoveLeader(ctx context.Context, to *Member) error {
 	})
 }
 
-func (c *Cluster) soundVoters() []*Member {
-	return slices.DeleteFunc(c.Members(), func(m *Member) bool { return !m.sound() || m.learner.Load() })
+func (c *Cluster) faultlessVoters() []*Member {
+	return slices.DeleteFunc(c.Members(), func(m *Member) bool { return !m.faultless() || m.learner.Load() })
 }

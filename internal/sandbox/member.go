@@ -63,7 +63,7 @@ func (c *Cluster) newMember() (*Member, error) {
 		c.onClose(reserved.Release)
 		addrs[i] = reserved.Addr
 	}
-	i := len(c.everyone)
+	i := len(c.allMembers)
 	m := &Member{
 		Name: c.options.name(i), Addr: addrs[0], ClientURL: "http://" + addrs[0],
 		LogFile: filepath.Join(c.Dir, fmt.Sprintf("m%d.log", i)),
@@ -78,7 +78,7 @@ func (c *Cluster) newMember() (*Member, error) {
 		return nil, err
 	}
 	m.peerURL = "http://" + proxyAddr
-	m.ID = m.foundingID()
+	m.ID = m.initialID()
 	if m.anonymous, err = c.dial(c.clientConfig(User{Cert: c.Root.Cert}, m.ClientURL)); err != nil {
 		return nil, err
 	}
@@ -86,8 +86,8 @@ func (c *Cluster) newMember() (*Member, error) {
 	return m, nil
 }
 
-// foundingID is the id that etcd derives for a member of a new or restored cluster.
-func (m *Member) foundingID() uint64 {
+// initialID is the id that etcd derives for a member of a new or restored cluster.
+func (m *Member) initialID() uint64 {
 	return uint64(membership.NewMember(m.Name, types.MustNewURLs([]string{m.peerURL}), clusterToken, nil).ID)
 }
 
@@ -103,8 +103,8 @@ func (m *Member) current() server {
 	return m.server
 }
 
-// sound reports whether the member can be expected to keep up with the leader.
-func (m *Member) sound() bool {
+// faultless reports whether the member can be expected to keep up with the leader.
+func (m *Member) faultless() bool {
 	return m.Running() && !m.faults.paused.IsShut() && !m.faults.held.IsShut() && !m.faults.frozen.IsShut()
 }
 
@@ -141,7 +141,7 @@ func (m *Member) launch(ctx context.Context) error {
 
 // Stop shuts the member down in order: a leader hands over first. It does nothing to a stopped member.
 func (m *Member) Stop() {
-	if !m.sound() {
+	if !m.faultless() {
 		m.Kill() // a handover could only time out
 		return
 	}

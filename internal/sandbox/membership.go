@@ -37,7 +37,7 @@ func (c *Cluster) add(ctx context.Context, learner bool) (*Member, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.enlist(m)
+	c.register(m)
 	return m, c.settle(ctx)
 }
 
@@ -62,7 +62,7 @@ func (c *Cluster) Promote(ctx context.Context, m *Member) error {
 
 // Remove takes a member out of the cluster and stops it. A leader hands over first.
 func (c *Cluster) Remove(ctx context.Context, m *Member) error {
-	others := slices.DeleteFunc(c.soundVoters(), func(other *Member) bool { return other == m })
+	others := slices.DeleteFunc(c.faultlessVoters(), func(other *Member) bool { return other == m })
 	if len(others) == 0 {
 		return errors.New("remove " + m.Name + ": no other voter is running")
 	}
@@ -88,7 +88,7 @@ func (c *Cluster) Remove(ctx context.Context, m *Member) error {
 // settle waits until the members know of a change, unless the change cost the quorum.
 func (c *Cluster) settle(ctx context.Context) error {
 	voters := slices.DeleteFunc(c.Members(), func(m *Member) bool { return m.learner.Load() })
-	if 2*len(c.soundVoters()) <= len(voters) {
+	if 2*len(c.faultlessVoters()) <= len(voters) {
 		return nil
 	}
 	return c.WaitHealthy(ctx)

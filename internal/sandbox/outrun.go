@@ -25,7 +25,7 @@ func (c *Cluster) OutrunLog(ctx context.Context) error {
 		return errors.New("outrunning the log needs Options.ShortLog")
 	}
 	entries := 2 * (trimEntries + shortLogEntries)
-	if slices.ContainsFunc(c.soundVoters(), func(m *Member) bool { return m.keepsLongLog(ctx) }) {
+	if slices.ContainsFunc(c.faultlessVoters(), func(m *Member) bool { return m.keepsLongLog(ctx) }) {
 		entries += fixedCatchUpEntries
 	}
 	writes, ctx := errgroup.WithContext(ctx)

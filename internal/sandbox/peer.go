@@ -134,7 +134,7 @@ func (p *peerProxy) forward(r *http.Request, via route) (*http.Response, error) 
 func (c *Cluster) faultsOf(hexID string) *peerFaults {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, m := range c.everyone {
+	for _, m := range c.allMembers {
 		if m.HexID() == hexID {
 			return &m.faults
 		}

@@ -71,7 +71,7 @@ func (m *Member) restore(path string, options RestoreOptions) error {
 	if err := os.RemoveAll(m.dataDir); err != nil {
 		return err
 	}
-	if id := m.foundingID(); id != m.ID {
+	if id := m.initialID(); id != m.ID {
 		m.cluster.mu.Lock()
 		m.ID = id
 		m.cluster.mu.Unlock()

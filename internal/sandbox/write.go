@@ -61,7 +61,7 @@ func (m *Member) Defragment(ctx context.Context) error {
 func (c *Cluster) onLeader(ctx context.Context, what string, call func(context.Context, *clientv3.Client) error) error {
 	return retry(ctx, what, func(ctx context.Context) (err error) {
 		leader := c.writer.Load()
-		if leader == nil || !leader.sound() {
+		if leader == nil || !leader.faultless() {
 			if leader, err = c.Leader(ctx); err != nil {
 				return err
 			}

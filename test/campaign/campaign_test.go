@@ -32,11 +32,11 @@ func TestCampaign(t *testing.T) {
 // everyFaultOnce does what it can without a kube-apiserver, and only then skips.
 func everyFaultOnce(t *testing.T, built programs) {
 	_, missing := tools.Find("kube-apiserver")
-	deck, err := deckOf("", missing == nil)
+	choices, err := faultsOf("", missing == nil)
 	sandboxtest.Must(t, err)
-	r := round{programs: built, seed: rand.Uint64N(1e9), deck: deck, faults: len(deck), replicas: missing == nil, burst: 3}
+	r := round{programs: built, seed: rand.Uint64N(1e9), choices: choices, faults: len(choices), replicas: missing == nil, burst: 3}
 	h, ruling, err := r.judged(t.Context())
-	var total tally
+	var total totals
 	total.add(h, ruling)
 	t.Logf("seed %d\n%v", r.seed, total)
 	sandboxtest.Must(t, err)
@@ -48,7 +48,7 @@ func everyFaultOnce(t *testing.T, built programs) {
 
 func keepsFailedRound(t *testing.T, built programs) {
 	t.Setenv("TMPDIR", t.TempDir())
-	r := round{programs: built, seed: 42, burst: 3, impostor: wrongGate(t, judge.Etcd, func(*servers) opinion {
+	r := round{programs: built, seed: 42, burst: 3, fakeGate: wrongGate(t, judge.Etcd, func(*servers) fakeAnswer {
 		return func(context.Context, url.Values) []string { return []string{"m0"} }
 	})}
 	h, ruling, err := r.judged(t.Context())
@@ -64,11 +64,11 @@ func keepsFailedRound(t *testing.T, built programs) {
 }
 
 func TestOnlyNamesTheKinds(t *testing.T) {
-	deck, err := deckOf("pause, restore", false)
-	if err != nil || !slices.EqualFunc(deck, []string{"pause", "restore"}, func(f fault, kind string) bool { return f.kind == kind }) {
-		t.Errorf("got %v and %v", deck, err)
+	choices, err := faultsOf("pause, restore", false)
+	if err != nil || !slices.EqualFunc(choices, []string{"pause", "restore"}, func(f fault, kind string) bool { return f.kind == kind }) {
+		t.Errorf("got %v and %v", choices, err)
 	}
-	if _, err := deckOf("stale-cache", false); !strings.Contains(fmt.Sprint(err), "is not one of kill, stop") {
+	if _, err := faultsOf("stale-cache", false); !strings.Contains(fmt.Sprint(err), "is not one of kill, stop") {
 		t.Errorf("a fault of replicas, without any, gave %v", err)
 	}
 }

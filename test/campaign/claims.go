@@ -11,8 +11,8 @@ import (
 // A pool holds the acknowledged writes that there are to ask about.
 type pool struct {
 	mu sync.Mutex
-	// standing and suspect each hold the keys first, then the objects.
-	standing [2][]judge.Write
+	// intact and suspect each hold the keys first, then the objects.
+	intact [2][]judge.Write
 	// suspect writes were lost or altered, somewhere or everywhere.
 	suspect [2][]judge.Write
 }
@@ -27,21 +27,21 @@ func kindOf(object bool) int {
 func (p *pool) add(w judge.Write) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.standing[kindOf(w.Object)] = append(p.standing[kindOf(w.Object)], w)
+	p.intact[kindOf(w.Object)] = append(p.intact[kindOf(w.Object)], w)
 }
 
 // rewind turns the writes after a version into suspects.
 func (p *pool) rewind(kept int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for kind, writes := range p.standing {
+	for kind, writes := range p.intact {
 		p.suspect[kind] = slices.DeleteFunc(slices.Clone(writes), func(w judge.Write) bool { return w.Version <= kept })
-		p.standing[kind] = slices.DeleteFunc(writes, func(w judge.Write) bool { return w.Version > kept })
+		p.intact[kind] = slices.DeleteFunc(writes, func(w judge.Write) bool { return w.Version > kept })
 	}
 }
 
-// accuse replaces the suspects with these writes of keys.
-func (p *pool) accuse(writes ...judge.Write) {
+// setSuspects replaces the suspects with these writes of keys.
+func (p *pool) setSuspects(writes ...judge.Write) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.suspect = [2][]judge.Write{writes}
@@ -51,13 +51,13 @@ func (p *pool) accuse(writes ...judge.Write) {
 func (p *pool) newest(object bool) (w judge.Write) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if writes := p.standing[kindOf(object)]; len(writes) > 0 {
+	if writes := p.intact[kindOf(object)]; len(writes) > 0 {
 		w = writes[len(writes)-1]
 	}
 	return w
 }
 
-// A claimer makes up claims about keys or about objects. It only aims: the judge decides what was true.
+// A claimer makes up claims about keys or about objects. Whether one was true is decided later, by the judge.
 type claimer struct {
 	random *rand.Rand
 	pool   *pool
@@ -70,7 +70,7 @@ func (c claimer) chance(percent int) bool { return c.random.IntN(100) < percent 
 func (c claimer) subject() (w judge.Write, suspect, old bool) {
 	c.pool.mu.Lock()
 	defer c.pool.mu.Unlock()
-	writes, suspects := c.pool.standing[kindOf(c.object)], c.pool.suspect[kindOf(c.object)]
+	writes, suspects := c.pool.intact[kindOf(c.object)], c.pool.suspect[kindOf(c.object)]
 	switch n := len(writes); {
 	case len(suspects) > 0 && c.chance(20):
 		return suspects[c.random.IntN(len(suspects))], true, false
@@ -86,7 +86,7 @@ func (c claimer) subject() (w judge.Write, suspect, old bool) {
 }
 
 // next returns a claim without its timeout, and whether it is meant to be true.
-func (c claimer) next() (claim judge.Claim, sincere, ok bool) {
+func (c claimer) next() (claim judge.Claim, meantTrue, ok bool) {
 	w, suspect, old := c.subject()
 	claim = judge.Claim{Version: w.Version, Expect: judge.ExpectWrite, Key: w.Key, Object: w.Object, Tier: judge.Etcd, Majority: c.chance(35)}
 	if w.Object {

@@ -18,24 +18,24 @@ import (
 )
 
 const (
-	// A restore loses the writes of lostFor, and the replicas run on for outlives. That is too short for
+	// A restore loses the writes of lostFor, and the replicas run on for staleFor. That is too short for
 	// etcd's counter to overtake their caches unseen, after which only the etcd tier could tell.
-	lostFor, outlives = 1500 * time.Millisecond, time.Second
+	lostFor, staleFor = 1500 * time.Millisecond, time.Second
 	// bump is the --bump-revision of every third restore or so.
 	bump = 100_000
 )
 
-func (n *nemesis) backUp(ctx context.Context) (err error) {
+func (n *injector) backUp(ctx context.Context) (err error) {
 	if n.backup, err = n.etcd.Snapshot(ctx); err != nil {
 		return err
 	}
-	n.load.hurry()
+	n.load.resumeFullPace()
 	return link.Sleep(ctx, lostFor)
 }
 
 // restore takes etcd back under the running gate. With a bump, a cache is never ahead of etcd and
 // the apiserver tier alone cannot tell, so the replicas are stopped first, as Kubernetes advises.
-func (n *nemesis) restore(ctx context.Context) error {
+func (n *injector) restore(ctx context.Context) error {
 	status, err := snapshot.NewV3(zap.NewNop()).Status(n.backup)
 	if err != nil {
 		return err
@@ -59,8 +59,8 @@ func (n *nemesis) restore(ctx context.Context) error {
 		return err
 	}
 	if options.BumpRevision == 0 {
-		n.load.hurry()
-		err = link.Sleep(ctx, outlives)
+		n.load.resumeFullPace()
+		err = link.Sleep(ctx, staleFor)
 	}
 	n.killReplicas()
 	var starts errgroup.Group
@@ -70,17 +70,17 @@ func (n *nemesis) restore(ctx context.Context) error {
 	return errors.Join(err, starts.Wait())
 }
 
-func (n *nemesis) killReplicas() {
+func (n *injector) killReplicas() {
 	for _, r := range n.replicas {
 		r.Kill()
 	}
 }
 
-func (n *nemesis) alterWrite(ctx context.Context) error {
+func (n *injector) alterWrite(ctx context.Context) error {
 	return n.corrupt(ctx, func(m *sandbox.Member, key string) error { return m.AlterValue(key, "altered") })
 }
 
-func (n *nemesis) loseWrite(ctx context.Context) error {
+func (n *injector) loseWrite(ctx context.Context) error {
 	return n.corrupt(ctx, func(m *sandbox.Member, _ string) error {
 		_, err := m.LoseLastRevision()
 		return err
@@ -88,9 +88,9 @@ func (n *nemesis) loseWrite(ctx context.Context) error {
 }
 
 // corrupt edits a member's database just after a write, lets it serve, and repairs it with the leader's snapshot.
-func (n *nemesis) corrupt(ctx context.Context, edit func(m *sandbox.Member, key string) error) error {
+func (n *injector) corrupt(ctx context.Context, edit func(m *sandbox.Member, key string) error) error {
 	const key = keyPrefix + "suspect"
-	m := n.etcd.Member(honest)
+	m := n.etcd.Member(intactMembers)
 	if err := n.demote(ctx, m); err != nil {
 		return err
 	}
@@ -99,21 +99,21 @@ func (n *nemesis) corrupt(ctx context.Context, edit func(m *sandbox.Member, key 
 		if writes[0].Version == 0 {
 			return errors.New("it was not acknowledged")
 		}
-		n.load.pool.accuse(writes...)
+		n.load.pool.setSuspects(writes...)
 		return m.WaitRevision(ctx, writes[0].Version)
 	})
 	if err != nil {
 		return err
 	}
 	m.Stop()
-	if err := errors.Join(edit(m, key), m.Start(ctx), n.linger(ctx)); err != nil {
+	if err := errors.Join(edit(m, key), m.Start(ctx), n.waitInFault(ctx)); err != nil {
 		return err
 	}
 	return n.bySnapshot(ctx, m)
 }
 
 // bySnapshot keeps a member down, and does what is given meanwhile, until only a snapshot can bring it back.
-func (n *nemesis) bySnapshot(ctx context.Context, m *sandbox.Member, meanwhile ...func(context.Context) error) error {
+func (n *injector) bySnapshot(ctx context.Context, m *sandbox.Member, meanwhile ...func(context.Context) error) error {
 	for ctx.Err() == nil {
 		if err := n.demote(ctx, m); err != nil {
 			return err

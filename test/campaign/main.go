@@ -50,13 +50,13 @@ func (o options) run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		var total tally
+		var total totals
 		ruling := judge.Rule(h)
 		total.add(h, ruling)
 		fmt.Print(total)
-		return objection(ruling)
+		return violationsError(ruling)
 	}
-	deck, err := deckOf(o.only, !o.etcdOnly)
+	choices, err := faultsOf(o.only, !o.etcdOnly)
 	if err != nil {
 		return err
 	}
@@ -72,16 +72,16 @@ func (o options) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return o.play(ctx, round{programs: built, deck: weighted(deck), replicas: !o.etcdOnly, burst: o.burst})
+	return o.play(ctx, round{programs: built, choices: weighted(choices), replicas: !o.etcdOnly, burst: o.burst})
 }
 
 // play goes on after a round with violations, so that one run shows them all.
 func (o options) play(ctx context.Context, r round) error {
-	var total tally
+	var total totals
 	var failures error
 	start := time.Now()
 	for r.seed = o.seed; ctx.Err() == nil && (total.Answered < o.questions || total.faults() < o.faults); r.seed++ {
-		r.faults = len(r.deck)
+		r.faults = len(r.choices)
 		if total.Answered >= o.questions {
 			r.faults = min(r.faults, o.faults-total.faults())
 		}

@@ -17,10 +17,10 @@ import (
 // examples is how many violations of each kind are spelled out.
 const examples = 5
 
-var offences = [...]judge.Offence{judge.FalseYes, judge.FalseAlarm, judge.Late, judge.NoAnswer}
+var violationKinds = [...]judge.Offence{judge.FalseYes, judge.FalseAlarm, judge.Late, judge.NoAnswer}
 
-// A tally adds up rounds.
-type tally struct {
+// totals adds up rounds.
+type totals struct {
 	judge.Ruling
 	kinds     map[string]int
 	lengths   map[string]time.Duration
@@ -28,7 +28,7 @@ type tally struct {
 	apiserver int
 }
 
-func (t *tally) add(h judge.History, ruling judge.Ruling) {
+func (t *totals) add(h judge.History, ruling judge.Ruling) {
 	if t.Add(ruling); t.kinds == nil {
 		t.kinds, t.lengths, t.verdicts = map[string]int{}, map[string]time.Duration{}, map[judge.Verdict]int{}
 	}
@@ -46,14 +46,14 @@ func (t *tally) add(h judge.History, ruling judge.Ruling) {
 	}
 }
 
-func (t tally) faults() (n int) {
+func (t totals) faults() (n int) {
 	for _, count := range t.kinds {
 		n += count
 	}
 	return n
 }
 
-func (t tally) String() string {
+func (t totals) String() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "faults      %d\n", t.faults())
 	for _, kind := range slices.Sorted(maps.Keys(t.kinds)) {
@@ -63,10 +63,10 @@ func (t tally) String() string {
 	fmt.Fprintf(&b, "            %d during a fault, %d of apiservers; %d more questions met a stopped gate\n", t.InFault, t.apiserver, t.Unanswered)
 	fmt.Fprintf(&b, "yes         %d verified, %d unverified\n", t.Verified, t.Unverified)
 	fmt.Fprintf(&b, "no          %d to false claims\n", t.Refused)
-	fmt.Fprintf(&b, "must pass   %d, of which %d were excused as expired\n", t.Owed, t.Expired)
+	fmt.Fprintf(&b, "must pass   %d, of which %d were excused as expired\n", t.MustPass, t.Expired)
 	fmt.Fprintf(&b, "deadlines   overrun by at most %v\n", t.Overrun.Round(time.Millisecond))
 	found := map[judge.Offence]int{}
-	for _, offence := range offences {
+	for _, offence := range violationKinds {
 		found[offence] = len(t.Of(offence))
 	}
 	fmt.Fprintf(&b, "violations  %d: %s\n", len(t.Violations), counts(found))
@@ -81,9 +81,9 @@ func counts[K ~string](of map[K]int) string {
 	return strings.Join(parts, ", ")
 }
 
-// objection is nil for a ruling without violations.
-func objection(ruling judge.Ruling) (err error) {
-	for _, offence := range offences {
+// violationsError is nil for a ruling without violations.
+func violationsError(ruling judge.Ruling) (err error) {
+	for _, offence := range violationKinds {
 		all := ruling.Of(offence)
 		for i, v := range all[:min(len(all), examples)] {
 			err = errors.Join(err, fmt.Errorf("(%d of %d) %v", i+1, len(all), v))

@@ -11,18 +11,18 @@ import (
 	"github.com/rvobserver/rvobserver/test/campaign/judge"
 )
 
-// A round is a series of faults on servers of its own. Its seed fixes the faults, their victims
-// and their lengths; what they meet is up to the scheduler.
+// A round is a series of faults on servers of its own. Its seed fixes the faults, their targets
+// and their lengths, but not their timing against the writes.
 type round struct {
 	programs
 	seed uint64
-	// deck is shuffled and dealt, again and again, until there have been that many faults.
-	deck     []fault
+	// choices is shuffled and gone through, repeatedly, until there have been that many faults.
+	choices  []fault
 	faults   int
 	replicas bool
 	burst    int
-	// impostor, if set, starts a gate in place of the built one, and returns its URL.
-	impostor func(*servers) string
+	// fakeGate, if set, starts a gate in place of the built one, and returns its URL.
+	fakeGate func(*servers) string
 }
 
 // judged plays the round. If it fails, the error has the seed and says where the history is kept.
@@ -35,10 +35,10 @@ func (r round) judged(ctx context.Context) (judge.History, judge.Ruling, error) 
 	ruling := judge.Rule(h)
 	if ctx.Err() != nil {
 		err = nil // an interrupted round is judged as far as it got
-	} else if err == nil && (ruling.Verified == 0 || ruling.Owed == 0) {
-		err = errors.New("the round proves nothing: no yes was verified, or none was owed")
+	} else if err == nil && (ruling.Verified == 0 || ruling.MustPass == 0) {
+		err = errors.New("the round proves nothing: no yes was verified, or none had to pass")
 	}
-	if err = errors.Join(err, objection(ruling)); err == nil {
+	if err = errors.Join(err, violationsError(ruling)); err == nil {
 		return h, ruling, os.RemoveAll(dir)
 	}
 	err = errors.Join(err, saveHistory(filepath.Join(dir, "history.json.gz"), h))
@@ -56,8 +56,8 @@ func (r round) play(ctx context.Context, dir string) (judge.History, error) {
 	rec := newRecorder(r.seed)
 	reads := newReaders(rec, s)
 	load := startWorkload(r, rec, s, reads)
-	n := &nemesis{servers: s, rec: rec, load: load, reads: reads, random: rand.New(rand.NewPCG(r.seed, 0))}
-	err = n.deal(ctx, r.deck, r.faults)
+	n := &injector{servers: s, rec: rec, load: load, reads: reads, random: rand.New(rand.NewPCG(r.seed, 0))}
+	err = n.run(ctx, r.choices, r.faults)
 	load.stop()
 	reads.stop()
 	return rec.history, err

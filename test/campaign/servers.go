@@ -24,9 +24,9 @@ import (
 )
 
 const (
-	// honest is how many members, from the first, take writes and serve replicas. Only the one
+	// intactMembers is how many members, from the first, take writes and serve replicas. Only the one
 	// after them is ever corrupted, so an acknowledged version is always a true one.
-	honest = 2
+	intactMembers = 2
 
 	namespace = "campaign"
 	// patience is how long servers may take to start or heal.
@@ -83,8 +83,8 @@ func startServers(ctx context.Context, r round, dir string) (_ *servers, err err
 			return nil, err
 		}
 	}
-	if r.impostor != nil {
-		s.gateURL = r.impostor(s)
+	if r.fakeGate != nil {
+		s.gateURL = r.fakeGate(s)
 		return s, nil
 	}
 	listen, err := port.Reserve()
@@ -97,7 +97,7 @@ func startServers(ctx context.Context, r round, dir string) (_ *servers, err err
 }
 
 func (s *servers) startReplicas(ctx context.Context) error {
-	c, err := kube.Start(ctx, kube.Options{Etcd: s.etcd.Endpoints()[:honest], Replicas: honest})
+	c, err := kube.Start(ctx, kube.Options{Etcd: s.etcd.Endpoints()[:intactMembers], Replicas: intactMembers})
 	if err != nil {
 		return err
 	}

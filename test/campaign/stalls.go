@@ -8,11 +8,11 @@ import (
 	"github.com/rvobserver/rvobserver/internal/sandbox/link"
 )
 
-// A lap of stallTick that overruns by more than stallAfter is a stall. A gate
-// that takes longer than hung is not short of CPU, and is excused nothing.
+// A tick of stallTick that overruns by more than stallAfter is a stall. A gate
+// that takes longer than hung is stuck rather than short of CPU, so that is no stall.
 const stallTick, stallAfter, hung = 20 * time.Millisecond, 30 * time.Millisecond, 3 * time.Second
 
-// watchForStalls records when this process or the gate got no CPU. Each lap is a
+// watchForStalls records when this process or the gate got no CPU. Each tick is a
 // sleep and a request for /livez, which does no work and waits on no member.
 func (l *workload) watchForStalls(ctx context.Context, livez string) {
 	for {

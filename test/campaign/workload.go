@@ -21,44 +21,44 @@ const (
 	burstsInFlight = 4
 	// mostWaiting bounds the questions that wait out a fault. They hold up no asker.
 	mostWaiting = 64
-	// After rushBursts without a change, the work slows down by lull, and leaves the CPU to a server that is starting.
-	rushBursts, lull = 120, 5
+	// After fullPaceBursts without a change, the work slows by idleSlowdown, to leave CPU for a starting server.
+	fullPaceBursts, idleSlowdown = 120, 5
 )
 
-// A workload writes through every honest member and replica, and asks about each write at once.
+// A workload writes through every intact member and replica, and asks about each write at once.
 type workload struct {
 	rec   *recorder
 	reads *readers
 	pool  pool
-	// own is a writer for the nemesis.
+	// own is a writer for the injector.
 	own writer
 
 	url     string
 	client  *http.Client
 	waiting chan struct{}
 
-	// rush counts down the bursts that are left at full pace.
-	rush atomic.Int64
+	// burstsLeft counts down the bursts that are left at full pace.
+	burstsLeft atomic.Int64
 
 	stopAsking, stopWriting context.CancelFunc
 	asking, writing         sync.WaitGroup
 
 	mu     sync.Mutex
 	faulty bool
-	// owed holds the questions since the last drain that should pass.
-	owed *sync.WaitGroup
+	// mustPass holds the questions since the last drain that should pass.
+	mustPass *sync.WaitGroup
 }
 
 func startWorkload(r round, rec *recorder, s *servers, reads *readers) *workload {
 	l := &workload{
-		rec: rec, reads: reads, url: s.gateURL + "/v1/observe?", owed: new(sync.WaitGroup), waiting: make(chan struct{}, mostWaiting),
-		client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: mostWaiting + 2*honest*burstsInFlight*r.burst, DisableCompression: true}},
+		rec: rec, reads: reads, url: s.gateURL + "/v1/observe?", mustPass: new(sync.WaitGroup), waiting: make(chan struct{}, mostWaiting),
+		client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: mostWaiting + 2*intactMembers*burstsInFlight*r.burst, DisableCompression: true}},
 	}
 	asking, stopAsking := context.WithCancel(context.Background())
 	writing, stopWriting := context.WithCancel(context.Background())
 	l.stopAsking, l.stopWriting = stopAsking, stopWriting
 
-	l.hurry()
+	l.resumeFullPace()
 	l.writing.Go(func() { l.watchForStalls(writing, s.gateURL+"/livez") })
 
 	var stream uint64
@@ -70,7 +70,7 @@ func startWorkload(r round, rec *recorder, s *servers, reads *readers) *workload
 		l.asking.Go(func() { l.keepAsking(asking, claimer{claims, &l.pool, w.replica != nil}, burst, pace, wrote) })
 	}
 	values := new(atomic.Uint64)
-	for i, m := range s.etcd.Members()[:honest] {
+	for i, m := range s.etcd.Members()[:intactMembers] {
 		conn := dial(m)
 		l.writing.Go(func() {
 			<-writing.Done()
@@ -129,7 +129,7 @@ func (l *workload) keepAsking(ctx context.Context, c claimer, burst int, pace ti
 		case <-wrote:
 		case <-time.After(l.paced(pace + pace/2)):
 		}
-		l.rush.Add(-1)
+		l.burstsLeft.Add(-1)
 		for range burst {
 			inFlight <- struct{}{}
 			l.launch(c, inFlight)
@@ -139,7 +139,7 @@ func (l *workload) keepAsking(ctx context.Context, c claimer, burst int, pace ti
 
 // launch asks one question, and frees the slot that the caller took.
 func (l *workload) launch(c claimer, slot chan struct{}) {
-	claim, sincere, ok := c.next()
+	claim, meantTrue, ok := c.next()
 	if !ok {
 		<-slot
 		return
@@ -149,10 +149,10 @@ func (l *workload) launch(c claimer, slot chan struct{}) {
 	done := func() {}
 	// Most questions that are likely to fail get little time, so that their deadlines fall inside the fault.
 	claim.Timeout = time.Duration(10+c.random.IntN(100)) * time.Millisecond
-	if sincere && !l.faulty {
-		l.owed.Add(1)
-		claim.Timeout, done = judge.Patient, l.owed.Done
-	} else if sincere && c.chance(5) && len(l.waiting) < mostWaiting {
+	if meantTrue && !l.faulty {
+		l.mustPass.Add(1)
+		claim.Timeout, done = judge.Patient, l.mustPass.Done
+	} else if meantTrue && c.chance(5) && len(l.waiting) < mostWaiting {
 		<-slot
 		claim.Timeout, slot = judge.Patient, l.waiting
 		slot <- struct{}{}
@@ -164,18 +164,18 @@ func (l *workload) launch(c claimer, slot chan struct{}) {
 	})
 }
 
-// hurry says that something is about to change, which is when a gate goes wrong.
-func (l *workload) hurry() { l.rush.Store(rushBursts) }
+// resumeFullPace restores the full pace. Call it before a change, when a wrong answer is most likely.
+func (l *workload) resumeFullPace() { l.burstsLeft.Store(fullPaceBursts) }
 
 func (l *workload) paced(pace time.Duration) time.Duration {
-	if l.rush.Load() > 0 {
+	if l.burstsLeft.Load() > 0 {
 		return pace
 	}
-	return lull * pace
+	return idleSlowdown * pace
 }
 
 func (l *workload) setFaulty(faulty bool) {
-	l.hurry()
+	l.resumeFullPace()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.faulty = faulty
@@ -184,8 +184,8 @@ func (l *workload) setFaulty(faulty bool) {
 // drain waits for the questions so far that should pass, so that the next fault cannot excuse one that hangs.
 func (l *workload) drain() {
 	l.mu.Lock()
-	owed := l.owed
-	l.owed = new(sync.WaitGroup)
+	mustPass := l.mustPass
+	l.mustPass = new(sync.WaitGroup)
 	l.mu.Unlock()
-	owed.Wait()
+	mustPass.Wait()
 }

@@ -13,14 +13,14 @@ const (
 	// Allowance is how long after its deadline an answer may arrive, beside stalls.
 	Allowance = time.Second
 
-	// fresh is how old the gate's knowledge may be: of the membership, and of a cache's standing with etcd.
-	fresh = 2 * time.Second
-	// prompt is how soon a read must follow a yes to confirm it. A later one can only refute it.
-	prompt = 250 * time.Millisecond
-	// lingers is how long an unacknowledged write may take to happen. It is longer than any fault.
-	lingers = 30 * time.Second
-	// unrecorded bounds the versions used after the last acknowledged write.
-	unrecorded = 10_000
+	// maxStaleness is how long the gate may take to learn of a new voter, or of a restore beneath a cache.
+	maxStaleness = 2 * time.Second
+	// maxReadDelay is how soon a read must follow a yes to confirm it. A later one can only refute it.
+	maxReadDelay = 250 * time.Millisecond
+	// maxWriteDelay is how long an unacknowledged write may take to happen. It is longer than any fault.
+	maxWriteDelay = 30 * time.Second
+	// maxUnrecorded bounds the versions used after the last acknowledged write.
+	maxUnrecorded = 10_000
 	// longestReplay is how many revisions back the gate promises to look without a key.
 	longestReplay = 10_000
 )
@@ -53,13 +53,13 @@ type Ruling struct {
 	// Answered counts the questions that got a verdict, and InFault those among them that met an
 	// unhealthy cluster. Unanswered ones met a gate that was down, and are in no other count.
 	Answered, InFault, Unanswered int
-	// Verified counts the yeses that a prompt read of every counted member bore out.
-	// Unverified ones were not refuted, and that is all.
+	// Verified counts the yeses that a prompt read of every counted member confirmed.
+	// Unverified ones were neither refuted nor confirmed.
 	Verified, Unverified int
 	// Refused counts the false claims that got a no.
 	Refused int
-	// Owed counts the questions that had to pass, and Expired those excused as too old.
-	Owed, Expired int
+	// MustPass counts the questions that had to pass, and Expired those excused as too old.
+	MustPass, Expired int
 	// Overrun is the longest that an answer took beyond its timeout, stalls included.
 	Overrun time.Duration
 }
@@ -73,7 +73,7 @@ func (r *Ruling) Add(other Ruling) {
 	r.Verified += other.Verified
 	r.Unverified += other.Unverified
 	r.Refused += other.Refused
-	r.Owed += other.Owed
+	r.MustPass += other.MustPass
 	r.Expired += other.Expired
 	r.Overrun = max(r.Overrun, other.Overrun)
 }
@@ -83,28 +83,28 @@ func (r Ruling) Of(offence Offence) []Violation {
 	return slices.DeleteFunc(slices.Clone(r.Violations), func(v Violation) bool { return v.Offence != offence })
 }
 
-// Rule holds every answer in a history to the promises.
+// Rule checks every answer in a history against the promises.
 func Rule(h History) (r Ruling) {
-	l := newLedger(h)
+	l := newIndex(h)
 	for i := range h.Questions {
-		r.hear(l, &h.Questions[i])
+		r.check(l, &h.Questions[i])
 	}
 	return r
 }
 
-func (r *Ruling) hear(l *ledger, q *Question) {
-	convict := func(offence Offence, reason string) {
+func (r *Ruling) check(l *index, q *Question) {
+	report := func(offence Offence, reason string) {
 		if reason != "" {
 			r.Violations = append(r.Violations, Violation{offence, reason, *q})
 		}
 	}
 	overrun := q.End - q.Start - q.Timeout
 	if r.Overrun = max(r.Overrun, overrun); overrun > Allowance && overrun-l.stalled(q.Span) > Allowance {
-		convict(Late, fmt.Sprintf("%v past its deadline", overrun))
+		report(Late, fmt.Sprintf("%v past its deadline", overrun))
 	}
 	if q.Verdict == "" {
 		if r.Unanswered++; !slices.ContainsFunc(l.Outages, q.overlaps) {
-			convict(NoAnswer, "the gate was running")
+			report(NoAnswer, "the gate was running")
 		}
 		return
 	}
@@ -113,11 +113,11 @@ func (r *Ruling) hear(l *ledger, q *Question) {
 	}
 	mustPass := l.mustPass(q)
 	if mustPass {
-		r.Owed++
+		r.MustPass++
 	}
 	if q.Verdict == Observed {
 		wrong, verified := l.ruleOnYes(q)
-		if convict(FalseYes, wrong); verified {
+		if report(FalseYes, wrong); verified {
 			r.Verified++
 		} else if wrong == "" {
 			r.Unverified++
@@ -125,7 +125,7 @@ func (r *Ruling) hear(l *ledger, q *Question) {
 		return
 	}
 	wrong := l.ruleOnNo(q, mustPass)
-	if convict(FalseAlarm, wrong); mustPass && wrong == "" {
+	if report(FalseAlarm, wrong); mustPass && wrong == "" {
 		r.Expired++
 	}
 	if l.truthOf(q, l.eras[l.eraAt(q.End)]) == untrue {

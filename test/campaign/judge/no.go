@@ -3,17 +3,17 @@ package judge
 import "slices"
 
 // mustPass reports whether the question is a true claim, put to a healthy cluster with time to answer.
-func (l *ledger) mustPass(q *Question) bool {
+func (l *index) mustPass(q *Question) bool {
 	if !l.healthy(q.Span) || q.Timeout-l.stalled(q.Span) < Patient/2 {
 		return false
 	}
 	e := l.eras[l.eraAt(q.End)]
-	// A claim about a version to come is owed a yes only if that came in good time.
+	// A claim about a version to come must pass only if that version came in the first half of its timeout.
 	return l.truthOf(q, e) == holds && (q.Version == Latest || e.from(q.Version)[0].End <= q.Start+q.Timeout/2)
 }
 
 // ruleOnNo returns what is wrong with a no, if anything.
-func (l *ledger) ruleOnNo(q *Question, mustPass bool) string {
+func (l *index) ruleOnNo(q *Question, mustPass bool) string {
 	switch {
 	case mustPass && (q.Verdict != Expired || !l.old(q)):
 		return "the claim is true and the cluster was healthy"
@@ -27,7 +27,7 @@ func (l *ledger) ruleOnNo(q *Question, mustPass bool) string {
 }
 
 // old reports whether a healthy server may be unable to show what happened at the claim's version.
-func (l *ledger) old(q *Question) bool {
+func (l *index) old(q *Question) bool {
 	if q.Version == Latest || q.Expect == ExpectReached {
 		return false
 	}
@@ -41,5 +41,5 @@ func (l *ledger) old(q *Question) bool {
 	}
 	// The gate does not replay etcd that far back, and a key needs no replay.
 	far := e.from(q.Version + longestReplay)
-	return q.Key == "" && q.asks(Etcd) && len(far) > 0 && far[0].Start <= q.End+fresh
+	return q.Key == "" && q.asks(Etcd) && len(far) > 0 && far[0].Start <= q.End+maxStaleness
 }

@@ -22,11 +22,11 @@ func (c Claim) accepts(w *Write) bool {
 	return w.Delete == (c.Expect == ExpectDelete)
 }
 
-func (l *ledger) truthOf(q *Question, e era) truth {
+func (l *index) truthOf(q *Question, e era) truth {
 	switch at := e.at(q.Version); {
 	case q.Version == Latest:
 		return l.truthOfLatest(q, e)
-	case q.Version > l.highest+unrecorded:
+	case q.Version > l.highest+maxUnrecorded:
 		return untrue
 	case q.Expect == ExpectReached, q.Expect == ExpectAny && q.Key == "" && !q.asks(APIServer):
 		if len(e.from(q.Version)) > 0 {
@@ -43,7 +43,7 @@ func (l *ledger) truthOf(q *Question, e era) truth {
 }
 
 // truthOfLatest has something to decide only when the claim is that a key is absent.
-func (l *ledger) truthOfLatest(q *Question, e era) truth {
+func (l *index) truthOfLatest(q *Question, e era) truth {
 	if q.Expect != ExpectDelete {
 		return holds
 	}
@@ -61,13 +61,13 @@ func (l *ledger) truthOfLatest(q *Question, e era) truth {
 	return untrue
 }
 
-// owed returns the writes that a yes vouches for on one tier.
-func (e era) owed(q *Question, tier Tier) (writes []*Write) {
+// required returns the writes that a counted server of one tier must have after a yes.
+func (e era) required(q *Question, tier Tier) (writes []*Write) {
 	if q.Version != Latest && q.Expect != ExpectReached {
 		return slices.DeleteFunc(slices.Clone(e.at(q.Version)), func(w *Write) bool { return !q.accepts(w) })
 	}
 	if q.Version != Latest && tier == Etcd {
-		return nil // its position is the whole claim
+		return nil // such a claim is only about the position
 	}
 	for key, all := range e.byKey {
 		if all = upTo(all, q.Version); q.Version == Latest {

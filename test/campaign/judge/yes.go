@@ -6,13 +6,13 @@ import (
 )
 
 // ruleOnYes returns what is wrong with a yes, if anything, and whether all of it could be checked.
-func (l *ledger) ruleOnYes(q *Question) (wrong string, verified bool) {
+func (l *index) ruleOnYes(q *Question) (wrong string, verified bool) {
 	if wrong := l.shortOfQuorum(q); wrong != "" {
 		return wrong, false
 	}
 	first, last := l.eraAt(q.Start), l.eraAt(q.End)
 	if !q.asks(Etcd) {
-		first = l.eraAt(q.Start - fresh) // a cache outlives a restore, and really does serve the write
+		first = l.eraAt(q.Start - maxStaleness) // a cache outlives a restore, and really does serve the write
 	}
 	if !slices.ContainsFunc(l.eras[first:last+1], func(e era) bool { return l.truthOf(q, e) != untrue }) {
 		return "the claim is false", false
@@ -29,12 +29,12 @@ func (l *ledger) ruleOnYes(q *Question) (wrong string, verified bool) {
 		if lacks != "" && l.eraAt(r.End) == first {
 			return fmt.Sprintf("a read of %s, %v later, %s", member, r.Start-q.End, lacks), false
 		}
-		verified = verified && lacks == "" && r.Start-q.End <= prompt
+		verified = verified && lacks == "" && r.Start-q.End <= maxReadDelay
 	}
 	return "", verified
 }
 
-func (l *ledger) shortOfQuorum(q *Question) string {
+func (l *index) shortOfQuorum(q *Question) string {
 	for _, tier := range []Tier{Etcd, APIServer} {
 		var voters, counted int
 		var missing []string
@@ -42,7 +42,7 @@ func (l *ledger) shortOfQuorum(q *Question) string {
 			if v.Tier != tier || !q.asks(tier) {
 				continue
 			}
-			settled, has := v.Start <= max(q.Start-fresh, 0) && q.End <= v.End, slices.Contains(q.Counted, v.Name)
+			settled, has := v.Start <= max(q.Start-maxStaleness, 0) && q.End <= v.End, slices.Contains(q.Counted, v.Name)
 			if has {
 				counted++
 			}
@@ -60,12 +60,12 @@ func (l *ledger) shortOfQuorum(q *Question) string {
 }
 
 // lacks says how a read falls short of a yes. It is empty if it does not.
-func (l *ledger) lacks(r *Read, q *Question, e era) string {
+func (l *index) lacks(r *Read, q *Question, e era) string {
 	// The cache of a quiet resource may rest at an older version, and lack nothing.
 	if r.Position < q.Version && (r.Tier == Etcd || q.Expect != ExpectReached) {
 		return fmt.Sprintf("was at %d", r.Position)
 	}
-	for _, w := range e.owed(q, r.Tier) {
+	for _, w := range e.required(q, r.Tier) {
 		i := slices.IndexFunc(r.Items, func(item Item) bool { return item.Key == w.Key })
 		overtaken := func(del bool) bool { return r.Position > w.Version && l.mayChange(w.Key, del, Span{w.End, r.End}) }
 		switch {

@@ -25,18 +25,18 @@ import (
 
 // Each wrong gate here answers only the claims where its one flaw is all that can make a yes false.
 
-// An opinion names the servers that have a write. None is a no.
-type opinion func(context.Context, url.Values) []string
+// A fakeAnswer names the servers that have a write. None is a no.
+type fakeAnswer func(context.Context, url.Values) []string
 
-func wrongGate(t *testing.T, tier judge.Tier, start func(*servers) opinion) func(*servers) string {
+func wrongGate(t *testing.T, tier judge.Tier, start func(*servers) fakeAnswer) func(*servers) string {
 	return func(s *servers) string {
-		opine := start(s)
+		decide := start(s)
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			ctx, cancel := context.WithTimeout(r.Context(), 500*time.Millisecond)
 			defer cancel()
 			var members []memberAnswer
 			if fields := r.URL.Query(); fields.Get("tier") == string(tier) && fields.Get("resourceVersion") != "latest" {
-				for _, name := range opine(ctx, fields) {
+				for _, name := range decide(ctx, fields) {
 					members = append(members, memberAnswer{Name: name, Voting: true, State: "observed"})
 				}
 			}
@@ -86,7 +86,7 @@ type marks struct {
 }
 
 // followMarks runs follow for each member until the servers close.
-func followMarks(s *servers, follow func(ctx context.Context, m *sandbox.Member, saw func(int64))) opinion {
+func followMarks(s *servers, follow func(ctx context.Context, m *sandbox.Member, saw func(int64))) fakeAnswer {
 	k := &marks{highest: map[string]int64{}, risen: make(chan struct{})}
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
@@ -129,9 +129,9 @@ func (k *marks) await(ctx context.Context, fields url.Values) []string {
 
 // This gate's marks come from local reads, so it is right until a restore takes the members back.
 func catchesHighWaterMark(t *testing.T, built programs) {
-	deck, err := deckOf("restore", false)
+	choices, err := faultsOf("restore", false)
 	sandboxtest.Must(t, err)
-	h, caught := catch(t, round{programs: built, deck: deck, impostor: wrongGate(t, judge.Etcd, func(s *servers) opinion {
+	h, caught := catch(t, round{programs: built, choices: choices, fakeGate: wrongGate(t, judge.Etcd, func(s *servers) fakeAnswer {
 		return followMarks(s, func(ctx context.Context, m *sandbox.Member, saw func(int64)) {
 			for link.Sleep(ctx, 10*time.Millisecond) == nil {
 				revision, _ := m.Revision(ctx)
@@ -144,8 +144,8 @@ func catchesHighWaterMark(t *testing.T, built programs) {
 
 // This gate says yes on the event, which etcd sends before the write is readable.
 func catchesEventAlone(t *testing.T, built programs) {
-	deck := []fault{{kind: "crowd", effect: judge.Harmless, inject: crowd}}
-	catch(t, round{programs: built, deck: deck, impostor: wrongGate(t, judge.Etcd, func(s *servers) opinion {
+	choices := []fault{{kind: "many-watchers", effect: judge.Harmless, inject: addWatchers}}
+	catch(t, round{programs: built, choices: choices, fakeGate: wrongGate(t, judge.Etcd, func(s *servers) fakeAnswer {
 		return followMarks(s, func(ctx context.Context, m *sandbox.Member, saw func(int64)) {
 			for response := range m.Client().Watch(ctx, "", clientv3.WithPrefix()) {
 				for _, event := range response.Events {
@@ -156,9 +156,9 @@ func catchesEventAlone(t *testing.T, built programs) {
 	})})
 }
 
-// crowd gives a member so many watchers that telling them of a write takes milliseconds. They filter out every event.
-func crowd(n *nemesis, ctx context.Context) error {
-	conn := dial(n.etcd.Member(honest))
+// addWatchers gives a member so many watchers that telling them of a write takes milliseconds. They filter out every event.
+func addWatchers(n *injector, ctx context.Context) error {
+	conn := dial(n.etcd.Member(intactMembers))
 	defer conn.Close()
 	stream, err := pb.NewWatchClient(conn).Watch(ctx)
 	if err != nil {
@@ -184,11 +184,11 @@ func crowd(n *nemesis, ctx context.Context) error {
 // This gate asks each replica for the object. That GET goes to etcd, past a stale cache.
 func catchesGET(t *testing.T, built programs) {
 	tools.Need(t, "kube-apiserver")
-	deck := []fault{{kind: "stale-cache", effect: judge.Disrupts, inject: func(n *nemesis, ctx context.Context) error {
+	choices := []fault{{kind: "stale-cache", effect: judge.Disrupts, inject: func(n *injector, ctx context.Context) error {
 		n.replicas[1].HoldWatches()
 		return link.Sleep(ctx, 4*time.Second)
 	}}}
-	h, caught := catch(t, round{programs: built, deck: deck, replicas: true, impostor: wrongGate(t, judge.APIServer, func(s *servers) opinion {
+	h, caught := catch(t, round{programs: built, choices: choices, replicas: true, fakeGate: wrongGate(t, judge.APIServer, func(s *servers) fakeAnswer {
 		return func(ctx context.Context, fields url.Values) (there []string) {
 			for _, r := range s.replicas {
 				var object corev1.ConfigMap

@@ -14,11 +14,11 @@ import (
 	"github.com/rvobserver/rvobserver/test/campaign/judge"
 )
 
-// calm is the shortest healthy stretch between two faults.
-const calm = 400 * time.Millisecond
+// healthyGap is the shortest healthy stretch between two faults.
+const healthyGap = 400 * time.Millisecond
 
-// A nemesis causes one fault at a time, and heals it.
-type nemesis struct {
+// An injector causes one fault at a time, and heals it.
+type injector struct {
 	*servers
 	rec    *recorder
 	load   *workload
@@ -28,21 +28,21 @@ type nemesis struct {
 	backup string
 }
 
-func (n *nemesis) deal(ctx context.Context, deck []fault, count int) error {
-	deck = slices.Clone(deck)
+func (n *injector) run(ctx context.Context, choices []fault, count int) error {
+	choices = slices.Clone(choices)
 	for i := range count {
-		if i%len(deck) == 0 {
-			n.random.Shuffle(len(deck), func(a, b int) { deck[a], deck[b] = deck[b], deck[a] })
+		if i%len(choices) == 0 {
+			n.random.Shuffle(len(choices), func(a, b int) { choices[a], choices[b] = choices[b], choices[a] })
 		}
-		f := deck[i%len(deck)]
+		f := choices[i%len(choices)]
 		if err := n.cause(ctx, f); err != nil {
 			return fmt.Errorf("fault %d, %s, at %v: %w", i+1, f.kind, n.rec.now(), err)
 		}
 	}
-	return link.Sleep(ctx, calm)
+	return link.Sleep(ctx, healthyGap)
 }
 
-func (n *nemesis) cause(ctx context.Context, f fault) error {
+func (n *injector) cause(ctx context.Context, f fault) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	if f.prepare != nil {
@@ -50,11 +50,11 @@ func (n *nemesis) cause(ctx context.Context, f fault) error {
 			return err
 		}
 	}
-	if err := link.Sleep(ctx, calm); err != nil {
+	if err := link.Sleep(ctx, healthyGap); err != nil {
 		return err
 	}
 	n.load.drain()
-	n.load.pool.accuse()
+	n.load.pool.setSuspects()
 
 	record := judge.Fault{Kind: f.kind, Effect: f.effect, Span: judge.Span{Start: n.rec.now()}}
 	n.load.setFaulty(f.effect != judge.Harmless)
@@ -72,7 +72,7 @@ func (n *nemesis) cause(ctx context.Context, f fault) error {
 
 // heal returns once the servers themselves show that they are healthy. The gate is not
 // asked, and gets no time to notice: a question that comes next must pass.
-func (n *nemesis) heal(ctx context.Context) error {
+func (n *injector) heal(ctx context.Context) error {
 	for _, r := range n.replicas {
 		r.ReleaseWatches()
 		r.Etcd.Release()
@@ -80,7 +80,7 @@ func (n *nemesis) heal(ctx context.Context) error {
 	if err := n.etcd.Heal(ctx); err != nil {
 		return err
 	}
-	n.load.hurry()
+	n.load.resumeFullPace()
 	healed := n.rec.now()
 	return until(ctx, "the cluster did not heal", func(ctx context.Context) error {
 		newest := n.load.pool.newest(len(n.replicas) > 0)
@@ -96,24 +96,24 @@ func (n *nemesis) heal(ctx context.Context) error {
 	})
 }
 
-// linger lets a fault last. Most are short; some outlast an election and the gate's two seconds of trust.
-func (n *nemesis) linger(ctx context.Context) error {
+// waitInFault waits while a fault lasts. Some outlast an election, and the two seconds for which the gate caches what it knows.
+func (n *injector) waitInFault(ctx context.Context) error {
 	length := 200 + n.random.IntN(600)
 	if n.random.IntN(6) == 0 {
 		length = 2200 + n.random.IntN(1000)
 	}
-	n.load.hurry()
+	n.load.resumeFullPace()
 	return link.Sleep(ctx, time.Duration(length)*time.Millisecond)
 }
 
-func (n *nemesis) member() *sandbox.Member {
+func (n *injector) member() *sandbox.Member {
 	return n.etcd.Member(n.random.IntN(len(n.etcd.Members())))
 }
 
-func (n *nemesis) replica() *kube.Replica { return n.replicas[n.random.IntN(len(n.replicas))] }
+func (n *injector) replica() *kube.Replica { return n.replicas[n.random.IntN(len(n.replicas))] }
 
 // demote makes sure that a member does not lead.
-func (n *nemesis) demote(ctx context.Context, m *sandbox.Member) error {
+func (n *injector) demote(ctx context.Context, m *sandbox.Member) error {
 	leader, err := n.etcd.Leader(ctx)
 	if err != nil || leader != m {
 		return err

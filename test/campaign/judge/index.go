@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// A ledger is a history, indexed.
-type ledger struct {
+// An index is a history arranged for look-up by time, version and key.
+type index struct {
 	History
 	// eras has one entry more than Restores.
 	eras []era
@@ -18,15 +18,15 @@ type ledger struct {
 	highest  int64
 }
 
-// An era is the acknowledged writes that stand between two restores.
+// An era is the acknowledged writes that are in the store between two restores.
 type era struct {
 	// all and the lists of byKey are in order of version.
 	all   []*Write
 	byKey map[string][]*Write
 }
 
-func newLedger(h History) *ledger {
-	l := &ledger{History: h, attempts: map[string][]*Write{}, reads: map[string][]*Read{}}
+func newIndex(h History) *index {
+	l := &index{History: h, attempts: map[string][]*Write{}, reads: map[string][]*Read{}}
 	l.Restores = slices.SortedFunc(slices.Values(h.Restores), func(a, b Restore) int { return cmp.Compare(a.At, b.At) })
 	l.Writes = slices.SortedFunc(slices.Values(h.Writes), func(a, b Write) int { return cmp.Compare(a.Start, b.Start) })
 	l.eras = make([]era, len(l.Restores)+1)
@@ -60,7 +60,7 @@ func newLedger(h History) *ledger {
 	return l
 }
 
-func (l *ledger) eraAt(t time.Duration) int {
+func (l *index) eraAt(t time.Duration) int {
 	return sort.Search(len(l.Restores), func(i int) bool { return l.Restores[i].At > t })
 }
 
@@ -81,11 +81,11 @@ func (e era) before(key string, t time.Duration) []*Write {
 }
 
 // mayChange reports whether a put, or a delete, of the key may have taken effect during s.
-func (l *ledger) mayChange(key string, del bool, s Span) bool {
+func (l *index) mayChange(key string, del bool, s Span) bool {
 	attempts := l.attempts[key]
 	begun := attempts[:sort.Search(len(attempts), func(i int) bool { return attempts[i].Start > s.End })]
 	for _, w := range slices.Backward(begun) {
-		if w.End+lingers <= s.Start {
+		if w.End+maxWriteDelay <= s.Start {
 			break
 		}
 		if w.Delete == del && (w.Version == 0 || w.End > s.Start) {
@@ -96,7 +96,7 @@ func (l *ledger) mayChange(key string, del bool, s Span) bool {
 }
 
 // readAfter returns the first read of a member that began at t or later, or nil.
-func (l *ledger) readAfter(member string, t time.Duration) *Read {
+func (l *index) readAfter(member string, t time.Duration) *Read {
 	reads := l.reads[member]
 	if i := sort.Search(len(reads), func(i int) bool { return reads[i].Start >= t }); i < len(reads) {
 		return reads[i]
@@ -105,14 +105,14 @@ func (l *ledger) readAfter(member string, t time.Duration) *Read {
 }
 
 // during reports whether a fault with that effect touches s.
-func (l *ledger) during(effect Effect, s Span) bool {
+func (l *index) during(effect Effect, s Span) bool {
 	return slices.ContainsFunc(l.Faults, func(f Fault) bool { return f.Effect == effect && f.overlaps(s) })
 }
 
-func (l *ledger) healthy(s Span) bool { return !l.during(Disrupts, s) && !l.during(Corrupts, s) }
+func (l *index) healthy(s Span) bool { return !l.during(Disrupts, s) && !l.during(Corrupts, s) }
 
 // stalled is how much of s was lost for want of CPU. Stalls do not overlap.
-func (l *ledger) stalled(s Span) (total time.Duration) {
+func (l *index) stalled(s Span) (total time.Duration) {
 	for _, stall := range l.Stalls {
 		total += max(min(stall.End, s.End)-max(stall.Start, s.Start), 0)
 	}
