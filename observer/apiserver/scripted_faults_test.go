@@ -1,6 +1,7 @@
 package apiserver_test
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -40,6 +41,54 @@ func TestEvidenceIsWithdrawn(t *testing.T) {
 	}
 }
 
+// A verdict can come before a member has reported a change, so what it reported earlier must notice by itself.
+func TestRecheck(t *testing.T) {
+	// firstYes leaves nothing running that could report again.
+	firstYes := func(s *script, m observer.Member, c observer.Claim) (first observer.Evidence) {
+		ctx, cancel := context.WithTimeout(s.Context(), ample)
+		defer cancel()
+		m.Observe(ctx, c, func(e observer.Evidence) {
+			if e.State == observed && ctx.Err() == nil {
+				first = e
+				cancel()
+			}
+		})
+		if first.Recheck == nil || first.Recheck(first).State != observed {
+			s.Fatalf("%s gave no yes that holds: %+v", m.Describe().Name, first)
+		}
+		return first
+	}
+	for name, test := range map[string]struct {
+		change func(s *script, askTheOther func())
+		want   observer.State
+	}{
+		"session broken": {func(s *script, _ func()) {
+			s.a.Disconnect()
+			time.Sleep(100 * time.Millisecond) // A new session is up by then.
+		}, unreachable},
+		"target risen": {func(s *script, askTheOther func()) {
+			s.a.Set(heldConfigMaps)
+			s.put("x")
+			askTheOther()
+		}, behind},
+	} {
+		t.Run(name, func(t *testing.T) {
+			scripted(t, func(s *script) {
+				g := s.gate(s.config("configmaps"))
+				c, err := g.Resolve(s.Context(), latest("configmaps"))
+				must(s, err)
+				roster, err := g.Members(ask(c))
+				must(s, err)
+				e := firstYes(s, roster.Members[0], c)
+				test.change(s, func() { firstYes(s, roster.Members[1], c) })
+				if e = e.Recheck(e); e.State != test.want {
+					s.Errorf("got %s %q, want %s", e.State, e.Message, test.want)
+				}
+			})
+		})
+	}
+}
+
 // The service has the write in memory, and must not answer from there.
 func TestRememberedWriteNeedsALiveReplica(t *testing.T) {
 	for name, test := range map[string]struct {
@@ -63,6 +112,7 @@ func TestRememberedWriteNeedsALiveReplica(t *testing.T) {
 					g.want(ask(c), timeout, test.text, test.state, observed)
 					g.want(observer.Question{Claim: c, Quorum: observer.Quorums{APIServer: 1}}, yes, "1 of 2")
 					s.a.Set(faults{})
+					time.Sleep(3 * time.Second) // An audit that was held up is good for longer than the others.
 				}
 				g.passes(write)
 			})
