@@ -142,8 +142,7 @@ func (w *world) testEarlyEnd(t *testing.T) {
 	}
 }
 
-// beginLongWatch returns the second half of a test, so that others can run until its watch has had its time.
-func (w *world) beginLongWatch(t *testing.T) func(*testing.T) {
+func (w *world) testLongWatch(t *testing.T) {
 	var watches atomic.Int64
 	cfg := tapped(w.config(kube.Admin), func(req *http.Request) func() {
 		if isWatch(req) && strings.HasSuffix(req.URL.Path, "/v1/secrets") {
@@ -155,19 +154,16 @@ func (w *world) beginLongWatch(t *testing.T) func(*testing.T) {
 	s := serve(t, cfg)
 	must(t, s.ask(t, ask(latest("secrets"))).Err())
 	before := w.putSecret(t)
-	return func(t *testing.T) {
-		defer s.stop()
-		sandboxtest.Eventually(t, func() error {
-			if watches.Load() < 2 {
-				return errors.New("the first watch is still open")
-			}
-			return nil
-		})
-		for _, c := range []observer.Claim{before, w.putSecret(t)} {
-			must(t, s.ask(t, ask(c)).Err())
+	sandboxtest.Eventually(t, func() error {
+		if watches.Load() < 2 {
+			return errors.New("the first watch is still open")
 		}
-		if f := s.Feeds()[0]; len(f.Restarts) > 0 {
-			t.Errorf("the watch was not resumed: %v", f.Restarts)
-		}
+		return nil
+	})
+	for _, c := range []observer.Claim{before, w.putSecret(t)} {
+		must(t, s.ask(t, ask(c)).Err())
+	}
+	if f := s.Feeds()[0]; len(f.Restarts) > 0 {
+		t.Errorf("the watch was not resumed: %v", f.Restarts)
 	}
 }

@@ -103,7 +103,6 @@ func (w *world) testPrinted(t *testing.T) {
 	printed.Printed = true
 	g.passes(printed)
 	w.b.HoldWatches()
-	defer w.b.ReleaseWatches()
 	changed := w.put(t, printed.Name)
 	g.want(ask(printed), observer.VerdictTimeout, "has changed since", observed, behind)
 	w.b.ReleaseWatches()
@@ -190,7 +189,6 @@ func (w *world) testConfigured(t *testing.T) {
 	g.passes(observer.Claim{Latest: true})
 
 	w.b.HoldWatches()
-	defer w.b.ReleaseWatches()
 	held := w.putSecret(t)
 	g.want(ask(observer.Claim{Version: held.Version}), observer.VerdictTimeout, "", observed, behind)
 	// ConfigMaps are current on both, and that is not enough.
@@ -211,7 +209,6 @@ func (w *world) testCustom(t *testing.T) {
 	}
 
 	w.b.HoldWatches()
-	defer w.b.ReleaseWatches()
 	kubetest.CreateCRD(t, crd, w.a)
 	widget := create("default")
 	g.want(ask(widget), observer.VerdictTimeout, "does not serve", observed, behind)

@@ -1,7 +1,10 @@
 package apiserver_test
 
 import (
+	"sync"
 	"testing"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/rvobserver/rvobserver/internal/sandbox"
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube"
@@ -26,46 +29,81 @@ func newWorld(t testing.TB) *world {
 
 func (w *world) override() string { return "/events#" + w.eventsEtcd.Endpoints()[0] }
 
-// TestReplicas shares two real replicas among its subtests, the most harmful last.
+// TestReplicas shares two real replicas among subtests that do them no harm. Most of those wait more than
+// they work, so a few run at once, however few the cores. The maps keep them from relying on an order.
 func TestReplicas(t *testing.T) {
+	t.Parallel()
 	w := newWorld(t)
-	testResumed := w.beginLongWatch(t)
-	for _, test := range []struct {
-		name string
-		run  func(*testing.T)
-	}{
-		{"writes", w.testWrites},
-		{"mismatches", w.testMismatches},
-		{"deletes", w.testDeletes},
-		{"printed objects", w.testPrinted},
-		{"spellings", w.testSpellings},
-		{"quiet resource", w.testQuiet},
-		{"no cache", w.testNoCache},
-		{"configured resources", w.testConfigured},
-		{"custom resources", w.testCustom},
-		{"both tiers", w.testBothTiers},
-		{"two stores", w.testTwoStores},
-		{"canary", w.testCanary},
-		{"rights", w.testRights},
-		{"credentials", w.testCredentials},
-		{"rotation", w.testRotation},
-		{"duplicates", w.testDuplicates},
-		{"another cluster", w.testAnotherCluster},
-		{"unknown names", w.testUnknownNames},
-		{"many watches", w.testManyWatches},
-		{"starting replica", w.testStarting},
-		{"silent replica", w.testSilent},
-		{"slow audits", w.testSlowAudits},
-		{"slow discovery", w.testSlowDiscovery},
-		{"watch ends early", w.testEarlyEnd},
-		{"watch ends on time", testResumed},
-		{"stale cache", w.testStaleCache},
-		{"one blocked probe", w.testOneProbe},
-		{"cut off from etcd", w.testCutOff},
-		{"discovery", w.testDiscovery},
-		{"restart", w.testRestart},
-		{"restore", w.testRestore},
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() { t.Run("watch ends on time", w.testLongWatch) }) // It idles for 30 s.
+
+	var overlapping errgroup.Group
+	overlapping.SetLimit(3)
+	for name, test := range map[string]func(*testing.T){
+		"mismatches":       w.testMismatches,
+		"deletes":          w.testDeletes,
+		"spellings":        w.testSpellings,
+		"no cache":         w.testNoCache,
+		"both tiers":       w.testBothTiers,
+		"two stores":       w.testTwoStores,
+		"canary":           w.testCanary,
+		"rights":           w.testRights,
+		"credentials":      w.testCredentials,
+		"rotation":         w.testRotation,
+		"duplicates":       w.testDuplicates,
+		"starting replica": w.testStarting,
+		"silent replica":   w.testSilent,
+		"slow discovery":   w.testSlowDiscovery,
+		"watch ends early": w.testEarlyEnd,
 	} {
-		t.Run(test.name, test.run)
+		overlapping.Go(func() error {
+			t.Run(name, test)
+			return nil
+		})
 	}
+	must(t, overlapping.Wait())
+
+	// These are heavy, or another's load or writes would spoil them.
+	for name, test := range map[string]func(*testing.T){
+		"writes":          w.testWrites,
+		"quiet resource":  w.testQuiet,
+		"another cluster": w.testAnotherCluster,
+		"unknown names":   w.testUnknownNames,
+		"many watches":    w.testManyWatches,
+		"slow audits":     w.testSlowAudits,
+	} {
+		t.Run(name, test)
+	}
+}
+
+// TestReplicaFaults has subtests that harm the second replica, one at a time and in any order.
+func TestReplicaFaults(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	for name, test := range map[string]func(*testing.T){
+		"printed objects":      w.testPrinted,
+		"configured resources": w.testConfigured,
+		"custom resources":     w.testCustom,
+		"stale cache":          w.testStaleCache,
+		"one blocked probe":    w.testOneProbe,
+		"cut off from etcd":    w.testCutOff,
+		"discovery":            w.testDiscovery,
+		"restart":              w.testRestart,
+	} {
+		t.Run(name, func(t *testing.T) {
+			defer w.mend(t)
+			test(t)
+		})
+	}
+}
+
+// mend ends the faults of the second replica, also after a failed test, and waits until it is ready.
+func (w *world) mend(t *testing.T) {
+	w.b.ReleaseWatches()
+	w.b.Etcd.Release()
+	if t.Failed() {
+		kubetest.Restart(t, w.b) // It may have been left dead.
+	}
+	sandboxtest.Eventually(t, func() error { return w.b.Ready(t.Context()) })
 }

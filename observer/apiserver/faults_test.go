@@ -22,7 +22,6 @@ func (w *world) testStaleCache(t *testing.T) {
 	doomed, old := w.put(t, newName()), w.put(t, newName())
 	g.passes(old)
 	w.b.HoldWatches()
-	defer w.b.ReleaseWatches()
 	write := w.put(t, old.Name)
 	deleted := w.remove(t, doomed)
 	must(t, w.b.Ready(t.Context()))
@@ -51,7 +50,6 @@ func (w *world) testStaleCache(t *testing.T) {
 func (w *world) testCutOff(t *testing.T) {
 	g := w.warmGate(t)
 	w.b.Etcd.Hold()
-	defer w.b.Etcd.Release()
 	write := w.put(t, newName())
 	g.want(ask(write), observer.VerdictTimeout, w.b.Addr+" is behind", observed, behind)
 	g.want(ask(latest("configmaps")), observer.VerdictTimeout, w.b.Addr+" is behind", observed, behind)
@@ -87,7 +85,10 @@ func (w *world) testRestart(t *testing.T) {
 	g.passes(expecting(observer.ExpectReached, overwritten))
 }
 
-func (w *world) testRestore(t *testing.T) {
+// A restore would undo the writes of other tests, so this one has servers of its own.
+func TestRestore(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
 	toB := linkTo(t, w.b)
 	cfg := w.config(kube.Admin)
 	cfg.Replicas[1] = toB.Addr()
@@ -142,6 +143,7 @@ func (w *world) testRestore(t *testing.T) {
 // A replica restarts before etcd's counter has caught up, and is next heard from after that.
 // Its cache then stands as high as the old one did, and has a history that goes as far back.
 func TestCacheRebuiltSoonAfterARestore(t *testing.T) {
+	t.Parallel()
 	tools.Need(t, "kube-apiserver")
 	etcd := sandboxtest.Start(t, sandbox.Options{Size: 1})
 	replica := kubetest.Start(t, kube.Options{Etcd: etcd.Endpoints()}).Replicas[0]

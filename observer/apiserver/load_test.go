@@ -36,7 +36,6 @@ func (w *world) testOneProbe(t *testing.T) {
 	}))
 	must(t, s.ask(t, ask(w.put(t, newName()))).Err())
 	w.b.HoldWatches()
-	defer w.b.ReleaseWatches()
 	write := w.put(t, newName())
 
 	probes.Store(0)

@@ -163,7 +163,6 @@ func (w *world) testDiscovery(t *testing.T) {
 	counts(g.service, 2)
 
 	w.b.HoldWatches()
-	defer w.b.ReleaseWatches()
 	w.list(t, first, alias, "192.0.2.4:6443")
 	network.Store("192.0.2.4:6443", w.a.Addr)
 	held := observer.Question{Claim: w.put(t, newName()), Timeout: brief}
