@@ -1,9 +1,9 @@
 package observer
 
 import (
-	"fmt"
 	"strings"
 
+	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
@@ -97,9 +97,9 @@ func (c Claim) validate() error {
 	case c.Key != "" && c.Name != "":
 		return Invalidf("key", "cannot be combined with name: give the etcd key or the object, not both")
 	case c.Name != "" && c.Resource == "":
-		return Invalidf("name", "needs a resource, such as resource=configmaps")
+		return Invalidf("name", "needs a resource, such as {resource=configmaps}")
 	case c.Namespace != "" && c.Resource == "":
-		return Invalidf("namespace", "needs a resource, such as resource=configmaps")
+		return Invalidf("namespace", "needs a resource, such as {resource=configmaps}")
 	case c.UID != "" && c.Name == "":
 		return Invalidf("uid", "needs the object's resource and name")
 	case c.Latest && c.Expect == ExpectDelete && c.Key == "" && c.Name == "":
@@ -124,11 +124,22 @@ func isPathSegment(name string) bool {
 type InvalidError struct {
 	Field  string
 	Reason string
+
+	why *cause.Cause
 }
 
 // Invalidf returns an *InvalidError. The reason should show a valid form.
 func Invalidf(field, format string, args ...any) error {
-	return &InvalidError{Field: field, Reason: fmt.Sprintf(format, args...)}
+	why := cause.New(format, args...)
+	return &InvalidError{Field: field, Reason: why.Error(), why: why}
+}
+
+// Words gives the error for an audience. For this module's command and service only.
+func (e *InvalidError) Words(to cause.Audience) string {
+	if e.why == nil || to == cause.Public {
+		return e.Field + ": " + cause.Private(e.Reason).Words(to)
+	}
+	return e.Field + ": " + e.why.Words(to)
 }
 
 func (e *InvalidError) Error() string { return e.Field + ": " + e.Reason }

@@ -1,6 +1,10 @@
 package observer
 
-import "github.com/rvobserver/rvobserver/versioner"
+import (
+	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/internal/count"
+	"github.com/rvobserver/rvobserver/versioner"
+)
 
 // State is where one member stands on one claim. The zero value counts as StatePending.
 type State string
@@ -40,7 +44,7 @@ const (
 	Deleted  EventType = "DELETED"
 )
 
-// Evidence is what one member has to say about one claim.
+// Evidence is one member's finding about one claim, and the conditions under which it holds. For backends only.
 type Evidence struct {
 	State State
 	Basis Basis
@@ -51,6 +55,8 @@ type Evidence struct {
 	Target versioner.Version
 	// Message continues "m2 is behind: ". It holds no value, and no key or name that the claim does not.
 	Message string
+	// Cause is Message as a value, in this module's backends.
+	Cause *cause.Cause
 	// Final says that waiting will not clear StateUnready.
 	Final bool
 
@@ -58,14 +64,16 @@ type Evidence struct {
 	ID string
 	// Shown lets the members of a tier be compared.
 	Shown Digests
-	// Recheck, if set, returns the evidence as it stands at the moment of a verdict:
-	// a member can break or move on while others are awaited. It must not block.
+
+	// Conditions are checked at the moment of a verdict.
+	Conditions Conditions
+	// Recheck, if set, is one more condition: it returns the evidence as it stands then. It must not block.
 	Recheck func(Evidence) Evidence
 }
 
 // Digests are fingerprints of what a member holds at the version in question.
 // Zero means "not shown". Two members contradict each other when they both
-// show one of these and it differs.
+// show one of these and it differs. For backends only.
 type Digests struct {
 	// Revision covers every change at the version; Watched only those inside a narrowed watch.
 	Revision, Watched uint64
@@ -75,7 +83,7 @@ type Digests struct {
 	Store uint64
 }
 
-func (e Evidence) final() bool {
+func (e *Evidence) final() bool {
 	switch e.State {
 	case "", StatePending, StateBehind, StateUnreachable:
 		return false
@@ -83,4 +91,30 @@ func (e Evidence) final() bool {
 		return e.Final
 	}
 	return true
+}
+
+func (e *Evidence) vote() count.Vote {
+	switch {
+	case e.State == StateObserved:
+		return count.Yes
+	case e.State == StateStopping:
+		return count.Stopping
+	case e.final():
+		return count.No
+	}
+	return count.Open
+}
+
+func (e *Evidence) mark(state State, why *cause.Cause) { e.State, e.Cause, e.Message = state, why, "" }
+
+// adoptMessage makes a cause of the Message of a backend that gives none. Such a message may quote the
+// claim, so it is private, unless the claim has no text or the state is about the member alone.
+func (e *Evidence) adoptMessage(tier TierName, c *Claim) {
+	switch {
+	case e.Message == "" || e.Message == e.Cause.Words(cause.API):
+	case c.Key == "" && c.Resource == "", e.State == StateDiverged, tier == Etcd && (e.State == StateBehind || e.State == StateUnreachable):
+		e.Cause = cause.New("%s", e.Message)
+	default:
+		e.Cause = cause.New("%s", cause.Private(e.Message))
+	}
 }

@@ -2,62 +2,150 @@ package observer
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/rvobserver/rvobserver/internal/async"
+	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/internal/count"
+	"github.com/rvobserver/rvobserver/internal/divergence"
+	"github.com/rvobserver/rvobserver/internal/elapsed"
 )
 
 const (
 	// graceAfterNo is how long an early no waits for connected members, to name the right cause.
 	graceAfterNo = time.Second
-	// recheckEvery paces the counts that no news brings about: of lapsed evidence, and for progress.
-	recheckEvery = 200 * time.Millisecond
+	// recountEvery paces the counts that no signal brings about: of lapsed evidence, and for progress.
+	recountEvery = 200 * time.Millisecond
 )
 
-// fanout is an inquiry that has to wait for its members.
+// fanout puts one question to the members, and counts their evidence until there is an answer.
 type fanout struct {
-	*inquiry
-	calls   []call
+	q           Question
+	tiers       []Tier
+	start       time.Time
+	divergences *divergence.Record
+	// reachedIsEnough lets a member that is past the version count though it cannot show it.
+	reachedIsEnough bool
+
+	// mu guards the evidence in the ballots' entries, once members run.
+	mu      sync.Mutex
+	ballots []ballot
+	// answer has no verdict until the question is over.
+	answer Report
+
+	// The rest is used only by a question that has to wait.
+	calls   []tierCall
 	running sync.WaitGroup
-	// news has room for one signal: something has changed since the last count.
-	news           chan struct{}
-	grace, recheck <-chan time.Time
+	// wake has room for one signal: something has changed since the last count.
+	wake           chan struct{}
+	grace, recount <-chan time.Time
 	graceOver      bool
 }
 
-// call is the asking of one roster.
-type call struct {
+// tierCall is the asking of one roster.
+type tierCall struct {
 	ctx    context.Context
 	cancel context.CancelFunc
-	// parked holds the members that have no goroutine, and are asked again at each count.
-	parked []parked
+	// polled holds the members that have no goroutine, and are asked again at each count.
+	polled []polledMember
 }
 
-type parked struct {
-	seat   *seat
+type polledMember struct {
+	entry  *entry
 	member Member
-	stop   func()
+	// stop is what its last Wait returned, and may be nil.
+	stop func()
 }
 
-// wait counts again after each piece of news, until there is an answer.
-func (in *inquiry) wait(ctx context.Context) {
-	f := &fanout{inquiry: in, calls: make([]call, len(in.tiers)), news: make(chan struct{}, 1)}
+func (o *Observer) newFanout(q Question, tiers []Tier, start time.Time) *fanout {
+	f := &fanout{q: q, tiers: tiers, start: start, divergences: &o.divergences, ballots: make([]ballot, len(tiers))}
+	for i, tier := range tiers {
+		name := tier.Name()
+		f.ballots[i] = ballot{
+			tier: name, everything: q.Latest && q.Key == "" && q.Name == "", divergences: o.divergences.All(),
+			rules: count.Rules{Quorum: count.Quorum(q.Quorum.For(name)), Minimum: o.minMembers[name], Stopping: len(q.Stopping) > 0},
+		}
+	}
+	return f
+}
+
+func (f *fanout) run(ctx context.Context) Report {
+	f.fromMemory()
+	if f.answer.Verdict == "" {
+		f.wait(ctx)
+	}
+	return f.answer
+}
+
+// fromMemory answers what needs no waiting. Most questions are about a write that the members have shown already.
+func (f *fanout) fromMemory() {
+	for i := range f.tiers {
+		if err := f.list(i); err != nil {
+			f.answer = Refusal(err)
+			return
+		}
+	}
+	if err := checkStopping(f.q.Stopping, f.ballots); err != nil {
+		f.answer = Refusal(err)
+	} else if verdict, _, tallies := decide(f.ballots, false); verdict == VerdictObserved && !f.awaitsMembers(verdict, tallies) {
+		f.answer = f.report(verdict, f.ballots, tallies)
+	}
+}
+
+// list enters the present members of tier i, with what they can say from memory.
+func (f *fanout) list(i int) error {
+	b := &f.ballots[i]
+	roster, err := f.tiers[i].Members(f.q)
+	if errors.Is(err, ErrInvalid) {
+		return err
+	} else if err != nil {
+		return cause.New("%s: %s", b.tier, err)
+	}
+	b.roster, b.entries = roster, make([]entry, len(roster.Members))
+	for j, member := range roster.Members {
+		n := &b.entries[j]
+		n.Identity = member.Describe()
+		if roster.Unknown == "" && slices.ContainsFunc(f.q.Stopping, n.goesBy) {
+			n.Evidence.State = StateStopping
+		} else if recaller, ok := member.(Recaller); ok {
+			if e, ok := recaller.Recall(f.q.Claim); ok {
+				f.record(n, e)
+				n.Evidence.adoptMessage(b.tier, &f.q.Claim)
+			}
+		}
+	}
+	return nil
+}
+
+func (f *fanout) record(n *entry, e Evidence) {
+	if e.State != n.Evidence.State {
+		n.elapsed = elapsed.Seconds(f.start)
+	}
+	n.Evidence = e
+}
+
+// wait counts again after each signal, until there is an answer.
+func (f *fanout) wait(ctx context.Context) {
+	f.calls, f.wake = make([]tierCall, len(f.tiers)), make(chan struct{}, 1)
 	defer f.running.Wait()
-	ctx, cancel := context.WithDeadline(ctx, in.start.Add(in.q.Timeout))
+	ctx, cancel := context.WithDeadline(ctx, f.start.Add(f.q.Timeout))
 	defer cancel()
 	for i := range f.calls {
 		f.call(ctx, i)
-		defer f.calls[i].hangUp()
+		defer f.calls[i].end()
 	}
-	for f.step(ctx); in.answer.Verdict == ""; f.step(ctx) {
+	for f.step(ctx); f.answer.Verdict == ""; f.step(ctx) {
 		select {
-		case <-f.news:
-		case <-f.recheck:
+		case <-f.wake:
+		case <-f.recount:
 		case <-f.grace:
 			f.graceOver = true
 		case <-ctx.Done():
-		case <-in.ballots[0].roster.Changed:
-		case <-in.ballots[len(in.ballots)-1].roster.Changed: // there are at most two tiers
+		case <-f.ballots[0].roster.Changed:
+		case <-f.ballots[len(f.ballots)-1].roster.Changed: // there are at most two tiers
 		}
 	}
 }
@@ -66,7 +154,7 @@ func (in *inquiry) wait(ctx context.Context) {
 func (f *fanout) step(ctx context.Context) {
 	late := ctx.Err() != nil
 	for i := range f.calls {
-		if !late && closed(f.ballots[i].roster.Changed) {
+		if !late && async.Closed(f.ballots[i].roster.Changed) {
 			if err := f.relist(ctx, i); err != nil {
 				f.answer = Refusal(err)
 				return
@@ -78,13 +166,14 @@ func (f *fanout) step(ctx context.Context) {
 	ballots, lapsed := f.snapshot()
 	verdict, settled, tallies := decide(ballots, late)
 	// Checked after the snapshot, since the evidence in it may be what revealed a new member.
-	if slices.ContainsFunc(ballots, func(b ballot) bool { return closed(b.roster.Changed) }) {
-		if settled = false; verdict == VerdictObserved {
+	if slices.ContainsFunc(ballots, func(b ballot) bool { return async.Closed(b.roster.Changed) }) {
+		settled = false
+		if verdict == VerdictObserved {
 			verdict = VerdictTimeout
 		}
 	}
 	no := settled && verdict != VerdictObserved
-	if late || settled && !f.holdsOut(verdict, tallies) || no && f.graceOver && !f.q.WaitAll {
+	if late || settled && !f.awaitsMembers(verdict, tallies) || no && f.graceOver && !f.q.WaitAll {
 		f.answer = f.report(verdict, ballots, tallies)
 		return
 	}
@@ -94,14 +183,22 @@ func (f *fanout) step(ctx context.Context) {
 	if f.q.Progress != nil {
 		f.q.Progress(f.report(VerdictTimeout, ballots, tallies))
 	}
-	if f.recheck = nil; lapsed || f.q.Progress != nil {
-		f.recheck = time.After(recheckEvery)
+	f.recount = nil
+	if lapsed || f.q.Progress != nil {
+		f.recount = time.After(recountEvery)
 	}
+}
+
+// awaitsMembers reports whether a settled verdict should still wait for somebody.
+func (f *fanout) awaitsMembers(verdict Verdict, tallies []tally) bool {
+	return slices.ContainsFunc(tallies, func(t tally) bool {
+		return f.q.WaitAll && !t.allHeard || verdict != VerdictObserved && t.awaited
+	})
 }
 
 // relist starts over on a tier whose membership has changed.
 func (f *fanout) relist(ctx context.Context, i int) error {
-	f.calls[i].hangUp()
+	f.calls[i].end()
 	if err := f.list(i); err != nil {
 		return err
 	}
@@ -112,63 +209,60 @@ func (f *fanout) relist(ctx context.Context, i int) error {
 func (f *fanout) call(ctx context.Context, i int) {
 	b, c := &f.ballots[i], &f.calls[i]
 	c.ctx, c.cancel = context.WithCancel(ctx)
-	c.parked = make([]parked, 0, len(b.seats))
+	c.polled = make([]polledMember, 0, len(b.entries))
 	for j, member := range b.roster.Members {
-		if s := &b.seats[j]; s.Evidence.State != StateStopping {
-			c.parked = append(c.parked, parked{seat: s, member: member})
+		if n := &b.entries[j]; n.Evidence.State != StateStopping {
+			c.polled = append(c.polled, polledMember{entry: n, member: member})
 		}
 	}
 }
 
-func (c *call) hangUp() {
+func (c *tierCall) end() {
 	c.cancel()
-	for _, p := range c.parked {
-		p.unpark()
+	for _, p := range c.polled {
+		p.stopWaiting()
 	}
-	c.parked = nil
+	c.polled = nil
 }
 
-func (p parked) unpark() {
+func (p polledMember) stopWaiting() {
 	if p.stop != nil {
 		p.stop()
 	}
 }
 
-// poll asks the parked members again, and gives a goroutine to each that needs one.
-func (f *fanout) poll(c *call) {
-	still := c.parked[:0]
-	for _, p := range c.parked {
+// poll asks the polled members again, and gives a goroutine to each that needs one.
+func (f *fanout) poll(c *tierCall) {
+	still := c.polled[:0]
+	for _, p := range c.polled {
 		if waiter, ok := p.member.(Waiter); ok {
-			if e, stop, ok := waiter.Wait(f.q.Claim, f.news); ok {
-				f.record(p.seat, e)
-				still = append(still, parked{p.seat, p.member, stop})
+			if e, stop, ok := waiter.Wait(f.q.Claim, f.wake); ok {
+				f.record(p.entry, e)
+				still = append(still, polledMember{p.entry, p.member, stop})
 				continue
 			}
 		}
-		p.unpark()
-		f.observe(c.ctx, p.seat, p.member)
+		p.stopWaiting()
+		f.observe(c.ctx, p.entry, p.member)
 	}
-	c.parked = still
+	c.polled = still
 }
 
-func (f *fanout) observe(ctx context.Context, s *seat, member Member) {
-	// What was recalled held only at that moment.
-	if s.Evidence.State == StateObserved && s.Evidence.Recheck == nil {
-		s.Evidence = Evidence{}
+func (f *fanout) observe(ctx context.Context, n *entry, member Member) {
+	// A recalled yes without conditions held only at that moment.
+	if n.Evidence.State == StateObserved && !n.Evidence.conditional() {
+		n.Evidence = Evidence{}
 	}
 	f.running.Go(func() {
 		member.Observe(ctx, f.q.Claim, func(e Evidence) {
-			// What a member says while it is being cut short is about us, not about it.
+			// An error that follows our own cancellation is not the member's fault.
 			if ctx.Err() != nil {
 				return
 			}
 			f.mu.Lock()
-			f.record(s, e)
+			f.record(n, e)
 			f.mu.Unlock()
-			select {
-			case f.news <- struct{}{}:
-			default:
-			}
+			async.Signal(f.wake)
 		})
 	})
 }
@@ -178,25 +272,33 @@ func (f *fanout) snapshot() (ballots []ballot, lapsed bool) {
 	ballots = slices.Clone(f.ballots)
 	f.mu.Lock()
 	for i := range ballots {
-		ballots[i].seats = slices.Clone(ballots[i].seats)
+		ballots[i].entries, ballots[i].divergences = slices.Clone(ballots[i].entries), f.divergences.All()
 	}
 	f.mu.Unlock()
 	for _, b := range ballots {
-		for j := range b.seats {
-			if then := b.seats[j].Evidence; then.Recheck != nil {
-				now := then.Recheck(then)
-				b.seats[j].Evidence, lapsed = now, lapsed || then.final() && !now.final()
+		for j := range b.entries {
+			e := &b.entries[j].Evidence
+			wasFinal := e.final()
+			*e = e.Check()
+			lapsed = lapsed || wasFinal && !e.final()
+			if f.reachedIsEnough && e.State == StateExpired {
+				e.mark(StateObserved, nil)
+				e.Basis = ByPosition
 			}
+			e.adoptMessage(b.tier, &f.q.Claim)
 		}
 	}
 	return ballots, lapsed
 }
 
-func closed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
+func (f *fanout) report(verdict Verdict, ballots []ballot, tallies []tally) Report {
+	s := &summary{verdict: verdict, version: f.q.versionText(), ballots: ballots, tallies: tallies}
+	r := Report{
+		OK: verdict == VerdictObserved, Verdict: verdict, ResourceVersion: s.version, Expect: f.q.Expect,
+		Tiers: make([]TierReport, len(tallies)), Warnings: s.warnings(),
 	}
+	for i := range tallies {
+		r.Tiers[i] = tallies[i].TierReport
+	}
+	return r.because(s)
 }

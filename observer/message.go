@@ -5,43 +5,105 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/rvobserver/rvobserver/internal/cause"
 )
 
-// describe writes the message of a report: each tier's count, then what stands in the way.
-func describe(c Claim, ballots []ballot, tallies []tally) string {
-	parts := make([]string, 0, 4)
-	for i, t := range tallies {
-		b := ballots[i]
-		if b.roster.Unknown != "" {
+// summary is the message of a report, before it is put into words.
+type summary struct {
+	verdict Verdict
+	version string
+	ballots []ballot
+	tallies []tally
+}
+
+// Words gives each tier's count, and then what stands in the way.
+func (s *summary) Words(to cause.Audience) string {
+	parts := s.stopAdvice(make([]string, 0, 4))
+	for i := range s.tallies {
+		b, t := &s.ballots[i], &s.tallies[i]
+		switch {
+		case b.roster.Unknown == "":
+			parts = append(parts, s.count(t, to))
+		case to == cause.Command:
+			parts = append(parts, "on "+string(t.Tier)+", "+b.roster.Unknown)
+		default:
 			parts = append(parts, string(t.Tier)+": "+b.roster.Unknown)
-		} else {
-			parts = append(parts, describeCount(c, t))
 		}
-		parts = append(parts, describeMembers(t)...)
+		parts = append(parts, describeMembers(t.Members, to)...)
 		switch {
 		case b.roster.Unknown != "":
-		case b.stopping && t.heardOut && t.Observed < t.Required && !slices.ContainsFunc(t.Members, inTheWay):
+		case b.rules.Stopping && t.allHeard && t.Observed < t.Required && !slices.ContainsFunc(t.Members, inTheWay):
 			parts = append(parts, "too few members would be left, or not all of them were checked")
 		case t.Required > t.Total:
 			parts = append(parts, fmt.Sprintf("the quorum is above the %d members known, so more were awaited", t.Total))
-		case b.roster.Open && b.minimum == 0:
-			parts = append(parts, "only listed replicas were checked")
 		}
-		if b.roster.Note != "" {
-			parts = append(parts, b.roster.Note)
-		}
+	}
+	if to == cause.API {
+		// The command and the page show warnings apart. A program may show the message alone.
+		parts = append(parts, s.warnings()...)
 	}
 	return strings.Join(parts, "; ")
 }
 
-// describeCount avoids fmt because every yes goes through it.
-func describeCount(c Claim, t tally) string {
-	version := c.versionText()
-	if c.Latest && t.ResourceVersion != 0 {
+func (s *summary) warnings() (all []string) {
+	for i := range s.ballots {
+		b := &s.ballots[i]
+		if b.roster.Open && b.rules.Minimum == 0 && b.roster.Unknown == "" {
+			all = union(all, cause.OnlyListed.Error())
+		}
+		if len(b.roster.Warnings) == 0 && b.roster.Note != "" {
+			all = union(all, b.roster.Note)
+		}
+		all = union(union(all, b.roster.Warnings...), s.tallies[i].warnings...)
+	}
+	return all
+}
+
+// union appends to list those of more that it lacks.
+func union(list []string, more ...string) []string {
+	for _, text := range more {
+		if !slices.Contains(list, text) {
+			list = append(list, text)
+		}
+	}
+	return list
+}
+
+// stopAdvice answers a question about stopping in its own words, which a count of members does not.
+func (s *summary) stopAdvice(parts []string) []string {
+	var names []string
+	for i := range s.tallies {
+		for _, m := range s.tallies[i].Members {
+			if m.State == StateStopping {
+				names = union(names, m.Name)
+			}
+		}
+	}
+	switch {
+	case len(names) > 0 && s.verdict == VerdictObserved:
+		return append(parts, "safe to stop "+strings.Join(names, " and "))
+	case len(names) > 0:
+		return append(parts, "do not stop "+strings.Join(names, " and "))
+	case len(s.ballots) > 0 && s.ballots[0].rules.Stopping:
+		return append(parts, "do not stop any member")
+	}
+	return parts
+}
+
+// count avoids fmt because every yes goes through it.
+func (s *summary) count(t *tally, to cause.Audience) string {
+	version := s.version
+	if version == "latest" && t.ResourceVersion != 0 {
 		version += " (" + t.ResourceVersion.String() + ")"
 	}
-	return string(t.Tier) + ": " + strconv.Itoa(t.Observed) + " of " + strconv.Itoa(t.Total) +
-		" members observed " + version + ", " + strconv.Itoa(t.Required) + " required"
+	label, members := string(t.Tier)+": ", "members"
+	if to == cause.Command {
+		// The command puts the verdict and a colon in front.
+		label, members = "", t.Tier.Members()
+	}
+	return label + strconv.Itoa(t.Observed) + " of " + strconv.Itoa(t.Total) + " " + members +
+		" observed " + version + ", " + strconv.Itoa(t.Required) + " required"
 }
 
 func inTheWay(m MemberReport) bool {
@@ -52,68 +114,52 @@ func inTheWay(m MemberReport) bool {
 	return m.Voting || m.State == StateDiverged
 }
 
-// describeMembers names the members in the way, those with the same story together.
-func describeMembers(t tally) []string {
-	var stories []string
+// describeMembers names the members in the way, those with the same state and cause together.
+func describeMembers(members []MemberReport, to cause.Audience) (clauses []string) {
 	var names [][]string
-	for _, m := range t.Members {
+	var first []MemberReport
+	for _, m := range members {
 		if !inTheWay(m) {
 			continue
 		}
-		story := m.story()
-		if i := slices.Index(stories, story); i >= 0 {
+		if i := slices.IndexFunc(first, func(other MemberReport) bool { return other.predicate(to, 1) == m.predicate(to, 1) }); i >= 0 {
 			names[i] = append(names[i], m.Name)
 		} else {
-			stories, names = append(stories, story), append(names, []string{m.Name})
+			first, names = append(first, m), append(names, []string{m.Name})
 		}
 	}
-	for i, story := range stories {
-		is, has := " is", " has"
-		if len(names[i]) > 1 {
-			is, has = " are", " have"
-		}
-		if strings.HasPrefix(story, " "+string(StateDiverged)) {
-			is = has
-		} else if strings.HasPrefix(story, ":") {
-			is = ""
-		}
-		stories[i] = strings.Join(names[i], ", ") + is + story
+	for i, m := range first {
+		clauses = append(clauses, strings.Join(names[i], ", ")+m.predicate(to, len(names[i])))
 	}
-	return stories
+	return clauses
 }
 
-// story is what follows a member's name and verb.
-func (m MemberReport) story() string {
-	story := " " + string(m.State)
-	// A member that is known only by its address would be named twice.
+// predicate is what follows the names of that many members.
+func (m MemberReport) predicate(to cause.Audience, members int) string {
+	is, has := " is ", " has "
+	if members > 1 {
+		is, has = " are ", " have "
+	}
+	state, why := is+string(m.State), m.Cause.Words(to)
 	if m.label() == m.Name {
-		m.Message = strings.TrimPrefix(m.Message, m.Name+" ")
+		why = strings.TrimPrefix(why, m.Name+" ") // a member that is known by its address would be named twice
 	}
 	switch m.State {
 	case StateMismatch, StateExpired, StateDenied:
-		// These are about the question or about us, and their messages stand alone.
-		if m.Message != "" {
-			return ": " + m.Message
+		// These are about the question or about us, and their causes stand alone, unless they may be withheld.
+		if why != "" && to != cause.Public {
+			state = ""
 		}
+	case StateDiverged:
+		state = has + "diverged"
 	case StateDuplicate:
-		story = " a duplicate"
+		state = is + "a duplicate"
 	case StateBehind:
 		if m.ResourceVersion != 0 {
-			story += ", at " + m.ResourceVersion.String()
+			state += ", at " + m.ResourceVersion.String()
 		}
 	}
-	if m.Message != "" {
-		story += ": " + m.Message
-	}
-	return story
-}
-
-func missingMember(minimum int) MemberReport {
-	return MemberReport{
-		Identity: Identity{Name: "(missing)", Voting: true},
-		State:    StateUnreachable,
-		Message:  fmt.Sprintf("not listed, though at least %d members are expected", minimum),
-	}
+	return strings.TrimSuffix(state+": "+why, ": ")
 }
 
 func (id Identity) label() string {
@@ -121,4 +167,33 @@ func (id Identity) label() string {
 		return id.Name
 	}
 	return id.Name + " (" + id.Endpoint + ")"
+}
+
+// because sets the message of a report, both as a value and in the API's words.
+func (r Report) because(why cause.Text) Report {
+	r.Cause, r.Message = why, why.Words(cause.API)
+	return r
+}
+
+// For returns a copy of r whose messages are in the words for an audience.
+// It keeps no other words, so the public copy holds nothing private. For this module's command and service only.
+func (r Report) For(to cause.Audience) Report {
+	if r.Cause != nil {
+		r.Message, r.Cause = r.Cause.Words(to), nil
+	}
+	r.Tiers, r.Items = slices.Clone(r.Tiers), slices.Clone(r.Items)
+	for i := range r.Tiers {
+		members := slices.Clone(r.Tiers[i].Members)
+		for j := range members {
+			if m := &members[j]; m.Cause != nil {
+				m.Message = m.Cause.Words(to)
+				m.Cause = cause.New("%s", m.Message)
+			}
+		}
+		r.Tiers[i].Members = members
+	}
+	for i := range r.Items {
+		r.Items[i] = r.Items[i].For(to)
+	}
+	return r
 }

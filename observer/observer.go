@@ -7,6 +7,10 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/internal/divergence"
+	"github.com/rvobserver/rvobserver/internal/elapsed"
 )
 
 // Config says what an Observer looks at.
@@ -20,9 +24,10 @@ type Config struct {
 // Observer puts questions to tiers. It is safe for concurrent use, and leaves
 // nothing running once a call has returned.
 type Observer struct {
-	tiers      []Tier
-	minMembers map[TierName]int
-	resolver   Resolver
+	tiers       []Tier
+	minMembers  map[TierName]int
+	resolver    Resolver
+	divergences divergence.Record
 }
 
 // New returns an Observer of the given tiers.
@@ -42,6 +47,10 @@ func New(cfg Config) (*Observer, error) {
 	return o, nil
 }
 
+// Divergences returns the record of standing divergences that questions are held to.
+// For package health only, whose Monitor keeps it.
+func (o *Observer) Divergences() *divergence.Record { return &o.divergences }
+
 // Observe answers one question, by its timeout or the end of ctx. Act on
 // Report.OK or Report.Err: a question that cannot be asked is a report too.
 func (o *Observer) Observe(ctx context.Context, q Question) Report {
@@ -53,9 +62,9 @@ func (o *Observer) observe(ctx context.Context, q Question, start time.Time) Rep
 	report := o.answer(ctx, q, start)
 	report.ResourceVersion = cmp.Or(report.ResourceVersion, q.versionText())
 	report.Expect = cmp.Or(report.Expect, q.Expect)
-	report.ElapsedSeconds = secondsSince(start)
+	report.ElapsedSeconds = elapsed.Seconds(start)
 	if report.Verdict == VerdictInvalid {
-		return Report{Verdict: VerdictInvalid, Message: report.Message}
+		return Report{Verdict: VerdictInvalid, Message: report.Message, Cause: report.Cause}
 	}
 	return report
 }
@@ -69,7 +78,7 @@ func (o *Observer) answer(ctx context.Context, q Question, start time.Time) Repo
 		return Refusal(err)
 	}
 	if q.Resource == "" {
-		return o.newInquiry(q, tiers, start).run(ctx)
+		return o.newFanout(q, tiers, start).run(ctx)
 	}
 
 	ctx, cancel := context.WithDeadline(ctx, start.Add(q.Timeout))
@@ -82,7 +91,7 @@ func (o *Observer) answer(ctx context.Context, q Question, start time.Time) Repo
 	if q.Printed {
 		return o.observePrinted(ctx, q, tiers, start)
 	}
-	return o.newInquiry(q, tiers, start).run(ctx)
+	return o.newFanout(q, tiers, start).run(ctx)
 }
 
 // tiersFor picks the tiers that must answer. It refuses rather than drop one that the question is about.
@@ -97,13 +106,13 @@ func (o *Observer) tiersFor(q Question) ([]Tier, error) {
 	}
 	switch hasEtcd := indexOf(tiers, Etcd) >= 0; {
 	case q.Resource != "" && q.Tier == "" && indexOf(tiers, APIServer) < 0:
-		return nil, Invalidf("resource", "no apiserver tier is configured: give --kubeconfig, or ask etcd alone with tier=etcd")
+		return nil, Invalidf("resource", "%s", cause.NeedsAPIServers)
 	case q.Key != "" && q.Tier == "" && !hasEtcd:
-		return nil, Invalidf("key", "no etcd tier is configured: give --endpoints, or name the object with resource and name")
+		return nil, Invalidf("key", "%s", cause.KeyNeedsEtcd)
 	case q.ClusterID != 0 && !hasEtcd:
-		return nil, Invalidf("tier", "the version came from etcd, but no etcd tier is asked: give --endpoints")
+		return nil, Invalidf("tier", "%s", cause.VersionNeedsEtcd)
 	case q.Hash && !hasEtcd:
-		return nil, Invalidf("hash", "compares etcd members, but no etcd tier is asked: give --endpoints")
+		return nil, Invalidf("hash", "%s", cause.HashNeedsEtcd)
 	}
 	return tiers, nil
 }
@@ -120,9 +129,4 @@ func preferAPIServer[T any](tiers []Tier) (found T, ok bool) {
 		}
 	}
 	return found, ok
-}
-
-// secondsSince rounds up to a microsecond, which keeps the JSON short and free of exponents.
-func secondsSince(start time.Time) float64 {
-	return float64(time.Since(start).Microseconds()+1) / 1e6
 }

@@ -2,8 +2,10 @@ package observer
 
 import (
 	"context"
-	"fmt"
 	"time"
+
+	"github.com/rvobserver/rvobserver/internal/async"
+	"github.com/rvobserver/rvobserver/internal/cause"
 )
 
 // observePrinted answers for an object that a tool printed. Some kubectl commands print
@@ -18,11 +20,11 @@ func (o *Observer) observePrinted(ctx context.Context, q Question, tiers []Tier,
 	readCtx, cancel := context.WithDeadline(ctx, start.Add(q.Timeout-min(q.Timeout/10, 250*time.Millisecond)))
 	version, uid, err := reader.Current(readCtx, q.Claim)
 	cancel()
-	printed := o.newInquiry(q, tiers, start)
+	printed := o.newFanout(q, tiers, start)
 	if err != nil {
 		report := printed.run(ctx)
 		if report.OK {
-			return Refusal(fmt.Errorf("cannot read the object as it stands now: %w", err))
+			return Refusal(cause.New("cannot read the object as it stands now: %s", err))
 		}
 		return report
 	}
@@ -40,17 +42,16 @@ func (o *Observer) observePrinted(ctx context.Context, q Question, tiers []Tier,
 			newer.Version, newer.UID, newer.Expect = version, uid, ExpectWrite
 			note = "the object has changed since the printed version "
 			// A busy object may be overwritten again before a member without history can show it.
-			if report := o.newInquiry(newer, tiers, start).run(ctx); report.Verdict != VerdictExpired {
+			if report := o.newFanout(newer, tiers, start).run(ctx); report.Verdict != VerdictExpired {
 				return report.noting(note + q.versionText())
 			}
 		}
-		return o.newInquiry(asItStands, tiers, start).run(ctx).noting(note + q.versionText())
+		return o.newFanout(asItStands, tiers, start).run(ctx).noting(note + q.versionText())
 	}
-	return firstNo(concurrently([]func() Report{present, func() Report { return printed.run(ctx) }},
+	return decisive(async.Map([]func() Report{present, func() Report { return printed.run(ctx) }},
 		func(ask func() Report) Report { return ask() }))
 }
 
 func (r Report) noting(note string) Report {
-	r.Message += "; " + note
-	return r
+	return r.because(cause.New("%s; %s", r.why(), note))
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"strconv"
 	"strings"
+
+	"github.com/rvobserver/rvobserver/internal/count"
 )
 
 // Quorum is how many of a tier's voters must have the write: All, Majority, or
@@ -12,22 +14,14 @@ type Quorum int
 
 // The quorums that follow the size of the membership.
 const (
-	All      Quorum = -1
-	Majority Quorum = -2
+	All      = Quorum(count.All)
+	Majority = Quorum(count.Majority)
 )
 
 const quorumForms = "all, majority, a number from 1 up, or one per tier as in etcd=majority,apiserver=all"
 
 // Of returns the votes required of that many voters. It is never below one.
-func (q Quorum) Of(voters int) int {
-	switch {
-	case q > 0:
-		return int(q)
-	case q == Majority:
-		return voters/2 + 1
-	}
-	return max(voters, 1)
-}
+func (q Quorum) Of(voters int) int { return count.Quorum(q).Of(voters) }
 
 // String returns "all", "majority" or the number.
 func (q Quorum) String() string {

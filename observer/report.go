@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
@@ -46,11 +47,16 @@ type Report struct {
 	Namespace string `json:"namespace,omitempty"`
 	Name      string `json:"name,omitempty"`
 
-	ElapsedSeconds float64      `json:"elapsedSeconds"`
-	Message        string       `json:"message"`
-	Tiers          []TierReport `json:"tiers,omitempty"`
+	ElapsedSeconds float64 `json:"elapsedSeconds"`
+	Message        string  `json:"message"`
+	// Warnings say what the answer does not cover. Those of Items stand here, once each.
+	Warnings []string     `json:"warnings,omitempty"`
+	Tiers    []TierReport `json:"tiers,omitempty"`
 	// Items holds one answer for each item given to ObserveItems, in order.
 	Items []Report `json:"items,omitempty"`
+
+	// Cause is Message as a value. For this module's command and service only.
+	Cause cause.Text `json:"-"`
 }
 
 // TierReport is the count on one tier.
@@ -75,7 +81,12 @@ type MemberReport struct {
 	ResourceVersion versioner.Version `json:"resourceVersion,omitempty"`
 	// ElapsedSeconds is how long the member took to reach a final state.
 	ElapsedSeconds float64 `json:"elapsedSeconds,omitempty"`
-	Message        string  `json:"message,omitempty"`
+	// Reason is a stable word for why the member is not observed, such as "no-leader". Message is for people.
+	Reason  string `json:"reason,omitempty"`
+	Message string `json:"message,omitempty"`
+
+	// Cause is Message as a value. For this module's command and service only.
+	Cause *cause.Cause `json:"-"`
 }
 
 // Err is nil when the write was observed. Otherwise it carries the message, and
@@ -105,7 +116,7 @@ func (r Report) Err() error {
 // members: invalid if err is ErrInvalid, and otherwise unavailable.
 func Refusal(err error) Report {
 	if errors.Is(err, ErrInvalid) {
-		return Report{Verdict: VerdictInvalid, Message: err.Error()}
+		return Report{Verdict: VerdictInvalid}.because(cause.Of(err))
 	}
-	return Report{Verdict: VerdictUnavailable, Message: err.Error()}
+	return Report{Verdict: VerdictUnavailable}.because(cause.Of(err))
 }

@@ -3,6 +3,8 @@ package observer
 import (
 	"slices"
 	"strings"
+
+	"github.com/rvobserver/rvobserver/internal/cause"
 )
 
 // goesBy reports whether name is the member's name, hex id, URL or host:port.
@@ -33,15 +35,14 @@ func checkStopping(stopping []string, ballots []ballot) error {
 	}
 	var known []Identity
 	for _, b := range ballots {
-		if b.roster.Open && b.minimum == 0 {
-			return Invalidf("stopping", "a stopped replica leaves discovery at once, so say how many there are "+
-				"with --min-members %s=N, or name them with --apiservers", b.tier)
+		if b.roster.Open && b.rules.Minimum == 0 {
+			return Invalidf("stopping", "%s", cause.StoppingNeedsTotal(string(b.tier)))
 		}
 		if b.roster.Unknown != "" {
 			return nil
 		}
-		for i := range b.seats {
-			known = append(known, b.seats[i].Identity)
+		for i := range b.entries {
+			known = append(known, b.entries[i].Identity)
 		}
 	}
 	for _, name := range stopping {

@@ -15,7 +15,16 @@ const (
 	APIServer TierName = "apiserver"
 )
 
-// Tier is a set of servers that should all hold the same writes.
+// Members returns what the tier's servers are called: "etcd members" or "apiserver replicas".
+func (t TierName) Members() string {
+	if t == APIServer {
+		return "apiserver replicas"
+	}
+	return string(t) + " members"
+}
+
+// Tier is a set of servers that should all hold the same writes. A program passes
+// one to New; its methods, and the other interfaces here, are for backends only.
 type Tier interface {
 	Name() TierName
 	// Members lists who must answer q. It works from memory and never blocks.
@@ -24,7 +33,7 @@ type Tier interface {
 	Members(q Question) (Roster, error)
 }
 
-// Roster is a tier's membership at one moment.
+// Roster is a tier's membership at one moment. For backends only.
 type Roster struct {
 	Members []Member
 	// Changed is closed once the roster is out of date. The question then starts over on this tier.
@@ -43,8 +52,9 @@ type Roster struct {
 
 	// Resource is what the members are asked about, where they have a cache per resource.
 	Resource string
-	// Note is added to the message of the report.
-	Note string
+	// Warnings say what an answer does not cover. Note is the same as one text, and is used if there are none.
+	Warnings []string
+	Note     string
 }
 
 // Identity tells members apart, for people and for the count.
@@ -59,7 +69,7 @@ type Identity struct {
 	Aliases []string `json:"-"`
 }
 
-// Member is one server of a tier.
+// Member is one server of a tier. For backends only.
 type Member interface {
 	Describe() Identity
 	// Observe reports evidence about the claim as it learns; each report replaces the last.
@@ -68,28 +78,29 @@ type Member interface {
 }
 
 // Recaller is a Member that can sometimes answer from memory. When those
-// answers settle a question, nothing is started and no server is asked.
+// answers settle a question, nothing is started and no server is asked. For backends only.
 type Recaller interface {
 	// Recall returns evidence that holds right now, or false. It never blocks.
 	Recall(c Claim) (Evidence, bool)
 }
 
 // Waiter is a Member that can wait for a write without a goroutine, which keeps a waiting question small.
+// For backends only.
 type Waiter interface {
-	// Wait returns the evidence so far, with Recheck set. If the member is behind, it signals
+	// Wait returns the evidence so far, with its conditions or Recheck. If the member is behind, it signals
 	// wake once there is more to say, unless stop is called first; a repeated Wait adds no signal.
 	// It reports false when the claim needs Observe. It never blocks, and nor does the signal.
 	Wait(c Claim, wake chan<- struct{}) (e Evidence, stop func(), ok bool)
 }
 
-// Resolver is a Tier that knows what the names of resources mean.
+// Resolver is a Tier that knows what the names of resources mean. For backends only.
 type Resolver interface {
 	// Resolve fills in Resolved, and puts Namespace into the form that the resource's scope needs.
 	// The first configured of the apiserver and etcd tiers resolves a claim for both.
 	Resolve(ctx context.Context, c Claim) (Claim, error)
 }
 
-// Reader is a Tier that can read an object as it stands, for Claim.Printed.
+// Reader is a Tier that can read an object as it stands, for Claim.Printed. For backends only.
 type Reader interface {
 	// Current makes a consistent read of the object that a resolved claim names.
 	// The version is zero if there is none; the uid is empty if the tier cannot tell.

@@ -3,22 +3,27 @@ package observer
 import (
 	"cmp"
 	"slices"
+	"strings"
+
+	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/internal/count"
+	"github.com/rvobserver/rvobserver/internal/divergence"
 )
 
 // ballot is all that the verdict on one tier depends on.
 type ballot struct {
 	tier   TierName
 	roster Roster
-	quorum Quorum
-	// minimum is the fewest voters to count, however few are listed.
-	minimum int
-	// stopping is set on every tier once the question stops a member of any.
-	stopping bool
-	seats    []seat
+	// rules.Stopping is set on every tier once the question stops a member of any.
+	rules   count.Rules
+	entries []entry
+	// divergences are the standing ones, and everything says that the claim is a latest without a key or name.
+	divergences []divergence.Finding
+	everything  bool
 }
 
-// seat is one member and its last word.
-type seat struct {
+// entry is one member and its newest evidence.
+type entry struct {
 	Identity
 	Evidence Evidence
 	elapsed  float64
@@ -31,9 +36,11 @@ type tally struct {
 	verdict Verdict
 	// settled means that waiting cannot turn a no into a yes, nor is needed for a yes.
 	settled bool
-	// awaited is set while a voter that may be connected has not had its last word,
-	// and heardOut once every voter has had it and every other member has spoken.
-	awaited, heardOut bool
+	// awaited is set while a voter that may be connected has no final state,
+	// and allHeard once every voter has one and every other member has reported.
+	awaited, allHeard bool
+	// warnings name the standing divergences that the question does not cover.
+	warnings []string
 }
 
 // precedence orders the verdicts of tiers: the first one present is the answer.
@@ -48,7 +55,7 @@ func decide(ballots []ballot, late bool) (verdict Verdict, settled bool, tallies
 	tallies = make([]tally, len(ballots))
 	first := len(precedence) - 1
 	for i, b := range ballots {
-		tallies[i] = count(b, late)
+		tallies[i] = b.tally(late)
 		first = min(first, slices.Index(precedence[:], tallies[i].verdict))
 	}
 	verdict = precedence[first]
@@ -56,21 +63,22 @@ func decide(ballots []ballot, late bool) (verdict Verdict, settled bool, tallies
 	return verdict, settled, tallies
 }
 
-func count(b ballot, late bool) tally {
-	seats := slices.Clone(b.seats)
-	markDuplicates(seats)
-	markContradictions(seats)
+func (b ballot) tally(late bool) tally {
+	t := tally{TierReport: TierReport{Tier: b.tier, Resource: b.roster.Resource}, allHeard: true}
+	var few [5]entry // keeps the usual copy off the heap
+	entries := append(few[:0], b.entries...)
+	markDuplicates(entries)
+	markContradictions(entries)
+	t.warnings = b.markKnownDivergences(entries)
 
-	t := tally{TierReport: TierReport{Tier: b.tier, Resource: b.roster.Resource}, heardOut: true}
-	t.Members = make([]MemberReport, 0, len(seats))
-	var open, stopped int
+	t.Members = make([]MemberReport, 0, len(entries))
+	var votes count.Tally
 	var diverged, mismatch, expired, answered bool
-	for _, s := range seats {
-		e := s.Evidence
-		m := s.report(late)
+	for i := range entries {
+		e, m := &entries[i].Evidence, entries[i].report(late)
 		t.ResourceVersion = max(t.ResourceVersion, e.Target)
 		diverged = diverged || m.State == StateDiverged
-		t.heardOut = t.heardOut && m.State != StatePending
+		t.allHeard = t.allHeard && m.State != StatePending
 		if m.State == StateDuplicate && b.roster.Discovered {
 			m.Voting = false
 		}
@@ -78,56 +86,42 @@ func count(b ballot, late bool) tally {
 		if !m.Voting {
 			continue
 		}
-		t.Total++
+		votes.Add(e.vote())
 		mismatch = mismatch || m.State == StateMismatch
 		expired = expired || m.State == StateExpired
-		answered = answered || !slices.Contains([]State{StatePending, StateUnreachable, StateStopping}, m.State)
-		switch {
-		case m.State == StateObserved:
-			t.Observed++
-		case m.State == StateStopping:
-			stopped++
-		case !e.final():
-			open++
-			t.heardOut = false
-			t.awaited = t.awaited || m.State != StateUnreachable
-		}
-	}
-	for ; b.roster.Unknown == "" && t.Total < b.minimum; t.Total++ {
-		t.Members = append(t.Members, missingMember(b.minimum))
-		t.heardOut = false
-		open++
+		answered = answered || m.State != StatePending && m.State != StateUnreachable && m.State != StateStopping
+		t.awaited = t.awaited || !e.final() && m.State != StateUnreachable
 	}
 
-	t.Required = b.quorum.Of(t.Total)
-	if b.stopping {
-		whole := max(t.Total, b.roster.Voters)
-		t.Required = max(whole-stopped, int(b.quorum), 1)
-		if b.roster.Voters > 0 {
-			t.Required = max(t.Required, Majority.Of(whole))
-		}
-	} else {
-		// A quorum above the members known waits for more to join.
-		open += max(t.Required-t.Total, 0)
+	known := b.roster.Unknown == ""
+	b.rules.Group = b.roster.Voters
+	if !known {
+		b.rules.Minimum = 0
 	}
-	lost := t.Observed+open < t.Required
-	if b.roster.Unknown != "" {
-		lost = t.Total > 0 && t.heardOut && t.Observed == 0
+	result := votes.Result(b.rules)
+	t.Observed, t.Required, t.Total = votes.Yes, result.Required, result.Total
+	t.allHeard = t.allHeard && votes.Open+result.Missing == 0
+	for range result.Missing {
+		missing := entry{Identity: Identity{Name: "(missing)", Voting: true}}
+		missing.Evidence.mark(StateUnreachable, cause.Missing(b.rules.Minimum))
+		t.Members = append(t.Members, missing.report(late))
+	}
+	if !known {
+		// Without the membership there is no yes, and a no only once all who were tried have refused.
+		result.Met, result.Lost = false, t.Total > 0 && t.allHeard && t.Observed == 0
 	}
 
 	t.settled = true
 	switch {
 	case diverged:
 		t.verdict = VerdictDiverged
-	case t.Observed >= t.Required && b.roster.Unknown == "":
+	case result.Met:
 		t.verdict = VerdictObserved
-	case lost && mismatch:
+	case result.Lost && mismatch:
 		t.verdict = VerdictMismatch
-	case lost && expired:
+	case result.Lost && expired:
 		t.verdict = VerdictExpired
-	case lost:
-		t.verdict = VerdictUnavailable
-	case late && !answered:
+	case result.Lost, late && !answered:
 		t.verdict = VerdictUnavailable
 	default:
 		t.verdict, t.settled = VerdictTimeout, late
@@ -135,20 +129,95 @@ func count(b ballot, late bool) tally {
 	return t
 }
 
-func (s seat) report(late bool) MemberReport {
-	e := s.Evidence
-	m := MemberReport{Identity: s.Identity, State: cmp.Or(e.State, StatePending), ResourceVersion: e.Position, Message: e.Message}
-	m.ID = s.id()
-	if m.State == StateObserved {
-		m.Evidence, m.Event = e.Basis, e.Event
+// markDuplicates leaves each member one vote, that of its first address.
+// Stopping any address stops the member, so that mark moves to the first too.
+func markDuplicates(entries []entry) {
+	var few [5]string
+	ids := few[:0]
+	for i := range entries {
+		e := &entries[i]
+		ids = append(ids, e.id())
+		// An id seen in another cluster says nothing about who is who in this one.
+		if e.Evidence.State == StateDiverged {
+			continue
+		}
+		if first := &entries[count.Owner(ids, i)]; first != e {
+			if e.Evidence.State == StateStopping {
+				first.Evidence = Evidence{State: StateStopping, ID: ids[i]}
+			}
+			e.Evidence = Evidence{State: StateDuplicate, ID: ids[i], Cause: cause.SameMemberAs(first.label())}
+		}
 	}
+}
+
+// comparisons are the ways in which two members can contradict each other.
+var comparisons = [...]struct {
+	digest  func(Digests) uint64
+	differs func(from string) *cause.Cause
+}{
+	{func(d Digests) uint64 { return d.Object }, cause.OtherObject},
+	{func(d Digests) uint64 { return d.Revision }, cause.OtherChanges},
+	{func(d Digests) uint64 { return d.Watched }, cause.OtherChanges},
+	{func(d Digests) uint64 { return d.Store }, cause.OtherContents},
+}
+
+// markContradictions marks as diverged each member that count.Blame blames.
+func markContradictions(entries []entry) {
+	var few [5]count.Side[uint64]
+	for _, by := range comparisons {
+		sides := few[:0]
+		for i := range entries {
+			sides = append(sides, count.Side[uint64]{Shown: by.digest(entries[i].Evidence.Shown), Voting: entries[i].Voting})
+		}
+		for i := range entries {
+			against, _ := count.Blame(sides, i)
+			var names []string
+			for _, j := range against {
+				names = append(names, entries[j].Name)
+			}
+			if e := &entries[i].Evidence; len(names) > 0 && e.State != StateDiverged {
+				e.mark(StateDiverged, by.differs(strings.Join(names, " and ")))
+			}
+		}
+	}
+}
+
+// markKnownDivergences applies the standing divergences. To stop a diverged member is its repair, so that is allowed.
+func (b ballot) markKnownDivergences(entries []entry) (warnings []string) {
+	for _, f := range b.divergences {
+		i := slices.IndexFunc(entries, func(e entry) bool { return f.Tier == string(b.tier) && f.Endpoint == e.Endpoint })
+		q := divergence.Question{
+			SameResource: b.tier == Etcd || slices.Contains(strings.Split(b.roster.Resource, ","), f.Resource),
+			Everything:   b.everything, Stopping: b.rules.Stopping,
+		}
+		switch {
+		case i < 0 || slices.Contains([]State{StateDiverged, StateStopping, StateDuplicate}, entries[i].Evidence.State):
+		case f.Fails(q):
+			entries[i].Evidence.mark(StateDiverged, cause.FoundDiverged(f.Cause))
+		default:
+			warnings = append(warnings, cause.HasDiverged(entries[i].Name).Error())
+		}
+	}
+	return warnings
+}
+
+func (n *entry) report(late bool) MemberReport {
+	e := &n.Evidence
+	m := MemberReport{Identity: n.Identity, State: cmp.Or(e.State, StatePending), ResourceVersion: e.Position, Cause: e.Cause}
+	m.ID = n.id()
 	if e.final() {
-		m.ElapsedSeconds = s.elapsed
+		m.ElapsedSeconds = n.elapsed
 	}
 	if late && m.State == StatePending {
-		m.State, m.Message = StateUnreachable, cmp.Or(m.Message, "no answer by the deadline")
+		m.State, m.Cause = StateUnreachable, cmp.Or(m.Cause, cause.SilentAtDeadline)
 	}
+	if m.State == StateObserved {
+		m.Evidence, m.Event = e.Basis, e.Event
+	} else {
+		m.Reason = m.Cause.ReasonOr(string(m.State))
+	}
+	m.Message = m.Cause.Words(cause.API)
 	return m
 }
 
-func (s seat) id() string { return cmp.Or(s.Evidence.ID, s.ID) }
+func (n *entry) id() string { return cmp.Or(n.Evidence.ID, n.ID) }

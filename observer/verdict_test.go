@@ -9,6 +9,8 @@ import (
 
 	"go.uber.org/goleak"
 	"pgregory.net/rapid"
+
+	"github.com/rvobserver/rvobserver/internal/count"
 )
 
 func TestMain(m *testing.M) {
@@ -23,9 +25,9 @@ func TestMain(m *testing.M) {
 }
 
 func drawBallot(t *rapid.T, tier TierName, stopping bool) ballot {
-	b := ballot{tier: tier, stopping: stopping}
-	b.quorum = rapid.SampledFrom([]Quorum{0, All, Majority, Majority, 1, 2, 4}).Draw(t, "quorum")
-	b.minimum = rapid.SampledFrom([]int{0, 0, 0, 3}).Draw(t, "minimum")
+	b := ballot{tier: tier, rules: count.Rules{Stopping: stopping}}
+	b.rules.Quorum = rapid.SampledFrom([]count.Quorum{0, count.All, count.Majority, count.Majority, 1, 2, 4}).Draw(t, "quorum")
+	b.rules.Minimum = rapid.SampledFrom([]int{0, 0, 0, 3}).Draw(t, "minimum")
 	b.roster.Discovered = rapid.Bool().Draw(t, "discovered")
 	if tier == Etcd {
 		b.roster.Voters = rapid.SampledFrom([]int{1, 1, 3, 5}).Draw(t, "voters")
@@ -38,7 +40,7 @@ func drawBallot(t *rapid.T, tier TierName, stopping bool) ballot {
 		states = append(states, StateStopping)
 	}
 	for i := range rapid.IntRange(0, 5).Draw(t, "members") {
-		s := seat{Identity: Identity{Name: fmt.Sprint("m", i), ID: fmt.Sprint(i), Voting: rapid.IntRange(0, 7).Draw(t, "voting") < 7}}
+		s := entry{Identity: Identity{Name: fmt.Sprint("m", i), ID: fmt.Sprint(i), Voting: rapid.IntRange(0, 7).Draw(t, "voting") < 7}}
 		s.Evidence.State = rapid.SampledFrom(states).Draw(t, "state")
 		s.Evidence.Final = tier == Etcd
 		if e := &s.Evidence; e.State == StateObserved || e.State == StateMismatch {
@@ -48,17 +50,17 @@ func drawBallot(t *rapid.T, tier TierName, stopping bool) ballot {
 				e.ID = "0"
 			}
 		}
-		b.seats = append(b.seats, s)
+		b.entries = append(b.entries, s)
 	}
 	return b
 }
 
 // naiveVerdict restates the rules for one tier in the plainest way, sharing no code with decide.
 func naiveVerdict(b ballot, late bool) Verdict {
-	var distinct []seat
+	var distinct []entry
 	var votes []State
 	seen := map[string]bool{}
-	for _, s := range b.seats {
+	for _, s := range b.entries {
 		id := s.ID
 		if s.Evidence.ID != "" {
 			id = s.Evidence.ID
@@ -84,7 +86,7 @@ func naiveVerdict(b ballot, late bool) Verdict {
 			}
 		}
 	}
-	for len(votes) < b.minimum {
+	for len(votes) < b.rules.Minimum {
 		votes = append(votes, StateUnreachable)
 	}
 	n := map[State]int{}
@@ -98,18 +100,18 @@ func naiveVerdict(b ballot, late bool) Verdict {
 	enough := func(yes int) bool {
 		whole := len(votes)
 		switch {
-		case yes == 0 || yes < int(b.quorum):
+		case yes == 0 || yes < int(b.rules.Quorum):
 			return false
-		case b.stopping:
+		case b.rules.Stopping:
 			whole = max(whole, b.roster.Voters)
 			return yes+n[StateStopping] >= whole && (b.tier == APIServer || 2*yes > whole)
-		case b.quorum == Majority:
+		case b.rules.Quorum == count.Majority:
 			return 2*yes > whole
 		}
-		return b.quorum > 0 || yes >= whole
+		return b.rules.Quorum > 0 || yes >= whole
 	}
-	if !b.stopping {
-		hopeful += max(max(int(b.quorum), 1)-len(votes), 0)
+	if !b.rules.Stopping {
+		hopeful += max(max(int(b.rules.Quorum), 1)-len(votes), 0)
 	}
 	silent := n[""]+n[StatePending]+n[StateUnreachable]+n[StateStopping] == len(votes)
 	switch lost := !enough(n[StateObserved] + hopeful); {
@@ -166,13 +168,13 @@ func TestBlame(t *testing.T) {
 	} {
 		var b ballot
 		for i, digest := range tc.digests {
-			b.seats = append(b.seats, seat{
+			b.entries = append(b.entries, entry{
 				Identity: Identity{Name: fmt.Sprint("m", i), Voting: true},
 				Evidence: Evidence{State: StateObserved, Shown: Digests{Revision: digest}},
 			})
 		}
 		got := ""
-		for _, m := range count(b, false).Members {
+		for _, m := range b.tally(false).Members {
 			got += map[bool]string{true: "x", false: "."}[m.State == StateDiverged]
 		}
 		if got != tc.want {

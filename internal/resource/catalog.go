@@ -44,7 +44,7 @@ func (c Catalog) Find(spelling string) (Entry, bool) {
 // Unknown is the refusal of a spelling that Find does not know. It suggests near names.
 func (c Catalog) Unknown(spelling string) error {
 	if strings.Contains(spelling, "/") {
-		return observer.Invalidf("resource", "%.80q is not a resource: give the resource and the name apart, such as resource=configmaps and name=app", spelling)
+		return observer.Invalidf("resource", "%.80q is not a resource: give the resource and the name apart, such as {resource=configmaps} and {name=app}", spelling)
 	}
 	if near := c.near(spelling); len(near) > 0 {
 		return observer.Invalidf("resource", "%.80q is not a known resource; did you mean %s?", spelling, strings.Join(near, " or "))
@@ -104,7 +104,7 @@ func (e Entry) Bind(c observer.Claim) (observer.Claim, error) {
 		c.Namespace = ""
 	case c.Name != "" && c.Namespace == "":
 		// To guess one could confirm the absence of some other object.
-		return c, observer.Invalidf("namespace", "%s are namespaced: give the object's namespace, such as -n default (namespace=default)", e)
+		return c, observer.Invalidf("namespace", "%s are namespaced: give the object's namespace, such as {namespace=default}", e)
 	}
 	c.Resolved = e.Resource
 	return c, nil

@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/observer"
 )
 
@@ -41,8 +42,7 @@ func Offline(c observer.Claim) (observer.Claim, error) {
 		return c, builtins.Unknown(c.Resource)
 	}
 	if len(validation.IsDNS1035Label(name)) > 0 {
-		return c, observer.Invalidf("resource", "only an apiserver knows the plural of %.80q: give --kubeconfig, "+
-			"or name the object with the resource as PLURAL.GROUP, such as widgets.example.com", c.Resource)
+		return c, observer.Invalidf("resource", "%s", cause.UnknownPlural(cause.Private(c.Resource)))
 	}
 	r := observer.Resource{Group: group, Version: version, Plural: name, Namespaced: c.Namespace != "", Custom: true}
 	return Entry{Resource: r}.Bind(c)

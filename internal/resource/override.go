@@ -4,6 +4,7 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/observer"
 )
 
@@ -13,12 +14,16 @@ func ParseOverride(entry string) (store string, endpoints []string, err error) {
 	groupResource, servers, _ := strings.Cut(strings.TrimSpace(entry), "#")
 	group, plural, _ := strings.Cut(groupResource, "/")
 	if plural == "" || servers == "" || strings.Contains(plural, "/") {
-		return "", nil, errors.New("--etcd-servers-overrides: want group/resource#url;url, such as /events#https://10.0.0.1:2379")
+		return "", nil, badOverride("want group/resource#url;url, such as /events#https://10.0.0.1:2379")
 	}
 	if plural == "*" {
-		return "", nil, errors.New("--etcd-servers-overrides: a * is not matched here: give one entry for each resource, such as apps/deployments#url")
+		return "", nil, badOverride("a * is not matched here: give one entry for each resource, such as apps/deployments#url")
 	}
 	return observer.Resource{Group: group, Plural: plural}.String(), strings.Split(servers, ";"), nil
+}
+
+func badOverride(why string) error {
+	return cause.BadSetting("etcd-servers-overrides", errors.New(why))
 }
 
 // Store returns the name that ParseOverride gives to a store of r.

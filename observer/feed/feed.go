@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/observer"
 )
 
@@ -68,9 +69,10 @@ func (f *Feed[S]) Run(ctx context.Context) {
 		start := time.Now()
 		b := asBreak(f.runSession(ctx))
 		if ctx.Err() != nil {
-			b = Break{Reason: ReasonChanged, Message: "is no longer watched"}
+			b = Break{Reason: ReasonChanged, Cause: cause.Unwatched}
 		}
-		f.enter(&phase[S]{down: observer.Evidence{State: cmp.Or(b.State, observer.StateUnreachable), Message: b.Message}}, b.Reason)
+		b.Message = b.Error()
+		f.enter(&phase[S]{down: b.Evidence()}, b.Reason)
 		f.tell(Event{Kind: Broke, Break: b})
 		if time.Since(start) > settledAfter {
 			backoff = fresh
@@ -85,15 +87,15 @@ func (f *Feed[S]) Run(ctx context.Context) {
 	}
 }
 
-// runSession returns the cause of the break, once all of the session's work has ended.
+// runSession returns the reason for the break, once all of the session's work has ended.
 func (f *Feed[S]) runSession(ctx context.Context) error {
 	s := &Session[S]{feed: f, begun: make(chan struct{}), confirm: make(chan struct{}, 1)}
 	s.history.limit = cmp.Or(f.cfg.HistoryBytes, defaultHistoryBytes)
-	s.recheck = s.Stand
+	s.stand = s.Stand
 	s.ctx, s.end = context.WithCancelCause(ctx)
 	defer s.end(nil)
 	opening := time.AfterFunc(openTimeout, func() {
-		s.end(&Break{Reason: ReasonSilent, Message: "no answer within " + openTimeout.String()})
+		s.end(&Break{Reason: ReasonSilent, Cause: cause.SilentWhenOpening(openTimeout)})
 	})
 	defer opening.Stop()
 
@@ -107,7 +109,7 @@ func (f *Feed[S]) runSession(ctx context.Context) error {
 
 	var running sync.WaitGroup
 	defer running.Wait()
-	running.Go(func() { s.end(cmp.Or(s.Source.Watch(s.ctx, sink[S]{s}), errors.New("its watch ended"))) })
+	running.Go(func() { s.end(cmp.Or[error](s.Source.Watch(s.ctx, sink[S]{s}), cause.WatchEnded)) })
 	select {
 	case <-s.begun:
 	case <-s.ctx.Done():
@@ -119,7 +121,7 @@ func (f *Feed[S]) runSession(ctx context.Context) error {
 	}
 	opening.Stop()
 
-	running.Go(func() { s.end(s.beat()) })
+	running.Go(func() { s.end(s.heartbeat()) })
 	running.Go(func() { s.end(s.confirmReads()) })
 	running.Go(func() { s.latest.Run(s.ctx) })
 	f.enter(&phase[S]{session: s}, "")
@@ -127,7 +129,7 @@ func (f *Feed[S]) runSession(ctx context.Context) error {
 		running.Go(func() { f.cfg.Tend(s) })
 	}
 	<-s.ctx.Done()
-	s.dismiss()
+	s.releaseWaiters()
 	return context.Cause(s.ctx)
 }
 
@@ -184,5 +186,9 @@ func asBreak(err error) Break {
 	if b, ok := errors.AsType[*Break](err); ok {
 		return *b
 	}
-	return Break{Reason: ReasonDisconnected, Message: err.Error()}
+	why, ok := errors.AsType[*cause.Cause](err)
+	if !ok {
+		why = cause.Disconnected(cause.New("%s", err.Error()))
+	}
+	return Break{Reason: ReasonDisconnected, Message: err.Error(), Cause: why}
 }

@@ -3,9 +3,10 @@ package feed
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
+	"github.com/rvobserver/rvobserver/internal/async"
+	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
@@ -29,17 +30,17 @@ func (s *Session[S]) read(want versioner.Version) (bool, error) {
 	position, err := s.Source.Read(ctx, want)
 	switch {
 	case err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded):
-		return false, &Break{Reason: ReasonSilent, Message: "has not answered for " + readTimeout.String()}
+		return false, &Break{Reason: ReasonSilent, Cause: cause.SilentFor(readTimeout)}
 	case err != nil:
 		return false, err
 	case want == 0 && position < before:
-		return false, &Break{Reason: ReasonChanged, Message: fmt.Sprintf("went back from %d to %d", before, position)}
+		return false, &Break{Reason: ReasonChanged, Cause: cause.WentBack(before, position)}
 	}
 	return s.saw(position), nil
 }
 
-// beat shows that the member is there, on a slot that no question can take up.
-func (s *Session[S]) beat() error {
+// heartbeat shows that the member is there. It has a goroutine of its own, so that no question can delay it.
+func (s *Session[S]) heartbeat() error {
 	for Pause(s.ctx, heartbeatEvery) {
 		if _, err := s.read(0); err != nil {
 			return err
@@ -56,10 +57,10 @@ func (s *Session[S]) checkStall() error {
 	defer s.mu.Unlock()
 	switch {
 	case !s.scope.Gapless || s.history.through >= s.position:
-	case s.owedSince.IsZero():
-		s.owedSince = time.Now()
-	case time.Since(s.owedSince) >= stallAfter:
-		return &Break{Reason: ReasonStalled, Message: fmt.Sprintf("its watch stalled at %d, short of %d", s.history.through, s.position)}
+	case s.shortSince.IsZero():
+		s.shortSince = time.Now()
+	case time.Since(s.shortSince) >= stallAfter:
+		return &Break{Reason: ReasonStalled, Cause: cause.WatchStalled(s.history.through, s.position)}
 	}
 	return nil
 }
@@ -76,7 +77,7 @@ func (s *Session[S]) wanted() versioner.Version {
 // askToConfirm wakes confirmReads if there is work for it. The caller holds s.mu.
 func (s *Session[S]) askToConfirm() {
 	if s.wanted() != 0 {
-		signal(s.confirm)
+		async.Signal(s.confirm)
 	}
 }
 
@@ -108,7 +109,8 @@ func (s *Session[S]) confirmReads() error {
 		case err != nil:
 			return err
 		case woke:
-			if pause = firstPause; s.busy() {
+			pause = firstPause
+			if s.busy() {
 				Pause(s.ctx, confirmEvery-time.Since(began))
 			}
 		case !Pause(s.ctx, pause):

@@ -6,6 +6,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/versioner"
 )
@@ -50,11 +51,13 @@ func NewRevision(version versioner.Version, changes []Change) Revision {
 		} else if r.write == "" {
 			r.write = c.Type
 		}
-		if keyBytes += len(c.Key); i < keptChanges && (i == 0 || keyBytes <= keptKeyBytes) {
+		keyBytes += len(c.Key)
+		if i < keptChanges && (i == 0 || keyBytes <= keptKeyBytes) {
 			kept++
 		}
 	}
-	if r.changes = changes; kept < len(changes) {
+	r.changes = changes
+	if kept < len(changes) {
 		r.changes = slices.Clone(changes[:kept])
 	}
 	return r
@@ -94,7 +97,8 @@ func (r Revision) Judge(expect observer.Expect, key, uid string) (observer.Evide
 			if c.Key != key {
 				continue
 			}
-			if object = c.Digest; c.Type == observer.Deleted {
+			object = c.Digest
+			if c.Type == observer.Deleted {
 				object = NotWritten
 			}
 			switch {
@@ -111,7 +115,7 @@ func (r Revision) Judge(expect observer.Expect, key, uid string) (observer.Evide
 		}
 	}
 
-	switch at := "version " + r.Version.String(); {
+	switch {
 	case write != "" && expect.Accepts(write):
 		e.State, e.Basis, e.Event = observer.StateObserved, observer.ByEvent, write
 	case deletes && expect.Accepts(observer.Deleted):
@@ -119,33 +123,28 @@ func (r Revision) Judge(expect observer.Expect, key, uid string) (observer.Evide
 	case key != "" && !whole:
 		return observer.Evidence{}, false
 	case deletes:
-		e.Message = IsDelete(r.Version)
+		e.Cause = cause.IsDelete(r.Version)
 	case write != "":
-		e.Message = IsWrite(r.Version)
+		e.Cause = cause.IsWrite(r.Version)
 	case otherUID:
-		e.Message = at + " is of an object with that name but another uid"
+		e.Cause = cause.OfOtherUID(r.Version)
 	case key != "":
-		e.Message = NotTouched(r.Version)
+		e.Cause = cause.NotTouched(r.Version)
 	default:
-		e.Message = "nothing that is watched was written at " + at
+		e.Cause = cause.NothingWatched(r.Version)
 	}
+	e.Message = e.Cause.Words(cause.API)
 	return e, true
 }
 
 // IsDelete words the mismatch of a write that turned out to be a delete.
-func IsDelete(v versioner.Version) string {
-	return "version " + v.String() + " is a delete; to confirm a delete, use --expect delete (expect=delete)"
-}
+func IsDelete(v versioner.Version) string { return cause.IsDelete(v).Error() }
 
 // IsWrite words the mismatch of a delete that turned out to be a write.
-func IsWrite(v versioner.Version) string {
-	return "version " + v.String() + " is a write and not a delete; to confirm a write, use --expect write (expect=write)"
-}
+func IsWrite(v versioner.Version) string { return cause.IsWrite(v).Error() }
 
 // NotTouched words the mismatch of a version that is about something else.
-func NotTouched(v versioner.Version) string {
-	return "version " + v.String() + " did not change that key or object"
-}
+func NotTouched(v versioner.Version) string { return cause.NotTouched(v).Error() }
 
 // size estimates the memory that a revision holds on to.
 func (r Revision) size() int {

@@ -6,12 +6,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/versioner"
 )
-
-// freshFor is how long after a member's last answer its evidence still counts.
-const freshFor = 2 * time.Second
 
 // Session is what one member has shown over one unbroken connection and watch.
 type Session[S Source] struct {
@@ -24,7 +22,8 @@ type Session[S Source] struct {
 	// confirm has room for one signal: a waiter may need a confirming read.
 	confirm chan struct{}
 	latest  *Shared[versioner.Version]
-	recheck func(observer.Evidence) observer.Evidence
+	// stand is the method Stand, bound once.
+	stand func(observer.Evidence) observer.Evidence
 
 	mu      sync.Mutex
 	scope   Scope
@@ -32,8 +31,8 @@ type Session[S Source] struct {
 	// position is what a local read is known to see. It never goes back.
 	position  versioner.Version
 	lastHeard time.Time
-	// owedSince is when a heartbeat first showed a gapless watch to be short; a delivery clears it.
-	owedSince          time.Time
+	// shortSince is when a heartbeat first showed a gapless watch to be short; a delivery clears it.
+	shortSince         time.Time
 	forRead, forEvents waiters
 }
 
@@ -125,8 +124,8 @@ func (s *Session[S]) notify(list *waiters, reached *versioner.Version, v version
 	}
 }
 
-// dismiss wakes everybody who still waits on a session that has ended.
-func (s *Session[S]) dismiss() {
+// releaseWaiters wakes everybody who still waits on a session that has ended.
+func (s *Session[S]) releaseWaiters() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.forRead.release(math.MaxInt64)
@@ -139,10 +138,15 @@ func (s *Session[S]) Latest(ctx context.Context) (versioner.Version, error) { re
 // Vouch ties evidence to the session, so that it stops counting when the session
 // breaks or the member falls silent. The feed does this to all that Observe reports.
 func (s *Session[S]) Vouch(e observer.Evidence) observer.Evidence {
+	e.Conditions.SessionLive = sink[S]{s}
+	if e.Message == "" {
+		e.Message = e.Cause.Words(cause.API)
+	}
+	// Programs that read evidence themselves know only Recheck.
 	if own := e.Recheck; own != nil {
-		e.Recheck = func(e observer.Evidence) observer.Evidence { return s.recheck(own(e)) }
+		e.Recheck = func(e observer.Evidence) observer.Evidence { return s.stand(own(e)) }
 	} else {
-		e.Recheck = s.recheck
+		e.Recheck = s.stand
 	}
 	return e
 }
@@ -150,21 +154,25 @@ func (s *Session[S]) Vouch(e observer.Evidence) observer.Evidence {
 // Stand returns e as it stands now: with the present position, or as unreachable
 // if the session has broken or the member has been silent for too long.
 func (s *Session[S]) Stand(e observer.Evidence) observer.Evidence {
-	if s.ctx.Err() != nil {
-		return observer.Evidence{State: observer.StateUnreachable, Message: asBreak(context.Cause(s.ctx)).Message}
-	}
-	s.mu.Lock()
-	position, silence := s.position, time.Since(s.lastHeard)
-	s.mu.Unlock()
-	if silence > freshFor {
-		return observer.Evidence{State: observer.StateUnreachable, ID: e.ID, Message: "has not answered for " + silence.Round(time.Second).String()}
-	}
-	e.Position = position
+	own := e.Recheck
+	e.Conditions.SessionLive, e.Recheck = sink[S]{s}, nil
+	e = e.Check()
+	e.Recheck = own
 	return e
 }
 
-// sink is the side of a session that its source's watch sees.
+// sink is the side of a session that its source's watch and the conditions of its evidence see.
 type sink[S Source] struct{ *Session[S] }
+
+func (s sink[S]) Heard() (versioner.Version, time.Time, *cause.Cause) {
+	if s.ctx.Err() != nil {
+		ended := asBreak(context.Cause(s.ctx))
+		return 0, time.Time{}, ended.why()
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.position, s.lastHeard, nil
+}
 
 func (s sink[S]) Begin(start versioner.Version, scope Scope) {
 	s.mu.Lock()
@@ -177,12 +185,12 @@ func (s sink[S]) Begin(start versioner.Version, scope Scope) {
 
 func (s sink[S]) Deliver(revisions ...Revision) {
 	var few [8]Event
-	news := few[:0]
+	events := few[:0]
 	s.mu.Lock()
 	for _, r := range revisions {
 		if s.history.add(r) {
 			s.feed.events.Add(uint64(r.count))
-			news = append(news, Event{Kind: Showed, Version: r.Version, Digest: r.Digest})
+			events = append(events, Event{Kind: Showed, Version: r.Version, Digest: r.Digest})
 		}
 	}
 	readable := s.history.through
@@ -190,12 +198,12 @@ func (s sink[S]) Deliver(revisions ...Revision) {
 		readable--
 	}
 	s.position = max(s.position, readable)
-	s.lastHeard, s.owedSince = time.Now(), time.Time{}
+	s.lastHeard, s.shortSince = time.Now(), time.Time{}
 	s.forEvents.release(s.history.through)
 	s.forRead.release(s.position)
 	s.askToConfirm()
 	s.mu.Unlock()
-	for _, event := range news {
+	for _, event := range events {
 		s.feed.tell(event)
 	}
 }

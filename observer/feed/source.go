@@ -3,11 +3,15 @@
 //
 // All that a member says belongs to one [Session], an unbroken connection and
 // watch. Restores reuse versions and ids, so nothing outlives its session.
+//
+// A program needs only [Listener], [Event] and [Status]. The rest is for backends only.
 package feed
 
 import (
+	"cmp"
 	"context"
 
+	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/versioner"
 )
@@ -64,6 +68,23 @@ type Break struct {
 	// State is what the member counts as meanwhile. Zero means unreachable.
 	State   observer.State
 	Message string
+	// Cause stands in for Message in this module's backends.
+	Cause *cause.Cause
 }
 
-func (b *Break) Error() string { return b.Message }
+func (b *Break) Error() string { return b.Words(cause.API) }
+
+// Words gives the message for an audience.
+func (b *Break) Words(to cause.Audience) string { return b.why().Words(to) }
+
+// Evidence returns what the member counts as.
+func (b *Break) Evidence() observer.Evidence {
+	return observer.Evidence{State: cmp.Or(b.State, observer.StateUnreachable), Message: b.Error(), Cause: b.why()}
+}
+
+func (b *Break) why() *cause.Cause {
+	if b.Cause != nil {
+		return b.Cause
+	}
+	return cause.New("%s", b.Message)
+}

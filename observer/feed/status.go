@@ -4,6 +4,7 @@ import (
 	"maps"
 	"time"
 
+	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/versioner"
 )
@@ -19,7 +20,7 @@ type ID struct {
 	Endpoint string
 }
 
-// Status is the standing of one feed, from memory.
+// Status is the state of one feed, from memory.
 type Status struct {
 	ID
 	// Member is filled in by the tier, which knows who is behind the endpoint.
@@ -31,6 +32,8 @@ type Status struct {
 	// State and Message say what is wrong when the feed is not up.
 	State   observer.State
 	Message string
+	// Cause is Message as a value. For package health only.
+	Cause *cause.Cause
 	// Position is what a local read would see, and Shown the highest version that the
 	// watch has shown. Both are zero without a session.
 	Position, Shown versioner.Version
@@ -49,7 +52,7 @@ const (
 	Broke                       // the session ended, or none could be had: forget what it showed
 )
 
-// Event is one piece of news from a feed.
+// Event is one thing that happened to a feed.
 type Event struct {
 	Feed    ID
 	Kind    EventKind
@@ -82,6 +85,6 @@ func (f *Feed[S]) Status() Status {
 		s.mu.Unlock()
 	}
 	st.Up, st.Tried = e.State == "", e.State != observer.StatePending
-	st.State, st.Message = e.State, e.Message
+	st.State, st.Message, st.Cause = e.State, e.Message, e.Cause
 	return st
 }

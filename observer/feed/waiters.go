@@ -3,6 +3,7 @@ package feed
 import (
 	"slices"
 
+	"github.com/rvobserver/rvobserver/internal/async"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
@@ -31,7 +32,8 @@ func (w *waiters) join(v versioner.Version, wake chan<- struct{}) bool {
 
 func (w *waiters) leave(v versioner.Version, wake chan<- struct{}) {
 	if i, known := w.find(v); known {
-		if delete((*w)[i].wake, wake); len((*w)[i].wake) == 0 {
+		delete((*w)[i].wake, wake)
+		if len((*w)[i].wake) == 0 {
 			*w = slices.Delete(*w, i, i+1)
 		}
 	}
@@ -42,17 +44,9 @@ func (w *waiters) release(v versioner.Version) bool {
 	n := 0
 	for ; n < len(*w) && (*w)[n].version <= v; n++ {
 		for wake := range (*w)[n].wake {
-			signal(wake)
+			async.Signal(wake)
 		}
 	}
 	*w = slices.Delete(*w, 0, n)
 	return n > 0
-}
-
-// signal leaves one signal in a channel that has room for it, and never blocks.
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

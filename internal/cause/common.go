@@ -1,0 +1,59 @@
+package cause
+
+import (
+	"time"
+
+	"github.com/rvobserver/rvobserver/versioner"
+)
+
+type version = versioner.Version
+
+// The causes that both tiers share. Each continues "m2 is behind: ", or stands alone after "m2: ".
+var (
+	Silent            = of0(NoAnswer, "no answer")
+	SilentFor         = of1[time.Duration](NoAnswer, "has not answered for %v")
+	SilentAtDeadline  = of0(NoAnswer, "no answer by the deadline")
+	SilentWhenOpening = of1[time.Duration](NoAnswer, "no answer within %v")
+	Disconnected      = of1[Text](ConnectionFailed, "%s")
+	Missing           = of1[int](NotListed, "not listed, though at least %d members are expected")
+	Unwatched         = of0(NotListed, "is no longer watched")
+	SameMemberAs      = of1[string]("", "the same member as %s")
+
+	WatchEnded   = of0(WatchRestarted, "its watch ended")
+	WatchStalled = of2[version, version](WatchRestarted, "its watch stalled at %d, short of %d")
+	WentBack     = of2[version, version](WatchRestarted, "went back from %d to %d")
+	Comparing    = of0(Unconfirmed, "is being compared with the others")
+	NotCurrent   = of0(Unconfirmed, "answers, but cannot show that it is current")
+	Lagging      = of1[time.Duration](Behind, "lacks a write that is more than %v old")
+
+	IsDelete       = of1[version](OtherEvent, "version %d is a delete; to confirm a delete, use {expect=delete}")
+	IsWrite        = of1[version](OtherEvent, "version %d is a write and not a delete; to confirm a write, use {expect=write}")
+	NotTouched     = of1[version](OtherWrite, "version %d did not change that key or object")
+	NothingWatched = of1[version](OtherWrite, "nothing that is watched was written at version %d")
+	OfOtherUID     = of1[version](OtherUID, "version %d is of an object with that name but another uid")
+
+	OtherObject   = of1[string](Contradicted, "it holds something else for that key or object than %s")
+	OtherChanges  = of1[string](Contradicted, "it shows other changes at that version than %s")
+	OtherContents = of1[string](Contradicted, "its store has other contents than %s")
+	OtherEvents   = of1[string](Contradicted, "its watch showed other changes than that of %s")
+	FoundDiverged = of1[Text](KnownDiverged, "as found earlier, %s")
+)
+
+// The warnings, which say what an answer does not cover.
+var (
+	OnlyListed     = New("only listed replicas were checked")
+	OnlyMainEtcd   = New("only the main etcd was asked: for one of --etcd-servers-overrides, give its resource")
+	ListNotRead    = New("the list of replicas could not be read again")
+	ClusterUnknown = New("replicas were not tested for being of one cluster, which takes get on the namespace kube-system")
+	EndpointUnused = of2[string, string]("", "the endpoint %s is not counted: %s")
+	HasDiverged    = of1[string]("", "%s is known to have diverged, so other reads from it may be wrong")
+)
+
+// The questions that the configured tiers cannot answer. Each continues the name of a field.
+var (
+	NeedsAPIServers    = New("no apiserver tier is configured: give --kubeconfig, or ask etcd alone with {tier=etcd}")
+	KeyNeedsEtcd       = New("no etcd tier is configured: give --endpoints, or name the object with resource and name")
+	VersionNeedsEtcd   = New("the version came from etcd, but no etcd tier is asked: give --endpoints")
+	HashNeedsEtcd      = New("compares etcd members, but no etcd tier is asked: give --endpoints")
+	StoppingNeedsTotal = of1[string]("", "a stopped replica leaves discovery at once, so say how many there are with --min-members %s=N, or name them with --apiservers")
+)

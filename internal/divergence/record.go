@@ -1,0 +1,121 @@
+// Package divergence is the record of standing divergences: the members that are known to hold wrong data.
+// The health monitor writes it, and both it and the gate read it.
+package divergence
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/versioner"
+)
+
+// Subject is an etcd member, or a replica's cache of one resource.
+type Subject struct{ Tier, Resource, Endpoint string }
+
+// Source is how a divergence was found, which decides how long it stands.
+type Source int
+
+// The sources, the strongest first.
+const (
+	// Past is a contradiction at a past version, which asking again would not find. A repair
+	// takes a restart, so it stands until the member has a new session or leaves.
+	Past Source = iota
+	// Backend is the backend's own finding. It stands for as long as the backend says so.
+	Backend
+	// Probe is a periodic latest. It stands until a later one passes.
+	Probe
+)
+
+// Finding is one standing divergence.
+type Finding struct {
+	Subject
+	Source  Source
+	Version versioner.Version
+	Cause   *cause.Cause
+	// TiedWith holds the other sides, if none had more votes. The repair of any side ends the finding.
+	TiedWith []Subject
+}
+
+// Question is what a finding needs to know of a question.
+type Question struct {
+	// SameResource says that it asks about the finding's resource. On etcd every question does.
+	SameResource bool
+	// Everything is a latest without a key or name.
+	Everything bool
+	// Stopping says that it is about stopping some other member.
+	Stopping bool
+}
+
+// Fails reports whether q must be answered with diverged. Any other question goes by its own evidence, with a warning.
+func (f Finding) Fails(q Question) bool {
+	if !q.SameResource {
+		return q.Stopping
+	}
+	// What a backend or a probe found, the question finds for itself, unless it has just been repaired.
+	return f.Source == Past && (q.Everything || q.Stopping)
+}
+
+// Record holds at most one finding for each subject and source. Its zero value is empty, and it is safe for concurrent use.
+type Record struct {
+	mu sync.Mutex
+	// findings is replaced and never changed, so that a question reads it without a lock.
+	findings atomic.Pointer[[]Finding]
+}
+
+// All returns the findings, the strongest first. The caller must not change them.
+func (r *Record) All() []Finding {
+	if all := r.findings.Load(); all != nil {
+		return *all
+	}
+	return nil
+}
+
+// Of returns the strongest finding against s.
+func (r *Record) Of(s Subject) (Finding, bool) {
+	for _, f := range r.All() {
+		if f.Subject == s {
+			return f, true
+		}
+	}
+	return Finding{}, false
+}
+
+// Add records f, unless its source has a finding against that subject already.
+func (r *Record) Add(f Finding) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !slices.ContainsFunc(r.All(), f.replaces) {
+		all := append(slices.Clone(r.All()), f)
+		slices.SortStableFunc(all, func(a, b Finding) int { return int(a.Source - b.Source) })
+		r.findings.Store(&all)
+	}
+}
+
+func (f Finding) replaces(old Finding) bool {
+	return old.Subject == f.Subject && old.Source == f.Source
+}
+
+// Clear ends the finding that one source has against s.
+func (r *Record) Clear(s Subject, source Source) {
+	r.remove(Finding{Subject: s, Source: source}.replaces)
+}
+
+// Restarted ends the findings about the past that rest on s, which has a new session.
+func (r *Record) Restarted(s Subject) {
+	r.remove(func(f Finding) bool { return f.Source == Past && f.restsOn(s) })
+}
+
+// Left ends every finding that rests on s, which is no longer a member.
+func (r *Record) Left(s Subject) { r.remove(func(f Finding) bool { return f.restsOn(s) }) }
+
+func (f Finding) restsOn(s Subject) bool { return f.Subject == s || slices.Contains(f.TiedWith, s) }
+
+func (r *Record) remove(ended func(Finding) bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if slices.ContainsFunc(r.All(), ended) {
+		r.findings.Store(new(slices.DeleteFunc(slices.Clone(r.All()), ended)))
+	}
+}

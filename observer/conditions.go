@@ -1,0 +1,107 @@
+package observer
+
+import (
+	"time"
+
+	"github.com/rvobserver/rvobserver/internal/async"
+	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/observer/internal/condition"
+	"github.com/rvobserver/rvobserver/versioner"
+)
+
+// freshFor is how long after a member's last answer its evidence still counts.
+const freshFor = 2 * time.Second
+
+// Conditions are what must still hold at the moment of a verdict for a finding to count, since a member
+// can break while others are awaited. One that is not set does not apply.
+//
+// For this module's backends only; others use Evidence.Recheck.
+type Conditions struct {
+	// SessionLive holds while the connection and its watch are unbroken, and the member has answered
+	// within freshFor. A restore reuses versions and ids, so only the break gives it away.
+	SessionLive condition.Session
+	// NotAhead holds until it is closed: an audit has found the replica's cache ahead of its etcd.
+	NotAhead <-chan struct{}
+	// SameCluster holds while it is not raised: as many other replicas are of another cluster.
+	SameCluster *condition.Flag
+	// AuditFresh holds until it has passed. An etcd that has stopped answering audits may be in a restore.
+	AuditFresh *condition.Expiry
+	// TargetNotRisen holds while the target of latest is at most CurrentTo, up to which the replica was shown current.
+	TargetNotRisen *condition.Target
+	CurrentTo      versioner.Version
+	// TermsUnchanged holds until it is closed: another etcd voter's read has changed what all must prove for latest.
+	TermsUnchanged <-chan struct{}
+
+	// Parts stands for the evidence of several caches of one replica, each with conditions of its own.
+	Parts interface{ Decisive() Evidence }
+
+	// Leaderless and SlowAfter only choose the cause of a no. A pending finding is behind after SlowAfter.
+	Leaderless *condition.Flag
+	SlowAfter  time.Time
+}
+
+// Check returns the evidence as it stands now: the finding if every condition holds, and otherwise
+// the failure of the first that does not. It never blocks. For backends only.
+func (e Evidence) Check() Evidence {
+	c := e.Conditions
+	if c.Parts != nil {
+		recheck := e.Recheck
+		e = c.Parts.Decisive()
+		e.Conditions, e.Recheck = c, recheck
+	}
+	if e.Recheck != nil {
+		e = e.Recheck(e)
+	}
+	if c.SessionLive != nil {
+		position, last, ended := c.SessionLive.Heard()
+		if ended != nil {
+			return Evidence{State: StateUnreachable, Cause: ended}.worded()
+		}
+		if silence := time.Since(last); silence > freshFor {
+			return Evidence{State: StateUnreachable, Cause: cause.SilentFor(silence.Round(time.Second))}.worded()
+		}
+		e.Position = position
+	}
+	if c.TargetNotRisen != nil {
+		e.Target = c.TargetNotRisen.Version()
+	}
+
+	instead := func(state State, why *cause.Cause) Evidence {
+		return Evidence{State: state, Cause: why, Position: e.Position, Target: e.Target}.worded()
+	}
+	// These findings are about the claim. The others say why there is none.
+	answer := e.State == StateObserved || e.State == StateMismatch || e.State == StateExpired
+	switch {
+	case async.Closed(c.NotAhead):
+		return instead(StateDiverged, cause.AheadOfEtcd)
+	case c.SameCluster.Raised():
+		return instead(StateDiverged, cause.NotOurs)
+	case answer && c.TargetNotRisen.Version() > c.CurrentTo:
+		return instead(StateBehind, nil)
+	case answer && c.AuditFresh.Passed():
+		return instead(StateBehind, cause.Unaudited)
+	case async.Closed(c.TermsUnchanged):
+		return instead(StateBehind, cause.Comparing)
+
+	case e.State == StateBehind && c.Leaderless.Raised():
+		e.Cause, e.Message = cause.Leaderless, ""
+	case e.State == StatePending && time.Now().Before(c.SlowAfter):
+		return instead(StatePending, nil)
+	case e.State == StatePending && !c.SlowAfter.IsZero():
+		e.State = StateBehind
+	}
+	return e.worded()
+}
+
+// conditional reports whether Check would notice that the evidence has lapsed.
+func (e *Evidence) conditional() bool {
+	return e.Conditions.SessionLive != nil || e.Conditions.Parts != nil || e.Recheck != nil
+}
+
+// worded fills in Message, for programs that read evidence themselves.
+func (e Evidence) worded() Evidence {
+	if e.Message == "" {
+		e.Message = e.Cause.Words(cause.API)
+	}
+	return e
+}
