@@ -5,10 +5,10 @@ package etcd
 import (
 	"crypto/tls"
 	"crypto/x509"
-	"errors"
 	"fmt"
 	"os"
 
+	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/observer/feed"
 )
 
@@ -50,20 +50,20 @@ func (f TLSFiles) Load() (*tls.Config, error) {
 	if f.CA != "" {
 		pem, err := os.ReadFile(f.CA)
 		if err != nil {
-			return nil, fmt.Errorf("--cacert: %w", err)
+			return nil, cause.BadSetting("cacert", err)
 		}
 		cfg.RootCAs = x509.NewCertPool()
 		if !cfg.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("--cacert: %s holds no PEM certificate", f.CA)
+			return nil, cause.BadSetting("cacert", fmt.Errorf("%s holds no PEM certificate", f.CA))
 		}
 	}
 	if (f.Cert == "") != (f.Key == "") {
-		return nil, errors.New("--cert and --key go together (the etcd key that was written is --etcd-key)")
+		return nil, cause.CertAlone
 	}
 	if f.Cert != "" {
 		pair, err := tls.LoadX509KeyPair(f.Cert, f.Key)
 		if err != nil {
-			return nil, fmt.Errorf("--cert and --key: %w", err)
+			return nil, cause.BadKeyPair(err)
 		}
 		// Sent even if the member asks for another CA, so that its refusal says so.
 		cfg.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &pair, nil }

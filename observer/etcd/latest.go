@@ -3,13 +3,12 @@ package etcd
 import (
 	"context"
 	"errors"
-	"fmt"
+	"sync"
 
-	"github.com/cespare/xxhash/v2"
-	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
-	"go.etcd.io/etcd/api/v3/mvccpb"
-
+	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/etcd/internal/membership"
+	"github.com/rvobserver/rvobserver/observer/etcd/internal/wire"
 	"github.com/rvobserver/rvobserver/observer/feed"
 	"github.com/rvobserver/rvobserver/versioner"
 )
@@ -21,39 +20,40 @@ var errAmended = errors.New("the terms changed")
 type voter struct {
 	*round
 	s       *session
-	want    want
+	claim   claim
 	attempt int
 	first   versioner.Version
-	hashed  hashed
+	// hashed is kept so that new terms with the same target need no other scan.
+	hashed wire.Hash
 }
 
-// observe answers for latest. A revision proves nothing here, since a cut-off member of an idle
+// observeLatest answers for latest. A revision proves nothing here, since a cut-off member of an idle
 // cluster has the latest one too: each voter must answer a linearizable read of its own.
-func (r *round) observe(ctx context.Context, s *session, w want, voting bool, report func(observer.Evidence)) {
+func (r *round) observeLatest(ctx context.Context, s *session, c claim, voting bool, report func(observer.Evidence)) {
 	if !voting {
-		r.follow(ctx, s, report)
+		r.followTarget(ctx, s, report)
 		return
 	}
 	for again := true; again; {
-		report(behind(s, "has not answered a linearizable read"))
-		v := &voter{round: r, s: s, want: w, attempt: r.terms().attempt}
-		again = persist(ctx, report, func() (err error) {
-			v.first, err = consistent(ctx, s, w.key)
+		report(behind(s, cause.NoLinearizable))
+		v := &voter{round: r, s: s, claim: c, attempt: r.terms().attempt}
+		again = retry(ctx, report, func() (err error) {
+			v.first, err = membership.Linearizable(ctx, s, c.key)
 			return err
 		}) && v.vote(ctx, report)
 	}
 }
 
-// follow holds a learner to the target by its position.
-func (r *round) follow(ctx context.Context, s *session, report func(observer.Evidence)) {
+// followTarget holds a learner to the target by its position.
+func (r *round) followTarget(ctx context.Context, s *session, report func(observer.Evidence)) {
 	for ctx.Err() == nil {
 		t := r.terms()
 		if t.target != 0 {
 			if s.Position() < t.target {
-				report(behind(s, ""))
+				report(behind(s, nil))
 			}
 			if s.AwaitPosition(ctx, t.target) == nil {
-				report(t.bind(observer.Evidence{State: observer.StateObserved, Basis: observer.ByPosition}))
+				report(t.bind(byPosition()))
 			}
 		}
 		select {
@@ -67,11 +67,11 @@ func (r *round) follow(ctx context.Context, s *session, report func(observer.Evi
 func (v *voter) vote(ctx context.Context, report func(observer.Evidence)) bool {
 	if v.ready {
 		var alarms string
-		if !persist(ctx, report, func() (err error) { alarms, err = v.s.Source.alarms(ctx); return err }) {
+		if !retry(ctx, report, func() (err error) { alarms, err = v.s.Source.Alarms(ctx); return err }) {
 			return false
 		}
 		if alarms != "" {
-			report(observer.Evidence{State: observer.StateUnready, Final: true, Message: "the alarm " + alarms + " is raised; clear its cause, then run etcdctl alarm disarm"})
+			report(observer.Evidence{State: observer.StateUnready, Final: true, Cause: cause.AlarmRaised(alarms)})
 			return false
 		}
 	}
@@ -87,7 +87,7 @@ func (v *voter) vote(ctx context.Context, report func(observer.Evidence)) bool {
 			return true
 		}
 		var e observer.Evidence
-		if !persist(ctx, report, func() (err error) {
+		if !retry(ctx, report, func() (err error) {
 			if e, err = v.prove(ctx, t); errors.Is(err, errAmended) {
 				return nil
 			}
@@ -96,7 +96,7 @@ func (v *voter) vote(ctx context.Context, report func(observer.Evidence)) bool {
 			return false
 		}
 		if e.State == observer.StateDiverged {
-			report(e) // for good: later writes would hide it
+			report(e) // without the terms, since later writes would hide it
 			return false
 		} else if e.State != "" {
 			report(t.bind(e))
@@ -118,31 +118,30 @@ func (v *voter) vote(ctx context.Context, report func(observer.Evidence)) bool {
 func (v *voter) prove(ctx context.Context, t terms) (observer.Evidence, error) {
 	var none observer.Evidence
 	if !t.moved || v.s.Position() < t.target {
-		again, err := consistent(ctx, v.s, v.want.key)
+		again, err := membership.Linearizable(ctx, v.s, v.claim.key)
 		switch {
 		case err != nil:
 			return none, err
 		case again < t.target:
-			return observer.Evidence{State: observer.StateDiverged, Target: t.target, Message: fmt.Sprintf(
-				"it has lost writes: its linearizable read gave %d after another member had shown %d", again, t.target)}, nil
-		case !t.moved && (again != v.first || v.attempt == 0 && v.s.Source.link.store.now.Load().disputed):
+			return observer.Evidence{State: observer.StateDiverged, Target: t.target, Cause: cause.WritesLost(again, t.target)}, nil
+		case !t.moved && (again != v.first || v.attempt == 0 && v.s.Source.Disputed()):
 			v.amend(v.attempt, func(t *terms) { t.moved = true })
 			return none, errAmended
 		}
 	}
 
-	e := observer.Evidence{State: observer.StateObserved, Basis: observer.ByPosition}
+	e := byPosition()
 	var err error
 	if t.moved {
 		e.Shown, err = v.changesAt(ctx, t.target)
 	}
-	if err == nil && v.want.key != "" {
+	if err == nil && v.claim.key != "" {
 		err = v.keyAt(ctx, t.target, &e)
 	}
 	if err == nil && v.hash {
 		e.Shown.Store, err = v.hashAt(ctx, t)
 	}
-	if errors.Is(err, errCompacted) {
+	if errors.Is(err, cause.Compacted) {
 		feed.Pause(ctx, retryPause/10)
 		v.startOver(v.attempt)
 		err = errAmended
@@ -156,45 +155,127 @@ func (v *voter) prove(ctx context.Context, t terms) (observer.Evidence, error) {
 // changesAt returns digests of one revision that every voter with our rights can show.
 func (v *voter) changesAt(ctx context.Context, at versioner.Version) (observer.Digests, error) {
 	switch c := v.s.Source; {
-	case c.access == watchPrefix:
+	case c.Access == wire.WatchPrefix:
 		// A narrowed watch cannot show that nothing happened, so compare the prefix as it stood.
-		key, end := keysUnder(c.cfg.WatchPrefix)
-		resp, err := c.key(ctx, &pb.RangeRequest{
-			Key: key, RangeEnd: end, Revision: int64(at), Serializable: true, KeysOnly: true,
-			Limit: 2, SortTarget: pb.RangeRequest_MOD, SortOrder: pb.RangeRequest_DESCEND,
-		})
-		if err != nil || len(resp.Kvs) == 0 {
-			return observer.Digests{Store: feed.NotWritten}, err
-		}
-		newest := resp.Kvs[0]
-		if len(resp.Kvs) > 1 && resp.Kvs[1].ModRevision == newest.ModRevision {
-			newest = &mvccpb.KeyValue{ModRevision: newest.ModRevision} // releases order a tie differently
-		}
-		return observer.Digests{Store: feed.Digest(uint64(resp.Count), xxhash.Sum64(newest.Key), digestOf(newest))}, nil
-	case c.access == watchNothing && v.want.key != "":
+		digest, err := c.PrefixDigest(ctx, at)
+		return observer.Digests{Store: digest}, err
+	case c.Access == wire.WatchNothing && v.claim.key != "":
 		return observer.Digests{}, nil // the key is all that we may see, and all that was asked
 	}
-	e, err := show(ctx, v.s, want{version: at, expect: observer.ExpectAny})
+	e, err := findVersion(ctx, v.s, claim{version: at, expect: observer.ExpectAny})
 	if err == nil && e.Shown.Watched == 0 {
-		err = errCompacted
+		err = cause.Compacted
 	}
 	return e.Shown, err
 }
 
 // keyAt adds how the named key stands at a revision.
 func (v *voter) keyAt(ctx context.Context, at versioner.Version, e *observer.Evidence) error {
-	resp, err := v.s.Source.key(ctx, &pb.RangeRequest{Key: []byte(v.want.key), Revision: int64(at), Serializable: true})
+	kv, err := v.s.Source.Key(ctx, v.claim.key, at, true)
 	if err != nil {
 		return err
 	}
 	e.Basis = observer.ByState
-	if len(resp.Kvs) == 0 {
-		e.Shown.Object, e.Message = feed.NotWritten, "it is absent"
+	if kv == nil {
+		e.Shown.Object, e.Cause = feed.NotWritten, cause.KeyAbsent
 		return nil
 	}
-	e.Shown.Object = digestOf(resp.Kvs[0])
-	if v.want.expect == observer.ExpectDelete {
-		e.State, e.Message = observer.StateMismatch, fmt.Sprintf("it is not absent: it stands at version %d", resp.Kvs[0].ModRevision)
+	e.Shown.Object = wire.DigestOf(kv)
+	if v.claim.expect == observer.ExpectDelete {
+		e.State, e.Cause = observer.StateMismatch, cause.KeyStands(kv.ModRevision)
 	}
 	return nil
+}
+
+// hashAt returns a digest of the store that compares with the other voters'.
+func (v *voter) hashAt(ctx context.Context, t terms) (_ uint64, err error) {
+	if v.hashed.At != t.target || v.hashed.Compacted < t.compacted {
+		if v.hashed, err = v.s.Source.Hash(ctx, t.target); err != nil {
+			return 0, err
+		}
+	}
+	switch {
+	case v.hashed.Compacted < t.compacted:
+		return 0, cause.CompactionPending
+	case v.hashed.Compacted > t.compacted:
+		v.amend(v.attempt, func(t *terms) { t.compacted = max(t.compacted, v.hashed.Compacted) })
+		return 0, errAmended
+	}
+	return feed.Digest(uint64(v.hashed.Sum)), nil
+}
+
+// round is what the voters know together about one question for latest.
+type round struct {
+	// hash and ready ask for the comparison of stores, and for the absence of alarms.
+	hash, ready bool
+
+	mu sync.Mutex
+	// firsts holds each voter's first linearizable read of this attempt.
+	firsts map[*session]versioner.Version
+	now    terms
+}
+
+// terms are what a voter must prove. Its proof stands until they change.
+type terms struct {
+	// attempt goes up when a compaction takes the target away, and all must read again.
+	attempt int
+	// target is the highest of the first reads, and zero while there is none.
+	target versioner.Version
+	// moved is set once a voter's revision has changed between two of its reads, or the cluster may be split.
+	moved bool
+	// compacted is the highest compact revision that a hash came with.
+	compacted int64
+	over      chan struct{}
+}
+
+func newRound(q observer.Question) *round {
+	return &round{
+		hash: q.Hash, ready: len(q.Stopping) > 0,
+		firsts: map[*session]versioner.Version{}, now: terms{compacted: -1, over: make(chan struct{})},
+	}
+}
+
+func (r *round) terms() terms {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.now
+}
+
+// amend changes the terms, unless the attempt that the change belongs to is over.
+func (r *round) amend(attempt int, change func(*terms)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if attempt != r.now.attempt {
+		return
+	}
+	change(&r.now)
+	r.now.target = 0
+	for _, first := range r.firsts {
+		r.now.target = max(r.now.target, first)
+	}
+	close(r.now.over)
+	r.now.over = make(chan struct{})
+}
+
+// join always changes the terms: the others must read again after this voter has.
+func (r *round) join(attempt int, s *session, first versioner.Version) {
+	r.amend(attempt, func(*terms) { r.firsts[s] = first })
+}
+
+// leave forgets a session that has broken.
+func (r *round) leave(attempt int, s *session) {
+	r.amend(attempt, func(*terms) { delete(r.firsts, s) })
+}
+
+func (r *round) startOver(attempt int) {
+	r.amend(attempt, func(t *terms) {
+		clear(r.firsts)
+		t.attempt, t.moved = t.attempt+1, false
+	})
+}
+
+// bind makes evidence lapse with the terms that it was given under.
+func (t terms) bind(e observer.Evidence) observer.Evidence {
+	e.Target, e.Conditions.TermsUnchanged = t.target, t.over
+	return e
 }

@@ -3,15 +3,17 @@ package etcd
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
+	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/internal/resource"
 	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/etcd/internal/membership"
+	"github.com/rvobserver/rvobserver/observer/etcd/internal/wire"
 	"github.com/rvobserver/rvobserver/observer/feed"
 )
 
@@ -21,29 +23,48 @@ type Tier struct {
 	stores map[string]*store
 }
 
+// store is one etcd cluster.
+type store struct {
+	*membership.Cluster
+	storagePrefix string
+	// last spares each question the wrapping of the members.
+	last atomic.Pointer[wrappedRoster]
+}
+
+type wrappedRoster struct {
+	*membership.Roster
+	members []observer.Member
+}
+
 // New checks the settings. Nothing is dialled until Run.
 func New(cfg Config) (*Tier, error) {
-	cfg.StoragePrefix = cmp.Or(cfg.StoragePrefix, "/registry")
 	if cfg.Password != "" && cfg.Username == "" {
-		return nil, errors.New("--password needs --user")
+		return nil, cause.PasswordAlone
 	}
 	if cfg.TLS != nil {
 		if _, err := cfg.TLS(); err != nil {
 			return nil, err
 		}
 	}
-	main, err := newStore(&cfg, "", cfg.Endpoints)
-	if err != nil {
-		return nil, fmt.Errorf("--endpoints: %w", err)
+	t := &Tier{stores: map[string]*store{}}
+	add := func(name string, endpoints []string) error {
+		cluster, err := membership.New(membership.Config{
+			Store: name, Endpoints: endpoints, Fixed: cfg.Fixed, Listener: cfg.Listener,
+			Dialer: &wire.Dialer{TLS: cfg.TLS, Username: cfg.Username, Password: cfg.Password, WatchPrefix: cfg.WatchPrefix, Direct: cfg.Direct},
+		})
+		t.stores[name] = &store{Cluster: cluster, storagePrefix: cfg.StoragePrefix}
+		return err
 	}
-	t := &Tier{stores: map[string]*store{"": main}}
+	if err := add("", cfg.Endpoints); err != nil {
+		return nil, cause.BadSetting("endpoints", err)
+	}
 	for _, entry := range cfg.Overrides {
 		name, endpoints, err := resource.ParseOverride(entry)
 		if err != nil {
 			return nil, err
 		}
-		if t.stores[name], err = newStore(&cfg, name, endpoints); err != nil {
-			return nil, fmt.Errorf("--etcd-servers-overrides: %w", err)
+		if err := add(name, endpoints); err != nil {
+			return nil, cause.BadSetting("etcd-servers-overrides", err)
 		}
 	}
 	return t, nil
@@ -54,7 +75,7 @@ func New(cfg Config) (*Tier, error) {
 func (t *Tier) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	for _, s := range t.stores {
-		running.Go(func() { s.run(ctx) })
+		running.Go(func() { s.Run(ctx) })
 	}
 	running.Wait()
 }
@@ -67,27 +88,43 @@ func (t *Tier) storeOf(c observer.Claim) *store {
 	return cmp.Or(t.stores[resource.Store(c.Resolved)], t.stores[""])
 }
 
+func (s *store) keyOf(c observer.Claim) string {
+	if c.Name == "" {
+		return c.Key
+	}
+	return resource.StorageKey(s.storagePrefix, c.Resolved, c.Namespace, c.Name)
+}
+
 // Members is part of observer.Tier.
 func (t *Tier) Members(q observer.Question) (observer.Roster, error) {
-	now := t.storeOf(q.Claim).now.Load()
-	if q.ClusterID != 0 && now.Unknown == "" && q.ClusterID != now.cluster {
-		return observer.Roster{}, observer.Invalidf("cluster_id", "the output came from etcd cluster %x, and these endpoints are of %x", q.ClusterID, now.cluster)
+	s := t.storeOf(q.Claim)
+	now, last := s.Roster(), s.last.Load()
+	if q.ClusterID != 0 && now.Unknown == "" && q.ClusterID != now.ClusterID {
+		return observer.Roster{}, observer.Invalidf("cluster_id", "the output came from etcd cluster %x, and these endpoints are of %x", q.ClusterID, now.ClusterID)
 	}
 	roster := now.Roster
 	if len(t.stores) > 1 && q.Resource == "" {
-		roster.Note = strings.TrimPrefix(roster.Note+"; only the main etcd was asked: for one of --etcd-servers-overrides, give its resource", "; ")
+		roster.Warnings = append(slices.Clip(roster.Warnings), cause.OnlyMainEtcd.Error())
 	}
-	if !q.Latest {
-		return roster, nil
-	}
-	round := newRound(q)
-	roster.Members = make([]observer.Member, len(now.members))
-	for i, m := range now.members {
-		bound := *m
-		bound.round = round
-		roster.Members[i] = &bound
+	roster.Note = strings.Join(roster.Warnings, "; ")
+	switch {
+	case q.Latest:
+		roster.Members = s.wrap(now, newRound(q))
+	case last != nil && last.Roster == now:
+		roster.Members = last.members
+	default:
+		roster.Members = s.wrap(now, nil)
+		s.last.Store(&wrappedRoster{now, roster.Members})
 	}
 	return roster, nil
+}
+
+func (s *store) wrap(roster *membership.Roster, r *round) []observer.Member {
+	members := make([]observer.Member, len(roster.Listed))
+	for i, m := range roster.Listed {
+		members[i] = &member{Member: m, store: s, round: r}
+	}
+	return members
 }
 
 // Resolve is part of observer.Resolver. It knows the built-in resources, and
@@ -96,43 +133,17 @@ func (*Tier) Resolve(_ context.Context, c observer.Claim) (observer.Claim, error
 	return resource.Offline(c)
 }
 
-// Feeds returns the standing of every member, from memory.
+// Feeds returns the state of every member, from memory.
 func (t *Tier) Feeds() []feed.Status {
 	var all []feed.Status
 	for _, name := range slices.Sorted(maps.Keys(t.stores)) {
-		for _, m := range t.stores[name].now.Load().members {
-			if m.aliasOf == "" {
-				all = append(all, m.status(name))
+		for _, m := range t.stores[name].Roster().Listed {
+			if m.AliasOf == "" {
+				all = append(all, m.Status(name))
 			}
 		}
 	}
 	return all
-}
-
-func (m *member) status(store string) feed.Status {
-	st := feed.Status{ID: feed.ID{Tier: observer.Etcd, Store: store}, Tried: true}
-	e, wrong := m.given()
-	if !wrong {
-		st = m.link.feed.Status()
-		if s := m.link.feed.Session(); s != nil && st.Up {
-			if e, wrong = m.impostor(s.Source); !wrong && s.Source.leaderless.Load() {
-				st.Message = "has no leader"
-			}
-			// A voter that has just answered is about to list the members.
-			st.Tried = !m.seed || s.Source.access == asLearner || m.link.refusesList()
-		}
-	}
-	if wrong {
-		st.Up, st.State, st.Message, st.Position, st.Shown = false, e.State, e.Message, 0, 0
-	}
-	st.Member = m.Identity
-	return st
-}
-
-func (l *link) refusesList() bool {
-	l.store.mu.Lock()
-	defer l.store.mu.Unlock()
-	return l.unlisted != nil
 }
 
 // Tried reports whether every member has been tried once, with or without success.

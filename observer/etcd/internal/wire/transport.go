@@ -1,17 +1,14 @@
-package etcd
+package wire
 
 import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"net"
 	"strings"
-	"sync"
 	"time"
 
-	"github.com/rvobserver/rvobserver/observer"
-	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/internal/cause"
 )
 
 // diagnoseFor bounds each extra connection that is made to explain a failure.
@@ -21,20 +18,20 @@ const diagnoseFor = time.Second
 // silently, and hide the restart or restore that lay in between.
 type transport struct {
 	net.Conn
-	once sync.Once
-	// lost is closed when the connection ends.
-	lost chan struct{}
+	// life ends when the connection can no longer be used, and its cause says why.
+	life context.Context
+	end  context.CancelCauseFunc
 }
 
 func (t *transport) Read(p []byte) (int, error) {
 	n, err := t.Conn.Read(p)
 	if err != nil {
-		t.once.Do(func() { close(t.lost) })
+		t.end(cause.ConnectionLost)
 	}
 	return n, err
 }
 
-func (e endpoint) connect(ctx context.Context, cfg *tls.Config) (net.Conn, error) {
+func (e Endpoint) connect(ctx context.Context, cfg *tls.Config) (net.Conn, error) {
 	conn, err := (&net.Dialer{}).DialContext(ctx, e.network, e.address)
 	if err != nil || cfg == nil {
 		return conn, err
@@ -48,7 +45,7 @@ func (e endpoint) connect(ctx context.Context, cfg *tls.Config) (net.Conn, error
 }
 
 // tlsConfig returns nil for an endpoint without TLS.
-func (e endpoint) tlsConfig(load func() (*tls.Config, error)) (*tls.Config, error) {
+func (e Endpoint) tlsConfig(load func() (*tls.Config, error)) (*tls.Config, error) {
 	if !e.secure {
 		return nil, nil
 	}
@@ -69,11 +66,11 @@ func (e endpoint) tlsConfig(load func() (*tls.Config, error)) (*tls.Config, erro
 
 // diagnose names the cause of a failure to get a first answer. A member that is
 // stopping and one that speaks another protocol both just hang up, so it looks again.
-func (e endpoint) diagnose(ctx context.Context, cfg *tls.Config, cause error) error {
-	if op, ok := errors.AsType[*net.OpError](cause); ok && op.Op == "dial" {
-		return fmt.Errorf("cannot connect to %s: %w", e.address, op.Err)
+func (e Endpoint) diagnose(ctx context.Context, cfg *tls.Config, failure error) error {
+	if op, ok := errors.AsType[*net.OpError](failure); ok && op.Op == "dial" {
+		return cause.CannotConnect(e.address, op.Err.Error())
 	}
-	if refusal := tlsRefusal(cause); refusal != nil {
+	if refusal := tlsRefusal(failure); refusal != nil {
 		return refusal
 	}
 	if e.secure {
@@ -82,20 +79,20 @@ func (e endpoint) diagnose(ctx context.Context, cfg *tls.Config, cause error) er
 			return tlsRefusal(err)
 		}
 	} else if _, err := e.exchange(ctx, &tls.Config{ServerName: e.host()}, ""); speaksTLS(err) {
-		return denied("%s speaks TLS: use https://, with --cacert", e.address)
+		return Denied(cause.SpeaksTLS(e.address))
 	}
 	reply, _ := e.exchange(ctx, nil, "GET /version HTTP/1.0\r\n\r\n")
 	switch isEtcd := strings.Contains(reply, "etcdserver"); {
 	case e.secure && isEtcd:
-		return denied("%s does not speak TLS: use http://", e.address)
+		return Denied(cause.SpeaksNoTLS(e.address))
 	case !e.secure && !isEtcd && strings.HasPrefix(reply, "HTTP/1"):
-		return denied("%s answers, but not as etcd's client port does: check the address", e.address)
+		return Denied(cause.OtherPort(e.address))
 	}
-	return fmt.Errorf("%s does not answer as etcd's client port (usually 2379) does: %s", e.address, brief(cause))
+	return cause.NoClientPort(e.address, brief(failure))
 }
 
 // exchange sends the request over a new connection, and returns the start of the reply.
-func (e endpoint) exchange(ctx context.Context, cfg *tls.Config, request string) (string, error) {
+func (e Endpoint) exchange(ctx context.Context, cfg *tls.Config, request string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, diagnoseFor)
 	defer cancel()
 	conn, err := e.connect(ctx, cfg)
@@ -115,24 +112,20 @@ func (e endpoint) exchange(ctx context.Context, cfg *tls.Config, request string)
 }
 
 func speaksTLS(err error) bool {
-	_, plain := errors.AsType[tls.RecordHeaderError](err)
-	return !plain && (err == nil || tlsRefusal(err) != nil)
+	_, inClear := errors.AsType[tls.RecordHeaderError](err)
+	return !inClear && (err == nil || tlsRefusal(err) != nil)
 }
 
 // tlsRefusal returns nil unless err is one that dialling again will not cure.
 func tlsRefusal(err error) error {
 	if bad, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return denied("TLS: its certificate is not accepted (%v): check --cacert and the endpoint's name", bad.Err)
+		return Denied(cause.MemberUntrusted(bad.Err.Error()))
 	}
 	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok {
-		return denied("TLS: it does not speak TLS: use http://")
+		return Denied(cause.SpeaksNoTLS("TLS: it"))
 	}
 	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "remote error" {
-		return denied("TLS: it refuses us (%v): give a client certificate that it trusts, with --cert and --key", op.Err)
+		return Denied(cause.MemberRefusesCert(op.Err.Error()))
 	}
 	return nil
-}
-
-func denied(format string, args ...any) *feed.Break {
-	return &feed.Break{Reason: feed.ReasonDenied, State: observer.StateDenied, Message: fmt.Sprintf(format, args...)}
 }

@@ -1,4 +1,4 @@
-package etcd
+package membership
 
 import (
 	"cmp"
@@ -7,6 +7,8 @@ import (
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+
+	"github.com/rvobserver/rvobserver/observer/etcd/internal/wire"
 )
 
 // listsAgreeWithin is how long a confirmed list counts beside a newer one. The halves of
@@ -15,30 +17,31 @@ const listsAgreeWithin = 2 * confirmEvery
 
 // chooseCluster keeps to the first cluster that answered. It moves to another only when none of
 // the first answers, and the other holds every given endpoint or most addresses, as after a restore.
-func (s *store) chooseCluster() {
+func (cl *Cluster) chooseCluster() {
 	answering, given, allGiven := map[uint64]int{}, map[uint64]int{}, 0
-	for _, l := range s.links {
+	for _, l := range cl.links {
 		if l.given {
 			allGiven++
 		}
 		if l.live {
-			if answering[l.last.cluster]++; l.given {
-				given[l.last.cluster]++
+			answering[l.last.Cluster]++
+			if l.given {
+				given[l.last.Cluster]++
 			}
 		}
 	}
-	for _, l := range s.links {
-		id := l.last.cluster
-		if l.live && answering[s.cluster] == 0 && (s.cluster == 0 || given[id] == allGiven || answering[id] > len(s.links)/2) {
-			s.cluster, s.membership = id, nil
+	for _, l := range cl.links {
+		id := l.last.Cluster
+		if l.live && answering[cl.id] == 0 && (cl.id == 0 || given[id] == allGiven || answering[id] > len(cl.links)/2) {
+			cl.id, cl.membership = id, nil
 		}
 	}
 }
 
 // mergeLists works out the membership, and reports whether a current member has confirmed it
 // and whether one lists only a part of it.
-func (s *store) mergeLists() (confirmed, disputed bool) {
-	listing := slices.DeleteFunc(slices.Clone(s.links), func(l *link) bool { return l.last.cluster != s.cluster || l.list == nil })
+func (cl *Cluster) mergeLists() (confirmed, disputed bool) {
+	listing := slices.DeleteFunc(slices.Clone(cl.links), func(l *link) bool { return l.last.Cluster != cl.id || l.list == nil })
 	slices.SortStableFunc(listing, func(a, b *link) int { return b.confirmed.Compare(a.confirmed) })
 	var merged []*pb.Member
 	fewest := math.MaxInt
@@ -49,10 +52,10 @@ func (s *store) mergeLists() (confirmed, disputed bool) {
 		}
 	}
 	if !confirmed {
-		merged = withOthers(merged, s.membership) // a list that may be stale removes nobody
+		merged = withOthers(merged, cl.membership) // a list that may be stale removes nobody
 	}
 	slices.SortFunc(merged, func(a, b *pb.Member) int { return cmp.Or(cmp.Compare(nameOf(a), nameOf(b)), cmp.Compare(a.ID, b.ID)) })
-	s.membership = merged
+	cl.membership = merged
 	return confirmed, confirmed && fewest < len(merged)
 }
 
@@ -68,17 +71,17 @@ func withOthers(list, more []*pb.Member) []*pb.Member {
 }
 
 // nameOf falls back on the id, since a member has no name until it starts.
-func nameOf(m *pb.Member) string { return cmp.Or(m.Name, hex(m.ID)) }
+func nameOf(m *pb.Member) string { return cmp.Or(m.Name, wire.Hex(m.ID)) }
 
 // listedAt returns the member that answered on a link or, if none has, the one that advertises it.
-func (s *store) listedAt(l *link) *pb.Member {
-	for _, m := range s.membership {
-		if l.last == (identity{s.cluster, m.ID}) {
+func (cl *Cluster) listedAt(l *link) *pb.Member {
+	for _, m := range cl.membership {
+		if l.last == (wire.Identity{Cluster: cl.id, Member: m.ID}) {
 			return m
 		}
 	}
-	for _, m := range s.membership {
-		if slices.Contains(advertised(m.ClientURLs, s.secure), l.endpoint) {
+	for _, m := range cl.membership {
+		if slices.Contains(wire.Advertised(m.ClientURLs, cl.secure), l.endpoint) {
 			return m
 		}
 	}
@@ -86,21 +89,21 @@ func (s *store) listedAt(l *link) *pb.Member {
 }
 
 // linkOf picks where to reach a member: the first given endpoint that it answers on, else its own address.
-func (s *store) linkOf(m *pb.Member) *link {
+func (cl *Cluster) linkOf(m *pb.Member) *link {
 	var found *link
-	for _, l := range s.links {
-		if l.given && l.last == (identity{s.cluster, m.ID}) && (found == nil || l.live && !found.live) {
+	for _, l := range cl.links {
+		if l.given && l.last == (wire.Identity{Cluster: cl.id, Member: m.ID}) && (found == nil || l.live && !found.live) {
 			found = l
 		}
 	}
-	endpoints := advertised(m.ClientURLs, s.secure)
+	endpoints := wire.Advertised(m.ClientURLs, cl.secure)
 	if found != nil || len(endpoints) == 0 {
 		return found
 	}
-	for _, l := range s.links {
+	for _, l := range cl.links {
 		if l.given && slices.Contains(endpoints, l.endpoint) {
 			return l
 		}
 	}
-	return s.linkTo(endpoints[0])
+	return cl.linkTo(endpoints[0])
 }

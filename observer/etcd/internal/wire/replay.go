@@ -1,15 +1,18 @@
-package etcd
+package wire
 
 import (
 	"cmp"
 	"context"
 	"errors"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/observer/feed"
 	"github.com/rvobserver/rvobserver/versioner"
@@ -22,6 +25,8 @@ const (
 	restPerRevision = 20 * time.Microsecond
 	// silentReplay is how long to wait for a replay that may rightly have nothing to show.
 	silentReplay = 2 * time.Second
+	// near is how far apart two versions may be for one message of etcd, of 1,000 revisions, to show both.
+	near = 990
 )
 
 // stretch is what a replay showed from one version on.
@@ -33,22 +38,34 @@ type stretch struct {
 	partial bool
 }
 
-// notShownError is why a replay cannot show a version, worded to follow "version 42".
-type notShownError string
+// Replayed is what a replay showed at one version.
+type Replayed struct {
+	// Revision is the widest view of it.
+	Revision feed.Revision
+	Shown    observer.Digests
+	// Gap is empty if that view is all there was, and otherwise says what it may lack.
+	Gap cause.Gap
+}
 
-func (e notShownError) Error() string { return string(e) }
+// Replay watches the past of a member that is now at position. If it cannot show v, the error is a cause.Gap.
+func (c *Conn) Replay(ctx context.Context, v, position versioner.Version) (Replayed, error) {
+	shown, err := c.replay(ctx, v, position)
+	if err != nil {
+		return Replayed{}, err
+	}
+	return shown.at(v), nil
+}
 
-// replay is the direct watch: what the member, now at position, shows at v.
-func (c *conn) replay(ctx context.Context, v, position versioner.Version) (*stretch, error) {
+func (c *Conn) replay(ctx context.Context, v, position versioner.Version) (*stretch, error) {
 	r := &c.replays
 	if last := r.last.Load(); last.covers(v) {
 		return last, nil
 	}
-	if c.access == watchNothing {
-		return nil, denied("permission denied: name the key, or %s", grantAll)
+	if c.Access == WatchNothing {
+		return nil, Denied(cause.GrantOrName)
 	}
 	if position-v > maxReplay {
-		return nil, notShownError("is more than 10,000 revisions old")
+		return nil, cause.TooFarBack
 	}
 	shared, leave := r.await(v)
 	defer leave()
@@ -64,7 +81,7 @@ func (c *conn) replay(ctx context.Context, v, position versioner.Version) (*stre
 		return last, nil
 	}
 	// Starting at the oldest version wanted nearby answers a run of questions in any order.
-	if oldest := r.oldestNear(v); oldest < v && c.access == watchAll {
+	if oldest := r.oldestNear(v); oldest < v && c.Access == WatchAll {
 		if shown, _ := c.replayFrom(ctx, oldest, position); shown.covers(v) {
 			return shown, nil
 		}
@@ -72,11 +89,11 @@ func (c *conn) replay(ctx context.Context, v, position versioner.Version) (*stre
 	return c.replayFrom(ctx, v, position)
 }
 
-// replayFrom needs the slot.
-func (c *conn) replayFrom(ctx context.Context, v, position versioner.Version) (*stretch, error) {
+// replayFrom makes one replay. The caller holds the slot.
+func (c *Conn) replayFrom(ctx context.Context, v, position versioner.Version) (*stretch, error) {
 	r := &c.replays
 	if v < r.compacted {
-		return nil, notShownError("is compacted")
+		return nil, cause.Compacted
 	}
 	if !feed.Pause(ctx, time.Until(r.restUntil)) {
 		return nil, ctx.Err()
@@ -87,31 +104,32 @@ func (c *conn) replayFrom(ctx context.Context, v, position versioner.Version) (*
 	// Starting one early tells a complete revision from one that a compaction has cut into.
 	shown, err := c.watchFrom(ctx, max(v-1, 1), v)
 	if compacted, ok := errors.AsType[compactedError](err); ok {
-		if r.compacted = compacted.at; compacted.at == v {
+		r.compacted = compacted.at
+		if compacted.at == v {
 			shown, err = c.watchFrom(ctx, v, v)
 		}
 	}
 	switch {
 	case errors.As(err, new(compactedError)):
-		return nil, notShownError("is compacted")
+		return nil, cause.Compacted
 	case status.Code(err) == codes.ResourceExhausted:
-		return nil, notShownError("has too much written after it to be replayed")
-	case isForbidden(err) && c.renewed(ctx, token):
-		return nil, errors.New("our token had expired")
+		return nil, cause.TooMuchSince
+	case IsForbidden(err) && c.renewed(ctx, token):
+		return nil, cause.TokenExpired
 	case err == nil && !shown.partial:
 		r.share(shown)
 	}
-	return shown, forbidding(err, grantAll)
+	return shown, forbidding(err, cause.GrantAll)
 }
 
 // watchFrom returns as soon as v, or something past it, has been shown.
-func (c *conn) watchFrom(ctx context.Context, from, v versioner.Version) (*stretch, error) {
-	shown, prefix, silence := &stretch{from: v, partial: from == v}, "", notShownError("")
-	if c.access == watchPrefix {
-		prefix, silence = c.cfg.WatchPrefix, "shows no change under --watch-prefix"
+func (c *Conn) watchFrom(ctx context.Context, from, v versioner.Version) (*stretch, error) {
+	shown, prefix, silence := &stretch{from: v, partial: from == v}, "", cause.Gap("")
+	if c.Access == WatchPrefix {
+		prefix, silence = c.cfg.WatchPrefix, cause.PrefixSilent
 	}
 	if shown.partial {
-		silence = "is compacted"
+		silence = cause.Compacted
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -148,22 +166,72 @@ func (s *stretch) covers(v versioner.Version) bool {
 	return s != nil && s.from <= v && v <= s.watched[len(s.watched)-1].Version
 }
 
-// at returns the widest view of v, and whether that is all there was.
-func (s *stretch) at(v versioner.Version) (r feed.Revision, shown observer.Digests, whole bool) {
+func (s *stretch) at(v versioner.Version) Replayed {
 	find := func(revisions []feed.Revision) feed.Revision {
 		if i := slices.IndexFunc(revisions, func(r feed.Revision) bool { return r.Version == v }); i >= 0 {
 			return revisions[i]
 		}
 		return feed.Revision{Version: v}
 	}
-	r = find(s.watched)
-	shown.Watched = max(r.Digest, feed.NotWritten)
+	r := Replayed{Revision: find(s.watched), Gap: cause.PrefixUnchanged}
+	r.Shown.Watched = max(r.Revision.Digest, feed.NotWritten)
 	if s.all != nil {
-		r = find(s.all)
-		shown.Revision = max(r.Digest, feed.NotWritten)
+		r.Revision, r.Gap = find(s.all), ""
+		r.Shown.Revision = max(r.Revision.Digest, feed.NotWritten)
 	}
 	if s.partial {
-		return r, observer.Digests{}, false
+		r.Shown, r.Gap = observer.Digests{}, cause.Compacted
 	}
-	return r, shown, s.all != nil
+	return r
+}
+
+// replays are the short-lived watches of one member, made one at a time and shared.
+type replays struct {
+	slot chan struct{}
+	// restUntil and compacted, the highest compact revision seen, are guarded by slot.
+	restUntil time.Time
+	compacted versioner.Version
+	// last is kept because questions come in runs.
+	last atomic.Pointer[stretch]
+
+	mu      sync.Mutex
+	waiting map[chan *stretch]versioner.Version
+}
+
+// await returns a channel that gets the first replay to cover v.
+func (r *replays) await(v versioner.Version) (shared <-chan *stretch, leave func()) {
+	c := make(chan *stretch, 1)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.waiting[c] = v
+	return c, func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		delete(r.waiting, c)
+	}
+}
+
+func (r *replays) share(shown *stretch) {
+	r.last.Store(shown)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for c, v := range r.waiting {
+		if shown.covers(v) {
+			c <- shown
+			delete(r.waiting, c)
+		}
+	}
+}
+
+// oldestNear returns the oldest awaited version whose replay should show v too. The caller holds the slot.
+func (r *replays) oldestNear(v versioner.Version) versioner.Version {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	oldest := v
+	for _, other := range r.waiting {
+		if other >= v-near && other > r.compacted {
+			oldest = min(oldest, other)
+		}
+	}
+	return oldest
 }

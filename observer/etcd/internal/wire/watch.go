@@ -1,6 +1,7 @@
-package etcd
+package wire
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,20 +13,22 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
 
+	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/observer/feed"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
-// access is what a member lets us watch.
-type access int
+// Access is what a member lets us watch.
+type Access int
 
+// The kinds of access.
 const (
-	watchNothing access = iota
-	watchPrefix
-	watchAll
-	// asLearner is a member that serves serializable reads and nothing else.
-	asLearner
+	WatchNothing Access = iota
+	WatchPrefix
+	WatchAll
+	// AsLearner is a member that serves serializable reads and nothing else.
+	AsLearner
 )
 
 // retryAccess is how often a member that refused the watch is asked again.
@@ -33,11 +36,11 @@ const retryAccess = 2 * time.Second
 
 // watchStream is a raw watch, which reports every break. Cancel its context to close it.
 type watchStream struct {
-	conn *conn
+	conn *Conn
 	pb.Watch_WatchClient
 }
 
-func (c *conn) openWatch(ctx context.Context) (watchStream, error) {
+func (c *Conn) openWatch(ctx context.Context) (watchStream, error) {
 	stream, err := pb.NewWatchClient(c.grpc).Watch(withToken(ctx, c.token.Load()))
 	return watchStream{c, stream}, err
 }
@@ -84,14 +87,14 @@ func (w watchStream) next() (*pb.WatchResponse, error) {
 	case resp.CompactRevision != 0:
 		return nil, compactedError{versioner.Version(resp.CompactRevision)}
 	case resp.Canceled:
-		return nil, errors.New("the watch was cancelled: " + resp.CancelReason)
+		return nil, cause.EtcdSays("the watch was cancelled: " + resp.CancelReason)
 	}
 	return resp, nil
 }
 
 // tryWatches finds out what may be watched, with watchers that get no events. It also
-// unmasks a grpc-proxy, which answers a second watcher of a key itself, as member 0.
-func (c *conn) tryWatches(ctx context.Context) (access, error) {
+// detects a grpc-proxy, which answers a second watcher of a key itself, as member 0.
+func (c *Conn) tryWatches(ctx context.Context) (Access, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	// Each gets its own stream, since old releases stop reading one after a refusal.
@@ -105,45 +108,53 @@ func (c *conn) tryWatches(ctx context.Context) (access, error) {
 	const never = math.MaxInt64
 	for _, from := range []versioner.Version{0, never} {
 		if err := create(c.probeKey(), nil, from); isLearner(err) {
-			return asLearner, nil
-		} else if err != nil && !isForbidden(err) {
+			return AsLearner, nil
+		} else if err != nil && !IsForbidden(err) {
 			return 0, err
 		}
 	}
 	for _, try := range []struct {
 		prefix string
-		access access
-	}{{"", watchAll}, {c.cfg.WatchPrefix, watchPrefix}} {
+		access Access
+	}{{"", WatchAll}, {c.cfg.WatchPrefix, WatchPrefix}} {
 		key, end := keysUnder(try.prefix)
-		if err := create(key, end, never); !isForbidden(err) {
+		if err := create(key, end, never); !IsForbidden(err) {
 			return try.access, err
 		}
 	}
-	return watchNothing, nil
+	return WatchNothing, nil
 }
 
-// Watch is part of feed.Source.
-func (c *conn) Watch(ctx context.Context, sink feed.Sink) error {
-	if c.cfg.Direct || c.access == watchNothing || c.access == asLearner {
+// Watch is part of feed.Source. It also ends the session once the connection can no longer be used.
+func (c *Conn) Watch(ctx context.Context, sink feed.Sink) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(c.transport.life, cancel)()
+	err := c.watch(ctx, sink)
+	return cmp.Or(context.Cause(c.transport.life), err)
+}
+
+func (c *Conn) watch(ctx context.Context, sink feed.Sink) error {
+	if c.cfg.Direct || c.Access == WatchNothing || c.Access == AsLearner {
 		sink.Begin(0, feed.Scope{})
-		return c.stay(ctx)
+		return c.awaitAccess(ctx)
 	}
 	w, err := c.openWatch(ctx)
 	if err != nil {
-		return plain(err)
+		return Plain(err)
 	}
 	key, end := keysUnder(c.cfg.WatchPrefix)
 	start, err := w.create(key, end, 0)
 	if err != nil {
-		return plain(err)
+		return Plain(err)
 	}
 	sink.Begin(start, feed.Scope{Watching: true, Gapless: c.cfg.WatchPrefix == ""})
 	for {
 		resp, err := w.next()
 		if errors.As(err, new(compactedError)) {
-			return &feed.Break{Reason: feed.ReasonCompacted, State: observer.StateBehind, Message: "its watch fell behind a compaction"}
+			return &feed.Break{Reason: feed.ReasonCompacted, State: observer.StateBehind, Cause: cause.WatchCompacted}
 		} else if err != nil {
-			return plain(err)
+			return Plain(err)
 		}
 		if len(resp.Events) > 0 {
 			sink.Deliver(revisions(resp.Events, "")...)
@@ -151,23 +162,17 @@ func (c *conn) Watch(ctx context.Context, sink feed.Sink) error {
 	}
 }
 
-// stay holds a session that has no watch, until the connection is lost or a watch is allowed.
-func (c *conn) stay(ctx context.Context) error {
-	for {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-c.transport.lost:
-			return errLost
-		case <-time.After(retryAccess):
-		}
-		if c.access != watchNothing && c.access != asLearner {
+// awaitAccess holds a session that has no watch, until a watch is allowed.
+func (c *Conn) awaitAccess(ctx context.Context) error {
+	for feed.Pause(ctx, retryAccess) {
+		if c.Access != WatchNothing && c.Access != AsLearner {
 			continue
 		}
-		if now, err := c.tryWatches(ctx); err == nil && now != c.access {
-			return &feed.Break{Reason: feed.ReasonChanged, State: observer.StateBehind, Message: "was promoted, or our rights changed"}
+		if now, err := c.tryWatches(ctx); err == nil && now != c.Access {
+			return &feed.Break{Reason: feed.ReasonChanged, State: observer.StateBehind, Cause: cause.RightsChanged}
 		}
 	}
+	return ctx.Err()
 }
 
 // revisions groups the events under a prefix by revision. etcd never splits one between responses.
@@ -182,7 +187,7 @@ func revisions(events []*mvccpb.Event, prefix string) []feed.Revision {
 		for _, event := range events[:n] {
 			change := feed.Change{Key: string(event.Kv.GetKey()), Type: observer.Deleted}
 			if event.Type != mvccpb.DELETE {
-				change.Type, change.Digest = typeOf(event.Kv), digestOf(event.Kv)
+				change.Type, change.Digest = TypeOf(event.Kv), DigestOf(event.Kv)
 			}
 			if strings.HasPrefix(change.Key, prefix) {
 				changes = append(changes, change)
@@ -193,14 +198,15 @@ func revisions(events []*mvccpb.Event, prefix string) []feed.Revision {
 	return all
 }
 
-func typeOf(kv *mvccpb.KeyValue) observer.EventType {
+// TypeOf tells a key that was created from one that was written again.
+func TypeOf(kv *mvccpb.KeyValue) observer.EventType {
 	if kv.GetVersion() == 1 {
 		return observer.Added
 	}
 	return observer.Modified
 }
 
-// digestOf is the same whether the key came in an event or from a read.
-func digestOf(kv *mvccpb.KeyValue) uint64 {
+// DigestOf is the same whether the key came in an event or from a read.
+func DigestOf(kv *mvccpb.KeyValue) uint64 {
 	return feed.Digest(xxhash.Sum64(kv.GetValue()), uint64(kv.GetVersion()), uint64(kv.GetCreateRevision()), uint64(kv.GetModRevision()))
 }

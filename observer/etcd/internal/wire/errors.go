@@ -1,4 +1,4 @@
-package etcd
+package wire
 
 import (
 	"errors"
@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/observer/feed"
 )
@@ -28,15 +29,15 @@ func is(err error, targets ...error) bool {
 
 func brief(err error) string { return status.Convert(err).Message() }
 
-// plain strips gRPC's wrapping from an error that people will read.
-func plain(err error) error {
+// Plain strips gRPC's wrapping from an error that people will read.
+func Plain(err error) error {
 	if _, isGRPC := status.FromError(err); err == nil || !isGRPC {
 		return err
 	}
 	if isTransport(err) {
-		return errLost
+		return cause.ConnectionLost
 	}
-	return errors.New(brief(err))
+	return cause.EtcdSays(brief(err))
 }
 
 // isTransport tells a failure of the connection from etcd's own word that it is unavailable.
@@ -44,7 +45,8 @@ func isTransport(err error) bool {
 	return status.Code(err) == codes.Unavailable && !strings.HasPrefix(brief(err), "etcdserver:")
 }
 
-func isForbidden(err error) bool { return is(err, rpctypes.ErrGRPCPermissionDenied) }
+// IsForbidden reports whether etcd's permissions refused a call.
+func IsForbidden(err error) bool { return is(err, rpctypes.ErrGRPCPermissionDenied) }
 
 func isLearner(err error) bool { return is(err, rpctypes.ErrGRPCNotSupportedForLearner) }
 
@@ -53,19 +55,26 @@ func needsLogin(err error) bool {
 }
 
 // forbidding turns a refusal by etcd's permissions into one that says what to grant.
-func forbidding(err error, grant string) error {
-	if isForbidden(err) {
-		return denied("permission denied: %s", grant)
+func forbidding(err error, grant *cause.Cause) error {
+	if IsForbidden(err) {
+		return Denied(grant)
 	}
 	return err
 }
 
-const grantAll = "grant the user read on all keys, or give --watch-prefix with a prefix that it may read"
+// Denied is a refusal that trying again will not cure.
+func Denied(why *cause.Cause) error {
+	return &feed.Break{Reason: feed.ReasonDenied, State: observer.StateDenied, Cause: why}
+}
 
-// trouble is the evidence of a member whose request failed. Only a refusal is final.
-func trouble(err error) observer.Evidence {
+// EvidenceOf returns the evidence of a member whose request failed. Only a refusal is final.
+func EvidenceOf(err error) observer.Evidence {
 	if b, ok := errors.AsType[*feed.Break](err); ok && b.State != "" {
-		return observer.Evidence{State: b.State, Message: b.Message}
+		return b.Evidence()
 	}
-	return observer.Evidence{State: observer.StateBehind, Message: brief(err)}
+	why, ok := errors.AsType[*cause.Cause](Plain(err))
+	if !ok {
+		why = cause.EtcdSays(err.Error())
+	}
+	return observer.Evidence{State: observer.StateBehind, Cause: why}
 }

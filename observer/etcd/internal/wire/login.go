@@ -1,21 +1,21 @@
-package etcd
+package wire
 
 import (
 	"context"
-	"errors"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"google.golang.org/grpc/metadata"
 
+	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/observer/feed"
 )
 
 // login gets a token in place of the stale one, unless another call has done so meanwhile.
-func (c *conn) login(ctx context.Context, stale *string) error {
+func (c *Conn) login(ctx context.Context, stale *string) error {
 	if c.cfg.Username == "" {
-		return denied("it has authentication on: give --user and --password, or a client certificate of an etcd user")
+		return Denied(cause.NeedsUser)
 	}
 	// A login needs the leader and can hang, so waiting for another's ends with ctx.
 	if err := c.logins.Acquire(ctx, 1); err != nil {
@@ -26,22 +26,22 @@ func (c *conn) login(ctx context.Context, stale *string) error {
 		return nil
 	}
 	resp, err := pb.NewAuthClient(c.grpc).Authenticate(needingLeader(ctx), &pb.AuthenticateRequest{Name: c.cfg.Username, Password: c.cfg.Password})
-	switch lent := &c.link.store.token; {
+	switch voters := &c.cfg.token; {
 	case err == nil:
 		c.token.Store(&resp.Token)
-		lent.Store(&resp.Token)
+		voters.Store(&resp.Token)
 	case is(err, rpctypes.ErrGRPCAuthNotEnabled):
 		c.token.Store(nil)
 	case isLearner(err):
 		// A learner cannot check a password, but honours a voter's token.
-		if lent.Load() == stale && stale != nil {
-			return errors.New("is a learner, and no voter has issued a token that it accepts")
+		if voters.Load() == stale && stale != nil {
+			return cause.LearnerToken
 		}
-		c.token.Store(lent.Load())
+		c.token.Store(voters.Load())
 	case is(err, rpctypes.ErrGRPCAuthFailed):
-		return denied("wrong user name or password: check --user and --password")
+		return Denied(cause.WrongPassword)
 	case is(err, rpctypes.ErrGRPCNoLeader):
-		return &feed.Break{Reason: feed.ReasonDisconnected, State: observer.StateBehind, Message: "has no leader, and so cannot check a password"}
+		return &feed.Break{Reason: feed.ReasonDisconnected, State: observer.StateBehind, Cause: cause.LeaderlessLogin}
 	default:
 		return err
 	}
@@ -50,7 +50,7 @@ func (c *conn) login(ctx context.Context, stale *string) error {
 
 // renewed reports whether a token has been replaced, after a read that would do so if it had expired.
 // Old releases refuse a watch with an expired token as if permission were lacking.
-func (c *conn) renewed(ctx context.Context, token *string) bool {
+func (c *Conn) renewed(ctx context.Context, token *string) bool {
 	_, _ = c.localHeader(ctx)
 	return c.token.Load() != token
 }

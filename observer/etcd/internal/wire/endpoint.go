@@ -1,32 +1,33 @@
-package etcd
+package wire
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/rvobserver/rvobserver/internal/cause"
 )
 
-// endpoint is where to dial. Equal endpoints share one connection.
-type endpoint struct {
+// Endpoint is where to dial. Equal endpoints share one connection.
+type Endpoint struct {
 	network, address string
 	secure           bool
 }
 
-// parseEndpoint reads etcdctl's spellings; secure is the default where there is no scheme.
-func parseEndpoint(text string, secure bool) (endpoint, error) {
+// ParseEndpoint reads etcdctl's spellings; secure is the default where there is no scheme.
+func ParseEndpoint(text string, secure bool) (Endpoint, error) {
 	text = strings.TrimSpace(text)
 	for _, scheme := range []string{"unixs", "unix"} {
 		if path, ok := strings.CutPrefix(text, scheme+":"); ok && strings.Trim(path, "/") != "" {
-			return endpoint{network: "unix", address: strings.TrimPrefix(path, "//"), secure: scheme == "unixs"}, nil
+			return Endpoint{network: "unix", address: strings.TrimPrefix(path, "//"), secure: scheme == "unixs"}, nil
 		}
 	}
 	if strings.Contains(text, "@") {
-		return endpoint{}, errors.New("an endpoint cannot hold a user or password: use --user")
+		return Endpoint{}, cause.UserInEndpoint
 	}
 	address := text
 	scheme, rest, hasScheme := strings.Cut(strings.ToLower(text), "://")
@@ -37,12 +38,12 @@ func parseEndpoint(text string, secure bool) (endpoint, error) {
 	host, port, _ := net.SplitHostPort(address)
 	n, err := strconv.ParseUint(port, 10, 16)
 	if err != nil || n == 0 || strings.ContainsAny(host, "/ \t") || hasScheme && scheme != "http" && scheme != "https" {
-		return endpoint{}, fmt.Errorf("%.80q is not an endpoint: want host:port, http://host:port, https://host:port or unix://path", text)
+		return Endpoint{}, fmt.Errorf("%.80q is not an endpoint: want host:port, http://host:port, https://host:port or unix://path", text)
 	}
-	return endpoint{network: "tcp", address: net.JoinHostPort(cmp.Or(host, "localhost"), port), secure: secure}, nil
+	return Endpoint{network: "tcp", address: net.JoinHostPort(cmp.Or(host, "localhost"), port), secure: secure}, nil
 }
 
-func (e endpoint) String() string {
+func (e Endpoint) String() string {
 	scheme := "http"
 	if e.network == "unix" {
 		scheme = "unix"
@@ -53,8 +54,14 @@ func (e endpoint) String() string {
 	return scheme + "://" + e.address
 }
 
+// Address is the host and port, or the socket's path.
+func (e Endpoint) Address() string { return e.address }
+
+// Secure reports whether the endpoint uses TLS.
+func (e Endpoint) Secure() bool { return e.secure }
+
 // host is the name that the member's certificate must be for.
-func (e endpoint) host() string {
+func (e Endpoint) host() string {
 	address := e.address[strings.LastIndex(e.address, "/")+1:]
 	if host, _, err := net.SplitHostPort(address); err == nil {
 		return host
@@ -63,21 +70,21 @@ func (e endpoint) host() string {
 }
 
 // local reports whether the endpoint means something else on every machine.
-func (e endpoint) local() bool {
+func (e Endpoint) local() bool {
 	ip, _ := netip.ParseAddr(e.host())
 	return e.network == "unix" || e.host() == "localhost" || ip.IsLoopback() || ip.IsUnspecified()
 }
 
-// advertised returns a member's client URLs, the most promising first: those
+// Advertised returns a member's client URLs, the most promising first: those
 // that other machines can reach, then those that use TLS as the given endpoints do.
-func advertised(urls []string, secure bool) []endpoint {
-	var endpoints []endpoint
+func Advertised(urls []string, secure bool) []Endpoint {
+	var endpoints []Endpoint
 	for _, url := range urls {
-		if e, err := parseEndpoint(url, secure); err == nil {
+		if e, err := ParseEndpoint(url, secure); err == nil {
 			endpoints = append(endpoints, e)
 		}
 	}
-	rank := func(e endpoint) (rank int) {
+	rank := func(e Endpoint) (rank int) {
 		if e.local() {
 			rank += 2
 		}
@@ -86,6 +93,6 @@ func advertised(urls []string, secure bool) []endpoint {
 		}
 		return rank
 	}
-	slices.SortStableFunc(endpoints, func(a, b endpoint) int { return rank(a) - rank(b) })
+	slices.SortStableFunc(endpoints, func(a, b Endpoint) int { return rank(a) - rank(b) })
 	return endpoints
 }

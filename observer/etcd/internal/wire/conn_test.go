@@ -1,4 +1,4 @@
-package etcd
+package wire
 
 import (
 	"context"
@@ -20,7 +20,9 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
+	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/feed"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
@@ -33,9 +35,9 @@ type scripted struct {
 }
 
 // with runs the test on a connection whose calls all end at the script. Nothing is dialled.
-func (s scripted) with(t *testing.T, test func(*testing.T, *conn)) {
+func (s scripted) with(t *testing.T, test func(*testing.T, *Conn)) {
 	synctest.Test(t, func(t *testing.T) {
-		c := newConn(&link{store: &store{cfg: &Config{Username: "user"}}}, nil)
+		c := (&Dialer{Username: "user"}).newConn(nil)
 		var err error
 		c.grpc, err = grpc.NewClient("passthrough:///unused", grpc.WithTransportCredentials(insecure.NewCredentials()),
 			grpc.WithChainUnaryInterceptor(c.intercept,
@@ -50,7 +52,7 @@ func (s scripted) with(t *testing.T, test func(*testing.T, *conn)) {
 			t.Fatal(err)
 		}
 		defer c.grpc.Close()
-		c.kv, c.access = pb.NewKVClient(c.grpc), watchAll
+		c.kv, c.Access = pb.NewKVClient(c.grpc), WatchAll
 		test(t, c)
 	})
 }
@@ -97,7 +99,7 @@ func TestALoginThatHangsHoldsNobodyPastTheDeadline(t *testing.T) {
 		}
 		<-ctx.Done()
 		return ctx.Err()
-	}}.with(t, func(t *testing.T, c *conn) {
+	}}.with(t, func(t *testing.T, c *Conn) {
 		var heartbeat sync.WaitGroup
 		defer heartbeat.Wait()
 		long, stop := context.WithTimeout(t.Context(), time.Minute)
@@ -107,7 +109,7 @@ func TestALoginThatHangsHoldsNobodyPastTheDeadline(t *testing.T) {
 
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		if _, err := c.key(ctx, &pb.RangeRequest{}); err == nil || long.Err() != nil {
+		if _, err := c.Key(ctx, "k", 0, false); err == nil || long.Err() != nil {
 			t.Errorf("the read waited for the heartbeat's login, and gave %v", err)
 		}
 	})
@@ -132,10 +134,12 @@ func TestAnExpiredTokenIsNoRefusal(t *testing.T) {
 			}
 			return catchUp(from), nil
 		},
-	}.with(t, func(t *testing.T, c *conn) {
-		var last observer.Evidence
-		if !persist(t.Context(), func(e observer.Evidence) { last = e }, func() error { _, err := c.replay(t.Context(), 5, 9); return err }) {
-			t.Errorf("got %s: %s", last.State, last.Message)
+	}.with(t, func(t *testing.T, c *Conn) {
+		if _, err := c.Replay(t.Context(), 5, 9); err != nil && EvidenceOf(err).State == observer.StateDenied {
+			t.Errorf("the first try is final: %v", err)
+		}
+		if _, err := c.Replay(t.Context(), 5, 9); err != nil {
+			t.Errorf("the second try: %v", err)
 		}
 	})
 }
@@ -145,10 +149,10 @@ func TestARefusedWatcherMayDeafenItsStream(t *testing.T) {
 	scripted{refusal: rpctypes.ErrGRPCPermissionDenied.Error(), watch: func(ctx context.Context, _ int64) (*pb.WatchResponse, error) {
 		<-ctx.Done()
 		return nil, ctx.Err()
-	}}.with(t, func(t *testing.T, c *conn) {
+	}}.with(t, func(t *testing.T, c *Conn) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
-		if got, err := c.tryWatches(ctx); got != watchNothing || err != nil {
+		if got, err := c.tryWatches(ctx); got != WatchNothing || err != nil {
 			t.Errorf("got %v, %v", got, err)
 		}
 	})
@@ -157,8 +161,8 @@ func TestARefusedWatcherMayDeafenItsStream(t *testing.T) {
 func TestAReplayTooLargeToReceiveIsNotTriedAgain(t *testing.T) {
 	scripted{watch: func(context.Context, int64) (*pb.WatchResponse, error) {
 		return nil, status.Error(codes.ResourceExhausted, "grpc: received message larger than max")
-	}}.with(t, func(t *testing.T, c *conn) {
-		if _, err := c.replay(t.Context(), 5, 9); !errors.As(err, new(notShownError)) {
+	}}.with(t, func(t *testing.T, c *Conn) {
+		if _, err := c.replay(t.Context(), 5, 9); !errors.As(err, new(cause.Gap)) {
 			t.Errorf("got %v", err)
 		}
 	})
@@ -173,7 +177,7 @@ func TestQuestionsAboutThePastShareReplays(t *testing.T) {
 					return &pb.WatchResponse{CompactRevision: compacted}, nil
 				}
 				return catchUp(from), nil
-			}}.with(t, func(t *testing.T, c *conn) {
+			}}.with(t, func(t *testing.T, c *Conn) {
 				var asking sync.WaitGroup
 				for v := versioner.Version(3000); v > 0; v -= 100 {
 					asking.Go(func() {
@@ -199,11 +203,9 @@ func TestKeysOfOneRevisionMayComeInAnyOrder(t *testing.T) {
 		slices.Reverse(keys)
 		reply.(*pb.RangeResponse).Kvs = keys
 		return nil
-	}}.with(t, func(t *testing.T, c *conn) {
-		c.access = watchPrefix
-		v := &voter{s: &session{Source: c}}
-		one, _ := v.changesAt(t.Context(), 5)
-		if other, err := v.changesAt(t.Context(), 5); one != other || one.Store == 0 {
+	}}.with(t, func(t *testing.T, c *Conn) {
+		one, _ := c.PrefixDigest(t.Context(), 5)
+		if other, err := c.PrefixDigest(t.Context(), 5); one != other || one <= feed.NotWritten {
 			t.Errorf("got %+v and %+v, %v", one, other, err)
 		}
 	})
@@ -218,10 +220,10 @@ func TestAlarmsAreAskedForOneAtATime(t *testing.T) {
 		time.Sleep(time.Millisecond)
 		inFlight.Add(-1)
 		return nil
-	}}.with(t, func(t *testing.T, c *conn) {
+	}}.with(t, func(t *testing.T, c *Conn) {
 		var asking sync.WaitGroup
 		for range 3 {
-			asking.Go(func() { _, _ = c.alarms(t.Context()) })
+			asking.Go(func() { _, _ = c.Alarms(t.Context()) })
 		}
 		asking.Wait()
 	})

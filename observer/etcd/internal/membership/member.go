@@ -1,0 +1,108 @@
+package membership
+
+import (
+	"context"
+
+	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/etcd/internal/wire"
+	"github.com/rvobserver/rvobserver/observer/feed"
+)
+
+// Member is one member of a Roster. It is never changed once that is published.
+type Member struct {
+	observer.Identity
+	// AliasOf is the endpoint of the member that this is a further address of.
+	AliasOf string
+
+	// link is nil for a member that has no address yet.
+	link *link
+	// expected is who must answer on the link. A zero member means any of the cluster.
+	expected wire.Identity
+	// seed is set while the membership is unknown, and the link only says how it fares.
+	seed, listForbidden bool
+}
+
+// Session returns the member's present session, or else why it has none that can count.
+func (m *Member) Session() (*Session, observer.Evidence) {
+	if e, ok := m.unasked(); ok {
+		return nil, e
+	}
+	s := m.link.feed.Session()
+	if s == nil {
+		return nil, m.link.feed.Down()
+	}
+	if e, wrong := m.wrongMember(s.Source); wrong {
+		return nil, s.Stand(e)
+	}
+	return s, observer.Evidence{}
+}
+
+// Observe is feed.Feed's Observe, for the sessions that are with this member.
+func (m *Member) Observe(ctx context.Context, report func(observer.Evidence), ask func(context.Context, *Session, func(observer.Evidence))) {
+	if e, ok := m.unasked(); ok {
+		report(e)
+		return
+	}
+	m.link.feed.Observe(ctx, report, func(ctx context.Context, s *Session, report func(observer.Evidence)) {
+		if e, wrong := m.wrongMember(s.Source); wrong {
+			report(e)
+			return
+		}
+		ask(ctx, s, func(e observer.Evidence) {
+			e.ID = s.Source.ID
+			report(e)
+		})
+	})
+}
+
+// Reachable is false for a member that has no address yet.
+func (m *Member) Reachable() bool { return m.link != nil }
+
+// unasked returns the evidence of a member that is never asked.
+func (m *Member) unasked() (observer.Evidence, bool) {
+	switch {
+	case m.link == nil:
+		return observer.Evidence{State: observer.StateUnreachable, Cause: cause.Unstarted}.Check(), true
+	case m.AliasOf != "":
+		return observer.Evidence{State: observer.StateDuplicate, Cause: cause.SameMemberAs(m.AliasOf)}.Check(), true
+	}
+	return observer.Evidence{}, false
+}
+
+// wrongMember returns evidence against a session that is not with this member.
+func (m *Member) wrongMember(c *Source) (observer.Evidence, bool) {
+	switch {
+	case m.seed && c.Access == wire.AsLearner:
+		return observer.Evidence{State: observer.StateDenied, Cause: cause.LearnerGiven}, true
+	case m.seed:
+		return observer.Evidence{State: observer.StateBehind, Cause: cause.MembersNotListed}, true
+	case c.Cluster != m.expected.Cluster:
+		return observer.Evidence{State: observer.StateDiverged, Cause: cause.OfOtherCluster(c.Cluster, m.expected.Cluster)}, true
+	case m.expected.Member != 0 && c.Member != m.expected.Member:
+		return observer.Evidence{State: observer.StateUnreachable, Cause: cause.OtherMember(c.Member)}, true
+	}
+	return observer.Evidence{}, false
+}
+
+// Status returns the state of the member's feed, from memory.
+func (m *Member) Status(store string) feed.Status {
+	st := feed.Status{ID: feed.ID{Tier: observer.Etcd, Store: store}, Tried: true}
+	e, wrong := m.unasked()
+	if !wrong {
+		st = m.link.feed.Status()
+		if s := m.link.feed.Session(); s != nil && st.Up {
+			e, wrong = m.wrongMember(s.Source)
+			if s.Source.Leaderless.Raised() {
+				st.Cause = cause.Leaderless
+			}
+			// A voter that has just answered is about to list the members.
+			st.Tried = !m.seed || s.Source.Access == wire.AsLearner || m.listForbidden
+		}
+	}
+	if wrong {
+		st.Up, st.State, st.Cause, st.Position, st.Shown = false, e.State, e.Cause, 0, 0
+	}
+	st.Member, st.Message = m.Identity, st.Cause.Words(cause.API)
+	return st
+}

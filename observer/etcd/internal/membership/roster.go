@@ -1,0 +1,147 @@
+package membership
+
+import (
+	"reflect"
+	"slices"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+
+	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/etcd/internal/wire"
+)
+
+// Roster is a cluster's members between two changes.
+type Roster struct {
+	// Roster has everything but the members.
+	observer.Roster
+	Listed    []*Member
+	ClusterID uint64
+
+	over     chan struct{}
+	disputed bool
+}
+
+// rebuild publishes the roster, and ends the last one if it differs. The caller holds cl.mu.
+func (cl *Cluster) rebuild() *Roster {
+	cl.chooseCluster()
+	confirmed, disputed := cl.mergeLists()
+	next := &Roster{ClusterID: cl.id, disputed: disputed}
+	next.Discovered = !cl.cfg.Fixed
+
+	forbidden := slices.ContainsFunc(cl.links, func(l *link) bool { return l.listForbidden })
+	heard := len(cl.membership) > 0 || cl.cfg.Fixed && forbidden
+	if heard && cl.grace == nil {
+		cl.grace = time.AfterFunc(startGrace, func() { cl.update(func() { cl.graceOver = true }) })
+	}
+	// A given endpoint that is not heard yet may be a better address of a member, or of another cluster.
+	placed := cl.graceOver || !slices.ContainsFunc(cl.links, func(l *link) bool { return l.given && !l.tried && cl.listedAt(l) == nil })
+	switch {
+	case !heard || !placed && !cl.settled:
+		next.Listed = cl.seeds()
+	case cl.cfg.Fixed:
+		next.Listed = cl.fixed()
+	default:
+		next.Listed, next.Warnings = cl.discovered()
+	}
+	cl.settled = heard && (cl.settled || placed && (confirmed || cl.graceOver))
+	switch {
+	case !cl.settled && forbidden:
+		next.Unknown = cause.MembersForbidden.Error()
+	case !cl.settled:
+		next.Unknown = cause.MembersUnknown.Error()
+	}
+	for _, m := range next.Listed {
+		m.seed, m.listForbidden = !cl.settled, m.link != nil && m.link.listForbidden
+	}
+	next.Voters = max(1, len(slices.DeleteFunc(slices.Clone(cl.membership), (*pb.Member).GetIsLearner)))
+
+	last := cl.roster.Load()
+	if last != nil && last.sameAs(next) {
+		next.over = last.over
+	} else {
+		next.over = make(chan struct{})
+	}
+	next.Changed = next.over
+	cl.roster.Store(next)
+	if last != nil && last.over != next.over {
+		close(last.over)
+	}
+	return next
+}
+
+// sameAs ignores the wording of the warnings, which can change with each failed dial.
+func (r *Roster) sameAs(other *Roster) bool {
+	return r.ClusterID == other.ClusterID && r.Unknown == other.Unknown && len(r.Warnings) == len(other.Warnings) && r.Voters == other.Voters &&
+		slices.EqualFunc(r.Listed, other.Listed, func(a, b *Member) bool {
+			return a.link == b.link && a.expected == b.expected && a.AliasOf == b.AliasOf && reflect.DeepEqual(a.Identity, b.Identity)
+		})
+}
+
+// memberAt returns a voter that is known by its address alone.
+func (cl *Cluster) memberAt(l *link) *Member {
+	return &Member{
+		Identity: observer.Identity{Name: l.endpoint.Address(), Endpoint: l.endpoint.String(), Voting: true},
+		link:     l, expected: wire.Identity{Cluster: cl.id},
+	}
+}
+
+func identityOf(m *pb.Member, l *link) observer.Identity {
+	id := observer.Identity{Name: nameOf(m), ID: wire.Hex(m.ID), Voting: !m.IsLearner, Aliases: slices.Concat(m.ClientURLs, m.PeerURLs)}
+	if l != nil {
+		id.Endpoint = l.endpoint.String()
+	}
+	return id
+}
+
+func (cl *Cluster) seeds() (members []*Member) {
+	for _, l := range cl.links {
+		if l.given {
+			members = append(members, cl.memberAt(l))
+		}
+	}
+	return members
+}
+
+// fixed counts the given endpoints. The list only lends them names, and marks the learners.
+func (cl *Cluster) fixed() []*Member {
+	members := cl.seeds()
+	for _, m := range members {
+		if listed := cl.listedAt(m.link); listed != nil {
+			m.Identity = identityOf(listed, m.link)
+		} else {
+			m.Voting = !m.link.learner
+		}
+	}
+	return members
+}
+
+// discovered counts the membership, and accounts for each given endpoint that is not part of it.
+func (cl *Cluster) discovered() (members []*Member, warnings []string) {
+	for _, listed := range cl.membership {
+		l := cl.linkOf(listed)
+		members = append(members, &Member{Identity: identityOf(listed, l), link: l, expected: wire.Identity{Cluster: cl.id, Member: listed.ID}})
+	}
+	for _, extra := range cl.seeds() {
+		l := extra.link
+		if slices.ContainsFunc(members, func(m *Member) bool { return m.link == l }) {
+			continue
+		}
+		switch same := slices.IndexFunc(members, func(m *Member) bool { return m.expected == l.last }); {
+		case same >= 0:
+			members[same].Aliases = append(members[same].Aliases, extra.Endpoint)
+			extra.Name, extra.ID, extra.Voting, extra.AliasOf = members[same].Name, members[same].ID, false, members[same].Endpoint
+		case !l.live:
+			if why := l.feed.Down().Message; why != "" {
+				warnings = append(warnings, cause.EndpointUnused(extra.Endpoint, why).Error())
+			}
+			continue
+		default:
+			// It is of another cluster, or was removed and does not know. Either way clients may read from it.
+			extra.ID, extra.Voting = wire.Hex(l.last.Member), l.last.Cluster == cl.id && !l.learner
+		}
+		members = append(members, extra)
+	}
+	return members, warnings
+}

@@ -1,0 +1,86 @@
+package wire
+
+import (
+	"context"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+
+	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/versioner"
+)
+
+var alarmInStatus = regexp.MustCompile(`alarm:\s*(\w+)`)
+
+// Alarms names the alarms that are raised anywhere in the cluster: any one stops all writes.
+func (c *Conn) Alarms(ctx context.Context) (string, error) {
+	if err := c.upkeep.Acquire(ctx, 1); err != nil {
+		return "", err
+	}
+	defer c.upkeep.Release(1)
+	var names []string
+	maintenance := pb.NewMaintenanceClient(c.grpc)
+	status, err := maintenance.Status(ctx, &pb.StatusRequest{})
+	for _, text := range status.GetErrors() {
+		if match := alarmInStatus.FindStringSubmatch(text); match != nil {
+			names = append(names, match[1])
+		}
+	}
+	if IsForbidden(err) {
+		// Some releases keep Status for root. The list costs a raft round, so it comes second.
+		var list *pb.AlarmResponse
+		list, err = maintenance.Alarm(ctx, &pb.AlarmRequest{Action: pb.AlarmRequest_GET})
+		for _, alarm := range list.GetAlarms() {
+			names = append(names, alarm.Alarm.String())
+		}
+	}
+	slices.Sort(names)
+	return strings.Join(slices.Compact(names), " and "), forbidding(err, cause.GrantAlarms)
+}
+
+// Hash is a hash of a member's whole store. Two compare only at equal compact revisions.
+type Hash struct {
+	At        versioner.Version
+	Sum       uint32
+	Compacted int64
+}
+
+// Hash scans the store as of a revision.
+func (c *Conn) Hash(ctx context.Context, at versioner.Version) (Hash, error) {
+	if err := c.upkeep.Acquire(ctx, 1); err != nil {
+		return Hash{}, err
+	}
+	defer c.upkeep.Release(1)
+	maintenance := pb.NewMaintenanceClient(c.grpc)
+	resp, err := maintenance.HashKV(ctx, &pb.HashKVRequest{Revision: int64(at)})
+	if is(err, rpctypes.ErrGRPCCompacted) {
+		// Old releases refuse the compact revision by number, but hash it as the present.
+		if resp, err = maintenance.HashKV(ctx, &pb.HashKVRequest{}); err == nil && resp.Header.Revision != int64(at) {
+			err = cause.Compacted
+		}
+	}
+	if err != nil {
+		return Hash{}, forbidding(err, cause.GrantHash)
+	}
+	return Hash{At: at, Sum: resp.Hash, Compacted: resp.CompactRevision}, nil
+}
+
+// PutLeased writes a key that etcd removes after life, unless revoke is called sooner.
+func (c *Conn) PutLeased(ctx context.Context, key string, life time.Duration) (v versioner.Version, revoke func(context.Context), err error) {
+	leases := pb.NewLeaseClient(c.grpc)
+	lease, err := leases.LeaseGrant(ctx, &pb.LeaseGrantRequest{TTL: int64(life.Seconds())})
+	if err != nil {
+		return 0, nil, Plain(forbidding(err, cause.GrantCanary))
+	}
+	revoke = func(ctx context.Context) { _, _ = leases.LeaseRevoke(ctx, &pb.LeaseRevokeRequest{ID: lease.ID}) }
+	put, err := c.kv.Put(ctx, &pb.PutRequest{Key: []byte(key), Lease: lease.ID})
+	if err != nil {
+		revoke(ctx)
+		return 0, nil, Plain(forbidding(err, cause.GrantCanary))
+	}
+	return versioner.Version(put.Header.Revision), revoke, nil
+}
