@@ -125,14 +125,80 @@ linters:
             - "!${config-path}/{cmd,test,internal/demo,internal/cli,internal/config,httpapi,client,internal/question,metrics,health,observer/etcd,observer/apiserver,observer/embedded,internal/resource,observer/feed}/**"
           deny:
             - {pkg: github.com/rvobserver/rvobserver/observer/feed, desc: imports point down the layers}
+
+        # Inside the backends: the tier, then watches, catalog, replicas or membership, and wire.
+        etcd-inner:
+          list-mode: lax
+          files:
+            - "${config-path}/observer/etcd/internal/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/rvobserver/rvobserver/observer/etcd$, desc: imports point down the layers}
+            - {pkg: github.com/rvobserver/rvobserver/observer/apiserver, desc: imports point down the layers}
+        etcd-wire:
+          list-mode: lax
+          files:
+            - "${config-path}/observer/etcd/internal/wire/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/rvobserver/rvobserver/observer/etcd/internal/membership, desc: imports point down the layers}
+        apiserver-inner:
+          list-mode: lax
+          files:
+            - "${config-path}/observer/apiserver/internal/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/rvobserver/rvobserver/observer/apiserver$, desc: imports point down the layers}
+            - {pkg: github.com/rvobserver/rvobserver/observer/etcd, desc: imports point down the layers}
+        apiserver-catalog:
+          list-mode: lax
+          files:
+            - "${config-path}/observer/apiserver/internal/{catalog,replicas,wire}/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/rvobserver/rvobserver/observer/apiserver/internal/watches, desc: imports point down the layers}
+        apiserver-replicas:
+          list-mode: lax
+          files:
+            - "${config-path}/observer/apiserver/internal/{replicas,wire}/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/rvobserver/rvobserver/observer/apiserver/internal/catalog, desc: imports point down the layers}
+        apiserver-wire:
+          list-mode: lax
+          files:
+            - "${config-path}/observer/apiserver/internal/wire/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas, desc: imports point down the layers}
+
+        # Below package observer.
+        rules:
+          list-mode: lax
+          files:
+            - "${config-path}/{internal/divergence,observer/internal}/**"
+            - "!$test"
+          allow:
+            - github.com/rvobserver/rvobserver/internal/cause
+            - github.com/rvobserver/rvobserver/versioner
+          deny:
+            - {pkg: github.com/rvobserver/rvobserver/, desc: the rules know no backend}
+        cause:
+          list-mode: lax
+          files:
+            - "${config-path}/internal/cause/**"
+            - "!$test"
+          allow:
+            - github.com/rvobserver/rvobserver/versioner
+          deny:
+            - {pkg: github.com/rvobserver/rvobserver/, desc: causes know no backend}
         leaves:
           list-mode: lax
           files:
-            - "${config-path}/{versioner,internal/logging}/**"
+            - "${config-path}/{versioner,internal/logging,internal/count,internal/async,internal/elapsed}/**"
             - "!$test"
           deny:
-            - pkg: github.com/rvobserver/rvobserver/
-              desc: this package is the lowest layer
+            - {pkg: github.com/rvobserver/rvobserver/, desc: this package is the lowest layer}
         sandbox:
           list-mode: lax
           files:

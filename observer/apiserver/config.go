@@ -15,8 +15,12 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/internal/resource"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/catalog"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/watches"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
 	"github.com/rvobserver/rvobserver/observer/feed"
 )
 
@@ -44,47 +48,49 @@ func New(cfg Config) (*Tier, error) {
 		return nil, errors.New("apiserver: no client configuration: give a kubeconfig")
 	case cfg.REST.Transport != nil:
 		return nil, errors.New("apiserver: a custom Transport hides which replica answers: use Dial or WrapTransport")
-	case len(cfg.Resources) > maxWatches:
-		return nil, fmt.Errorf("--resource: %d given, but at most %d can be watched", len(cfg.Resources), maxWatches)
+	case len(cfg.Resources) > watches.Max:
+		return nil, cause.BadSetting("resource", fmt.Errorf("%d given, but at most %d can be watched", len(cfg.Resources), watches.Max))
 	}
 	cfg.REST = rest.CopyConfig(cfg.REST)
 	cfg.REST.UserAgent = cmp.Or(cfg.REST.UserAgent, "rvobserver")
-	if _, _, err := clientSettings(cfg.REST); err != nil {
+	if err := wire.CheckCredentials(cfg.REST); err != nil {
 		return nil, fmt.Errorf("kubeconfig: %w", err)
 	}
-	t := &Tier{
-		cfg: cfg, changed: make(chan struct{}), room: make(chan struct{}),
-		watches: map[scope]*watch{}, queue: map[scope]ticket{}, confined: map[observer.Resource]bool{},
-	}
-	t.catalog.news = make(chan struct{})
+	t := &Tier{direct: cfg.Direct, configured: len(cfg.Resources) > 0}
+	pool := watches.Config{Group: &t.group, Direct: cfg.Direct, Listener: cfg.Listener}
 	for _, spelling := range cfg.Resources {
 		if spelling = strings.TrimSpace(spelling); spelling == "" {
-			return nil, errors.New("--resource: is empty: want a resource such as configmaps")
+			return nil, cause.BadSetting("resource", errors.New("is empty: want a resource such as configmaps"))
 		}
-		t.standing = append(t.standing, &standing{spelling: spelling})
+		pool.Resources = append(pool.Resources, spelling)
 	}
 	for _, entry := range cfg.Overrides {
 		store, _, err := resource.ParseOverride(entry)
 		if err != nil {
 			return nil, err
 		}
-		t.otherStores = append(t.otherStores, store)
+		pool.OtherStores = append(pool.OtherStores, store)
 	}
+	var seed *url.URL
+	var named []*url.URL
 	for _, text := range cfg.Replicas {
 		u, err := parseReplica(text)
 		if err != nil {
-			return nil, err
+			return nil, cause.BadSetting("apiservers", err)
 		}
-		t.addReplica(address{url: u})
+		named = append(named, u)
 	}
-	if len(cfg.Replicas) == 0 {
+	if len(named) == 0 {
 		u, _, err := rest.DefaultServerUrlFor(cfg.REST)
 		if err != nil || cfg.REST.Host == "" {
-			return nil, errors.New("kubeconfig: it names no server: want one such as https://host:6443, or give --apiservers")
+			return nil, cause.NoServer
 		}
-		t.seed = t.newHost(address{url: withPort(u)})
-		t.crew.start(t.seed.followCatalog)
+		seed = withPort(u)
 	}
+	t.replicas = replicas.New(cfg.REST, seed, named, &t.group)
+	t.catalog = catalog.New(t.replicas, &t.group)
+	pool.Replicas, pool.Catalog = t.replicas, t.catalog
+	t.pool = watches.New(pool)
 	return t, nil
 }
 
@@ -95,11 +101,11 @@ func parseReplica(text string) (*url.URL, error) {
 	}
 	const want = "want https://host:port or host:port"
 	if strings.Contains(text, "@") {
-		return nil, errors.New("--apiservers: credentials belong in the kubeconfig: " + want)
+		return nil, errors.New("credentials belong in the kubeconfig: " + want)
 	}
 	u, err := url.Parse(text)
 	if err != nil || u.Scheme != "https" || u.Hostname() == "" || u.RawQuery != "" {
-		return nil, fmt.Errorf("--apiservers: %.80q is not a replica's address: %s", text, want)
+		return nil, fmt.Errorf("%.80q is not a replica's address: %s", text, want)
 	}
 	return withPort(u), nil
 }

@@ -3,75 +3,118 @@ package apiserver
 import (
 	"context"
 	"math"
+	"sync"
 	"time"
 
+	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
 	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/observer/internal/condition"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
 const (
 	// pullTakes is how long a probe is given to pull a quiet cache forward, where it can.
 	pullTakes = 300 * time.Millisecond
-	// anyLevel is the level of an answer that no later target can change.
-	anyLevel versioner.Version = math.MaxInt64
-
-	noConsistentRead = "it has not finished a consistent read"
+	// catchUpPause spaces out the tries of a replica that is short of the target.
+	catchUpPause = 100 * time.Millisecond
+	// listPatience is how long a replica waits for another's list from etcd before it makes its own.
+	listPatience = 2 * time.Second
+	// forever is the CurrentTo of an answer that no later target can change.
+	forever versioner.Version = math.MaxInt64
 )
 
-// leveller finds an answer, and the level: the version up to which the replica is shown to be current.
-type leveller func(context.Context) (observer.Evidence, versioner.Version, error)
+// round is what the replicas of one question share about one resource.
+type round struct {
+	target condition.Target
 
-// pursue keeps the replica at the target, which rises as the consistent reads of the others come in.
-func (a *asking) pursue(ctx context.Context, find leveller) error {
+	mu sync.Mutex
+	// stored is of a consistent list that began after the question; listing is open while the first is made.
+	stored  wire.ListDigest
+	listing chan struct{}
+}
+
+// storedDigest returns that of a consistent list, one of at least v if there is such. Usually one replica makes it for all.
+func (r *round) storedDigest(ctx context.Context, v versioner.Version, list func(context.Context) (wire.ListDigest, error)) (wire.ListDigest, error) {
+	r.mu.Lock()
+	others := r.listing
+	if others == nil {
+		r.listing = make(chan struct{})
+		defer close(r.listing)
+	}
+	r.mu.Unlock()
+	if others != nil {
+		select {
+		case <-others:
+		case <-time.After(listPatience):
+		case <-ctx.Done():
+		}
+	}
+
+	r.mu.Lock()
+	stored := r.stored
+	r.mu.Unlock()
+	if stored.Version >= v {
+		return stored, nil
+	}
+	stored, err := list(ctx)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err == nil && stored.Version > r.stored.Version {
+		r.stored = stored
+	}
+	return stored, err
+}
+
+// observeLatest keeps the replica at the target, which rises as the consistent reads of the others come in.
+// find returns an answer, and the version up to which it shows the replica to be current.
+func (a *attempt) observeLatest(ctx context.Context, find func(context.Context) (observer.Evidence, versioner.Version, error)) error {
 	for {
-		e, level, err := find(ctx)
+		e, currentTo, err := find(ctx)
 		if err != nil {
 			return err
 		}
-		if level < a.goal.target() {
-			// In a busy cluster the next round gets there. With an etcd that lacks writes, none does.
-			if a.behind(""); !feed.Pause(ctx, retryEvery) {
+		if currentTo < a.round.target.Version() {
+			// In a busy cluster the next try gets there. With an etcd that lacks writes, none does.
+			a.behind(nil)
+			if !feed.Pause(ctx, catchUpPause) {
 				return ctx.Err()
 			}
 			continue
 		}
-		e.Recheck = func(e observer.Evidence) observer.Evidence {
-			if e.Target = a.goal.target(); level < e.Target {
-				return observer.Evidence{State: observer.StateBehind, Target: e.Target}
-			}
-			return e
-		}
+		e.Conditions.CurrentTo = currentTo
 		if err := a.conclude(ctx, e); err != nil {
 			return err
 		}
-		if err := a.goal.awaitAbove(ctx, level); err != nil {
+		if err := a.round.target.AwaitAbove(ctx, currentTo); err != nil {
 			return err
 		}
 	}
 }
 
-// aim adds this replica's first consistent read to the goal. Later ones would keep it rising for ever.
-func (a *asking) aim(v versioner.Version) {
-	if !a.aimed {
-		a.aimed = true
-		a.goal.raise(v)
+// join adds this replica's first consistent read to the target. Later ones would keep it rising for ever.
+func (a *attempt) join(v versioner.Version) {
+	if !a.joined {
+		a.joined = true
+		a.round.target.Raise(v)
 	}
 }
 
-func (a *asking) levelOfLatest(ctx context.Context) (observer.Evidence, versioner.Version, error) {
-	if !a.aimed {
-		a.awaiting(noConsistentRead)
+// currentForScope holds the cache to the target.
+func (a *attempt) currentForScope(ctx context.Context) (observer.Evidence, versioner.Version, error) {
+	if !a.joined {
+		a.awaiting(cause.NoConsistentRead)
 		v, err := a.session.Latest(ctx)
 		if err != nil {
 			return observer.Evidence{}, 0, err
 		}
-		a.aim(v)
+		a.join(v)
 	}
-	return a.catchUp(ctx, a.goal.target())
+	return a.catchUp(ctx, a.round.target.Version())
 }
 
-func (a *asking) reached(ctx context.Context) error {
+func (a *attempt) observeReached(ctx context.Context) error {
 	if a.session.Position() >= a.claim.Version {
 		return a.concludeFromWatch(ctx, byPosition())
 	}
@@ -83,14 +126,14 @@ func (a *asking) reached(ctx context.Context) error {
 }
 
 // pull reports whether the cache reaches v in the time that it takes to pull it there.
-func (a *asking) pull(ctx context.Context, v versioner.Version) bool {
+func (a *attempt) pull(ctx context.Context, v versioner.Version) bool {
 	ctx, cancel := context.WithTimeout(ctx, pullTakes)
 	defer cancel()
 	return a.awaitPosition(ctx, v) == nil
 }
 
 // catchUp returns once the cache has reached v, or holds just what etcd held at v or later.
-func (a *asking) catchUp(ctx context.Context, v versioner.Version) (observer.Evidence, versioner.Version, error) {
+func (a *attempt) catchUp(ctx context.Context, v versioner.Version) (observer.Evidence, versioner.Version, error) {
 	if a.pull(ctx, v) {
 		return byPosition(), a.session.Position(), nil
 	}
@@ -101,20 +144,20 @@ func (a *asking) catchUp(ctx context.Context, v versioner.Version) (observer.Evi
 		defer cancel()
 		arrived <- a.session.AwaitPosition(compareCtx, v)
 	}()
-	level, err := a.compare(compareCtx, v)
+	currentTo, err := a.compare(compareCtx, v)
 	cancel()
 	if <-arrived == nil {
 		return byPosition(), a.session.Position(), nil
 	}
 	e := byPosition()
-	e.Message = "its cache rests at an older version, and holds the same objects as etcd"
-	return e, level, err
+	e.Cause = cause.QuietCache
+	return e, currentTo, err
 }
 
-// compare waits until the cache equals a consistent census of v or later, and returns that one's version.
-func (a *asking) compare(ctx context.Context, v versioner.Version) (versioner.Version, error) {
+// compare waits until the cache equals a consistent list of v or later, and returns that one's version.
+func (a *attempt) compare(ctx context.Context, v versioner.Version) (versioner.Version, error) {
 	// No list is worth making while v lies in the future.
-	for stored := a.goal.target(); stored < v; {
+	for stored := a.round.target.Version(); stored < v; {
 		var err error
 		if stored, err = a.session.Latest(ctx); err != nil {
 			return 0, err
@@ -123,19 +166,19 @@ func (a *asking) compare(ctx context.Context, v versioner.Version) (versioner.Ve
 			return 0, ctx.Err()
 		}
 	}
-	reference, err := a.goal.census(ctx, v, a.src.storedCensus.Do)
+	reference, err := a.round.storedDigest(ctx, v, a.src.StoredDigest.Do)
 	if err != nil {
 		return 0, err
 	}
-	if reference.version < v {
-		return 0, &feed.Break{State: observer.StateBehind, Message: "its etcd is at " + reference.version.String()}
+	if reference.Version < v {
+		return 0, wire.Behind(cause.EtcdBehind(reference.Version))
 	}
 	for {
-		cached, err := a.src.cachedCensus.Do(ctx)
-		if err != nil || cached.sum == reference.sum {
-			return reference.version, err
+		cached, err := a.src.CachedDigest.Do(ctx)
+		if err != nil || cached.Sum == reference.Sum {
+			return reference.Version, err
 		}
-		if err := a.session.AwaitPosition(ctx, cached.version+1); err != nil {
+		if err := a.session.AwaitPosition(ctx, cached.Version+1); err != nil {
 			return 0, err
 		}
 		// A cache that is catching up moves with every event.
@@ -143,64 +186,64 @@ func (a *asking) compare(ctx context.Context, v versioner.Version) (versioner.Ve
 	}
 }
 
-// levelOfObject holds the cache to one object as etcd has it now.
-func (a *asking) levelOfObject(ctx context.Context) (e observer.Evidence, _ versioner.Version, _ error) {
-	a.awaiting(noConsistentRead)
-	stored, err := a.src.stored(ctx, a.scope, a.claim.Name)
+// currentForObject holds the cache to one object as etcd has it now.
+func (a *attempt) currentForObject(ctx context.Context) (e observer.Evidence, _ versioner.Version, _ error) {
+	a.awaiting(cause.NoConsistentRead)
+	stored, err := a.src.Stored(ctx, a.scope, a.claim.Name)
 	if err != nil {
 		return e, 0, err
 	}
 	if stored.Version == 0 {
-		return a.levelOfAbsence(ctx)
+		return a.currentForAbsence(ctx)
 	}
-	if why := objection(stored, a.claim); why != "" {
-		return observer.Evidence{State: observer.StateMismatch, Message: why}, anyLevel, nil
+	if why := mismatchOf(stored, a.claim); why != nil {
+		return observer.Evidence{State: observer.StateMismatch, Cause: why}, forever, nil
 	}
-	a.aim(stored.Version)
+	a.join(stored.Version)
 	if err := a.awaitPosition(ctx, stored.Version); err != nil {
 		return e, 0, err
 	}
-	cached, position, err := a.src.cached(ctx, a.scope, a.claim.Name)
-	if err != nil || cached.digest() == stored.digest() {
+	cached, position, err := a.src.Cached(ctx, a.scope, a.claim.Name)
+	if err != nil || cached.Digest() == stored.Digest() {
 		return observer.Evidence{State: observer.StateObserved, Basis: observer.ByState}, position, err
 	}
 	// Either the object has been written again, or the cache is wrong about it.
-	again, err := a.src.stored(ctx, a.scope, a.claim.Name)
+	again, err := a.src.Stored(ctx, a.scope, a.claim.Name)
 	if err == nil && again.Version == stored.Version && position >= stored.Version {
-		return observer.Evidence{State: observer.StateDiverged, Message: "its cache holds something else for that object than its etcd: restart this replica"}, anyLevel, nil
+		return observer.Evidence{State: observer.StateDiverged, Cause: cause.WrongObject}, forever, nil
 	}
 	return byPosition(), position, err
 }
 
-// objection says why the object that etcd holds is not what a claim of latest expects.
-func objection(stored metadata, c observer.Claim) string {
+// mismatchOf says why the object that etcd holds is not what a claim of latest expects.
+func mismatchOf(stored wire.Metadata, c observer.Claim) *cause.Cause {
 	same := c.UID == "" || c.UID == stored.UID
 	switch {
 	case c.Expect != observer.ExpectDelete && !same:
-		return "the object with that name has another uid"
+		return cause.NameReused
 	case c.Expect != observer.ExpectDelete || !same:
-		return ""
+		return nil
 	case !stored.Deleted.IsZero():
-		return "the object is still there, waiting for its finalizers or grace period; ask again once it is gone"
+		return cause.Terminating
 	}
-	return "the object still exists"
+	return cause.ObjectStands
 }
 
-// levelOfAbsence waits for the cache to lack an object that etcd lacks.
-func (a *asking) levelOfAbsence(ctx context.Context) (e observer.Evidence, _ versioner.Version, _ error) {
+// currentForAbsence waits for the cache to lack an object that etcd lacks.
+func (a *attempt) currentForAbsence(ctx context.Context) (e observer.Evidence, _ versioner.Version, _ error) {
 	// A cache may lack the object because it has not even seen it made, so it is pulled forward first.
 	v, err := a.session.Latest(ctx)
 	if err != nil {
 		return e, 0, err
 	}
-	a.aim(v)
+	a.join(v)
 	a.pull(ctx, v)
-	cached, position, err := a.src.cached(ctx, a.scope, a.claim.Name)
+	cached, position, err := a.src.Cached(ctx, a.scope, a.claim.Name)
 	if err != nil {
 		return e, 0, err
 	}
 	if cached.Version != 0 {
-		a.behind("its cache still holds the object")
+		a.behind(cause.StillCached)
 		if position < v {
 			err = a.session.AwaitPosition(ctx, position+1)
 		}
@@ -208,7 +251,7 @@ func (a *asking) levelOfAbsence(ctx context.Context) (e observer.Evidence, _ ver
 	}
 	if position < v {
 		// The absence stands for v only if etcd still lacks the object.
-		if stored, err := a.src.stored(ctx, a.scope, a.claim.Name); err != nil || stored.Version != 0 {
+		if stored, err := a.src.Stored(ctx, a.scope, a.claim.Name); err != nil || stored.Version != 0 {
 			return e, 0, err
 		}
 	}

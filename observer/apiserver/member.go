@@ -6,19 +6,27 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/watches"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
 	"github.com/rvobserver/rvobserver/observer/feed"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
-// slowAfter is how long a read may take before its replica counts as behind rather than pending.
-const slowAfter = 250 * time.Millisecond
+const (
+	// slowAfter is how long a read may take before its replica counts as behind rather than pending.
+	slowAfter = 250 * time.Millisecond
+	// retryPause spaces out the tries of a request that failed for a passing reason.
+	retryPause = 250 * time.Millisecond
+)
 
-// member is one cell in one question.
+// member is the observer.Member for one replica's cache of one resource. It serves one question.
 type member struct {
+	*watches.ReplicaWatch
+	tier     *Tier
 	identity observer.Identity
-	cell     *cell
-	goal     *goal
+	round    *round
 	stopping bool
 }
 
@@ -26,8 +34,8 @@ func (m *member) Describe() observer.Identity { return m.identity }
 
 // Recall answers from the standing watch.
 func (m *member) Recall(c observer.Claim) (e observer.Evidence, ok bool) {
-	s := m.cell.feed.Session()
-	if s == nil || c.Latest || m.cell.watch.tier.cfg.Direct {
+	s := m.Feed.Session()
+	if s == nil || c.Latest || m.tier.direct {
 		return e, false
 	}
 	if c.Expect == observer.ExpectReached {
@@ -38,47 +46,45 @@ func (m *member) Recall(c observer.Claim) (e observer.Evidence, ok bool) {
 	if !ok {
 		return e, false
 	}
-	e.Recheck = func(e observer.Evidence) observer.Evidence { return s.Stand(m.cell.stand(s.Source, e)) }
-	e = e.Recheck(e)
+	e = s.Stand(s.Source.Bind(e))
 	return e, e.State == observer.StateObserved
 }
 
-// scope is what a claim covers. The cell's watch covers at least that.
-func (m *member) scope(c observer.Claim) scope { return m.cell.watch.within(c.Namespace) }
+// scope is what a claim covers. The watch covers at least that.
+func (m *member) scope(c observer.Claim) wire.Scope { return m.Watch.Within(c.Namespace) }
 
 func (m *member) Observe(ctx context.Context, c observer.Claim, report func(observer.Evidence)) {
-	w := m.cell.watch
-	w.waiting.Add(1)
-	defer w.waiting.Add(-1)
-	m.cell.feed.Observe(ctx, func(e observer.Evidence) {
-		if e.State != observer.StateDenied || !w.confine(c.Namespace) {
+	m.Watch.Waiting.Add(1)
+	defer m.Watch.Waiting.Add(-1)
+	m.Feed.Observe(ctx, func(e observer.Evidence) {
+		if e.State != observer.StateDenied || !m.tier.pool.Confine(m.Watch, c.Namespace) {
 			report(e)
 		}
-	}, func(ctx context.Context, s *session, report func(observer.Evidence)) {
-		a := &asking{member: m, claim: c, scope: m.scope(c), session: s, src: s.Source, deliver: report}
+	}, func(ctx context.Context, s *watches.Session, report func(observer.Evidence)) {
+		a := &attempt{member: m, claim: c, scope: m.scope(c), session: s, src: s.Source, deliver: report}
 		a.run(ctx)
 	})
 }
 
-// asking is one question on one session.
-type asking struct {
+// attempt is one question on one session.
+type attempt struct {
 	*member
 	claim   observer.Claim
-	scope   scope
-	session *session
-	src     *source
+	scope   wire.Scope
+	session *watches.Session
+	src     *watches.Source
 	deliver func(observer.Evidence)
-	// aimed is set once this session's consistent read has gone into the goal.
-	aimed bool
-	// unready stands while /readyz is asked again, which takes seconds when it fails.
+	// joined is set once this session's consistent read has gone into the round's target.
+	joined bool
+	// unready stays set while /readyz is asked again, which takes seconds when it fails.
 	unready bool
 }
 
 // run tries until it has an answer. It returns when the question or the session ends.
-func (a *asking) run(ctx context.Context) {
+func (a *attempt) run(ctx context.Context) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(a.src.ahead, cancel)()
+	defer context.AfterFunc(a.src.Ahead, cancel)()
 	for {
 		err := a.try(ctx)
 		if err == nil || ctx.Err() != nil {
@@ -87,73 +93,62 @@ func (a *asking) run(ctx context.Context) {
 		if errors.Is(err, context.DeadlineExceeded) {
 			continue // A shared read gave up on the replica's etcd. The heartbeat judges the replica.
 		}
-		if _, broken := errors.AsType[*wireError](err); broken {
-			a.session.End(explain(err))
+		failure := wire.Explain(err)
+		if wire.IsBroken(err) {
+			a.session.End(failure)
 		}
-		e := evidenceOf(err)
-		if a.report(e); e.State == observer.StateDenied || !feed.Pause(ctx, hedgeAfter) {
+		a.report(failure.Evidence())
+		if failure.State == observer.StateDenied || !feed.Pause(ctx, retryPause) {
 			break
 		}
 	}
 	<-ctx.Done()
-	if a.src.ahead.Err() != nil {
+	if a.src.Ahead.Err() != nil {
 		a.report(observer.Evidence{State: observer.StateDiverged})
 	}
 }
 
-func (a *asking) try(ctx context.Context) error {
+func (a *attempt) try(ctx context.Context) error {
 	if err := a.checkReady(ctx); err != nil {
 		return err
 	}
 	switch {
 	case a.claim.Latest && a.claim.Name != "":
-		return a.pursue(ctx, a.levelOfObject)
+		return a.observeLatest(ctx, a.currentForObject)
 	case a.claim.Latest:
-		return a.pursue(ctx, a.levelOfLatest)
+		return a.observeLatest(ctx, a.currentForScope)
 	case a.claim.Expect == observer.ExpectReached:
-		return a.reached(ctx)
+		return a.observeReached(ctx)
 	}
-	return a.written(ctx)
+	return a.observeVersion(ctx)
 }
 
-func (a *asking) report(e observer.Evidence) {
-	own := e.Recheck
-	e.Recheck = func(e observer.Evidence) observer.Evidence {
-		if own != nil {
-			e = own(e)
-		}
-		return a.cell.stand(a.src, e)
-	}
-	a.deliver(e)
+func (a *attempt) report(e observer.Evidence) {
+	e.Conditions.TargetNotRisen = &a.round.target
+	a.deliver(a.src.Bind(e))
 }
 
-func (a *asking) behind(message string) {
-	a.report(observer.Evidence{State: observer.StateBehind, Message: message, Target: a.goal.target()})
+func (a *attempt) behind(why *cause.Cause) {
+	a.report(observer.Evidence{State: observer.StateBehind, Cause: why})
 }
 
 // awaiting says what is wrong if the next step takes long.
-func (a *asking) awaiting(message string) {
-	since := time.Now()
-	a.report(observer.Evidence{State: observer.StatePending, Recheck: func(e observer.Evidence) observer.Evidence {
-		if e.Target = a.goal.target(); time.Since(since) > slowAfter {
-			e.State, e.Message = observer.StateBehind, message
-		}
-		return e
-	}})
+func (a *attempt) awaiting(why *cause.Cause) {
+	a.report(observer.Evidence{State: observer.StatePending, Cause: why, Conditions: observer.Conditions{SlowAfter: time.Now().Add(slowAfter)}})
 }
 
 // awaitPosition returns once the cache has reached v.
-func (a *asking) awaitPosition(ctx context.Context, v versioner.Version) error {
+func (a *attempt) awaitPosition(ctx context.Context, v versioner.Version) error {
 	if a.session.Position() < v {
-		a.behind("")
+		a.behind(nil)
 	}
 	return a.session.AwaitPosition(ctx, v)
 }
 
 // conclude reports an answer, after an audit that began after it was found.
-func (a *asking) conclude(ctx context.Context, e observer.Evidence) error {
-	a.awaiting(unaudited)
-	if _, err := a.src.confirmed.Do(ctx); err != nil {
+func (a *attempt) conclude(ctx context.Context, e observer.Evidence) error {
+	a.awaiting(cause.Unaudited)
+	if _, err := a.src.Confirmed.Do(ctx); err != nil {
 		return err
 	}
 	if err := a.checkReady(ctx); err != nil {
@@ -164,8 +159,8 @@ func (a *asking) conclude(ctx context.Context, e observer.Evidence) error {
 }
 
 // concludeFromWatch needs no audit of its own while the standing watch's is fresh.
-func (a *asking) concludeFromWatch(ctx context.Context, e observer.Evidence) error {
-	if !a.session.Scope().Watching || !a.src.audited() {
+func (a *attempt) concludeFromWatch(ctx context.Context, e observer.Evidence) error {
+	if !a.session.Scope().Watching || !a.src.Audited() {
 		return a.conclude(ctx, e)
 	}
 	a.report(e)
@@ -173,16 +168,17 @@ func (a *asking) concludeFromWatch(ctx context.Context, e observer.Evidence) err
 }
 
 // checkReady holds a replica that is to take over from another to /readyz.
-func (a *asking) checkReady(ctx context.Context) error {
+func (a *attempt) checkReady(ctx context.Context) error {
 	if !a.stopping {
 		return nil
 	}
 	if !a.unready {
-		a.awaiting("its /readyz has not answered")
+		a.awaiting(cause.ReadyzSilent)
 	}
-	_, err := a.src.readiness.Do(ctx)
-	if a.unready = statusOf(err).code >= http.StatusTooManyRequests; a.unready {
-		return &feed.Break{State: observer.StateUnready, Message: "it fails /readyz"}
+	_, err := a.src.Readiness.Do(ctx)
+	a.unready = wire.StatusOf(err).Code >= http.StatusTooManyRequests
+	if a.unready {
+		return &feed.Break{State: observer.StateUnready, Cause: cause.FailsReadyz}
 	}
 	return err
 }

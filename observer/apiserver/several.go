@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/observer"
 )
 
@@ -42,19 +43,26 @@ func (parts allOrAny) Observe(ctx context.Context, c observer.Claim, report func
 	running.Wait()
 }
 
-// combine gives the evidence that decides, as reported and again at each recheck.
+// combined is the evidence of each part, as it was reported.
+type combined struct {
+	parts allOrAny
+	claim observer.Claim
+	each  []observer.Evidence
+}
+
+// combine returns the finding that decides now. The verdict picks again, among those that still hold then.
 func (parts allOrAny) combine(c observer.Claim, each []observer.Evidence) observer.Evidence {
 	e := parts.decisive(c, each)
-	e.Recheck = func(observer.Evidence) observer.Evidence {
-		now := slices.Clone(each)
-		for i, then := range now {
-			if then.Recheck != nil {
-				now[i] = then.Recheck(then)
-			}
-		}
-		return parts.decisive(c, now)
-	}
+	e.Conditions, e.Recheck = observer.Conditions{Parts: &combined{parts, c, each}}, nil
 	return e
+}
+
+func (c *combined) Decisive() observer.Evidence {
+	now := make([]observer.Evidence, len(c.each))
+	for i, e := range c.each {
+		now[i] = e.Check()
+	}
+	return c.parts.decisive(c.claim, now)
 }
 
 func (parts allOrAny) decisive(c observer.Claim, each []observer.Evidence) observer.Evidence {
@@ -77,18 +85,18 @@ func (parts allOrAny) decisive(c observer.Claim, each []observer.Evidence) obser
 	e := each[first]
 	// Two resources may live in two stores, where one version is two writes.
 	e.Shown = observer.Digests{}
-	switch label := parts[first].cell.watch.label; {
-	case e.State == observer.StateBehind && e.Message == "":
-		e.Message = "in " + label
-	case e.State == observer.StateBehind, e.State == observer.StateDiverged:
-		e.Message = "in " + label + ", " + e.Message
+	switch label := parts[first].Watch.Label; {
+	case e.State == observer.StateBehind && e.Cause == nil:
+		e.Cause = cause.BehindIn(label)
+	case e.Cause != nil && (e.State == observer.StateBehind || e.State == observer.StateDiverged):
+		e.Cause = e.Cause.Within("in %s, %s", label)
 	case e.State == observer.StateMismatch:
+		e.Cause = cause.NoneChanged(c.Version)
 		// The resource that the version did change has more to say than the others.
 		if i := slices.IndexFunc(each, func(e observer.Evidence) bool { return e.Shown.Revision != 0 }); i >= 0 {
-			e.Message = each[i].Message
-		} else {
-			e.Message = "version " + c.Version.String() + " changed none of the configured resources; name its resource with resource="
+			e.Cause = each[i].Cause
 		}
 	}
+	e.Message = e.Cause.Words(cause.API)
 	return e
 }

@@ -3,85 +3,73 @@ package apiserver
 import (
 	"cmp"
 	"slices"
-	"strings"
 
+	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/watches"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
 	"github.com/rvobserver/rvobserver/observer/feed"
 )
 
 // Tried reports whether every replica has been tried once, for each configured resource.
 func (t *Tier) Tried() bool {
-	return !slices.ContainsFunc(t.statuses(t.isStanding), func(s feed.Status) bool { return !s.Tried })
+	return !slices.ContainsFunc(t.statuses(t.pool.Snapshot(false)), func(s feed.Status) bool { return !s.Tried })
 }
 
-// Feeds gives the standing of each replica for each resource that is watched in all
+// Feeds gives the state of each replica for each resource that is watched in all
 // namespaces. While there is none, it has one entry for each replica, with no resource.
-func (t *Tier) Feeds() []feed.Status {
-	return t.statuses(func(w *watch) bool {
-		// A question that we lack the rights for says nothing about the cluster's health.
-		return t.isStanding(w) || w.namespace == "" && w.granted.Load() && !w.forbidden.Load()
-	})
-}
+func (t *Tier) Feeds() []feed.Status { return t.statuses(t.pool.Snapshot(true)) }
 
-func (t *Tier) statuses(shown func(*watch) bool) (all []feed.Status) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if len(t.replicas) == 0 {
-		return []feed.Status{statusWithoutFeed(t.seedIdentity(), "", t.listing)}
+func (t *Tier) statuses(pool watches.Snapshot) (all []feed.Status) {
+	if len(pool.View.Replicas) == 0 {
+		return []feed.Status{statusWithoutFeed(t.seedIdentity(), "", pool.View.Listing)}
 	}
-	var watches []*watch
-	for _, w := range t.watches {
-		if shown(w) {
-			watches = append(watches, w)
+	for _, row := range pool.Watches {
+		for i, rw := range row {
+			all = append(all, watchStatus(rw, pool.View.Replicas[i]))
 		}
 	}
-	slices.SortFunc(watches, func(a, b *watch) int { return strings.Compare(a.label, b.label) })
-	for _, w := range watches {
-		for _, c := range *w.cells.Load() {
-			all = append(all, c.status())
-		}
-	}
-	for _, r := range t.replicas {
-		for _, s := range t.standing {
-			if s.err != nil {
-				all = append(all, statusWithoutFeed(r.identity(), s.spelling, observer.Evidence{State: observer.StateBehind, Message: s.err.Error()}))
-			} else if s.resolved.Plural == "" {
-				all = append(all, statusWithoutFeed(r.identity(), s.spelling, observer.Evidence{}))
+	for _, r := range pool.View.Replicas {
+		for _, c := range pool.Configured {
+			if c.Err != nil {
+				all = append(all, statusWithoutFeed(r.Identity(), c.Spelling, wire.Behind(cause.Unresolved(c.Err.Error())).Evidence()))
+			} else if c.Resolved.Plural == "" {
+				all = append(all, statusWithoutFeed(r.Identity(), c.Spelling, observer.Evidence{}))
 			}
 		}
-		if len(watches)+len(t.standing) == 0 {
-			all = append(all, r.status())
+		if len(pool.Watches)+len(pool.Configured) == 0 {
+			all = append(all, heartbeatStatus(r))
 		}
 	}
 	return all
 }
 
-func (c *cell) status() feed.Status {
-	st := c.feed.Status()
-	st.Member = c.replica.identity()
-	if s := c.feed.Session(); s != nil && st.Up {
-		if why := c.divergence(s.Source); why != "" {
-			st.Up, st.State, st.Message = false, observer.StateDiverged, why
+func watchStatus(rw *watches.ReplicaWatch, r replicas.Replica) feed.Status {
+	st := rw.Feed.Status()
+	st.Member = r.Identity()
+	if s := rw.Feed.Session(); s != nil && st.Up {
+		if e := s.Source.Bind(observer.Evidence{}).Check(); e.State == observer.StateDiverged {
+			st.Up, st.State, st.Message, st.Cause = false, e.State, e.Message, e.Cause
 		}
 	}
 	return st
 }
 
-func (r *replica) status() feed.Status {
-	switch {
-	case !r.tried:
-		return statusWithoutFeed(r.identity(), "", observer.Evidence{})
-	case r.fault != nil:
-		return statusWithoutFeed(r.identity(), "", evidenceOf(r.fault))
+func heartbeatStatus(r replicas.Replica) feed.Status {
+	if r.Fault != nil {
+		return statusWithoutFeed(r.Identity(), "", wire.Explain(r.Fault).Evidence())
 	}
-	st := statusWithoutFeed(r.identity(), "", observer.Evidence{})
-	st.Up, st.Tried, st.State, st.LastHeard = true, true, "", r.lastHeard
+	st := statusWithoutFeed(r.Identity(), "", observer.Evidence{})
+	if r.Tried {
+		st.Up, st.Tried, st.State, st.LastHeard = true, true, "", r.LastHeard
+	}
 	return st
 }
 
 func statusWithoutFeed(who observer.Identity, resource string, why observer.Evidence) feed.Status {
 	return feed.Status{
 		ID:     feed.ID{Tier: observer.APIServer, Resource: resource, Endpoint: who.Endpoint},
-		Member: who, Tried: why.State != "", State: cmp.Or(why.State, observer.StatePending), Message: why.Message,
+		Member: who, Tried: why.State != "", State: cmp.Or(why.State, observer.StatePending), Message: why.Message, Cause: why.Cause,
 	}
 }

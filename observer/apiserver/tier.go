@@ -2,186 +2,155 @@ package apiserver
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 
+	"github.com/rvobserver/rvobserver/internal/async"
+	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/catalog"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/watches"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
+	"github.com/rvobserver/rvobserver/versioner"
 )
 
 // Tier is the replicas of one cluster. It is an observer.Tier, Resolver and Reader.
 type Tier struct {
-	cfg  Config
-	crew crew
-	// seed is the kubeconfig's server. It is nil when the replicas were named.
-	seed      *host
-	favourite atomic.Pointer[host]
-	catalog   catalog
-	// otherStores are those of Config.Overrides.
-	otherStores []string
+	group    async.RunGroup
+	replicas *replicas.Set
+	catalog  *catalog.Catalog
+	pool     *watches.Pool
+	// configured says that Config.Resources has any.
+	direct, configured bool
 	// swept is when old canaries were last looked for, in Unix seconds.
 	swept atomic.Int64
-
-	mu       sync.Mutex
-	replicas []*replica
-	// listing is how the last read of the EndpointSlice went; StateObserved is success.
-	listing  observer.Evidence
-	standing []*standing
-	watches  map[scope]*watch
-	// queue holds the scopes that wait for room among the watches.
-	queue map[scope]ticket
-	// confined holds the resources that we may not read in all namespaces at once.
-	confined map[observer.Resource]bool
-	// unlabelled is set once a replica has refused to show which cluster it is of.
-	unlabelled bool
-	// changed ends the rosters that have no watch of their own, and room those that wait for something.
-	changed, room chan struct{}
 }
 
 // Name returns observer.APIServer.
 func (t *Tier) Name() observer.TierName { return observer.APIServer }
 
 // Run keeps the connections until ctx ends, and returns once they are closed. Call it once.
-func (t *Tier) Run(ctx context.Context) {
-	if t.seed != nil {
-		t.crew.start(t.followList)
-	}
-	for _, s := range t.standing {
-		t.crew.start(func(ctx context.Context) { t.keepStanding(ctx, s) })
-	}
-	t.crew.start(t.tidyWatches)
-	t.crew.run(ctx)
+func (t *Tier) Run(ctx context.Context) { t.group.Run(ctx) }
+
+// Resolve says what a claim's resource means to this cluster. Known names are answered from memory.
+func (t *Tier) Resolve(ctx context.Context, c observer.Claim) (observer.Claim, error) {
+	return t.catalog.Resolve(ctx, c)
 }
 
-// announce makes every question start over. It needs t.mu.
-func (t *Tier) announce() {
-	renew(&t.changed)
-	renew(&t.room)
-	for _, w := range t.watches {
-		renew(&w.changed)
+// Current reads an object from etcd, through whichever replica answers first.
+func (t *Tier) Current(ctx context.Context, c observer.Claim) (versioner.Version, string, error) {
+	if c.Resolved.Plural == "" || c.Name == "" {
+		return 0, "", errors.New("apiserver: the claim names no resolved object")
 	}
+	m, err := replicas.Retry(ctx, t.replicas, func(conn *wire.Conn, ctx context.Context) (wire.Metadata, error) {
+		return conn.Stored(ctx, wire.Scope{Resource: c.Resolved}.Within(c.Namespace), c.Name)
+	})
+	return m.Version, m.UID, err
 }
 
 // Members lists the replicas, and starts to watch the question's resource if that is new.
 func (t *Tier) Members(q observer.Question) (observer.Roster, error) {
 	switch {
-	case q.Resource == "" && len(t.standing) == 0:
-		return observer.Roster{}, observer.Invalidf("resource", "apiservers have one cache for each resource: "+
-			"say which with --resource (resource=configmaps), or ask etcd alone with --tier etcd (tier=etcd)")
+	case q.Resource == "" && !t.configured:
+		return observer.Roster{}, observer.Invalidf("resource", "%s", cause.NeedsResource)
 	case q.Resource != "" && q.Resolved.Plural == "":
 		return observer.Roster{}, fmt.Errorf("the resource %.80q was not resolved", q.Resource)
 	}
-	claim, err := t.withVersion(q.Claim)
+	claim, err := t.catalog.WithVersion(q.Claim)
 	if err != nil {
 		return observer.Roster{}, err
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
 
-	stopping := len(q.Stopping) > 0
-	roster := observer.Roster{Changed: t.room, Open: t.seed != nil, Resource: q.Resolved.String(), Note: t.note()}
+	view, stopping := t.replicas.View(), len(q.Stopping) > 0
+	roster := observer.Roster{Open: t.replicas.Seed != nil, Resource: q.Resolved.String(), Warnings: t.warnings(view)}
+	roster.Note = strings.Join(roster.Warnings, "; ")
 	switch {
-	case len(t.replicas) == 0:
-		roster.Unknown, roster.Changed = "the replicas are not known", t.changed
-		roster.Members = []observer.Member{placeholder{t.seedIdentity(), t.listing}}
+	case len(view.Replicas) == 0:
+		roster.Unknown, roster.Changed = "the replicas are not known", view.Changed
+		roster.Members = []observer.Member{placeholder{t.seedIdentity(), view.Listing}}
 		return roster, nil
-	case stopping && slices.ContainsFunc(t.replicas, func(r *replica) bool { return !r.tried }):
-		// A stopping replica is never asked, so only its roll call shows its other addresses.
-		roster.Unknown = "the replicas have not all said who they are"
+	case stopping && slices.ContainsFunc(view.Replicas, func(r replicas.Replica) bool { return !r.Tried }):
+		// A stopping replica is never asked, so only its heartbeat shows its other addresses.
+		roster.Unknown, roster.Changed = "the replicas have not all said who they are", view.Replaced
 		return roster, nil
 	case q.Resource != "" && claim.Resolved.Version == "":
-		roster.Unknown, roster.Members = "no replica has listed that resource", t.standIns()
+		roster.Unknown, roster.Changed, roster.Members = "no replica has listed that resource", t.pool.Tidied(), placeholders(view)
 		return roster, nil
 	}
-	watches, wait, err := t.watchesFor(claim)
-	if err != nil || wait != "" {
-		roster.Unknown = wait
-		return roster, err
+	selected, err := t.pool.Select(view, claim)
+	roster.Unknown, roster.Changed = selected.Wait, selected.Changed
+	if err == nil && selected.Wait == "" {
+		t.addMembers(&roster, view, selected.Watches, stopping)
+		roster.Unknown = t.survivorInDoubt(view, q.Stopping)
 	}
-
-	t.seat(&roster, watches, stopping)
-	roster.Unknown = t.survivorInDoubt(q.Stopping)
-	return roster, nil
+	return roster, err
 }
 
-// seat fills a roster with the replicas of the watches. It needs t.mu.
-func (t *Tier) seat(roster *observer.Roster, watches []*watch, stopping bool) {
-	roster.Changed = watches[0].changed
-	// With discovery, a duplicate leaves the total. Replicas can share an advertised address without
-	// being one, so there an id comes with a yes alone: nobody leaves the total without the write.
-	roster.Discovered = t.seed != nil && !stopping
-	labels, goals := make([]string, len(watches)), make([]goal, len(watches))
-	for i, w := range watches {
-		labels[i] = w.label
+func (t *Tier) addMembers(roster *observer.Roster, view *replicas.View, selected [][]*watches.ReplicaWatch, stopping bool) {
+	// With discovery, a duplicate leaves the total. Two replicas can share an advertised address, so
+	// there the id comes only with a yes: otherwise a stale one could leave the total as a duplicate.
+	roster.Discovered = t.replicas.Seed != nil && !stopping
+	labels, rounds := make([]string, len(selected)), make([]round, len(selected))
+	for i, row := range selected {
+		labels[i] = row[0].Watch.Label
 	}
 	roster.Resource = strings.Join(labels, ",")
-	roster.Members = make([]observer.Member, len(t.replicas))
-	for i, r := range t.replicas {
-		identity := r.identity()
+	roster.Members = make([]observer.Member, len(view.Replicas))
+	for i, r := range view.Replicas {
+		identity := r.Identity()
 		if roster.Discovered {
 			identity.ID = ""
 		} else if stopping && identity.ID == "" {
-			identity.ID = r.name()
+			identity.ID = r.Name()
 		}
-		parts := make(allOrAny, len(watches))
-		for j, w := range watches {
-			parts[j] = &member{identity: identity, cell: w.cellOf(r), goal: &goals[j], stopping: stopping}
+		parts := make(allOrAny, len(selected))
+		for j, row := range selected {
+			parts[j] = &member{tier: t, identity: identity, ReplicaWatch: row[i], round: &rounds[j], stopping: stopping}
 		}
-		if roster.Members[i] = parts; len(parts) == 1 {
+		if len(parts) == 1 {
 			roster.Members[i] = parts[0]
+		} else {
+			roster.Members[i] = parts
 		}
 	}
 }
 
-// standIns say what each replica's roll call showed. They need t.mu.
-func (t *Tier) standIns() (members []observer.Member) {
-	for _, r := range t.replicas {
-		var why observer.Evidence
-		if r.fault != nil {
-			why = evidenceOf(r.fault)
-		} else if r.tried {
-			why.State = observer.StateBehind
-		}
-		members = append(members, placeholder{r.identity(), why})
+func (t *Tier) warnings(view *replicas.View) (warnings []string) {
+	if len(view.Replicas) > 0 && t.replicas.Seed != nil && view.Listing.State != observer.StateObserved {
+		warnings = append(warnings, cause.ListNotRead.Error())
 	}
-	return members
-}
-
-func (t *Tier) note() string {
-	var notes []string
-	if len(t.replicas) > 0 && t.seed != nil && t.listing.State != observer.StateObserved {
-		notes = append(notes, "the list of replicas could not be read again")
+	if len(view.Replicas) > 1 && view.ClusterUnknown {
+		warnings = append(warnings, cause.ClusterUnknown.Error())
 	}
-	if len(t.replicas) > 1 && t.unlabelled {
-		notes = append(notes, "replicas were not tested for being of one cluster, which takes get on the namespace kube-system")
-	}
-	return strings.Join(notes, "; ")
-}
-
-func (t *Tier) noteUnlabelled() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if !t.unlabelled {
-		t.unlabelled = true
-		t.announce()
-	}
-}
-
-// identity needs t.mu.
-func (r *replica) identity() observer.Identity {
-	return observer.Identity{Name: r.name(), ID: r.id, Endpoint: r.url.String(), Voting: true, Aliases: []string{r.id}}
+	return warnings
 }
 
 func (t *Tier) seedIdentity() observer.Identity {
-	return observer.Identity{Name: t.seed.name(), Endpoint: t.seed.url.String(), Voting: true}
+	return observer.Identity{Name: t.replicas.Seed.Name(), Endpoint: t.replicas.Seed.URL.String(), Voting: true}
 }
 
-// placeholder stands for replicas that are not known, and says why.
+// placeholder stands for a replica that cannot be asked yet, and says why.
 type placeholder struct {
 	identity observer.Identity
 	why      observer.Evidence
+}
+
+// placeholders say what each replica's heartbeat showed.
+func placeholders(view *replicas.View) (members []observer.Member) {
+	for _, r := range view.Replicas {
+		var why observer.Evidence
+		if r.Fault != nil {
+			why = wire.Explain(r.Fault).Evidence()
+		} else if r.Tried {
+			why.State = observer.StateBehind
+		}
+		members = append(members, placeholder{r.Identity(), why})
+	}
+	return members
 }
 
 func (p placeholder) Describe() observer.Identity { return p.identity }

@@ -1,4 +1,4 @@
-package apiserver
+package wire
 
 import (
 	"context"
@@ -10,6 +10,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/observer/feed"
 	"github.com/rvobserver/rvobserver/versioner"
@@ -18,17 +19,17 @@ import (
 // overdue is how long past its time a watch may stay open before it counts as stalled.
 const overdue = 10 * time.Second
 
-// stream is one metadata-only watch. A cache sends a bookmark shortly before its end.
-type stream struct {
+// Stream is one metadata-only watch. A cache sends a bookmark shortly before its end.
+type Stream struct {
 	body   io.Closer
 	events *json.Decoder
-	need   string
+	need   cause.Text
 	ctx    context.Context
 	cancel context.CancelFunc
 }
 
-// watch shows what happened after a version, to one name if that is given.
-func (c *conn) watch(ctx context.Context, s scope, name string, after versioner.Version, lasts time.Duration) (*stream, error) {
+// Watch shows what happened after a version, to one name if that is given.
+func (c *Conn) Watch(ctx context.Context, s Scope, name string, after versioner.Version, lasts time.Duration) (*Stream, error) {
 	r := s.list(name)
 	r.as, r.need = "PartialObjectMetadata", s.need("watch")
 	r.query.Set("watch", "true")
@@ -41,16 +42,17 @@ func (c *conn) watch(ctx context.Context, s scope, name string, after versioner.
 		cancel()
 		return nil, err
 	}
-	return &stream{body: resp.Body, events: json.NewDecoder(resp.Body), need: r.need, ctx: ctx, cancel: cancel}, nil
+	return &Stream{body: resp.Body, events: json.NewDecoder(resp.Body), need: r.need, ctx: ctx, cancel: cancel}, nil
 }
 
-func (s *stream) close() {
+// Close ends the watch.
+func (s *Stream) Close() {
 	s.cancel()
 	_ = s.body.Close()
 }
 
-// next returns an event, or a bookmark as a revision without changes. A clean end is io.EOF.
-func (s *stream) next() (feed.Revision, error) {
+// Next returns an event, or a bookmark as a revision without changes. A clean end is io.EOF.
+func (s *Stream) Next() (feed.Revision, error) {
 	var event struct {
 		Type   observer.EventType `json:"type"`
 		Object json.RawMessage    `json:"object"`
@@ -58,11 +60,11 @@ func (s *stream) next() (feed.Revision, error) {
 	switch err := s.events.Decode(&event); {
 	case err == nil:
 	case errors.Is(s.ctx.Err(), context.DeadlineExceeded):
-		return feed.Revision{}, &feed.Break{Reason: feed.ReasonStalled, State: observer.StateBehind, Message: "its watch stalled"}
+		return feed.Revision{}, &feed.Break{Reason: feed.ReasonStalled, State: observer.StateBehind, Cause: cause.WatchOverdue}
 	case errors.Is(err, io.EOF):
 		return feed.Revision{}, io.EOF
 	default:
-		return feed.Revision{}, &wireError{errors.New("its watch broke off")}
+		return feed.Revision{}, &connError{cause.WatchBroke}
 	}
 
 	var status metav1.Status
@@ -74,7 +76,7 @@ func (s *stream) next() (feed.Revision, error) {
 	case event.Type == "BOOKMARK":
 		return feed.Revision{Version: o.Metadata.Version}, nil
 	case event.Type == observer.Added, event.Type == observer.Modified, event.Type == observer.Deleted:
-		return o.Metadata.revision(event.Type), nil
+		return o.Metadata.Revision(event.Type), nil
 	}
-	return feed.Revision{}, errNotAPIServer
+	return feed.Revision{}, cause.NotAPIServer
 }

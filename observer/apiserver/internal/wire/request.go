@@ -1,11 +1,10 @@
-package apiserver
+package wire
 
 import (
 	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"io"
 	"net/http"
 	"net/url"
@@ -13,7 +12,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/observer/feed"
 )
 
@@ -25,15 +24,14 @@ const (
 	readyPath = "/readyz"
 )
 
-var errNotAPIServer = errors.New("its answer is not that of a kube-apiserver")
-
 type request struct {
 	method, path string
 	query        url.Values
 	// as names the metadata-only form of the reply.
 	as   string
 	body []byte
-	need string
+	// need is the right that it takes, such as "list on configmaps".
+	need cause.Text
 	// optional takes the first refusal at its word.
 	optional bool
 	// anonymous sends no token.
@@ -42,48 +40,52 @@ type request struct {
 
 // open returns a successful response. A starting replica refuses everybody for
 // a moment, so a refusal is returned only when repeated after /readyz has passed.
-func (c *conn) open(ctx context.Context, r request) (*http.Response, error) {
+func (c *Conn) open(ctx context.Context, r request) (*http.Response, error) {
 	resp, err := c.try(ctx, r)
 	switch {
 	case err == nil:
 		return resp, nil
-	case statusOf(err).code == http.StatusUnauthorized && c.proven.Load():
-		return nil, &wireError{errors.New("the credentials have lapsed, and are being read again")}
+	case StatusOf(err).Code == http.StatusUnauthorized && c.accepted.Load():
+		c.fail(cause.CredentialsLapsed)
+		return nil, &connError{cause.CredentialsLapsed}
 	case !refused(err) || r.optional:
 		return nil, err
 	}
-	// A replica hangs up on a caller whom it does not know.
-	ask := c.askAside
-	if c.proven.Load() {
-		ask = c.askHere
+	ask, accepted := c.askHere, c.accepted.Load()
+	if !accepted {
+		// A replica hangs up on a caller whom it does not know. The next connection reads the credentials again.
+		ask = c.askAside
+		defer c.Close()
 	}
 	if err = c.readyBy(ctx, ask); refused(err) && feed.Pause(ctx, startupRefusal) {
 		err = c.readyBy(ctx, ask)
 	}
 	switch {
-	case err != nil && statusOf(err).code == 0:
+	case err != nil && StatusOf(err).Code == 0:
 		return nil, err
 	case err != nil && !refused(err):
-		return nil, &feed.Break{Reason: feed.ReasonDisconnected, State: observer.StateBehind, Message: "is not ready, and so far refuses " + r.need}
-	case c.proven.Load():
+		return nil, Behind(cause.RefusesForNow(r.need))
+	case accepted:
 		return c.try(ctx, r)
 	}
-	return nil, cmp.Or[error](c.askAside(ctx, r), &wireError{errors.New("has just started")})
+	return nil, cmp.Or[error](c.askAside(ctx, r), &connError{cause.JustStarted})
 }
 
-func (c *conn) ready(ctx context.Context) error { return c.readyBy(ctx, c.askHere) }
+// Ready asks /readyz.
+func (c *Conn) Ready(ctx context.Context) error { return c.readyBy(ctx, c.askHere) }
 
 // readyBy asks /readyz, which is usually open to all even when the credentials are bad.
-func (c *conn) readyBy(ctx context.Context, ask func(context.Context, request) error) error {
-	r := request{path: readyPath, need: "get on /readyz"}
+func (c *Conn) readyBy(ctx context.Context, ask func(context.Context, request) error) error {
+	r := request{path: readyPath, need: cause.New("get on /readyz")}
 	err := ask(ctx, r)
-	if r.anonymous = true; refused(err) {
+	if refused(err) {
+		r.anonymous = true
 		return c.askAside(ctx, r)
 	}
 	return err
 }
 
-func (c *conn) askHere(ctx context.Context, r request) error {
+func (c *Conn) askHere(ctx context.Context, r request) error {
 	resp, err := c.try(ctx, r)
 	if err != nil {
 		return err
@@ -92,16 +94,16 @@ func (c *conn) askHere(ctx context.Context, r request) error {
 }
 
 // askAside uses a connection of its own, so its answer is no evidence.
-func (c *conn) askAside(ctx context.Context, r request) error {
+func (c *Conn) askAside(ctx context.Context, r request) error {
 	aside, err := c.another(ctx)
 	if err != nil {
 		return err
 	}
-	defer aside.close()
+	defer aside.Close()
 	return aside.askHere(ctx, r)
 }
 
-func (c *conn) try(ctx context.Context, r request) (*http.Response, error) {
+func (c *Conn) try(ctx context.Context, r request) (*http.Response, error) {
 	u := *c.base
 	u.Path, u.RawQuery = u.Path+r.path, r.query.Encode()
 	req, err := http.NewRequestWithContext(ctx, cmp.Or(r.method, http.MethodGet), u.String(), bytes.NewReader(r.body))
@@ -127,7 +129,7 @@ func (c *conn) try(ctx context.Context, r request) (*http.Response, error) {
 	c.multiplexed.Store(resp.ProtoMajor == 2)
 	if resp.StatusCode/100 == 2 {
 		if r.path != readyPath {
-			c.proven.Store(true)
+			c.accepted.Store(true)
 		}
 		return resp, nil
 	}
@@ -137,7 +139,7 @@ func (c *conn) try(ctx context.Context, r request) (*http.Response, error) {
 	return nil, newStatusError(resp.StatusCode, status, r.need)
 }
 
-func fetch[T any](ctx context.Context, c *conn, r request) (reply T, err error) {
+func fetch[T any](ctx context.Context, c *Conn, r request) (reply T, err error) {
 	resp, err := c.open(ctx, r)
 	if err != nil {
 		return reply, err
@@ -145,22 +147,10 @@ func fetch[T any](ctx context.Context, c *conn, r request) (reply T, err error) 
 	defer resp.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(resp.Body, maxReply))
 	if err != nil {
-		return reply, &wireError{err}
+		return reply, &connError{err}
 	}
 	if json.Unmarshal(body, &reply) != nil {
-		return reply, errNotAPIServer
+		return reply, cause.NotAPIServer
 	}
 	return reply, nil
-}
-
-// advertised returns the address that a replica gives as its own.
-func (c *conn) advertised(ctx context.Context) (string, error) {
-	versions, err := fetch[metav1.APIVersions](ctx, c, request{path: "/api", need: "get on /api (the role system:discovery)"})
-	if err != nil {
-		return "", err
-	}
-	if len(versions.ServerAddressByClientCIDRs) == 0 {
-		return "", errNotAPIServer
-	}
-	return versions.ServerAddressByClientCIDRs[0].ServerAddress, nil
 }

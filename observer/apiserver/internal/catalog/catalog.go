@@ -1,0 +1,137 @@
+// Package catalog knows what the names of resources mean to a cluster.
+package catalog
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/rvobserver/rvobserver/internal/async"
+	"github.com/rvobserver/rvobserver/internal/resource"
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
+	"github.com/rvobserver/rvobserver/observer/feed"
+)
+
+const (
+	// lookRest spaces out a host's looks at discovery, however many unknown names are asked for.
+	lookRest    = 500 * time.Millisecond
+	lookTimeout = 10 * time.Second
+	// A look this much older than the newest no longer counts: its host is dead.
+	lookOutdated = 10 * time.Second
+)
+
+// look is what one host's discovery showed. It may have entries, though incomplete, beside an error.
+type look struct {
+	began   time.Time
+	entries resource.Catalog
+	err     error
+}
+
+// Catalog is what the hosts serve, taken together: a stale one lacks the newest resources.
+type Catalog struct {
+	set   *replicas.Set
+	group *async.RunGroup
+
+	mu  sync.Mutex
+	now view
+	// wanted is when a fresh look was last asked for.
+	wanted time.Time
+	// looking holds the hosts that have a goroutine, and whether each is to look once more.
+	looking map[*replicas.Host]bool
+}
+
+// view is replaced and never changed.
+type view struct {
+	entries  resource.Catalog
+	looks    map[*replicas.Host]look
+	replaced chan struct{}
+}
+
+// New returns an empty catalog, which reads discovery when it is first needed.
+func New(set *replicas.Set, group *async.RunGroup) *Catalog {
+	return &Catalog{set: set, group: group, now: view{replaced: make(chan struct{})}, looking: map[*replicas.Host]bool{}}
+}
+
+func (c *Catalog) view() view {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.now
+}
+
+// Entries returns what is known to be served, from memory.
+func (c *Catalog) Entries() resource.Catalog { return c.view().entries }
+
+// Refresh asks every host for a fresh look, unless that was done within the given time.
+func (c *Catalog) Refresh(unlessWithin time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if time.Since(c.wanted) < unlessWithin {
+		return
+	}
+	c.wanted = time.Now()
+	for _, h := range c.set.Hosts() {
+		if _, running := c.looking[h]; !running {
+			c.group.Go(func(ctx context.Context) { c.follow(ctx, h) })
+		}
+		c.looking[h] = true
+	}
+}
+
+func (c *Catalog) follow(ctx context.Context, h *replicas.Host) {
+	for c.takeRequest(h) {
+		l := look{began: time.Now()}
+		lookCtx, cancel := context.WithTimeout(ctx, lookTimeout)
+		l.entries, l.err = replicas.Ask(lookCtx, h, (*wire.Conn).Discover)
+		cancel()
+		c.record(h, l, c.set.Hosts())
+		if !feed.Pause(ctx, lookRest) {
+			return
+		}
+	}
+}
+
+func (c *Catalog) takeRequest(h *replicas.Host) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	again := c.looking[h]
+	c.looking[h] = false
+	if !again {
+		delete(c.looking, h)
+	}
+	return again
+}
+
+func (c *Catalog) record(from *replicas.Host, l look, hosts []*replicas.Host) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	looks := map[*replicas.Host]look{}
+	maps.Copy(looks, c.now.looks)
+	looks[from] = l
+	maps.DeleteFunc(looks, func(h *replicas.Host, _ look) bool { return !slices.Contains(hosts, h) })
+	c.now.looks = looks
+	defer async.Broadcast(&c.now.replaced)
+	if len(l.entries) == 0 {
+		return
+	}
+
+	var merged resource.Catalog
+	servedBy := map[observer.Resource]int{}
+	for _, h := range hosts {
+		if l.began.Sub(looks[h].began) > lookOutdated {
+			continue
+		}
+		for _, e := range looks[h].entries {
+			servedBy[e.Resource]++
+			if servedBy[e.Resource] == 1 {
+				merged = append(merged, e)
+			}
+		}
+	}
+	// In mid-upgrade, the version to ask about is one that every replica serves.
+	slices.SortStableFunc(merged, func(a, b resource.Entry) int { return servedBy[b.Resource] - servedBy[a.Resource] })
+	c.now.entries = merged
+}

@@ -1,0 +1,263 @@
+package watches
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
+	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/observer/internal/condition"
+	"github.com/rvobserver/rvobserver/versioner"
+)
+
+const (
+	// A watch must end on time, which shows that it has not stalled. Without a cache
+	// there are no bookmarks, and to resume makes etcd scan, so that is done seldom.
+	watchLasts, uncachedWatchLasts = 30 * time.Second, 30 * time.Minute
+	// replayLasts is the shortest watch that gets a bookmark.
+	replayLasts                = 3 * time.Second
+	readsAtOnce, replaysAtOnce = 8, 16
+	// These are the pauses after a replica without a cache has lacked a version, and after a 429.
+	uncachedPause, overloadPause = 100 * time.Millisecond, 250 * time.Millisecond
+	// After a list from etcd, the next waits as long as it took, but not so long that its question times out.
+	longestListRest = 500 * time.Millisecond
+	// refreshWithin spaces out the looks at discovery that a missing or changed resource brings about.
+	refreshWithin = 2 * time.Second
+)
+
+// Source is the feed.Source for one replica's cache of one resource.
+type Source struct {
+	// Each of these shares one request among all who ask. Confirmed shows that,
+	// as of now, the cache has not gone back and is not ahead of etcd.
+	Confirmed, Readiness       *feed.Shared[struct{}]
+	StoredDigest, CachedDigest *feed.Shared[wire.ListDigest]
+	// Ahead ends when the cache is found ahead of etcd.
+	Ahead context.Context
+
+	of    *ReplicaWatch
+	scope wire.Scope
+	link  *replicas.Link
+	// start is the position at which the watch begins.
+	start          versioner.Version
+	reads, replays *semaphore.Weighted
+	markAhead      context.CancelFunc
+	audited        condition.Expiry
+	// lastEvent is the last change that the standing watch showed.
+	lastEvent atomic.Pointer[feed.Revision]
+	session   *Session
+}
+
+func (rw *ReplicaWatch) dial(ctx context.Context) (*Source, error) {
+	src := &Source{of: rw, scope: rw.Watch.Scope, reads: semaphore.NewWeighted(readsAtOnce), replays: semaphore.NewWeighted(replaysAtOnce)}
+	src.Ahead, src.markAhead = context.WithCancel(context.Background())
+	src.Confirmed = feed.NewShared(src.confirm)
+	src.Readiness = feed.NewShared(func(ctx context.Context) (struct{}, error) { return struct{}{}, src.link.Ready(ctx) })
+	src.StoredDigest, src.CachedDigest = feed.NewShared(src.storedDigester()), feed.NewShared(src.cachedDigester())
+	var err error
+	if src.link, err = rw.host.Join(ctx); err != nil {
+		return nil, src.broken(err)
+	}
+	if src.start, err = src.link.Position(ctx, src.scope, 0); err == nil {
+		err = src.loadAheadMark(ctx)
+	}
+	if err != nil {
+		rw.host.Leave(src.link)
+		return nil, src.broken(err)
+	}
+	return src, nil
+}
+
+// runSession does a session's shared work and its audits.
+func runSession(s *Session) {
+	src, ctx := s.Source, s.Context()
+	src.session = s
+	defer context.AfterFunc(src.link.Life(), func() { s.End(wire.Explain(context.Cause(src.link.Life()))) })()
+	var running sync.WaitGroup
+	defer running.Wait()
+	for _, run := range [...]func(context.Context){src.Confirmed.Run, src.Readiness.Run, src.StoredDigest.Run, src.CachedDigest.Run} {
+		running.Go(func() { run(ctx) })
+	}
+	src.keepAuditing(ctx)
+}
+
+// Bind adds to a finding the conditions that hold for every answer of a cache.
+// Only a yes carries the replica's id, so that an address leaves the total as a duplicate only once it has the write.
+func (src *Source) Bind(e observer.Evidence) observer.Evidence {
+	e.Conditions.NotAhead, e.Conditions.SameCluster, e.Conditions.AuditFresh = src.Ahead.Done(), &src.link.OtherCluster, &src.audited
+	if e.State == observer.StateObserved {
+		e.ID = src.link.ID
+	}
+	return e
+}
+
+// broken turns an error into the end of the session, and lets the pool learn from it.
+func (src *Source) broken(err error) error {
+	switch wire.StatusOf(err).Code {
+	case http.StatusForbidden:
+		src.of.Watch.forbidden.Store(true)
+	case http.StatusNotFound:
+		src.of.cfg.Catalog.Refresh(refreshWithin)
+	}
+	return wire.Explain(err)
+}
+
+// Read gives the cache's position. With want, it is the one blocked probe.
+func (src *Source) Read(ctx context.Context, want versioner.Version) (versioner.Version, error) {
+	for {
+		position, err := src.link.Position(ctx, src.scope, want)
+		switch status := wire.StatusOf(err); {
+		case err == nil:
+			return position, nil
+		case status.TooLarge && want != 0:
+			// Where there is no cache, this answer comes at once.
+			feed.Pause(ctx, uncachedPause)
+			return 0, nil
+		case status.Code != http.StatusTooManyRequests || !feed.Pause(ctx, overloadPause):
+			return 0, src.broken(err)
+		case want != 0:
+			return 0, nil
+		}
+	}
+}
+
+// Latest is part of feed.Source.
+func (src *Source) Latest(ctx context.Context) (versioner.Version, error) {
+	return src.link.Latest(ctx, src.scope)
+}
+
+// Watch resumes only a watch that ran its full time. A cache that is rebuilt ends its
+// watches just as cleanly but early, and may then give the same versions to other writes.
+func (src *Source) Watch(ctx context.Context, sink feed.Sink) error {
+	begin := sync.OnceFunc(func() {
+		src.of.Watch.granted.Store(true)
+		src.of.Watch.forbidden.Store(false)
+		sink.Begin(src.start, feed.Scope{Watching: !src.of.cfg.Direct, Readable: true})
+	})
+	if src.of.cfg.Direct {
+		begin()
+		<-ctx.Done()
+		return ctx.Err()
+	}
+	for after, lasts := src.start, watchLasts; ; {
+		due := time.Now().Add(lasts - lasts/100)
+		events, err := src.link.Watch(ctx, src.scope, "", after, lasts)
+		if err != nil {
+			return src.broken(err)
+		}
+		begin()
+		lasts = uncachedWatchLasts
+		r, err := events.Next()
+		for ; err == nil; r, err = events.Next() {
+			after = max(after, r.Version)
+			if r.Digest == 0 {
+				lasts = watchLasts // a bookmark shows that there is a cache
+			} else {
+				src.lastEvent.Store(new(r))
+			}
+			sink.Deliver(r)
+		}
+		events.Close()
+		if !errors.Is(err, io.EOF) {
+			return src.broken(err)
+		}
+		if time.Now().Before(due) {
+			return &feed.Break{Reason: feed.ReasonChanged, State: observer.StateBehind, Cause: cause.WatchEndedEarly}
+		}
+	}
+}
+
+// Close runs after all of the session's work.
+func (src *Source) Close() {
+	src.of.host.Leave(src.link)
+	src.saveAheadMark()
+}
+
+// acquire takes one of the session's own slots, and one of the connection's streams.
+func (src *Source) acquire(ctx context.Context, own *semaphore.Weighted) (release func(), err error) {
+	if err := own.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	if err := src.link.Streams.Acquire(ctx, 1); err != nil {
+		own.Release(1)
+		return nil, err
+	}
+	return func() { src.link.Streams.Release(1); own.Release(1) }, nil
+}
+
+// Cached reads one object from the cache, and the position at which the cache held it so.
+func (src *Source) Cached(ctx context.Context, s wire.Scope, name string) (wire.Metadata, versioner.Version, error) {
+	release, err := src.acquire(ctx, src.reads)
+	if err != nil {
+		return wire.Metadata{}, 0, err
+	}
+	defer release()
+	m, position, err := src.link.Cached(ctx, s, name)
+	if errors.Is(err, cause.Redefined) {
+		src.of.cfg.Catalog.Refresh(refreshWithin)
+	}
+	return m, position, err
+}
+
+// Stored reads one object from etcd.
+func (src *Source) Stored(ctx context.Context, s wire.Scope, name string) (wire.Metadata, error) {
+	release, err := src.acquire(ctx, src.reads)
+	if err != nil {
+		return wire.Metadata{}, err
+	}
+	defer release()
+	return src.link.Stored(ctx, s, name)
+}
+
+// Replay watches from the version before v until it has seen v, or something past it.
+func (src *Source) Replay(ctx context.Context, s wire.Scope, name string, v versioner.Version) (feed.Revision, error) {
+	release, err := src.acquire(ctx, src.replays)
+	if err != nil {
+		return feed.Revision{}, err
+	}
+	defer release()
+	events, err := src.link.Watch(ctx, s, name, v-1, replayLasts)
+	if err != nil {
+		return feed.Revision{}, err
+	}
+	defer events.Close()
+	for {
+		switch r, err := events.Next(); {
+		case err != nil, r.Version == v:
+			return r, err
+		case r.Version > v:
+			return feed.Revision{Version: v}, nil
+		}
+	}
+}
+
+func (src *Source) storedDigester() func(context.Context) (wire.ListDigest, error) {
+	var notBefore time.Time
+	return func(ctx context.Context) (wire.ListDigest, error) {
+		feed.Pause(ctx, time.Until(notBefore))
+		start := time.Now()
+		defer func() { notBefore = time.Now().Add(min(time.Since(start), longestListRest)) }()
+		return src.link.StoredDigest(ctx, src.scope)
+	}
+}
+
+// cachedDigester lists again only if the cache has moved.
+func (src *Source) cachedDigester() func(context.Context) (wire.ListDigest, error) {
+	var last wire.ListDigest
+	return func(ctx context.Context) (wire.ListDigest, error) {
+		position, err := src.link.Position(ctx, src.scope, 0)
+		if err == nil && position != last.Version {
+			last, err = src.link.CachedDigest(ctx, src.scope)
+		}
+		return last, err
+	}
+}

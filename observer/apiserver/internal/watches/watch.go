@@ -1,0 +1,72 @@
+package watches
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
+	"github.com/rvobserver/rvobserver/observer/feed"
+)
+
+// historyBytes is some 10,000 writes, for each resource and replica.
+const historyBytes = 2 << 20
+
+// Watch is one scope on every replica.
+type Watch struct {
+	wire.Scope
+	// Label names the resource in reports and metrics.
+	Label string
+	// Waiting counts the questions that are being put to it.
+	Waiting atomic.Int64
+	// granted is set once a replica has served it, and forbidden while the last to answer refuses it.
+	granted, forbidden atomic.Bool
+
+	// The pool's mutex guards the rest. replicas is replaced and never changed.
+	replicas []*ReplicaWatch
+	// changed ends the rosters that use it.
+	changed  chan struct{}
+	lastUsed time.Time
+	// turnEnds is when it may be dropped for another though it is in use.
+	turnEnds time.Time
+}
+
+func (w *Watch) sessions() (n int) {
+	for _, rw := range w.replicas {
+		if rw.Feed.Session() != nil {
+			n++
+		}
+	}
+	return n
+}
+
+// Session is one replica's cache of one resource, over one unbroken connection and watch.
+type Session = feed.Session[*Source]
+
+// ReplicaWatch is one watch on one replica.
+type ReplicaWatch struct {
+	Watch *Watch
+	Feed  *feed.Feed[*Source]
+
+	cfg   *Config
+	host  *replicas.Host
+	marks *aheadMarks
+	stop  context.CancelFunc
+}
+
+func startReplicaWatch(cfg *Config, w *Watch, host *replicas.Host, marks *aheadMarks) *ReplicaWatch {
+	rw := &ReplicaWatch{Watch: w, cfg: cfg, host: host, marks: marks}
+	settings := feed.Config[*Source]{
+		ID:   feed.ID{Tier: observer.APIServer, Resource: w.Label, Endpoint: host.URL.String()},
+		Dial: rw.dial, Tend: runSession, HistoryBytes: historyBytes,
+	}
+	// A namespace is a caller's text, which may not reach a metric.
+	if w.Namespace == "" {
+		settings.Listener = cfg.Listener
+	}
+	rw.Feed = feed.New(settings)
+	rw.stop = cfg.Group.Go(rw.Feed.Run)
+	return rw
+}

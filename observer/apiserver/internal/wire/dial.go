@@ -1,0 +1,198 @@
+// Package wire is one connection to one kube-apiserver, and the requests whose answers are sound on it.
+package wire
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"net/http"
+	"net/url"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/transport"
+
+	"github.com/rvobserver/rvobserver/internal/cause"
+)
+
+// ServiceName is in the certificate of every replica, unlike its own address.
+const ServiceName = "kubernetes.default.svc"
+
+// A connection that has been silent for pingAfter, and then as long again, is closed.
+const pingAfter = 3 * time.Second
+
+// Address is where to dial.
+type Address struct {
+	URL *url.URL
+	// ServerName, if set, replaces the kubeconfig's TLS name.
+	ServerName string
+}
+
+// Conn is one connection. It never redials, so all its answers come from one process.
+type Conn struct {
+	base *url.URL
+	// client sends a request as it is, and signed with the credentials.
+	client *http.ClientConn
+	signed http.RoundTripper
+	plugin bool
+	// another dials the same address again.
+	another func(context.Context) (*Conn, error)
+	// accepted is set once the credentials have been accepted, and multiplexed by an answer over HTTP/2.
+	accepted, multiplexed atomic.Bool
+
+	life context.Context
+	end  context.CancelCauseFunc
+}
+
+// CheckCredentials reads the credential files, and dials nobody.
+func CheckCredentials(cfg *rest.Config) error {
+	_, _, err := clientSettings(cfg)
+	return err
+}
+
+// clientSettings reads the credential files anew.
+func clientSettings(cfg *rest.Config) (*transport.Config, *tls.Config, error) {
+	settings, err := cfg.TransportConfig()
+	if err != nil {
+		return nil, nil, err
+	}
+	secure, err := transport.TLSConfigFor(settings)
+	return settings, cmp.Or(secure, &tls.Config{MinVersion: tls.VersionTLS12}), err
+}
+
+// Dial connects. It reads the credentials anew, and sends no request.
+func Dial(ctx context.Context, cfg *rest.Config, at Address) (*Conn, error) {
+	c, err := dialAs(ctx, cfg, at)
+	if _, wrongName := errors.AsType[x509.HostnameError](err); wrongName && at.ServerName == "" {
+		at.ServerName = ServiceName
+		if c, err := dialAs(ctx, cfg, at); err == nil {
+			return c, nil
+		}
+	}
+	return c, err
+}
+
+func dialAs(ctx context.Context, cfg *rest.Config, at Address) (*Conn, error) {
+	settings, secure, err := clientSettings(cfg)
+	if err != nil {
+		return nil, credentialsFailed(err)
+	}
+	secure.ServerName = cmp.Or(at.ServerName, secure.ServerName)
+	if load := secure.GetClientCertificate; load != nil {
+		secure.GetClientCertificate = func(info *tls.CertificateRequestInfo) (*tls.Certificate, error) {
+			cert, err := load(info)
+			if err != nil {
+				return nil, credentialsFailed(err)
+			}
+			return cert, nil
+		}
+	}
+	dialer := &http.Transport{
+		Proxy: http.ProxyFromEnvironment, TLSClientConfig: secure, ForceAttemptHTTP2: true, DisableCompression: true,
+		HTTP2: &http.HTTP2Config{SendPingTimeout: pingAfter, PingTimeout: pingAfter},
+	}
+	if settings.Proxy != nil {
+		dialer.Proxy = settings.Proxy
+	}
+	if settings.DialHolder != nil {
+		dialer.DialContext = settings.DialHolder.Dial
+	}
+
+	c := &Conn{base: at.URL, plugin: cfg.ExecProvider != nil || cfg.AuthProvider != nil}
+	c.another = func(ctx context.Context) (*Conn, error) { return dialAs(ctx, cfg, at) }
+	if c.signed, err = transport.HTTPWrappersForConfig(settings, roundTripper(c.send)); err != nil {
+		return nil, credentialsFailed(err)
+	}
+	c.client, err = unlessStuck(ctx, c.plugin, func() (*http.ClientConn, error) {
+		return dialer.NewClientConn(ctx, at.URL.Scheme, at.URL.Host)
+	}, (*http.ClientConn).Close)
+	if err != nil {
+		return nil, err
+	}
+	c.life, c.end = context.WithCancelCause(context.Background())
+	c.client.SetStateHook(func(client *http.ClientConn) {
+		if client.Err() != nil {
+			c.end(&connError{cause.ConnectionLost})
+		}
+	})
+	return c, nil
+}
+
+// Life ends when the connection can no longer be used, and its cause says why.
+func (c *Conn) Life() context.Context { return c.life }
+
+// Close ends the connection, and every request on it.
+func (c *Conn) Close() { c.fail(cause.ConnectionLost) }
+
+func (c *Conn) fail(why error) {
+	c.end(&connError{why})
+	_ = c.client.Close()
+}
+
+// Streams returns how many requests the server allows at once, or zero if it has not answered over HTTP/2.
+func (c *Conn) Streams() int {
+	if !c.multiplexed.Load() {
+		return 0
+	}
+	return c.client.Available() + c.client.InFlight()
+}
+
+// send marks the errors of the connection, to tell them from those of the credentials.
+func (c *Conn) send(req *http.Request) (*http.Response, error) {
+	resp, err := c.client.RoundTrip(req)
+	if err == nil {
+		return resp, nil
+	}
+	if req.Context().Err() == nil {
+		c.fail(err)
+	}
+	return nil, &connError{err}
+}
+
+// RoundTrip sends a request with the credentials.
+func (c *Conn) RoundTrip(req *http.Request) (*http.Response, error) {
+	resp, err := unlessStuck(req.Context(), c.plugin, func() (*http.Response, error) {
+		return c.signed.RoundTrip(req)
+	}, func(resp *http.Response) error { return resp.Body.Close() })
+	if err != nil && !IsBroken(err) && req.Context().Err() == nil {
+		return nil, credentialsFailed(err)
+	}
+	return resp, err
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
+
+// unlessStuck gives up on a call when ctx ends. client-go runs a credential plugin without
+// a context, so the goroutine of a call that may run one lasts as long as the plugin does.
+func unlessStuck[T any](ctx context.Context, mayStick bool, call func() (T, error), discard func(T) error) (T, error) {
+	if !mayStick {
+		return call()
+	}
+	type outcome struct {
+		value T
+		err   error
+	}
+	done := make(chan outcome)
+	go func() {
+		value, err := call()
+		select {
+		case done <- outcome{value, err}:
+		case <-ctx.Done():
+			if err == nil {
+				_ = discard(value)
+			}
+		}
+	}()
+	select {
+	case o := <-done:
+		return o.value, o.err
+	case <-ctx.Done():
+		var none T
+		return none, ctx.Err()
+	}
+}

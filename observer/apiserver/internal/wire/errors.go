@@ -1,0 +1,136 @@
+package wire
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/feed"
+)
+
+// connError is a failure of the connection, or of one stream on it.
+type connError struct{ error }
+
+func (e *connError) Unwrap() error { return e.error }
+
+// IsBroken reports whether a request failed for its connection or stream, and not for the server's answer.
+func IsBroken(err error) bool { return errors.As(err, new(*connError)) }
+
+// StatusError is a server's no. It keeps none of the server's words, which may hold names and values.
+type StatusError struct {
+	Code int
+	// TooLarge says that the version asked for lies in the future.
+	TooLarge bool
+	// Named says that it is about one object, and not about the whole resource.
+	Named bool
+
+	need cause.Text
+}
+
+func newStatusError(code int, status metav1.Status, need cause.Text) *StatusError {
+	e := &StatusError{Code: code, need: need, TooLarge: strings.Contains(status.Message, "required revision is a future revision")}
+	if d := status.Details; d != nil {
+		e.Named = d.Name != ""
+		e.TooLarge = e.TooLarge || slices.ContainsFunc(d.Causes, func(c metav1.StatusCause) bool {
+			return c.Type == metav1.CauseTypeResourceVersionTooLarge
+		})
+	}
+	return e
+}
+
+func (e *StatusError) Error() string { return e.cause().Error() }
+
+func (e *StatusError) cause() *cause.Cause {
+	switch e.Code {
+	case http.StatusUnauthorized:
+		return cause.Unauthorized
+	case http.StatusForbidden:
+		return cause.Grant(e.need)
+	case http.StatusNotFound:
+		return cause.NotFound(e.need)
+	case http.StatusGone:
+		return cause.WatchTooOld
+	case http.StatusTooManyRequests:
+		return cause.Overloaded
+	}
+	return cause.ReplicaAnswers(fmt.Sprint(e.Code, " ", http.StatusText(e.Code)), e.need)
+}
+
+// StatusOf returns the zero StatusError for any other error.
+func StatusOf(err error) StatusError {
+	if e, ok := errors.AsType[*StatusError](err); ok {
+		return *e
+	}
+	return StatusError{}
+}
+
+func refused(err error) bool {
+	code := StatusOf(err).Code
+	return code == http.StatusUnauthorized || code == http.StatusForbidden
+}
+
+// Denied is a refusal that trying again will not cure.
+func Denied(why *cause.Cause) *feed.Break {
+	return &feed.Break{Reason: feed.ReasonDenied, State: observer.StateDenied, Cause: why}
+}
+
+// Behind is the failure of a replica that answers.
+func Behind(why *cause.Cause) *feed.Break {
+	return &feed.Break{Reason: feed.ReasonDisconnected, State: observer.StateBehind, Cause: why}
+}
+
+// credentialsFailed repeats only the errors that cannot quote a credential.
+func credentialsFailed(err error) error {
+	if _, program, ok := strings.Cut(err.Error(), "exec: executable "); ok {
+		line, _, _ := strings.Cut(program, "\n")
+		return Denied(cause.CredentialsBroken("the plugin " + line))
+	}
+	if file, ok := errors.AsType[*fs.PathError](err); ok {
+		return Denied(cause.CredentialsBroken(file.Error()))
+	}
+	return Denied(cause.CredentialsBroken("try them with kubectl"))
+}
+
+// Explain says what a replica counts as after err.
+func Explain(err error) *feed.Break {
+	if b, ok := errors.AsType[*feed.Break](err); ok {
+		return b
+	}
+	if e, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return Denied(cause.ReplicaUntrusted(e.Err.Error()))
+	}
+	b := &feed.Break{Reason: feed.ReasonDisconnected, State: observer.StateUnreachable}
+	op, onSocket := errors.AsType[*net.OpError](err)
+	switch status := StatusOf(err); {
+	case errors.As(err, new(tls.RecordHeaderError)):
+		return Denied(cause.ReplicaWithoutTLS)
+	case refused(err):
+		return Denied(status.cause())
+	case status.Code == http.StatusGone:
+		b.Reason, b.State, b.Cause = feed.ReasonCompacted, observer.StateBehind, status.cause()
+	case status.Code != 0:
+		return Behind(status.cause())
+	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
+		b.Reason, b.Cause = feed.ReasonSilent, cause.Silent
+	case onSocket && op.Op == "remote error" && strings.Contains(op.Error(), "certificate"):
+		return Denied(cause.ReplicaRefusesCert(op.Err.Error()))
+	case onSocket:
+		b.Cause = cause.Disconnected(cause.New("%s", op.Err.Error())) // without our own port, which differs each time
+	case !errors.As(err, &b.Cause):
+		b.Cause = cause.Disconnected(cause.Of(err))
+	}
+	return b
+}
+
+// IsDenied reports whether err is a refusal that trying again will not cure.
+func IsDenied(err error) bool { return err != nil && Explain(err).State == observer.StateDenied }

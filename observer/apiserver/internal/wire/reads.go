@@ -1,0 +1,73 @@
+package wire
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/versioner"
+)
+
+// probeName is the object, and the namespace, that a probe asks for. Neither need exist.
+const probeName = "rvobserver-probe"
+
+// probe lists one name in one namespace, which costs the same however many objects there are.
+func (s Scope) probe() request {
+	need := s.need("list")
+	if s.Namespace == "" {
+		s = s.Within(probeName)
+	}
+	r := s.list(probeName)
+	r.need = need
+	return r
+}
+
+func (c *Conn) versionOf(ctx context.Context, r request) (versioner.Version, error) {
+	list, err := fetch[objectList](ctx, c, r)
+	if err == nil && list.Metadata.Version == 0 {
+		err = cause.NotAPIServer
+	}
+	return list.Metadata.Version, err
+}
+
+// Position returns the version that a cache has reached. It blocks for up to 3 s for that to be atLeast.
+func (c *Conn) Position(ctx context.Context, s Scope, atLeast versioner.Version) (versioner.Version, error) {
+	return c.versionOf(ctx, s.probe().cached(max(atLeast, 1)))
+}
+
+// Latest returns etcd's revision, or that of a cache which has just caught up with it.
+func (c *Conn) Latest(ctx context.Context, s Scope) (versioner.Version, error) {
+	return c.versionOf(ctx, s.probe())
+}
+
+// EtcdHas asks the replica's etcd for a version. The error is TooLarge if etcd has not got there.
+func (c *Conn) EtcdHas(ctx context.Context, s Scope, v versioner.Version) error {
+	if _, err := c.versionOf(ctx, s.probe().at(v, "Exact")); StatusOf(err).Code != http.StatusGone {
+		return err
+	}
+	return nil
+}
+
+// Cached reads one object from the cache, and the position at which the cache held it so. It never blocks on the cache.
+func (c *Conn) Cached(ctx context.Context, s Scope, name string) (Metadata, versioner.Version, error) {
+	list, err := fetch[objectList](ctx, c, s.list(name).cached(1))
+	switch {
+	case err != nil || len(list.Items) == 0:
+		return Metadata{}, list.Metadata.Version, err
+	case list.Items[0].Metadata.Name != name || list.Items[0].Metadata.Namespace != s.Namespace:
+		return Metadata{}, 0, cause.Redefined
+	}
+	return list.Items[0].Metadata, list.Metadata.Version, nil
+}
+
+// Stored reads an object from etcd, as a GET without a version always does.
+func (c *Conn) Stored(ctx context.Context, s Scope, name string) (Metadata, error) {
+	o, err := fetch[object](ctx, c, request{path: s.path() + "/" + name, as: "PartialObjectMetadata", need: s.need("get")})
+	switch status := StatusOf(err); {
+	case status.Code == http.StatusNotFound && status.Named:
+		return Metadata{}, nil
+	case err == nil && (o.Metadata.Version == 0 || o.Metadata.Name != name):
+		return Metadata{}, cause.NotAPIServer
+	}
+	return o.Metadata, err
+}

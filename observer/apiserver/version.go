@@ -1,0 +1,96 @@
+package apiserver
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
+	"github.com/rvobserver/rvobserver/observer/feed"
+)
+
+const (
+	// eventLag is how long the standing watch is given to show what a probe has seen.
+	eventLag = 100 * time.Millisecond
+	// longestUncachedReplay bounds a watch that etcd must serve, since it stalls writes meanwhile.
+	longestUncachedReplay = 10_000
+)
+
+// observeVersion finds out what happened at the claim's version: from the standing
+// watch, else from the object as the cache holds it, else from the cache's history.
+func (a *attempt) observeVersion(ctx context.Context) error {
+	v := a.claim.Version
+	if err := a.awaitPosition(ctx, v); err != nil {
+		return err
+	}
+	if _, coverage := a.session.Lookup(v); coverage == feed.NotYet {
+		lagCtx, cancel := context.WithTimeout(ctx, eventLag)
+		_ = a.session.AwaitEvents(lagCtx, v) // Another resource's version has no event.
+		cancel()
+	}
+	if r, coverage := a.session.Lookup(v); coverage == feed.Covered {
+		return a.concludeFromWatch(ctx, judge(r, a.scope, a.claim))
+	}
+
+	a.awaiting(cause.WriteNotShown(a.scope.String()))
+	if a.claim.Name != "" {
+		m, position, err := a.src.Cached(ctx, a.scope, a.claim.Name)
+		if err != nil {
+			return err
+		}
+		// An object that has stood since v or before shows what v did to it. A newer or absent one does not.
+		if position >= v && m.Version != 0 && m.Version <= v {
+			return a.conclude(ctx, judgeState(m, a.scope, a.claim))
+		}
+	}
+	for {
+		if !a.scope.Custom && a.scope.Plural == "events" && a.session.Position()-v > longestUncachedReplay {
+			return a.conclude(ctx, expired(a.claim))
+		}
+		r, err := a.src.Replay(ctx, a.scope, a.claim.Name, v)
+		switch {
+		case err == nil:
+			return a.conclude(ctx, judge(r, a.scope, a.claim))
+		case wire.StatusOf(err).Code == http.StatusGone:
+			return a.conclude(ctx, expired(a.claim))
+		case !errors.Is(err, io.EOF) || !feed.Pause(ctx, retryPause):
+			return err
+		}
+	}
+}
+
+// judge holds a claim against all that a watch of its scope, or of more, showed at its version.
+func judge(r feed.Revision, s wire.Scope, c observer.Claim) observer.Evidence {
+	if c.Name != "" {
+		e, _ := r.Judge(c.Expect, wire.ObjectKey(s.Namespace, c.Name), c.UID)
+		return e
+	}
+	if r.Digest == 0 || s.Namespace != "" && !strings.HasPrefix(r.FirstKey(), wire.ObjectKey(s.Namespace, "")) {
+		return observer.Evidence{State: observer.StateMismatch, Cause: cause.ScopeUnchanged(r.Version, s)}
+	}
+	e, _ := r.Judge(c.Expect, "", "")
+	e.Shown.Revision = r.Digest
+	return e
+}
+
+// judgeState goes through judge, so that state and event give the same digests.
+func judgeState(m wire.Metadata, s wire.Scope, c observer.Claim) observer.Evidence {
+	if m.Version < c.Version {
+		return judge(feed.Revision{Version: c.Version}, s, c)
+	}
+	e := judge(m.Revision(observer.Modified), s, c)
+	e.Basis, e.Event = observer.ByState, ""
+	return e
+}
+
+func expired(c observer.Claim) observer.Evidence {
+	if c.Name != "" {
+		return observer.Evidence{State: observer.StateExpired, Cause: cause.ObjectExpired(c.Version)}
+	}
+	return observer.Evidence{State: observer.StateExpired, Cause: cause.CacheExpired(c.Version)}
+}
