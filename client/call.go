@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/observer"
 )
 
@@ -45,8 +46,8 @@ func (c *Client) do(ctx context.Context, call call) (reply, error) {
 		return answer, nil
 	}
 	// The URL in the error would repeat the question.
-	if cause, ok := errors.AsType[*url.Error](err); ok {
-		err = cause.Err
+	if withURL, ok := errors.AsType[*url.Error](err); ok {
+		err = withURL.Err
 	}
 	return reply{}, fmt.Errorf("%w: no answer from the service at %s: %w", observer.ErrUnavailable, c.server, err)
 }
@@ -65,6 +66,9 @@ func (c *Client) exchange(ctx context.Context, call call) (reply, error) {
 	}
 	request.Header.Set("Accept", "application/json")
 	request.Header.Set("Cache-Control", "no-cache, no-store")
+	if to, ok := ctx.Value(cause.AudienceKey{}).(cause.Audience); ok {
+		request.Header.Set(cause.AudienceHeader, string(to))
+	}
 	if token, err := c.cfg.token(); err != nil {
 		return reply{}, err
 	} else if token != "" {

@@ -3,18 +3,21 @@ package health
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/internal/count"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/observer/feed"
 )
 
-// look brings the groups up to date with the tiers' feeds, and returns the tiers' names.
-func (m *Monitor) look() (tiers []observer.TierName) {
-	m.looking.Lock()
-	defer m.looking.Unlock()
+// refresh brings the groups up to date with the tiers' feeds, and returns the tiers' names.
+func (m *Monitor) refresh() (tiers []observer.TierName) {
+	m.refreshing.Lock()
+	defer m.refreshing.Unlock()
 	var feeds []feed.Status
 	for _, tier := range m.tiers {
 		tiers, feeds = append(tiers, tier.Name()), append(feeds, tier.Feeds()...)
@@ -44,7 +47,7 @@ func (m *Monitor) look() (tiers []observer.TierName) {
 
 // Status reads memory only.
 func (m *Monitor) Status() Status {
-	tiers := m.look()
+	tiers := m.refresh()
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	s := Status{
@@ -52,6 +55,7 @@ func (m *Monitor) Status() Status {
 		MaxLagSeconds: m.settings.MaxLag.Seconds(), LagStepSeconds: plotStep.Seconds(), Tiers: []TierStatus{},
 		FailedChecks: append([]FailedCheck{}, m.failures...), Divergences: append([]Divergence{}, m.divergences...),
 	}
+	s.Warnings = slices.Compact(slices.Sorted(slices.Values(slices.Concat(slices.Collect(maps.Values(m.warnings))...))))
 	if m.canary != nil {
 		s.Canary = new(*m.canary)
 	}
@@ -92,6 +96,7 @@ func (g *group) label() string { return cmp.Or(g.resource, g.store) }
 
 func (m *Monitor) assess(g *group, now time.Time) TierStatus {
 	t := TierStatus{Tier: g.tier, Resource: g.label(), DivergedRevisions: g.divergedRevisions, Members: []MemberStatus{}}
+	var votes count.Tally
 	for _, who := range g.members {
 		if !who.listed {
 			continue
@@ -103,35 +108,46 @@ func (m *Monitor) assess(g *group, now time.Time) TierStatus {
 			Watch: WatchStats{Events: who.feed.Events, Restarts: who.feed.Restarts, Propagation: who.propagation},
 		}
 		s.Name = who.name()
-		s.State, s.Message = m.stateOf(g, who, lag, now)
+		s.set(m.stateOf(g, who, lag, now))
 		if s.State == observer.StateDuplicate {
 			// The gate counts a duplicate that the operator listed as a missing vote.
 			s.Voting = who.probe.last.State == observer.StateDuplicate && who.probe.last.Voting
 		}
-		if s.Voting {
-			if t.Total++; s.State == StateCurrent {
-				t.Current++
-			}
+		if s.Voting && s.State == StateCurrent {
+			votes.Add(count.Yes)
+		} else if s.Voting {
+			votes.Add(count.No)
 		}
 		t.Members = append(t.Members, s)
 	}
 	slices.SortStableFunc(t.Members, func(a, b MemberStatus) int {
 		return cmp.Or(strings.Compare(a.Name, b.Name), strings.Compare(a.Endpoint, b.Endpoint))
 	})
-	for least := m.cfg.MinMembers[g.tier]; t.Total < least && g.store == ""; t.Total++ {
-		t.Members = append(t.Members, MemberStatus{
-			Identity: observer.Identity{Name: "(missing)", Voting: true}, State: observer.StateUnreachable,
-			Message: fmt.Sprintf("not listed, though at least %d members are expected", least), RecentLagSeconds: []float64{},
-		})
+
+	rules := count.Rules{Quorum: count.Quorum(m.settings.Quorum.For(g.tier))}
+	if g.store == "" {
+		rules.Minimum = m.cfg.MinMembers[g.tier]
 	}
-	numberNamesakes(t.Members)
-	t.Required = m.settings.Quorum.For(g.tier).Of(t.Total)
-	t.Healthy = t.Current >= t.Required
+	result := votes.Result(rules)
+	t.Current, t.Required, t.Total, t.Healthy = votes.Yes, result.Required, result.Total, result.Met
+	for range result.Missing {
+		s := MemberStatus{Identity: observer.Identity{Name: "(missing)", Voting: true}, RecentLagSeconds: []float64{}}
+		s.set(observer.StateUnreachable, cause.Missing(rules.Minimum))
+		t.Members = append(t.Members, s)
+	}
+	makeNamesUnique(t.Members)
 	return t
 }
 
-// numberNamesakes makes names unique, since they label series: "m", "m #2".
-func numberNamesakes(members []MemberStatus) {
+func (s *MemberStatus) set(state observer.State, why *cause.Cause) {
+	s.State, s.Message = state, why.Error()
+	if state != StateCurrent {
+		s.Reason = why.ReasonOr(string(state))
+	}
+}
+
+// makeNamesUnique numbers equal names, since they label series: "m", "m #2".
+func makeNamesUnique(members []MemberStatus) {
 	taken := make(map[string]bool, len(members))
 	for i := range members {
 		name := members[i].Name

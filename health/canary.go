@@ -5,14 +5,15 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
+	"github.com/rvobserver/rvobserver/internal/async"
+	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/observer"
 )
 
-// tidyTimeout is how long the removal may take, even after a timeout or a shutdown.
-const tidyTimeout = 2 * time.Second
+// CanaryTidyTimeout is how long Canary may go on past its timeout, or the end of its context, to remove its write.
+const CanaryTidyTimeout = 2 * time.Second
 
 // Canary makes one write of its own, gates it as q says, and removes it. It takes the quorum,
 // timeout, tier, WaitAll and Progress from q, and needs no Run.
@@ -31,7 +32,7 @@ func (m *Monitor) Canary(ctx context.Context, o Observer, q observer.Question, t
 	claim, tidy, err := writer.Canary(writeCtx, where)
 	if tidy != nil {
 		defer func() {
-			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyTimeout)
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), CanaryTidyTimeout)
 			defer cancel()
 			tidy(ctx)
 		}()
@@ -55,7 +56,14 @@ func (m *Monitor) Canary(ctx context.Context, o Observer, q observer.Question, t
 			questions = append(questions, gate)
 		}
 	}
-	report := askAll(ctx, o, questions)
+	items := async.Map(questions, func(q observer.Question) observer.Report { return o.Observe(ctx, q) })
+	report := items[0]
+	if len(items) > 1 {
+		for i, q := range questions {
+			items[i].Resource, items[i].Namespace, items[i].Name = q.Resource, q.Namespace, q.Name
+		}
+		report = observer.Combine(items)
+	}
 	report.ElapsedSeconds = seconds(time.Since(start))
 	return report
 }
@@ -72,26 +80,6 @@ func (m *Monitor) canaryWriter(only observer.TierName, tiers []Tier) (writer Tie
 		}
 	}
 	return writer, where
-}
-
-func askAll(ctx context.Context, o Observer, questions []observer.Question) observer.Report {
-	items := make([]observer.Report, len(questions))
-	var running sync.WaitGroup
-	for i, q := range questions {
-		running.Go(func() { items[i] = o.Observe(ctx, q) })
-	}
-	running.Wait()
-	if len(items) == 1 {
-		return items[0]
-	}
-	for i, q := range questions {
-		items[i].Resource, items[i].Namespace, items[i].Name = q.Resource, q.Namespace, q.Name
-	}
-	all := observer.Report{OK: true, Verdict: observer.VerdictObserved, Message: "the canary was observed, and each resource is current", Items: items}
-	if failed := firstFailure(all); !failed.OK {
-		all.OK, all.Verdict, all.Message = false, failed.Verdict, failed.Subject()+": "+failed.Message
-	}
-	return all
 }
 
 // runCanary keeps to the interval as it changes.
@@ -127,13 +115,13 @@ func (m *Monitor) noteCanary(r observer.Report) {
 		return
 	}
 	c.LastRun, c.OK, c.Verdict, c.Message = time.Now(), r.OK, r.Verdict, ""
-	switch failed := firstFailure(r); {
+	switch failed := deciding(r); {
 	case r.OK:
 		c.LastSuccess = c.LastRun
 	case len(failed.Tiers) > 0:
-		c.Message = explain(failed, false)
+		c.Message = explain(failed, cause.API)
 	default:
-		// No caller has a hand in this one.
+		// The canary's question holds no caller's text.
 		c.Message = r.Message
 	}
 }

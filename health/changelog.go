@@ -26,8 +26,8 @@ var severity = [...]observer.State{
 // changeLog writes a line for each change of a member's state, and of the canary's.
 type changeLog struct {
 	log     *zap.Logger
-	members map[memberID]*subject
-	canary  subject
+	members map[memberID]*loggedState
+	canary  loggedState
 }
 
 type memberID struct {
@@ -35,8 +35,8 @@ type memberID struct {
 	store, name string
 }
 
-// subject is one thing whose state is logged.
-type subject struct {
+// loggedState is the state of a member or the canary, and what was last logged of it.
+type loggedState struct {
 	logged, last observer.State
 	// changes counts those since the last line.
 	changes int
@@ -44,12 +44,12 @@ type subject struct {
 }
 
 func newChangeLog(log *zap.Logger, cluster string) *changeLog {
-	return &changeLog{log: log.With(zap.String("cluster", cluster)), members: map[memberID]*subject{}}
+	return &changeLog{log: log.With(zap.String("cluster", cluster)), members: map[memberID]*loggedState{}}
 }
 
 // change returns the fields of the line that is due, or nil. A change that the limit
 // holds back is logged later, if it lasts.
-func (s *subject) change(state observer.State, now time.Time) []zap.Field {
+func (s *loggedState) change(state observer.State, now time.Time) []zap.Field {
 	if s.limit == nil {
 		s.limit = rate.NewLimiter(rate.Every(logEvery), logBurst)
 	}
@@ -69,11 +69,11 @@ func (s *subject) change(state observer.State, now time.Time) []zap.Field {
 }
 
 func (c *changeLog) note(status Status) {
-	type standing struct {
+	type worstState struct {
 		MemberStatus
 		resource string
 	}
-	worst := map[memberID]standing{}
+	worst := map[memberID]worstState{}
 	for _, t := range status.Tiers {
 		for _, m := range t.Members {
 			id := memberID{tier: t.Tier, name: m.Name}
@@ -81,7 +81,7 @@ func (c *changeLog) note(status Status) {
 				id.store = t.Resource
 			}
 			if old, ok := worst[id]; !ok || slices.Index(severity[:], m.State) > slices.Index(severity[:], old.State) {
-				worst[id] = standing{m, t.Resource}
+				worst[id] = worstState{m, t.Resource}
 			}
 		}
 	}
@@ -90,7 +90,7 @@ func (c *changeLog) note(status Status) {
 			continue
 		}
 		if c.members[id] == nil {
-			c.members[id] = &subject{}
+			c.members[id] = &loggedState{}
 		}
 		if fields := c.members[id].change(m.State, status.Time); fields != nil {
 			if m.State == StateCurrent && id.store == "" {
@@ -99,7 +99,7 @@ func (c *changeLog) note(status Status) {
 			c.write(m.State == StateCurrent, "member state changed", append(id.fields(m.resource), fields...), m.Message)
 		}
 	}
-	maps.DeleteFunc(c.members, func(id memberID, _ *subject) bool {
+	maps.DeleteFunc(c.members, func(id memberID, _ *loggedState) bool {
 		_, stays := worst[id]
 		if !stays {
 			c.log.Info("member is no longer listed", id.fields(id.store)...)

@@ -5,138 +5,110 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/internal/count"
+	"github.com/rvobserver/rvobserver/internal/divergence"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
-// settleAfter gives the other members time to take a side, and each a heartbeat. Only a member heard
-// after a dispute began has a say, so that a dead session from before a restore has none.
+// settleAfter gives the other members time to take a side, and each a heartbeat. Only a member heard after
+// a conflict began takes part in it, so that a dead session from before a restore does not.
 const settleAfter = time.Second
 
-// dispute is a version at which two watches showed different things.
-type dispute struct {
+// conflict is a version at which two watches showed different things.
+type conflict struct {
 	version versioner.Version
 	at      time.Time
 }
 
-// accusation is proof that a member has diverged, which asking again would not find again.
-type accusation struct {
-	message string
-	version versioner.Version
-	// accused is the member alone or, in a tie, every side. A repair takes a restart,
-	// so the accusation stands until one of them has a new session or leaves.
-	accused []*member
-	// counted says that divergedRevisions includes it.
-	counted bool
+// outvoted reports whether m has been found wrong at a past version, and not in a tie.
+func (g *group) outvoted(m *member) bool {
+	f, found := g.record.Of(m.subject)
+	return found && f.Source == divergence.Past && len(f.TiedWith) == 0
 }
 
-func (m *member) outvoted() bool { return m.accusation != nil && len(m.accusation.accused) == 1 }
-
-// divergence returns the proof that m has diverged, or nil.
-func (m *member) divergence() *accusation {
-	switch {
-	case m.accusation != nil:
-		return m.accusation
-	case m.feed.State == observer.StateDiverged:
-		return &accusation{message: m.feed.Message}
-	}
-	return m.probe.diverged
-}
-
-// withdraw drops the accusations that rest on who.
-func (g *group) withdraw(who *member) {
-	for _, m := range g.members {
-		if m.accusation != nil && slices.Contains(m.accusation.accused, who) {
-			m.accusation = nil
-		}
+func (g *group) addConflict(e event) {
+	i, known := slices.BinarySearchFunc(g.conflicts, e.version, func(c conflict, v versioner.Version) int { return c.version.Compare(v) })
+	if !known && len(g.conflicts) < maxEvents {
+		g.conflicts = slices.Insert(g.conflicts, i, conflict{e.version, e.at})
 	}
 }
 
-func (g *group) dispute(s sighting) {
-	i, known := slices.BinarySearchFunc(g.disputes, s.version, func(d dispute, v versioner.Version) int { return d.version.Compare(v) })
-	if !known && len(g.disputes) < maxSightings {
-		g.disputes = slices.Insert(g.disputes, i, dispute{s.version, s.at})
-	}
-}
-
-func (g *group) settleDisputes(now time.Time) {
-	g.disputes = slices.DeleteFunc(g.disputes, func(d dispute) bool {
-		if now.Sub(d.at) < settleAfter {
-			return false
+// settleConflicts reports whether any that was due blamed a member.
+func (g *group) settleConflicts(now time.Time) (blamed bool) {
+	g.conflicts = slices.DeleteFunc(g.conflicts, func(c conflict) bool {
+		due := now.Sub(c.at) >= settleAfter
+		if due && g.settle(c) {
+			blamed = true
+			if c.version > g.counted {
+				g.counted = c.version
+				g.divergedRevisions++
+			}
 		}
-		if g.settle(d) && d.version > g.counted {
-			g.counted = d.version
-			g.divergedRevisions++
-		}
-		return true
+		return due
 	})
+	return blamed
 }
 
-// witness is a member with a say in a dispute.
-type witness struct {
-	*member
-	digest uint64
-}
-
-// settle accuses each member that differs from a side with at least as many votes as
-// its own, and reports whether there was one.
-func (g *group) settle(d dispute) (contradicted bool) {
-	var witnesses []witness
-	votes := map[uint64]int{}
-	for _, m := range g.members {
-		s, ok := m.sightings.at(d.version)
-		if !ok || !m.listed || !m.feed.LastHeard.After(d.at) || g.duplicate(m) {
+// settle records each member that count.Blame blames, and reports whether there was one.
+func (g *group) settle(c conflict) (blamed bool) {
+	sides := make([]count.Side[uint64], len(g.members))
+	for i, m := range g.members {
+		if e, ok := m.events.at(c.version); ok && m.listed && m.feed.LastHeard.After(c.at) && !m.duplicate {
+			sides[i] = count.Side[uint64]{Shown: e.digest, Voting: m.feed.Member.Voting && !g.outvoted(m)}
+		}
+	}
+	for i, m := range g.members {
+		against, outvoted := count.Blame(sides, i)
+		blamed = blamed || len(against) > 0
+		won := len(against) == 0 && slices.ContainsFunc(sides, func(s count.Side[uint64]) bool { return s.Voting && s.Shown != sides[i].Shown })
+		if sides[i].Shown == 0 || g.outvoted(m) {
 			continue
 		}
-		witnesses = append(witnesses, witness{m, s.digest})
-		if m.feed.Member.Voting && !m.outvoted() {
-			votes[s.digest]++
+		if won || outvoted {
+			g.record.Clear(m.subject, divergence.Past) // Either ends an earlier tie.
 		}
-	}
-	for _, w := range witnesses {
-		var against []string
-		tied, lost := []*member{w.member}, false
-		for _, other := range witnesses {
-			if other.digest != w.digest && votes[other.digest] >= votes[w.digest] {
-				against, tied = append(against, other.name()), append(tied, other.member)
-				lost = lost || votes[other.digest] > votes[w.digest]
+		f := divergence.Finding{Subject: m.subject, Source: divergence.Past, Version: c.version}
+		var names []string
+		for _, j := range against {
+			names = append(names, g.members[j].name())
+			if !outvoted {
+				f.TiedWith = append(f.TiedWith, g.members[j].subject)
 			}
 		}
-		contradicted = contradicted || len(against) > 0
-		if lost {
-			tied = tied[:1]
-		}
-		switch {
-		case w.outvoted():
-		case len(against) == 0 && len(votes) > 1:
-			// It has won, which ends any earlier tie.
-			w.accusation = nil
-		case lost || len(against) > 0 && w.accusation == nil:
-			message := "its watch showed other changes than that of " + strings.Join(against, " and ")
-			w.accusation = &accusation{message: message, version: d.version, accused: tied, counted: true}
+		if len(names) > 0 {
+			f.Cause = cause.OtherEvents(strings.Join(names, " and "))
+			g.record.Add(f)
 		}
 	}
-	return contradicted
+	return blamed
 }
 
-// newDivergence describes the members that have diverged since the last look.
-func (g *group) newDivergence(now time.Time) (Divergence, bool) {
+// newDivergence describes the members that have diverged since the last update.
+// It counts the revision, unless a conflict has done so or is still to.
+func (g *group) newDivergence(now time.Time, counted bool) (Divergence, bool) {
 	d := Divergence{Time: now, Tier: g.tier, Resource: g.label()}
-	// An open dispute will do the counting.
-	counted := len(g.disputes) > 0
 	for _, m := range g.members {
-		proof := m.divergence()
-		if proof != nil && !m.wasDiverged {
-			if d.Members = append(d.Members, m.name()); len(d.Members) == 1 {
-				d.ResourceVersion, d.Message = proof.version, proof.message
+		f, diverged := g.record.Of(m.subject)
+		if diverged && !m.wasDiverged {
+			if len(d.Members) == 0 {
+				d.ResourceVersion, d.Message = f.Version, f.Cause.Error()
 			}
-			counted = counted || proof.counted
+			d.Members = append(d.Members, m.name())
 		}
-		m.wasDiverged = proof != nil
+		m.wasDiverged = diverged
 	}
-	if len(d.Members) > 0 && !counted {
+	if len(d.Members) > 0 && !counted && len(g.conflicts) == 0 {
 		g.counted = max(g.counted, d.ResourceVersion)
 		g.divergedRevisions++
 	}
 	return d, len(d.Members) > 0
+}
+
+// causeOf also serves a backend that gives only a message.
+func causeOf(typed *cause.Cause, message string) *cause.Cause {
+	if typed == nil && message != "" {
+		return cause.New("%s", message)
+	}
+	return typed
 }

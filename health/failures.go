@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/internal/divergence"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/versioner"
 )
@@ -24,57 +26,56 @@ func (m *Monitor) Record(r observer.Report) {
 	if r.OK || r.Verdict == observer.VerdictInvalid {
 		return
 	}
-	failed := firstFailure(r)
-	check := FailedCheck{Time: time.Now(), Verdict: r.Verdict, ElapsedSeconds: r.ElapsedSeconds, Message: explain(failed, true)}
+	failed := deciding(r)
+	check := FailedCheck{Time: time.Now(), Verdict: r.Verdict, ElapsedSeconds: r.ElapsedSeconds, Message: explain(failed, cause.Public)}
 	version, err := versioner.Parse(failed.ResourceVersion)
 	if err == nil || failed.ResourceVersion == "latest" {
 		check.ResourceVersion = failed.ResourceVersion
 	}
-	m.accuse(failed, version)
+	m.recordDivergence(failed, version)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.failures = keep(m.failures, check)
 }
 
-func firstFailure(r observer.Report) observer.Report {
-	for _, item := range r.Items {
-		if !item.OK {
-			return item
-		}
+// deciding returns the item that gave a report its verdict, or else the report.
+func deciding(r observer.Report) observer.Report {
+	if i := r.Deciding(); i >= 0 {
+		return r.Items[i]
 	}
 	return r
 }
 
-// accuse holds on to a divergence that a check found in an old write on etcd, where no feed or
+// recordDivergence keeps a divergence that a check found in an old write on etcd, where no feed or
 // probe looks. A tie is left out: a caller who names another cluster brings one about.
-func (m *Monitor) accuse(r observer.Report, version versioner.Version) {
+func (m *Monitor) recordDivergence(r observer.Report, version versioner.Version) {
 	if r.Verdict != observer.VerdictDiverged || version == 0 {
 		return
 	}
 	m.eachMember(r, func(who *member, t observer.TierReport, said observer.MemberReport) {
 		outvoted := slices.ContainsFunc(t.Members, func(m observer.MemberReport) bool { return m.State == observer.StateObserved })
-		if t.Tier == observer.Etcd && said.State == observer.StateDiverged && outvoted && who.accusation == nil {
-			who.accusation = &accusation{message: said.Message, version: version, accused: []*member{who}}
+		if t.Tier == observer.Etcd && said.State == observer.StateDiverged && outvoted {
+			m.record.Add(divergence.Finding{Subject: who.subject, Source: divergence.Past, Version: version, Cause: causeOf(said.Cause, said.Message)})
 		}
 	})
 }
 
-// explain words a failure for everybody. The report's own message may quote the caller, and a
-// replica's may quote the namespace, so for a caller's question those are left out.
-func explain(r observer.Report, byCaller bool) string {
+// explain words a failure for the status. A report's own message may quote the caller, so it is not used.
+func explain(r observer.Report, to cause.Audience) string {
 	var parts []string
-	for _, t := range r.Tiers {
+	for _, t := range r.For(to).Tiers {
 		var members []string
 		for _, m := range t.Members {
-			story := m.Name + ": " + string(m.State)
+			clause := m.Name + ": " + string(m.State)
 			if m.State == observer.StateBehind && m.ResourceVersion != 0 {
-				story += ", at " + m.ResourceVersion.String()
+				clause += ", at " + m.ResourceVersion.String()
 			}
-			if m.Message != "" && (!byCaller || t.Tier == observer.Etcd) {
-				story += " (" + m.Message + ")"
+			// Without a cause, a replica's message may quote the namespace.
+			if m.Message != "" && (m.Cause != nil || to != cause.Public || t.Tier == observer.Etcd) {
+				clause += " (" + m.Message + ")"
 			}
 			if m.State != observer.StateObserved && m.State != observer.StatePending && m.State != observer.StateStopping {
-				members = append(members, story)
+				members = append(members, clause)
 			}
 		}
 		if len(members) > 0 || t.Observed < t.Required {

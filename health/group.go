@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rvobserver/rvobserver/internal/divergence"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/observer/feed"
 	"github.com/rvobserver/rvobserver/versioner"
@@ -20,32 +21,34 @@ func groupOf(id feed.ID) groupID { return groupID{id.Tier, id.Store, id.Resource
 // group is what is known of one set of feeds. The Monitor's mu guards it.
 type group struct {
 	groupID
+	record  *divergence.Record
 	members []*member
-	// writes holds only what a member with a session still vouches for, since a restore reuses versions.
+	// writes holds only what a sound member with a session has, since a restore reuses versions.
 	writes timeline
 	// tried is set once every member has been tried.
 	tried bool
 
-	// disputes is in order of version. counted is the highest that divergedRevisions includes.
-	disputes          []dispute
+	// conflicts is in order of version. counted is the highest that divergedRevisions includes.
+	conflicts         []conflict
 	counted           versioner.Version
 	divergedRevisions uint64
 }
 
 // member is what is known of one feed.
 type member struct {
-	key string
-	// feed is its status at the last look, and listed whether it was there.
+	key     string
+	subject divergence.Subject
+	// feed is its status at the last refresh, and listed whether it was there.
 	feed   feed.Status
 	listed bool
 
 	// live is set while it has a session.
 	live    bool
 	brokeAt time.Time
-	// shown comes from its watch and position from the last look. They outlast
+	// shown comes from its watch and position from the last refresh. They outlast
 	// a session, for the lag of a member that is down, and go back only with a new one.
 	shown, position versioner.Version
-	sightings       sightings
+	events          events
 	propagation     Histogram
 
 	// lacking is when the first write above lackingAbove was seen. Unlike the timeline, it never gets coarser.
@@ -54,7 +57,7 @@ type member struct {
 	recentLag    plot
 
 	probe       probeResult
-	accusation  *accusation
+	duplicate   bool
 	wasDiverged bool
 }
 
@@ -68,7 +71,7 @@ func (g *group) member(key string) *member {
 			return m
 		}
 	}
-	m := &member{key: key}
+	m := &member{key: key, subject: divergence.Subject{Tier: string(g.tier), Resource: g.resource, Endpoint: key}}
 	g.members = append(g.members, m)
 	return m
 }
@@ -83,17 +86,17 @@ func (g *group) began(who *member, start versioner.Version) {
 		}
 	}
 	who.live, who.shown, who.position, who.lacking = true, start, 0, time.Time{}
-	g.withdraw(who)
+	g.record.Restarted(who.subject)
 }
 
 // showed runs for every write on every member.
-func (g *group) showed(who *member, s sighting) {
+func (g *group) showed(who *member, s event) {
 	first, contradicted := s.at, false
 	for _, other := range g.members {
 		if other == who {
 			continue
 		}
-		if theirs, ok := other.sightings.at(s.version); ok {
+		if theirs, ok := other.events.at(s.version); ok {
 			first = earlier(first, theirs.at)
 			contradicted = contradicted || theirs.digest != s.digest
 		} else if other.live && other.shown >= s.version {
@@ -101,13 +104,13 @@ func (g *group) showed(who *member, s sighting) {
 		}
 	}
 	who.live, who.shown = true, s.version
-	who.sightings.add(s)
+	who.events.add(s)
 	who.propagation.add(s.at.Sub(first))
 	if !who.wasDiverged {
 		g.writes.add(s.version, s.at)
 	}
 	if contradicted {
-		g.dispute(s)
+		g.addConflict(s)
 	}
 }
 
@@ -115,16 +118,16 @@ func (g *group) broke(who *member, now time.Time) {
 	if !who.live {
 		return
 	}
-	// It may be gone for long: pin down what it lacks while that is still known.
+	// It may be gone for long: work out what it lacks while that is still known.
 	g.lag(who, now)
-	who.live, who.brokeAt, who.sightings = false, now, nil
-	vouched := g.vouched()
-	g.writes.forgetAbove(vouched)
-	g.counted = min(g.counted, vouched)
+	who.live, who.brokeAt, who.events = false, now, nil
+	highest := g.highest()
+	g.writes.forgetAbove(highest)
+	g.counted = min(g.counted, highest)
 }
 
-// vouched is the highest version of any sound member with a session.
-func (g *group) vouched() (v versioner.Version) {
+// highest is the highest version of any sound member with a session.
+func (g *group) highest() (v versioner.Version) {
 	for _, m := range g.members {
 		if m.live && m.listed && !m.wasDiverged {
 			v = max(v, m.has())
@@ -147,33 +150,38 @@ func (g *group) saw(st feed.Status) {
 	}
 }
 
-// update follows a look at all the feeds. It returns the divergence that has begun, if any.
+// update follows a refresh of all the feeds. It returns the divergence that has begun, if any.
 func (g *group) update(now time.Time) (Divergence, bool) {
 	for _, m := range g.members {
-		if !m.listed {
-			g.withdraw(m)
+		switch {
+		case !m.listed:
+			g.record.Left(m.subject)
+		case m.feed.State == observer.StateDiverged:
+			g.record.Add(divergence.Finding{Subject: m.subject, Source: divergence.Backend, Cause: causeOf(m.feed.Cause, m.feed.Message)})
+		default:
+			g.record.Clear(m.subject, divergence.Backend)
 		}
 	}
 	// A feed may begin just before its tier lists it.
 	g.members = slices.DeleteFunc(g.members, func(m *member) bool { return !m.listed && !m.live })
 	g.tried = g.tried || !slices.ContainsFunc(g.members, func(m *member) bool { return !m.feed.Tried })
-	g.settleDisputes(now)
-	divergence, found := g.newDivergence(now)
+	g.markDuplicates()
+	begun, found := g.newDivergence(now, g.settleConflicts(now))
 
-	vouched := g.vouched()
-	g.writes.forgetAbove(vouched)
+	highest := g.highest()
+	g.writes.forgetAbove(highest)
 	if g.tier == observer.Etcd {
 		// Every revision of etcd is a write, watched or not. A cache also moves on without one.
-		g.writes.add(vouched, now)
+		g.writes.add(highest, now)
 	}
 	for _, m := range g.members {
-		m.sightings.expire(now)
+		m.events.expire(now)
 		if !m.live && m.has() == 0 {
 			// Nothing shows that it lacks any of the writes so far.
-			m.position = vouched
+			m.position = highest
 		}
 	}
-	return divergence, found
+	return begun, found
 }
 
 // lag is the age of the oldest write that m lacks.
@@ -188,8 +196,8 @@ func (g *group) lag(m *member, now time.Time) time.Duration {
 		m.lacking, m.lackingAbove = since, has
 	}
 	since = m.lacking
-	if has < m.probe.owed {
-		since = earlier(since, m.probe.owedSince)
+	if has < m.probe.shortOf {
+		since = earlier(since, m.probe.shortSince)
 	}
 	if since.IsZero() {
 		return 0

@@ -140,14 +140,14 @@ func TestListenKeepsLittleAndAllocatesNothing(t *testing.T) {
 	f := newFake(t, observer.Etcd, 3, Config{})
 	f.stop(f.members[2])
 	write := func() { f.write(f.members[1]) }
-	for range 3 * maxSightings {
+	for range 3 * maxEvents {
 		write()
 	}
 	if allocs := testing.AllocsPerRun(1000, write); allocs != 0 {
 		t.Errorf("%v allocations for each write", allocs)
 	}
 	g := f.monitor.groups[groupID{tier: observer.Etcd}]
-	if kept := max(len(g.members[0].sightings), len(g.disputes)); kept > maxSightings {
+	if kept := max(len(g.members[0].events), len(g.conflicts)); kept > maxEvents {
 		t.Errorf("%d revisions are kept", kept)
 	}
 }

@@ -11,11 +11,13 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/rvobserver/rvobserver/internal/async"
+	"github.com/rvobserver/rvobserver/internal/divergence"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/observer/feed"
 )
 
-// tick paces the looks at the feeds. With their heartbeats, it keeps lag within a second of the truth.
+// tick paces the refreshes from the feeds. With their heartbeats, it keeps lag within a second of the truth.
 const tick = 200 * time.Millisecond
 
 // Monitor follows the health of one cluster. It is safe for concurrent use.
@@ -24,15 +26,19 @@ type Monitor struct {
 	// applied has room for one signal: the settings have changed.
 	applied chan struct{}
 
-	// looking keeps looks at the feeds in order, and guards tiers. It is taken before mu.
+	// refreshing keeps the refreshes in order, and guards tiers. It is taken before mu.
 	// Tiers are called without mu, since they may hold a lock of their own in Listen.
-	looking sync.Mutex
-	tiers   []Tier
+	refreshing sync.Mutex
+	tiers      []Tier
 
 	// mu is taken on every write that a feed shows, so nothing may wait while holding it.
 	mu       sync.Mutex
 	settings Settings
 	groups   map[groupID]*group
+	// record holds the standing divergences. Run replaces it with that of the gate.
+	record *divergence.Record
+	// warnings holds those of each probe's last answer.
+	warnings map[groupID][]string
 	// awaited counts each tier's probes that have not yet had a first answer.
 	awaited     map[observer.TierName]int
 	canary      *CanaryStatus
@@ -45,7 +51,10 @@ func New(cfg Config) *Monitor {
 	cfg.CanaryPrefix = cmp.Or(cfg.CanaryPrefix, DefaultCanaryPrefix)
 	cfg.CanaryNamespace = cmp.Or(cfg.CanaryNamespace, DefaultCanaryNamespace)
 	cfg.Logger = cmp.Or(cfg.Logger, zap.NewNop())
-	m := &Monitor{cfg: cfg, applied: make(chan struct{}, 1), groups: map[groupID]*group{}, awaited: map[observer.TierName]int{}}
+	m := &Monitor{
+		cfg: cfg, applied: make(chan struct{}, 1), record: &divergence.Record{},
+		groups: map[groupID]*group{}, warnings: map[groupID][]string{}, awaited: map[observer.TierName]int{},
+	}
 	m.Apply(cfg.Settings)
 	return m
 }
@@ -61,10 +70,7 @@ func (m *Monitor) Apply(s Settings) {
 		m.canary = cmp.Or(m.canary, &CanaryStatus{EnabledSince: time.Now()})
 		m.canary.IntervalSeconds = s.CanaryInterval.Seconds()
 	}
-	select {
-	case m.applied <- struct{}{}:
-	default:
-	}
+	async.Signal(m.applied)
 }
 
 func (m *Monitor) currentSettings() Settings {
@@ -82,7 +88,7 @@ func (m *Monitor) Listen(e feed.Event) {
 	case feed.Began:
 		g.began(who, e.Version)
 	case feed.Showed:
-		g.showed(who, sighting{version: e.Version, digest: e.Digest, at: time.Now()})
+		g.showed(who, event{version: e.Version, digest: e.Digest, at: time.Now()})
 	case feed.Broke:
 		g.broke(who, time.Now())
 	}
@@ -91,17 +97,18 @@ func (m *Monitor) Listen(e feed.Event) {
 func (m *Monitor) group(id groupID) *group {
 	g := m.groups[id]
 	if g == nil {
-		g = &group{groupID: id}
+		g = &group{groupID: id, record: m.record}
 		m.groups[id] = g
 	}
 	return g
 }
 
 // Run follows the tiers until ctx ends. The caller keeps them running. Call it once.
+// If o is an *observer.Observer, its answers take account of the divergences that the Monitor finds.
 func (m *Monitor) Run(ctx context.Context, o Observer, tiers ...Tier) {
 	var running sync.WaitGroup
 	defer running.Wait()
-	for _, q := range m.attach(tiers) {
+	for _, q := range m.attach(o, tiers) {
 		running.Go(func() { m.probeForever(ctx, o, q) })
 	}
 	running.Go(func() { m.runCanary(ctx, o, tiers) })
@@ -121,7 +128,7 @@ func (m *Monitor) Survey(ctx context.Context, o Observer, tiers ...Tier) Status 
 	timeout := m.currentSettings().Timeout
 	deadline := time.Now().Add(timeout)
 	var running sync.WaitGroup
-	for _, q := range m.attach(tiers) {
+	for _, q := range m.attach(o, tiers) {
 		q.Timeout = timeout
 		running.Go(func() { m.probe(ctx, o, q, true) })
 	}
@@ -141,15 +148,21 @@ func (s Status) pending() bool {
 }
 
 // attach takes the tiers on, and returns the questions to probe them with.
-func (m *Monitor) attach(tiers []Tier) (probes []observer.Question) {
-	m.looking.Lock()
-	defer m.looking.Unlock()
+func (m *Monitor) attach(o Observer, tiers []Tier) (probes []observer.Question) {
+	m.refreshing.Lock()
+	defer m.refreshing.Unlock()
 	m.tiers = slices.Clone(tiers)
 	for _, tier := range tiers {
 		probes = append(probes, m.probesOf(tier)...)
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if gate, ok := o.(interface{ Divergences() *divergence.Record }); ok {
+		m.record = gate.Divergences()
+		for _, g := range m.groups {
+			g.record = m.record
+		}
+	}
 	for _, q := range probes {
 		m.awaited[q.Tier]++
 	}

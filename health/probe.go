@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/internal/divergence"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/observer/feed"
 	"github.com/rvobserver/rvobserver/versioner"
@@ -28,10 +30,9 @@ type probeResult struct {
 	// failingSince is the start of the first probe that it has failed since, and last how it failed.
 	failingSince time.Time
 	last         observer.MemberReport
-	// owed is a version that it was found short of, in a probe begun at owedSince.
-	owed      versioner.Version
-	owedSince time.Time
-	diverged  *accusation
+	// shortOf is a version that it was found to lack, in a probe begun at shortSince.
+	shortOf    versioner.Version
+	shortSince time.Time
 }
 
 // probesOf returns a question for each resource of the replicas, or for each etcd cluster.
@@ -76,7 +77,7 @@ func (m *Monitor) probe(ctx context.Context, o Observer, q observer.Question, fi
 	q.Progress = func(r observer.Report) {
 		m.eachMember(r, func(who *member, _ observer.TierReport, said observer.MemberReport) {
 			if said.State == observer.StateObserved {
-				who.probe = probeResult{passed: true, diverged: who.probe.diverged}
+				who.probe = probeResult{passed: true}
 			}
 		})
 	}
@@ -84,14 +85,24 @@ func (m *Monitor) probe(ctx context.Context, o Observer, q observer.Question, fi
 	if ctx.Err() != nil {
 		return report
 	}
-	// The look makes a record for any member that is new.
-	m.look()
+	// The refresh makes an entry for any member that is new.
+	m.refresh()
 	m.eachMember(report, func(who *member, t observer.TierReport, said observer.MemberReport) {
+		switch {
+		case said.Reason == string(cause.KnownDiverged):
+			return // That came from the record. Taking it back in would keep it there for good.
+		case said.State == observer.StateDiverged:
+			m.record.Add(divergence.Finding{Subject: who.subject, Source: divergence.Probe, Version: t.ResourceVersion, Cause: causeOf(said.Cause, said.Message)})
+		case said.State == observer.StateObserved:
+			m.record.Clear(who.subject, divergence.Probe)
+		}
 		who.probe.take(said, t.ResourceVersion, start)
 	})
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	// The other etcd clusters have probes of their own.
+	m.warnings[groupID{tier: q.Tier, resource: q.Resource}] = slices.DeleteFunc(slices.Clone(report.Warnings), func(w string) bool { return w == cause.OnlyMainEtcd.Error() })
 	if first {
-		m.mu.Lock()
-		defer m.mu.Unlock()
 		m.awaited[q.Tier]--
 	}
 	return report
@@ -106,16 +117,14 @@ func (p *probeResult) take(said observer.MemberReport, target versioner.Version,
 	case observer.StatePending:
 		// The verdict came before its turn.
 		return
-	case observer.StateDiverged:
-		p.diverged = cmp.Or(p.diverged, &accusation{message: said.Message, version: target})
 	case observer.StateBehind:
 		if !said.Voting {
 			// No verdict waits for a learner, so only its lag can tell.
-			*p = probeResult{passed: true, diverged: p.diverged}
+			*p = probeResult{passed: true}
 			return
 		}
-		if at := said.ResourceVersion; at != 0 && at < target && at >= p.owed {
-			p.owed, p.owedSince = target, start
+		if at := said.ResourceVersion; at != 0 && at < target && at >= p.shortOf {
+			p.shortOf, p.shortSince = target, start
 		}
 	}
 	p.failingSince, p.last = earlier(p.failingSince, start), said

@@ -6,60 +6,58 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/internal/count"
 	"github.com/rvobserver/rvobserver/observer"
 )
 
-func (m *Monitor) stateOf(g *group, who *member, lag time.Duration, now time.Time) (observer.State, string) {
+func (m *Monitor) stateOf(g *group, who *member, lag time.Duration, now time.Time) (observer.State, *cause.Cause) {
 	maxLag, p := m.settings.MaxLag, who.probe
 	// An election fails a probe or two, so a member that has passed before gets the allowed lag to pass again.
 	failing := !p.failingSince.IsZero() && (!p.passed || now.Sub(p.failingSince) > maxLag)
-	switch proof := who.divergence(); {
-	case proof != nil:
-		return observer.StateDiverged, proof.message
-	case g.duplicate(who):
-		return observer.StateDuplicate, "is the same member as another endpoint"
+	probed := causeOf(p.last.Cause, p.last.Message)
+	explained := p.last.State == observer.StateBehind && probed != nil
+	switch finding, diverged := g.record.Of(who.subject); {
+	case diverged:
+		return observer.StateDiverged, finding.Cause
+	case who.duplicate:
+		return observer.StateDuplicate, cause.SameMemberAs("another endpoint")
 	case !who.feed.Tried:
-		return observer.StatePending, ""
+		return observer.StatePending, nil
 	case !who.feed.Up:
-		return cmp.Or(who.feed.State, observer.StateUnreachable), who.feed.Message
+		return cmp.Or(who.feed.State, observer.StateUnreachable), causeOf(who.feed.Cause, who.feed.Message)
+	case lag > maxLag && explained:
+		return observer.StateBehind, probed.Within("%s: %s", cause.Lagging(maxLag))
 	case lag > maxLag:
-		message := "lacks a write that is more than " + maxLag.String() + " old"
-		if p.last.State == observer.StateBehind && p.last.Message != "" {
-			message += ": " + p.last.Message
-		}
-		return observer.StateBehind, message
-	case failing && p.last.State == observer.StateDenied:
-		return observer.StateDenied, p.last.Message
-	case failing && p.last.State == observer.StateBehind && p.last.Message != "":
-		return observer.StateBehind, p.last.Message
+		return observer.StateBehind, cause.Lagging(maxLag)
+	case failing && (explained || p.last.State == observer.StateDenied):
+		return p.last.State, probed
 	case failing:
-		return observer.StateBehind, "answers, but cannot show that it is current"
+		return observer.StateBehind, cause.NotCurrent
 	case !p.passed && m.awaited[g.tier] > 0:
-		return observer.StatePending, ""
+		return observer.StatePending, nil
 	}
-	return StateCurrent, ""
+	return StateCurrent, nil
 }
 
-// duplicate reports whether the member's vote belongs to another of its addresses.
-func (g *group) duplicate(who *member) bool {
-	if who.probe.last.State == observer.StateDuplicate {
-		return true
+// markDuplicates leaves each member one vote. It goes to the address that probes count, else to one that is up.
+func (g *group) markDuplicates() {
+	rank := func(m *member) int {
+		switch {
+		case m.probe.last.State == observer.StateDuplicate:
+			return 2
+		case !m.feed.Up:
+			return 1
+		}
+		return 0
 	}
-	id := who.feed.Member.ID
-	return id != "" && slices.ContainsFunc(g.members, func(other *member) bool {
-		return other != who && other.listed && other.feed.Member.ID == id && other.speaksBefore(who)
-	})
-}
-
-// speaksBefore orders the addresses of one member: first the one that probes count, then by name.
-func (m *member) speaksBefore(other *member) bool {
-	switch {
-	case m.probe.last.State == observer.StateDuplicate:
-		return false
-	case m.feed.Up != other.feed.Up:
-		return m.feed.Up
+	listed := slices.DeleteFunc(slices.Clone(g.members), func(m *member) bool { return !m.listed })
+	slices.SortFunc(listed, func(a, b *member) int { return cmp.Or(rank(a)-rank(b), strings.Compare(a.key, b.key)) })
+	var ids []string
+	for i, m := range listed {
+		ids = append(ids, m.feed.Member.ID)
+		m.duplicate = m.probe.last.State == observer.StateDuplicate || count.Owner(ids, i) != i
 	}
-	return m.key < other.key
 }
 
 func (m *member) name() string {

@@ -24,6 +24,8 @@ type Status struct {
 	// LagStepSeconds is the time that each point of MemberStatus.RecentLagSeconds covers.
 	LagStepSeconds float64      `json:"lagStepSeconds"`
 	Tiers          []TierStatus `json:"tiers"`
+	// Warnings say what the status does not cover.
+	Warnings []string `json:"warnings,omitempty"`
 	// Canary is nil while the canary is off.
 	Canary *CanaryStatus `json:"canary,omitempty"`
 	// FailedChecks and Divergences hold the most recent ones, newest first.
@@ -51,8 +53,10 @@ type TierStatus struct {
 // MemberStatus is where one member stands. Its Name is unique within the TierStatus.
 type MemberStatus struct {
 	observer.Identity
-	State   observer.State `json:"state"`
-	Message string         `json:"message,omitempty"`
+	State observer.State `json:"state"`
+	// Reason is a stable word for why the member is not current. Message is for people.
+	Reason  string `json:"reason,omitempty"`
+	Message string `json:"message,omitempty"`
 	// Up means that the member is connected and has answered lately.
 	Up bool `json:"up"`
 	// ResourceVersion is the member's position, or zero while it is not connected.

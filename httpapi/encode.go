@@ -15,14 +15,17 @@ type encoder []byte
 func (e *encoder) report(r *observer.Report) {
 	*e = strconv.AppendBool(append(*e, `{"ok":`...), r.OK)
 	e.text(`,"verdict":`, string(r.Verdict))
-	e.anyText(`,"resourceVersion":`, r.ResourceVersion)
-	e.anyText(`,"expect":`, string(r.Expect))
-	e.anyText(`,"key":`, r.Key)
-	e.anyText(`,"resource":`, r.Resource)
-	e.anyText(`,"namespace":`, r.Namespace)
-	e.anyText(`,"name":`, r.Name)
+	e.optionalText(`,"resourceVersion":`, r.ResourceVersion)
+	e.optionalText(`,"expect":`, string(r.Expect))
+	e.optionalText(`,"key":`, r.Key)
+	e.optionalText(`,"resource":`, r.Resource)
+	e.optionalText(`,"namespace":`, r.Namespace)
+	e.optionalText(`,"name":`, r.Name)
 	e.seconds(r.ElapsedSeconds)
 	e.text(`,"message":`, r.Message)
+	if len(r.Warnings) > 0 {
+		encodeList(e, `,"warnings":`, r.Warnings, func(e *encoder, warning *string) { e.text("", *warning) })
+	}
 	if len(r.Tiers) > 0 {
 		encodeList(e, `,"tiers":`, r.Tiers, (*encoder).tier)
 	}
@@ -34,8 +37,8 @@ func (e *encoder) report(r *observer.Report) {
 
 func (e *encoder) tier(t *observer.TierReport) {
 	e.text(`{"tier":`, string(t.Tier))
-	e.anyText(`,"resource":`, t.Resource)
-	e.anyVersion(t.ResourceVersion)
+	e.optionalText(`,"resource":`, t.Resource)
+	e.optionalVersion(t.ResourceVersion)
 	e.number(`,"observed":`, int64(t.Observed))
 	e.number(`,"required":`, int64(t.Required))
 	e.number(`,"total":`, int64(t.Total))
@@ -45,17 +48,18 @@ func (e *encoder) tier(t *observer.TierReport) {
 
 func (e *encoder) member(m *observer.MemberReport) {
 	e.text(`{"name":`, m.Name)
-	e.anyText(`,"id":`, m.ID)
-	e.anyText(`,"endpoint":`, m.Endpoint)
+	e.optionalText(`,"id":`, m.ID)
+	e.optionalText(`,"endpoint":`, m.Endpoint)
 	*e = strconv.AppendBool(append(*e, `,"voting":`...), m.Voting)
 	e.text(`,"state":`, string(m.State))
-	e.anyText(`,"evidence":`, string(m.Evidence))
-	e.anyText(`,"event":`, string(m.Event))
-	e.anyVersion(m.ResourceVersion)
+	e.optionalText(`,"evidence":`, string(m.Evidence))
+	e.optionalText(`,"event":`, string(m.Event))
+	e.optionalVersion(m.ResourceVersion)
 	if m.ElapsedSeconds != 0 {
 		e.seconds(m.ElapsedSeconds)
 	}
-	e.anyText(`,"message":`, m.Message)
+	e.optionalText(`,"reason":`, m.Reason)
+	e.optionalText(`,"message":`, m.Message)
 	*e = append(*e, '}')
 }
 
@@ -83,7 +87,7 @@ func (e *encoder) text(name, value string) {
 	*e = append(append(append(*e, '"'), value...), '"')
 }
 
-func (e *encoder) anyText(name, value string) {
+func (e *encoder) optionalText(name, value string) {
 	if value != "" {
 		e.text(name, value)
 	}
@@ -93,7 +97,7 @@ func (e *encoder) number(name string, value int64) {
 	*e = strconv.AppendInt(append(*e, name...), value, 10)
 }
 
-func (e *encoder) anyVersion(v versioner.Version) {
+func (e *encoder) optionalVersion(v versioner.Version) {
 	if v != 0 {
 		e.number(`,"resourceVersion":"`, int64(v))
 		*e = append(*e, '"')

@@ -14,8 +14,10 @@ func fill(v reflect.Value, random *rand.Rand, depth int) {
 	texts := []string{"", "", "m0", `a "b" \ c`, "<b>", "a&b", "Zürich\u2028", "\x00\n\x7f", "\xff"}
 	switch v.Kind() {
 	case reflect.Struct:
-		for _, field := range v.Fields() {
-			fill(field, random, depth)
+		for about, field := range v.Fields() {
+			if about.Tag.Get("json") != "-" {
+				fill(field, random, depth)
+			}
 		}
 	case reflect.Slice:
 		n := random.IntN(max(4-depth, 1))

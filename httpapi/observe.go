@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/internal/elapsed"
 	"github.com/rvobserver/rvobserver/internal/question"
 	"github.com/rvobserver/rvobserver/observer"
 )
@@ -78,7 +80,7 @@ func (s *Server) accept(w http.ResponseWriter, r *http.Request, c *check) error 
 
 func (c *check) clusterName() string { return cmp.Or(c.request.Cluster, DefaultCluster) }
 
-// reserve raises what c holds of the waiting room to weight.
+// reserve raises what c holds of --max-waiting to weight.
 func (s *Server) reserve(c *check, weight int64) error {
 	switch {
 	case weight == c.weight:
@@ -99,7 +101,7 @@ func (s *Server) reject(w http.ResponseWriter, r *http.Request, c *check, err er
 	case limited:
 		s.turnAway(w, r, observePath, no)
 	default:
-		c.report = observer.Report{Verdict: observer.VerdictInvalid, Message: err.Error()}
+		c.report = observer.Report{Verdict: observer.VerdictInvalid, Message: err.Error(), Cause: cause.Of(err)}
 		s.answer(w, r, c)
 	}
 }
@@ -108,8 +110,8 @@ func (s *Server) ask(ctx context.Context, c *check) {
 	gate := s.cfg.Metrics.Gate(c.clusterName())
 	gate.Enter()
 	defer gate.Leave()
-	if s.waiting.used.Load() > crowded && c.shareable() {
-		s.crowd.ask(ctx, c)
+	if s.waiting.used.Load() > coalesceAbove && c.shareable() {
+		s.coalescer.ask(ctx, c)
 	} else {
 		c.ask(ctx)
 	}
@@ -126,10 +128,10 @@ func (c *check) ask(ctx context.Context) {
 	c.stamp()
 }
 
-// stamp counts the time since the request came, in whole microseconds as the observer does.
+// stamp counts the time since the request came.
 func (c *check) stamp() {
 	if c.report.Verdict != observer.VerdictInvalid {
-		c.report.ElapsedSeconds = float64(time.Since(c.start).Microseconds()+1) / 1e6
+		c.report.ElapsedSeconds = elapsed.Seconds(c.start)
 	}
 }
 
@@ -137,17 +139,20 @@ func (c *check) stamp() {
 func (s *Server) answer(w http.ResponseWriter, r *http.Request, c *check) {
 	report, ctx := &c.report, r.Context()
 	outOfTime := report.Verdict == observer.VerdictTimeout || report.Verdict == observer.VerdictUnavailable
-	switch {
-	case !outOfTime || ctx.Err() == nil:
+	cutShort := outOfTime && ctx.Err() != nil
+	if !cutShort {
 		s.cfg.Metrics.Gate(c.clusterName()).Answered(report.Verdict, time.Since(c.start))
 		if !report.OK {
 			s.noteFailure(r, c)
 		}
-	case errors.Is(context.Cause(ctx), errShutdown):
+	}
+	if to := cause.Audience(r.Header.Get(cause.AudienceHeader)); to == cause.Command || to == cause.Page {
+		*report = report.For(to)
+	}
+	if cutShort && errors.Is(context.Cause(ctx), errShutdown) {
 		report.Verdict, report.Message = observer.VerdictUnavailable, errShutdown.Error()+"; "+report.Message
 		w.Header().Set("Retry-After", "1")
-	default:
-		// The caller hung up. One who only closed its sending half still reads, and must not get an empty 200.
 	}
+	// A caller who seems to have hung up may only have closed its sending half, and must not get an empty 200.
 	writeReport(w, statusOf(report.Verdict), report)
 }

@@ -282,6 +282,7 @@ components:
         name: {type: string}
         elapsedSeconds: {$ref: "#/components/schemas/Seconds"}
         message: {type: string, minLength: 1, description: For people. Its wording may change.}
+        warnings: {$ref: "#/components/schemas/Warnings"}
         tiers: {type: array, minItems: 1, items: {$ref: "#/components/schemas/TierReport"}}
         items:
           description: One answer for each object, key or response of the body, in order.
@@ -319,7 +320,19 @@ components:
         event: {type: string, enum: [ADDED, MODIFIED, DELETED]}
         resourceVersion: {$ref: "#/components/schemas/Version"}
         elapsedSeconds: {$ref: "#/components/schemas/Seconds"}
+        reason: {$ref: "#/components/schemas/Reason"}
         message: {type: string}
+
+    Reason:
+      type: string
+      pattern: "^[a-z-]+$"
+      description: A stable word for why a member is not observed or current, such as `no-leader`. New ones may be added.
+
+    Warnings:
+      type: array
+      description: Sentences on what the answer does not cover.
+      uniqueItems: true
+      items: {type: string}
 
     Status:
       type: object
@@ -331,6 +344,7 @@ components:
         time: {$ref: "#/components/schemas/Time"}
         healthy: {type: boolean}
         maxLagSeconds: {$ref: "#/components/schemas/Seconds"}
+        warnings: {$ref: "#/components/schemas/Warnings"}
         lagStepSeconds: {$ref: "#/components/schemas/Seconds"}
         tiers: {type: array, items: {$ref: "#/components/schemas/TierStatus"}}
         canary: {$ref: "#/components/schemas/CanaryStatus"}
@@ -361,6 +375,7 @@ components:
         endpoint: {type: string}
         voting: {type: boolean}
         state: {type: string, enum: [current, behind, unreachable, pending, denied, diverged, duplicate]}
+        reason: {$ref: "#/components/schemas/Reason"}
         message: {type: string}
         up: {type: boolean}
         resourceVersion: {$ref: "#/components/schemas/Version"}

@@ -35,11 +35,11 @@ type Server struct {
 	router *mux.Router
 	page   page
 
-	waiting  budget
-	bodies   *bodies
-	crowd    crowd
-	failures *throttledLog
-	troubles *throttledLog
+	waiting   budget
+	bodies    *bodies
+	coalescer coalescer
+	failures  *throttledLog
+	troubles  *throttledLog
 
 	// localOnly says that being on this machine is all that vouches for a caller.
 	localOnly       bool
@@ -60,7 +60,7 @@ func New(cfg Config) (*Server, error) {
 	}
 	s := &Server{
 		cfg: cfg, access: control, page: newPage(),
-		waiting: budget{limit: int64(cfg.MaxWaiting)}, bodies: newBodies(), crowd: crowd{leads: map[sameQuestion]*lead{}},
+		waiting: budget{limit: int64(cfg.MaxWaiting)}, bodies: newBodies(), coalescer: coalescer{leaders: map[sameQuestion]*leader{}},
 		failures: newThrottledLog(cfg.Logger), troubles: newThrottledLog(cfg.Logger),
 	}
 	s.router = s.routes()

@@ -20,6 +20,7 @@ const tone = (word) => tones[word] ?? "bad";
 const badge = (word) => el("span", { class: `badge ${tone(word)}` }, word);
 const quiet = (text, tag = "span") => text && el(tag, { class: "quiet" }, text);
 const heading = (...children) => el("div", { class: "heading" }, ...children);
+const warnings = (list = []) => list.map((text) => el("p", { class: "warn" }, `Warning: ${text}`));
 const tierName = (t) => (t.resource ? `${t.tier} · ${t.resource}` : t.tier);
 
 function when(time) {
@@ -111,7 +112,7 @@ function render(status) {
   $("chooser").hidden = status.clusters.length < 2;
   show($("cluster"), ...status.clusters.map((name) => el("option", { value: name }, name)));
   if ($("cluster").value !== cluster) $("cluster").value = cluster;
-  show($("tiers"), ...status.tiers.map((tier) => tierSection(tier, status)),
+  show($("tiers"), ...warnings(status.warnings), ...status.tiers.map((tier) => tierSection(tier, status)),
     status.tiers.length === 0 && el("section", {}, quiet("No member is watched yet. Apiservers are watched once a resource is asked about.")));
   show($("canary"), status.canary && canarySection(status.canary));
   showEvents($("failures"), status.failedChecks, (check) => [check.verdict, `after ${duration(check.elapsedSeconds)}`]);
@@ -129,7 +130,7 @@ function address(route, fields) {
 async function get(route, fields, signal) {
   let response;
   try {
-    response = await fetch(address(route, fields), { signal });
+    response = await fetch(address(route, fields), { signal, headers: { "Rvobserver-Audience": "page" } });
     const body = await response.json();
     if (response.status === 401) return { ...body, message: "You are not signed in any more. Reload the page to sign in." };
     if (body.message || body.clusters) return body;
@@ -172,6 +173,7 @@ async function ask(event) {
   $("answer").replaceChildren(
     heading(badge(report.verdict), quiet(when(Date.now()) + (report.elapsedSeconds ? ` · after ${duration(report.elapsedSeconds)}` : ""))),
     el("p", {}, report.message),
+    ...warnings(report.warnings),
     ...(report.tiers ?? []).map((tier) => heading(quiet(tierName(tier)), ...members(tier))));
 }
 

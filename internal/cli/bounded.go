@@ -11,8 +11,8 @@ import (
 const (
 	// lateAnswer is how long past its timeout the work may take to put its answer together.
 	lateAnswer = 750 * time.Millisecond
-	// lastWords is how long connections may take to close once the answer is in.
-	lastWords = 250 * time.Millisecond
+	// closeGrace is how long connections may take to close once the answer is in.
+	closeGrace = 250 * time.Millisecond
 )
 
 // await returns what work returns, unless work outlasts the end of ctx by grace. Such work is
@@ -48,7 +48,7 @@ func bounded[T any](ctx context.Context, timeout time.Duration, work func(backgr
 	})
 	end()
 	if ok {
-		await(life, lastWords, func() bool { running.Wait(); return true })
+		await(life, closeGrace, func() bool { running.Wait(); return true })
 	}
 	return result, ok
 }

@@ -10,6 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rvobserver/rvobserver/client"
+	"github.com/rvobserver/rvobserver/health"
+	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/internal/config"
 	"github.com/rvobserver/rvobserver/observer"
 )
@@ -64,20 +66,26 @@ func (a *app) checkCommand() *cobra.Command {
 		if err := errors.Join(flags.validate(args), formatErr, settingsErr); err != nil {
 			return err
 		}
+		to := cause.Command
+		if asJSON {
+			to = cause.API
+		}
+		ctx = context.WithValue(ctx, cause.AudienceKey{}, to)
 		var report observer.Report
 		if asked, err := a.readQuestion(ctx, flags, args, settings); err != nil {
 			report = invalid(err)
 		} else {
 			report = a.ask(ctx, asked, settings, quiet)
 		}
-		if a.exit = exitCode(report); ctx.Err() != nil {
+		report, a.exit = report.For(to), exitCode(report)
+		if ctx.Err() != nil {
 			report, a.exit = interrupted(report), exitInterrupted
 		}
 		switch {
 		case asJSON && !quiet:
 			a.printJSON(report)
 		case report.Verdict == observer.VerdictInvalid:
-			a.complain(withFlags(report.Message))
+			a.complain(report.Message)
 		case !quiet:
 			a.print(a.reportText(report))
 		}
@@ -95,9 +103,6 @@ func interrupted(r observer.Report) observer.Report {
 	return r
 }
 
-// canaryTidying lets a canary remove its write after the timeout without losing its answer.
-const canaryTidying = 2 * time.Second
-
 // ask answers by the question's timeout, whatever hangs.
 func (a *app) ask(ctx context.Context, q asked, s config.Settings, quiet bool) observer.Report {
 	start := time.Now()
@@ -109,7 +114,7 @@ func (a *app) ask(ctx context.Context, q asked, s config.Settings, quiet bool) o
 	defer a.relayStderr()()
 	limit := q.Timeout
 	if q.canary {
-		limit += canaryTidying
+		limit += health.CanaryTidyTimeout
 	}
 	report, ok := bounded(ctx, limit, func(background func(func(context.Context))) observer.Report {
 		if s.Remote.URL != "" {
@@ -155,7 +160,7 @@ func askService(ctx context.Context, q asked, s config.Settings) observer.Report
 
 // fromService words what the client returned as the command's own answer.
 func fromService(r observer.Report, err error) observer.Report {
-	r.Message = strings.TrimPrefix(r.Message, string(r.Verdict)+": ")
+	r.Message, r.Cause = strings.TrimPrefix(r.Message, string(r.Verdict)+": "), nil
 	switch {
 	case errors.Is(err, client.ErrTooManyRequests):
 		// The service words its refusals as invalid, but a script must not take "come back later" for its own mistake.
@@ -195,7 +200,7 @@ func (a *app) askMembers(ctx context.Context, q asked, s config.Settings, backgr
 	report := q.Ask(ctx, c.observer)
 	// In the wrong namespace a version is a mismatch, and latest passes on an object that is not there.
 	if report.Verdict == observer.VerdictMismatch || report.OK && q.Latest {
-		report.Message += "; without -n, a namespaced object is looked for in " + c.namespace
+		report.Cause = cause.New("%s; without -n, a namespaced object is looked for in %s", report.Cause, c.namespace)
 	}
 	return report
 }

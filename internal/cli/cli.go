@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
+	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/internal/logging"
 	"github.com/rvobserver/rvobserver/observer"
 )
@@ -92,7 +93,7 @@ func Run(ctx context.Context, args []string, p Process) int {
 }
 
 func invalid(err error) observer.Report {
-	return observer.Report{Verdict: observer.VerdictInvalid, Message: err.Error()}
+	return observer.Report{Verdict: observer.VerdictInvalid, Message: err.Error(), Cause: cause.Of(err)}
 }
 
 // asksForJSON reads the arguments itself, since parsing stops at the first bad flag.

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/text/width"
 
+	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/observer"
 )
 
@@ -22,8 +23,8 @@ func (a *app) showProgress(timeout time.Duration) (update func(observer.Report),
 		return nil, func() {}
 	}
 	const clearLine = "\r\x1b[K"
-	var standing atomic.Pointer[string]
-	standing.Store(new("waiting for an answer"))
+	var status atomic.Pointer[string]
+	status.Store(new("waiting for an answer"))
 	ctx, cancel := context.WithCancel(context.Background())
 	var drawing sync.WaitGroup
 	drawing.Go(func() {
@@ -34,13 +35,13 @@ func (a *app) showProgress(timeout time.Duration) (update func(observer.Report),
 				fmt.Fprint(a.Stderr, erase)
 				return
 			case <-time.After(redrawEvery):
-				line := fmt.Sprintf("%.1fs of %v: %s", time.Since(start).Seconds(), timeout, printable(*standing.Load()))
+				line := fmt.Sprintf("%.1fs of %v: %s", time.Since(start).Seconds(), timeout, printable(*status.Load()))
 				fmt.Fprint(a.Stderr, clearLine, fit(line, a.terminalWidth(a.Stderr)-1))
 				erase = clearLine
 			}
 		}
 	})
-	return func(r observer.Report) { standing.Store(new(asSentence(r.Message))) }, func() { cancel(); drawing.Wait() }
+	return func(r observer.Report) { status.Store(new(r.For(cause.Command).Message)) }, func() { cancel(); drawing.Wait() }
 }
 
 // fit cuts a line to that many columns: one that wraps cannot be redrawn.
@@ -49,7 +50,8 @@ func fit(line string, columns int) string {
 		if kind := width.LookupRune(r).Kind(); kind == width.EastAsianWide || kind == width.EastAsianFullwidth {
 			columns--
 		}
-		if columns--; columns < 0 {
+		columns--
+		if columns < 0 {
 			return line[:i]
 		}
 	}

@@ -2,8 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/rvobserver/rvobserver/observer"
@@ -15,45 +13,18 @@ func (a *app) reportText(r observer.Report) string {
 	tables := memberTable(r)
 	if len(r.Items) > 0 {
 		tables = itemTable(r.Items)
-		if i := slices.IndexFunc(r.Items, func(item observer.Report) bool { return !item.OK }); i >= 0 {
-			tables += memberTable(r.Items[i])
-		} else if len(r.Items) == 1 {
-			tables += memberTable(r.Items[0])
+		if item := r.Items[r.Deciding()]; !item.OK || len(r.Items) == 1 {
+			tables += memberTable(item)
 		}
 	}
-	return fmt.Sprintf("%s%s: %s\n", tables, a.headline(string(r.Verdict), r.OK), printable(stopAdvice(r)+asSentence(withFlags(r.Message))))
+	return fmt.Sprintf("%s%s%s: %s\n", tables, warningLines(r.Warnings), a.headline(string(r.Verdict), r.OK), printable(r.Message))
 }
 
-// stopAdvice answers --stopping in its own words, which a count of members does not.
-func stopAdvice(r observer.Report) string {
-	var names []string
-	for _, tier := range r.Tiers {
-		for _, m := range tier.Members {
-			if m.State == observer.StateStopping && !slices.Contains(names, m.Name) {
-				names = append(names, m.Name)
-			}
-		}
+func warningLines(warnings []string) (lines string) {
+	for _, warning := range warnings {
+		lines += "warning: " + printable(warning) + "\n"
 	}
-	switch {
-	case len(names) == 0:
-		return ""
-	case r.OK:
-		return "safe to stop " + strings.Join(names, " and ") + "; "
-	}
-	return "do not stop " + strings.Join(names, " and ") + "; "
-}
-
-// asSentence moves each tier's label into its clause, so that the message reads well after the verdict's colon.
-func asSentence(message string) string {
-	message = regexp.MustCompile(`\b(etcd|apiserver): (\d+ of \d+|the) (members|replicas)\b`).ReplaceAllString(message, "$2 $1 $3")
-	return strings.ReplaceAll(message, " apiserver members", " apiserver replicas")
-}
-
-// withFlags turns the advice in a message, which HTTP callers get too, into flags alone.
-func withFlags(message string) string {
-	const field = `(expect|tier|resource|namespace|name)=`
-	message = regexp.MustCompile(` \((key=|`+field+`)\w*\)`).ReplaceAllString(message, "")
-	return regexp.MustCompile(` `+field).ReplaceAllString(message, " --$1 ")
+	return lines
 }
 
 func memberTable(r observer.Report) string {
@@ -68,7 +39,7 @@ func memberTable(r observer.Report) string {
 				took = seconds(m.ElapsedSeconds)
 			}
 			rows = append(rows, append(memberCells(tier.Tier, tier.Resource, m.Identity, m.State, m.ResourceVersion),
-				evidence, took, withFlags(m.Message)))
+				evidence, took, m.Message))
 		}
 	}
 	return table(memberHeader("EVIDENCE", "AFTER", "NOTE"), rows)

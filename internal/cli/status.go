@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rvobserver/rvobserver/health"
+	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/internal/config"
 	"github.com/rvobserver/rvobserver/observer"
 )
@@ -49,7 +50,7 @@ To gate a write or an upgrade, use check.`,
 		case failure != nil && asJSON:
 			a.printJSON(failure)
 		case failure != nil:
-			a.complain(withFlags(failure.Message))
+			a.complain(failure.For(cause.Command).Message)
 		case asJSON:
 			a.printJSON(status)
 		default:
@@ -98,7 +99,7 @@ func (a *app) status(ctx context.Context, s config.Settings) (health.Status, *ob
 
 func (a *app) statusText(s health.Status) string {
 	var rows [][]string
-	var summary, ailing []string
+	var summary, problems []string
 	for _, tier := range s.Tiers {
 		for _, m := range tier.Members {
 			lag := ""
@@ -106,18 +107,18 @@ func (a *app) statusText(s health.Status) string {
 				lag = seconds(m.LagSeconds)
 			}
 			rows = append(rows, append(memberCells(tier.Tier, tier.Resource, m.Identity, m.State, m.ResourceVersion), lag, m.Message))
-			ailment := strings.Replace(m.Name+" is "+string(m.State), " is diverged", " has diverged", 1)
-			if m.State != health.StateCurrent && !slices.Contains(ailing, ailment) {
-				ailing = append(ailing, ailment)
+			problem := strings.Replace(m.Name+" is "+string(m.State), " is diverged", " has diverged", 1)
+			if m.State != health.StateCurrent && !slices.Contains(problems, problem) {
+				problems = append(problems, problem)
 			}
 		}
-		count := fmt.Sprintf("%s: %d of %d members current", tier.Tier, tier.Current, tier.Total)
+		count := fmt.Sprintf("%d of %d %s current", tier.Current, tier.Total, tier.Tier.Members())
 		if tier.Resource != "" {
 			count += " for " + tier.Resource
 		}
-		summary = append(summary, fmt.Sprintf("%s, %d required", asSentence(count), tier.Required))
+		summary = append(summary, fmt.Sprintf("%s, %d required", count, tier.Required))
 	}
-	summary = append(summary, ailing...)
+	summary = append(summary, problems...)
 	if c := s.Canary; c != nil && !c.LastRun.IsZero() {
 		summary = append(summary, "canary: "+string(c.Verdict))
 	}
@@ -135,6 +136,6 @@ func (a *app) statusText(s health.Status) string {
 	if s.Healthy {
 		word = "healthy"
 	}
-	return table(memberHeader("LAG", "NOTE"), rows) + table([]string{"RECENTLY", "FAILURE", "CAUSE"}, events) +
+	return table(memberHeader("LAG", "NOTE"), rows) + table([]string{"RECENTLY", "FAILURE", "CAUSE"}, events) + warningLines(s.Warnings) +
 		a.headline(word, s.Healthy) + ": " + printable(strings.Join(summary, "; ")) + "\n"
 }

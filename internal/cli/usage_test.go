@@ -152,13 +152,6 @@ func TestInterruptWhileReadingInput(t *testing.T) {
 	}
 }
 
-func TestVerdictLineReadsAsASentence(t *testing.T) {
-	const message = "etcd: the members are not known; apiserver: 1 of 2 members observed 5; a:1 is behind"
-	if got := asSentence(message); got != "the etcd members are not known; 1 of 2 apiserver replicas observed 5; a:1 is behind" {
-		t.Errorf("got %q", got)
-	}
-}
-
 func TestTextIsSafeForATerminal(t *testing.T) {
 	const hostile = "m\x1b[2J\r\n\t\u202e\u009b\xffé"
 	member := observer.MemberReport{Identity: observer.Identity{Name: hostile, Endpoint: hostile + "x"}, State: hostile, Message: hostile}

@@ -9,16 +9,16 @@ import (
 )
 
 const (
-	// crowded is how many questions must wait before equal ones share a fan-out.
-	crowded = 256
+	// coalesceAbove is how many questions must wait before equal ones share a fan-out.
+	coalesceAbove = 256
 	// lastLook is the end of its timeout, in which a question asks for itself, so that a no has its own causes.
 	lastLook = time.Second
 )
 
-// crowd lets equal questions wait behind one of them, since a fan-out takes more memory than all the rest of a request.
-type crowd struct {
-	mu    sync.Mutex
-	leads map[sameQuestion]*lead
+// coalescer lets equal questions wait behind one of them, since a fan-out takes more memory than all the rest of a request.
+type coalescer struct {
+	mu      sync.Mutex
+	leaders map[sameQuestion]*leader
 }
 
 // sameQuestion is all that decides a verdict but the timeout.
@@ -30,9 +30,9 @@ type sameQuestion struct {
 	waitAll  bool
 }
 
-type lead struct {
+type leader struct {
 	done chan struct{}
-	// report is nil if the lead ran out of time or hung up, which says nothing about the others.
+	// report is nil if the leader ran out of time or hung up, which says nothing about the others.
 	report *observer.Report
 }
 
@@ -47,13 +47,13 @@ func (c *check) sameQuestion() sameQuestion {
 	return sameQuestion{c.cluster.Observer, q.Claim, q.Quorum, q.Tier, q.WaitAll}
 }
 
-func (cr *crowd) ask(ctx context.Context, c *check) {
+func (co *coalescer) ask(ctx context.Context, c *check) {
 	patience := time.NewTimer(time.Until(c.deadline()) - lastLook)
 	defer patience.Stop()
 	for {
-		l, leading := cr.join(c)
+		l, leading := co.join(c)
 		if leading {
-			defer cr.finish(ctx, c, l)
+			defer co.finish(ctx, c, l)
 			c.ask(ctx)
 			return
 		}
@@ -73,21 +73,21 @@ func (cr *crowd) ask(ctx context.Context, c *check) {
 	}
 }
 
-func (cr *crowd) join(c *check) (l *lead, leading bool) {
+func (co *coalescer) join(c *check) (l *leader, leading bool) {
 	key := c.sameQuestion()
-	cr.mu.Lock()
-	defer cr.mu.Unlock()
-	if l = cr.leads[key]; l == nil {
-		l, leading = &lead{done: make(chan struct{})}, true
-		cr.leads[key] = l
+	co.mu.Lock()
+	defer co.mu.Unlock()
+	if l = co.leaders[key]; l == nil {
+		l, leading = &leader{done: make(chan struct{})}, true
+		co.leaders[key] = l
 	}
 	return l, leading
 }
 
-func (cr *crowd) finish(ctx context.Context, c *check, l *lead) {
-	cr.mu.Lock()
-	defer cr.mu.Unlock()
-	delete(cr.leads, c.sameQuestion())
+func (co *coalescer) finish(ctx context.Context, c *check, l *leader) {
+	co.mu.Lock()
+	defer co.mu.Unlock()
+	delete(co.leaders, c.sameQuestion())
 	if report := c.report; report.Verdict != "" && ctx.Err() == nil && time.Now().Before(c.deadline()) {
 		l.report = &report
 	}
