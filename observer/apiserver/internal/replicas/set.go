@@ -53,7 +53,7 @@ type View struct {
 	Replicas []Replica
 	// Listing is how the last read of the EndpointSlice went; StateObserved is success.
 	Listing observer.Evidence
-	// ClusterUnknown is set once a replica has refused to show which cluster it is of.
+	// ClusterUnknown is set while a replica refuses to show which cluster it is of.
 	ClusterUnknown bool
 	// Changed is closed when a question must start over, and Replaced when there is any newer View.
 	Changed, Replaced chan struct{}

@@ -29,9 +29,9 @@ func (s *Set) open(ctx context.Context, h *Host) (*Link, error) {
 	s.update(func(v *View) bool {
 		s.verified = append(s.verified, l)
 		s.compareClusters()
-		first := l.cluster == "" && !v.ClusterUnknown
-		v.ClusterUnknown = v.ClusterUnknown || first
-		return first
+		before := v.ClusterUnknown
+		v.ClusterUnknown = slices.ContainsFunc(s.verified, func(l *Link) bool { return l.cluster == "" })
+		return v.ClusterUnknown != before
 	})
 	context.AfterFunc(l.Life(), func() {
 		s.mu.Lock()

@@ -9,9 +9,11 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"os"
 	"sync/atomic"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/transport"
 
@@ -40,6 +42,8 @@ type Conn struct {
 	plugin bool
 	// another dials the same address again.
 	another func(context.Context) (*Conn, error)
+	// rotated reports whether the credential files have changed since the dial.
+	rotated func() bool
 	// accepted is set once the credentials have been accepted, and multiplexed by an answer over HTTP/2.
 	accepted, multiplexed atomic.Bool
 
@@ -75,7 +79,18 @@ func Dial(ctx context.Context, cfg *rest.Config, at Address) (*Conn, error) {
 	return c, err
 }
 
+// credentialDigest covers the files that credentials come from.
+func credentialDigest(cfg *rest.Config) uint64 {
+	digest := xxhash.New()
+	for _, file := range []string{cfg.CertFile, cfg.BearerTokenFile} {
+		data, _ := os.ReadFile(file) // An unreadable file fails the dial.
+		_, _ = digest.Write(data)
+	}
+	return digest.Sum64()
+}
+
 func dialAs(ctx context.Context, cfg *rest.Config, at Address) (*Conn, error) {
+	credentials := credentialDigest(cfg)
 	settings, secure, err := clientSettings(cfg)
 	if err != nil {
 		return nil, credentialsFailed(err)
@@ -102,6 +117,7 @@ func dialAs(ctx context.Context, cfg *rest.Config, at Address) (*Conn, error) {
 	}
 
 	c := &Conn{base: at.URL, plugin: cfg.ExecProvider != nil || cfg.AuthProvider != nil}
+	c.rotated = func() bool { return credentialDigest(cfg) != credentials }
 	c.another = func(ctx context.Context) (*Conn, error) { return dialAs(ctx, cfg, at) }
 	if c.signed, err = transport.HTTPWrappersForConfig(settings, roundTripper(c.send)); err != nil {
 		return nil, credentialsFailed(err)

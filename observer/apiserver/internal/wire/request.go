@@ -45,7 +45,7 @@ func (c *Conn) open(ctx context.Context, r request) (*http.Response, error) {
 	switch {
 	case err == nil:
 		return resp, nil
-	case StatusOf(err).Code == http.StatusUnauthorized && c.accepted.Load():
+	case StatusOf(err).Code == http.StatusUnauthorized && c.accepted.Load(), refused(err) && c.rotated():
 		c.fail(cause.CredentialsLapsed)
 		return nil, &connError{cause.CredentialsLapsed}
 	case !refused(err) || r.optional:
