@@ -23,6 +23,8 @@ const (
 	held = "50"
 )
 
+const fakeWarning = "these members are made up"
+
 type fakeTier struct {
 	members  []observer.Member
 	released chan struct{}
@@ -44,7 +46,7 @@ func (t *fakeTier) Name() observer.TierName { return observer.Etcd }
 func (t *fakeTier) release()                { close(t.released) }
 
 func (t *fakeTier) Members(observer.Question) (observer.Roster, error) {
-	return observer.Roster{Members: t.members, Voters: len(t.members)}, nil
+	return observer.Roster{Members: t.members, Voters: len(t.members), Note: fakeWarning}, nil
 }
 
 type fakeMember struct {

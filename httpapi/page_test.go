@@ -168,7 +168,7 @@ func TestPageInABrowser(t *testing.T) {
 	b.see("#canary", "timeout", "every 30 s", "m2 is behind")
 	b.see("#divergences", "version 12", "m1", "it shows other changes")
 	b.ask(map[string]string{"resourceVersion": expired})
-	b.see("#answer", "expired")
+	b.see("#answer", "expired", "Warning: "+fakeWarning)
 	b.look("diverged")
 	b.do(chromedp.Reload())
 	b.see("#tiers", "No member is watched yet")

@@ -168,6 +168,9 @@ func TestItemsShareOneTimeout(t *testing.T) {
 		if len(r.Items) != 4 || r.Items[3].Verdict != observer.VerdictMismatch || r.ElapsedSeconds > 5.1 {
 			t.Errorf("got %+v", r)
 		}
+
+		o = observerOf(t, tierOf(observer.Etcd, byVersion(map[versioner.Version]observer.State{6: observer.StateBehind, 7: observer.StateDiverged})))
+		expect(t, o.ObserveItems(t.Context(), observer.Question{}, []observer.Item{{{Version: 6}}, {{Version: 7}}}), observer.VerdictDiverged, "version 7: ")
 	})
 }
 

@@ -10,8 +10,6 @@ import (
 
 // The first replica shows the write, and suffers a fault while the question waits for the second.
 func TestEvidenceIsWithdrawn(t *testing.T) {
-	// A direct tier has no watch, and learns of a broken connection from its next request.
-	const heartbeat = 510 * time.Millisecond
 	for name, test := range map[string]struct {
 		fault func(s *script)
 		// lapse is how long the evidence may outlive the fault.
@@ -22,8 +20,8 @@ func TestEvidenceIsWithdrawn(t *testing.T) {
 	}{
 		"audit lapses": {func(s *script) { s.a.Set(faults{CutOff: true}) }, 800 * time.Millisecond, timeout, "its etcd does not answer", behind},
 		"silent":       {func(s *script) { s.a.Set(faults{Silent: true}) }, 2100 * time.Millisecond, timeout, "", unreachable},
-		"down":         {func(s *script) { s.a.Set(faults{Down: true}) }, heartbeat, timeout, "", unreachable},
-		"restart":      {func(s *script) { s.a.Restart() }, heartbeat, observer.VerdictExpired, "", observer.StateExpired},
+		"down":         {func(s *script) { s.a.Set(faults{Down: true}) }, time.Millisecond, timeout, "", unreachable},
+		"restart":      {func(s *script) { s.a.Restart() }, time.Millisecond, observer.VerdictExpired, "", observer.StateExpired},
 	} {
 		t.Run(name, func(t *testing.T) {
 			scripted(t, func(s *script) {

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/rvobserver/rvobserver/internal/sandbox"
@@ -174,6 +175,15 @@ func TestStaleReplicaLeavesTheEndpointSlice(t *testing.T) {
 		_, args := write.spell()
 		args = append(args, g.flags...)
 		wantCheck(t, observed("1 of 1", "only listed replicas"), args...)
+		two := p.apply(t, configMap("one", "x")+"\n---\n"+configMap("two", "x"), "json")
+		for _, command := range []harness.Command{{Args: []string{"check", "-f", "-"}, Stdin: two}, {Args: []string{"status", "--resource=cm"}}} {
+			command.Args = append(command.Args, "--kubeconfig", kubeconfig, "--timeout", longTimeout.String())
+			result := command.Run(t)
+			wantExit(t, result, 0, "warning: only listed replicas")
+			if strings.Count(result.Stdout, "only listed replicas") != 1 {
+				t.Errorf("the warning is not given once: %v", result)
+			}
+		}
 		wantCheck(t, timeout("(missing)", observer.StateUnreachable, "1 of 2"), append(args, "--min-members=apiserver=2")...)
 		opensOn(t, p.other.Etcd.Release, waiting)
 	})

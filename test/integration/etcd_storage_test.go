@@ -2,6 +2,7 @@ package integration
 
 import (
 	"fmt"
+	"net/url"
 	"sync"
 	"testing"
 	"time"
@@ -55,6 +56,25 @@ func TestAlteredValue(t *testing.T) {
 		g.want(t, question{version: at(sandboxtest.Put(t, c, "/app/other", "x"))}, observed())
 		wantCheck(t, diverged(altered.Name), hash...)
 	})
+}
+
+func TestAServiceHoldsToADivergenceThatItFound(t *testing.T) {
+	c, g := startEtcd(t, sandbox.Options{})
+	write := question{version: at(sandboxtest.Put(t, c, "/app/flag", "on")), key: "/app/flag"}
+	altered := alterValue(t, c, "/app/flag", "no")
+	later := question{version: at(sandboxtest.Put(t, c, "/app/other", "x"))}
+	g.wantServed(t, question{version: latest}, observed())
+	g.wantServed(t, write, diverged(altered.Name))
+
+	g.wantServed(t, question{version: latest}, diverged(altered.Name, "as found earlier"))
+	g.wantServed(t, question{version: latest, stopping: sandboxtest.Leader(t, c).Name}, diverged(altered.Name, "do not stop"))
+	g.wantServed(t, question{version: latest, stopping: altered.Name}, observed("safe to stop"))
+	g.wantServed(t, later, observed(altered.Name+" is known to have diverged"))
+
+	altered.Stop()
+	sandboxtest.Must(t, altered.AlterValue("/app/flag", "on"))
+	sandboxtest.Must(t, altered.Start(t.Context()))
+	sandboxtest.Eventually(t, func() error { return g.service.Observe(t, url.Values{"resourceVersion": {latest}}).Err() })
 }
 
 func TestLostWrite(t *testing.T) {

@@ -1,0 +1,66 @@
+package apiserver_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicatest"
+)
+
+func TestResourcesShareAReplicasConnection(t *testing.T) {
+	for name, test := range map[string]struct{ resources, streams, connections int }{
+		"a few":                 {8, 100, 1},
+		"past the stream limit": {40, 100, 4},
+		"a higher limit":        {40, 1000, 1},
+		"a low limit":           {4, 10, 4},
+	} {
+		t.Run(name, func(t *testing.T) {
+			scripted(t, func(s *script) {
+				// The held caches block a probe and a consistent read each, which must leave streams for the last.
+				resources := replicatest.CustomResources[:test.resources]
+				held, last := resources[:len(resources)-1], resources[len(resources)-1]
+				s.a.Set(faults{MaxStreams: test.streams, Held: held})
+				svc := serve(s, s.config(resources...))
+				time.Sleep(time.Second)
+				var items []observer.Item
+				for _, resource := range resources {
+					s.Put(resource, "default", "x")
+					items = append(items, observer.Item{latest(resource)})
+				}
+				for i, r := range svc.ObserveItems(s.Context(), observer.Question{Timeout: ample}, items).Items {
+					if want := map[bool]observer.State{true: observed, false: behind}[resources[i] == last]; r.Tiers[0].Members[0].State != want {
+						s.Errorf("%s: want %s: %s", resources[i], want, r.Message)
+					}
+				}
+				if n := s.a.Connections(); n != test.connections {
+					s.Errorf("%d connections, want %d", n, test.connections)
+				}
+			})
+		})
+	}
+}
+
+// Under --goaway-chance, the more watches a connection carries, the sooner it is lost and the more are lost with it.
+func TestAReplicaThatKeepsEndingConnectionsGetsMore(t *testing.T) {
+	scripted(t, func(s *script) {
+		svc := serve(s, s.config(replicatest.CustomResources[:8]...))
+		connections := func(after func(), want int) {
+			s.Helper()
+			after()
+			time.Sleep(5 * time.Second)
+			must(s, svc.ask(s, ask(latest(""))).Err())
+			if n := s.a.Connections(); n != want {
+				s.Errorf("%d connections, want %d", n, want)
+			}
+		}
+		connections(func() {}, 1)
+		connections(s.a.Disconnect, 2)
+		connections(s.a.Disconnect, 8)
+		connections(func() {
+			s.a.Set(faults{Down: true})
+			time.Sleep(time.Second)
+			s.a.Restart()
+		}, 1)
+	})
+}

@@ -1,0 +1,70 @@
+package observer_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/internal/condition"
+	"github.com/rvobserver/rvobserver/versioner"
+)
+
+// facts are all that conditions refer to.
+type facts struct {
+	silence      time.Duration
+	ended        *cause.Cause
+	ahead, terms chan struct{}
+	otherCluster condition.Flag
+	audit        condition.Expiry
+	target       condition.Target
+	vetoed       bool
+}
+
+func (f *facts) Heard() (versioner.Version, time.Time, *cause.Cause) {
+	return 44, time.Now().Add(-f.silence), f.ended
+}
+
+func TestAYesNeedsEveryCondition(t *testing.T) {
+	for name, tc := range map[string]struct {
+		change func(*facts)
+		state  observer.State
+		reason string
+	}{
+		"all hold":          {func(*facts) {}, observer.StateObserved, ""},
+		"the session broke": {func(f *facts) { f.ended = cause.ConnectionLost }, observer.StateUnreachable, "connection-failed"},
+		"it fell silent":    {func(f *facts) { f.silence = 2001 * ms }, observer.StateUnreachable, "no-answer"},
+		"it is ahead":       {func(f *facts) { close(f.ahead) }, observer.StateDiverged, "cache-ahead"},
+		"another cluster":   {func(f *facts) { f.otherCluster.Store(true) }, observer.StateDiverged, "other-cluster"},
+		"the audit lapsed":  {func(f *facts) { f.audit.Extend(0) }, observer.StateBehind, "no-etcd"},
+		"the target rose":   {func(f *facts) { f.target.Raise(43) }, observer.StateBehind, ""},
+		"the terms changed": {func(f *facts) { close(f.terms) }, observer.StateBehind, "unconfirmed"},
+		"Recheck objects":   {func(f *facts) { f.vetoed = true }, observer.StateDenied, ""},
+	} {
+		f := &facts{ahead: make(chan struct{}), terms: make(chan struct{})}
+		f.audit.Extend(time.Hour)
+		f.target.Raise(42)
+		e := observer.Evidence{
+			State: observer.StateObserved, ID: "a",
+			Conditions: observer.Conditions{
+				SessionLive: f, NotAhead: f.ahead, SameCluster: &f.otherCluster, AuditFresh: &f.audit,
+				TargetNotRisen: &f.target, CurrentTo: 42, TermsUnchanged: f.terms,
+			},
+			Recheck: func(e observer.Evidence) observer.Evidence {
+				if f.vetoed {
+					return observer.Evidence{State: observer.StateDenied}
+				}
+				return e
+			},
+		}
+		tc.change(f)
+		got := e.Check()
+		if got.State != tc.state || got.Cause.ReasonOr("") != tc.reason || (got.Message == "") != (tc.reason == "") {
+			t.Errorf("%s: got %s, %q, %q; want %s, %q", name, got.State, got.Cause.ReasonOr(""), got.Message, tc.state, tc.reason)
+		}
+		// An id without a yes would let a stale address leave the total as a duplicate.
+		if (got.ID != "") != (tc.state == observer.StateObserved) {
+			t.Errorf("%s: the id is %q", name, got.ID)
+		}
+	}
+}

@@ -1,0 +1,51 @@
+package observer_test
+
+import (
+	"testing"
+	"testing/synctest"
+
+	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/internal/divergence"
+	"github.com/rvobserver/rvobserver/observer"
+)
+
+func TestStandingDivergences(t *testing.T) {
+	const observed, diverged = observer.VerdictObserved, observer.VerdictDiverged
+	const fails, warns = "m2 has diverged: as found earlier", "m2 is known to have diverged"
+	stop := func(name string) observer.Question { return observer.Question{Claim: latest, Stopping: []string{name}} }
+	for name, tc := range map[string]struct {
+		tier     observer.TierName
+		resource string
+		source   divergence.Source
+		q        observer.Question
+		verdict  observer.Verdict
+		message  string
+	}{
+		"latest":                       {observer.Etcd, "", divergence.Past, observer.Question{Claim: latest}, diverged, fails},
+		"latest by a majority":         {observer.Etcd, "", divergence.Past, observer.Question{Claim: latest, Quorum: majority}, diverged, fails},
+		"stopping another":             {observer.Etcd, "", divergence.Past, stop("m1"), diverged, "do not stop m1"},
+		"stopping it":                  {observer.Etcd, "", divergence.Past, stop("m2"), observed, "safe to stop m2"},
+		"a write":                      {observer.Etcd, "", divergence.Past, observer.Question{Claim: at42}, observed, warns},
+		"latest of a key":              {observer.Etcd, "", divergence.Past, observer.Question{Claim: observer.Claim{Latest: true, Key: "k"}}, observed, warns},
+		"what a probe found, repaired": {observer.Etcd, "", divergence.Probe, stop("m1"), observed, warns},
+		"latest of that cache":         {observer.APIServer, "secrets", divergence.Past, observer.Question{Claim: latest}, diverged, fails},
+		"latest of another cache":      {observer.APIServer, "pods", divergence.Past, observer.Question{Claim: latest}, observed, warns},
+		"stopping, by another cache":   {observer.APIServer, "pods", divergence.Backend, stop("m1"), diverged, fails},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				tier := tierOf(tc.tier, yes, yes, yes)
+				tier.roster.Resource = "configmaps,secrets"
+				o := observerOf(t, tier)
+				m2 := divergence.Subject{Tier: string(tc.tier), Resource: tc.resource, Endpoint: "https://m2.example:2379"}
+				o.Divergences().Add(divergence.Finding{Subject: m2, Source: tc.source, Cause: cause.OtherEvents("m0")})
+				expect(t, o.Observe(t.Context(), tc.q), tc.verdict, tc.message)
+
+				o.Divergences().Left(m2)
+				if r := o.Observe(t.Context(), tc.q); !r.OK || len(r.Warnings) > 0 {
+					t.Errorf("once it has ended: %+v", r)
+				}
+			})
+		})
+	}
+}

@@ -1,0 +1,71 @@
+package observer_test
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/observer"
+)
+
+func finds(state observer.State, why *cause.Cause) script {
+	return func(_ context.Context, _ observer.Claim, report func(observer.Evidence)) {
+		report(observer.Evidence{State: state, Cause: why})
+	}
+}
+
+func TestEachAudienceHasItsWords(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		unknown := tierOf(observer.Etcd, finds(observer.StateDenied, cause.Grant(cause.Private("shop"))))
+		unknown.roster.Unknown = "the members are not known"
+		replicas := tierOf(observer.APIServer, yes, finds(observer.StateMismatch, cause.IsDelete(42)))
+		replicas.roster.Open = true
+		r := observerOf(t, unknown, replicas).Observe(t.Context(), observer.Question{Claim: at42})
+		for to, want := range map[cause.Audience]string{
+			cause.API: "etcd: the members are not known; m0: forbidden (403): grant shop; apiserver: 1 of 2 members observed 42, 2 required; " +
+				"m1: version 42 is a delete; to confirm a delete, use --expect delete (expect=delete); only listed replicas were checked",
+			cause.Command: "on etcd, the members are not known; m0: forbidden (403): grant shop; 1 of 2 apiserver replicas observed 42, 2 required; " +
+				"m1: version 42 is a delete; to confirm a delete, use --expect delete",
+		} {
+			if got := r.For(to).Message; got != want {
+				t.Errorf("%q:\ngot  %s\nwant %s", to, got, want)
+			}
+		}
+		public := r.For(cause.Public)
+		for _, text := range []string{public.Message, public.Tiers[0].Members[0].Message, public.For(cause.API).Tiers[0].Members[0].Message} {
+			if strings.Contains(text, "shop") || !strings.Contains(text, "grant") {
+				t.Errorf("the public copy says %q", text)
+			}
+		}
+	})
+}
+
+func TestEveryMemberThatIsNotObservedHasAReason(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		o, _ := observer.New(observer.Config{
+			Tiers:      []observer.Tier{tierOf(observer.Etcd, yes, finds(observer.StateBehind, cause.Leaderless), lags, hangs)},
+			MinMembers: map[observer.TierName]int{observer.Etcd: 5},
+		})
+		var got []string
+		for _, m := range o.Observe(t.Context(), observer.Question{Claim: at42}).Tiers[0].Members {
+			got = append(got, m.Reason)
+		}
+		if want := []string{"", "no-leader", "behind", "no-answer", "not-listed"}; !slices.Equal(got, want) {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	})
+}
+
+func TestWarningsOfItemsAreGivenOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tier := tierOf(observer.Etcd, yes)
+		tier.roster.Open, tier.roster.Note = true, "a note"
+		r := observerOf(t, tier).ObserveItems(t.Context(), observer.Question{}, []observer.Item{{at42}, {at42, latest}})
+		if want := []string{"only listed replicas were checked", "a note"}; !r.OK || !slices.Equal(r.Warnings, want) || len(r.Items[1].Warnings) > 0 {
+			t.Errorf("got %+v", r)
+		}
+	})
+}
