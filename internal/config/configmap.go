@@ -12,7 +12,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-// ConfigMap is the one whose settings beat all others.
+// ConfigMap follows the ConfigMap whose settings override all other sources.
 type ConfigMap struct {
 	source *cache.ListWatch
 }
@@ -32,7 +32,7 @@ func NewConfigMap(access *rest.Config, namespace, name string) (*ConfigMap, erro
 // and returns when ctx has ended.
 func (c *ConfigMap) Follow(ctx context.Context, changed func(map[string]string), synced func()) {
 	var last map[string]string
-	see := func(data map[string]string) {
+	update := func(data map[string]string) {
 		if !maps.Equal(data, last) {
 			last = data
 			changed(data)
@@ -40,7 +40,7 @@ func (c *ConfigMap) Follow(ctx context.Context, changed func(map[string]string),
 	}
 	stored := func(object any) {
 		if m, ok := object.(*corev1.ConfigMap); ok {
-			see(m.Data)
+			update(m.Data)
 		}
 	}
 	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
@@ -49,7 +49,7 @@ func (c *ConfigMap) Follow(ctx context.Context, changed func(map[string]string),
 		Handler: cache.ResourceEventHandlerFuncs{
 			AddFunc:    stored,
 			UpdateFunc: func(_, object any) { stored(object) },
-			DeleteFunc: func(any) { see(nil) },
+			DeleteFunc: func(any) { update(nil) },
 		},
 	})
 	var running sync.WaitGroup

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -76,7 +77,8 @@ func (d *document) failf(at *yaml.Node, format string, args ...any) {
 
 // root returns the file's one document, or nil. The decoder knows byte-order marks and UTF-16.
 func (d *document) root(data []byte) (root *yaml.Node) {
-	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	for {
 		var doc yaml.Node
 		switch err := decoder.Decode(&doc); {
 		case errors.Is(err, io.EOF):
@@ -96,9 +98,10 @@ func (d *document) root(data []byte) (root *yaml.Node) {
 
 func isNull(n *yaml.Node) bool { return n == nil || n.ShortTag() == "!!null" }
 
-// follow resolves an alias. It returns nil once the file has cost too much.
-func (d *document) follow(n *yaml.Node) *yaml.Node {
-	if d.nodes++; d.nodes > maxNodes {
+// dealias resolves an alias. It returns nil once more than maxNodes have been visited.
+func (d *document) dealias(n *yaml.Node) *yaml.Node {
+	d.nodes++
+	if d.nodes > maxNodes {
 		d.addf("%s: has more than %d values, aliases included", d.Path(), maxNodes)
 		return nil
 	}
@@ -110,7 +113,8 @@ func (d *document) follow(n *yaml.Node) *yaml.Node {
 
 // entries lists a mapping, with what its merge keys bring in.
 func (d *document) entries(n *yaml.Node) []entry {
-	if n = d.follow(n); isNull(n) {
+	n = d.dealias(n)
+	if isNull(n) {
 		return nil
 	}
 	if n.Kind != yaml.MappingNode {
@@ -120,7 +124,7 @@ func (d *document) entries(n *yaml.Node) []entry {
 	var own, merged []entry
 	lines := map[string]int{}
 	for pair := range slices.Chunk(n.Content, 2) {
-		key, value := d.follow(pair[0]), pair[1]
+		key, value := d.dealias(pair[0]), pair[1]
 		switch {
 		case key == nil:
 			return nil
@@ -164,7 +168,8 @@ func (d *document) setting(e entry, into layer, inCluster bool) {
 // texts returns a value as it would be typed after its flag, once for each item.
 func (d *document) texts(o option, e entry) (texts []string) {
 	scalar := func(n *yaml.Node) string {
-		switch n = d.follow(n); {
+		n = d.dealias(n)
+		switch {
 		case isNull(n):
 		case n.Kind != yaml.ScalarNode || !strings.HasPrefix(n.ShortTag(), "!!"):
 			d.failf(e.key, "%s: want a plain value; put quotes around one that starts with a sign such as [ { or !", o.name)
@@ -175,7 +180,7 @@ func (d *document) texts(o option, e entry) (texts []string) {
 		}
 		return ""
 	}
-	switch n := d.follow(e.value); {
+	switch n := d.dealias(e.value); {
 	case n != nil && n.Kind == yaml.SequenceNode && (o.shape == listShape || o.shape == perTierShape):
 		for _, item := range n.Content {
 			texts = append(texts, scalar(item))
@@ -191,4 +196,22 @@ func (d *document) texts(o option, e entry) (texts []string) {
 		}
 	}
 	return texts
+}
+
+// explainSyntax adds the likely cause to the decoder's error, if that cause is hard to see in an editor.
+func explainSyntax(data []byte, err error) string {
+	// An unquoted password that starts with * is taken for an alias, which the error would name.
+	reason := regexp.MustCompile(`anchor '.*`).ReplaceAllString(err.Error(), "anchor: put quotes around a value that starts with *")
+	reason = strings.TrimPrefix(reason, "yaml: ")
+	for i, line := range strings.Split(string(data), "\n") {
+		switch start := strings.TrimLeft(line, " "); {
+		case strings.HasPrefix(start, "\t") && strings.TrimSpace(start) != "":
+			return fmt.Sprintf("%s; line %d is indented with a tab: use spaces", reason, i+1)
+		case strings.HasPrefix(start, "```"):
+			return fmt.Sprintf("%s; line %d is a Markdown fence: remove it", reason, i+1)
+		case strings.Contains(line, "\u00a0"):
+			return fmt.Sprintf("%s; line %d has a no-break space: type a plain one", reason, i+1)
+		}
+	}
+	return reason
 }

@@ -2,7 +2,6 @@ package config
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/rvobserver/rvobserver/internal/resource"
@@ -31,28 +30,10 @@ func unknown(key string, names []string) string {
 	return text
 }
 
-// firstWord cuts a key short of any value that a missing space joined to it, which may be a password.
+// firstWord drops any value that a missing space joined to the key, since it may be a password.
 func firstWord(key string) string {
 	if i := strings.IndexAny(key, ":= \t"); i >= 0 {
 		key = key[:i]
 	}
 	return key[:min(len(key), 64)]
-}
-
-// explainSyntax adds to the decoder's error the likely cause, where that is one that the eye misses.
-func explainSyntax(data []byte, err error) string {
-	// An unquoted password that starts with * is taken for an alias, which the error would name.
-	reason := regexp.MustCompile(`anchor '.*`).ReplaceAllString(err.Error(), "anchor: put quotes around a value that starts with *")
-	reason = strings.TrimPrefix(reason, "yaml: ")
-	for i, line := range strings.Split(string(data), "\n") {
-		switch start := strings.TrimLeft(line, " "); {
-		case strings.HasPrefix(start, "\t") && strings.TrimSpace(start) != "":
-			return fmt.Sprintf("%s; line %d is indented with a tab: use spaces", reason, i+1)
-		case strings.HasPrefix(start, "```"):
-			return fmt.Sprintf("%s; line %d is a Markdown fence: remove it", reason, i+1)
-		case strings.Contains(line, "\u00a0"):
-			return fmt.Sprintf("%s; line %d has a no-break space: type a plain one", reason, i+1)
-		}
-	}
-	return reason
 }

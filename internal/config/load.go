@@ -21,7 +21,7 @@ func (l *Loader) Load() (Settings, []byte, error) {
 	return s, file, err
 }
 
-// Resolve lays the sources over each other, given the file's text and the ConfigMap's data.
+// Resolve merges the sources by precedence, given the file's text and the ConfigMap's data.
 // The error joins every mistake found.
 func (l *Loader) Resolve(file []byte, configMap map[string]string) (Settings, error) {
 	var p problems
@@ -30,7 +30,7 @@ func (l *Loader) Resolve(file []byte, configMap map[string]string) (Settings, er
 	s := Settings{Clusters: map[string]Cluster{}}
 	s.given = merge(l.envLayer("ETCDCTL_", fromEtcdctl), top, l.envLayer("RVOBSERVER_", fromEnv), flags, l.configMapLayer(configMap, &p))
 
-	// A mistake in the file is one even where a flag hides it today.
+	// Report mistakes in the file even where a flag overrides the value.
 	l.apply(top, new(Settings), new(Cluster), &p)
 	l.apply(s.given, &s, &s.Top, &p)
 	if l.command == Serve || s.Remote.URL == "" && cmp.Or(s.ClusterName, DefaultCluster) == DefaultCluster {
@@ -42,8 +42,8 @@ func (l *Loader) Resolve(file []byte, configMap map[string]string) (Settings, er
 	for _, name := range slices.Sorted(maps.Keys(named)) {
 		values := named[name]
 		l.apply(values, new(Settings), new(Cluster), &p)
-		// A named cluster inherits nothing, lest one cluster's address or password serve for
-		// another. Flags typed beside its name can only be meant for it.
+		// A named cluster inherits nothing, so that one cluster's address or password is never
+		// used for another. Flags given with --cluster-name apply to that cluster.
 		if name == s.ClusterName && l.command != Serve {
 			values = merge(values, flags)
 		}
@@ -75,10 +75,10 @@ func (l *Loader) apply(values layer, s *Settings, c *Cluster, p *problems) {
 	for _, o := range options(s, c) {
 		v, given := values[o.name]
 		if !given {
-			if o.fallback == "" {
+			if o.defaultText == "" {
 				continue
 			}
-			v = value{texts: []string{o.fallback}, origin: o.name}
+			v = value{texts: []string{o.defaultText}, origin: o.name}
 		}
 		text := l.textOf(o, v)
 		if text == "" && !o.mayBeEmpty {

@@ -21,7 +21,7 @@ const (
 
 // option describes one setting: a flag, a variable and a key of the same name.
 type option struct {
-	name, usage, fallback string
+	name, usage, defaultText string
 	parser
 	group    string
 	commands Command
@@ -37,13 +37,13 @@ type option struct {
 func options(s *Settings, c *Cluster) []option {
 	return slices.Concat(
 		group("Verdict", []option{
-			{name: "timeout", live: true, fallback: observer.DefaultTimeout.String(), parser: duration(&s.Timeout),
+			{name: "timeout", live: true, defaultText: observer.DefaultTimeout.String(), parser: duration(&s.Timeout),
 				usage: "how long a question may take, dialling included: a `duration`, or a number of seconds"},
 			{name: "quorum", live: true, parser: quorum(&s.Quorum),
 				usage: "`votes` that each tier needs: all, majority, a number, or as in etcd=majority,apiserver=all (default all)"},
 			{name: "min-members", perCluster: true, parser: minMembers(&c.MinMembers),
 				usage: "keep missing members in the total, by `counts` such as etcd=3,apiserver=2"},
-			{name: "max-lag", commands: Serve | Status, live: true, fallback: "5s", parser: duration(&s.MaxLag),
+			{name: "max-lag", commands: Serve | Status, live: true, defaultText: "5s", parser: duration(&s.MaxLag),
 				usage: "`duration` by which a member may lag and count as healthy"},
 		}),
 		group("etcd", etcdOptions(c)),
@@ -57,7 +57,7 @@ func options(s *Settings, c *Cluster) []option {
 		group("Canary", []option{
 			{name: "canary-interval", commands: Serve, live: true, parser: durationOrZero(&s.CanaryInterval),
 				usage: "make a write and gate it once in this `duration` (default: never)"},
-			{name: "canary-prefix", commands: Check | Serve, perCluster: true, fallback: "/rvobserver/canary/", parser: text(&c.CanaryPrefix),
+			{name: "canary-prefix", commands: Check | Serve, perCluster: true, defaultText: "/rvobserver/canary/", parser: text(&c.CanaryPrefix),
 				usage: "`prefix` of the canary's etcd key"},
 			{name: "canary-namespace", commands: Check | Serve, perCluster: true, parser: text(&c.CanaryNamespace),
 				usage: "`namespace` of the canary's Lease (default: the context's)"},
@@ -68,8 +68,8 @@ func options(s *Settings, c *Cluster) []option {
 		group("Settings", []option{
 			{name: "cluster-name", commands: Check | Status, parser: text(&s.ClusterName), usage: "`name` of a cluster of the config file, or of the service"},
 			{name: "configmap", commands: Serve, parser: configMap(&s.Service), usage: "ConfigMap whose settings beat all others, live, as `namespace/name`"},
-			{name: "log-level", commands: Serve, live: true, fallback: "info", parser: logLevel(&s.LogLevel), usage: "least `level` to log: debug, info, warn or error"},
-			{name: "log-format", commands: Serve, fallback: string(logging.JSON), parser: oneOf(&s.LogFormat, logging.JSON, logging.Console),
+			{name: "log-level", commands: Serve, live: true, defaultText: "info", parser: logLevel(&s.LogLevel), usage: "least `level` to log: debug, info, warn or error"},
+			{name: "log-format", commands: Serve, defaultText: string(logging.JSON), parser: oneOf(&s.LogFormat, logging.JSON, logging.Console),
 				usage: "`format` of the log: json or console"},
 		}),
 	)
@@ -94,11 +94,11 @@ func etcdOptions(c *Cluster) []option {
 		{name: "user", etcdctl: true, mayBeEmpty: true, parser: verbatim(&c.User), usage: "etcd user, as `name[:password]`"},
 		{name: "password", etcdctl: true, mayBeEmpty: true, parser: verbatim(&c.Password), usage: "the user's `password`; RVOBSERVER_PASSWORD keeps it out of the process list"},
 		{name: "insecure-skip-tls-verify", etcdctl: true, parser: boolean(&c.InsecureSkipTLSVerify), usage: "do not verify the members' certificates"},
-		{name: "insecure-transport", etcdctl: true, fallback: "true", parser: boolean(&c.InsecureTransport),
+		{name: "insecure-transport", etcdctl: true, defaultText: "true", parser: boolean(&c.InsecureTransport),
 			usage: "without TLS flags, use plain text for endpoints that have no scheme"},
-		{name: "discover", fallback: "true", parser: boolean(&c.Discover), usage: "find the other members; --discover=false counts only the endpoints given"},
+		{name: "discover", defaultText: "true", parser: boolean(&c.Discover), usage: "find the other members; --discover=false counts only the endpoints given"},
 		{name: "watch-prefix", mayBeEmpty: true, parser: verbatim(&c.WatchPrefix), usage: "watch only the keys under this `prefix`"},
-		{name: "etcd-prefix", fallback: "/registry", parser: text(&c.EtcdPrefix), usage: "`prefix` under which kube-apiserver stores objects"},
+		{name: "etcd-prefix", defaultText: "/registry", parser: text(&c.EtcdPrefix), usage: "`prefix` under which kube-apiserver stores objects"},
 		{name: "etcd-servers-overrides", parser: addresses(&c.Overrides), usage: "`list` of resources kept in another etcd, as group/resource#url;url"},
 
 		// The rest have no usage, which hides them: they are here so that etcdctl's command lines work.
@@ -126,10 +126,10 @@ func remoteOptions(r *Remote) []option {
 
 func servingOptions(s *Service) []option {
 	return only(Serve, []option{
-		{name: "listen", fallback: "127.0.0.1:8379", parser: hostPort(&s.Listen), usage: "`address` to listen on; beyond loopback it needs authentication or --allow-anonymous"},
-		{name: "max-timeout", fallback: "60s", parser: duration(&s.MaxTimeout), usage: "longest `duration` that a caller may ask to wait"},
-		{name: "max-waiting", fallback: "20000", parser: count(&s.MaxWaiting), usage: "`number` of questions that may wait at once"},
-		{name: "shutdown-timeout", fallback: "60s", parser: duration(&s.ShutdownTimeout), usage: "`duration` that waiting questions get to finish after SIGTERM"},
+		{name: "listen", defaultText: "127.0.0.1:8379", parser: hostPort(&s.Listen), usage: "`address` to listen on; beyond loopback it needs authentication or --allow-anonymous"},
+		{name: "max-timeout", defaultText: "60s", parser: duration(&s.MaxTimeout), usage: "longest `duration` that a caller may ask to wait"},
+		{name: "max-waiting", defaultText: "20000", parser: count(&s.MaxWaiting), usage: "`number` of questions that may wait at once"},
+		{name: "shutdown-timeout", defaultText: "60s", parser: duration(&s.ShutdownTimeout), usage: "`duration` that waiting questions get to finish after SIGTERM"},
 	})
 }
 

@@ -122,7 +122,7 @@ func list(to *[]string) parser {
 	return parser{shape: listShape, set: func(text string) error {
 		*to = nil
 		for item := range strings.SplitSeq(text, ",") {
-			// The gap may be an unset shell variable, and so a member that would go unchecked.
+			// An empty entry may be an unset shell variable; skipping it would leave a member unchecked.
 			if item = strings.TrimSpace(item); item == "" {
 				return errors.New("has an empty entry: want values with one comma between them")
 			}

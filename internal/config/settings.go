@@ -34,7 +34,7 @@ type Settings struct {
 	Remote  Remote
 	Service Service
 
-	// given holds the values of the top level that won.
+	// given holds the top-level values, each from its source of highest precedence.
 	given layer
 }
 

@@ -16,7 +16,7 @@ const (
 	ChoicesAnnotation = "rvobserver/choices"
 )
 
-// source is where a value came from. A later one beats an earlier one.
+// source is where a value came from. A later one overrides an earlier one.
 type source int
 
 const (
@@ -45,12 +45,12 @@ type Loader struct {
 	options map[string]option
 }
 
-// Flag keeps what was typed, for judging later. A parser's own error would stop
+// Flag keeps what was typed, to be validated later. A parser's own error would stop
 // at the first mistake, and would print a password.
 type Flag struct {
-	Texts    []string
-	fallback string
-	isBool   bool
+	Texts       []string
+	defaultText string
+	isBool      bool
 }
 
 // AddFlag defines a flag of the given help group.
@@ -66,7 +66,7 @@ func (f *Flag) Set(text string) error {
 	return nil
 }
 
-func (f *Flag) String() string { return f.fallback }
+func (f *Flag) String() string { return f.defaultText }
 
 // Type tells help whether the flag takes a value.
 func (f *Flag) Type() string {
@@ -100,10 +100,10 @@ func NewLoader(command Command, set *pflag.FlagSet, getenv func(string) string) 
 			continue
 		}
 		f := AddFlag(set, o.group, o.name, "", o.usage)
-		f.fallback, f.isBool = o.fallback, o.shape == boolShape
+		f.defaultText, f.isBool = o.defaultText, o.shape == boolShape
 		l.flags[o.name] = f
 		defined := set.Lookup(o.name)
-		defined.DefValue, defined.Hidden, defined.Annotations[ChoicesAnnotation] = o.fallback, o.usage == "", o.choices
+		defined.DefValue, defined.Hidden, defined.Annotations[ChoicesAnnotation] = o.defaultText, o.usage == "", o.choices
 		if f.isBool {
 			defined.NoOptDefVal = "true"
 		}

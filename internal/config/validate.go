@@ -16,7 +16,7 @@ func (c *Cluster) finish(values layer, where string, p *problems) {
 		p.addf("%s: DNS discovery is not supported: give any one member with --endpoints, and the others are found", srv.origin)
 	}
 	if len(c.Endpoints) == 0 {
-		// Credentials without an address are a forgotten --endpoints, not a wish to leave etcd out.
+		// etcd flags without an address most likely mean that --endpoints was forgotten.
 		for _, name := range []string{"cacert", "cert", "key", "user", "discover", "watch-prefix", "etcd-servers-overrides"} {
 			if v := values[name]; v.source == fromFlag && v.texts[0] != "" && len(values["endpoints"].texts) == 0 && len(*p) == 0 {
 				p.addf("%s: is for etcd, but no member is given: add --endpoints", v.origin)
@@ -33,31 +33,31 @@ func (c *Cluster) finish(values layer, where string, p *problems) {
 	if c.Key != "" && c.Cert == "" && values["key"].source == fromFlag {
 		p.addf("--key: is the key file of the client certificate, and needs --cert; the etcd key that was written is --etcd-key")
 	} else {
-		together(c.Cert, c.Key, where+"cert and key", p)
+		requireBoth(c.Cert, c.Key, where+"cert and key", p)
 	}
 }
 
-func together(a, b, names string, p *problems) {
+func requireBoth(a, b, names string, p *problems) {
 	if (a == "") != (b == "") {
 		p.addf("%s go together: give both", names)
 	}
 }
 
 func (l *Loader) validate(s *Settings, p *problems) {
-	l.refuseMiscounted(s, p)
+	l.refusePluralTypos(s, p)
 	if l.command == Serve {
 		s.validateService(p)
 		return
 	}
 	for _, name := range flagOnly() {
-		// To ignore it would check less than its author believes.
+		// Ignoring the variable would make the check weaker than the user intended.
 		if env := variable("RVOBSERVER_", name); l.command == Check && l.getenv(env) != "" {
 			p.addf("%s: is part of one question, not a setting: unset it, and give --%s", env, name)
 		}
 	}
-	l.refuseIdleFlags(s, p)
+	l.refuseUnusedFlags(s, p)
 	if s.Remote.URL != "" {
-		together(s.Remote.Cert, s.Remote.Key, "server-cert and server-key", p)
+		requireBoth(s.Remote.Cert, s.Remote.Key, "server-cert and server-key", p)
 		return
 	}
 	s.ClusterName = cmp.Or(s.ClusterName, DefaultCluster)
@@ -66,9 +66,9 @@ func (l *Loader) validate(s *Settings, p *problems) {
 	}
 }
 
-// refuseMiscounted catches a list's variable with an S too many or too few. To ignore
+// refusePluralTypos catches a list's variable with an S too many or too few. To ignore
 // RVOBSERVER_RESOURCES would leave out a tier, and RVOBSERVER_MIN_MEMBER a stopped member.
-func (l *Loader) refuseMiscounted(s *Settings, p *problems) {
+func (l *Loader) refusePluralTypos(s *Settings, p *problems) {
 	for _, name := range l.names(func(o option) bool {
 		return o.commands&l.command != 0 && (o.shape == listShape || o.shape == perTierShape)
 	}) {
@@ -83,8 +83,8 @@ func (l *Loader) refuseMiscounted(s *Settings, p *problems) {
 	}
 }
 
-// refuseIdleFlags names the flags that would do nothing, with a service or without one.
-func (l *Loader) refuseIdleFlags(s *Settings, p *problems) {
+// refuseUnusedFlags names the flags that would do nothing, with a service or without one.
+func (l *Loader) refuseUnusedFlags(s *Settings, p *problems) {
 	server, remote := s.given["server"]
 	for _, name := range slices.Sorted(maps.Keys(s.given)) {
 		ownedByService := l.options[name].perCluster && name != "resource" ||
@@ -100,7 +100,7 @@ func (l *Loader) refuseIdleFlags(s *Settings, p *problems) {
 }
 
 func (s *Settings) validateService(p *problems) {
-	together(s.Service.TLSCert, s.Service.TLSKey, "tls-cert-file and tls-private-key-file", p)
+	requireBoth(s.Service.TLSCert, s.Service.TLSKey, "tls-cert-file and tls-private-key-file", p)
 	limit := s.Service.MaxTimeout
 	if timeout, given := s.given["timeout"]; !given {
 		s.Timeout = min(s.Timeout, limit)

@@ -3,7 +3,9 @@ package question
 import (
 	"cmp"
 	"encoding/base64"
+	"regexp"
 	"strconv"
+	"strings"
 
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/versioner"
@@ -42,7 +44,7 @@ func (r *response) addDeleted(count *node) error {
 // addResponse adds the write of r or, if it shows none, the keys that it read.
 // What a writing transaction read is no newer than its write.
 func (found *findings) addResponse(r response) error {
-	f := finding{at: r.at, usually: observer.ExpectAny, Claim: observer.Claim{Version: r.revision, ClusterID: r.clusterID}}
+	f := finding{at: r.at, defaultExpect: observer.ExpectAny, Claim: observer.Claim{Version: r.revision, ClusterID: r.clusterID}}
 	switch {
 	case r.wrote && r.deleted:
 		f.mixed = true
@@ -51,12 +53,7 @@ func (found *findings) addResponse(r response) error {
 	case r.deleted:
 		f.Expect = observer.ExpectDelete
 	case len(r.keys) > 0:
-		for _, key := range r.keys {
-			if err := found.add(key); err != nil {
-				return err
-			}
-		}
-		return nil
+		return found.add(r.keys...)
 	}
 	return found.add(f)
 }
@@ -78,7 +75,7 @@ const wantKV = "want the output of etcdctl put, del, get or txn"
 // readEtcd reads one response, from etcdctl or the JSON gateway.
 func (found *findings) readEtcd(n *node) error {
 	header := n.get("header")
-	if err := header.unambiguous(); err != nil {
+	if err := header.checkUniqueKeys(); err != nil {
 		return err
 	}
 	r, err := newResponse(n, cmp.Or(header.textOf("cluster_id"), header.textOf("clusterId")), 10, header.textOf("revision"))
@@ -91,17 +88,18 @@ func (found *findings) readEtcd(n *node) error {
 	return found.addResponse(r)
 }
 
-// read takes in a response, or one of the wrappers that a transaction puts around those in it.
+// read parses a response, or one of the wrappers that a transaction puts around those in it.
 func (r *response) read(n *node) error {
 	if n.shape != mapping {
 		return n.invalid("is not a response: %s", wantKV)
 	}
-	if err := n.unambiguous(); err != nil {
+	if err := n.checkUniqueKeys(); err != nil {
 		return err
 	}
 	for _, child := range n.children {
 		var err error
-		switch fold(child.key) {
+		// etcd's tools print names in snake_case, camelCase or PascalCase.
+		switch strings.ToLower(strings.ReplaceAll(child.key, "_", "")) {
 		case "header", "more", "count", "succeeded", "prevkv", "prevkvs":
 		case "deleted":
 			err = r.addDeleted(child)
@@ -124,7 +122,7 @@ func (r *response) read(n *node) error {
 }
 
 func (r *response) readKey(kv *node) error {
-	if err := kv.unambiguous(); err != nil {
+	if err := kv.checkUniqueKeys(); err != nil {
 		return err
 	}
 	key, err := base64.StdEncoding.DecodeString(kv.textOf("key"))
@@ -132,4 +130,81 @@ func (r *response) readKey(kv *node) error {
 		return kv.invalid("has a key that is not in base64, as etcd prints it")
 	}
 	return r.addKey(kv, string(key), cmp.Or(kv.textOf("mod_revision"), kv.textOf("modRevision")))
+}
+
+// tableLine is a line of etcdctl -w fields.
+var tableLine = regexp.MustCompile(`^"([A-Za-z]+)" : `)
+
+// table reads the lines of etcdctl -w fields for one response. A header
+// with a cluster id starts the next; those inside a transaction have none.
+func (p *parser) table() (*node, error) {
+	n := &node{shape: table, line: p.line}
+	for {
+		line, _, _ := strings.Cut(p.rest, "\n")
+		match := tableLine.FindStringSubmatch(line)
+		if match == nil {
+			return n, nil
+		}
+		row := &node{key: match[1], text: strings.TrimSpace(line[len(match[0]):]), line: p.line}
+		if row.key == "ClusterID" && row.text != "0" && len(n.children) > 0 {
+			return n, nil
+		}
+		if err := p.countNode(0); err != nil {
+			return nil, err
+		}
+		n.children = append(n.children, row)
+		p.advance(len(line))
+		p.skipSpace()
+	}
+}
+
+func (found *findings) readTable(n *node) error {
+	// With --hex, ids are hexadecimal and have no prefix.
+	base, clusterID := 10, n.textOf("ClusterID")
+	if strings.ContainsAny(clusterID+n.textOf("MemberID"), "abcdef") {
+		base = 16
+	}
+	r, err := newResponse(n, clusterID, base, n.textOf("Revision"))
+	if err != nil {
+		return err
+	}
+	// The answer to a put inside a transaction is a header that neither a count nor a nested transaction follows.
+	var key string
+	var headers int
+	var maybePut bool
+	transaction := n.has("Succeeded")
+	for _, row := range n.children {
+		switch row.key {
+		case "Revision":
+			headers++
+			r.wrote = r.wrote || maybePut
+			maybePut = headers > 1
+			if maybePut && !transaction {
+				err = row.invalid("has a second revision for one response")
+			}
+		case "Deleted":
+			maybePut = false
+			err = r.addDeleted(row)
+		case "Count", "Succeeded":
+			maybePut = false
+		case "Key":
+			// A key that cannot be unquoted stays empty, and is refused at its revision.
+			key, _ = strconv.Unquote(row.text)
+		case "ModRevision":
+			err = r.addKey(row, key, row.text)
+			key = ""
+		case "ClusterID", "MemberID", "RaftTerm", "CreateRevision", "Version", "Value", "Lease", "More",
+			"PrevKey", "PrevCreateRevision", "PrevModRevision", "PrevVersion", "PrevValue", "PrevLease":
+		default:
+			err = row.invalid("is from some other etcd command: %s", wantKV)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if key != "" || !n.has("RaftTerm") {
+		return n.invalid("is cut short: %s", wantKV)
+	}
+	r.wrote = r.wrote || maybePut
+	return found.addResponse(r)
 }

@@ -14,8 +14,8 @@ import (
 
 const fieldNames = "resourceVersion, expect, key, resource, namespace, name, uid, quorum, timeout, tier, waitAll, stopping and cluster"
 
-// form describes a valid value of a field. It is empty for a name that is no field.
-func form(field string) string {
+// validValue describes a valid value of a field. It is empty for a name that is no field.
+func validValue(field string) string {
 	switch field {
 	case "resourceVersion":
 		return "a whole number from 2 to 9223372036854775807, or latest"
@@ -26,7 +26,7 @@ func form(field string) string {
 	case "resource":
 		return "a resource as kubectl spells it, such as configmaps or deployments.apps"
 	case "namespace":
-		return "a namespace, such as default"
+		return "a namespace, such as defirstErr"
 	case "name":
 		return "the object's metadata.name"
 	case "uid":
@@ -42,13 +42,13 @@ func form(field string) string {
 	case "stopping":
 		return "a member's name, hex id, URL or host:port"
 	case "cluster":
-		return "the name of a configured cluster, such as default"
+		return "the name of a configured cluster, such as defirstErr"
 	}
 	return ""
 }
 
 func badField(field, problem string) error {
-	return observer.Invalidf(field, "%s: want %s", problem, form(field))
+	return observer.Invalidf(field, "%s: want %s", problem, validValue(field))
 }
 
 // FromFields reads the fields of a question by their HTTP names. Whether they
@@ -65,25 +65,25 @@ func (r *Request) hasVersion() bool { return r.Latest || r.Version != 0 }
 
 func parseFields(fields url.Values) (Request, error) {
 	var (
-		r     Request
-		fault error
-		first string
+		r          Request
+		firstErr   error
+		firstField string
 	)
 	for field, values := range fields {
 		// Maps have no order, and the same question should get the same error.
-		if err := r.setAll(field, values); err != nil && (fault == nil || field < first) {
-			fault, first = err, field
+		if err := r.setAll(field, values); err != nil && (firstErr == nil || field < firstField) {
+			firstErr, firstField = err, field
 		}
 	}
-	if fault != nil {
-		return Request{}, fault
+	if firstErr != nil {
+		return Request{}, firstErr
 	}
 	return r, nil
 }
 
 func (r *Request) setAll(field string, values []string) error {
 	switch {
-	case form(field) == "":
+	case validValue(field) == "":
 		return observer.Invalidf(fmt.Sprintf("%.40q", field), "is not a field: the fields are %s", fieldNames)
 	case len(values) == 0:
 		return badField(field, "has no value")
@@ -91,7 +91,7 @@ func (r *Request) setAll(field string, values []string) error {
 		return badField(field, "is given more than once")
 	}
 	for _, value := range values {
-		// Any bytes make a key; around everything else, space is an accident.
+		// An etcd key may start or end with a space.
 		if field != "key" {
 			value = strings.TrimSpace(value)
 		}
@@ -113,7 +113,7 @@ func (r *Request) set(field, value string) (ok bool) {
 		return ok
 	case "expect":
 		r.Expect = observer.Expect(strings.ToLower(value))
-		return r.Expect == observer.ExpectWrite || r.Expect == observer.ExpectDelete || lenient(r.Expect)
+		return r.Expect == observer.ExpectWrite || r.Expect == observer.ExpectDelete || acceptsEither(r.Expect)
 	case "tier":
 		r.Tier = observer.TierName(strings.ToLower(value))
 		return r.Tier == observer.Etcd || r.Tier == observer.APIServer
@@ -149,8 +149,10 @@ func parseVersion(text string) (version versioner.Version, latest, ok bool) {
 	return version, false, err == nil
 }
 
-// lenient reports whether e holds for a write and for a delete.
-func lenient(e observer.Expect) bool { return e == observer.ExpectAny || e == observer.ExpectReached }
+// acceptsEither reports whether e holds for a write and for a delete.
+func acceptsEither(e observer.Expect) bool {
+	return e == observer.ExpectAny || e == observer.ExpectReached
+}
 
 // ParseTimeout reads a duration above zero: "5s", "500ms", or a bare number of seconds.
 func ParseTimeout(text string) (time.Duration, error) {

@@ -1,6 +1,7 @@
 package question
 
 import (
+	"cmp"
 	"net/url"
 	"slices"
 	"strings"
@@ -9,7 +10,7 @@ import (
 )
 
 // FromInput reads what kubectl, etcdctl or their servers printed, bare versions, or the
-// fields as one JSON object. The further fields apply to every item, and may not contradict one.
+// fields as one JSON object. The fields argument applies to every item, and may not contradict one.
 func FromInput(data []byte, fields url.Values) (Request, error) {
 	documents, err := parse(data)
 	if err != nil {
@@ -48,17 +49,12 @@ func FromInput(data []byte, fields url.Values) (Request, error) {
 func (found *findings) readDocument(n *node) error {
 	switch {
 	case n.shape == sequence:
-		for _, element := range n.children {
-			if err := found.readDocument(element); err != nil {
-				return err
-			}
-		}
-		return nil
+		return n.each(found.readDocument)
 	case n.shape == table:
 		return found.readTable(n)
 	case n.shape == scalar:
 		version, latest, ok := parseVersion(n.text)
-		if field, _, isForm := strings.Cut(n.text, "="); isForm && form(field) != "" {
+		if field, _, isForm := strings.Cut(n.text, "="); isForm && validValue(field) != "" {
 			return n.invalid("is a form: put the fields in the query of a GET (curl -G), or give them as JSON")
 		}
 		if !ok {
@@ -81,12 +77,12 @@ const inputForms = "the output of kubectl -o json or -o yaml, that of etcdctl -w
 
 func holdsFields(n *node) bool {
 	return n.shape == mapping && !n.has("kind") && !n.has("metadata") && !n.has("header") &&
-		slices.ContainsFunc(n.children, func(child *node) bool { return form(child.key) != "" })
+		slices.ContainsFunc(n.children, func(child *node) bool { return validValue(child.key) != "" })
 }
 
-func fromFieldsDocument(n *node, further url.Values) (Request, error) {
-	fields := make(url.Values, len(n.children)+len(further))
-	for field, values := range further {
+func fromFieldsDocument(n *node, extra url.Values) (Request, error) {
+	fields := make(url.Values, len(n.children)+len(extra))
+	for field, values := range extra {
 		fields[field] = slices.Clone(values)
 	}
 	for _, child := range n.children {
@@ -96,7 +92,7 @@ func fromFieldsDocument(n *node, further url.Values) (Request, error) {
 		}
 		texts := fields[child.key]
 		for _, value := range values {
-			if value.shape != scalar && form(child.key) != "" {
+			if value.shape != scalar && validValue(child.key) != "" {
 				return Request{}, badField(child.key, "is a list or an object")
 			}
 			texts = append(texts, value.text)
@@ -104,4 +100,71 @@ func fromFieldsDocument(n *node, further url.Values) (Request, error) {
 		fields[child.key] = texts
 	}
 	return FromFields(fields)
+}
+
+// finding is what the input says about one item. An empty field of the claim is left open by the input.
+type finding struct {
+	observer.Claim
+	at *node
+	// defaultExpect is the expectation where neither the input nor the caller sets one.
+	defaultExpect observer.Expect
+	// mixed marks a transaction that wrote and deleted.
+	mixed bool
+	// object marks output of Kubernetes, which needs a resource and has no key.
+	object bool
+	// deletedName and deletedUID are from a Status. They lack the namespace that a claim would need.
+	deletedName, deletedUID string
+}
+
+type findings []finding
+
+func (found *findings) add(more ...finding) error {
+	if len(*found)+len(more) > MaxItems {
+		return tooLarge{badInput("holds more than the limit of %d items: check it in parts, or ask for latest", MaxItems)}
+	}
+	*found = append(*found, more...)
+	return nil
+}
+
+// item completes the finding with the fields that the caller gave.
+func (f finding) item(given observer.Claim) (observer.Item, error) {
+	if field := f.conflict(given); field != "" {
+		return nil, observer.Invalidf(field, "does not fit the item at line %d of the input: leave it out", f.at.line)
+	}
+	c := f.Claim
+	c.Expect = cmp.Or(given.Expect, c.Expect, f.defaultExpect)
+	c.Key = cmp.Or(c.Key, given.Key)
+	c.Resource = cmp.Or(c.Resource, given.Resource)
+	c.Namespace = cmp.Or(c.Namespace, given.Namespace)
+	c.Name = cmp.Or(c.Name, given.Name)
+	c.UID = cmp.Or(c.UID, given.UID)
+	if f.object && c.Resource == "" {
+		return nil, badField("resource", "is required, because the input does not say what kind of object was written")
+	}
+	if !f.mixed || c.Key != "" || c.Name != "" || acceptsEither(given.Expect) {
+		return observer.Item{c}, nil
+	}
+	write, deletion := c, c
+	write.Expect, deletion.Expect = observer.ExpectWrite, observer.ExpectDelete
+	return observer.Item{write, deletion}, nil
+}
+
+// conflict names a given field that contradicts the finding.
+func (f finding) conflict(given observer.Claim) string {
+	differ := func(a, b string) bool { return a != "" && b != "" && a != b }
+	switch {
+	case differ(string(f.Expect), string(given.Expect)) && !acceptsEither(given.Expect):
+		return "expect"
+	case differ(f.Key, given.Key), f.object && given.Key != "":
+		return "key"
+	case differ(f.Resource, given.Resource) && !sameResource(f.Resource, given.Resource):
+		return "resource"
+	case differ(f.Namespace, given.Namespace):
+		return "namespace"
+	case differ(cmp.Or(f.Name, f.deletedName), given.Name), f.Key != "" && given.Name != "":
+		return "name"
+	case differ(cmp.Or(f.UID, f.deletedUID), given.UID):
+		return "uid"
+	}
+	return ""
 }

@@ -140,7 +140,7 @@ func TestLimits(t *testing.T) {
 		"very deep YAML":    {objectYAML + "spec: " + nested(20_000), "!nesting past the limit of 200"},
 		"deep JSON":         {nested(20_000), "!nesting past the limit of 200"},
 		"deep skipped JSON": {`{"spec":` + nested(20_000) + "}", "!nesting past the limit"},
-		"dense YAML":        {objectYAML + "spec: [" + strings.Repeat("0,", maxMarks) + "]", "!limit for YAML"},
+		"dense YAML":        {objectYAML + "spec: [" + strings.Repeat("0,", maxSeparators) + "]", "!limit for YAML"},
 	} {
 		t.Run(name, func(t *testing.T) { wantInput(t, c.input, "", c.want) })
 	}

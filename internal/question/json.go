@@ -21,7 +21,7 @@ func (p *parser) json() (*node, error) {
 	r := jsonReader{parser: p, decoder: json.NewDecoder(strings.NewReader(p.rest))}
 	r.decoder.UseNumber()
 	n, err := r.value(0)
-	r.catchUp()
+	r.syncParser()
 	// The decoder's own messages quote the input.
 	switch {
 	case err == nil || errors.Is(err, observer.ErrInvalid):
@@ -34,21 +34,21 @@ func (p *parser) json() (*node, error) {
 	return nil, badLine(p.line, "is not valid JSON, or starts a value that is not: give the output as it was printed")
 }
 
-func (r *jsonReader) catchUp() {
+func (r *jsonReader) syncParser() {
 	offset := r.decoder.InputOffset()
 	r.advance(int(offset - r.offset))
 	r.offset = offset
 }
 
 func (r *jsonReader) value(depth int) (*node, error) {
-	if err := r.keep(depth); err != nil {
+	if err := r.countNode(depth); err != nil {
 		return nil, err
 	}
 	token, err := r.decoder.Token()
 	if err != nil {
 		return nil, err
 	}
-	r.catchUp()
+	r.syncParser()
 	n := &node{line: r.line}
 	switch token := token.(type) {
 	case string:
@@ -80,10 +80,10 @@ func (r *jsonReader) member(depth int) (*node, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.catchUp()
+	r.syncParser()
 	key, _ := token.(string)
-	if next := strings.TrimLeft(r.rest, ": \t\n"); !matters(key) && next != "" && (next[0] == '{' || next[0] == '[') {
-		if err := r.keep(depth); err != nil {
+	if next := strings.TrimLeft(r.rest, ": \t\n"); !isRelevant(key) && next != "" && (next[0] == '{' || next[0] == '[') {
+		if err := r.countNode(depth); err != nil {
 			return nil, err
 		}
 		return &node{shape: opaque, key: key, line: r.line}, r.decoder.Decode(&skipped{})

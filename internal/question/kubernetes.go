@@ -14,7 +14,7 @@ import (
 
 type typeMeta struct{ apiVersion, kind string }
 
-// resource spells the type for a claim. It is empty if the type does not tell what is stored.
+// resource returns the type as a claim names it, or "" for one such as Table or Scale, which is not the stored type.
 func (t typeMeta) resource() string {
 	group, version, grouped := strings.Cut(t.apiVersion, "/")
 	switch {
@@ -31,7 +31,7 @@ func (t typeMeta) resource() string {
 // readKubernetes reads an object, a list or a Status. The items of a typed list inherit its type.
 func (found *findings) readKubernetes(n *node, inherited typeMeta) error {
 	metadata := n.get("metadata")
-	if err := cmp.Or(n.unambiguous(), metadata.unambiguous()); err != nil {
+	if err := cmp.Or(n.checkUniqueKeys(), metadata.checkUniqueKeys()); err != nil {
 		return err
 	}
 	t := typeMeta{cmp.Or(n.textOf("apiVersion"), inherited.apiVersion), cmp.Or(n.textOf("kind"), inherited.kind)}
@@ -43,19 +43,19 @@ func (found *findings) readKubernetes(n *node, inherited typeMeta) error {
 	case n.has("items"):
 		return found.readList(n.get("items"), t)
 	case metadata.has("generateName"):
-		return n.invalid(unwritten)
+		return n.invalid(noVersion)
 	}
 	return n.invalid("is not a stored object, since it has no metadata.name: want %s", inputForms)
 }
 
-const unwritten = "has no metadata.resourceVersion, so nothing was written: it looks like a dry run or a manifest. " +
+const noVersion = "has no metadata.resourceVersion, so nothing was written: it looks like a dry run or a manifest. " +
 	"Give what kubectl prints for the real write, with -o json"
 
 func (found *findings) readObject(n *node, t typeMeta) error {
 	metadata := n.get("metadata")
 	text := metadata.textOf("resourceVersion")
 	if text == "" {
-		return n.invalid(unwritten)
+		return n.invalid(noVersion)
 	}
 	version, err := versioner.Parse(text)
 	if err != nil {
@@ -65,9 +65,9 @@ func (found *findings) readObject(n *node, t typeMeta) error {
 		Version: version, Printed: true, Resource: t.resource(),
 		Namespace: metadata.textOf("namespace"), Name: metadata.textOf("name"), UID: metadata.textOf("uid"),
 	}}
-	// With nothing to hold the object back, its version may be that of the delete itself.
+	// Without finalizers the object may be gone already, and its version that of the delete.
 	if metadata.textOf("deletionTimestamp") != "" && len(metadata.get("finalizers").elements()) == 0 {
-		f.usually = observer.ExpectAny
+		f.defaultExpect = observer.ExpectAny
 	}
 	return found.add(f)
 }
@@ -76,15 +76,11 @@ func (found *findings) readList(items *node, t typeMeta) error {
 	if !items.isList() {
 		return items.invalid("has items that are not a list")
 	}
-	if t.kind = strings.TrimSuffix(t.kind, "List"); t.kind == "" {
+	t.kind = strings.TrimSuffix(t.kind, "List")
+	if t.kind == "" {
 		t = typeMeta{}
 	}
-	for _, item := range items.children {
-		if err := found.readKubernetes(item, t); err != nil {
-			return err
-		}
-	}
-	return nil
+	return items.each(func(item *node) error { return found.readKubernetes(item, t) })
 }
 
 // readStatus reads the answer to a delete, which has no version.
@@ -93,7 +89,7 @@ func (found *findings) readStatus(n *node) error {
 		return n.invalid("is a Status that reports a failure, so nothing was written")
 	}
 	details := n.get("details")
-	if err := details.unambiguous(); err != nil {
+	if err := details.checkUniqueKeys(); err != nil {
 		return err
 	}
 	f := finding{at: n, object: true, deletedName: details.textOf("name"), deletedUID: details.textOf("uid")}

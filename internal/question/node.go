@@ -12,7 +12,7 @@ const (
 	mapping
 	sequence
 	table  // one response of etcdctl -w fields
-	opaque // a mapping or sequence that cannot bear on a claim, and was not kept
+	opaque // a mapping or sequence that cannot affect a claim, and was not kept
 )
 
 // node is a value of the input, whatever its syntax. Unlike a map it keeps
@@ -25,17 +25,14 @@ type node struct {
 	children []*node
 }
 
-// matters reports whether a mapping or sequence under this key can bear on a claim.
-func matters(key string) bool {
+// isRelevant reports whether a mapping or sequence under this key can affect a claim.
+func isRelevant(key string) bool {
 	switch key {
 	case "metadata", "finalizers", "items", "details", "stopping", "header", "kvs":
 		return true
 	}
 	return strings.HasPrefix(key, "response") || strings.HasPrefix(key, "Response")
 }
-
-// fold makes one of the ways in which etcd's tools spell a name.
-func fold(key string) string { return strings.ToLower(strings.ReplaceAll(key, "_", "")) }
 
 func (n *node) elements() []*node {
 	if n == nil {
@@ -62,7 +59,7 @@ func (n *node) textOf(key string) string {
 	return ""
 }
 
-// isList counts null, which is how Go prints an empty list.
+// isList also accepts null, which is how Go prints an empty list.
 func (n *node) isList() bool { return n.shape == sequence || n.shape == scalar && n.text == "" }
 
 func (n *node) each(read func(*node) error) error {
@@ -77,8 +74,8 @@ func (n *node) each(read func(*node) error) error {
 	return nil
 }
 
-// unambiguous refuses a mapping with a repeated key, where one value would hide the other.
-func (n *node) unambiguous() error {
+// checkUniqueKeys refuses a mapping with a repeated key, where one value would hide the other.
+func (n *node) checkUniqueKeys() error {
 	if n == nil || n.shape != mapping {
 		return nil
 	}
@@ -95,5 +92,3 @@ func (n *node) unambiguous() error {
 func (n *node) invalid(format string, args ...any) error {
 	return badLine(n.line, fmt.Sprintf(format, args...))
 }
-
-func badLine(line int, problem string) error { return badInput("line %d %s", line, problem) }

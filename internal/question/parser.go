@@ -38,7 +38,7 @@ func parse(data []byte) ([]*node, error) {
 		case strings.HasPrefix(p.rest, `"ClusterID" : `):
 			n, err = p.table()
 		case bareVersion.MatchString(p.rest):
-			n, err = &node{line: p.line, text: bareVersion.FindString(p.rest)}, p.keep(0)
+			n, err = &node{line: p.line, text: bareVersion.FindString(p.rest)}, p.countNode(0)
 			p.advance(len(n.text))
 		default:
 			// In YAML, the first line's indent counts.
@@ -71,9 +71,10 @@ func (p *parser) skipSpace() {
 	p.advance(len(p.rest) - len(strings.TrimLeftFunc(p.rest, unicode.IsSpace)))
 }
 
-// keep accounts for one more node.
-func (p *parser) keep(depth int) error {
-	if p.nodes++; p.nodes > maxNodes {
+// countNode counts one more node, and enforces maxNodes and maxDepth.
+func (p *parser) countNode(depth int) error {
+	p.nodes++
+	if p.nodes > maxNodes {
 		return tooLarge{badInput("holds more values than fit in the limit of %d items: check it in parts, or ask for latest", MaxItems)}
 	}
 	if depth > maxDepth {

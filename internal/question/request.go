@@ -40,3 +40,5 @@ func (e tooLarge) Unwrap() []error { return []error{e.error, ErrTooLarge} }
 func badInput(format string, args ...any) error {
 	return observer.Invalidf("input", format, args...)
 }
+
+func badLine(line int, problem string) error { return badInput("line %d %s", line, problem) }

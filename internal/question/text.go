@@ -14,13 +14,14 @@ func decode(data []byte) string {
 		// The decoder replaces what it cannot read, and does not fail.
 		data, _ = unicode.UTF16(order, unicode.IgnoreBOM).NewDecoder().Bytes(data)
 	}
-	// A legacy code page spoils only text that no claim depends on. Files that were joined have marks in the middle.
+	// Invalid UTF-8, as from a legacy code page, occurs only in text that no claim depends on.
+	// Concatenated files have byte-order marks in the middle.
 	text := strings.ToValidUTF8(string(data), "\uFFFD")
 	text = strings.ReplaceAll(text, "\uFEFF", "")
 	return strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n")
 }
 
-// utf16Order goes by the mark or, without one, by the first character, which is ASCII in every input.
+// utf16Order detects UTF-16 by the byte-order mark or, without one, by the first character, which is ASCII in every input.
 func utf16Order(data []byte) (order unicode.Endianness, ok bool) {
 	switch {
 	case len(data) < 2:

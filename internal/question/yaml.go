@@ -13,8 +13,8 @@ import (
 const (
 	// maxAliased bounds the values that aliases stand for. kubectl prints none.
 	maxAliased = 10_000
-	// maxMarks bounds the tree that the YAML library builds before we see any of it.
-	maxMarks = 400_000
+	// maxSeparators bounds the tree that the YAML library builds before any other limit can apply.
+	maxSeparators = 400_000
 )
 
 // yamlReader turns the library's trees into nodes.
@@ -35,12 +35,12 @@ func (p *parser) yaml() ([]*node, error) {
 		text = text[:at[0]+1]
 	}
 	defer p.advance(len(text))
-	marks := 0
-	for _, mark := range []string{"\n", "\u0085", "\u2028", "\u2029", ",", "[", "{", "- ", "? "} {
-		marks += strings.Count(text, mark)
+	separators := 0
+	for _, separator := range []string{"\n", "\u0085", "\u2028", "\u2029", ",", "[", "{", "- ", "? "} {
+		separators += strings.Count(text, separator)
 	}
-	if marks > maxMarks {
-		return nil, tooLarge{badInput("is past the limit for YAML of %d lines, commas and brackets: use -o json", maxMarks)}
+	if separators > maxSeparators {
+		return nil, tooLarge{badInput("is past the limit for YAML of %d lines, commas and brackets: use -o json", maxSeparators)}
 	}
 	r := yamlReader{parser: p, sizes: map[*yaml.Node]int{}}
 	decoder := yaml.NewDecoder(strings.NewReader(text))
@@ -50,7 +50,7 @@ func (p *parser) yaml() ([]*node, error) {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return documents, nil
 		} else if err != nil {
-			return nil, r.explain(err, text)
+			return nil, r.syntaxError(err, text)
 		}
 		root := document.Content[0]
 		if _, err := r.measure(root, 0); err != nil {
@@ -63,7 +63,7 @@ func (p *parser) yaml() ([]*node, error) {
 		if root.Kind == yaml.ScalarNode && root.Value == "" {
 			continue
 		}
-		objects, err := split(n)
+		objects, err := splitObjects(n)
 		if err != nil {
 			return nil, err
 		}
@@ -71,8 +71,8 @@ func (p *parser) yaml() ([]*node, error) {
 	}
 }
 
-// explain keeps only the line of the library's message, which may quote the input.
-func (r *yamlReader) explain(err error, text string) error {
+// syntaxError keeps only the line number of the library's message, which may quote the input.
+func (r *yamlReader) syntaxError(err error, text string) error {
 	if strings.Contains(err.Error(), "exceeded max depth") {
 		return tooDeep()
 	}
@@ -85,7 +85,7 @@ func (r *yamlReader) explain(err error, text string) error {
 	return badInput("is not valid JSON or YAML near line %d: %s", r.line+line-1, advice)
 }
 
-// measure counts the values under y, and holds it to the limits without expanding an alias.
+// measure counts the values under y, and enforces the limits without expanding an alias.
 func (r *yamlReader) measure(y *yaml.Node, depth int) (int, error) {
 	if depth > maxDepth {
 		return 0, tooDeep()
@@ -93,12 +93,13 @@ func (r *yamlReader) measure(y *yaml.Node, depth int) (int, error) {
 	if y.Kind == yaml.AliasNode {
 		// An anchor has no size yet while the alias is inside it.
 		size, ok := r.sizes[y.Alias]
-		if r.aliased += size; !ok || r.aliased > maxAliased {
+		r.aliased += size
+		if !ok || r.aliased > maxAliased {
 			return 0, badInput("has YAML aliases that expand past the limit of %d values", maxAliased)
 		}
 		return size, nil
 	}
-	// Long text counts for more, since each use of it is read and answered anew.
+	// Long text counts for more, since each alias to it is parsed again and repeated in the report.
 	size := 1 + len(y.Value)/64
 	for _, child := range y.Content {
 		n, err := r.measure(child, depth+1)
@@ -114,11 +115,12 @@ func (r *yamlReader) measure(y *yaml.Node, depth int) (int, error) {
 }
 
 func (r *yamlReader) value(y *yaml.Node, depth int) (*node, error) {
-	if err := r.keep(depth); err != nil {
+	if err := r.countNode(depth); err != nil {
 		return nil, err
 	}
 	n := &node{line: r.line + y.Line - 1}
-	switch y = dealias(y); y.Kind {
+	y = dealias(y)
+	switch y.Kind {
 	case yaml.SequenceNode:
 		n.shape = sequence
 		for _, element := range y.Content {
@@ -150,10 +152,10 @@ func (r *yamlReader) member(key, value *yaml.Node, depth int) (n *node, err erro
 	switch {
 	case key.Kind != yaml.ScalarNode || key.Tag == "!!merge":
 		return nil, badLine(line, "has a YAML merge key or a key that is not text: give the output as it was printed")
-	case matters(key.Value) || dealias(value).Kind == yaml.ScalarNode:
+	case isRelevant(key.Value) || dealias(value).Kind == yaml.ScalarNode:
 		n, err = r.value(value, depth)
 	default:
-		n, err = &node{shape: opaque}, r.keep(depth)
+		n, err = &node{shape: opaque}, r.countNode(depth)
 	}
 	if err != nil {
 		return nil, err
@@ -169,8 +171,8 @@ func dealias(y *yaml.Node) *yaml.Node {
 	return y
 }
 
-// split separates the objects that kubectl prints with no "---" between them: a repeated key starts the next.
-func split(n *node) ([]*node, error) {
+// splitObjects separates the objects that kubectl prints with no "---" between them: a repeated key starts the next.
+func splitObjects(n *node) ([]*node, error) {
 	if n.shape != mapping || !n.has("kind") {
 		return []*node{n}, nil
 	}
