@@ -26,7 +26,7 @@ func validValue(field string) string {
 	case "resource":
 		return "a resource as kubectl spells it, such as configmaps or deployments.apps"
 	case "namespace":
-		return "a namespace, such as defirstErr"
+		return "a namespace, such as default"
 	case "name":
 		return "the object's metadata.name"
 	case "uid":
@@ -42,7 +42,7 @@ func validValue(field string) string {
 	case "stopping":
 		return "a member's name, hex id, URL or host:port"
 	case "cluster":
-		return "the name of a configured cluster, such as defirstErr"
+		return "the name of a configured cluster, such as default"
 	}
 	return ""
 }
