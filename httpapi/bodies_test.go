@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"errors"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -20,7 +21,8 @@ func TestOnlyLargeBodiesQueueBehindALargeOne(t *testing.T) {
 		if err := parse(0); err != nil {
 			t.Errorf("a small body: %v", err)
 		}
-		if err := parse(smallBytes); err == nil || refuse(err).status != http.StatusTooManyRequests {
+		err := parse(smallBytes)
+		if refused, ok := errors.AsType[*refusal](err); !ok || refused.status != http.StatusTooManyRequests {
 			t.Errorf("a second large body: got %v, want 429", err)
 		}
 		<-b.large

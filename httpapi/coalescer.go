@@ -11,18 +11,19 @@ import (
 const (
 	// coalesceAbove is how many questions must wait before equal ones share a fan-out.
 	coalesceAbove = 256
-	// lastLook is the end of its timeout, in which a question asks for itself, so that a no has its own causes.
-	lastLook = time.Second
+	// minAskTime is how long before its deadline a question stops waiting for its leader and asks
+	// the members itself, so that a failure is reported with causes of its own.
+	minAskTime = time.Second
 )
 
 // coalescer lets equal questions wait behind one of them, since a fan-out takes more memory than all the rest of a request.
 type coalescer struct {
 	mu      sync.Mutex
-	leaders map[sameQuestion]*leader
+	leaders map[questionKey]*leader
 }
 
-// sameQuestion is all that decides a verdict but the timeout.
-type sameQuestion struct {
+// questionKey holds everything that decides a verdict, except the timeout.
+type questionKey struct {
 	observer *observer.Observer
 	claim    observer.Claim
 	quorum   observer.Quorums
@@ -36,20 +37,20 @@ type leader struct {
 	report *observer.Report
 }
 
-// shareable holds for a claim about one version. Latest, which stopping and hash need, and a
-// printed object are about the moment of asking, so an earlier question cannot speak for them.
+// shareable is true for a claim about one version. The verdict on latest (which stopping and hash
+// need) or on a printed object depends on when it is asked, so an earlier answer cannot be reused.
 func (c *check) shareable() bool {
 	return len(c.request.Items) == 0 && !c.request.Latest && !c.request.Printed
 }
 
-func (c *check) sameQuestion() sameQuestion {
+func (c *check) key() questionKey {
 	q := &c.request.Question
-	return sameQuestion{c.cluster.Observer, q.Claim, q.Quorum, q.Tier, q.WaitAll}
+	return questionKey{c.cluster.Observer, q.Claim, q.Quorum, q.Tier, q.WaitAll}
 }
 
 func (co *coalescer) ask(ctx context.Context, c *check) {
-	patience := time.NewTimer(time.Until(c.deadline()) - lastLook)
-	defer patience.Stop()
+	stopWaiting := time.NewTimer(time.Until(c.deadline()) - minAskTime)
+	defer stopWaiting.Stop()
 	for {
 		l, leading := co.join(c)
 		if leading {
@@ -63,9 +64,9 @@ func (co *coalescer) ask(ctx context.Context, c *check) {
 				continue
 			}
 			c.report = *l.report
-			c.stamp()
+			c.setElapsed()
 			return
-		case <-patience.C:
+		case <-stopWaiting.C:
 		case <-ctx.Done():
 		}
 		c.ask(ctx)
@@ -74,10 +75,11 @@ func (co *coalescer) ask(ctx context.Context, c *check) {
 }
 
 func (co *coalescer) join(c *check) (l *leader, leading bool) {
-	key := c.sameQuestion()
+	key := c.key()
 	co.mu.Lock()
 	defer co.mu.Unlock()
-	if l = co.leaders[key]; l == nil {
+	l = co.leaders[key]
+	if l == nil {
 		l, leading = &leader{done: make(chan struct{})}, true
 		co.leaders[key] = l
 	}
@@ -87,7 +89,7 @@ func (co *coalescer) join(c *check) (l *leader, leading bool) {
 func (co *coalescer) finish(ctx context.Context, c *check, l *leader) {
 	co.mu.Lock()
 	defer co.mu.Unlock()
-	delete(co.leaders, c.sameQuestion())
+	delete(co.leaders, c.key())
 	if report := c.report; report.Verdict != "" && ctx.Err() == nil && time.Now().Before(c.deadline()) {
 		l.report = &report
 	}

@@ -9,7 +9,7 @@ import (
 )
 
 // encoder writes a report byte for byte as encoding/json does, which by reflection
-// took longer than finding the answer. Each name comes with its punctuation.
+// took longer than finding the answer. Each name argument includes its JSON punctuation.
 type encoder []byte
 
 func (e *encoder) report(r *observer.Report) {

@@ -24,21 +24,21 @@ func (s *Server) guarded(route string, next http.HandlerFunc) http.HandlerFunc {
 
 // admit reports whether the caller may use the route, and has answered if not.
 func (s *Server) admit(w http.ResponseWriter, r *http.Request, route string) bool {
-	var no *refusal
+	var refused *refusal
 	switch {
 	case s.localOnly && !isLoopback((&url.URL{Host: r.Host}).Hostname()):
-		// A web page can point a name of its own at 127.0.0.1, but cannot hide the name.
-		no = refusef(http.StatusForbidden, "Host: without authentication this service answers only to localhost or a loopback address")
-	case fromAnotherSite(r, route):
+		// Against DNS rebinding: a web page can point its own name at 127.0.0.1, but Host still shows that name.
+		refused = refusef(http.StatusForbidden, "Host: without authentication this service answers only to localhost or a loopback address")
+	case isCrossOrigin(r, route):
 		// Also with authentication: a browser sends its certificate or password on any page's behalf.
-		no = refusef(http.StatusForbidden, "Origin: web pages of other origins may not use this service")
+		refused = refusef(http.StatusForbidden, "Origin: web pages of other origins may not use this service")
 	case s.access.Authenticates():
-		no = s.authenticate(w, r, route)
+		refused = s.authenticate(w, r, route)
 	}
-	if no != nil {
-		s.turnAway(w, r, route, no)
+	if refused != nil {
+		s.refuse(w, r, route, refused)
 	}
-	return no == nil
+	return refused == nil
 }
 
 func (s *Server) authenticate(w http.ResponseWriter, r *http.Request, route string) *refusal {
@@ -48,9 +48,9 @@ func (s *Server) authenticate(w http.ResponseWriter, r *http.Request, route stri
 	case errors.Is(err, access.ErrForbidden):
 		return refusef(http.StatusForbidden, "%v", err)
 	case errors.Is(err, access.ErrReviewFailed):
-		no := refusef(http.StatusServiceUnavailable, "%v", err)
-		no.logged = fmt.Sprintf("%v: %v", err, errors.Unwrap(err))
-		return no
+		refused := refusef(http.StatusServiceUnavailable, "%v", err)
+		refused.logged = fmt.Sprintf("%v: %v", err, errors.Unwrap(err))
+		return refused
 	case !s.access.TakesTokens():
 		return refusef(http.StatusUnauthorized, "%v", err)
 	case route == pagePath:
@@ -62,17 +62,17 @@ func (s *Server) authenticate(w http.ResponseWriter, r *http.Request, route stri
 	}
 }
 
-// turnAway answers with a refusal, and logs it.
-func (s *Server) turnAway(w http.ResponseWriter, r *http.Request, route string, no *refusal) {
-	if log := s.troubles.next(); log != nil {
-		log.Warn("request refused", zap.String("route", route), zap.Int("status", no.status),
-			zap.String("remote", r.RemoteAddr), zap.String("reason", cmp.Or(no.logged, no.message)))
+// refuse answers with a refusal, and logs it.
+func (s *Server) refuse(w http.ResponseWriter, r *http.Request, route string, refused *refusal) {
+	if log := s.errorLog.next(); log != nil {
+		log.Warn("request refused", zap.String("route", route), zap.Int("status", refused.status),
+			zap.String("remote", r.RemoteAddr), zap.String("reason", cmp.Or(refused.logged, refused.message)))
 	}
-	no.write(w)
+	refused.write(w)
 }
 
-// fromAnotherSite recognizes what a browser sends for a page of another origin, but for a link to the status page.
-func fromAnotherSite(r *http.Request, route string) bool {
+// isCrossOrigin recognizes a browser's cross-origin request, except for a link to the status page.
+func isCrossOrigin(r *http.Request, route string) bool {
 	switch r.Header.Get("Sec-Fetch-Site") {
 	case "same-origin", "none":
 		return false

@@ -30,7 +30,7 @@ type budget struct {
 	used  atomic.Int64
 }
 
-func (b *budget) take(n int64) bool {
+func (b *budget) tryAcquire(n int64) bool {
 	for {
 		used := b.used.Load()
 		if used+n > b.limit {
@@ -42,11 +42,11 @@ func (b *budget) take(n int64) bool {
 	}
 }
 
-func (b *budget) give(n int64) { b.used.Add(-n) }
+func (b *budget) release(n int64) { b.used.Add(-n) }
 
-// weigh says how many waiting questions a request counts as: one for each claim, or more if it is
-// bulky. Its texts may keep the whole body in memory, and its answer repeats those of every item.
-func weigh(req *question.Request, bodyBytes int) int64 {
+// weightOf says how many waiting questions a request counts as: one for each claim, or more if it is
+// large. Its texts may keep the whole body in memory, and its answer repeats those of every item.
+func weightOf(req *question.Request, bodyBytes int) int64 {
 	claims, text := 0, 0
 	for _, item := range req.Items {
 		for i := range item {
@@ -77,26 +77,26 @@ func (b *bodies) parse(w http.ResponseWriter, r *http.Request, fields url.Values
 		return req, 0, bodyRefusal(&http.MaxBytesError{})
 	}
 	body := &meteredReader{from: http.MaxBytesReader(w, r.Body, maxBodyBytes), budget: &b.buffered}
-	defer func() { b.buffered.give(body.charged) }()
+	defer func() { b.buffered.release(body.charged) }()
 	data, err := io.ReadAll(body)
 	if err != nil {
 		return req, 0, bodyRefusal(err)
 	}
 
-	lane := b.small
+	slots := b.small
 	if len(data) > smallBytes {
-		lane = b.large
+		slots = b.large
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), parseWait)
 	defer cancel()
 	select {
-	case lane <- struct{}{}:
-		defer func() { <-lane }()
+	case slots <- struct{}{}:
+		defer func() { <-slots }()
 		req, err = question.FromInput(data, fields)
 		if errors.Is(err, question.ErrTooLarge) {
-			no := refusef(http.StatusRequestEntityTooLarge, "%v", err)
-			no.logged = "the input is over a limit"
-			return req, 0, no
+			refused := refusef(http.StatusRequestEntityTooLarge, "%v", err)
+			refused.logged = "the input is over a limit"
+			return req, 0, refused
 		}
 		return req, len(data), err
 	case <-ctx.Done():
@@ -129,7 +129,7 @@ func (m *meteredReader) Read(p []byte) (int, error) {
 	n, err := m.from.Read(p)
 	m.read += int64(n)
 	if due := m.read - smallBytes - m.charged; due > 0 {
-		if !m.budget.take(due) {
+		if !m.budget.tryAcquire(due) {
 			return 0, errBuffersFull
 		}
 		m.charged += due

@@ -13,14 +13,15 @@ import (
 	"github.com/rvobserver/rvobserver/observer"
 )
 
-// observe is the gate. Its frame stays on the stack of every waiting question, so the work is done elsewhere.
+// observe handles /v1/observe. Its frame stays on the stack of every waiting question,
+// so the work is done in callees, to keep the frame small.
 func (s *Server) observe(w http.ResponseWriter, r *http.Request) {
 	if !s.draining.Load() {
-		s.owed.Add(1)
-		defer s.owed.Add(-1)
+		s.inFlight.Add(1)
+		defer s.inFlight.Add(-1)
 	}
 	c := &check{start: time.Now()}
-	defer func() { s.waiting.give(c.weight) }()
+	defer func() { s.waiting.release(c.weight) }()
 	if err := s.accept(w, r, c); err != nil {
 		s.reject(w, r, c, err)
 		return
@@ -39,9 +40,9 @@ type check struct {
 	report observer.Report
 }
 
-// accept reads the question, fills in the defaults, and holds it to the limits.
+// accept reads the question, fills in the defaults, and enforces the limits.
 func (s *Server) accept(w http.ResponseWriter, r *http.Request, c *check) error {
-	// The first place comes before the body, which costs memory too.
+	// Reserve before reading the body, which costs memory too.
 	if err := s.reserve(c, 1); err != nil {
 		return err
 	}
@@ -75,7 +76,7 @@ func (s *Server) accept(w http.ResponseWriter, r *http.Request, c *check) error 
 	}
 	req.Timeout = min(cmp.Or(req.Timeout, state.Timeout, observer.DefaultTimeout), s.cfg.MaxTimeout)
 	req.Quorum = req.Quorum.Or(state.Quorum)
-	return s.reserve(c, weigh(req, bodyBytes))
+	return s.reserve(c, weightOf(req, bodyBytes))
 }
 
 func (c *check) clusterName() string { return cmp.Or(c.request.Cluster, DefaultCluster) }
@@ -86,7 +87,7 @@ func (s *Server) reserve(c *check, weight int64) error {
 	case weight == c.weight:
 	case weight > s.waiting.limit:
 		return refusef(http.StatusRequestEntityTooLarge, "this request counts as %d questions, over the limit of %d (--max-waiting): split it", weight, s.waiting.limit)
-	case !s.waiting.take(weight - c.weight):
+	case !s.waiting.tryAcquire(weight - c.weight):
 		return refusef(http.StatusTooManyRequests, "too many questions are waiting: the limit is %d (--max-waiting); ask again", s.waiting.limit)
 	}
 	c.weight = weight
@@ -94,12 +95,12 @@ func (s *Server) reserve(c *check, weight int64) error {
 }
 
 func (s *Server) reject(w http.ResponseWriter, r *http.Request, c *check, err error) {
-	no, limited := errors.AsType[*refusal](err)
+	refused, isRefusal := errors.AsType[*refusal](err)
 	switch {
 	case errors.Is(context.Cause(r.Context()), errShutdown):
 		refusef(http.StatusServiceUnavailable, "%v", errShutdown).write(w)
-	case limited:
-		s.turnAway(w, r, observePath, no)
+	case isRefusal:
+		s.refuse(w, r, observePath, refused)
 	default:
 		c.report = observer.Report{Verdict: observer.VerdictInvalid, Message: err.Error(), Cause: cause.Of(err)}
 		s.answer(w, r, c)
@@ -119,17 +120,17 @@ func (s *Server) ask(ctx context.Context, c *check) {
 
 func (c *check) deadline() time.Time { return c.start.Add(c.request.Timeout) }
 
-// ask gives the members what is left of the timeout, and at least a last look: a slow
-// upload or a busy service must not be blamed on them.
+// ask gives the members what is left of the timeout, but at least minAskTime, so that
+// a slow upload or a busy service is not reported as their timeout.
 func (c *check) ask(ctx context.Context) {
 	req := c.request
-	req.Timeout = max(time.Until(c.deadline()), min(req.Timeout, lastLook))
+	req.Timeout = max(time.Until(c.deadline()), min(req.Timeout, minAskTime))
 	c.report = req.Ask(ctx, c.cluster.Observer)
-	c.stamp()
+	c.setElapsed()
 }
 
-// stamp counts the time since the request came.
-func (c *check) stamp() {
+// setElapsed reports the time since the request arrived, not since the members were asked.
+func (c *check) setElapsed() {
 	if c.report.Verdict != observer.VerdictInvalid {
 		c.report.ElapsedSeconds = elapsed.Seconds(c.start)
 	}
@@ -143,7 +144,7 @@ func (s *Server) answer(w http.ResponseWriter, r *http.Request, c *check) {
 	if !cutShort {
 		s.cfg.Metrics.Gate(c.clusterName()).Answered(report.Verdict, time.Since(c.start))
 		if !report.OK {
-			s.noteFailure(r, c)
+			s.recordFailure(r, c)
 		}
 	}
 	if to := cause.Audience(r.Header.Get(cause.AudienceHeader)); to == cause.Command || to == cause.Page {

@@ -1,7 +1,6 @@
 package httpapi
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -34,11 +33,11 @@ func statusOf(verdict observer.Verdict) int {
 	return http.StatusServiceUnavailable
 }
 
-// refusal is the answer to a request that was not put to the members.
+// refusal is the answer to a request that was turned down before any member was asked.
 type refusal struct {
 	status  int
 	message string
-	// logged replaces message in the log, where the caller must not see the one or the log the other.
+	// logged, if set, is logged in place of message: it adds what the caller must not see, or omits the caller's text.
 	logged string
 }
 
@@ -46,25 +45,17 @@ func refusef(status int, format string, args ...any) *refusal {
 	return &refusal{status: status, message: fmt.Sprintf(format, args...)}
 }
 
-// refuse returns the refusal in err, or else one for a bad request.
-func refuse(err error) *refusal {
-	if no, ok := errors.AsType[*refusal](err); ok {
-		return no
-	}
-	return refusef(http.StatusBadRequest, "%v", err)
-}
+func (e *refusal) Error() string { return e.message }
 
-func (no *refusal) Error() string { return no.message }
-
-func (no *refusal) write(w http.ResponseWriter) {
+func (e *refusal) write(w http.ResponseWriter) {
 	verdict := observer.VerdictInvalid
-	if no.status == http.StatusServiceUnavailable {
+	if e.status == http.StatusServiceUnavailable {
 		verdict = observer.VerdictUnavailable
 	}
-	if no.status == http.StatusServiceUnavailable || no.status == http.StatusTooManyRequests {
+	if e.status == http.StatusServiceUnavailable || e.status == http.StatusTooManyRequests {
 		w.Header().Set("Retry-After", "1")
 	}
-	writeReport(w, no.status, &observer.Report{Verdict: verdict, Message: no.message})
+	writeReport(w, e.status, &observer.Report{Verdict: verdict, Message: e.message})
 }
 
 var encoders = sync.Pool{New: func() any { return new(encoder) }}
@@ -73,21 +64,22 @@ func writeReport(w http.ResponseWriter, status int, report *observer.Report) {
 	body := encoders.Get().(*encoder)
 	body.report(report)
 	*body = append(*body, '\n')
-	describeBody(w, jsonType, len(*body))
+	setContentHeaders(w, jsonType, len(*body))
 	w.WriteHeader(status)
-	_, _ = w.Write(*body) // nobody is left to tell
-	if *body = (*body)[:0]; cap(*body) <= maxPooledBytes {
+	_, _ = w.Write(*body) // fails only if the caller has gone
+	if cap(*body) <= maxPooledBytes {
+		*body = (*body)[:0]
 		encoders.Put(body)
 	}
 }
 
 func writeText(w http.ResponseWriter, contentType, text string) {
-	describeBody(w, contentType, len(text))
-	_, _ = io.WriteString(w, text) // nobody is left to tell
+	setContentHeaders(w, contentType, len(text))
+	_, _ = io.WriteString(w, text) // fails only if the caller has gone
 }
 
-// describeBody sets both headers with one allocation.
-func describeBody(w http.ResponseWriter, contentType string, length int) {
+// setContentHeaders sets both headers with one allocation.
+func setContentHeaders(w http.ResponseWriter, contentType string, length int) {
 	values := []string{contentType, strconv.Itoa(length)}
 	header := w.Header()
 	header["Content-Type"], header["Content-Length"] = values[:1:1], values[1:]

@@ -42,7 +42,7 @@ func (s *Server) routes() *mux.Router {
 	route(observePath, s.observe, http.MethodGet, http.MethodPost)
 	for path, handler := range map[string]http.HandlerFunc{
 		statusPath:      s.status,
-		pagePath:        s.page.ServeHTTP,
+		pagePath:        newPage().ServeHTTP,
 		"/metrics":      s.cfg.Metrics.Handler().ServeHTTP,
 		"/openapi.yaml": func(w http.ResponseWriter, _ *http.Request) { writeText(w, "application/yaml", openAPI) },
 		livePath:        func(w http.ResponseWriter, _ *http.Request) { writeText(w, plainText, "ok\n") },
@@ -94,33 +94,39 @@ type statusDocument struct {
 }
 
 func (s *Server) status(w http.ResponseWriter, r *http.Request) {
-	fields, err := parseQuery(r.URL.RawQuery)
+	status, err := s.cfg.State().status(r.URL.RawQuery)
 	if err != nil {
-		refuse(err).write(w)
+		refusef(http.StatusBadRequest, "%v", err).write(w)
 		return
 	}
-	name, given := fields.Get("cluster"), len(fields["cluster"])
-	if fields.Del("cluster"); given > 1 || len(fields) > 0 {
-		refuse(observer.Invalidf("query", "%s takes one parameter, once: cluster=NAME", statusPath)).write(w)
-		return
-	}
-	state := s.cfg.State()
-	names := state.names()
-	// Unlike a question, a look may fall on any cluster: that is how a caller learns the names.
-	if name == "" && len(names) > 0 && !slices.Contains(names, DefaultCluster) {
-		name = names[0]
-	}
-	cluster, err := state.cluster(cmp.Or(name, DefaultCluster))
-	if err != nil {
-		refuse(err).write(w)
-		return
-	}
-	document, err := json.Marshal(statusDocument{Status: cluster.Monitor.Status(), Clusters: names})
+	document, err := json.Marshal(status)
 	if err != nil {
 		http.Error(w, "cannot encode the status: "+err.Error(), http.StatusInternalServerError)
 		return
 	}
 	writeText(w, jsonType, string(document)+"\n")
+}
+
+func (s *State) status(query string) (*statusDocument, error) {
+	fields, err := parseQuery(query)
+	if err != nil {
+		return nil, err
+	}
+	name, given := fields.Get("cluster"), len(fields["cluster"])
+	fields.Del("cluster")
+	if given > 1 || len(fields) > 0 {
+		return nil, observer.Invalidf("query", "%s takes one parameter, once: cluster=NAME", statusPath)
+	}
+	names := s.names()
+	// Without a default cluster, show the first one, so that a caller can learn the names.
+	if name == "" && len(names) > 0 && !slices.Contains(names, DefaultCluster) {
+		name = names[0]
+	}
+	cluster, err := s.cluster(cmp.Or(name, DefaultCluster))
+	if err != nil {
+		return nil, err
+	}
+	return &statusDocument{Status: cluster.Monitor.Status(), Clusters: names}, nil
 }
 
 func (s *State) names() []string { return slices.Sorted(maps.Keys(s.Clusters)) }
@@ -133,7 +139,7 @@ func (s *State) cluster(name string) (Cluster, error) {
 	return cluster, nil
 }
 
-// parseQuery refuses the whole of a malformed query: without its broken part, a question may be an easier one.
+// parseQuery refuses the whole of a malformed query: skipping the broken part could weaken the check.
 func parseQuery(query string) (url.Values, error) {
 	fields, err := url.ParseQuery(query)
 	if err != nil {

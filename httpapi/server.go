@@ -22,8 +22,8 @@ const (
 	transferTimeout = 30 * time.Second
 	idleTimeout     = 2 * time.Minute
 	maxHeaderBytes  = 32 << 10
-	// lastWords is how long the answers to questions cut short by a shutdown get to leave.
-	lastWords = 2 * time.Second
+	// flushTimeout is the time allowed for sending the answers to questions that a shutdown cancelled.
+	flushTimeout = 2 * time.Second
 )
 
 var errShutdown = errors.New("the service shut down before the verdict was settled; ask again")
@@ -33,19 +33,18 @@ type Server struct {
 	cfg    Config
 	access *access.Control
 	router *mux.Router
-	page   page
 
-	waiting   budget
-	bodies    *bodies
-	coalescer coalescer
-	failures  *throttledLog
-	troubles  *throttledLog
+	waiting    budget
+	bodies     *bodies
+	coalescer  coalescer
+	failureLog *throttledLog // failed checks
+	errorLog   *throttledLog // refused requests and failed connections
 
-	// localOnly says that being on this machine is all that vouches for a caller.
+	// localOnly is set when the service listens on loopback without authentication.
 	localOnly       bool
 	ready, draining atomic.Bool
-	// owed counts the unanswered questions that came before the drain began.
-	owed atomic.Int64
+	// inFlight counts the unanswered questions that came before the drain began. Later ones do not prolong it.
+	inFlight atomic.Int64
 }
 
 // New checks cfg and reads the files that it names. It starts nothing.
@@ -59,9 +58,9 @@ func New(cfg Config) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{
-		cfg: cfg, access: control, page: newPage(),
-		waiting: budget{limit: int64(cfg.MaxWaiting)}, bodies: newBodies(), coalescer: coalescer{leaders: map[sameQuestion]*leader{}},
-		failures: newThrottledLog(cfg.Logger), troubles: newThrottledLog(cfg.Logger),
+		cfg: cfg, access: control,
+		waiting: budget{limit: int64(cfg.MaxWaiting)}, bodies: newBodies(), coalescer: coalescer{leaders: map[questionKey]*leader{}},
+		failureLog: newThrottledLog(cfg.Logger), errorLog: newThrottledLog(cfg.Logger),
 	}
 	s.router = s.routes()
 
@@ -119,15 +118,15 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 
 	var running sync.WaitGroup
 	defer running.Wait()
-	requests, cutShort := context.WithCancelCause(context.Background())
-	defer cutShort(errShutdown)
+	requests, cancelRequests := context.WithCancelCause(context.Background())
+	defer cancelRequests(errShutdown)
 	running.Go(func() { s.access.Run(requests, s.cfg.Logger) })
 
 	server := &http.Server{
 		Handler:           http.HandlerFunc(s.serveHTTP),
 		TLSConfig:         s.access.TLS(),
 		BaseContext:       func(net.Listener) context.Context { return requests },
-		ErrorLog:          s.troubles.std(),
+		ErrorLog:          s.errorLog.std(),
 		MaxHeaderBytes:    maxHeaderBytes,
 		ReadHeaderTimeout: headerTimeout,
 		ReadTimeout:       transferTimeout, // ends with the body, so it does not cut a wait short
@@ -155,22 +154,22 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	case err := <-failed:
 		return fmt.Errorf("serving on %s: %w", listener.Addr(), err)
 	case <-ctx.Done():
-		s.drain(server, func() { cutShort(errShutdown) })
+		s.drain(server, func() { cancelRequests(errShutdown) })
 		return nil
 	}
 }
 
 // drain goes on serving while earlier questions wait, so that a load balancer sees /readyz
 // fail and a caller who has not heard yet still gets an answer.
-func (s *Server) drain(server *http.Server, cutShort func()) {
+func (s *Server) drain(server *http.Server, cancelRequests func()) {
 	s.draining.Store(true)
 	s.cfg.Logger.Info("draining", zap.Int64("waiting", s.waiting.used.Load()), zap.Duration("timeout", s.cfg.ShutdownTimeout))
 	server.SetKeepAlivesEnabled(false)
-	defer time.AfterFunc(s.cfg.ShutdownTimeout, cutShort).Stop()
-	ctx, cancel := context.WithTimeout(context.Background(), s.cfg.ShutdownTimeout+lastWords)
+	defer time.AfterFunc(s.cfg.ShutdownTimeout, cancelRequests).Stop()
+	ctx, cancel := context.WithTimeout(context.Background(), s.cfg.ShutdownTimeout+flushTimeout)
 	defer cancel()
 
-	for s.owed.Load() > 0 && ctx.Err() == nil {
+	for s.inFlight.Load() > 0 && ctx.Err() == nil {
 		time.Sleep(10 * time.Millisecond)
 	}
 	if err := server.Shutdown(ctx); err != nil {

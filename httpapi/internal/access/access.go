@@ -20,9 +20,9 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// rereadEvery paces the look at the files. Polling also follows a swapped
+// reloadEvery is how often the files are polled. Polling also follows a swapped
 // symlink, as in a mounted Secret, and a file that is missing for a while.
-const rereadEvery = time.Second
+const reloadEvery = time.Second
 
 // What Check wraps when it refuses a caller.
 var (
@@ -123,12 +123,12 @@ func (c *Control) Check(r *http.Request, route string) error {
 	case findReviewError(err, &failed):
 		return failed
 	case err != nil:
-		return fmt.Errorf("%w: the credentials are unknown or have expired; send %s", ErrUnauthenticated, c.wanted())
+		return fmt.Errorf("%w: the credentials are unknown or have expired; send %s", ErrUnauthenticated, c.acceptedCredentials())
 	}
-	return fmt.Errorf("%w: send %s", ErrUnauthenticated, c.wanted())
+	return fmt.Errorf("%w: send %s", ErrUnauthenticated, c.acceptedCredentials())
 }
 
-func (c *Control) wanted() string {
+func (c *Control) acceptedCredentials() string {
 	const token, cert = "a token, as in the header Authorization: Bearer TOKEN", "a client certificate with a common name, signed by --client-ca-file"
 	switch {
 	case c.clientCA == nil:
@@ -160,16 +160,16 @@ func (c *Control) Run(ctx context.Context, log *zap.Logger) {
 	if c.delegate != nil {
 		defer c.delegate.close()
 	}
-	tick := time.NewTicker(rereadEvery)
+	tick := time.NewTicker(reloadEvery)
 	defer tick.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-tick.C:
-			c.serving.follow(log)
-			c.clientCA.follow(log)
-			c.tokens.follow(log)
+			c.serving.reload(log)
+			c.clientCA.reload(log)
+			c.tokens.reload(log)
 		}
 	}
 }

@@ -25,14 +25,14 @@ import (
 )
 
 const (
-	allowedFor    = time.Minute
-	refusedFor    = 5 * time.Second
+	allowTTL      = time.Minute
+	denyTTL       = 5 * time.Second
 	reviewTimeout = 5 * time.Second
 	// reviewsPerSecond bounds what callers with made-up tokens can cost the apiserver.
 	reviewsPerSecond = 100
 )
 
-// delegate leaves both decisions, who and whether, to a kube-apiserver.
+// delegate leaves authentication and authorization to a kube-apiserver.
 type delegate struct {
 	client     *http.Client
 	tokens     authenticator.Token
@@ -55,14 +55,14 @@ func newDelegate(cfg *rest.Config) (*delegate, error) {
 
 	retry := wait.Backoff{Duration: 200 * time.Millisecond, Jitter: 0.2, Steps: 2}
 	reviewer, authnErr := tokenreview.NewFromInterface(authn, nil, retry, reviewTimeout, tokenreview.AuthenticatorMetrics{
-		RecordRequestTotal:   noteStatus,
+		RecordRequestTotal:   recordStatus,
 		RecordRequestLatency: func(context.Context, string, float64) {},
 	})
-	d := &delegate{client: client, tokens: cache.New(tellApart(reviewer), false, allowedFor, refusedFor)}
+	d := &delegate{client: client, tokens: cache.New(classifyErrors(reviewer), false, allowTTL, denyTTL)}
 	d.authorizer, authzErr = authorizerfactory.DelegatingAuthorizerConfig{
 		SubjectAccessReviewClient: authz,
-		AllowCacheTTL:             allowedFor,
-		DenyCacheTTL:              refusedFor,
+		AllowCacheTTL:             allowTTL,
+		DenyCacheTTL:              denyTTL,
 		WebhookRetryBackoff:       &retry,
 	}.New()
 	if err := errors.Join(authnErr, authzErr); err != nil {
@@ -75,7 +75,7 @@ func (d *delegate) close() { utilnet.CloseIdleConnectionsFor(d.client.Transport)
 
 // authorize asks about the verb get whatever the method, since no route changes anything.
 func (d *delegate) authorize(ctx context.Context, caller user.Info, route string) error {
-	// As on every Kubernetes server. It is also the way in while the apiservers are down.
+	// As on every Kubernetes server. It also lets an administrator in while the apiservers are down.
 	if slices.Contains(caller.GetGroups(), user.SystemPrivilegedGroup) {
 		return nil
 	}
@@ -99,15 +99,15 @@ func (d *delegate) authorize(ctx context.Context, caller user.Info, route string
 // statusKey holds a *string for the HTTP status of a TokenReview.
 type statusKey struct{}
 
-func noteStatus(ctx context.Context, status string) {
-	if noted, ok := ctx.Value(statusKey{}).(*string); ok {
-		*noted = status
+func recordStatus(ctx context.Context, status string) {
+	if recorded, ok := ctx.Value(statusKey{}).(*string); ok {
+		*recorded = status
 	}
 }
 
-// tellApart separates a refused token from a failed review, which reviewer both returns as
+// classifyErrors separates a refused token from a failed review, which reviewer both returns as
 // errors. Only the first may be cached, and only the first is the caller's fault.
-func tellApart(reviewer authenticator.Token) authenticator.TokenFunc {
+func classifyErrors(reviewer authenticator.Token) authenticator.TokenFunc {
 	return func(ctx context.Context, token string) (*authenticator.Response, bool, error) {
 		var status string
 		caller, ok, err := reviewer.AuthenticateToken(context.WithValue(ctx, statusKey{}, &status), token)

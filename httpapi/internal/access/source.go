@@ -29,9 +29,9 @@ type source[T any] struct {
 	parse func(contents [][]byte) (*T, error)
 	value atomic.Pointer[T]
 
-	// contents is what value was made of, and complaint the last error logged.
+	// contents is what value was made of, and lastError the last error logged.
 	contents  [][]byte
-	complaint string
+	lastError string
 }
 
 func newSource[T any](flag string, parse func([][]byte) (*T, error), paths ...string) (*source[T], error) {
@@ -68,20 +68,20 @@ func (s *source[T]) read() (changed bool, err error) {
 	return true, nil
 }
 
-// follow takes up a change, or keeps the last good value. A nil source has nothing to follow.
-func (s *source[T]) follow(log *zap.Logger) {
+// reload reads the files again, and keeps the last good value if that fails. It does nothing on a nil source.
+func (s *source[T]) reload(log *zap.Logger) {
 	if s == nil {
 		return
 	}
 	changed, err := s.read()
 	switch {
 	case err == nil:
-		s.complaint = ""
+		s.lastError = ""
 		if changed {
 			log.Info("reloaded", zap.String("setting", s.flag))
 		}
-	case err.Error() != s.complaint:
-		s.complaint = err.Error()
+	case err.Error() != s.lastError:
+		s.lastError = err.Error()
 		log.Error("cannot reload; the last good contents stay in force", zap.String("setting", s.flag), zap.Error(err))
 	}
 }
@@ -110,7 +110,8 @@ func parseTokens(contents [][]byte) (*tokenfile.TokenAuthenticator, error) {
 	number := 0
 	for line := range strings.Lines(string(contents[0])) {
 		number++
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+		line = strings.TrimSpace(line)
+		if line == "" || line[0] == '#' {
 			continue
 		}
 		reader := csv.NewReader(strings.NewReader(line))
