@@ -55,8 +55,8 @@ func (a *app) checkCommand() *cobra.Command {
 		ValidArgsFunction: cobra.FixedCompletions([]string{"latest"}, cobra.ShellCompDirectiveNoFileComp),
 	}
 	flags := addQuestionFlags(cmd.Flags())
-	format, quiet := addOutput(ownFlags{cmd.Flags(), "Output"}), false
-	ownFlags{cmd.Flags(), "Output"}.toggle(&quiet, "quiet", "q", "print nothing, unless the question is invalid: the exit code is the answer")
+	format, quiet := addOutput(flagGroup{cmd.Flags(), "Output"}), false
+	flagGroup{cmd.Flags(), "Output"}.toggle(&quiet, "quiet", "q", "print nothing, unless the question is invalid: the exit code is the answer")
 	loader := config.NewLoader(config.Check, cmd.Flags(), a.Getenv)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -72,10 +72,10 @@ func (a *app) checkCommand() *cobra.Command {
 		}
 		ctx = context.WithValue(ctx, cause.AudienceKey{}, to)
 		var report observer.Report
-		if asked, err := a.readQuestion(ctx, flags, args, settings); err != nil {
+		if q, err := a.readQuestion(ctx, flags, args, settings); err != nil {
 			report = invalid(err)
 		} else {
-			report = a.ask(ctx, asked, settings, quiet)
+			report = a.ask(ctx, q, settings, quiet)
 		}
 		report, a.exit = report.For(to), exitCode(report)
 		if ctx.Err() != nil {
@@ -85,7 +85,7 @@ func (a *app) checkCommand() *cobra.Command {
 		case asJSON && !quiet:
 			a.printJSON(report)
 		case report.Verdict == observer.VerdictInvalid:
-			a.complain(report.Message)
+			a.printError(report.Message)
 		case !quiet:
 			a.print(a.reportText(report))
 		}
@@ -94,7 +94,7 @@ func (a *app) checkCommand() *cobra.Command {
 	return cmd
 }
 
-// interrupted keeps what was learnt, and is never a yes.
+// interrupted keeps the partial results of r, but never reports success.
 func interrupted(r observer.Report) observer.Report {
 	if r.OK || len(r.Tiers)+len(r.Items) == 0 {
 		return observer.Report{Verdict: observer.VerdictTimeout, Message: "interrupted", ElapsedSeconds: r.ElapsedSeconds}
@@ -103,8 +103,8 @@ func interrupted(r observer.Report) observer.Report {
 	return r
 }
 
-// ask answers by the question's timeout, whatever hangs.
-func (a *app) ask(ctx context.Context, q asked, s config.Settings, quiet bool) observer.Report {
+// ask returns soon after the question's timeout, even if a member or credential plugin hangs.
+func (a *app) ask(ctx context.Context, q checkRequest, s config.Settings, quiet bool) observer.Report {
 	start := time.Now()
 	if !quiet {
 		update, stop := a.showProgress(q.Timeout)
@@ -116,7 +116,7 @@ func (a *app) ask(ctx context.Context, q asked, s config.Settings, quiet bool) o
 	if q.canary {
 		limit += health.CanaryTidyTimeout
 	}
-	report, ok := bounded(ctx, limit, func(background func(func(context.Context))) observer.Report {
+	report, ok := runWithTimeout(ctx, limit, func(background func(func(context.Context))) observer.Report {
 		if s.Remote.URL != "" {
 			return askService(ctx, q, s)
 		}
@@ -143,7 +143,7 @@ func newClient(s config.Settings) (*client.Client, error) {
 	return client.New(client.Config{Server: r.URL, Cluster: s.ClusterName, TokenFile: r.TokenFile, CAFile: r.CACert, CertFile: r.Cert, KeyFile: r.Key})
 }
 
-func askService(ctx context.Context, q asked, s config.Settings) observer.Report {
+func askService(ctx context.Context, q checkRequest, s config.Settings) observer.Report {
 	service, err := newClient(s)
 	if err != nil {
 		return invalid(err)
@@ -158,12 +158,12 @@ func askService(ctx context.Context, q asked, s config.Settings) observer.Report
 	return fromService(report, err)
 }
 
-// fromService words what the client returned as the command's own answer.
+// fromService turns the client's result into the command's report.
 func fromService(r observer.Report, err error) observer.Report {
 	r.Message, r.Cause = strings.TrimPrefix(r.Message, string(r.Verdict)+": "), nil
 	switch {
 	case errors.Is(err, client.ErrTooManyRequests):
-		// The service words its refusals as invalid, but a script must not take "come back later" for its own mistake.
+		// The service reports its refusals as invalid, but a script must not take "come back later" for its own mistake.
 		r.Verdict = observer.VerdictUnavailable
 	case errors.Is(err, client.ErrUnauthorized):
 		r.Verdict = observer.VerdictInvalid
@@ -174,7 +174,7 @@ func fromService(r observer.Report, err error) observer.Report {
 	return r
 }
 
-func (a *app) askMembers(ctx context.Context, q asked, s config.Settings, background func(func(context.Context))) observer.Report {
+func (a *app) askMembers(ctx context.Context, q checkRequest, s config.Settings, background func(func(context.Context))) observer.Report {
 	if q.Cluster != "" && q.Cluster != s.ClusterName {
 		return invalid(fmt.Errorf("cluster: the input is about the cluster %.60q: name it with --cluster-name too", q.Cluster))
 	}
@@ -185,7 +185,7 @@ func (a *app) askMembers(ctx context.Context, q asked, s config.Settings, backgr
 		s.Clusters = map[string]config.Cluster{s.ClusterName: cfg}
 	}
 	s.Quorum, s.Timeout = q.Quorum, q.Timeout
-	c, err := a.newCluster(s, s.ClusterName, purpose{direct: true, only: q.Tier, objects: q.aboutObjects()})
+	c, err := a.newCluster(s, s.ClusterName, clusterOptions{direct: true, only: q.Tier, objects: q.aboutObjects()})
 	if err != nil {
 		return invalid(err)
 	}

@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -46,14 +45,14 @@ func exitCode(r observer.Report) int {
 	return exitUnavailable
 }
 
-// Process is what a command sees of the world.
+// Process holds a command's standard streams and environment.
 type Process struct {
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 	Getenv         func(string) string
 
-	// alone says that the process runs nothing else, so that its globals are ours to set.
-	alone bool
+	// ownsGlobals is set when the process runs nothing else, so that os.Stderr and the libraries' loggers may be replaced.
+	ownsGlobals bool
 }
 
 // Main runs the command line of this process, and returns its exit code.
@@ -63,15 +62,15 @@ func Main() int {
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)
 	logging.RouteLibraries(zap.NewNop())
-	return Run(ctx, os.Args[1:], Process{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Getenv: os.Getenv, alone: true})
+	return Run(ctx, os.Args[1:], Process{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Getenv: os.Getenv, ownsGlobals: true})
 }
 
 // app is one run of the program. A command sets exit, or returns an error, which is always the caller's mistake.
 type app struct {
 	Process
 	exit int
-	// stdinTaken, if not empty, says why a credential plugin may not prompt.
-	stdinTaken string
+	// stdinUnavailable, if not empty, says why a credential plugin may not prompt.
+	stdinUnavailable string
 }
 
 // Run runs one command line and returns its exit code. The end of ctx is an interrupt.
@@ -86,7 +85,7 @@ func Run(ctx context.Context, args []string, p Process) int {
 	if cmd.Flags().Lookup("output") != nil && asksForJSON(args) {
 		a.printJSON(invalid(err))
 	} else {
-		a.complain(err.Error())
+		a.printError(err.Error())
 		fmt.Fprintf(p.Stderr, "See '%s --help'.\n", cmd.CommandPath())
 	}
 	return exitInvalid
@@ -94,23 +93,6 @@ func Run(ctx context.Context, args []string, p Process) int {
 
 func invalid(err error) observer.Report {
 	return observer.Report{Verdict: observer.VerdictInvalid, Message: err.Error(), Cause: cause.Of(err)}
-}
-
-// asksForJSON reads the arguments itself, since parsing stops at the first bad flag.
-func asksForJSON(args []string) bool {
-	line := " " + strings.ToLower(strings.Join(args, " ")) + " "
-	for _, form := range []string{"-o json", "-ojson", "-o=json", "--output json", "--output=json"} {
-		if strings.Contains(line, " "+form+" ") {
-			return true
-		}
-	}
-	return false
-}
-
-func (a *app) complain(message string) {
-	for line := range strings.SplitSeq(message, "\n") {
-		fmt.Fprintln(a.Stderr, "rvobserver:", printable(line))
-	}
 }
 
 func (a *app) rootCommand() *cobra.Command {

@@ -27,7 +27,7 @@ type tier interface {
 	Tried() bool
 }
 
-// cluster is the parts that look at one cluster, wired and not yet running.
+// cluster is the observer, monitor and tiers of one cluster, wired but not yet running.
 type cluster struct {
 	observer *observer.Observer
 	monitor  *health.Monitor
@@ -36,8 +36,8 @@ type cluster struct {
 	namespace string
 }
 
-// purpose is what a command wants of a cluster.
-type purpose struct {
+// clusterOptions is what differs between the commands that build a cluster.
+type clusterOptions struct {
 	direct bool
 	// only is the tier that was asked for, if one was.
 	only observer.TierName
@@ -51,22 +51,22 @@ func healthSettings(s config.Settings) health.Settings {
 }
 
 // newCluster reads files and reaches no server, so every error is one of the settings.
-func (a *app) newCluster(s config.Settings, name string, want purpose) (*cluster, error) {
+func (a *app) newCluster(s config.Settings, name string, opts clusterOptions) (*cluster, error) {
 	cfg := s.Clusters[name]
-	access, namespace, err := a.apiserverAccess(cfg, name, want)
+	access, namespace, err := a.apiserverAccess(cfg, name, opts)
 	if err != nil {
 		return nil, err
 	}
 	c := &cluster{namespace: namespace, monitor: health.New(health.Config{
 		Cluster: name, Settings: healthSettings(s), MinMembers: cfg.MinMembers, Resources: cfg.Resources,
-		CanaryPrefix: cfg.CanaryPrefix, CanaryNamespace: cmp.Or(cfg.CanaryNamespace, namespace), Logger: want.log,
+		CanaryPrefix: cfg.CanaryPrefix, CanaryNamespace: cmp.Or(cfg.CanaryNamespace, namespace), Logger: opts.log,
 	})}
 	var listener feed.Listener
-	if !want.direct {
+	if !opts.direct {
 		listener = c.monitor.Listen
 	}
-	if len(cfg.Endpoints) > 0 && want.only != observer.APIServer {
-		t, err := newEtcd(cfg, want.direct, listener)
+	if len(cfg.Endpoints) > 0 && opts.only != observer.APIServer {
+		t, err := newEtcd(cfg, opts.direct, listener)
 		if err != nil {
 			return nil, err
 		}
@@ -74,14 +74,14 @@ func (a *app) newCluster(s config.Settings, name string, want purpose) (*cluster
 	}
 	if access != nil {
 		t, err := apiserver.New(apiserver.Config{
-			REST: access, Replicas: cfg.APIServers, Resources: cfg.Resources, Overrides: cfg.Overrides, Direct: want.direct, Listener: listener,
+			REST: access, Replicas: cfg.APIServers, Resources: cfg.Resources, Overrides: cfg.Overrides, Direct: opts.direct, Listener: listener,
 		})
 		if err != nil {
 			return nil, err
 		}
 		c.tiers = append(c.tiers, t)
 	}
-	if err := c.hasEvery(cfg, want.only); err != nil {
+	if err := c.checkTiers(cfg, opts.only); err != nil {
 		return nil, err
 	}
 	tiers := make([]observer.Tier, len(c.tiers))
@@ -93,10 +93,10 @@ func (a *app) newCluster(s config.Settings, name string, want purpose) (*cluster
 }
 
 // apiserverAccess is nil when the apiserver tier is off.
-func (a *app) apiserverAccess(cfg config.Cluster, name string, want purpose) (access *rest.Config, namespace string, err error) {
-	// The kubeconfig that happens to be current is no part of a named cluster.
-	implied := len(cfg.Resources) > 0 || name == config.DefaultCluster && (len(cfg.Endpoints) == 0 || want.objects || want.only == observer.APIServer)
-	if !cfg.NamesAPIServers() && (!implied || want.only == observer.Etcd) {
+func (a *app) apiserverAccess(cfg config.Cluster, name string, opts clusterOptions) (access *rest.Config, namespace string, err error) {
+	// The current kubeconfig may be for any cluster, so for a named one only its resources imply it.
+	implied := len(cfg.Resources) > 0 || name == config.DefaultCluster && (len(cfg.Endpoints) == 0 || opts.objects || opts.only == observer.APIServer)
+	if !cfg.NamesAPIServers() && (!implied || opts.only == observer.Etcd) {
 		return nil, "", nil
 	}
 	access, namespace, err = a.kubeconfig(cfg)
@@ -109,8 +109,8 @@ func (a *app) apiserverAccess(cfg config.Cluster, name string, want purpose) (ac
 	return nil, "", nil
 }
 
-// hasEvery refuses settings that speak of a tier which is off, so that none is dropped silently.
-func (c *cluster) hasEvery(cfg config.Cluster, only observer.TierName) error {
+// checkTiers refuses settings that refer to a tier which is off, so that none is ignored silently.
+func (c *cluster) checkTiers(cfg config.Cluster, only observer.TierName) error {
 	if len(c.tiers) == 0 && only == "" {
 		return errors.New("no cluster to look at: give --endpoints for etcd, or --kubeconfig for kube-apiserver; " + errNoKubeconfig.Error())
 	}

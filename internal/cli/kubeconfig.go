@@ -3,7 +3,10 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"io"
+	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"golang.org/x/oauth2"
@@ -32,7 +35,7 @@ func (a *app) kubeconfig(c config.Cluster) (access *rest.Config, namespace strin
 	return access, namespace, nil
 }
 
-// embeddedToken reads the kubeconfig again each minute, and after a 401. Its cache calls it one at a time.
+// embeddedToken reads the kubeconfig again each minute, and after a 401. Its cache never calls it concurrently.
 type embeddedToken struct {
 	host, last string
 	read       func() (*rest.Config, string, error)
@@ -64,8 +67,29 @@ func (a *app) readKubeconfig(c config.Cluster) (access *rest.Config, namespace s
 		return nil, "", fmt.Errorf("kubeconfig: %w", err)
 	}
 	access.UserAgent = "rvobserver/" + buildVersion()
-	if access.ExecProvider != nil && a.stdinTaken != "" {
-		access.ExecProvider.StdinUnavailable, access.ExecProvider.StdinUnavailableMessage = true, a.stdinTaken
+	if access.ExecProvider != nil && a.stdinUnavailable != "" {
+		access.ExecProvider.StdinUnavailable, access.ExecProvider.StdinUnavailableMessage = true, a.stdinUnavailable
 	}
 	return access, namespace, nil
+}
+
+// relayStderr gives credential plugins a pipe in place of our standard error. A plugin that hangs
+// outlives us, and would keep whoever reads our standard error waiting. Call stop before the exit.
+func (a *app) relayStderr() (stop func()) {
+	if !a.ownsGlobals || a.terminalWidth(a.Stderr) > 0 {
+		return func() {}
+	}
+	r, w, err := os.Pipe()
+	if err != nil {
+		return func() {}
+	}
+	os.Stderr = w
+	var copying sync.WaitGroup
+	copying.Go(func() { _, _ = io.Copy(a.Stderr, r) })
+	return func() {
+		w.Close()
+		if r.SetReadDeadline(time.Now().Add(20*time.Millisecond)) == nil {
+			copying.Wait()
+		}
+	}
 }

@@ -19,23 +19,24 @@ import (
 // output is the -o flag.
 type output struct{ flag *config.Flag }
 
-func addOutput(flags ownFlags) output {
+func addOutput(flags flagGroup) output {
 	return output{flags.text("output", "o", "`format` of the answer: table or json (default table)", "table", "json")}
 }
 
 func (o output) isJSON() (asJSON bool, err error) {
 	for _, format := range o.flag.Texts {
-		if asJSON = strings.EqualFold(format, "json"); !asJSON && !strings.EqualFold(format, "table") {
+		asJSON = strings.EqualFold(format, "json")
+		if !asJSON && !strings.EqualFold(format, "table") {
 			return false, fmt.Errorf("--output: %.40q is not valid: want table or json", format)
 		}
 	}
 	return asJSON, nil
 }
 
-// print writes to standard output. An answer that could not be delivered is no success.
+// print writes to standard output. If that fails, the exit code must not be 0.
 func (a *app) print(text string) {
 	if _, err := io.WriteString(a.Stdout, text); err != nil {
-		a.complain(err.Error())
+		a.printError(err.Error())
 		if a.exit == exitOK {
 			a.exit = exitUnavailable
 		}
@@ -47,13 +48,13 @@ func (a *app) printJSON(document any) {
 	encoder := json.NewEncoder(&b)
 	encoder.SetIndent("", "  ")
 	if err := encoder.Encode(document); err != nil {
-		a.complain(err.Error())
+		a.printError(err.Error())
 		a.exit = exitUnavailable
 	}
 	a.print(b.String())
 }
 
-// printable spells out whatever a terminal would act on, or hide, instead of showing.
+// printable escapes the characters that a terminal would interpret or hide.
 func printable(text string) string {
 	var b strings.Builder
 	for _, r := range strings.ToValidUTF8(text, "\uFFFD") {
@@ -89,7 +90,7 @@ func table(header []string, rows [][]string) string {
 	return trimmed.String() + "\n"
 }
 
-// seconds rounds to what a person wants to read.
+// seconds formats a duration, rounded for a table.
 func seconds(s float64) string {
 	d := time.Duration(s * float64(time.Second))
 	switch {
@@ -126,4 +127,21 @@ func (a *app) headline(word string, good bool) string {
 		return "\x1b[1;32m" + word + "\x1b[0m"
 	}
 	return "\x1b[1;31m" + word + "\x1b[0m"
+}
+
+// asksForJSON reads the arguments itself, since parsing stops at the first bad flag.
+func asksForJSON(args []string) bool {
+	line := " " + strings.ToLower(strings.Join(args, " ")) + " "
+	for _, form := range []string{"-o json", "-ojson", "-o=json", "--output json", "--output=json"} {
+		if strings.Contains(line, " "+form+" ") {
+			return true
+		}
+	}
+	return false
+}
+
+func (a *app) printError(message string) {
+	for line := range strings.SplitSeq(message, "\n") {
+		fmt.Fprintln(a.Stderr, "rvobserver:", printable(line))
+	}
 }

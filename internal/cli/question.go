@@ -33,7 +33,7 @@ type fieldFlag struct {
 }
 
 func addQuestionFlags(set *pflag.FlagSet) *questionFlags {
-	own, q := ownFlags{set, "Question"}, new(questionFlags)
+	own, q := flagGroup{set, "Question"}, new(questionFlags)
 	add := func(name, shorthand, field, usage string, choices ...string) {
 		q.fields = append(q.fields, fieldFlag{name, field, own.text(name, shorthand, usage, choices...)})
 	}
@@ -51,7 +51,7 @@ func addQuestionFlags(set *pflag.FlagSet) *questionFlags {
 	return q
 }
 
-// validate judges the flags before any input is waited for.
+// validate checks the flags, so that a mistake is reported before standard input is waited for.
 func (q *questionFlags) validate(args []string) error {
 	var errs []error
 	failf := func(format string, args ...any) { errs = append(errs, fmt.Errorf(format, args...)) }
@@ -80,19 +80,19 @@ func (q *questionFlags) validate(args []string) error {
 	return errors.Join(errs...)
 }
 
-// asked is a question, with its timeout, and the form in which a service takes it.
-type asked struct {
+// checkRequest is a parsed question, with the raw fields and input to send to a service.
+type checkRequest struct {
 	question.Request
 	canary bool
 	fields url.Values
 	input  []byte
 }
 
-func (q asked) aboutObjects() bool {
+func (q checkRequest) aboutObjects() bool {
 	return q.Resource != "" || slices.ContainsFunc(q.Items, func(item observer.Item) bool { return item[0].Resource != "" })
 }
 
-func (a *app) readQuestion(ctx context.Context, flags *questionFlags, args []string, s config.Settings) (q asked, err error) {
+func (a *app) readQuestion(ctx context.Context, flags *questionFlags, args []string, s config.Settings) (q checkRequest, err error) {
 	q.canary = flags.canary
 	if q.fields, err = flags.toFields(args, s); err != nil {
 		return q, err
@@ -105,7 +105,7 @@ func (a *app) readQuestion(ctx context.Context, flags *questionFlags, args []str
 	if err != nil {
 		return q, err
 	}
-	// An input may bring its own timeout and quorum, which beat all but a flag.
+	// An input may bring its own timeout and quorum, which override every setting but a flag.
 	if q.Timeout == 0 {
 		q.Timeout = s.Timeout
 		q.fields.Set("timeout", s.Timeout.String())
@@ -158,7 +158,7 @@ func (q *questionFlags) toFields(args []string, s config.Settings) (url.Values, 
 // readInput comes before the timeout starts, since the command that feeds the pipe may be slow.
 func (a *app) readInput(ctx context.Context, path string) ([]byte, error) {
 	if path == "-" {
-		a.stdinTaken = "it holds the input of -f -"
+		a.stdinUnavailable = "it holds the input of -f -"
 	}
 	type result struct {
 		data []byte
@@ -174,7 +174,7 @@ func (a *app) readInput(ctx context.Context, path string) ([]byte, error) {
 			defer f.Close()
 			input = f
 		} else if f, ok := input.(*os.File); ok && a.terminalWidth(f) > 0 {
-			a.complain("reading the input from the terminal; end it with Ctrl-D")
+			a.printError("reading the input from the terminal; end it with Ctrl-D")
 		}
 		data, err := io.ReadAll(io.LimitReader(input, maxInputBytes+1))
 		return result{data, err}

@@ -8,7 +8,7 @@ import (
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
-// reportText ends with the verdict, where the eye and `tail -1` find it.
+// reportText ends with the verdict, so that `tail -1` finds it.
 func (a *app) reportText(r observer.Report) string {
 	tables := memberTable(r)
 	if len(r.Items) > 0 {

@@ -40,7 +40,7 @@ without a restart. After SIGTERM, waiting questions get their answers.`,
 	}
 	loader := config.NewLoader(config.Serve, cmd.Flags(), a.Getenv)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		a.stdinTaken = "rvobserver serve runs unattended"
+		a.stdinUnavailable = "rvobserver serve runs unattended"
 		s, err := a.newService(loader)
 		if err != nil {
 			return err
@@ -54,21 +54,20 @@ without a restart. After SIGTERM, waiting questions get their answers.`,
 	return cmd
 }
 
-// service is the parts of serve.
 type service struct {
 	loader *config.Loader
 	// started and file are the settings and the config file's text at the start.
 	started config.Settings
 	file    []byte
 
-	log      *zap.Logger
-	level    zap.AtomicLevel
-	metrics  *metrics.Registry
-	fleet    *fleet
-	first    []*tenant
-	server   *httpapi.Server
-	overlay  *config.ConfigMap
-	unsynced atomic.Bool
+	log              *zap.Logger
+	level            zap.AtomicLevel
+	metrics          *metrics.Registry
+	clusters         *clusterSet
+	initial          []*servedCluster
+	server           *httpapi.Server
+	configMap        *config.ConfigMap
+	configMapPending atomic.Bool
 }
 
 // newService starts nothing, so every error is one of the settings.
@@ -79,20 +78,20 @@ func (a *app) newService(loader *config.Loader) (*service, error) {
 	}
 	s := &service{loader: loader, started: settings, file: file, level: zap.NewAtomicLevelAt(settings.LogLevel), metrics: metrics.New(buildVersion())}
 	s.log = logging.New(a.Stderr, settings.LogFormat, s.level)
-	if a.alone {
+	if a.ownsGlobals {
 		logging.RouteLibraries(s.log)
 	}
-	s.fleet = &fleet{build: a.newCluster, metrics: s.metrics, log: s.log, linger: settings.Service.MaxTimeout}
+	s.clusters = &clusterSet{build: a.newCluster, metrics: s.metrics, log: s.log, maxTimeout: settings.Service.MaxTimeout}
 	var clustersErr, serverErr error
-	s.first, clustersErr = s.fleet.prepare(settings)
+	s.initial, clustersErr = s.clusters.prepare(settings)
 
 	cfg := settings.Service
 	auth := httpapi.Auth{TLSCertFile: cfg.TLSCert, TLSKeyFile: cfg.TLSKey, ClientCAFile: cfg.ClientCA, TokenFile: cfg.TokenAuth, AllowAnonymous: cfg.AllowAnonymous}
 	if cfg.DelegateAuth || cfg.ConfigMapName != "" {
 		access, _, err := a.kubeconfig(settings.Top)
 		if err == nil && cfg.ConfigMapName != "" {
-			s.unsynced.Store(true)
-			s.overlay, err = config.NewConfigMap(access, cfg.ConfigMapNamespace, cfg.ConfigMapName)
+			s.configMapPending.Store(true)
+			s.configMap, err = config.NewConfigMap(access, cfg.ConfigMapNamespace, cfg.ConfigMapName)
 		}
 		if err != nil {
 			return nil, errors.Join(clustersErr, fmt.Errorf("--delegate-auth and --configmap need access to Kubernetes, as by --kubeconfig: %w", err))
@@ -102,7 +101,7 @@ func (a *app) newService(loader *config.Loader) (*service, error) {
 		}
 	}
 	s.server, serverErr = httpapi.New(httpapi.Config{
-		State: s.fleet.state.Load, Ready: s.ready, Listen: cfg.Listen, Auth: auth,
+		State: s.clusters.state.Load, Ready: s.ready, Listen: cfg.Listen, Auth: auth,
 		MaxTimeout: cfg.MaxTimeout, MaxWaiting: cfg.MaxWaiting, ShutdownTimeout: cfg.ShutdownTimeout,
 		Metrics: s.metrics, Logger: s.log,
 	})
@@ -110,10 +109,10 @@ func (a *app) newService(loader *config.Loader) (*service, error) {
 }
 
 func (s *service) ready() error {
-	if s.unsynced.Load() {
+	if s.configMapPending.Load() {
 		return errors.New("the ConfigMap has not been read yet")
 	}
-	if !s.fleet.tried() {
+	if !s.clusters.tried() {
 		return errors.New("not every member has been tried yet")
 	}
 	return nil
@@ -121,8 +120,8 @@ func (s *service) ready() error {
 
 // run serves until ctx ends and the drain is over.
 func (s *service) run(ctx context.Context) error {
-	// The live heap is a few MiB, so a busy gate would collect garbage many times a second. These
-	// pages are never touched; unlike a higher GOGC, they do not multiply a large heap.
+	// Heap ballast. The live heap is a few MiB, so a busy gate would collect garbage many times a
+	// second. These pages are never touched; unlike a higher GOGC, they do not multiply a large heap.
 	defer runtime.KeepAlive(make([]byte, 24<<20))
 
 	listener, err := s.server.Listen()
@@ -131,8 +130,8 @@ func (s *service) run(ctx context.Context) error {
 	}
 	s.log.Info("serving", zap.String("url", s.server.URL(listener)), zap.String("version", buildVersion()))
 	defer s.log.Info("stopped")
-	s.fleet.install(s.started, s.first)
-	defer s.fleet.close()
+	s.clusters.install(s.started, s.initial)
+	defer s.clusters.close()
 
 	var following sync.WaitGroup
 	defer following.Wait()
@@ -142,18 +141,18 @@ func (s *service) run(ctx context.Context) error {
 	if path := s.loader.Path(); config.CanFollow(path) {
 		following.Go(func() { config.FollowFile(ctx, path, s.file, live.FileChanged) })
 	}
-	if s.overlay != nil {
-		following.Go(func() { s.overlay.Follow(ctx, live.ConfigMapChanged, func() { s.unsynced.Store(false) }) })
+	if s.configMap != nil {
+		following.Go(func() { s.configMap.Follow(ctx, live.ConfigMapChanged, func() { s.configMapPending.Store(false) }) })
 	}
 	return s.server.Serve(ctx, listener)
 }
 
 func (s *service) apply(settings config.Settings) error {
-	tenants, err := s.fleet.prepare(settings)
+	next, err := s.clusters.prepare(settings)
 	if err != nil {
 		return err
 	}
-	s.fleet.install(settings, tenants)
+	s.clusters.install(settings, next)
 	s.log.Info("settings applied", zap.Duration("timeout", settings.Timeout), zap.String("quorum", cmp.Or(settings.Quorum.String(), observer.All.String())),
 		zap.Duration("maxLag", settings.MaxLag), zap.Duration("canaryInterval", settings.CanaryInterval),
 		zap.Stringer("logLevel", settings.LogLevel), zap.Strings("clusters", settings.ClusterNames()))

@@ -29,7 +29,7 @@ To gate a write or an upgrade, use check.`,
   rvobserver status --server http://127.0.0.1:8379 -o json`,
 		Args: atMost(0),
 	}
-	format := addOutput(ownFlags{cmd.Flags(), "Output"})
+	format := addOutput(flagGroup{cmd.Flags(), "Output"})
 	loader := config.NewLoader(config.Status, cmd.Flags(), a.Getenv)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		asJSON, formatErr := format.isJSON()
@@ -50,7 +50,7 @@ To gate a write or an upgrade, use check.`,
 		case failure != nil && asJSON:
 			a.printJSON(failure)
 		case failure != nil:
-			a.complain(failure.For(cause.Command).Message)
+			a.printError(failure.For(cause.Command).Message)
 		case asJSON:
 			a.printJSON(status)
 		default:
@@ -68,7 +68,7 @@ func (a *app) status(ctx context.Context, s config.Settings) (health.Status, *ob
 		failure *observer.Report
 	}
 	defer a.relayStderr()()
-	o, ok := bounded(ctx, s.Timeout, func(background func(func(context.Context))) outcome {
+	o, ok := runWithTimeout(ctx, s.Timeout, func(background func(func(context.Context))) outcome {
 		if s.Remote.URL != "" {
 			service, err := newClient(s)
 			if err != nil {
@@ -81,7 +81,7 @@ func (a *app) status(ctx context.Context, s config.Settings) (health.Status, *ob
 			}
 			return outcome{status: status}
 		}
-		c, err := a.newCluster(s, s.ClusterName, purpose{})
+		c, err := a.newCluster(s, s.ClusterName, clusterOptions{})
 		if err == nil && c.has(observer.APIServer) && len(s.Clusters[s.ClusterName].Resources) == 0 {
 			err = errors.New("resource: apiservers have a cache for each resource: name one or more, as in --resource configmaps")
 		}

@@ -123,7 +123,8 @@ func list(to *[]string) parser {
 		*to = nil
 		for item := range strings.SplitSeq(text, ",") {
 			// An empty entry may be an unset shell variable; skipping it would leave a member unchecked.
-			if item = strings.TrimSpace(item); item == "" {
+			item = strings.TrimSpace(item)
+			if item == "" {
 				return errors.New("has an empty entry: want values with one comma between them")
 			}
 			*to = append(*to, item)
