@@ -3,7 +3,6 @@ package client
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -30,7 +29,7 @@ type call struct {
 	method, path string
 	fields       url.Values
 	body         []byte
-	patience     time.Duration
+	timeout      time.Duration
 }
 
 type reply struct {
@@ -39,7 +38,7 @@ type reply struct {
 }
 
 func (c *Client) do(ctx context.Context, call call) (reply, error) {
-	ctx, cancel := context.WithTimeout(ctx, call.patience)
+	ctx, cancel := context.WithTimeout(ctx, call.timeout)
 	defer cancel()
 	answer, err := c.exchange(ctx, call)
 	if err == nil {
@@ -81,28 +80,4 @@ func (c *Client) exchange(ctx context.Context, call call) (reply, error) {
 	defer response.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes))
 	return reply{status: response.StatusCode, body: body}, err
-}
-
-// failure explains a reply that is not the document asked for. It always returns an error.
-func (c *Client) failure(r reply) (observer.Report, error) {
-	var report observer.Report
-	refusal := refusalOf(r.status)
-	ours := json.Unmarshal(r.body, &report) == nil && r.status >= http.StatusBadRequest &&
-		!report.OK && report.Verdict != "" && report.Verdict != observer.VerdictObserved
-	switch {
-	case ours && refusal != nil:
-		return report, fmt.Errorf("%w: %s", refusal, report.Message)
-	case ours:
-		return report, report.Err()
-	}
-	// The body is somebody else's, so it is not shown.
-	answered := fmt.Sprintf("%s answered %d %s", c.server, r.status, http.StatusText(r.status))
-	switch {
-	case refusal != nil:
-		return refused(fmt.Errorf("%w: %s", refusal, answered))
-	case r.status/100 == 3:
-		return refused(fmt.Errorf("%w: %s, and redirects are not followed: give the service's own URL", observer.ErrUnavailable, answered))
-	}
-	return refused(fmt.Errorf("%w: %s, without rvobserver's answer to this request: check the URL, its scheme, and any proxy in between",
-		observer.ErrUnavailable, answered))
 }

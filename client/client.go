@@ -86,7 +86,8 @@ func (cfg Config) tls() (*tls.Config, error) {
 		if err != nil {
 			return nil, fmt.Errorf("the CA file: %w", err)
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM([]byte(strings.TrimPrefix(string(pem), byteOrderMark))) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM([]byte(strings.TrimPrefix(string(pem), byteOrderMark))) {
 			return nil, fmt.Errorf("the CA file %s holds no certificate: want PEM", cfg.CAFile)
 		}
 	}

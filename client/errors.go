@@ -1,6 +1,7 @@
 package client
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -40,4 +41,28 @@ func refusedInput(err error) (observer.Report, error) {
 		return observer.Refusal(err), fmt.Errorf("%w: %s", ErrTooLarge, err.Error())
 	}
 	return refused(err)
+}
+
+// failure explains a reply that is not the document asked for. It always returns an error.
+func (c *Client) failure(r reply) (observer.Report, error) {
+	var report observer.Report
+	refusal := refusalOf(r.status)
+	isReport := json.Unmarshal(r.body, &report) == nil && r.status >= http.StatusBadRequest &&
+		!report.OK && report.Verdict != "" && report.Verdict != observer.VerdictObserved
+	switch {
+	case isReport && refusal != nil:
+		return report, fmt.Errorf("%w: %s", refusal, report.Message)
+	case isReport:
+		return report, report.Err()
+	}
+	// The body is not from the service, so it is not shown.
+	answered := fmt.Sprintf("%s answered %d %s", c.server, r.status, http.StatusText(r.status))
+	switch {
+	case refusal != nil:
+		return refused(fmt.Errorf("%w: %s", refusal, answered))
+	case r.status/100 == 3:
+		return refused(fmt.Errorf("%w: %s, and redirects are not followed: give the service's own URL", observer.ErrUnavailable, answered))
+	}
+	return refused(fmt.Errorf("%w: %s, without rvobserver's answer to this request: check the URL, its scheme, and any proxy in between",
+		observer.ErrUnavailable, answered))
 }

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"net/http"
@@ -43,7 +44,7 @@ func (c *Client) ObserveFields(ctx context.Context, fields url.Values) (observer
 		return refused(err)
 	}
 	return c.ask(ctx, call{method: http.MethodGet, fields: fields}, asked.Timeout, func(r observer.Report) bool {
-		// A cache that ignores the query would give the yes of another question.
+		// A cache that ignores the query could return the answer to another question.
 		return len(r.Tiers) > 0 && (asked.Latest || r.ResourceVersion == asked.Version.String())
 	})
 }
@@ -55,28 +56,21 @@ func (c *Client) ObserveInput(ctx context.Context, input []byte, fields url.Valu
 	if err != nil {
 		return refusedInput(err)
 	}
-	if asked.Cluster == "" || fields.Has("cluster") {
-		return c.askInput(ctx, input, fields, asked)
+	if asked.Cluster != "" && !fields.Has("cluster") {
+		// The input names its own cluster, and a field may be given only once.
+		withoutCluster := *c
+		withoutCluster.cfg.Cluster = ""
+		c = &withoutCluster
 	}
-	// The input names its own cluster, and a field may be given only once.
-	other := *c
-	other.cfg.Cluster = ""
-	return other.askInput(ctx, input, fields, asked)
-}
-
-func (c *Client) askInput(ctx context.Context, input []byte, fields url.Values, asked question.Request) (observer.Report, error) {
 	return c.ask(ctx, call{method: http.MethodPost, fields: fields, body: input}, asked.Timeout, func(r observer.Report) bool {
 		return len(r.Items) == len(asked.Items) && len(r.Items)+len(r.Tiers) > 0 &&
 			!slices.ContainsFunc(r.Items, func(item observer.Report) bool { return !item.OK })
 	})
 }
 
-// ask believes a yes only if its report fits the question.
+// ask accepts an observed verdict only if fits confirms that the report is about this question.
 func (c *Client) ask(ctx context.Context, call call, timeout time.Duration, fits func(observer.Report) bool) (observer.Report, error) {
-	if timeout == 0 {
-		timeout = unknownTimeout
-	}
-	call.path, call.patience = observePath, timeout+margin
+	call.path, call.timeout = observePath, cmp.Or(timeout, unknownTimeout)+margin
 	reply, err := c.do(ctx, call)
 	if err != nil {
 		return refused(err)
@@ -88,9 +82,9 @@ func (c *Client) ask(ctx context.Context, call call, timeout time.Duration, fits
 	return c.failure(reply)
 }
 
-// Status returns the members, positions and lag of the cluster. A sick cluster is no error.
+// Status returns the members, positions and lag of the cluster. An unhealthy cluster is no error.
 func (c *Client) Status(ctx context.Context) (health.Status, error) {
-	reply, err := c.do(ctx, call{method: http.MethodGet, path: statusPath, patience: statusTimeout})
+	reply, err := c.do(ctx, call{method: http.MethodGet, path: statusPath, timeout: statusTimeout})
 	if err != nil {
 		return health.Status{}, err
 	}

@@ -18,8 +18,8 @@ import (
 const (
 	// Past maxScopes, new namespaces of a resource share one entry. Past twice that, Wait fails.
 	maxScopes = 1024
-	// maxAsking is how many questions one Wait has open at once.
-	maxAsking = 32
+	// maxConcurrent is how many questions one Wait has open at once.
+	maxConcurrent = 32
 )
 
 // Recorder notes the writes of a client-go program, so that it can wait for them before it reads.
@@ -33,8 +33,8 @@ type Recorder struct {
 
 	mu      sync.Mutex
 	pending map[scope]writes
-	// clock numbers the changes to pending.
-	clock      uint64
+	// generation numbers the changes to pending, so that Wait keeps an entry that changed while it asked.
+	generation uint64
 	overflowed bool
 }
 
@@ -44,11 +44,11 @@ type scope struct{ resource, namespace string }
 // writes is what is still to be observed in one scope.
 type writes struct {
 	newest written
-	// vague says that some write has no known version, so that only "latest" covers it.
-	vague bool
+	// needsLatest says that some write has no known version, so that only "latest" covers it.
+	needsLatest bool
 	// unread counts the responses whose bodies the program has not finished.
-	unread  int
-	changed uint64
+	unread     int
+	generation uint64
 }
 
 // written is an object at the version of a write.
@@ -88,15 +88,15 @@ func (r *Recorder) Wait(ctx context.Context) error {
 			ErrTooLarge, maxScopes)
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(maxAsking)
-	for where, what := range pending {
+	group.SetLimit(maxConcurrent)
+	for where, w := range pending {
 		group.Go(func() error {
-			if err := r.observe(ctx, where, what); err != nil {
+			if err := r.observe(ctx, where, w); err != nil {
 				return fmt.Errorf("waiting for writes to %s: %w", where.resource, err)
 			}
 			r.mu.Lock()
 			defer r.mu.Unlock()
-			if what.unread == 0 && r.pending[where].changed == what.changed {
+			if w.unread == 0 && r.pending[where].generation == w.generation {
 				delete(r.pending, where)
 			}
 			return nil
@@ -105,27 +105,27 @@ func (r *Recorder) Wait(ctx context.Context) error {
 	return group.Wait()
 }
 
-// Reset forgets the writes recorded so far. It is the way on when one can never be
+// Reset forgets the writes recorded so far. Use it when one can never be
 // observed: its resource has been removed, or a restore has lost it.
 func (r *Recorder) Reset() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.overflowed = false
 	maps.DeleteFunc(r.pending, func(_ scope, w writes) bool { return w.unread == 0 })
-	for where, what := range r.pending {
-		r.store(where, writes{unread: what.unread})
+	for where, w := range r.pending {
+		r.store(where, writes{unread: w.unread})
 	}
 }
 
-func (r *Recorder) observe(ctx context.Context, where scope, what writes) error {
+func (r *Recorder) observe(ctx context.Context, where scope, w writes) error {
 	q := r.policy
 	// The version is asked even where latest is needed too, since latest passes though a restore has lost the write.
-	if what.newest.version != 0 {
-		q.Claim = observer.Claim{Resource: where.resource, Namespace: where.namespace, Name: what.newest.name, Version: what.newest.version}
+	if w.newest.version != 0 {
+		q.Claim = observer.Claim{Resource: where.resource, Namespace: where.namespace, Name: w.newest.name, Version: w.newest.version}
 		switch _, err := r.client.Observe(ctx, q); {
 		case errors.Is(err, observer.ErrExpired):
-			// The object is newer or gone, which the present covers. An older one is a mismatch.
-		case err != nil || !what.vague && what.unread == 0:
+			// The object is newer or gone, which latest covers. An older one is a mismatch.
+		case err != nil || !w.needsLatest && w.unread == 0:
 			return err
 		}
 	}
@@ -148,7 +148,8 @@ func (r *Recorder) begin(where scope) (finish func(outcome)) {
 	merged := !known && len(r.pending) >= maxScopes
 	if merged {
 		where.namespace = ""
-		if _, known = r.pending[where]; !known && len(r.pending) >= 2*maxScopes {
+		_, known = r.pending[where]
+		if !known && len(r.pending) >= 2*maxScopes {
 			r.overflowed = true
 			return func(outcome) {}
 		}
@@ -165,7 +166,7 @@ func (r *Recorder) begin(where scope) (finish func(outcome)) {
 		switch {
 		case o.storedNothing:
 		case o.version == 0 || merged:
-			w.vague = true
+			w.needsLatest = true
 		case o.version > w.newest.version:
 			w.newest = o.written
 		}
@@ -174,11 +175,11 @@ func (r *Recorder) begin(where scope) (finish func(outcome)) {
 }
 
 func (r *Recorder) store(where scope, w writes) {
-	if w.unread == 0 && !w.vague && w.newest.version == 0 {
+	if w.unread == 0 && !w.needsLatest && w.newest.version == 0 {
 		delete(r.pending, where)
 		return
 	}
-	r.clock++
-	w.changed = r.clock
+	r.generation++
+	w.generation = r.generation
 	r.pending[where] = w
 }

@@ -1,12 +1,19 @@
 package client
 
 import (
+	"bytes"
+	"compress/gzip"
+	"io"
 	"net/http"
 	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/rest"
+
+	"github.com/rvobserver/rvobserver/versioner"
 )
 
 // target is what a request writes to.
@@ -15,8 +22,8 @@ type target struct {
 	// versioned says that the response should be the object at the version of the write.
 	// That of a delete may have no version, or one from before it.
 	versioned bool
-	// piecemeal says that the request deletes many objects, and may fail after some.
-	piecemeal bool
+	// deletesMany says that the request deletes many objects, and may fail after some.
+	deletesMany bool
 	// review says that the resource is named like those that store nothing.
 	review bool
 }
@@ -48,7 +55,7 @@ func targetOf(request *http.Request, prefix string) (t target, isWrite bool) {
 		subresource = path[2]
 	}
 	deletes := request.Method == http.MethodDelete
-	t.resource, t.piecemeal, t.review = path[0], deletes && len(path) == 1, strings.HasSuffix(path[0], "reviews")
+	t.resource, t.deletesMany, t.review = path[0], deletes && len(path) == 1, strings.HasSuffix(path[0], "reviews")
 	t.versioned = !deletes && slices.Contains([]string{"", "status", "scale", "approval", "finalize", "ephemeralcontainers", "resize"}, subresource)
 
 	switch {
@@ -93,14 +100,61 @@ func isDryRun(request *http.Request) bool {
 	}
 	defer body.Close()
 	var options metav1.DeleteOptions
-	return decode(readSome(body), &options) && slices.Contains(options.DryRun, metav1.DryRunAll)
+	return decode(readLimited(body), &options) && slices.Contains(options.DryRun, metav1.DryRunAll)
 }
 
 // refusedBy reports whether this status shows that nothing was stored.
 func (t target) refusedBy(status int) bool {
-	if t.piecemeal && (status == http.StatusForbidden || status == http.StatusConflict ||
+	if t.deletesMany && (status == http.StatusForbidden || status == http.StatusConflict ||
 		status == http.StatusBadRequest || status == http.StatusUnprocessableEntity || status == http.StatusGone) {
 		return false
 	}
 	return status/100 == 3 || status/100 == 4
+}
+
+// outcomeOf reads the body of a successful response.
+func (t target) outcomeOf(body []byte, encoding string) outcome {
+	// Go's transport unpacks a body itself, unless the program asked for the compression.
+	if encoding == "gzip" {
+		unpacked, err := gzip.NewReader(bytes.NewReader(body))
+		if err != nil {
+			return outcome{}
+		}
+		body = readLimited(unpacked)
+	}
+	var object metav1.PartialObjectMetadata
+	if !decode(body, &object) {
+		return outcome{}
+	}
+	version, err := versioner.Parse(object.ResourceVersion)
+	switch {
+	case t.review && object.ResourceVersion == "":
+		return outcome{storedNothing: true}
+	case err != nil || object.Name == "":
+		return outcome{}
+	case object.DeletionTimestamp != nil:
+		// The update that removes the last finalizer is answered with the version from before the delete.
+		return outcome{}
+	}
+	return outcome{written: written{name: object.Name, version: version}}
+}
+
+// decode reads JSON, or protobuf in Kubernetes's envelope.
+func decode(body []byte, into interface{ Unmarshal([]byte) error }) bool {
+	message, isProtobuf := bytes.CutPrefix(body, []byte("k8s\x00"))
+	if !isProtobuf {
+		return json.Unmarshal(body, into) == nil
+	}
+	// The first field of a Status is no ObjectMeta, though it would parse as one.
+	var envelope runtime.Unknown
+	return envelope.Unmarshal(message) == nil && envelope.Kind != "Status" && into.Unmarshal(envelope.Raw) == nil
+}
+
+// readLimited returns all that r holds, or nil if it fails or holds more than maxBodyBytes.
+func readLimited(r io.Reader) []byte {
+	data, err := io.ReadAll(io.LimitReader(r, maxBodyBytes+1))
+	if err != nil || len(data) > maxBodyBytes {
+		return nil
+	}
+	return data
 }

@@ -31,13 +31,13 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		t.recorder.begin(to.scope)(outcome{})
 	default:
 		finish, encoding := t.recorder.begin(to.scope), response.Header.Get("Content-Encoding")
-		response.Body = &tap{ReadCloser: response.Body, done: func(body []byte) { finish(to.outcomeOf(body, encoding)) }}
+		response.Body = &teeBody{ReadCloser: response.Body, done: func(body []byte) { finish(to.outcomeOf(body, encoding)) }}
 	}
 	return response, err
 }
 
-// tap copies a body as the program reads it, so that it never waits for more than the program does.
-type tap struct {
+// teeBody copies a body as the program reads it, so that it never waits for more than the program does.
+type teeBody struct {
 	io.ReadCloser
 
 	// mu allows Close while a Read is blocked.
@@ -47,7 +47,7 @@ type tap struct {
 	done func([]byte)
 }
 
-func (t *tap) Read(p []byte) (int, error) {
+func (t *teeBody) Read(p []byte) (int, error) {
 	n, err := t.ReadCloser.Read(p)
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -65,7 +65,7 @@ func (t *tap) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (t *tap) Close() error {
+func (t *teeBody) Close() error {
 	t.mu.Lock()
 	if t.done != nil {
 		t.end(nil)
@@ -74,7 +74,7 @@ func (t *tap) Close() error {
 	return t.ReadCloser.Close()
 }
 
-func (t *tap) end(body []byte) {
+func (t *teeBody) end(body []byte) {
 	t.done(body)
 	t.done, t.body = nil, nil
 }

@@ -1,9 +1,11 @@
 package metrics
 
 import (
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	dto "github.com/prometheus/client_model/go"
 
 	"github.com/rvobserver/rvobserver/health"
 	"github.com/rvobserver/rvobserver/observer"
@@ -22,12 +24,12 @@ type collector struct {
 	descs    map[string]*prometheus.Desc
 }
 
-// Describe says nothing, which lets the set of series change between scrapes.
+// Describe sends nothing, which makes the collector unchecked and lets the set of series change between scrapes.
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
-	// No question about an unknown cluster can be valid.
-	out <- c.registry.stray.checks[len(verdicts)-1]
+	// Questions about an unknown cluster are always invalid, so only that counter is sent.
+	out <- c.registry.unknown.checks[len(verdicts)-1]
 	for name, cluster := range *c.registry.clusters.Load() {
 		cluster.gate.collect(out)
 		status := cluster.monitor.Status()
@@ -45,7 +47,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 }
 
 func collectTier(s series, t health.TierStatus) {
-	s.gauge("quorum_healthy", number(t.Healthy))
+	s.gauge("quorum_healthy", boolValue(t.Healthy))
 	s.gauge("quorum_current_voters", float64(t.Current))
 	s.gauge("quorum_required_voters", float64(t.Required))
 	s.gauge("quorum_voters", float64(t.Total))
@@ -56,10 +58,10 @@ func collectTier(s series, t health.TierStatus) {
 }
 
 func collectMember(s series, m health.MemberStatus) {
-	s.gauge("member_up", number(m.Up))
-	s.gauge("member_current", number(m.State == health.StateCurrent))
-	s.gauge("member_diverged", number(m.State == observer.StateDiverged))
-	s.gauge("member_voting", number(m.Voting))
+	s.gauge("member_up", boolValue(m.Up))
+	s.gauge("member_current", boolValue(m.State == health.StateCurrent))
+	s.gauge("member_diverged", boolValue(m.State == observer.StateDiverged))
+	s.gauge("member_voting", boolValue(m.Voting))
 	s.gauge("member_lag_seconds", m.LagSeconds)
 	s.gauge("member_last_heard_timestamp_seconds", timestamp(m.LastHeard))
 	if m.ResourceVersion != 0 {
@@ -78,4 +80,72 @@ func timestamp(t time.Time) float64 {
 		return 0
 	}
 	return float64(t.UnixMilli()) / 1e3
+}
+
+// newDescs describes what the collector takes from a Status. The labels come from series.
+func newDescs() map[string]*prometheus.Desc {
+	descs := map[string]*prometheus.Desc{}
+	for name, help := range map[string]string{
+		"member_up":                             "1 while the member is connected and answers.",
+		"member_current":                        "1 while the member is up, has not diverged, and is within the allowed lag.",
+		"member_diverged":                       "1 while the member is known to contradict its peers or its store.",
+		"member_voting":                         "1 if the member counts towards the quorum, and 0 for a learner or duplicate.",
+		"member_revision":                       "The version that a local read on the member would see.",
+		"member_lag_seconds":                    "Age of the oldest write that the member is not known to have; 0 when level.",
+		"member_last_heard_timestamp_seconds":   "When the member last answered; 0 if it never has.",
+		"propagation_seconds":                   "Time from the first member to show a write until this one does.",
+		"watch_events_total":                    "Changes that the member's watch has shown.",
+		"watch_restarts_total":                  "Times that the member's watch broke, by reason.",
+		"quorum_healthy":                        "1 while the tier's default quorum of voters is current.",
+		"quorum_current_voters":                 "Voters that are current.",
+		"quorum_required_voters":                "Voters that the default quorum requires.",
+		"quorum_voters":                         "Voters in the membership, whether they answer or not.",
+		"divergences_total":                     "Revisions at which members contradicted each other.",
+		"max_lag_seconds":                       "The most that a current member may lag.",
+		"canary_last_success_timestamp_seconds": "When the canary last passed; 0 if it never has.",
+		"canary_enabled_timestamp_seconds":      "When the canary was turned on.",
+		"canary_interval_seconds":               "Time between canary writes.",
+	} {
+		descs[name] = prometheus.NewDesc(prefix+name, help, nil, nil)
+	}
+	return descs
+}
+
+// series sends values under one set of labels. Unlike a Desc's fixed list, it can leave
+// a label out, as resource is on etcd.
+type series struct {
+	out    chan<- prometheus.Metric
+	descs  map[string]*prometheus.Desc
+	labels []*dto.LabelPair
+}
+
+// with adds a label, unless its value is empty.
+func (s series) with(name, value string) series {
+	if value != "" {
+		s.labels = append(slices.Clip(s.labels), &dto.LabelPair{Name: &name, Value: new(labelValue(value))})
+	}
+	return s
+}
+
+func (s series) gauge(name string, value float64) {
+	s.out <- labelled{prometheus.MustNewConstMetric(s.descs[name], prometheus.GaugeValue, value), s.labels}
+}
+
+func (s series) counter(name string, value uint64) {
+	s.out <- labelled{prometheus.MustNewConstMetric(s.descs[name], prometheus.CounterValue, float64(value)), s.labels}
+}
+
+func (s series) histogram(name string, h health.Histogram) {
+	s.out <- labelled{prometheus.MustNewConstHistogram(s.descs[name], h.Count, h.SumSeconds, h.Buckets()), s.labels}
+}
+
+type labelled struct {
+	prometheus.Metric
+	labels []*dto.LabelPair
+}
+
+func (l labelled) Write(m *dto.Metric) error {
+	err := l.Metric.Write(m)
+	m.Label = slices.Clone(l.labels)
+	return err
 }

@@ -30,8 +30,8 @@ type Monitor interface {
 type Registry struct {
 	handler  http.Handler
 	reloaded prometheus.Gauge
-	// stray counts the questions that name no known cluster.
-	stray *Gate
+	// unknown counts the questions that name no known cluster.
+	unknown *Gate
 
 	// clusters is replaced and never changed, so that a question takes no lock. mu orders the writers.
 	mu       sync.Mutex
@@ -45,7 +45,7 @@ type cluster struct {
 
 // New returns a Registry with no clusters. version goes into build_info.
 func New(version string) *Registry {
-	r := &Registry{stray: newGate(""), reloaded: prometheus.NewGauge(prometheus.GaugeOpts{
+	r := &Registry{unknown: newGate(""), reloaded: prometheus.NewGauge(prometheus.GaugeOpts{
 		Name: prefix + "config_last_reload_successful",
 		Help: "1 if the last change of the settings was valid, and 0 while the last good ones stay in use.",
 	})}
@@ -73,7 +73,8 @@ func (r *Registry) Handler() http.Handler { return r.handler }
 func (r *Registry) SetCluster(name string, m Monitor) {
 	r.change(func(clusters map[string]cluster) {
 		c := clusters[name]
-		if c.monitor = m; c.gate == nil {
+		c.monitor = m
+		if c.gate == nil {
 			c.gate = newGate(name)
 		}
 		clusters[name] = c
@@ -99,15 +100,15 @@ func (r *Registry) Gate(name string) *Gate {
 	if c, ok := (*r.clusters.Load())[name]; ok {
 		return c.gate
 	}
-	return r.stray
+	return r.unknown
 }
 
 // SetReloadSuccessful records whether the last change of the settings was valid. It starts as true.
-func (r *Registry) SetReloadSuccessful(ok bool) { r.reloaded.Set(number(ok)) }
+func (r *Registry) SetReloadSuccessful(ok bool) { r.reloaded.Set(boolValue(ok)) }
 
 func labelValue(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
 
-func number(b bool) float64 {
+func boolValue(b bool) float64 {
 	if b {
 		return 1
 	}
