@@ -153,12 +153,7 @@ func TestALostWrite(t *testing.T) {
 	c := sandboxtest.Start(t, sandbox.Options{})
 	all := openWays(t, etcd.Config{Endpoints: c.Endpoints()})
 	sandboxtest.Put(t, c, "/app/a", "1")
-	sandboxtest.Put(t, c, "/app/lost", "1")
-	m := sandboxtest.Follower(t, c)
-	m.Stop()
-	_, err := m.LoseLastRevision()
-	sandboxtest.Must(t, err)
-	sandboxtest.Must(t, m.Start(t.Context()))
+	m := sandboxtest.LoseWrite(t, c)
 
 	all.expect(t, latest(), diverged, m.Name+" has diverged: it has lost writes")
 	later := sandboxtest.Put(t, c, "/app/later", "1")
