@@ -35,8 +35,7 @@ type Monitor struct {
 	mu       sync.Mutex
 	settings Settings
 	groups   map[groupID]*group
-	// record holds the standing divergences. Run replaces it with that of the gate.
-	record *divergence.Record
+	record   divergence.Record
 	// warnings holds those of each probe's last answer.
 	warnings map[groupID][]string
 	// awaited counts each tier's probes that have not yet had a first answer.
@@ -52,7 +51,7 @@ func New(cfg Config) *Monitor {
 	cfg.CanaryNamespace = cmp.Or(cfg.CanaryNamespace, DefaultCanaryNamespace)
 	cfg.Logger = cmp.Or(cfg.Logger, zap.NewNop())
 	m := &Monitor{
-		cfg: cfg, applied: make(chan struct{}, 1), record: &divergence.Record{},
+		cfg: cfg, applied: make(chan struct{}, 1),
 		groups: map[groupID]*group{}, warnings: map[groupID][]string{}, awaited: map[observer.TierName]int{},
 	}
 	m.Apply(cfg.Settings)
@@ -97,7 +96,7 @@ func (m *Monitor) Listen(e feed.Event) {
 func (m *Monitor) group(id groupID) *group {
 	g := m.groups[id]
 	if g == nil {
-		g = &group{groupID: id, record: m.record}
+		g = &group{groupID: id, record: &m.record}
 		m.groups[id] = g
 	}
 	return g
@@ -106,9 +105,13 @@ func (m *Monitor) group(id groupID) *group {
 // Run follows the tiers until ctx ends. The caller keeps them running. Call it once.
 // If o is an *observer.Observer, its answers take account of the divergences that the Monitor finds.
 func (m *Monitor) Run(ctx context.Context, o Observer, tiers ...Tier) {
+	if gate, ok := o.(interface{ Divergences() *divergence.View }); ok {
+		gate.Divergences().Follow(&m.record)
+		defer gate.Divergences().Follow(nil) // Nobody would end a finding any more.
+	}
 	var running sync.WaitGroup
 	defer running.Wait()
-	for _, q := range m.attach(o, tiers) {
+	for _, q := range m.attach(tiers) {
 		running.Go(func() { m.probeForever(ctx, o, q) })
 	}
 	running.Go(func() { m.runCanary(ctx, o, tiers) })
@@ -128,7 +131,7 @@ func (m *Monitor) Survey(ctx context.Context, o Observer, tiers ...Tier) Status 
 	timeout := m.currentSettings().Timeout
 	deadline := time.Now().Add(timeout)
 	var running sync.WaitGroup
-	for _, q := range m.attach(o, tiers) {
+	for _, q := range m.attach(tiers) {
 		q.Timeout = timeout
 		running.Go(func() { m.probe(ctx, o, q, true) })
 	}
@@ -148,7 +151,7 @@ func (s Status) pending() bool {
 }
 
 // attach takes the tiers on, and returns the questions to probe them with.
-func (m *Monitor) attach(o Observer, tiers []Tier) (probes []observer.Question) {
+func (m *Monitor) attach(tiers []Tier) (probes []observer.Question) {
 	m.refreshing.Lock()
 	defer m.refreshing.Unlock()
 	m.tiers = slices.Clone(tiers)
@@ -157,12 +160,6 @@ func (m *Monitor) attach(o Observer, tiers []Tier) (probes []observer.Question) 
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if gate, ok := o.(interface{ Divergences() *divergence.Record }); ok {
-		m.record = gate.Divergences()
-		for _, g := range m.groups {
-			g.record = m.record
-		}
-	}
 	for _, q := range probes {
 		m.awaited[q.Tier]++
 	}

@@ -15,7 +15,7 @@ func fill(v reflect.Value, random *rand.Rand, depth int) {
 	switch v.Kind() {
 	case reflect.Struct:
 		for about, field := range v.Fields() {
-			if about.Tag.Get("json") != "-" {
+			if about.IsExported() && about.Tag.Get("json") != "-" {
 				fill(field, random, depth)
 			}
 		}

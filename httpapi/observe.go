@@ -102,7 +102,7 @@ func (s *Server) reject(w http.ResponseWriter, r *http.Request, c *check, err er
 	case isRefusal:
 		s.refuse(w, r, observePath, refused)
 	default:
-		c.report = observer.Report{Verdict: observer.VerdictInvalid, Message: err.Error(), Cause: cause.Of(err)}
+		c.report = observer.Report{Verdict: observer.VerdictInvalid}.Because(cause.Of(err))
 		s.answer(w, r, c)
 	}
 }

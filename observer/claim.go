@@ -106,6 +106,8 @@ func (c Claim) validate() error {
 		return Invalidf("expect", "delete with latest means that something is absent, so it needs a key or a name")
 	case c.Printed && (c.Name == "" || c.Latest):
 		return Invalidf("name", "a printed object needs a name and a version")
+	case len(c.Namespace)+len(c.Name) > maxNameBytes:
+		return Invalidf("name", "with its namespace, is longer than %d bytes", maxNameBytes)
 	case !isPathSegment(c.Namespace):
 		return Invalidf("namespace", "%.80q is not a namespace: want a name such as default", c.Namespace)
 	case !isPathSegment(c.Name):
@@ -113,6 +115,9 @@ func (c Claim) validate() error {
 	}
 	return nil
 }
+
+// maxNameBytes is far above any real name, and keeps a request within what a replica accepts.
+const maxNameBytes = 16 << 10
 
 // isPathSegment holds for every name that Kubernetes accepts. Anything else
 // could point a URL or a storage key at some other object.

@@ -32,9 +32,6 @@ type Conditions struct {
 	// TermsUnchanged holds until it is closed: another etcd voter's read has changed what all must prove for latest.
 	TermsUnchanged <-chan struct{}
 
-	// Parts stands for the evidence of several caches of one replica, each with conditions of its own.
-	Parts interface{ Decisive() Evidence }
-
 	// Leaderless and SlowAfter only choose the cause of a no. A pending finding is behind after SlowAfter.
 	Leaderless *condition.Flag
 	SlowAfter  time.Time
@@ -44,11 +41,6 @@ type Conditions struct {
 // the failure of the first that does not. It never blocks. For backends only.
 func (e Evidence) Check() Evidence {
 	c := e.Conditions
-	if c.Parts != nil {
-		recheck := e.Recheck
-		e = c.Parts.Decisive()
-		e.Conditions, e.Recheck = c, recheck
-	}
 	if e.Recheck != nil {
 		e = e.Recheck(e)
 	}
@@ -95,7 +87,7 @@ func (e Evidence) Check() Evidence {
 
 // conditional reports whether Check would notice that the evidence has lapsed.
 func (e *Evidence) conditional() bool {
-	return e.Conditions.SessionLive != nil || e.Conditions.Parts != nil || e.Recheck != nil
+	return e.Conditions.SessionLive != nil || e.Recheck != nil
 }
 
 // worded fills in Message, for programs that read evidence themselves.

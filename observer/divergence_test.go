@@ -38,10 +38,12 @@ func TestStandingDivergences(t *testing.T) {
 				tier.roster.Resource = "configmaps,secrets"
 				o := observerOf(t, tier)
 				m2 := divergence.Subject{Tier: string(tc.tier), Resource: tc.resource, Endpoint: "https://m2.example:2379"}
-				o.Divergences().Add(divergence.Finding{Subject: m2, Source: tc.source, Cause: cause.OtherEvents("m0")})
+				var record divergence.Record
+				o.Divergences().Follow(&record)
+				record.Add(divergence.Finding{Subject: m2, Source: tc.source, Cause: cause.OtherEvents("m0")})
 				expect(t, o.Observe(t.Context(), tc.q), tc.verdict, tc.message)
 
-				o.Divergences().Left(m2)
+				record.Left(m2)
 				if r := o.Observe(t.Context(), tc.q); !r.OK || len(r.Warnings) > 0 {
 					t.Errorf("once it has ended: %+v", r)
 				}

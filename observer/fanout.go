@@ -26,7 +26,7 @@ type fanout struct {
 	q           Question
 	tiers       []Tier
 	start       time.Time
-	divergences *divergence.Record
+	divergences *divergence.View
 	// reachedIsEnough lets a member that is past the version count though it cannot show it.
 	reachedIsEnough bool
 
@@ -299,6 +299,8 @@ func (f *fanout) report(verdict Verdict, ballots []ballot, tallies []tally) Repo
 	}
 	for i := range tallies {
 		r.Tiers[i] = tallies[i].TierReport
+		// A report that is kept must not keep sessions, and their history, in memory.
+		ballots[i].entries, ballots[i].roster.Members = nil, nil
 	}
-	return r.because(s)
+	return r.Because(s)
 }

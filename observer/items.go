@@ -36,7 +36,7 @@ func (o *Observer) ObserveItems(ctx context.Context, q Question, items []Item) R
 // For this module's canary only; others use ObserveItems.
 func Combine(items []Report) Report {
 	first := decisive(items)
-	all := Report{OK: first.OK, Verdict: first.Verdict, Message: first.Message, Cause: first.Cause, Warnings: first.Warnings, Items: items}
+	all := Report{OK: first.OK, Verdict: first.Verdict, Message: first.Message, cause: first.cause, Warnings: first.Warnings, Items: items}
 	observed := 0
 	for i := range items {
 		items[i].Warnings = nil
@@ -48,9 +48,9 @@ func Combine(items []Report) Report {
 	case len(items) == 1:
 		return all
 	case first.OK:
-		return all.because(cause.New("%d of %d items observed", observed, len(items)))
+		return all.Because(cause.New("%d of %d items observed", observed, len(items)))
 	}
-	return all.because(cause.New("%d of %d items observed; %s: %s", observed, len(items), cause.Private(first.Subject()), first.why()))
+	return all.Because(cause.New("%d of %d items observed; %s: %s", observed, len(items), cause.Private(first.Subject()), first.why()))
 }
 
 // Subject names what an item is about: its key, its object or else its version.
@@ -81,6 +81,3 @@ func decisive(reports []Report) Report {
 	}
 	return first
 }
-
-// why returns the message as a value. Without a cause it could quote anything.
-func (r Report) why() cause.Text { return cmp.Or[cause.Text](r.Cause, cause.Private(r.Message)) }

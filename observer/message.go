@@ -169,18 +169,27 @@ func (id Identity) label() string {
 	return id.Name + " (" + id.Endpoint + ")"
 }
 
-// because sets the message of a report, both as a value and in the API's words.
-func (r Report) because(why cause.Text) Report {
-	r.Cause, r.Message = why, why.Words(cause.API)
+// Because returns r with a message that For can word for any audience. For this module's command and service only.
+func (r Report) Because(why cause.Text) Report {
+	r.cause, r.Message = why, why.Words(cause.API)
 	return r
 }
+
+// why returns the message as a value. One that was set as a string could quote anything.
+func (r Report) why() cause.Text {
+	if r.cause == nil || r.cause.Words(cause.API) != r.Message {
+		return cause.Private(r.Message)
+	}
+	return r.cause
+}
+
+// Noting returns r with a clause added to its message. For this module's command and service only.
+func (r Report) Noting(note string) Report { return r.Because(cause.New("%s; %s", r.why(), note)) }
 
 // For returns a copy of r whose messages are in the words for an audience.
 // It keeps no other words, so the public copy holds nothing private. For this module's command and service only.
 func (r Report) For(to cause.Audience) Report {
-	if r.Cause != nil {
-		r.Message, r.Cause = r.Cause.Words(to), nil
-	}
+	r.Message, r.cause = r.why().Words(to), nil
 	r.Tiers, r.Items = slices.Clone(r.Tiers), slices.Clone(r.Items)
 	for i := range r.Tiers {
 		members := slices.Clone(r.Tiers[i].Members)

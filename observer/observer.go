@@ -27,7 +27,7 @@ type Observer struct {
 	tiers       []Tier
 	minMembers  map[TierName]int
 	resolver    Resolver
-	divergences divergence.Record
+	divergences divergence.View
 }
 
 // New returns an Observer of the given tiers.
@@ -47,9 +47,9 @@ func New(cfg Config) (*Observer, error) {
 	return o, nil
 }
 
-// Divergences returns the record of standing divergences that questions are held to.
-// For package health only, whose Monitor keeps it.
-func (o *Observer) Divergences() *divergence.Record { return &o.divergences }
+// Divergences returns the view of the standing divergences that questions are held to.
+// For package health only, whose Monitor keeps their record.
+func (o *Observer) Divergences() *divergence.View { return &o.divergences }
 
 // Observe answers one question, by its timeout or the end of ctx. Act on
 // Report.OK or Report.Err: a question that cannot be asked is a report too.
@@ -64,7 +64,7 @@ func (o *Observer) observe(ctx context.Context, q Question, start time.Time) Rep
 	report.Expect = cmp.Or(report.Expect, q.Expect)
 	report.ElapsedSeconds = elapsed.Seconds(start)
 	if report.Verdict == VerdictInvalid {
-		return Report{Verdict: VerdictInvalid, Message: report.Message, Cause: report.Cause}
+		return Report{Verdict: VerdictInvalid, Message: report.Message, cause: report.cause}
 	}
 	return report
 }

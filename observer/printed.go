@@ -43,15 +43,11 @@ func (o *Observer) observePrinted(ctx context.Context, q Question, tiers []Tier,
 			note = "the object has changed since the printed version "
 			// A busy object may be overwritten again before a member without history can show it.
 			if report := o.newFanout(newer, tiers, start).run(ctx); report.Verdict != VerdictExpired {
-				return report.noting(note + q.versionText())
+				return report.Noting(note + q.versionText())
 			}
 		}
-		return o.newFanout(asItStands, tiers, start).run(ctx).noting(note + q.versionText())
+		return o.newFanout(asItStands, tiers, start).run(ctx).Noting(note + q.versionText())
 	}
 	return decisive(async.Map([]func() Report{present, func() Report { return printed.run(ctx) }},
 		func(ask func() Report) Report { return ask() }))
-}
-
-func (r Report) noting(note string) Report {
-	return r.because(cause.New("%s; %s", r.why(), note))
 }

@@ -55,8 +55,8 @@ type Report struct {
 	// Items holds one answer for each item given to ObserveItems, in order.
 	Items []Report `json:"items,omitempty"`
 
-	// Cause is Message as a value. For this module's command and service only.
-	Cause cause.Text `json:"-"`
+	// cause is Message as a value, and may be nil.
+	cause cause.Text
 }
 
 // TierReport is the count on one tier.
@@ -116,7 +116,7 @@ func (r Report) Err() error {
 // members: invalid if err is ErrInvalid, and otherwise unavailable.
 func Refusal(err error) Report {
 	if errors.Is(err, ErrInvalid) {
-		return Report{Verdict: VerdictInvalid}.because(cause.Of(err))
+		return Report{Verdict: VerdictInvalid}.Because(cause.Of(err))
 	}
-	return Report{Verdict: VerdictUnavailable}.because(cause.Of(err))
+	return Report{Verdict: VerdictUnavailable}.Because(cause.Of(err))
 }

@@ -160,7 +160,7 @@ func askService(ctx context.Context, q checkRequest, s config.Settings) observer
 
 // fromService turns the client's result into the command's report.
 func fromService(r observer.Report, err error) observer.Report {
-	r.Message, r.Cause = strings.TrimPrefix(r.Message, string(r.Verdict)+": "), nil
+	r.Message = strings.TrimPrefix(r.Message, string(r.Verdict)+": ")
 	switch {
 	case errors.Is(err, client.ErrTooManyRequests):
 		// The service reports its refusals as invalid, but a script must not take "come back later" for its own mistake.
@@ -200,7 +200,7 @@ func (a *app) askMembers(ctx context.Context, q checkRequest, s config.Settings,
 	report := q.Ask(ctx, c.observer)
 	// In the wrong namespace a version is a mismatch, and latest passes on an object that is not there.
 	if report.Verdict == observer.VerdictMismatch || report.OK && q.Latest {
-		report.Cause = cause.New("%s; without -n, a namespaced object is looked for in %s", report.Cause, c.namespace)
+		report = report.Noting("without -n, a namespaced object is looked for in " + c.namespace)
 	}
 	return report
 }

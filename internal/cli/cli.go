@@ -92,7 +92,7 @@ func Run(ctx context.Context, args []string, p Process) int {
 }
 
 func invalid(err error) observer.Report {
-	return observer.Report{Verdict: observer.VerdictInvalid, Message: err.Error(), Cause: cause.Of(err)}
+	return observer.Report{Verdict: observer.VerdictInvalid}.Because(cause.Of(err))
 }
 
 func (a *app) rootCommand() *cobra.Command {

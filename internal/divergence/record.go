@@ -119,3 +119,17 @@ func (r *Record) remove(ended func(Finding) bool) {
 		r.findings.Store(new(slices.DeleteFunc(slices.Clone(r.All()), ended)))
 	}
 }
+
+// View is the gate's side of a Record. Its zero value follows none, and has no findings.
+type View struct{ record atomic.Pointer[Record] }
+
+// Follow makes the view show r, which may be nil.
+func (v *View) Follow(r *Record) { v.record.Store(r) }
+
+// All is that of the Record.
+func (v *View) All() []Finding {
+	if r := v.record.Load(); r != nil {
+		return r.All()
+	}
+	return nil
+}

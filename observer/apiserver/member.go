@@ -46,7 +46,7 @@ func (m *member) Recall(c observer.Claim) (e observer.Evidence, ok bool) {
 	if !ok {
 		return e, false
 	}
-	e = s.Stand(s.Source.Bind(e))
+	e = s.Vouch(s.Stand(s.Source.Bind(e)))
 	return e, e.State == observer.StateObserved
 }
 

@@ -1,6 +1,7 @@
 package apiserver_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -11,7 +12,7 @@ import (
 func TestResourcesShareAReplicasConnection(t *testing.T) {
 	for name, test := range map[string]struct{ resources, streams, connections int }{
 		"a few":                 {8, 100, 1},
-		"past the stream limit": {40, 100, 4},
+		"past the stream limit": {40, 100, 5},
 		"a higher limit":        {40, 1000, 1},
 		"a low limit":           {4, 10, 4},
 	} {
@@ -62,5 +63,32 @@ func TestAReplicaThatKeepsEndingConnectionsGetsMore(t *testing.T) {
 			time.Sleep(time.Second)
 			s.a.Restart()
 		}, 1)
+	})
+}
+
+func TestQuestionsAboutOneResourceSpareTheOthers(t *testing.T) {
+	scripted(t, func(s *script) {
+		quiet := replicatest.CustomResources[:7]
+		overwritten := s.put("x")
+		s.put("x")
+		var flood []observer.Item
+		for range 48 {
+			for _, resource := range quiet {
+				flood = append(flood, observer.Item{{Version: overwritten.Version, Resource: resource}})
+			}
+		}
+		flood = append(flood, observer.Item{{Latest: true, Resource: quiet[0], Namespace: "default", Name: strings.Repeat("n", 2<<20)}})
+		svc := serve(s, s.config(append([]string{"configmaps"}, quiet...)...))
+		time.Sleep(time.Second)
+		meanwhile(func() {
+			for _, c := range []observer.Claim{overwritten, asItStands(overwritten)} {
+				must(s, svc.ask(s, observer.Question{Claim: c, Timeout: 500 * time.Millisecond}).Err())
+			}
+		}, func() { svc.ObserveItems(s.Context(), observer.Question{}, flood) })
+		for _, f := range svc.Feeds() {
+			if len(f.Restarts) > 0 {
+				s.Errorf("a feed was broken: %+v", f)
+			}
+		}
 	})
 }

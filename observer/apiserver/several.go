@@ -43,26 +43,18 @@ func (parts allOrAny) Observe(ctx context.Context, c observer.Claim, report func
 	running.Wait()
 }
 
-// combined is the evidence of each part, as it was reported.
-type combined struct {
-	parts allOrAny
-	claim observer.Claim
-	each  []observer.Evidence
-}
-
-// combine returns the finding that decides now. The verdict picks again, among those that still hold then.
+// combine returns the finding that decides now. At a verdict it picks again, among those that still hold.
 func (parts allOrAny) combine(c observer.Claim, each []observer.Evidence) observer.Evidence {
 	e := parts.decisive(c, each)
-	e.Conditions, e.Recheck = observer.Conditions{Parts: &combined{parts, c, each}}, nil
-	return e
-}
-
-func (c *combined) Decisive() observer.Evidence {
-	now := make([]observer.Evidence, len(c.each))
-	for i, e := range c.each {
-		now[i] = e.Check()
+	e.Conditions = observer.Conditions{}
+	e.Recheck = func(observer.Evidence) observer.Evidence {
+		now := make([]observer.Evidence, len(each))
+		for i := range each {
+			now[i] = each[i].Check()
+		}
+		return parts.decisive(c, now)
 	}
-	return c.parts.decisive(c.claim, now)
+	return e
 }
 
 func (parts allOrAny) decisive(c observer.Claim, each []observer.Evidence) observer.Evidence {

@@ -18,8 +18,8 @@ const (
 	lookupsAtOnce = 8
 	dialTimeout   = 10 * time.Second
 	// streamsPerWatch is what one watched resource may have open for long: the watch, a heartbeat,
-	// a blocked probe, two audits and a consistent read.
-	streamsPerWatch = 6
+	// a blocked probe, two audits, a consistent read and a replay.
+	streamsPerWatch = 7
 	// A connection that is lost within shortLife of its dial counts towards Host.halvings.
 	shortLife = time.Minute
 )
@@ -31,8 +31,8 @@ type Link struct {
 	ID string
 	// OtherCluster is raised while as many other replicas are of another cluster.
 	OtherCluster condition.Flag
-	// Streams bounds the reads and replays of all its watches together, so that their heartbeats always get a stream.
-	Streams *semaphore.Weighted
+	// Reads and Replays have a slot for each stream that its watches share for reads of one object, and for further replays.
+	Reads, Replays chan struct{}
 
 	// cluster is empty if we may not know it.
 	cluster string

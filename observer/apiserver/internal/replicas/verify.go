@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/internal/count"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
@@ -48,12 +46,12 @@ func (s *Set) verify(ctx context.Context, h *Host, l *Link) error {
 		return err
 	}
 	l.ID = s.heard(h, advertised, nil)
-	streams := l.Conn.Streams()
+	streams := l.Streams()
 	if streams == 0 {
 		return wire.Denied(cause.NoHTTP2)
 	}
-	// A third of the streams is for reads, replays and lookups.
-	l.Streams, l.room = semaphore.NewWeighted(int64(max(streams/3-lookupsAtOnce, 1))), (streams-streams/3)/streamsPerWatch
+	l.Reads, l.Replays = make(chan struct{}, min(max(streams/5, 1), 32)), make(chan struct{}, min(streams/7, 16))
+	l.room = (streams - lookupsAtOnce - cap(l.Reads) - cap(l.Replays)) / streamsPerWatch
 
 	// GET /api has passed, so the replica's access rules are loaded and a refusal is meant.
 	ctx, cancel := context.WithTimeout(ctx, clusterTimeout)

@@ -9,8 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
@@ -25,8 +23,7 @@ const (
 	// there are no bookmarks, and to resume makes etcd scan, so that is done seldom.
 	watchLasts, uncachedWatchLasts = 30 * time.Second, 30 * time.Minute
 	// replayLasts is the shortest watch that gets a bookmark.
-	replayLasts                = 3 * time.Second
-	readsAtOnce, replaysAtOnce = 8, 16
+	replayLasts = 3 * time.Second
 	// These are the pauses after a replica without a cache has lacked a version, and after a 429.
 	uncachedPause, overloadPause = 100 * time.Millisecond, 250 * time.Millisecond
 	// After a list from etcd, the next waits as long as it took, but not so long that its question times out.
@@ -48,17 +45,18 @@ type Source struct {
 	scope wire.Scope
 	link  *replicas.Link
 	// start is the position at which the watch begins.
-	start          versioner.Version
-	reads, replays *semaphore.Weighted
-	markAhead      context.CancelFunc
-	audited        condition.Expiry
+	start versioner.Version
+	// ownReplay is one slot that other resources' replays cannot take.
+	ownReplay chan struct{}
+	markAhead context.CancelFunc
+	audited   condition.Expiry
 	// lastEvent is the last change that the standing watch showed.
 	lastEvent atomic.Pointer[feed.Revision]
 	session   *Session
 }
 
 func (rw *ReplicaWatch) dial(ctx context.Context) (*Source, error) {
-	src := &Source{of: rw, scope: rw.Watch.Scope, reads: semaphore.NewWeighted(readsAtOnce), replays: semaphore.NewWeighted(replaysAtOnce)}
+	src := &Source{of: rw, scope: rw.Watch.Scope, ownReplay: make(chan struct{}, 1)}
 	src.Ahead, src.markAhead = context.WithCancel(context.Background())
 	src.Confirmed = feed.NewShared(src.confirm)
 	src.Readiness = feed.NewShared(func(ctx context.Context) (struct{}, error) { return struct{}{}, src.link.Ready(ctx) })
@@ -182,21 +180,21 @@ func (src *Source) Close() {
 	src.saveAheadMark()
 }
 
-// acquire takes one of the session's own slots, and one of the connection's streams.
-func (src *Source) acquire(ctx context.Context, own *semaphore.Weighted) (release func(), err error) {
-	if err := own.Acquire(ctx, 1); err != nil {
-		return nil, err
+// acquire takes a slot of either channel. A nil one has none.
+func acquire(ctx context.Context, shared, own chan struct{}) (release func(), err error) {
+	select {
+	case shared <- struct{}{}:
+		return func() { <-shared }, nil
+	case own <- struct{}{}:
+		return func() { <-own }, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
 	}
-	if err := src.link.Streams.Acquire(ctx, 1); err != nil {
-		own.Release(1)
-		return nil, err
-	}
-	return func() { src.link.Streams.Release(1); own.Release(1) }, nil
 }
 
 // Cached reads one object from the cache, and the position at which the cache held it so.
 func (src *Source) Cached(ctx context.Context, s wire.Scope, name string) (wire.Metadata, versioner.Version, error) {
-	release, err := src.acquire(ctx, src.reads)
+	release, err := acquire(ctx, src.link.Reads, nil)
 	if err != nil {
 		return wire.Metadata{}, 0, err
 	}
@@ -210,7 +208,7 @@ func (src *Source) Cached(ctx context.Context, s wire.Scope, name string) (wire.
 
 // Stored reads one object from etcd.
 func (src *Source) Stored(ctx context.Context, s wire.Scope, name string) (wire.Metadata, error) {
-	release, err := src.acquire(ctx, src.reads)
+	release, err := acquire(ctx, src.link.Reads, nil)
 	if err != nil {
 		return wire.Metadata{}, err
 	}
@@ -220,7 +218,7 @@ func (src *Source) Stored(ctx context.Context, s wire.Scope, name string) (wire.
 
 // Replay watches from the version before v until it has seen v, or something past it.
 func (src *Source) Replay(ctx context.Context, s wire.Scope, name string, v versioner.Version) (feed.Revision, error) {
-	release, err := src.acquire(ctx, src.replays)
+	release, err := acquire(ctx, src.link.Replays, src.ownReplay)
 	if err != nil {
 		return feed.Revision{}, err
 	}

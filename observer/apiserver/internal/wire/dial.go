@@ -162,7 +162,8 @@ func (c *Conn) send(req *http.Request) (*http.Response, error) {
 	if err == nil {
 		return resp, nil
 	}
-	if req.Context().Err() == nil {
+	// After a GOAWAY no stream is available. The failure of one stream leaves the others alone.
+	if req.Context().Err() == nil && c.client.Available() == 0 {
 		c.fail(err)
 	}
 	return nil, &connError{err}
