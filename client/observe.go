@@ -31,8 +31,8 @@ func (c *Client) Observe(ctx context.Context, q observer.Question) (observer.Rep
 	switch {
 	case q.Hash:
 		return refused(observer.Invalidf("hash", "scans the store, so the service does not offer it: ask the members directly"))
-	case q.Printed || q.ClusterID != 0:
-		return refused(observer.Invalidf("input", "Printed and ClusterID are no fields of the service: use ObserveInput"))
+	case q.Printed || q.Deleted.UID != "" || q.ClusterID != 0:
+		return refused(observer.Invalidf("input", "Printed, Deleted and ClusterID are no fields of the service: use ObserveInput"))
 	}
 	return c.ObserveFields(ctx, fieldsOf(q))
 }

@@ -143,9 +143,13 @@ func (g *group) saw(st feed.Status) {
 		key = st.Member.ID + " " + st.Member.Name
 	}
 	m := g.member(key)
+	if st.Reconnecting && m.feed.Up {
+		// A replica may end connections on purpose. One that answers again at once was never down.
+		st.Up, st.State, st.Cause, st.Message, st.Position = true, m.feed.State, m.feed.Cause, m.feed.Message, m.feed.Position
+	}
 	m.feed, m.listed = st, true
 	// A status may be from before a break that Listen has heard of already.
-	if position := max(st.Position, st.Shown); position != 0 && (m.live || st.LastHeard.After(m.brokeAt)) {
+	if position := max(st.Position, st.Shown); position != 0 && !st.Reconnecting && (m.live || st.LastHeard.After(m.brokeAt)) {
 		m.live, m.position = true, position
 	}
 }

@@ -253,7 +253,7 @@ components:
     Seconds: {type: number, minimum: 0}
     Count: {type: integer, minimum: 0}
     Time: {type: string, format: date-time}
-    Expect: {type: string, enum: [write, delete, any, reached]}
+    Expect: {type: string, enum: [write, delete, any, reached, present]}
     TierName: {type: string, enum: [etcd, apiserver]}
     Verdict: {type: string, enum: [diverged, observed, mismatch, expired, unavailable, timeout, invalid]}
 

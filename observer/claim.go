@@ -16,6 +16,7 @@ const (
 	ExpectDelete  Expect = "delete"  // a delete there
 	ExpectAny     Expect = "any"     // either
 	ExpectReached Expect = "reached" // the member is at or past it, whatever happened there
+	ExpectPresent Expect = "present" // with Latest, the key or object exists
 )
 
 // Accepts reports whether an event of this type is what e expects.
@@ -48,6 +49,9 @@ type Claim struct {
 	// Printed says that Version was taken from a printed object, which may be from before
 	// the write. If the object has changed since, its present state must be observed too.
 	Printed bool
+	// Deleted, with Latest and no Name, is an object of Resource that no replica may hold in any namespace.
+	// That is all that the Status of a delete tells.
+	Deleted struct{ Name, UID string }
 	// ClusterID, when not zero, is the etcd cluster that Version came from.
 	ClusterID uint64
 
@@ -83,9 +87,9 @@ func (c Claim) versionText() string {
 
 func (c Claim) validate() error {
 	switch c.Expect {
-	case "", ExpectWrite, ExpectDelete, ExpectAny, ExpectReached:
+	case "", ExpectWrite, ExpectDelete, ExpectAny, ExpectReached, ExpectPresent:
 	default:
-		return Invalidf("expect", "%.40q is not one of write, delete, any or reached", c.Expect)
+		return Invalidf("expect", "%.40q is not one of write, delete, any, reached or present", c.Expect)
 	}
 	switch {
 	case c.Latest && c.Version != 0:
@@ -104,9 +108,13 @@ func (c Claim) validate() error {
 		return Invalidf("uid", "needs the object's resource and name")
 	case c.Latest && c.Expect == ExpectDelete && c.Key == "" && c.Name == "":
 		return Invalidf("expect", "delete with latest means that something is absent, so it needs a key or a name")
+	case c.Expect == ExpectPresent && (!c.Latest || c.Key == "" && c.Name == ""):
+		return Invalidf("expect", "present means that something exists now, so it needs the version latest, and a key or a name")
+	case c.Deleted.UID != "" && (!c.Latest || c.Resource == "" || c.Name != "" || c.Deleted.Name == ""):
+		return Invalidf("name", "a deleted object needs its name and resource, and the version latest")
 	case c.Printed && (c.Name == "" || c.Latest):
 		return Invalidf("name", "a printed object needs a name and a version")
-	case len(c.Namespace)+len(c.Name) > maxNameBytes:
+	case len(c.Namespace)+len(c.Name)+len(c.Deleted.Name) > maxNameBytes:
 		return Invalidf("name", "with its namespace, is longer than %d bytes", maxNameBytes)
 	case !isPathSegment(c.Namespace):
 		return Invalidf("namespace", "%.80q is not a namespace: want a name such as default", c.Namespace)

@@ -64,6 +64,8 @@ type Evidence struct {
 	ID string
 	// Shown lets the members of a tier be compared.
 	Shown Digests
+	// ShownPerResource holds Shown.Revision for each resource, in a question about several. Versions of two may be of two stores.
+	ShownPerResource []uint64
 
 	// Conditions are checked at the moment of a verdict.
 	Conditions Conditions

@@ -292,7 +292,7 @@ func (f *fanout) snapshot() (ballots []ballot, lapsed bool) {
 }
 
 func (f *fanout) report(verdict Verdict, ballots []ballot, tallies []tally) Report {
-	s := &summary{verdict: verdict, version: f.q.versionText(), ballots: ballots, tallies: tallies}
+	s := &summary{verdict: verdict, version: f.q.versionText(), asked: f.q.Version, expect: f.q.Expect, ballots: ballots, tallies: tallies}
 	r := Report{
 		OK: verdict == VerdictObserved, Verdict: verdict, ResourceVersion: s.version, Expect: f.q.Expect,
 		Tiers: make([]TierReport, len(tallies)), Warnings: s.warnings(),

@@ -7,12 +7,16 @@ import (
 	"strings"
 
 	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/versioner"
 )
 
 // summary is the message of a report, before it is put into words.
 type summary struct {
 	verdict Verdict
+	// version is asked as text, or "latest".
 	version string
+	asked   versioner.Version
+	expect  Expect
 	ballots []ballot
 	tallies []tally
 }
@@ -30,7 +34,12 @@ func (s *summary) Words(to cause.Audience) string {
 		default:
 			parts = append(parts, string(t.Tier)+": "+b.roster.Unknown)
 		}
-		parts = append(parts, describeMembers(t.Members, to)...)
+		members := t.Members
+		if highest := s.highestIfAllShort(t); highest != 0 {
+			parts = append(parts, fmt.Sprintf("no member has got there: the furthest is at %d, so either all are stuck or the version is wrong", highest))
+			members = slices.DeleteFunc(slices.Clone(members), func(m MemberReport) bool { return m.Reason == string(cause.Behind) })
+		}
+		parts = append(parts, describeMembers(members, to)...)
 		switch {
 		case b.roster.Unknown != "":
 		case b.rules.Stopping && t.allHeard && t.Observed < t.Required && !slices.ContainsFunc(t.Members, inTheWay):
@@ -39,11 +48,37 @@ func (s *summary) Words(to cause.Audience) string {
 			parts = append(parts, fmt.Sprintf("the quorum is above the %d members known, so more were awaited", t.Total))
 		}
 	}
+	if s.verdict == VerdictObserved && s.expect != ExpectDelete && slices.ContainsFunc(s.tallies, foundAbsent) {
+		parts = append(parts, "the key or object is absent")
+	}
 	if to == cause.API {
 		// The command and the page show warnings apart. A program may show the message alone.
 		parts = append(parts, s.warnings()...)
 	}
 	return strings.Join(parts, "; ")
+}
+
+// highestIfAllShort returns the furthest position if no member of any tier is known to have
+// reached the version, and all of t have answered. Then the version is more suspect than they are.
+func (s *summary) highestIfAllShort(t *tally) (highest versioner.Version) {
+	if s.verdict != VerdictTimeout {
+		return 0
+	}
+	for i := range s.tallies {
+		for _, m := range s.tallies[i].Members {
+			switch own := &s.tallies[i] == t; {
+			case m.ResourceVersion >= s.asked, own && m.Voting && (m.State != StateBehind || m.ResourceVersion == 0):
+				return 0
+			case own:
+				highest = max(highest, m.ResourceVersion)
+			}
+		}
+	}
+	return highest
+}
+
+func foundAbsent(t tally) bool {
+	return slices.ContainsFunc(t.Members, func(m MemberReport) bool { return m.Cause == cause.IsAbsent })
 }
 
 func (s *summary) warnings() (all []string) {
@@ -185,6 +220,24 @@ func (r Report) why() cause.Text {
 
 // Noting returns r with a clause added to its message. For this module's command and service only.
 func (r Report) Noting(note string) Report { return r.Because(cause.New("%s; %s", r.why(), note)) }
+
+// warning returns r with one more warning, in its list and in the API's message.
+func (r Report) warning(w *cause.Cause) Report {
+	r.Warnings = union(r.Warnings, w.Error())
+	return r.Because(warned{r.why(), w})
+}
+
+type warned struct {
+	cause.Text
+	warning *cause.Cause
+}
+
+func (w warned) Words(to cause.Audience) string {
+	if to == cause.API {
+		return w.Text.Words(to) + "; " + w.warning.Error()
+	}
+	return w.Text.Words(to)
+}
 
 // For returns a copy of r whose messages are in the words for an audience.
 // It keeps no other words, so the public copy holds nothing private. For this module's command and service only.

@@ -77,6 +77,12 @@ func (o *Observer) answer(ctx context.Context, q Question, start time.Time) Repo
 	if err != nil {
 		return Refusal(err)
 	}
+	if len(tiers) > 1 && q.Key != "" && q.Resource == "" && len(q.Stopping) == 0 {
+		i := indexOf(tiers, Etcd)
+		if store, ok := tiers[i].(interface{ UnderStoragePrefix(key string) bool }); ok && !store.UnderStoragePrefix(q.Key) {
+			return o.newFanout(q, tiers[i:i+1], start).run(ctx).warning(cause.NotKubernetes)
+		}
+	}
 	if q.Resource == "" {
 		return o.newFanout(q, tiers, start).run(ctx)
 	}
@@ -91,7 +97,11 @@ func (o *Observer) answer(ctx context.Context, q Question, start time.Time) Repo
 	if q.Printed {
 		return o.observePrinted(ctx, q, tiers, start)
 	}
-	return o.newFanout(q, tiers, start).run(ctx)
+	report := o.newFanout(q, tiers, start).run(ctx)
+	if q.UID != "" && indexOf(tiers, APIServer) < 0 {
+		return report.warning(cause.UIDUnchecked)
+	}
+	return report
 }
 
 // tiersFor picks the tiers that must answer. It refuses rather than drop one that the question is about.
@@ -107,7 +117,9 @@ func (o *Observer) tiersFor(q Question) ([]Tier, error) {
 	switch hasEtcd := indexOf(tiers, Etcd) >= 0; {
 	case q.Resource != "" && q.Tier == "" && indexOf(tiers, APIServer) < 0:
 		return nil, Invalidf("resource", "%s", cause.NeedsAPIServers)
-	case q.Key != "" && q.Tier == "" && !hasEtcd:
+	case q.Key != "" && q.Tier == APIServer:
+		return nil, Invalidf("key", "%s", cause.KeyNotOnAPIServers)
+	case q.Key != "" && !hasEtcd:
 		return nil, Invalidf("key", "%s", cause.KeyNeedsEtcd)
 	case q.ClusterID != 0 && !hasEtcd:
 		return nil, Invalidf("tier", "%s", cause.VersionNeedsEtcd)

@@ -2,6 +2,7 @@ package observer
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/rvobserver/rvobserver/internal/async"
@@ -48,6 +49,34 @@ func (o *Observer) observePrinted(ctx context.Context, q Question, tiers []Tier,
 		}
 		return o.newFanout(asItStands, tiers, start).run(ctx).Noting(note + q.versionText())
 	}
-	return decisive(async.Map([]func() Report{present, func() Report { return printed.run(ctx) }},
-		func(ask func() Report) Report { return ask() }))
+	reports := async.Map([]func() Report{present, func() Report { return printed.run(ctx) }}, func(ask func() Report) Report { return ask() })
+	report := decisive(reports)
+	// An object that a restore has lost looks just like one that was deleted, unless a member shows that it was there.
+	gone := version == 0 || uid != "" && q.UID != "" && uid != q.UID
+	if report.OK && gone && q.Expect != ExpectReached && !showsWrite(reports[1]) && !o.wasStored(ctx, q.Claim) {
+		return o.newFanout(q, tiers, start).run(ctx).Noting("the object is gone, and no member shows a delete of it")
+	}
+	return report
+}
+
+func showsWrite(r Report) bool {
+	return slices.ContainsFunc(r.Tiers, func(t TierReport) bool {
+		return slices.ContainsFunc(t.Members, func(m MemberReport) bool { return m.State == StateObserved && m.Evidence != ByPosition })
+	})
+}
+
+// wasStored reports whether any tier has a trace, later than the claim's version, of an object that is gone.
+func (o *Observer) wasStored(ctx context.Context, c Claim) bool {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	return slices.Contains(async.Map(o.tiers, func(t Tier) bool {
+		finder, ok := t.(interface {
+			WasStored(context.Context, Claim) bool
+		})
+		if !ok || !finder.WasStored(ctx, c) {
+			return false
+		}
+		cancel()
+		return true
+	}), true)
 }

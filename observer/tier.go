@@ -46,6 +46,8 @@ type Roster struct {
 	Discovered bool
 	// Open says that members may exist which the list does not show.
 	Open bool
+	// Secondary marks a cluster other than the tier's main one. Config.MinMembers does not apply to it.
+	Secondary bool
 	// Voters is the size of a consensus group, which may exceed the members listed.
 	// A majority of it must stay up. It is zero where one member can serve alone.
 	Voters int

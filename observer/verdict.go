@@ -95,7 +95,7 @@ func (b ballot) tally(late bool) tally {
 
 	known := b.roster.Unknown == ""
 	b.rules.Group = b.roster.Voters
-	if !known {
+	if !known || b.roster.Secondary {
 		b.rules.Minimum = 0
 	}
 	result := votes.Result(b.rules)
@@ -163,11 +163,11 @@ var comparisons = [...]struct {
 
 // markContradictions marks as diverged each member that count.Blame blames.
 func markContradictions(entries []entry) {
-	var few [5]count.Side[uint64]
-	for _, by := range comparisons {
+	compare := func(digest func(*Evidence) uint64, differs func(string) *cause.Cause) {
+		var few [5]count.Side[uint64]
 		sides := few[:0]
 		for i := range entries {
-			sides = append(sides, count.Side[uint64]{Shown: by.digest(entries[i].Evidence.Shown), Voting: entries[i].Voting})
+			sides = append(sides, count.Side[uint64]{Shown: digest(&entries[i].Evidence), Voting: entries[i].Voting})
 		}
 		for i := range entries {
 			against, _ := count.Blame(sides, i)
@@ -176,9 +176,24 @@ func markContradictions(entries []entry) {
 				names = append(names, entries[j].Name)
 			}
 			if e := &entries[i].Evidence; len(names) > 0 && e.State != StateDiverged {
-				e.mark(StateDiverged, by.differs(strings.Join(names, " and ")))
+				e.mark(StateDiverged, differs(strings.Join(names, " and ")))
 			}
 		}
+	}
+	for _, by := range comparisons {
+		compare(func(e *Evidence) uint64 { return by.digest(e.Shown) }, by.differs)
+	}
+	resources := 0
+	for i := range entries {
+		resources = max(resources, len(entries[i].Evidence.ShownPerResource))
+	}
+	for r := range resources {
+		compare(func(e *Evidence) uint64 {
+			if r >= len(e.ShownPerResource) {
+				return 0
+			}
+			return e.ShownPerResource[r]
+		}, cause.OtherChanges)
 	}
 }
 

@@ -19,6 +19,9 @@ var (
 	NotFound        = of1[Text](NotServed, "does not serve that yet (404 for %s)")
 	Redefined       = of0(NotServed, "it gave another object than was asked for: the resource may have been defined anew")
 	Unresolved      = of1[string](NotServed, "%s")
+	WebhookFails    = of0(OutOfService, "cannot serve that resource, because its conversion webhook fails: see the replica's log")
+	Undecryptable   = of0(OutOfService, "cannot serve that resource, because it cannot decrypt a stored object: see the replica's log")
+	Undecodable     = of0(OutOfService, "cannot serve that resource, because it cannot decode a stored object: see the replica's log")
 	Overloaded      = of0(NotReady, "is starting, stopping or overloaded (429)")
 	JustStarted     = of0(NotReady, "has just started")
 	RefusesForNow   = of1[Text](NotReady, "is not ready, and so far refuses %s")
@@ -51,6 +54,7 @@ var (
 	ObjectExpired  = of1[version](NoHistory, cachePast+"ask for latest with that name, or use {expect=reached}")
 
 	AheadOfEtcd = of0(CacheAhead, "its cache holds writes that its etcd has lost, as after a restore: restart this replica")
+	MissedEvent = of0(LostEvent, "its cache has missed an event, and holds something else for an object than its etcd: restart this replica")
 	WrongObject = of0(CacheDiffers, "its cache holds something else for that object than its etcd: restart this replica")
 )
 

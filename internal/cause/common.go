@@ -30,6 +30,7 @@ var (
 	IsWrite        = of1[version](OtherEvent, "version %d is a write and not a delete; to confirm a write, use {expect=write}")
 	NotTouched     = of1[version](OtherWrite, "version %d did not change that key or object")
 	NothingWatched = of1[version](OtherWrite, "nothing that is watched was written at version %d")
+	IsAbsent       = of0(Absent, "it is absent")
 	OfOtherUID     = of1[version](OtherUID, "version %d is of an object with that name but another uid")
 
 	OtherObject   = of1[string](Contradicted, "it holds something else for that key or object than %s")
@@ -45,6 +46,9 @@ var (
 	OnlyMainEtcd   = New("only the main etcd was asked: for one of --etcd-servers-overrides, give its resource")
 	ListNotRead    = New("the list of replicas could not be read again")
 	ClusterUnknown = New("replicas were not tested for being of one cluster, which takes get on the namespace kube-system")
+	NotKubernetes  = New("no replica was asked, since Kubernetes keeps no key outside --etcd-prefix")
+	UIDUnchecked   = New("the uid was not checked, since only apiservers know it")
+	MayHaveLost    = of2[string, string]("", "%s has missed an event of %s, and may hold a wrong object: to tell takes get on that resource")
 	EndpointUnused = of2[string, string]("", "the endpoint %s is not counted: %s")
 	HasDiverged    = of1[string]("", "%s is known to have diverged, so other reads from it may be wrong")
 )
@@ -53,6 +57,7 @@ var (
 var (
 	NeedsAPIServers    = New("no apiserver tier is configured: give --kubeconfig, or ask etcd alone with {tier=etcd}")
 	KeyNeedsEtcd       = New("no etcd tier is configured: give --endpoints, or name the object with resource and name")
+	KeyNotOnAPIServers = New("apiservers know no keys: name the object with resource and name, or ask etcd with {tier=etcd}")
 	VersionNeedsEtcd   = New("the version came from etcd, but no etcd tier is asked: give --endpoints")
 	HashNeedsEtcd      = New("compares etcd members, but no etcd tier is asked: give --endpoints")
 	StoppingNeedsTotal = of1[string]("", "a stopped replica leaves discovery at once, so say how many there are with --min-members %s=N, or name them with --apiservers")

@@ -45,7 +45,6 @@ var (
 	VersionNotShown   = of0(Unconfirmed, "is past that version, and has yet to show what happened there")
 	CompactionPending = of0(Unconfirmed, "has yet to apply a compaction, so its hash does not compare")
 
-	KeyAbsent  = New("it is absent")
 	KeyStands  = of1[int64](StillExists, "it is not absent: it stands at version %d")
 	WritesLost = of2[version, version](LostWrites, "it has lost writes: its linearizable read gave %d after another member had shown %d")
 

@@ -20,6 +20,7 @@ const (
 	Unconfirmed    Reason = "unconfirmed"
 	WatchRestarted Reason = "watch-restarted"
 	NotServed      Reason = "not-served"
+	OutOfService   Reason = "out-of-service"
 	NotReady       Reason = "not-ready"
 	ServerError    Reason = "server-error"
 	Alarm          Reason = "alarm"
@@ -27,6 +28,7 @@ const (
 	OtherWrite  Reason = "other-write"
 	OtherEvent  Reason = "other-event"
 	OtherUID    Reason = "other-uid"
+	Absent      Reason = "absent"
 	StillExists Reason = "still-exists"
 	NoHistory   Reason = "no-history"
 
@@ -35,5 +37,6 @@ const (
 	OtherCluster  Reason = "other-cluster"
 	CacheAhead    Reason = "cache-ahead"
 	CacheDiffers  Reason = "cache-differs"
+	LostEvent     Reason = "lost-event"
 	KnownDiverged Reason = "known-diverged"
 )

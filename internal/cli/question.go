@@ -38,7 +38,7 @@ func addQuestionFlags(set *pflag.FlagSet) *questionFlags {
 		q.fields = append(q.fields, fieldFlag{name, field, own.text(name, shorthand, usage, choices...)})
 	}
 	q.file = own.text("file", "f", "check what this `file` of kubectl or etcdctl output holds; - is standard input")
-	add("expect", "", "expect", "`event` at that version: write, delete, any, or reached for a position alone (default write)", "write", "delete", "any", "reached")
+	add("expect", "", "expect", "`event` at that version: write, delete, any, reached for a position alone, or with latest present (default write)", "write", "delete", "any", "reached", "present")
 	add("etcd-key", "", "key", "the etcd `key` that was written")
 	add("name", "", "name", "`name` of the object that was written; needs --resource")
 	add("namespace", "n", "namespace", "its `namespace` (default with --name: the context's)")

@@ -39,7 +39,7 @@ func TestHelp(t *testing.T) {
 
 func TestCompletion(t *testing.T) {
 	run(t, "completion bash").expect(t, exitOK, "__start_rvobserver")
-	run(t, "__complete check --expect ''").expect(t, exitOK, "write\ndelete\nany\nreached\n")
+	run(t, "__complete check --expect ''").expect(t, exitOK, "write\ndelete\nany\nreached\npresent\n")
 	run(t, "__complete check ''").expect(t, exitOK, "latest\n")
 	run(t, "__complete serve --log-format ''").expect(t, exitOK, "json\nconsole\n")
 }

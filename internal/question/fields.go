@@ -20,7 +20,7 @@ func validValue(field string) string {
 	case "resourceVersion":
 		return "a whole number from 2 to 9223372036854775807, or latest"
 	case "expect":
-		return "write, delete, any or reached"
+		return "write, delete, any, reached or present"
 	case "key":
 		return "an etcd key, such as /app/config"
 	case "resource":
@@ -113,7 +113,7 @@ func (r *Request) set(field, value string) (ok bool) {
 		return ok
 	case "expect":
 		r.Expect = observer.Expect(strings.ToLower(value))
-		return r.Expect == observer.ExpectWrite || r.Expect == observer.ExpectDelete || acceptsEither(r.Expect)
+		return r.Expect == observer.ExpectWrite || r.Expect == observer.ExpectDelete || r.Expect == observer.ExpectPresent || acceptsEither(r.Expect)
 	case "tier":
 		r.Tier = observer.TierName(strings.ToLower(value))
 		return r.Tier == observer.Etcd || r.Tier == observer.APIServer

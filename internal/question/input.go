@@ -112,7 +112,7 @@ type finding struct {
 	mixed bool
 	// object marks output of Kubernetes, which needs a resource and has no key.
 	object bool
-	// deletedName and deletedUID are from a Status. They lack the namespace that a claim would need.
+	// deletedName and deletedUID are from a Status, which has no namespace.
 	deletedName, deletedUID string
 }
 
@@ -138,6 +138,9 @@ func (f finding) item(given observer.Claim) (observer.Item, error) {
 	c.Namespace = cmp.Or(c.Namespace, given.Namespace)
 	c.Name = cmp.Or(c.Name, given.Name)
 	c.UID = cmp.Or(c.UID, given.UID)
+	if c.Name == "" && f.deletedName != "" {
+		c.Deleted.Name, c.Deleted.UID = f.deletedName, f.deletedUID
+	}
 	if f.object && c.Resource == "" {
 		return nil, badField("resource", "is required, because the input does not say what kind of object was written")
 	}

@@ -51,15 +51,16 @@ func Offline(c observer.Claim) (observer.Claim, error) {
 // StorageKey returns the etcd key of an object, under kube-apiserver's --etcd-prefix (/registry if empty).
 // Without a name it is the prefix, ending in a slash, of the keys of the namespace or of the whole resource.
 func StorageKey(prefix string, r observer.Resource, namespace, name string) string {
-	key := "/"
-	if prefix = strings.Trim(cmp.Or(prefix, "/registry"), "/"); prefix != "" {
-		key += prefix + "/"
-	}
-	key += folder(r) + "/"
+	key := StorageRoot(prefix) + folder(r) + "/"
 	if r.Namespaced && namespace != "" {
 		key += namespace + "/"
 	}
 	return key + name
+}
+
+// StorageRoot returns kube-apiserver's --etcd-prefix (/registry if empty) as every key of it begins.
+func StorageRoot(prefix string) string {
+	return strings.TrimSuffix("/"+strings.Trim(cmp.Or(prefix, "/registry"), "/"), "/") + "/"
 }
 
 func folder(r observer.Resource) string {

@@ -111,7 +111,21 @@ func (a *attempt) currentForScope(ctx context.Context) (observer.Evidence, versi
 		}
 		a.join(v)
 	}
-	return a.catchUp(ctx, a.round.target.Version())
+	e, currentTo, err := a.catchUp(ctx, a.round.target.Version())
+	if err != nil || a.claim.Deleted.UID == "" {
+		return e, currentTo, err
+	}
+	held, err := a.src.CachedUID(ctx, a.scope, a.claim.Deleted.Name, a.claim.Deleted.UID)
+	if err != nil || held.Version == 0 {
+		return e, currentTo, err
+	}
+	// The cache has told us the namespace, so the object can be asked about by name.
+	named := *a
+	named.scope, named.claim.Name, named.claim.UID, named.claim.Expect = a.scope.Within(held.Namespace), held.Name, held.UID, observer.ExpectDelete
+	if about, to, err := named.currentForObject(ctx); err != nil || about.State != observer.StateObserved {
+		return about, to, err
+	}
+	return e, currentTo, nil
 }
 
 func (a *attempt) observeReached(ctx context.Context) error {
@@ -193,8 +207,11 @@ func (a *attempt) currentForObject(ctx context.Context) (e observer.Evidence, _ 
 	if err != nil {
 		return e, 0, err
 	}
+	if stored.Version == 0 && a.claim.Expect == observer.ExpectPresent {
+		return observer.Evidence{State: observer.StateMismatch, Cause: cause.IsAbsent}, forever, nil
+	}
 	if stored.Version == 0 {
-		return a.currentForAbsence(ctx)
+		return a.currentForAbsence(ctx, wire.Metadata{})
 	}
 	if why := mismatchOf(stored, a.claim); why != nil {
 		return observer.Evidence{State: observer.StateMismatch, Cause: why}, forever, nil
@@ -230,7 +247,8 @@ func mismatchOf(stored wire.Metadata, c observer.Claim) *cause.Cause {
 }
 
 // currentForAbsence waits for the cache to lack an object that etcd lacks.
-func (a *attempt) currentForAbsence(ctx context.Context) (e observer.Evidence, _ versioner.Version, _ error) {
+// held is what the cache held before etcd was found to lack it, if that is known.
+func (a *attempt) currentForAbsence(ctx context.Context, held wire.Metadata) (e observer.Evidence, _ versioner.Version, _ error) {
 	// A cache may lack the object because it has not even seen it made, so it is pulled forward first.
 	v, err := a.session.Latest(ctx)
 	if err != nil {
@@ -242,18 +260,21 @@ func (a *attempt) currentForAbsence(ctx context.Context) (e observer.Evidence, _
 	if err != nil {
 		return e, 0, err
 	}
-	if cached.Version != 0 {
+	switch {
+	case cached.Version != 0 && position < v:
 		a.behind(cause.StillCached)
-		if position < v {
-			err = a.session.AwaitPosition(ctx, position+1)
-		}
-		return e, 0, err
-	}
-	if position < v {
-		// The absence stands for v only if etcd still lacks the object.
+		return e, 0, a.session.AwaitPosition(ctx, position+1)
+	case cached.Version != 0 && cached.Digest() == held.Digest():
+		// The delete came before v, and the cache has passed v without it.
+		return observer.Evidence{State: observer.StateDiverged, Cause: cause.WrongObject}, forever, nil
+	case cached.Version != 0 || position < v:
+		// The object may have been made again since etcd was read.
 		if stored, err := a.src.Stored(ctx, a.scope, a.claim.Name); err != nil || stored.Version != 0 {
 			return e, 0, err
 		}
 	}
-	return observer.Evidence{State: observer.StateObserved, Basis: observer.ByState}, max(position, v), nil
+	if cached.Version != 0 {
+		return a.currentForAbsence(ctx, cached)
+	}
+	return observer.Evidence{State: observer.StateObserved, Basis: observer.ByState, Cause: cause.IsAbsent}, max(position, v), nil
 }

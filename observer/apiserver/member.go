@@ -123,7 +123,13 @@ func (a *attempt) try(ctx context.Context) error {
 	return a.observeVersion(ctx)
 }
 
+// coversScope reports whether a lost event of any object fails the question.
+func (a *attempt) coversScope() bool { return a.stopping || a.claim.Latest && a.claim.Name == "" }
+
 func (a *attempt) report(e observer.Evidence) {
+	if a.stopping && a.Lost("") || a.coversScope() && a.Lost(a.scope.Namespace) {
+		e = observer.Evidence{State: observer.StateDiverged, Cause: cause.MissedEvent}
+	}
 	e.Conditions.TargetNotRisen = &a.round.target
 	a.deliver(a.src.Bind(e))
 }
@@ -150,6 +156,11 @@ func (a *attempt) conclude(ctx context.Context, e observer.Evidence) error {
 	a.awaiting(cause.Unaudited)
 	if _, err := a.src.Confirmed.Do(ctx); err != nil {
 		return err
+	}
+	if a.coversScope() && !a.tier.direct {
+		if _, err := a.src.EventsChecked.Do(ctx); err != nil {
+			return err
+		}
 	}
 	if err := a.checkReady(ctx); err != nil {
 		return err

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/feed"
 )
 
 // allOrAny is one replica in a question about all the configured resources.
@@ -18,7 +19,8 @@ func (parts allOrAny) Describe() observer.Identity { return parts[0].identity }
 func (parts allOrAny) Recall(c observer.Claim) (observer.Evidence, bool) {
 	each := make([]observer.Evidence, len(parts))
 	for i, part := range parts {
-		if e, ok := part.Recall(c); ok {
+		// What a part's watch showed instead of the write is no answer yet, but it can contradict another replica.
+		if e, ok := part.Recall(c); ok || e.State == observer.StateMismatch {
 			each[i] = e
 		}
 	}
@@ -75,8 +77,10 @@ func (parts allOrAny) decisive(c observer.Claim, each []observer.Evidence) obser
 		}
 	}
 	e := each[first]
-	// Two resources may live in two stores, where one version is two writes.
-	e.Shown = observer.Digests{}
+	e.Shown, e.ShownPerResource = observer.Digests{}, make([]uint64, len(each))
+	for i := range each {
+		e.ShownPerResource[i] = each[i].Shown.Revision
+	}
 	switch label := parts[first].Watch.Label; {
 	case e.State == observer.StateBehind && e.Cause == nil:
 		e.Cause = cause.BehindIn(label)
@@ -85,7 +89,7 @@ func (parts allOrAny) decisive(c observer.Claim, each []observer.Evidence) obser
 	case e.State == observer.StateMismatch:
 		e.Cause = cause.NoneChanged(c.Version)
 		// The resource that the version did change has more to say than the others.
-		if i := slices.IndexFunc(each, func(e observer.Evidence) bool { return e.Shown.Revision != 0 }); i >= 0 {
+		if i := slices.IndexFunc(each, func(e observer.Evidence) bool { return e.Shown.Revision > feed.NotWritten }); i >= 0 {
 			e.Cause = each[i].Cause
 		}
 	}

@@ -52,6 +52,15 @@ func (t *Tier) Current(ctx context.Context, c observer.Claim) (versioner.Version
 	return m.Version, m.UID, err
 }
 
+// WasStored reports whether any replica's history has a delete of the object after the claim's version.
+// For package observer only.
+func (t *Tier) WasStored(ctx context.Context, c observer.Claim) bool {
+	_, err := replicas.AskAny(ctx, t.replicas, func(conn *wire.Conn, ctx context.Context) (struct{}, error) {
+		return struct{}{}, conn.FindDelete(ctx, wire.Scope{Resource: c.Resolved}.Within(c.Namespace), c.Name, c.UID, c.Version)
+	})
+	return err == nil
+}
+
 // Members lists the replicas, and starts to watch the question's resource if that is new.
 func (t *Tier) Members(q observer.Question) (observer.Roster, error) {
 	switch {
@@ -67,7 +76,6 @@ func (t *Tier) Members(q observer.Question) (observer.Roster, error) {
 
 	view, stopping := t.replicas.View(), len(q.Stopping) > 0
 	roster := observer.Roster{Open: t.replicas.Seed != nil, Resource: q.Resolved.String(), Warnings: t.warnings(view)}
-	roster.Note = strings.Join(roster.Warnings, "; ")
 	switch {
 	case len(view.Replicas) == 0:
 		roster.Unknown, roster.Changed = "the replicas are not known", view.Changed
@@ -87,6 +95,7 @@ func (t *Tier) Members(q observer.Question) (observer.Roster, error) {
 		t.addMembers(&roster, view, selected.Watches, stopping)
 		roster.Unknown = t.survivorInDoubt(view, q.Stopping)
 	}
+	roster.Note = strings.Join(roster.Warnings, "; ")
 	return roster, err
 }
 
@@ -110,6 +119,9 @@ func (t *Tier) addMembers(roster *observer.Roster, view *replicas.View, selected
 		parts := make(allOrAny, len(selected))
 		for j, row := range selected {
 			parts[j] = &member{tier: t, identity: identity, ReplicaWatch: row[i], round: &rounds[j], stopping: stopping}
+			if row[i].MayHaveLost() {
+				roster.Warnings = append(roster.Warnings, cause.MayHaveLost(r.Name(), labels[j]).Error())
+			}
 		}
 		if len(parts) == 1 {
 			roster.Members[i] = parts[0]

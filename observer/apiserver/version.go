@@ -17,6 +17,8 @@ import (
 const (
 	// eventLag is how long the standing watch is given to show what a probe has seen.
 	eventLag = 100 * time.Millisecond
+	// storedPatience is how long a mismatch waits for a read of the object from etcd.
+	storedPatience = time.Second
 	// longestUncachedReplay bounds a watch that etcd must serve, since it stalls writes meanwhile.
 	longestUncachedReplay = 10_000
 )
@@ -34,7 +36,7 @@ func (a *attempt) observeVersion(ctx context.Context) error {
 		cancel()
 	}
 	if r, coverage := a.session.Lookup(v); coverage == feed.Covered {
-		return a.concludeFromWatch(ctx, judge(r, a.scope, a.claim))
+		return a.concludeFromWatch(ctx, a.orLost(ctx, judge(r, a.scope, a.claim)))
 	}
 
 	a.awaiting(cause.WriteNotShown(a.scope.String()))
@@ -45,7 +47,7 @@ func (a *attempt) observeVersion(ctx context.Context) error {
 		}
 		// An object that has stood since v or before shows what v did to it. A newer or absent one does not.
 		if position >= v && m.Version != 0 && m.Version <= v {
-			return a.conclude(ctx, judgeState(m, a.scope, a.claim))
+			return a.conclude(ctx, a.orLost(ctx, judgeState(m, a.scope, a.claim)))
 		}
 	}
 	for {
@@ -55,13 +57,27 @@ func (a *attempt) observeVersion(ctx context.Context) error {
 		r, err := a.src.Replay(ctx, a.scope, a.claim.Name, v)
 		switch {
 		case err == nil:
-			return a.conclude(ctx, judge(r, a.scope, a.claim))
+			return a.conclude(ctx, a.orLost(ctx, judge(r, a.scope, a.claim)))
 		case wire.StatusOf(err).Code == http.StatusGone:
 			return a.conclude(ctx, expired(a.claim))
 		case !errors.Is(err, io.EOF) || !feed.Pause(ctx, retryPause):
 			return err
 		}
 	}
+}
+
+// orLost tells a version that did not write the named object from one that the cache has missed.
+// Left to the count, two replicas would tie, and the sound one be blamed too.
+func (a *attempt) orLost(ctx context.Context, e observer.Evidence) observer.Evidence {
+	if e.Cause.ReasonOr("") == string(cause.OtherWrite) && a.claim.Name != "" {
+		// Without the right to get the object, or an answer in time, the mismatch stands.
+		ctx, cancel := context.WithTimeout(ctx, storedPatience)
+		defer cancel()
+		if stored, err := a.src.Stored(ctx, a.scope, a.claim.Name); err == nil && stored.Version == a.claim.Version {
+			return observer.Evidence{State: observer.StateDiverged, Cause: cause.MissedEvent}
+		}
+	}
+	return e
 }
 
 // judge holds a claim against all that a watch of its scope, or of more, showed at its version.
@@ -71,7 +87,7 @@ func judge(r feed.Revision, s wire.Scope, c observer.Claim) observer.Evidence {
 		return e
 	}
 	if r.Digest == 0 || s.Namespace != "" && !strings.HasPrefix(r.FirstKey(), wire.ObjectKey(s.Namespace, "")) {
-		return observer.Evidence{State: observer.StateMismatch, Cause: cause.ScopeUnchanged(r.Version, s)}
+		return observer.Evidence{State: observer.StateMismatch, Cause: cause.ScopeUnchanged(r.Version, s), Shown: observer.Digests{Revision: feed.NotWritten}}
 	}
 	e, _ := r.Judge(c.Expect, "", "")
 	e.Shown.Revision = r.Digest

@@ -28,6 +28,19 @@ func (t *Tier) Current(ctx context.Context, c observer.Claim) (versioner.Version
 	return versioner.Version(kv.GetModRevision()), "", wire.Plain(err)
 }
 
+// WasStored reports whether an object that is gone stood at the claim's version, or a later
+// one, when etcd was last compacted. For package observer only.
+func (t *Tier) WasStored(ctx context.Context, c observer.Claim) bool {
+	st := t.storeOf(c)
+	key := st.keyOf(c)
+	s, err := st.currentSession(ctx, key)
+	if err != nil {
+		return false
+	}
+	kv, err := s.Source.OldestKey(ctx, key)
+	return err == nil && kv != nil && kv.CreateRevision <= int64(c.Version) && int64(c.Version) <= kv.ModRevision
+}
+
 // Canary writes a leased key of its own under prefix, and returns the claim
 // for that write. Calling tidy removes the key; otherwise its lease does.
 func (t *Tier) Canary(ctx context.Context, prefix string) (claim observer.Claim, tidy func(context.Context), err error) {

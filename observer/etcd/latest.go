@@ -177,7 +177,10 @@ func (v *voter) keyAt(ctx context.Context, at versioner.Version, e *observer.Evi
 	}
 	e.Basis = observer.ByState
 	if kv == nil {
-		e.Shown.Object, e.Cause = feed.NotWritten, cause.KeyAbsent
+		e.Shown.Object, e.Cause = feed.NotWritten, cause.IsAbsent
+		if v.claim.expect == observer.ExpectPresent {
+			e.State = observer.StateMismatch
+		}
 		return nil
 	}
 	e.Shown.Object = wire.DigestOf(kv)

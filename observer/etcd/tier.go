@@ -106,6 +106,7 @@ func (t *Tier) Members(q observer.Question) (observer.Roster, error) {
 	if len(t.stores) > 1 && q.Resource == "" {
 		roster.Warnings = append(slices.Clip(roster.Warnings), cause.OnlyMainEtcd.Error())
 	}
+	roster.Secondary = s != t.stores[""]
 	roster.Note = strings.Join(roster.Warnings, "; ")
 	switch {
 	case q.Latest:
@@ -131,6 +132,11 @@ func (s *store) wrap(roster *membership.Roster, r *round) []observer.Member {
 // takes any other plural.group for a custom one.
 func (*Tier) Resolve(_ context.Context, c observer.Claim) (observer.Claim, error) {
 	return resource.Offline(c)
+}
+
+// UnderStoragePrefix reports whether kube-apiserver could have written a key. For package observer only.
+func (t *Tier) UnderStoragePrefix(key string) bool {
+	return strings.HasPrefix(key, resource.StorageRoot(t.stores[""].storagePrefix))
 }
 
 // Feeds returns the state of every member, from memory.

@@ -52,6 +52,7 @@ type Feed[S Source] struct {
 type phase[S Source] struct {
 	session *Session[S]
 	down    observer.Evidence
+	passing bool
 	over    chan struct{}
 }
 
@@ -72,7 +73,7 @@ func (f *Feed[S]) Run(ctx context.Context) {
 			b = Break{Reason: ReasonChanged, Cause: cause.Unwatched}
 		}
 		b.Message = b.Error()
-		f.enter(&phase[S]{down: b.Evidence()}, b.Reason)
+		f.enter(&phase[S]{down: b.Evidence(), passing: b.Passing}, b.Reason)
 		f.tell(Event{Kind: Broke, Break: b})
 		if time.Since(start) > settledAfter {
 			backoff = fresh
@@ -136,7 +137,7 @@ func (f *Feed[S]) runSession(ctx context.Context) error {
 // enter publishes the next phase. Only Run calls it.
 func (f *Feed[S]) enter(next *phase[S], why Reason) {
 	last := f.now.Load()
-	if last.session == nil && next.session == nil && last.down.State == next.down.State && last.down.Message == next.down.Message {
+	if last.session == nil && next.session == nil && last.down.State == next.down.State && last.down.Message == next.down.Message && last.passing == next.passing {
 		return
 	}
 	if s := last.session; s != nil {

@@ -51,8 +51,12 @@ func (h *history) lookup(v versioner.Version) (Revision, Coverage) {
 	case v > h.through:
 		return Revision{}, NotYet
 	}
-	if i, ok := slices.BinarySearchFunc(h.revisions, v, func(r Revision, v versioner.Version) int { return r.Version.Compare(v) }); ok {
+	if i, ok := h.search(v); ok {
 		return h.revisions[i], Covered
 	}
 	return Revision{Version: v}, Covered
+}
+
+func (h *history) search(v versioner.Version) (int, bool) {
+	return slices.BinarySearchFunc(h.revisions, v, func(r Revision, v versioner.Version) int { return r.Version.Compare(v) })
 }

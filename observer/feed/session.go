@@ -3,6 +3,7 @@ package feed
 import (
 	"context"
 	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -64,6 +65,14 @@ func (s *Session[S]) Lookup(v versioner.Version) (Revision, Coverage) {
 		return Revision{}, TooOld
 	}
 	return s.history.lookup(v)
+}
+
+// Since returns the revisions after v that are still in the history.
+func (s *Session[S]) Since(v versioner.Version) []Revision {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	i, _ := s.history.search(v + 1)
+	return slices.Clone(s.history.revisions[i:])
 }
 
 // Saw records that a local read, made over this session's connection, saw v.

@@ -1,6 +1,7 @@
 package feed
 
 import (
+	"context"
 	"maps"
 	"time"
 
@@ -8,6 +9,9 @@ import (
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/versioner"
 )
+
+// reconnectWithin is how long after its last answer a member with a lost connection is Reconnecting.
+const reconnectWithin = 3 * time.Second
 
 // ID names a feed.
 type ID struct {
@@ -27,6 +31,8 @@ type Status struct {
 	Member observer.Identity
 	// Up means that there is a session, and that the member has answered lately.
 	Up bool
+	// Reconnecting means that it is not up only because its connection was lost a moment ago, and is being made again.
+	Reconnecting bool
 	// Tried is false until the first attempt to connect has ended one way or the other.
 	Tried bool
 	// State and Message say what is wrong when the feed is not up.
@@ -77,14 +83,16 @@ func (f *Feed[S]) Status() Status {
 	f.mu.Lock()
 	st := Status{ID: f.cfg.ID, LastHeard: f.lastHeard, Events: f.events.Load(), Restarts: maps.Clone(f.restarts)}
 	f.mu.Unlock()
-	e := now.down
+	e, passing := now.down, now.passing
 	if s := now.session; s != nil {
 		e = s.Stand(observer.Evidence{})
+		passing = e.State != "" && s.ctx.Err() != nil && asBreak(context.Cause(s.ctx)).Passing
 		s.mu.Lock()
 		st.Position, st.Shown, st.LastHeard = s.position, s.history.through, s.lastHeard
 		s.mu.Unlock()
 	}
 	st.Up, st.Tried = e.State == "", e.State != observer.StatePending
+	st.Reconnecting = passing && time.Since(st.LastHeard) < reconnectWithin
 	st.State, st.Message, st.Cause = e.State, e.Message, e.Cause
 	return st
 }

@@ -119,7 +119,7 @@ func (p *Pool) Select(view *replicas.View, c observer.Claim) (Selection, error) 
 			w.lastUsed = time.Now()
 		}
 		// Several are all configured, and those end their questions together.
-		sel.Watches, sel.Changed = append(sel.Watches, w.replicas), w.changed
+		sel.Watches, sel.Changed = append(sel.Watches, w.all()), w.changed
 	}
 	return sel, err
 }
@@ -183,7 +183,7 @@ func (p *Pool) Snapshot(all bool) Snapshot {
 	s := Snapshot{View: p.view, Configured: slices.Clone(p.configured)}
 	for _, w := range slices.SortedFunc(maps.Values(p.watches), func(a, b *Watch) int { return strings.Compare(a.Label, b.Label) }) {
 		if p.isConfigured(w) || all && w.Namespace == "" && w.granted.Load() && !w.forbidden.Load() {
-			s.Watches = append(s.Watches, w.replicas)
+			s.Watches = append(s.Watches, w.all())
 		}
 	}
 	return s
@@ -243,18 +243,18 @@ func (p *Pool) restartQuestions() {
 func (p *Pool) setReplicas(w *Watch, wanted []replicas.Replica) {
 	var next []*ReplicaWatch
 	for _, r := range wanted {
-		if i := slices.IndexFunc(w.replicas, func(rw *ReplicaWatch) bool { return rw.host == r.Host }); i >= 0 {
-			next = append(next, w.replicas[i])
+		if i := slices.IndexFunc(w.all(), func(rw *ReplicaWatch) bool { return rw.host == r.Host }); i >= 0 {
+			next = append(next, w.all()[i])
 		} else {
 			next = append(next, startReplicaWatch(&p.cfg, w, r.Host, p.marks[r.Host]))
 		}
 	}
-	for _, rw := range w.replicas {
+	for _, rw := range w.all() {
 		if !slices.Contains(next, rw) {
 			rw.stop()
 		}
 	}
-	w.replicas = next
+	w.replicas.Store(&next)
 }
 
 func (p *Pool) start(s wire.Scope) {
@@ -268,6 +268,7 @@ func (p *Pool) start(s wire.Scope) {
 	if ambiguous {
 		w.Label = s.Plural + "." + s.Version + "." + s.Group
 	}
+	w.replicas.Store(new([]*ReplicaWatch))
 	p.setReplicas(w, p.view.Replicas)
 	p.watches[s] = w
 }

@@ -39,7 +39,7 @@ func (p *Pool) queueFor(s wire.Scope) *Watch {
 func (p *Pool) moveQueue() {
 	end := time.Now().Add(turn)
 	for _, w := range p.watches {
-		if end.Before(w.turnEnds) && w.sessions() == len(w.replicas) {
+		if end.Before(w.turnEnds) && w.sessions() == len(w.all()) {
 			w.turnEnds = end
 		}
 	}

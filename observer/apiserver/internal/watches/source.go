@@ -38,6 +38,8 @@ type Source struct {
 	// as of now, the cache has not gone back and is not ahead of etcd.
 	Confirmed, Readiness       *feed.Shared[struct{}]
 	StoredDigest, CachedDigest *feed.Shared[wire.ListDigest]
+	// EventsChecked compares the watch with the other replicas', and brings ReplicaWatch.Lost up to date.
+	EventsChecked *feed.Shared[struct{}]
 	// Ahead ends when the cache is found ahead of etcd.
 	Ahead context.Context
 
@@ -58,7 +60,7 @@ type Source struct {
 func (rw *ReplicaWatch) dial(ctx context.Context) (*Source, error) {
 	src := &Source{of: rw, scope: rw.Watch.Scope, ownReplay: make(chan struct{}, 1)}
 	src.Ahead, src.markAhead = context.WithCancel(context.Background())
-	src.Confirmed = feed.NewShared(src.confirm)
+	src.Confirmed, src.EventsChecked = feed.NewShared(src.confirm), feed.NewShared(src.eventChecker())
 	src.Readiness = feed.NewShared(func(ctx context.Context) (struct{}, error) { return struct{}{}, src.link.Ready(ctx) })
 	src.StoredDigest, src.CachedDigest = feed.NewShared(src.storedDigester()), feed.NewShared(src.cachedDigester())
 	var err error
@@ -67,6 +69,9 @@ func (rw *ReplicaWatch) dial(ctx context.Context) (*Source, error) {
 	}
 	if src.start, err = src.link.Position(ctx, src.scope, 0); err == nil {
 		err = src.loadAheadMark(ctx)
+	}
+	if err == nil {
+		err = src.reread(ctx, rw.suspects.all()) // The replica may have been restarted, which repairs it.
 	}
 	if err != nil {
 		rw.host.Leave(src.link)
@@ -82,7 +87,9 @@ func runSession(s *Session) {
 	defer context.AfterFunc(src.link.Life(), func() { s.End(wire.Explain(context.Cause(src.link.Life()))) })()
 	var running sync.WaitGroup
 	defer running.Wait()
-	for _, run := range [...]func(context.Context){src.Confirmed.Run, src.Readiness.Run, src.StoredDigest.Run, src.CachedDigest.Run} {
+	for _, run := range [...]func(context.Context){
+		src.Confirmed.Run, src.Readiness.Run, src.StoredDigest.Run, src.CachedDigest.Run, src.EventsChecked.Run, src.keepCheckingEvents,
+	} {
 		running.Go(func() { run(ctx) })
 	}
 	src.keepAuditing(ctx)
@@ -120,7 +127,7 @@ func (src *Source) Read(ctx context.Context, want versioner.Version) (versioner.
 			// Where there is no cache, this answer comes at once.
 			feed.Pause(ctx, uncachedPause)
 			return 0, nil
-		case status.Code != http.StatusTooManyRequests || !feed.Pause(ctx, overloadPause):
+		case status.Code != http.StatusTooManyRequests || status.Outage != nil || !feed.Pause(ctx, overloadPause):
 			return 0, src.broken(err)
 		case want != 0:
 			return 0, nil
@@ -161,6 +168,7 @@ func (src *Source) Watch(ctx context.Context, sink feed.Sink) error {
 				lasts = watchLasts // a bookmark shows that there is a cache
 			} else {
 				src.lastEvent.Store(new(r))
+				src.of.suspects.put(suspect{key: r.FirstKey(), version: r.Version, finding: agrees}, false)
 			}
 			sink.Deliver(r)
 		}
@@ -204,6 +212,16 @@ func (src *Source) Cached(ctx context.Context, s wire.Scope, name string) (wire.
 		src.of.cfg.Catalog.Refresh(refreshWithin)
 	}
 	return m, position, err
+}
+
+// CachedUID finds an object in the cache by its name and uid.
+func (src *Source) CachedUID(ctx context.Context, s wire.Scope, name, uid string) (wire.Metadata, error) {
+	release, err := acquire(ctx, src.link.Reads, nil)
+	if err != nil {
+		return wire.Metadata{}, err
+	}
+	defer release()
+	return src.link.CachedUID(ctx, s, name, uid)
 }
 
 // Stored reads one object from etcd.

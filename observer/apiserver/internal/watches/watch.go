@@ -23,9 +23,10 @@ type Watch struct {
 	Waiting atomic.Int64
 	// granted is set once a replica has served it, and forbidden while the last to answer refuses it.
 	granted, forbidden atomic.Bool
+	// replicas is replaced, under the pool's mutex, and never changed.
+	replicas atomic.Pointer[[]*ReplicaWatch]
 
-	// The pool's mutex guards the rest. replicas is replaced and never changed.
-	replicas []*ReplicaWatch
+	// The pool's mutex guards the rest.
 	// changed ends the rosters that use it.
 	changed  chan struct{}
 	lastUsed time.Time
@@ -33,8 +34,10 @@ type Watch struct {
 	turnEnds time.Time
 }
 
+func (w *Watch) all() []*ReplicaWatch { return *w.replicas.Load() }
+
 func (w *Watch) sessions() (n int) {
-	for _, rw := range w.replicas {
+	for _, rw := range w.all() {
 		if rw.Feed.Session() != nil {
 			n++
 		}
@@ -50,14 +53,15 @@ type ReplicaWatch struct {
 	Watch *Watch
 	Feed  *feed.Feed[*Source]
 
-	cfg   *Config
-	host  *replicas.Host
-	marks *aheadMarks
-	stop  context.CancelFunc
+	cfg      *Config
+	host     *replicas.Host
+	marks    *aheadMarks
+	suspects suspects
+	stop     context.CancelFunc
 }
 
 func startReplicaWatch(cfg *Config, w *Watch, host *replicas.Host, marks *aheadMarks) *ReplicaWatch {
-	rw := &ReplicaWatch{Watch: w, cfg: cfg, host: host, marks: marks}
+	rw := &ReplicaWatch{Watch: w, cfg: cfg, host: host, marks: marks, suspects: suspects{byKey: map[string]suspect{}}}
 	settings := feed.Config[*Source]{
 		ID:   feed.ID{Tier: observer.APIServer, Resource: w.Label, Endpoint: host.URL.String()},
 		Dial: rw.dial, Tend: runSession, HistoryBytes: historyBytes,

@@ -83,6 +83,7 @@ func (c *Conn) Discover(ctx context.Context) (resource.Catalog, error) {
 	if err != nil {
 		return nil, err
 	}
+	client.NoPeerDiscovery = true // or a replica would list what only its peers serve
 	// A group that fails, as a dead aggregated API does, leaves the others usable.
 	groups, lists, err := client.ServerGroupsAndResourcesWithContext(ctx)
 	if err != nil && !discovery.IsGroupDiscoveryFailedError(err) {

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"net"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/versioner"
 )
 
 // connError is a failure of the connection, or of one stream on it.
@@ -33,12 +35,38 @@ type StatusError struct {
 	TooLarge bool
 	// Named says that it is about one object, and not about the whole resource.
 	Named bool
+	// Outage is why the server says that the resource is out of service, if it says.
+	Outage *cause.Cause
 
-	need cause.Text
+	// oldest is the version from which a cache that refused a watch as too old can serve one.
+	oldest versioner.Version
+	need   cause.Text
+}
+
+var tooOld = regexp.MustCompile(`^too old resource version: \d+ \((\d+)\)`)
+
+// outages are known by a phrase. The rest of the server's message may name objects, which a caller may not learn.
+var outages = [...]struct {
+	phrase string
+	cause  *cause.Cause
+}{
+	{"conversion webhook", cause.WebhookFails},
+	{"unable to transform key", cause.Undecryptable},
+	{"cannot be transformed", cause.Undecryptable},
+	{"not decodable", cause.Undecodable},
+	{"unable to decode", cause.Undecodable},
 }
 
 func newStatusError(code int, status metav1.Status, need cause.Text) *StatusError {
 	e := &StatusError{Code: code, need: need, TooLarge: strings.Contains(status.Message, "required revision is a future revision")}
+	if match := tooOld.FindStringSubmatch(status.Message); match != nil {
+		e.oldest, _ = versioner.Parse(match[1])
+	}
+	for _, o := range outages {
+		if e.Outage == nil && code >= http.StatusTooManyRequests && strings.Contains(status.Message, o.phrase) {
+			e.Outage = o.cause
+		}
+	}
 	if d := status.Details; d != nil {
 		e.Named = d.Name != ""
 		e.TooLarge = e.TooLarge || slices.ContainsFunc(d.Causes, func(c metav1.StatusCause) bool {
@@ -51,6 +79,9 @@ func newStatusError(code int, status metav1.Status, need cause.Text) *StatusErro
 func (e *StatusError) Error() string { return e.cause().Error() }
 
 func (e *StatusError) cause() *cause.Cause {
+	if e.Outage != nil {
+		return e.Outage
+	}
 	switch e.Code {
 	case http.StatusUnauthorized:
 		return cause.Unauthorized
@@ -109,7 +140,7 @@ func Explain(err error) *feed.Break {
 	if e, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return Denied(cause.ReplicaUntrusted(e.Err.Error()))
 	}
-	b := &feed.Break{Reason: feed.ReasonDisconnected, State: observer.StateUnreachable}
+	b := &feed.Break{Reason: feed.ReasonDisconnected, State: observer.StateUnreachable, Passing: IsBroken(err)}
 	op, onSocket := errors.AsType[*net.OpError](err)
 	switch status := StatusOf(err); {
 	case errors.As(err, new(tls.RecordHeaderError)):
@@ -121,7 +152,7 @@ func Explain(err error) *feed.Break {
 	case status.Code != 0:
 		return Behind(status.cause())
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
-		b.Reason, b.Cause = feed.ReasonSilent, cause.Silent
+		b.Reason, b.Cause, b.Passing = feed.ReasonSilent, cause.Silent, false
 	case onSocket && op.Op == "remote error" && strings.Contains(op.Error(), "certificate"):
 		return Denied(cause.ReplicaRefusesCert(op.Err.Error()))
 	case onSocket:

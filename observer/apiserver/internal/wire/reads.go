@@ -60,6 +60,17 @@ func (c *Conn) Cached(ctx context.Context, s Scope, name string) (Metadata, vers
 	return list.Items[0].Metadata, list.Metadata.Version, nil
 }
 
+// CachedUID returns the cache's object with that name and uid, in whichever namespace of the scope it is.
+func (c *Conn) CachedUID(ctx context.Context, s Scope, name, uid string) (Metadata, error) {
+	list, err := fetch[objectList](ctx, c, s.list(name).cached(1))
+	for _, o := range list.Items {
+		if o.Metadata.UID == uid {
+			return o.Metadata, nil
+		}
+	}
+	return Metadata{}, err
+}
+
 // Stored reads an object from etcd, as a GET without a version always does.
 func (c *Conn) Stored(ctx context.Context, s Scope, name string) (Metadata, error) {
 	o, err := fetch[object](ctx, c, request{path: s.path() + "/" + name, as: "PartialObjectMetadata", need: s.need("get")})

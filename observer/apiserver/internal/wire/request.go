@@ -115,6 +115,8 @@ func (c *Conn) try(ctx context.Context, r request) (*http.Response, error) {
 		accept += ";as=" + r.as + ";g=meta.k8s.io;v=v1,application/json"
 	}
 	req.Header.Set("Accept", accept)
+	// With peer proxying, a replica would have another answer for a resource that it does not serve.
+	req.Header.Set("X-Kubernetes-Peer-Proxied", "true")
 	if r.body != nil {
 		req.Header.Set("Content-Type", "application/json")
 	}

@@ -80,3 +80,22 @@ func (s *Stream) Next() (feed.Revision, error) {
 	}
 	return feed.Revision{}, cause.NotAPIServer
 }
+
+// FindDelete returns nil if the cache's history has a delete of the object after a version.
+func (c *Conn) FindDelete(ctx context.Context, s Scope, name, uid string, after versioner.Version) error {
+	events, err := c.Watch(ctx, s, name, after, time.Second)
+	if err == nil {
+		defer events.Close()
+	}
+	for err == nil {
+		var r feed.Revision
+		r, err = events.Next()
+		if e, _ := r.Judge(observer.ExpectDelete, ObjectKey(s.Namespace, name), uid); e.State == observer.StateObserved {
+			return nil
+		}
+	}
+	if oldest := StatusOf(err).oldest; oldest > after {
+		return c.FindDelete(ctx, s, name, uid, oldest)
+	}
+	return err
+}

@@ -3,6 +3,7 @@ package wire
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"github.com/cespare/xxhash/v2"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -59,6 +60,27 @@ func (c *Conn) Key(ctx context.Context, key string, at versioner.Version, withVa
 		return nil, err
 	}
 	return resp.Kvs[0], nil
+}
+
+// OldestKey reads a key as of the compact revision. It is nil if the key was absent, or nothing is compacted.
+func (c *Conn) OldestKey(ctx context.Context, key string) (*mvccpb.KeyValue, error) {
+	// Only a watch tells the compact revision. One from below it is refused without a scan.
+	if _, err := c.Key(ctx, key, 1, false); !errors.Is(err, cause.Compacted) {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	w, err := c.openWatch(ctx)
+	if err == nil {
+		_, err = w.create([]byte(key), nil, 1)
+	}
+	if err == nil {
+		_, err = w.next()
+	}
+	if compacted, ok := errors.AsType[compactedError](err); ok {
+		return c.Key(ctx, key, compacted.at, false)
+	}
+	return nil, err
 }
 
 // PrefixDigest covers the number of keys under the watched prefix as of a revision, and the newest of them.
