@@ -69,3 +69,13 @@ func TestWarningsOfItemsAreGivenOnce(t *testing.T) {
 		}
 	})
 }
+
+func TestNoPartOfAQuestionIsIgnoredSilently(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		o := observerOf(t, tierOf(observer.Etcd, yes), tierOf(observer.APIServer, yes))
+		key := observer.Question{Claim: observer.Claim{Version: 42, Key: "k"}, Tier: observer.APIServer}
+		expect(t, o.Observe(t.Context(), key), observer.VerdictInvalid, "key: apiservers know no keys")
+		uid := observer.Question{Claim: observer.Claim{Version: 42, Resource: "cm", Name: "n", UID: "u"}, Tier: observer.Etcd}
+		expect(t, o.Observe(t.Context(), uid), observer.VerdictObserved, "the uid was not checked")
+	})
+}

@@ -47,6 +47,7 @@ func TestWhenTheAnswerComes(t *testing.T) {
 		"waitAll does":              {observer.Question{Claim: at42, Quorum: majority, WaitAll: true}, []script{yes, hangs, yes}, observer.VerdictObserved, 5000 * ms, "m1 is unreachable"},
 		"one behind": {observer.Question{Claim: at42}, []script{yes, yes, lags}, observer.VerdictTimeout, 5000 * ms,
 			"etcd: 2 of 3 members observed 42, 3 required; m2 is behind, at 40"},
+		"all short of it":                  {observer.Question{Claim: at42}, []script{lags, lags}, observer.VerdictTimeout, 5000 * ms, "2 required; no member has got there: the furthest is at 40"},
 		"all hang":                         {observer.Question{Claim: at42, Timeout: 300 * ms}, []script{hangs, hangs}, observer.VerdictUnavailable, 300 * ms, "m0, m1 are unreachable"},
 		"no members":                       {observer.Question{Claim: at42}, nil, observer.VerdictUnavailable, 5000 * ms, "0 of 0"},
 		"an early no waits a second":       {observer.Question{Claim: at42}, []script{wrong, lags}, observer.VerdictMismatch, 1010 * ms, "m0 is mismatch"},
@@ -141,6 +142,8 @@ func TestInvalidQuestions(t *testing.T) {
 		{"namespace", observer.Question{Claim: observer.Claim{Version: 5, Namespace: "ns"}}},
 		{"resource", observer.Question{Claim: observer.Claim{Version: 5, Resource: "cm"}}},
 		{"tier", observer.Question{Claim: at42, Tier: observer.APIServer}},
+		{"expect", observer.Question{Claim: observer.Claim{Latest: true, Expect: observer.ExpectPresent}}},
+		{"expect", observer.Question{Claim: observer.Claim{Version: 5, Key: "k", Expect: observer.ExpectPresent}}},
 		{"timeout", observer.Question{Claim: at42, Timeout: -1}},
 		{"stopping", observer.Question{Claim: at42, Stopping: []string{"m0"}}},
 	} {
@@ -178,7 +181,11 @@ type readerTier struct {
 	*fakeTier
 	current versioner.Version
 	err     error
+	// deleted says that a member's history has a delete of the object.
+	deleted bool
 }
+
+func (r readerTier) WasStored(context.Context, observer.Claim) bool { return r.deleted }
 
 func (r readerTier) Current(context.Context, observer.Claim) (versioner.Version, string, error) {
 	return r.current, "", r.err
@@ -193,18 +200,21 @@ func TestPrintedObjectsAreAlsoCheckedAsTheyStand(t *testing.T) {
 		states  states
 		verdict observer.Verdict
 	}{
-		"unchanged":                 {5, nil, states{5: ok}, observer.VerdictObserved},
-		"unchanged and not shown":   {5, nil, states{5: expired, 0: ok}, observer.VerdictExpired},
-		"newer, and not there yet":  {9, nil, states{5: ok, 9: behind}, observer.VerdictTimeout},
-		"newer, the old one gone":   {9, nil, states{5: expired, 9: ok}, observer.VerdictObserved},
-		"newer, and newer again":    {9, nil, states{5: expired, 9: expired, 0: ok}, observer.VerdictObserved},
-		"newer, the old one untrue": {9, nil, states{5: observer.StateMismatch, 9: ok}, observer.VerdictMismatch},
-		"gone, but not everywhere":  {0, nil, states{5: ok, 0: behind}, observer.VerdictTimeout},
-		"unreadable":                {0, errors.New("refused"), states{5: ok, 0: ok}, observer.VerdictUnavailable},
+		"unchanged":                   {5, nil, states{5: ok}, observer.VerdictObserved},
+		"unchanged and not shown":     {5, nil, states{5: expired, 0: ok}, observer.VerdictExpired},
+		"newer, and not there yet":    {9, nil, states{5: ok, 9: behind}, observer.VerdictTimeout},
+		"newer, the old one gone":     {9, nil, states{5: expired, 9: ok}, observer.VerdictObserved},
+		"newer, and newer again":      {9, nil, states{5: expired, 9: expired, 0: ok}, observer.VerdictObserved},
+		"newer, the old one untrue":   {9, nil, states{5: observer.StateMismatch, 9: ok}, observer.VerdictMismatch},
+		"gone, but not everywhere":    {0, nil, states{5: ok, 0: behind}, observer.VerdictTimeout},
+		"gone, and was shown":         {0, nil, states{5: ok, 0: ok}, observer.VerdictObserved},
+		"gone by a delete that shows": {0, nil, states{5: expired, 0: ok}, observer.VerdictObserved},
+		"gone without a trace":        {0, nil, states{5: expired, 0: ok}, observer.VerdictExpired},
+		"unreadable":                  {0, errors.New("refused"), states{5: ok, 0: ok}, observer.VerdictUnavailable},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				o := observerOf(t, readerTier{tierOf(observer.APIServer, byVersion(tc.states)), tc.current, tc.err})
+				o := observerOf(t, readerTier{tierOf(observer.APIServer, byVersion(tc.states)), tc.current, tc.err, name == "gone by a delete that shows"})
 				claim := observer.Claim{Version: 5, Resource: "cm", Name: "n", Printed: true}
 				expect(t, o.Observe(t.Context(), observer.Question{Claim: claim}), tc.verdict, "")
 			})
