@@ -11,7 +11,7 @@ import (
 )
 
 // allOrAny is one replica in a question about all the configured resources.
-// A write may be in any one of them; reached and latest need them all.
+// A write may be in any one of them, but in every version of that one; reached and latest need them all.
 type allOrAny []*member
 
 func (parts allOrAny) Describe() observer.Identity { return parts[0].identity }
@@ -59,6 +59,16 @@ func (parts allOrAny) combine(c observer.Claim, each []observer.Evidence) observ
 	return e
 }
 
+// otherVersionLacks reports whether the cache of another served version of the i-th resource has not shown the write.
+func (parts allOrAny) otherVersionLacks(i int, each []observer.Evidence) bool {
+	for j, other := range parts {
+		if a, b := parts[i].Watch, other.Watch; a.Group == b.Group && a.Plural == b.Plural && each[j].State != observer.StateObserved {
+			return true
+		}
+	}
+	return false
+}
+
 func (parts allOrAny) decisive(c observer.Claim, each []observer.Evidence) observer.Evidence {
 	order := []observer.State{
 		observer.StateDiverged, observer.StateObserved, observer.StateUnreachable, observer.StateBehind,
@@ -70,9 +80,12 @@ func (parts allOrAny) decisive(c observer.Claim, each []observer.Evidence) obser
 			observer.StateUnreachable, observer.StateBehind, observer.StatePending, "", observer.StateObserved,
 		}
 	}
-	first := 0
+	first := -1
 	for i, e := range each {
-		if slices.Index(order, e.State) < slices.Index(order, each[first].State) {
+		if e.State == observer.StateObserved && parts.otherVersionLacks(i, each) {
+			continue
+		}
+		if first < 0 || slices.Index(order, e.State) < slices.Index(order, each[first].State) {
 			first = i
 		}
 	}
