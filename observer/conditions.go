@@ -9,7 +9,7 @@ import (
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
-// freshFor is how long after a member's last answer its evidence still counts.
+// freshFor is how long after a member's last answer its evidence still counts. It must span several heartbeats.
 const freshFor = 2 * time.Second
 
 // Conditions are what must still hold at the moment of a verdict for a finding to count, since a member
@@ -18,18 +18,18 @@ const freshFor = 2 * time.Second
 // For this module's backends only; others use Evidence.Recheck.
 type Conditions struct {
 	// SessionLive holds while the connection and its watch are unbroken, and the member has answered
-	// within freshFor. A restore reuses versions and ids, so only the break gives it away.
+	// within freshFor. A restore reuses versions and ids, and a broken connection is its only sign.
 	SessionLive condition.Session
-	// NotAhead holds until it is closed: an audit has found the replica's cache ahead of its etcd.
+	// NotAhead holds until the channel is closed, when an audit finds the replica's cache ahead of its etcd.
 	NotAhead <-chan struct{}
-	// SameCluster holds while it is not raised: as many other replicas are of another cluster.
+	// SameCluster holds until the flag is raised, when another cluster has at least as many of the replicas.
 	SameCluster *condition.Flag
 	// AuditFresh holds until it has passed. An etcd that has stopped answering audits may be in a restore.
 	AuditFresh *condition.Expiry
 	// TargetNotRisen holds while the target of latest is at most CurrentTo, up to which the replica was shown current.
 	TargetNotRisen *condition.Target
 	CurrentTo      versioner.Version
-	// TermsUnchanged holds until it is closed: another etcd voter's read has changed what all must prove for latest.
+	// TermsUnchanged holds until the channel is closed, when what the etcd voters must prove for latest changes.
 	TermsUnchanged <-chan struct{}
 
 	// Leaderless and SlowAfter only choose the cause of a no. A pending finding is behind after SlowAfter.

@@ -65,7 +65,7 @@ func (o *Observer) newFanout(q Question, tiers []Tier, start time.Time) *fanout 
 	for i, tier := range tiers {
 		name := tier.Name()
 		f.ballots[i] = ballot{
-			tier: name, everything: q.Latest && q.Key == "" && q.Name == "", divergences: o.divergences.All(),
+			tier: name, bareLatest: q.Latest && q.Key == "" && q.Name == "", divergences: o.divergences.All(),
 			rules: count.Rules{Quorum: count.Quorum(q.Quorum.For(name)), Minimum: o.minMembers[name], Stopping: len(q.Stopping) > 0},
 		}
 	}

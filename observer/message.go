@@ -42,7 +42,7 @@ func (s *summary) Words(to cause.Audience) string {
 		parts = append(parts, describeMembers(members, to)...)
 		switch {
 		case b.roster.Unknown != "":
-		case b.rules.Stopping && t.allHeard && t.Observed < t.Required && !slices.ContainsFunc(t.Members, inTheWay):
+		case b.rules.Stopping && t.allHeard && t.Observed < t.Required && !slices.ContainsFunc(t.Members, blocksYes):
 			parts = append(parts, "too few members would be left, or not all of them were checked")
 		case t.Required > t.Total:
 			parts = append(parts, fmt.Sprintf("the quorum is above the %d members known, so more were awaited", t.Total))
@@ -141,7 +141,7 @@ func (s *summary) count(t *tally, to cause.Audience) string {
 		" observed " + version + ", " + strconv.Itoa(t.Required) + " required"
 }
 
-func inTheWay(m MemberReport) bool {
+func blocksYes(m MemberReport) bool {
 	switch m.State {
 	case StateObserved, StatePending, StateStopping:
 		return false
@@ -154,7 +154,7 @@ func describeMembers(members []MemberReport, to cause.Audience) (clauses []strin
 	var names [][]string
 	var first []MemberReport
 	for _, m := range members {
-		if !inTheWay(m) {
+		if !blocksYes(m) {
 			continue
 		}
 		if i := slices.IndexFunc(first, func(other MemberReport) bool { return other.predicate(to, 1) == m.predicate(to, 1) }); i >= 0 {

@@ -17,9 +17,9 @@ type ballot struct {
 	// rules.Stopping is set on every tier once the question stops a member of any.
 	rules   count.Rules
 	entries []entry
-	// divergences are the standing ones, and everything says that the claim is a latest without a key or name.
+	// divergences are the standing ones, and bareLatest says that the claim is a latest without a key or name.
 	divergences []divergence.Finding
-	everything  bool
+	bareLatest  bool
 }
 
 // entry is one member and its newest evidence.
@@ -197,13 +197,13 @@ func markContradictions(entries []entry) {
 	}
 }
 
-// markKnownDivergences applies the standing divergences. To stop a diverged member is its repair, so that is allowed.
+// markKnownDivergences applies the standing divergences. A diverged member may itself be stopped, since its repair takes that.
 func (b ballot) markKnownDivergences(entries []entry) (warnings []string) {
 	for _, f := range b.divergences {
 		i := slices.IndexFunc(entries, func(e entry) bool { return f.Tier == string(b.tier) && f.Endpoint == e.Endpoint })
 		q := divergence.Question{
 			SameResource: b.tier == Etcd || slices.Contains(strings.Split(b.roster.Resource, ","), f.Resource),
-			Everything:   b.everything, Stopping: b.rules.Stopping,
+			BareLatest:   b.bareLatest, Stopping: b.rules.Stopping,
 		}
 		switch {
 		case i < 0 || slices.Contains([]State{StateDiverged, StateStopping, StateDuplicate}, entries[i].Evidence.State):

@@ -42,8 +42,8 @@ type Finding struct {
 type Question struct {
 	// SameResource says that it asks about the finding's resource. On etcd every question does.
 	SameResource bool
-	// Everything is a latest without a key or name.
-	Everything bool
+	// BareLatest is a latest without a key or name.
+	BareLatest bool
 	// Stopping says that it is about stopping some other member.
 	Stopping bool
 }
@@ -53,8 +53,8 @@ func (f Finding) Fails(q Question) bool {
 	if !q.SameResource {
 		return q.Stopping
 	}
-	// What a backend or a probe found, the question finds for itself, unless it has just been repaired.
-	return f.Source == Past && (q.Everything || q.Stopping)
+	// The question's own checks repeat those of a backend or a probe, and know of a repair sooner.
+	return f.Source == Past && (q.BareLatest || q.Stopping)
 }
 
 // Record holds at most one finding for each subject and source. Its zero value is empty, and it is safe for concurrent use.

@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// pullTakes is how long a probe is given to pull a quiet cache forward, where it can.
-	pullTakes = 300 * time.Millisecond
+	// advanceWithin is how long a quiet cache gets to reach a version. From Kubernetes 1.31, a blocked read makes it ask etcd for progress.
+	advanceWithin = 300 * time.Millisecond
 	// catchUpPause spaces out the tries of a replica that is short of the target.
 	catchUpPause = 100 * time.Millisecond
 	// listPatience is how long a replica waits for another's list from etcd before it makes its own.
@@ -101,7 +101,7 @@ func (a *attempt) join(v versioner.Version) {
 	}
 }
 
-// currentForScope holds the cache to the target.
+// currentForScope waits for the cache to reach the target.
 func (a *attempt) currentForScope(ctx context.Context) (observer.Evidence, versioner.Version, error) {
 	if !a.joined {
 		a.awaiting(cause.NoConsistentRead)
@@ -128,27 +128,16 @@ func (a *attempt) currentForScope(ctx context.Context) (observer.Evidence, versi
 	return e, currentTo, nil
 }
 
-func (a *attempt) observeReached(ctx context.Context) error {
-	if a.session.Position() >= a.claim.Version {
-		return a.concludeFromWatch(ctx, byPosition())
-	}
-	e, _, err := a.catchUp(ctx, a.claim.Version)
-	if err != nil {
-		return err
-	}
-	return a.conclude(ctx, e)
-}
-
-// pull reports whether the cache reaches v in the time that it takes to pull it there.
-func (a *attempt) pull(ctx context.Context, v versioner.Version) bool {
-	ctx, cancel := context.WithTimeout(ctx, pullTakes)
+// advance reports whether the cache reaches v within advanceWithin.
+func (a *attempt) advance(ctx context.Context, v versioner.Version) bool {
+	ctx, cancel := context.WithTimeout(ctx, advanceWithin)
 	defer cancel()
 	return a.awaitPosition(ctx, v) == nil
 }
 
 // catchUp returns once the cache has reached v, or holds just what etcd held at v or later.
 func (a *attempt) catchUp(ctx context.Context, v versioner.Version) (observer.Evidence, versioner.Version, error) {
-	if a.pull(ctx, v) {
+	if a.advance(ctx, v) {
 		return byPosition(), a.session.Position(), nil
 	}
 	// The comparison may take long, and is of no use once the cache has got there.
@@ -176,7 +165,7 @@ func (a *attempt) compare(ctx context.Context, v versioner.Version) (versioner.V
 		if stored, err = a.session.Latest(ctx); err != nil {
 			return 0, err
 		}
-		if stored < v && !feed.Pause(ctx, pullTakes) {
+		if stored < v && !feed.Pause(ctx, advanceWithin) {
 			return 0, ctx.Err()
 		}
 	}
@@ -196,11 +185,11 @@ func (a *attempt) compare(ctx context.Context, v versioner.Version) (versioner.V
 			return 0, err
 		}
 		// A cache that is catching up moves with every event.
-		feed.Pause(ctx, pullTakes)
+		feed.Pause(ctx, advanceWithin)
 	}
 }
 
-// currentForObject holds the cache to one object as etcd has it now.
+// currentForObject compares one object in the cache with etcd.
 func (a *attempt) currentForObject(ctx context.Context) (e observer.Evidence, _ versioner.Version, _ error) {
 	a.awaiting(cause.NoConsistentRead)
 	stored, err := a.src.Stored(ctx, a.scope, a.claim.Name)
@@ -249,13 +238,13 @@ func mismatchOf(stored wire.Metadata, c observer.Claim) *cause.Cause {
 // currentForAbsence waits for the cache to lack an object that etcd lacks.
 // held is what the cache held before etcd was found to lack it, if that is known.
 func (a *attempt) currentForAbsence(ctx context.Context, held wire.Metadata) (e observer.Evidence, _ versioner.Version, _ error) {
-	// A cache may lack the object because it has not even seen it made, so it is pulled forward first.
+	// A cache may lack the object because it has not even seen it made, so it is advanced first.
 	v, err := a.session.Latest(ctx)
 	if err != nil {
 		return e, 0, err
 	}
 	a.join(v)
-	a.pull(ctx, v)
+	a.advance(ctx, v)
 	cached, position, err := a.src.Cached(ctx, a.scope, a.claim.Name)
 	if err != nil {
 		return e, 0, err

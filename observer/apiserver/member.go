@@ -178,7 +178,7 @@ func (a *attempt) concludeFromWatch(ctx context.Context, e observer.Evidence) er
 	return nil
 }
 
-// checkReady holds a replica that is to take over from another to /readyz.
+// checkReady requires /readyz of the replicas that stay, when another is to be stopped.
 func (a *attempt) checkReady(ctx context.Context) error {
 	if !a.stopping {
 		return nil

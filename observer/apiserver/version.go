@@ -36,7 +36,7 @@ func (a *attempt) observeVersion(ctx context.Context) error {
 		cancel()
 	}
 	if r, coverage := a.session.Lookup(v); coverage == feed.Covered {
-		return a.concludeFromWatch(ctx, a.orLost(ctx, judge(r, a.scope, a.claim)))
+		return a.concludeFromWatch(ctx, a.divergedIfMissed(ctx, judge(r, a.scope, a.claim)))
 	}
 
 	a.awaiting(cause.WriteNotShown(a.scope.String()))
@@ -47,7 +47,7 @@ func (a *attempt) observeVersion(ctx context.Context) error {
 		}
 		// An object that has stood since v or before shows what v did to it. A newer or absent one does not.
 		if position >= v && m.Version != 0 && m.Version <= v {
-			return a.conclude(ctx, a.orLost(ctx, judgeState(m, a.scope, a.claim)))
+			return a.conclude(ctx, a.divergedIfMissed(ctx, judgeState(m, a.scope, a.claim)))
 		}
 	}
 	for {
@@ -57,7 +57,7 @@ func (a *attempt) observeVersion(ctx context.Context) error {
 		r, err := a.src.Replay(ctx, a.scope, a.claim.Name, v)
 		switch {
 		case err == nil:
-			return a.conclude(ctx, a.orLost(ctx, judge(r, a.scope, a.claim)))
+			return a.conclude(ctx, a.divergedIfMissed(ctx, judge(r, a.scope, a.claim)))
 		case wire.StatusOf(err).Code == http.StatusGone:
 			return a.conclude(ctx, expired(a.claim))
 		case !errors.Is(err, io.EOF) || !feed.Pause(ctx, retryPause):
@@ -66,9 +66,20 @@ func (a *attempt) observeVersion(ctx context.Context) error {
 	}
 }
 
-// orLost tells a version that did not write the named object from one that the cache has missed.
+func (a *attempt) observeReached(ctx context.Context) error {
+	if a.session.Position() >= a.claim.Version {
+		return a.concludeFromWatch(ctx, byPosition())
+	}
+	e, _, err := a.catchUp(ctx, a.claim.Version)
+	if err != nil {
+		return err
+	}
+	return a.conclude(ctx, e)
+}
+
+// divergedIfMissed tells a version that did not write the named object from one that the cache has missed.
 // Left to the count, two replicas would tie, and the sound one be blamed too.
-func (a *attempt) orLost(ctx context.Context, e observer.Evidence) observer.Evidence {
+func (a *attempt) divergedIfMissed(ctx context.Context, e observer.Evidence) observer.Evidence {
 	if e.Cause.ReasonOr("") == string(cause.OtherWrite) && a.claim.Name != "" {
 		// Without the right to get the object, or an answer in time, the mismatch stands.
 		ctx, cancel := context.WithTimeout(ctx, storedPatience)
@@ -80,7 +91,7 @@ func (a *attempt) orLost(ctx context.Context, e observer.Evidence) observer.Evid
 	return e
 }
 
-// judge holds a claim against all that a watch of its scope, or of more, showed at its version.
+// judge compares a claim with all that a watch of its scope, or of more, showed at its version.
 func judge(r feed.Revision, s wire.Scope, c observer.Claim) observer.Evidence {
 	if c.Name != "" {
 		e, _ := r.Judge(c.Expect, wire.ObjectKey(s.Namespace, c.Name), c.UID)

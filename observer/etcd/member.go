@@ -77,7 +77,7 @@ func (m *member) Observe(ctx context.Context, c observer.Claim, report func(obse
 	})
 }
 
-// behind gives way to a better cause while the member has no leader.
+// behind has the cause why, unless the member has no leader at the verdict.
 func behind(s *session, why *cause.Cause) observer.Evidence {
 	return observer.Evidence{State: observer.StateBehind, Cause: why, Conditions: observer.Conditions{Leaderless: &s.Source.Leaderless}}
 }

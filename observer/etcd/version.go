@@ -131,16 +131,16 @@ func fromState(ctx context.Context, s *session, c claim) (e observer.Evidence, s
 	if err != nil {
 		return e, false, err
 	}
-	stands := versioner.Version(kv.GetModRevision())
+	modRevision := versioner.Version(kv.GetModRevision())
 
 	e = observer.Evidence{State: observer.StateMismatch, Cause: cause.NotTouched(c.version)}
 	happened, object := observer.EventType(""), feed.NotWritten
 	switch {
-	case stands == c.version:
+	case modRevision == c.version:
 		happened, object, e.Cause = wire.TypeOf(kv), wire.DigestOf(kv), cause.IsWrite(c.version)
-	case compacted && (stands == 0 || stands > c.version):
+	case compacted && (modRevision == 0 || modRevision > c.version):
 		return expired(c, cause.CompactedKey), true, nil
-	case stands == 0:
+	case modRevision == 0:
 		before, err := s.Source.Key(ctx, c.key, c.version-1, false)
 		if errors.Is(err, cause.Compacted) {
 			e = expired(c, cause.CompactedKey)
@@ -154,7 +154,7 @@ func fromState(ctx context.Context, s *session, c claim) (e observer.Evidence, s
 		e = observer.Evidence{State: observer.StateObserved, Basis: observer.ByState, Event: happened}
 	}
 	e.Shown.Object = object
-	return e, e.State == observer.StateObserved || compacted || stands != 0 && stands != c.version, nil
+	return e, e.State == observer.StateObserved || compacted || modRevision != 0 && modRevision != c.version, nil
 }
 
 func expired(c claim, gap cause.Gap) observer.Evidence {

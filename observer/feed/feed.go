@@ -50,10 +50,10 @@ type Feed[S Source] struct {
 
 // phase is a feed's state between two changes: a session, or the reason for having none.
 type phase[S Source] struct {
-	session *Session[S]
-	down    observer.Evidence
-	passing bool
-	over    chan struct{}
+	session   *Session[S]
+	down      observer.Evidence
+	transient bool
+	over      chan struct{}
 }
 
 // New returns a feed, which does nothing until Run.
@@ -73,7 +73,7 @@ func (f *Feed[S]) Run(ctx context.Context) {
 			b = Break{Reason: ReasonChanged, Cause: cause.Unwatched}
 		}
 		b.Message = b.Error()
-		f.enter(&phase[S]{down: b.Evidence(), passing: b.Passing}, b.Reason)
+		f.enter(&phase[S]{down: b.Evidence(), transient: b.Transient}, b.Reason)
 		f.tell(Event{Kind: Broke, Break: b})
 		if time.Since(start) > settledAfter {
 			backoff = fresh
@@ -137,7 +137,7 @@ func (f *Feed[S]) runSession(ctx context.Context) error {
 // enter publishes the next phase. Only Run calls it.
 func (f *Feed[S]) enter(next *phase[S], why Reason) {
 	last := f.now.Load()
-	if last.session == nil && next.session == nil && last.down.State == next.down.State && last.down.Message == next.down.Message && last.passing == next.passing {
+	if last.session == nil && next.session == nil && last.down.State == next.down.State && last.down.Message == next.down.Message && last.transient == next.transient {
 		return
 	}
 	if s := last.session; s != nil {

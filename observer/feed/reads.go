@@ -81,7 +81,7 @@ func (s *Session[S]) askToConfirm() {
 	}
 }
 
-// busy reports whether others still wait. A caller who is alone is never held up.
+// busy reports whether others still wait. Only then is there a pause between reads.
 func (s *Session[S]) busy() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -32,7 +32,7 @@ type Session[S Source] struct {
 	// position is what a local read is known to see. It never goes back.
 	position  versioner.Version
 	lastHeard time.Time
-	// shortSince is when a heartbeat first showed a gapless watch to be short; a delivery clears it.
+	// shortSince is when a heartbeat first found a gapless watch behind the position; a delivery clears it.
 	shortSince         time.Time
 	forRead, forEvents waiters
 }

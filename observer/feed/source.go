@@ -70,8 +70,8 @@ type Break struct {
 	Message string
 	// Cause stands in for Message in this module's backends.
 	Cause *cause.Cause
-	// Passing marks the loss of a connection that had worked, which says nothing yet about the member.
-	Passing bool
+	// Transient marks the loss of a connection that had worked, which says nothing yet about the member.
+	Transient bool
 }
 
 func (b *Break) Error() string { return b.Words(cause.API) }

@@ -83,16 +83,16 @@ func (f *Feed[S]) Status() Status {
 	f.mu.Lock()
 	st := Status{ID: f.cfg.ID, LastHeard: f.lastHeard, Events: f.events.Load(), Restarts: maps.Clone(f.restarts)}
 	f.mu.Unlock()
-	e, passing := now.down, now.passing
+	e, transient := now.down, now.transient
 	if s := now.session; s != nil {
 		e = s.Stand(observer.Evidence{})
-		passing = e.State != "" && s.ctx.Err() != nil && asBreak(context.Cause(s.ctx)).Passing
+		transient = e.State != "" && s.ctx.Err() != nil && asBreak(context.Cause(s.ctx)).Transient
 		s.mu.Lock()
 		st.Position, st.Shown, st.LastHeard = s.position, s.history.through, s.lastHeard
 		s.mu.Unlock()
 	}
 	st.Up, st.Tried = e.State == "", e.State != observer.StatePending
-	st.Reconnecting = passing && time.Since(st.LastHeard) < reconnectWithin
+	st.Reconnecting = transient && time.Since(st.LastHeard) < reconnectWithin
 	st.State, st.Message, st.Cause = e.State, e.Message, e.Cause
 	return st
 }

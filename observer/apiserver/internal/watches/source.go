@@ -96,7 +96,7 @@ func runSession(s *Session) {
 }
 
 // Bind adds to a finding the conditions that hold for every answer of a cache.
-// Only a yes carries the replica's id, so that an address leaves the total as a duplicate only once it has the write.
+// Only a yes carries the replica's id, or a lagging address could be dropped from the total as a duplicate.
 func (src *Source) Bind(e observer.Evidence) observer.Evidence {
 	e.Conditions.NotAhead, e.Conditions.SameCluster, e.Conditions.AuditFresh = src.Ahead.Done(), &src.link.OtherCluster, &src.audited
 	if e.State == observer.StateObserved {
@@ -116,7 +116,7 @@ func (src *Source) broken(err error) error {
 	return wire.Explain(err)
 }
 
-// Read gives the cache's position. With want, it is the one blocked probe.
+// Read gives the cache's position. With want, it blocks until the cache has got there.
 func (src *Source) Read(ctx context.Context, want versioner.Version) (versioner.Version, error) {
 	for {
 		position, err := src.link.Position(ctx, src.scope, want)

@@ -140,7 +140,7 @@ func Explain(err error) *feed.Break {
 	if e, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return Denied(cause.ReplicaUntrusted(e.Err.Error()))
 	}
-	b := &feed.Break{Reason: feed.ReasonDisconnected, State: observer.StateUnreachable, Passing: IsBroken(err)}
+	b := &feed.Break{Reason: feed.ReasonDisconnected, State: observer.StateUnreachable, Transient: IsBroken(err)}
 	op, onSocket := errors.AsType[*net.OpError](err)
 	switch status := StatusOf(err); {
 	case errors.As(err, new(tls.RecordHeaderError)):
@@ -152,7 +152,7 @@ func Explain(err error) *feed.Break {
 	case status.Code != 0:
 		return Behind(status.cause())
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
-		b.Reason, b.Cause, b.Passing = feed.ReasonSilent, cause.Silent, false
+		b.Reason, b.Cause, b.Transient = feed.ReasonSilent, cause.Silent, false
 	case onSocket && op.Op == "remote error" && strings.Contains(op.Error(), "certificate"):
 		return Denied(cause.ReplicaRefusesCert(op.Err.Error()))
 	case onSocket:
