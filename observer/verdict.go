@@ -163,37 +163,32 @@ var comparisons = [...]struct {
 
 // markContradictions marks as diverged each member that count.Blame blames.
 func markContradictions(entries []entry) {
-	compare := func(digest func(*Evidence) uint64, differs func(string) *cause.Cause) {
-		var few [5]count.Side[uint64]
-		sides := few[:0]
-		for i := range entries {
-			sides = append(sides, count.Side[uint64]{Shown: digest(&entries[i].Evidence), Voting: entries[i].Voting})
-		}
-		for i := range entries {
-			against, _ := count.Blame(sides, i)
-			var names []string
-			for _, j := range against {
-				names = append(names, entries[j].Name)
-			}
-			if e := &entries[i].Evidence; len(names) > 0 && e.State != StateDiverged {
-				e.mark(StateDiverged, differs(strings.Join(names, " and ")))
-			}
-		}
-	}
-	for _, by := range comparisons {
-		compare(func(e *Evidence) uint64 { return by.digest(e.Shown) }, by.differs)
-	}
 	resources := 0
 	for i := range entries {
 		resources = max(resources, len(entries[i].Evidence.ShownPerResource))
 	}
-	for r := range resources {
-		compare(func(e *Evidence) uint64 {
-			if r >= len(e.ShownPerResource) {
-				return 0
+	var few [5]count.Side[uint64]
+	for c := range len(comparisons) + resources {
+		sides, differs := few[:0], cause.OtherChanges
+		for i := range entries {
+			e, side := &entries[i].Evidence, count.Side[uint64]{Voting: entries[i].Voting}
+			if r := c - len(comparisons); r < 0 {
+				side.Shown, differs = comparisons[c].digest(e.Shown), comparisons[c].differs
+			} else if r < len(e.ShownPerResource) {
+				side.Shown = e.ShownPerResource[r]
 			}
-			return e.ShownPerResource[r]
-		}, cause.OtherChanges)
+			sides = append(sides, side)
+		}
+		for i := range entries {
+			against, _ := count.Blame(sides, i)
+			if e := &entries[i].Evidence; len(against) > 0 && e.State != StateDiverged {
+				var names []string
+				for _, j := range against {
+					names = append(names, entries[j].Name)
+				}
+				e.mark(StateDiverged, differs(strings.Join(names, " and ")))
+			}
+		}
 	}
 }
 
