@@ -26,6 +26,7 @@ func TestCampaign(t *testing.T) {
 	t.Run("catches a high-water mark", func(t *testing.T) { catchesHighWaterMark(t, built) })
 	t.Run("catches the event alone", func(t *testing.T) { catchesEventAlone(t, built) })
 	t.Run("catches a GET", func(t *testing.T) { catchesGET(t, built) })
+	t.Run("catches a refusal in a fault", func(t *testing.T) { catchesRefusalInFault(t, built) })
 	t.Run("keeps a failed round", func(t *testing.T) { keepsFailedRound(t, built) })
 }
 

@@ -98,7 +98,10 @@ func weighted(choices []fault) (repeated []fault) {
 func onAnyMember(apply func(*sandbox.Member)) func(*injector, context.Context) error {
 	return func(n *injector, ctx context.Context) error {
 		apply(n.member())
-		return n.waitInFault(ctx)
+		if n.random.IntN(3) == 0 {
+			return n.waitInFault(ctx) // Some faults should end in the middle of an election.
+		}
+		return n.waitWithOneDown(ctx)
 	}
 }
 
@@ -115,7 +118,7 @@ func (n *injector) freeze(ctx context.Context) error {
 		return err
 	}
 	m.Freeze()
-	return n.waitInFault(ctx)
+	return n.waitWithOneDown(ctx)
 }
 
 func (n *injector) slow(ctx context.Context) error {

@@ -106,6 +106,29 @@ func (n *injector) waitInFault(ctx context.Context) error {
 	return link.Sleep(ctx, time.Duration(length)*time.Millisecond)
 }
 
+// waitWithOneDown is waitInFault with one member out. Once a write shows that the others
+// have a leader, the fault lasts until the questions about a majority have had their answers.
+func (n *injector) waitWithOneDown(ctx context.Context) error {
+	down := n.rec.now()
+	n.load.resumeFullPace()
+	err := until(ctx, "the other members took no write", func(context.Context) error {
+		if n.load.pool.newest(false).Start < down {
+			return errors.New("none is acknowledged")
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	led := n.rec.now()
+	n.load.setOneDown(true)
+	err = n.waitInFault(ctx)
+	n.load.setOneDown(false)
+	n.load.drain()
+	note(n.rec, &n.rec.history.OneDown, n.rec.since(led))
+	return err
+}
+
 func (n *injector) member() *sandbox.Member {
 	return n.etcd.Member(n.random.IntN(len(n.etcd.Members())))
 }

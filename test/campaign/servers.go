@@ -87,13 +87,18 @@ func startServers(ctx context.Context, r round, dir string) (_ *servers, err err
 		s.gateURL = r.fakeGate(s)
 		return s, nil
 	}
+	return s, s.startOwnGate(ctx)
+}
+
+// startOwnGate starts the built gate on a port of its own.
+func (s *servers) startOwnGate(ctx context.Context) error {
 	listen, err := port.Reserve()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	s.undo = append(s.undo, listen.Release)
 	s.gateURL, s.gateArgs = "http://"+listen.Addr, append(s.gateArgs, "--listen", listen.Addr)
-	return s, s.startGate(ctx)
+	return s.startGate(ctx)
 }
 
 func (s *servers) startReplicas(ctx context.Context) error {

@@ -43,8 +43,9 @@ type workload struct {
 	stopAsking, stopWriting context.CancelFunc
 	asking, writing         sync.WaitGroup
 
-	mu     sync.Mutex
-	faulty bool
+	mu sync.Mutex
+	// oneDown is a fault in which a majority of etcd must still pass.
+	faulty, oneDown bool
 	// mustPass holds the questions since the last drain that should pass.
 	mustPass *sync.WaitGroup
 }
@@ -59,7 +60,7 @@ func startWorkload(r round, rec *recorder, s *servers, reads *readers) *workload
 	l.stopAsking, l.stopWriting = stopAsking, stopWriting
 
 	l.resumeFullPace()
-	l.writing.Go(func() { l.watchForStalls(writing, s.gateURL+"/livez") })
+	l.writing.Go(func() { l.watchForStalls(writing) })
 
 	var stream uint64
 	start := func(w writer, pace time.Duration, burst int) {
@@ -149,7 +150,7 @@ func (l *workload) launch(c claimer, slot chan struct{}) {
 	done := func() {}
 	// Most questions that are likely to fail get little time, so that their deadlines fall inside the fault.
 	claim.Timeout = time.Duration(10+c.random.IntN(100)) * time.Millisecond
-	if meantTrue && !l.faulty {
+	if meantTrue && (!l.faulty || l.oneDown && claim.MajorityOfEtcd()) {
 		l.mustPass.Add(1)
 		claim.Timeout, done = judge.Patient, l.mustPass.Done
 	} else if meantTrue && c.chance(5) && len(l.waiting) < mostWaiting {
@@ -179,6 +180,15 @@ func (l *workload) setFaulty(faulty bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.faulty = faulty
+}
+
+func (l *workload) setOneDown(oneDown bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.oneDown = oneDown
+	if oneDown {
+		l.mustPass = new(sync.WaitGroup) // Those that the fault overtook may need the member that is out.
+	}
 }
 
 // drain waits for the questions so far that should pass, so that the next fault cannot excuse one that hangs.

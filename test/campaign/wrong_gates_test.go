@@ -5,10 +5,12 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
 	"net/url"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -205,4 +207,37 @@ func catchesGET(t *testing.T, built programs) {
 	if !slices.ContainsFunc(caught, func(v judge.Violation) bool { return v.Question.End > h.Faults[0].Start }) {
 		t.Errorf("no false yes came of the stale cache: %v", caught)
 	}
+}
+
+// This gate is the real one, but says no to everything while a member is stopped.
+func catchesRefusalInFault(t *testing.T, built programs) {
+	var refusing atomic.Bool
+	choices := []fault{{kind: "stop", effect: judge.Disrupts, inject: func(n *injector, ctx context.Context) error {
+		refusing.Store(true)
+		defer refusing.Store(false)
+		n.etcd.Member(intactMembers).Stop()
+		return n.waitWithOneDown(ctx)
+	}}}
+	h, err := round{programs: built, choices: choices, faults: 1, burst: 10, fakeGate: func(s *servers) string {
+		sandboxtest.Must(t, s.startOwnGate(t.Context()))
+		gate, err := url.Parse(s.gateURL)
+		sandboxtest.Must(t, err)
+		proxy := httputil.NewSingleHostReverseProxy(gate)
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if !refusing.Load() {
+				proxy.ServeHTTP(w, r)
+				return
+			}
+			w.WriteHeader(http.StatusGatewayTimeout)
+			_ = json.NewEncoder(w).Encode(answer{Verdict: "timeout"})
+		}))
+		t.Cleanup(server.Close)
+		return server.URL
+	}}.play(t.Context(), t.TempDir())
+	sandboxtest.Must(t, err)
+	caught := judge.Rule(h).Of(judge.FalseAlarm)
+	if len(caught) == 0 {
+		t.Fatal("the judge caught nothing")
+	}
+	requireNoneBefore(t, h.Faults[0].Start, caught)
 }

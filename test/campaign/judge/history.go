@@ -14,14 +14,18 @@ type History struct {
 	Faults      []Fault
 	Restores    []Restore
 	Compactions []Compaction
-	// Outages are when the gate itself was down, and Stalls when it or the recorder got no CPU.
+	// Outages are when the gate itself was down, and Stalls when the recorder got no CPU.
 	Outages, Stalls []Span
+	// OneDown is when one etcd member was out, and the others had a leader.
+	OneDown []Span
 }
 
 // A Span is in the time since the run began.
 type Span struct{ Start, End time.Duration }
 
 func (s Span) overlaps(other Span) bool { return s.Start <= other.End && other.Start <= s.End }
+
+func (s Span) within(other Span) bool { return other.Start <= s.Start && s.End <= other.End }
 
 // Tier is a kind of server. In a Claim, the empty one is both.
 type Tier string
@@ -79,6 +83,9 @@ type Claim struct {
 	Majority bool
 	Timeout  time.Duration
 }
+
+// MajorityOfEtcd reports whether the claim can pass while an etcd member is down.
+func (c Claim) MajorityOfEtcd() bool { return c.Majority && c.Tier == Etcd }
 
 func (c Claim) asks(tier Tier) bool { return c.Tier == "" || c.Tier == tier }
 

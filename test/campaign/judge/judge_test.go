@@ -204,6 +204,10 @@ func TestNo(t *testing.T) {
 	compacted := func(version int64) func(*scene) {
 		return func(s *scene) { s.Compactions = []judge.Compaction{{Version: version}} }
 	}
+	oneDown := func(s *scene) {
+		fault(judge.Disrupts, around())(s)
+		s.OneDown = []judge.Span{around()}
+	}
 	earlier := fault(judge.Disrupts, at(-time.Second))
 	longAgo := write(judge.Write{Span: at(-time.Second), Key: "/other", Version: 10_010})
 	check(t, []row{
@@ -211,6 +215,9 @@ func TestNo(t *testing.T) {
 		{"in a harmless fault", "false alarm", edits{timeout, fault(judge.Harmless, around())}},
 		{"after a fault", "false alarm", edits{timeout, earlier}},
 		{"in a fault", "excused", edits{timeout, fault(judge.Disrupts, around())}},
+		{"to a majority, with one down", "false alarm", edits{timeout, oneDown, counted(true)}},
+		{"to all, with one down", "excused", edits{timeout, oneDown}},
+		{"to a majority, before there is a leader", "excused", edits{timeout, fault(judge.Disrupts, around()), counted(true)}},
 		{"with too little time", "excused", edits{timeout, func(s *scene) { s.q.Timeout = time.Second }}},
 		{"to a false claim", "excused", edits{verdict(judge.Mismatch), claim(10, judge.ExpectDelete, key)}},
 		{"to latest", "false alarm", edits{timeout, claim(judge.Latest, judge.ExpectWrite, "")}},

@@ -2,9 +2,10 @@ package judge
 
 import "slices"
 
-// mustPass reports whether the question is a true claim, put to a healthy cluster with time to answer.
+// mustPass reports whether the question is a true claim, put with time to answer to a cluster that can meet its quorum.
 func (l *index) mustPass(q *Question) bool {
-	if !l.healthy(q.Span) || q.Timeout-l.stalled(q.Span) < Patient/2 {
+	able := l.healthy(q.Span) || q.MajorityOfEtcd() && slices.ContainsFunc(l.OneDown, q.within)
+	if !able || q.Timeout-l.stalled(q.Span) < Patient/2 {
 		return false
 	}
 	e := l.eras[l.eraAt(q.End)]
@@ -16,7 +17,7 @@ func (l *index) mustPass(q *Question) bool {
 func (l *index) ruleOnNo(q *Question, mustPass bool) string {
 	switch {
 	case mustPass && (q.Verdict != Expired || !l.old(q)):
-		return "the claim is true and the cluster was healthy"
+		return "the claim is true and the cluster could meet the quorum"
 	case l.during(Corrupts, q.Span):
 	case q.Verdict == Diverged:
 		return "no server had diverged"
