@@ -9,10 +9,11 @@ import (
 // IsCustom reports whether an API group is none of those that kube-apiserver itself serves.
 func IsCustom(group string) bool {
 	switch group {
-	case "authentication.k8s.io", "authorization.k8s.io", "internal.apiserver.k8s.io", "storagemigration.k8s.io":
-		return false
+	case "authentication.k8s.io", "authorization.k8s.io", "extensions":
+		return false // they store nothing, or are no longer served
 	}
-	return !slices.ContainsFunc(builtins, func(e Entry) bool { return e.Group == group })
+	inGroup := func(e Entry) bool { return e.Group == group }
+	return !slices.ContainsFunc(builtins, inGroup) && !slices.ContainsFunc(recent, inGroup)
 }
 
 func group(name, version string, entries ...Entry) Catalog {
@@ -30,7 +31,38 @@ func clusterWide(plural, kind string, short ...string) Entry {
 	return Entry{Resource: observer.Resource{Plural: plural}, Kind: kind, Aliases: short}
 }
 
-// builtins are the stable resources that kube-apiserver stores. The table never changes.
+// recent are the built-in resources whose version depends on the release and its feature gates.
+// They are known only with their group, since custom resources have names such as workloads too.
+var recent = slices.Concat(
+	group("certificates.k8s.io", "",
+		clusterWide("clustertrustbundles", "ClusterTrustBundle"),
+		namespaced("podcertificaterequests", "PodCertificateRequest"),
+	),
+	group("coordination.k8s.io", "",
+		namespaced("leasecandidates", "LeaseCandidate"),
+	),
+	group("internal.apiserver.k8s.io", "",
+		clusterWide("storageversions", "StorageVersion"),
+	),
+	group("lifecycle.k8s.io", "",
+		namespaced("evictionrequests", "EvictionRequest"),
+		namespaced("evictions", "Eviction"),
+	),
+	group("resource.k8s.io", "",
+		clusterWide("devicetaintrules", "DeviceTaintRule"),
+		clusterWide("resourcepoolstatusrequests", "ResourcePoolStatusRequest"),
+	),
+	group("scheduling.k8s.io", "",
+		namespaced("compositepodgroups", "CompositePodGroup"),
+		namespaced("podgroups", "PodGroup"),
+		namespaced("workloads", "Workload"),
+	),
+	group("storagemigration.k8s.io", "",
+		clusterWide("storageversionmigrations", "StorageVersionMigration"),
+	),
+)
+
+// builtins are the stable resources that kube-apiserver stores. Tests hold both tables to client-go's.
 var builtins = slices.Concat(
 	group("", "v1",
 		namespaced("configmaps", "ConfigMap", "cm"),

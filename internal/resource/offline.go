@@ -3,6 +3,7 @@ package resource
 import (
 	"cmp"
 	"regexp"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -36,7 +37,11 @@ func Offline(c observer.Claim) (observer.Claim, error) {
 			e.Version = version
 			return e.Bind(c)
 		}
-		return c, builtins.Unknown(c.Resource)
+		if e, ok := recent.Find(name + "." + group); ok {
+			e.Version = version
+			return e.Bind(c)
+		}
+		return c, slices.Concat(builtins, recent).Unknown(c.Resource)
 	}
 	if !strings.Contains(group, ".") || len(validation.IsDNS1123Subdomain(group)) > 0 {
 		return c, builtins.Unknown(c.Resource)

@@ -24,6 +24,8 @@ func TestStorageKeys(t *testing.T) {
 		"endpoints":                          "/registry/services/endpoints/ns/x",
 		"crd":                                "/registry/apiextensions.k8s.io/customresourcedefinitions/x",
 		"apiservices":                        "/registry/apiregistration.k8s.io/apiservices/x",
+		"evictions.lifecycle.k8s.io":         "/registry/evictions/ns/x",
+		"workloads.kueue.x-k8s.io":           "/registry/kueue.x-k8s.io/workloads/ns/x",
 		"widgets.v1beta1.example.com":        "/registry/example.com/widgets/ns/x",
 		"services.serving.knative.dev":       "/registry/serving.knative.dev/services/ns/x",
 		"gateways.gateway.networking.k8s.io": "/registry/gateway.networking.k8s.io/gateways/ns/x",
@@ -43,15 +45,17 @@ func TestStorageKeys(t *testing.T) {
 
 func TestOfflineRefuses(t *testing.T) {
 	for spelling, want := range map[string]string{
-		"confgmaps":             "did you mean configmaps?",
-		"deployments.app":       "did you mean deployments.apps?",
-		"widgets":               "kubectl api-resources",
-		"widgets.apps":          "kubectl api-resources",
-		".":                     "kubectl api-resources",
-		"cm/app":                "give the resource and the name apart",
-		"widgets.a.b/../secret": "give the resource and the name apart",
-		"Widget.v1.example.com": "only an apiserver knows the plural",
-		"configmaps":            "namespace: configmaps are namespaced",
+		"confgmaps":                "did you mean configmaps?",
+		"deployments.app":          "did you mean deployments.apps?",
+		"widgets":                  "kubectl api-resources",
+		"workloads":                "did you mean workloads.scheduling.k8s.io?",
+		"widgets.lifecycle.k8s.io": "kubectl api-resources",
+		"widgets.apps":             "kubectl api-resources",
+		".":                        "kubectl api-resources",
+		"cm/app":                   "give the resource and the name apart",
+		"widgets.a.b/../secret":    "give the resource and the name apart",
+		"Widget.v1.example.com":    "only an apiserver knows the plural",
+		"configmaps":               "namespace: configmaps are namespaced",
 	} {
 		_, err := resource.Offline(observer.Claim{Resource: spelling, Name: "x"})
 		if !errors.Is(err, observer.ErrInvalid) || !strings.Contains(err.Error(), want) {

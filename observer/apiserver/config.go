@@ -69,7 +69,9 @@ func New(cfg Config) (*Tier, error) {
 		if err != nil {
 			return nil, err
 		}
-		pool.OtherStores = append(pool.OtherStores, store)
+		if store != "" {
+			pool.OtherStores = append(pool.OtherStores, store)
+		}
 	}
 	var seed *url.URL
 	var named []*url.URL

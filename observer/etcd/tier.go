@@ -63,6 +63,9 @@ func New(cfg Config) (*Tier, error) {
 		if err != nil {
 			return nil, err
 		}
+		if name == "" {
+			continue
+		}
 		if err := add(name, endpoints); err != nil {
 			return nil, cause.BadSetting("etcd-servers-overrides", err)
 		}
