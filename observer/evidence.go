@@ -83,6 +83,8 @@ type Digests struct {
 	Object uint64
 	// Store covers the store's contents as of the version.
 	Store uint64
+	// Members covers the ids in an etcd voter's member list.
+	Members uint64
 }
 
 func (e *Evidence) final() bool {

@@ -155,6 +155,7 @@ var comparisons = [...]struct {
 	digest  func(Digests) uint64
 	differs func(from string) *cause.Cause
 }{
+	{func(d Digests) uint64 { return d.Members }, cause.OtherMembers},
 	{func(d Digests) uint64 { return d.Object }, cause.OtherObject},
 	{func(d Digests) uint64 { return d.Revision }, cause.OtherChanges},
 	{func(d Digests) uint64 { return d.Watched }, cause.OtherChanges},

@@ -48,6 +48,8 @@ var (
 	KeyStands  = of1[int64](StillExists, "it is not absent: it stands at version %d")
 	WritesLost = of2[version, version](LostWrites, "it has lost writes: its linearizable read gave %d after another member had shown %d")
 
+	OtherMembers = of1[string](OtherCluster, "it lists other members than %s, so they are not one cluster, as after a restart with force-new-cluster")
+
 	VersionExpired = of2[version, Gap](NoHistory, "version %d %s; name the key with {key=}, or ask with {expect=reached}")
 	KeyExpired     = of2[version, Gap](NoHistory, "version %d %s; ask with {expect=reached}, or for latest")
 )

@@ -57,7 +57,7 @@ func embeddedConfig(m *Member) *embed.Config {
 	urls := func(raw string) []url.URL { return types.MustNewURLs([]string{raw}) }
 	config := embed.NewConfig()
 	config.Name, config.Dir = m.Name, m.dataDir
-	config.ListenClientUrls, config.AdvertiseClientUrls = urls(m.ClientURL), urls(m.ClientURL)
+	config.ListenClientUrls, config.AdvertiseClientUrls = urls(m.ClientURL), types.MustNewURLs(m.advertisedURLs())
 	config.ListenPeerUrls, config.AdvertisePeerUrls = urls("http://"+m.peerListen), urls(m.peerURL)
 	config.InitialCluster, config.InitialClusterToken, config.ClusterState = c.initialCluster(), clusterToken, m.clusterState()
 	config.TickMs, config.ElectionMs = heartbeatMillis, electionMillis

@@ -41,6 +41,8 @@ type Member struct {
 	mu     sync.Mutex
 	binary string
 	server server // nil while stopped
+	// advertised replaces ClientURL in the member list.
+	advertised []string
 }
 
 // A server is one run of a member, embedded or in a child process.
@@ -173,6 +175,21 @@ func (m *Member) SetBinary(path string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.binary = path
+}
+
+// Advertise chooses the client URLs that the member lists from its next start. It still listens on ClientURL alone.
+func (m *Member) Advertise(urls ...string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.advertised = urls
+}
+
+// advertisedURLs is called with m.mu held.
+func (m *Member) advertisedURLs() []string {
+	if len(m.advertised) == 0 {
+		return []string{m.ClientURL}
+	}
+	return m.advertised
 }
 
 // Pause makes the member silent to clients and peers, with its connections open. A child

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"os/exec"
+	"strings"
 
 	"github.com/rvobserver/rvobserver/internal/sandbox/child"
 )
@@ -13,7 +14,7 @@ func startProcess(ctx context.Context, m *Member) (*child.Process, error) {
 	c := m.cluster
 	args := []string{
 		"--name=" + m.Name, "--data-dir=" + m.dataDir,
-		"--listen-client-urls=" + m.ClientURL, "--advertise-client-urls=" + m.ClientURL,
+		"--listen-client-urls=" + m.ClientURL, "--advertise-client-urls=" + strings.Join(m.advertisedURLs(), ","),
 		"--listen-peer-urls=http://" + m.peerListen, "--initial-advertise-peer-urls=" + m.peerURL,
 		"--initial-cluster=" + c.initialCluster(), "--initial-cluster-token=" + clusterToken,
 		"--initial-cluster-state=" + m.clusterState(),

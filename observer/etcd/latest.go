@@ -1,6 +1,7 @@
 package etcd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -22,7 +23,9 @@ type voter struct {
 	s       *session
 	claim   claim
 	attempt int
-	first   versioner.Version
+	first   membership.Reading
+	// relisted is terms.joins as of the last read that showed the same member list as the first.
+	relisted int
 	// hashed is kept so that new terms with the same target need no other scan.
 	hashed wire.Hash
 }
@@ -113,18 +116,37 @@ func (v *voter) vote(ctx context.Context, report func(observer.Evidence)) bool {
 //
 // A member that lost a write counts its revisions lower for ever. If no voter's revision
 // changes between a read before the others' and one after, the cluster is idle and the
-// counters tell. Otherwise the voters must show the same changes at the target. So must
-// those of a cluster that may be split, unless a compaction has taken the target away.
+// counters tell. Otherwise the voters must show the same changes at the target.
+//
+// Member lists that differ may be of one cluster before and after a change, or a change and its
+// undoing. So each voter reads twice more, the second time after all the others have, and shows
+// its list only if that has stayed the same.
 func (v *voter) prove(ctx context.Context, t terms) (observer.Evidence, error) {
 	var none observer.Evidence
-	if !t.moved || v.s.Position() < t.target {
+	var members uint64
+	if t.listsDiffer {
+		members = v.first.Members
+	}
+	if !t.moved || t.listsDiffer || v.s.Position() < t.target {
 		again, err := membership.Linearizable(ctx, v.s, v.claim.key)
 		switch {
 		case err != nil:
 			return none, err
-		case again < t.target:
-			return observer.Evidence{State: observer.StateDiverged, Target: t.target, Cause: cause.WritesLost(again, t.target)}, nil
-		case !t.moved && (again != v.first || v.attempt == 0 && v.s.Source.Disputed()):
+		case t.listsDiffer && again.Members != v.first.Members:
+			v.startOver(v.attempt)
+			return none, errAmended
+		case t.listsDiffer && v.relisted != t.joins:
+			v.relisted = t.joins
+			v.amend(v.attempt, func(*terms) {})
+			return none, errAmended
+		case t.listsDiffer && again.Version < t.target:
+			// The target may be of the other half, so the lists decide who is to blame.
+			e := behind(v.s, cause.Comparing)
+			e.Shown.Members = members
+			return e, nil
+		case again.Version < t.target:
+			return observer.Evidence{State: observer.StateDiverged, Target: t.target, Cause: cause.WritesLost(again.Version, t.target)}, nil
+		case !t.moved && again.Version != v.first.Version:
 			v.amend(v.attempt, func(t *terms) { t.moved = true })
 			return none, errAmended
 		}
@@ -149,6 +171,7 @@ func (v *voter) prove(ctx context.Context, t terms) (observer.Evidence, error) {
 	if err != nil {
 		return none, err
 	}
+	e.Shown.Members = members
 	return e, nil
 }
 
@@ -193,11 +216,13 @@ func (v *voter) keyAt(ctx context.Context, at versioner.Version, e *observer.Evi
 // hashAt returns a digest of the store that compares with the other voters'.
 func (v *voter) hashAt(ctx context.Context, t terms) (_ uint64, err error) {
 	if v.hashed.At != t.target || v.hashed.Compacted < t.compacted {
-		if v.hashed, err = v.s.Source.Hash(ctx, t.target); err != nil {
+		if v.hashed, err = v.s.Source.Hash(ctx, t.target, v.s.Position() == t.target); err != nil {
 			return 0, err
 		}
 	}
 	switch {
+	case v.hashed.Compacted < t.compacted && v.s.Position() > t.target:
+		return 0, cause.Compacted // it may be a stored hash, which would never compare
 	case v.hashed.Compacted < t.compacted:
 		return 0, cause.CompactionPending
 	case v.hashed.Compacted > t.compacted:
@@ -214,18 +239,21 @@ type round struct {
 
 	mu sync.Mutex
 	// firsts holds each voter's first linearizable read of this attempt.
-	firsts map[*session]versioner.Version
+	firsts map[*session]membership.Reading
 	now    terms
 }
 
 // terms are what a voter must prove. Its proof stands until they change.
 type terms struct {
-	// attempt goes up when a compaction takes the target away, and all must read again.
+	// attempt goes up when a compaction takes the target away or the membership changes, and all must read again.
 	attempt int
 	// target is the highest of the first reads, and zero while there is none.
 	target versioner.Version
-	// moved is set once a voter's revision has changed between two of its reads, or the cluster may be split.
+	// moved is set once a voter's revision has changed between two of its reads.
 	moved bool
+	// joins counts the first reads, and listsDiffer says that they came with different member lists.
+	joins       int
+	listsDiffer bool
 	// compacted is the highest compact revision that a hash came with.
 	compacted int64
 	over      chan struct{}
@@ -234,7 +262,7 @@ type terms struct {
 func newRound(q observer.Question) *round {
 	return &round{
 		hash: q.Hash, ready: len(q.Stopping) > 0,
-		firsts: map[*session]versioner.Version{}, now: terms{compacted: -1, over: make(chan struct{})},
+		firsts: map[*session]membership.Reading{}, now: terms{compacted: -1, over: make(chan struct{})},
 	}
 }
 
@@ -252,17 +280,23 @@ func (r *round) amend(attempt int, change func(*terms)) {
 		return
 	}
 	change(&r.now)
-	r.now.target = 0
+	r.now.target, r.now.listsDiffer = 0, false
+	var members uint64
 	for _, first := range r.firsts {
-		r.now.target = max(r.now.target, first)
+		r.now.target = max(r.now.target, first.Version)
+		members = cmp.Or(members, first.Members)
+		r.now.listsDiffer = r.now.listsDiffer || first.Members != 0 && first.Members != members
 	}
 	close(r.now.over)
 	r.now.over = make(chan struct{})
 }
 
 // join always changes the terms: the others must read again after this voter has.
-func (r *round) join(attempt int, s *session, first versioner.Version) {
-	r.amend(attempt, func(*terms) { r.firsts[s] = first })
+func (r *round) join(attempt int, s *session, first membership.Reading) {
+	r.amend(attempt, func(t *terms) {
+		r.firsts[s] = first
+		t.joins++
+	})
 }
 
 // leave forgets a session that has broken.

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/rvobserver/rvobserver/internal/sandbox"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
@@ -106,5 +107,35 @@ func TestAFailingEndpointDoesNotRestartQuestions(t *testing.T) {
 	case <-changed:
 		t.Error("the roster went out of date, though its members are the same")
 	default:
+	}
+}
+
+func TestAChangeOfMembersIsNoSplit(t *testing.T) {
+	t.Parallel()
+	c := sandboxtest.Start(t, sandbox.Options{})
+	// One voter reads late, so that its list and the others' are of different moments.
+	far := linkTo(t, c.Member(2))
+	far.Delay(5 * time.Millisecond)
+	endpoints := append(c.Endpoints()[:2], far.URL())
+	all := ways{open(t, etcd.Config{Endpoints: endpoints}), open(t, etcd.Config{Endpoints: endpoints, Fixed: true, Direct: true})}
+	all.expect(t, latest(), observed)
+
+	var done atomic.Bool
+	var asking sync.WaitGroup
+	defer asking.Wait()
+	defer done.Store(true)
+	for _, g := range all {
+		asking.Go(func() {
+			for !done.Load() {
+				g.expect(t, latest(), observed, "3 of 3")
+			}
+		})
+	}
+	client := sandboxtest.Leader(t, c).Client()
+	for range 50 {
+		added, err := client.MemberAddAsLearner(t.Context(), []string{listen(t, func(net.Conn) {})})
+		sandboxtest.Must(t, err)
+		_, err = client.MemberRemove(t.Context(), added.Member.ID)
+		sandboxtest.Must(t, err)
 	}
 }

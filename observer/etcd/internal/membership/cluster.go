@@ -39,6 +39,8 @@ type Cluster struct {
 	// id is that of the cluster that is being counted, and zero until one has answered.
 	id         uint64
 	membership []*pb.Member
+	// heard is how many given endpoints had answered when id was chosen.
+	heard int
 	// grace starts with the first voter's answer; settled is set once a roster is known.
 	grace              *time.Timer
 	graceOver, settled bool
@@ -141,7 +143,7 @@ func (cl *Cluster) update(change func()) {
 	}
 	now := cl.rebuild()
 	cl.links = slices.DeleteFunc(cl.links, func(l *link) bool {
-		needed := l.given || slices.ContainsFunc(now.Listed, func(m *Member) bool { return m.link == l })
+		needed := l.given || slices.ContainsFunc(now.Listed, func(m *Member) bool { return slices.Contains(m.dialled, l) })
 		if !needed && l.stop != nil {
 			l.stop()
 		} else if needed && l.stop == nil {

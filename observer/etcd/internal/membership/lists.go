@@ -2,12 +2,12 @@ package membership
 
 import (
 	"cmp"
-	"math"
 	"slices"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
+	"github.com/rvobserver/rvobserver/internal/count"
 	"github.com/rvobserver/rvobserver/observer/etcd/internal/wire"
 )
 
@@ -15,13 +15,18 @@ import (
 // a split cluster both confirm theirs, and a member is gone only when neither lists it.
 const listsAgreeWithin = 2 * confirmEvery
 
-// chooseCluster keeps to the first cluster that answered. It moves to another only when none of
-// the first answers, and the other holds every given endpoint or most addresses, as after a restore.
+// chooseCluster takes the cluster of most given endpoints, or of the first in a tie, whenever one answers
+// for the first time. After that it keeps to it, since an address may pass to another cluster. It moves
+// only when none of it answers, and another holds every given endpoint or most addresses, as after a restore.
 func (cl *Cluster) chooseCluster() {
 	answering, given, allGiven := map[uint64]int{}, map[uint64]int{}, 0
+	var heard []count.Side[uint64]
 	for _, l := range cl.links {
 		if l.given {
 			allGiven++
+		}
+		if l.given && l.last.Cluster != 0 {
+			heard = append(heard, count.Side[uint64]{Shown: l.last.Cluster, Voting: true})
 		}
 		if l.live {
 			answering[l.last.Cluster]++
@@ -30,25 +35,37 @@ func (cl *Cluster) chooseCluster() {
 			}
 		}
 	}
+	for i := 0; len(heard) > cl.heard; i++ {
+		if _, outvoted := count.Blame(heard, i); !outvoted {
+			cl.heard = len(heard)
+			cl.moveTo(heard[i].Shown)
+		}
+	}
 	for _, l := range cl.links {
 		id := l.last.Cluster
-		if l.live && answering[cl.id] == 0 && (cl.id == 0 || given[id] == allGiven || answering[id] > len(cl.links)/2) {
-			cl.id, cl.membership = id, nil
+		if l.live && answering[cl.id] == 0 && (given[id] == allGiven || answering[id] > len(cl.links)/2) {
+			cl.moveTo(id)
 		}
 	}
 }
 
-// mergeLists works out the membership, and reports whether a current member has confirmed it
-// and whether one lists only a part of it.
-func (cl *Cluster) mergeLists() (confirmed, disputed bool) {
+func (cl *Cluster) moveTo(id uint64) {
+	if id != cl.id {
+		cl.id, cl.membership = id, nil
+	}
+}
+
+// mergeLists works out the membership, and reports whether a current member has confirmed it.
+func (cl *Cluster) mergeLists() (confirmed bool) {
 	listing := slices.DeleteFunc(slices.Clone(cl.links), func(l *link) bool { return l.last.Cluster != cl.id || l.list == nil })
 	slices.SortStableFunc(listing, func(a, b *link) int { return b.confirmed.Compare(a.confirmed) })
 	var merged []*pb.Member
-	fewest := math.MaxInt
 	confirmed = len(listing) > 0 && listing[0].confirmed != time.Time{}
 	for _, l := range listing {
-		if !confirmed || listing[0].confirmed.Sub(l.confirmed) <= listsAgreeWithin {
-			merged, fewest = withOthers(merged, l.list), min(fewest, len(l.list))
+		// A newer list does not speak for a given endpoint that it leaves out: it may be the other half's.
+		leftOut := l.given && l.live && !slices.ContainsFunc(merged, func(m *pb.Member) bool { return m.ID == l.last.Member })
+		if !confirmed || leftOut || listing[0].confirmed.Sub(l.confirmed) <= listsAgreeWithin {
+			merged = withOthers(merged, l.list)
 		}
 	}
 	if !confirmed {
@@ -56,7 +73,7 @@ func (cl *Cluster) mergeLists() (confirmed, disputed bool) {
 	}
 	slices.SortFunc(merged, func(a, b *pb.Member) int { return cmp.Or(cmp.Compare(nameOf(a), nameOf(b)), cmp.Compare(a.ID, b.ID)) })
 	cl.membership = merged
-	return confirmed, confirmed && fewest < len(merged)
+	return confirmed
 }
 
 // withOthers returns list, followed by those of more that it lacks.
@@ -81,29 +98,9 @@ func (cl *Cluster) listedAt(l *link) *pb.Member {
 		}
 	}
 	for _, m := range cl.membership {
-		if slices.Contains(wire.Advertised(m.ClientURLs, cl.secure), l.endpoint) {
+		if cl.advertises(m, l.endpoint) {
 			return m
 		}
 	}
 	return nil
-}
-
-// linkOf picks where to reach a member: the first given endpoint that it answers on, else its own address.
-func (cl *Cluster) linkOf(m *pb.Member) *link {
-	var found *link
-	for _, l := range cl.links {
-		if l.given && l.last == (wire.Identity{Cluster: cl.id, Member: m.ID}) && (found == nil || l.live && !found.live) {
-			found = l
-		}
-	}
-	endpoints := wire.Advertised(m.ClientURLs, cl.secure)
-	if found != nil || len(endpoints) == 0 {
-		return found
-	}
-	for _, l := range cl.links {
-		if l.given && slices.Contains(endpoints, l.endpoint) {
-			return l
-		}
-	}
-	return cl.linkTo(endpoints[0])
 }

@@ -17,6 +17,10 @@ type Member struct {
 
 	// link is nil for a member that has no address yet.
 	link *link
+	// dialled holds the links that are kept for a listed member. searching is set while several
+	// are tried and none has reached it, so that one's refusal is not taken for the member's.
+	dialled   []*link
+	searching bool
 	// expected is who must answer on the link. A zero member means any of the cluster.
 	expected wire.Identity
 	// seed is set while the membership is unknown, and the link only says how it fares.
@@ -64,6 +68,8 @@ func (m *Member) unasked() (observer.Evidence, bool) {
 	switch {
 	case m.link == nil:
 		return observer.Evidence{State: observer.StateUnreachable, Cause: cause.Unstarted}.Check(), true
+	case m.searching:
+		return observer.Evidence{State: observer.StatePending}, true
 	case m.AliasOf != "":
 		return observer.Evidence{State: observer.StateDuplicate, Cause: cause.SameMemberAs(m.AliasOf)}.Check(), true
 	}
@@ -87,7 +93,7 @@ func (m *Member) wrongMember(c *Source) (observer.Evidence, bool) {
 
 // Status returns the state of the member's feed, from memory.
 func (m *Member) Status(store string) feed.Status {
-	st := feed.Status{ID: feed.ID{Tier: observer.Etcd, Store: store}, Tried: true}
+	st := feed.Status{ID: feed.ID{Tier: observer.Etcd, Store: store}, Tried: !m.searching}
 	e, wrong := m.unasked()
 	if !wrong {
 		st = m.link.feed.Status()

@@ -1,6 +1,7 @@
 package membership
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 	"time"
@@ -19,15 +20,14 @@ type Roster struct {
 	Listed    []*Member
 	ClusterID uint64
 
-	over     chan struct{}
-	disputed bool
+	over chan struct{}
 }
 
 // rebuild publishes the roster, and ends the last one if it differs. The caller holds cl.mu.
 func (cl *Cluster) rebuild() *Roster {
 	cl.chooseCluster()
-	confirmed, disputed := cl.mergeLists()
-	next := &Roster{ClusterID: cl.id, disputed: disputed}
+	confirmed := cl.mergeLists()
+	next := &Roster{ClusterID: cl.id}
 	next.Discovered = !cl.cfg.Fixed
 
 	forbidden := slices.ContainsFunc(cl.links, func(l *link) bool { return l.listForbidden })
@@ -35,8 +35,7 @@ func (cl *Cluster) rebuild() *Roster {
 	if heard && cl.grace == nil {
 		cl.grace = time.AfterFunc(startGrace, func() { cl.update(func() { cl.graceOver = true }) })
 	}
-	// A given endpoint that is not heard yet may be a better address of a member, or of another cluster.
-	placed := cl.graceOver || !slices.ContainsFunc(cl.links, func(l *link) bool { return l.given && !l.tried && cl.listedAt(l) == nil })
+	placed := cl.placed()
 	switch {
 	case !heard || !placed && !cl.settled:
 		next.Listed = cl.seeds()
@@ -71,11 +70,25 @@ func (cl *Cluster) rebuild() *Roster {
 	return next
 }
 
+// placed reports whether the first roster need wait no longer for given endpoints. One that is not heard
+// yet may be a better address of a member, or of another cluster. Past the grace they are waited for only
+// if there are more of them than members.
+func (cl *Cluster) placed() bool {
+	unheard := 0
+	for _, l := range cl.links {
+		if l.given && !l.tried && cl.listedAt(l) == nil {
+			unheard++
+		}
+	}
+	return unheard == 0 || cl.graceOver && (unheard <= len(cl.membership) || cl.cfg.Fixed)
+}
+
 // sameAs ignores the wording of the warnings, which can change with each failed dial.
 func (r *Roster) sameAs(other *Roster) bool {
 	return r.ClusterID == other.ClusterID && r.Unknown == other.Unknown && len(r.Warnings) == len(other.Warnings) && r.Voters == other.Voters &&
 		slices.EqualFunc(r.Listed, other.Listed, func(a, b *Member) bool {
-			return a.link == b.link && a.expected == b.expected && a.AliasOf == b.AliasOf && reflect.DeepEqual(a.Identity, b.Identity)
+			return a.link == b.link && a.searching == b.searching && a.expected == b.expected && a.AliasOf == b.AliasOf &&
+				reflect.DeepEqual(a.Identity, b.Identity)
 		})
 }
 
@@ -120,8 +133,7 @@ func (cl *Cluster) fixed() []*Member {
 // discovered counts the membership, and accounts for each given endpoint that is not part of it.
 func (cl *Cluster) discovered() (members []*Member, warnings []string) {
 	for _, listed := range cl.membership {
-		l := cl.linkOf(listed)
-		members = append(members, &Member{Identity: identityOf(listed, l), link: l, expected: wire.Identity{Cluster: cl.id, Member: listed.ID}})
+		members = append(members, cl.reach(listed))
 	}
 	for _, extra := range cl.seeds() {
 		l := extra.link
@@ -133,12 +145,10 @@ func (cl *Cluster) discovered() (members []*Member, warnings []string) {
 			members[same].Aliases = append(members[same].Aliases, extra.Endpoint)
 			extra.Name, extra.ID, extra.Voting, extra.AliasOf = members[same].Name, members[same].ID, false, members[same].Endpoint
 		case !l.live:
-			if why := l.feed.Down().Message; why != "" {
-				warnings = append(warnings, cause.EndpointUnused(extra.Endpoint, why).Error())
-			}
+			warnings = append(warnings, cause.EndpointUnused(extra.Endpoint, cmp.Or(l.feed.Down().Message, cause.Silent.Error())).Error())
 			continue
 		default:
-			// It is of another cluster, or was removed and does not know. Either way clients may read from it.
+			// It is of another cluster, or was removed and cannot list the members. Either way clients may read from it.
 			extra.ID, extra.Voting = wire.Hex(l.last.Member), l.last.Cluster == cl.id && !l.learner
 		}
 		members = append(members, extra)

@@ -2,7 +2,9 @@ package membership
 
 import (
 	"context"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -20,6 +22,8 @@ type Session = feed.Session[*Source]
 type Source struct {
 	*wire.Conn
 	link *link
+	// members is Reading.Members as of the last call of Latest.
+	members atomic.Uint64
 }
 
 func (l *link) dial(ctx context.Context) (*Source, error) {
@@ -28,41 +32,61 @@ func (l *link) dial(ctx context.Context) (*Source, error) {
 		return nil, wire.Denied(cause.PasswordNeedsTLS)
 	}
 	conn, err := dialer.Dial(ctx, l.endpoint)
-	return &Source{conn, l}, err
+	return &Source{Conn: conn, link: l}, err
 }
 
-// Latest is part of feed.Source. A member that is current also knows the
-// membership, so a question about latest never counts by an old one.
+// Reading is what a member showed with a linearizable read.
+type Reading struct {
+	Version versioner.Version
+	// Members is a digest of the ids that it listed after that read, and zero if we may not list them.
+	Members uint64
+}
+
+// Latest is part of feed.Source.
 func (c *Source) Latest(ctx context.Context) (versioner.Version, error) {
+	r, err := c.readCurrent(ctx, "")
+	if err == nil {
+		c.members.Store(r.Members)
+	}
+	return r.Version, err
+}
+
+// readCurrent makes a linearizable read. A member that is current also knows
+// the membership, so a question about latest never counts by an old one.
+func (c *Source) readCurrent(ctx context.Context, key string) (Reading, error) {
 	start := time.Now()
-	v, err := c.Linearizable(ctx, "")
+	v, err := c.Linearizable(ctx, key)
 	if err != nil {
-		return 0, err
+		return Reading{}, err
 	}
 	list, err := c.Members(ctx, false)
-	if err == nil {
-		c.link.cluster.listed(c, list, start)
-	} else if !wire.IsForbidden(err) {
-		return 0, wire.Plain(err)
+	if wire.IsForbidden(err) {
+		return Reading{Version: v}, nil
+	} else if err != nil {
+		return Reading{}, wire.Plain(err)
 	}
-	return v, nil
+	c.link.cluster.listed(c, list, start)
+	ids := make([]uint64, len(list))
+	for i, m := range list {
+		ids[i] = m.ID
+	}
+	slices.Sort(ids)
+	return Reading{Version: v, Members: feed.Digest(ids...)}, nil
 }
-
-// Disputed reports whether a current member lists fewer members than the others, as one that was split off does.
-func (c *Source) Disputed() bool { return c.link.cluster.Roster().disputed }
 
 // Linearizable makes a linearizable read that begins after the call. The key, if
 // any, serves a user who may read nothing else.
-func Linearizable(ctx context.Context, s *Session, key string) (v versioner.Version, err error) {
+func Linearizable(ctx context.Context, s *Session, key string) (r Reading, err error) {
 	if s.Source.Blind && key != "" {
-		v, err = s.Source.Linearizable(ctx, key)
+		r, err = s.Source.readCurrent(ctx, key)
 	} else {
-		v, err = s.Latest(ctx)
+		r.Version, err = s.Latest(ctx)
+		r.Members = s.Source.members.Load()
 	}
 	if err == nil {
-		s.Saw(v)
+		s.Saw(r.Version)
 	}
-	return v, err
+	return r, err
 }
 
 // followMembers follows the membership as one member sees it, for the length of a session.

@@ -30,6 +30,8 @@ const (
 	window = 4 << 20
 	// maxReads bounds the reads of keys that are in flight on one member.
 	maxReads = 4
+	// maxLists does so for the member list: the periodic read, and one for questions.
+	maxLists = 2
 )
 
 // Identity is who answers on a connection.
@@ -70,8 +72,8 @@ type Conn struct {
 	kv        pb.KVClient
 	token     atomic.Pointer[string]
 	replays   replays
-	// These bound the requests in flight: logins, those for alarms and hashes, and reads of keys.
-	logins, upkeep, reads *semaphore.Weighted
+	// These bound the requests in flight: logins, those for alarms and hashes, reads of keys, and member lists.
+	logins, upkeep, reads, lists *semaphore.Weighted
 }
 
 func (d *Dialer) newConn(raw net.Conn) *Conn {
@@ -79,7 +81,8 @@ func (d *Dialer) newConn(raw net.Conn) *Conn {
 	t.life, t.end = context.WithCancelCause(context.Background())
 	return &Conn{
 		cfg: d, transport: t,
-		logins: semaphore.NewWeighted(1), upkeep: semaphore.NewWeighted(1), reads: semaphore.NewWeighted(maxReads),
+		logins: semaphore.NewWeighted(1), upkeep: semaphore.NewWeighted(1),
+		reads: semaphore.NewWeighted(maxReads), lists: semaphore.NewWeighted(maxLists),
 		replays: replays{slot: make(chan struct{}, 1), waiting: map[chan *stretch]versioner.Version{}},
 	}
 }

@@ -33,6 +33,10 @@ func ParseEndpoint(text string, secure bool) (Endpoint, error) {
 	scheme, rest, hasScheme := strings.Cut(strings.ToLower(text), "://")
 	if hasScheme {
 		address, secure = rest, scheme == "https"
+		// etcdctl ignores a URL's path and query.
+		if end := strings.IndexAny(address, "/?#"); end >= 0 {
+			address = address[:end]
+		}
 	}
 	address = strings.TrimSuffix(address, "/")
 	host, port, _ := net.SplitHostPort(address)
@@ -75,8 +79,7 @@ func (e Endpoint) local() bool {
 	return e.network == "unix" || e.host() == "localhost" || ip.IsLoopback() || ip.IsUnspecified()
 }
 
-// Advertised returns a member's client URLs, the most promising first: those
-// that other machines can reach, then those that use TLS as the given endpoints do.
+// Advertised returns those of a member's client URLs that can be dialled.
 func Advertised(urls []string, secure bool) []Endpoint {
 	var endpoints []Endpoint
 	for _, url := range urls {
@@ -84,15 +87,17 @@ func Advertised(urls []string, secure bool) []Endpoint {
 			endpoints = append(endpoints, e)
 		}
 	}
-	rank := func(e Endpoint) (rank int) {
-		if e.local() {
-			rank += 2
+	return endpoints
+}
+
+// Preferred keeps the endpoints that other machines can reach, and of those the ones that use TLS as the
+// given endpoints do, where there are any. The rest are no fallback: a loopback address may be another
+// server here, and one without TLS would hide a bad certificate.
+func Preferred(endpoints []Endpoint, secure bool) []Endpoint {
+	for _, worse := range []func(Endpoint) bool{Endpoint.local, func(e Endpoint) bool { return e.secure != secure }} {
+		if better := slices.DeleteFunc(slices.Clone(endpoints), worse); len(better) > 0 {
+			endpoints = better
 		}
-		if e.secure != secure {
-			rank++
-		}
-		return rank
 	}
-	slices.SortStableFunc(endpoints, func(a, b Endpoint) int { return rank(a) - rank(b) })
 	return endpoints
 }

@@ -49,19 +49,27 @@ type Hash struct {
 	Compacted int64
 }
 
-// Hash scans the store as of a revision.
-func (c *Conn) Hash(ctx context.Context, at versioner.Version) (Hash, error) {
+// Hash scans the store as of a revision, which present says is likely the current one.
+//
+// Asked by number for the revision that it compacted at, a member refuses, hashes afresh or gives
+// the hash that it stored before compacting, by its release and whether it has restarted since.
+// Asked for the present, every member hashes afresh.
+func (c *Conn) Hash(ctx context.Context, at versioner.Version, present bool) (Hash, error) {
 	if err := c.upkeep.Acquire(ctx, 1); err != nil {
 		return Hash{}, err
 	}
 	defer c.upkeep.Release(1)
 	maintenance := pb.NewMaintenanceClient(c.grpc)
-	resp, err := maintenance.HashKV(ctx, &pb.HashKVRequest{Revision: int64(at)})
+	var resp *pb.HashKVResponse
+	var err error
+	if present {
+		resp, err = maintenance.HashKV(ctx, &pb.HashKVRequest{})
+	}
+	if err == nil && resp.GetHeader().GetRevision() != int64(at) {
+		resp, err = maintenance.HashKV(ctx, &pb.HashKVRequest{Revision: int64(at)})
+	}
 	if is(err, rpctypes.ErrGRPCCompacted) {
-		// Old releases refuse the compact revision by number, but hash it as the present.
-		if resp, err = maintenance.HashKV(ctx, &pb.HashKVRequest{}); err == nil && resp.Header.Revision != int64(at) {
-			err = cause.Compacted
-		}
+		return Hash{}, cause.Compacted
 	}
 	if err != nil {
 		return Hash{}, forbidding(err, cause.GrantHash)

@@ -114,6 +114,10 @@ func (c *Conn) read(ctx context.Context, req *pb.RangeRequest) (*pb.RangeRespons
 
 // Members returns the member list.
 func (c *Conn) Members(ctx context.Context, linearizable bool) ([]*pb.Member, error) {
+	if err := c.lists.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer c.lists.Release(1)
 	resp, err := pb.NewClusterClient(c.grpc).MemberList(ctx, &pb.MemberListRequest{Linearizable: linearizable})
 	return resp.GetMembers(), err
 }
