@@ -114,13 +114,27 @@ func TestNamedClustersInheritNothing(t *testing.T) {
 	equal(t, resolve(t, Serve, "", "clusters: {east: {endpoints: east}}").ClusterNames(), []string{"east"})
 }
 
+func TestEndpointsAsEtcdctlReadsThem(t *testing.T) {
+	for _, line := range []string{
+		"ETCDCTL_ENDPOINTS=a,b,", "ETCDCTL_ENDPOINTS=,a,,b", `ETCDCTL_ENDPOINTS="a","b"`,
+		"ETCDCTL_ENDPOINTS=a,b, --discover=false", "--endpoints a, --endpoints b,",
+	} {
+		t.Run(line, func(t *testing.T) {
+			equal(t, resolve(t, Check, line, "").Clusters[DefaultCluster].Endpoints, []string{"a", "b"})
+		})
+	}
+}
+
 func TestMistakes(t *testing.T) {
 	for _, tc := range []struct {
 		command          Command
 		line, file, want string
 	}{
 		{Check, "--endpoints=", "", "--endpoints: is empty"},
-		{Check, "--endpoints a,,c", "", "empty entry"},
+		{Check, "--endpoints a,,c --discover=false", "", "empty entry"},
+		{Check, "ETCDCTL_ENDPOINTS=,", "", "names no endpoint"},
+		{Check, `ETCDCTL_ENDPOINTS="a,b`, "", "quote"},
+		{Check, "--apiservers a,,c", "", "empty entry"},
 		{Check, "--quorum=", "quorum: 1", "--quorum: is empty"},
 		{Check, "--min-members=", "", "--min-members: is empty"},
 		{Check, "--config=", "", "--config: is empty"},

@@ -87,7 +87,7 @@ func group(title string, members []option) []option {
 
 func etcdOptions(c *Cluster) []option {
 	all := []option{
-		{name: "endpoints", etcdctl: true, parser: addresses(&c.Endpoints), usage: "`URLs` of one or more members; turns the etcd tier on"},
+		{name: "endpoints", etcdctl: true, parser: withoutCredentials(endpoints(&c.Endpoints)), usage: "`URLs` of one or more members; turns the etcd tier on"},
 		{name: "cacert", etcdctl: true, mayBeEmpty: true, parser: path(&c.CACert), usage: "CA bundle `file` that verifies the members"},
 		{name: "cert", etcdctl: true, mayBeEmpty: true, parser: path(&c.Cert), usage: "client certificate `file`"},
 		{name: "key", etcdctl: true, mayBeEmpty: true, parser: path(&c.Key), usage: "key `file` of the client certificate"},

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"encoding/csv"
 	"errors"
 	"fmt"
 	"net"
@@ -128,6 +129,26 @@ func list(to *[]string) parser {
 				return errors.New("has an empty entry: want values with one comma between them")
 			}
 			*to = append(*to, item)
+		}
+		return nil
+	}}
+}
+
+// endpoints reads a list as etcdctl does: as CSV. It keeps the empty entries, which Cluster.finish judges.
+func endpoints(to *[]string) parser {
+	return parser{shape: listShape, set: func(text string) error {
+		reader := csv.NewReader(strings.NewReader(text))
+		reader.FieldsPerRecord, reader.TrimLeadingSpace = -1, true
+		lines, err := reader.ReadAll()
+		if err != nil {
+			return errors.New("has a stray quote: want URLs with commas between them")
+		}
+		*to = nil
+		for _, item := range slices.Concat(lines...) {
+			*to = append(*to, strings.TrimSpace(item))
+		}
+		if strings.Join(*to, "") == "" {
+			return errors.New("names no endpoint: is a shell variable unset?")
 		}
 		return nil
 	}}

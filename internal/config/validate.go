@@ -15,6 +15,11 @@ func (c *Cluster) finish(values layer, where string, p *problems) {
 	if srv, ok := values["discovery-srv"]; ok && srv.texts[0] != "" && srv.source >= values["endpoints"].source {
 		p.addf("%s: DNS discovery is not supported: give any one member with --endpoints, and the others are found", srv.origin)
 	}
+	// An empty entry may be an unset shell variable, which without discovery would leave a member unchecked.
+	if v := values["endpoints"]; !c.Discover && v.source != fromEtcdctl && slices.Contains(c.Endpoints, "") {
+		p.addf("%s: has an empty entry, and with --discover=false only those given are counted: want one comma between them", v.origin)
+	}
+	c.Endpoints = slices.DeleteFunc(c.Endpoints, func(e string) bool { return e == "" })
 	if len(c.Endpoints) == 0 {
 		// etcd flags without an address most likely mean that --endpoints was forgotten.
 		for _, name := range []string{"cacert", "cert", "key", "user", "discover", "watch-prefix", "etcd-servers-overrides"} {

@@ -33,6 +33,9 @@ func FromInput(data []byte, fields url.Values) (Request, error) {
 			return Request{}, err
 		}
 	}
+	if len(found) == 0 && slices.ContainsFunc(documents, isEvent) {
+		return Request{}, badInput("holds only bookmarks of a watch, so nothing was written")
+	}
 	if len(found) == 0 {
 		return Request{}, badInput("the list is empty, so nothing was written: check the namespace and selector of the command that printed it")
 	}
@@ -61,6 +64,8 @@ func (found *findings) readDocument(n *node) error {
 			return n.invalid("is not a version, an object or a response: want %s", inputForms)
 		}
 		return found.add(finding{at: n, Claim: observer.Claim{Version: version, Latest: latest}})
+	case isEvent(n):
+		return found.readEvent(n)
 	case n.has("kind") || n.has("metadata") || n.has("items"):
 		return found.readKubernetes(n, typeMeta{})
 	case n.has("header"):

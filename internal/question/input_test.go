@@ -71,6 +71,41 @@ func TestShapesOfInput(t *testing.T) {
 	}
 }
 
+func TestWhatToolsPrintAroundAnObject(t *testing.T) {
+	const (
+		bookmark = `{"type":"BOOKMARK","object":{"kind":"Secret","apiVersion":"v1","metadata":{"resourceVersion":"9"}}}`
+		table    = `{"kind":"Table","apiVersion":"meta.k8s.io/v1","metadata":{"resourceVersion":"9"},"rows":[{"cells":["a"],"object":%s}]}`
+	)
+	event := func(eventType, object string) string {
+		return fmt.Sprintf(`{"type":%q,"object":%s}`, eventType, object)
+	}
+	for name, c := range map[string]struct{ input, want string }{
+		"bookmarks":          {bookmark + event("ADDED", objectJSON) + bookmark, object},
+		"events in an array": {"[" + event("MODIFIED", objectJSON) + "," + event("DELETED", objectJSON) + "]", object + "; any " + object},
+		"fields of an event": {objectYAML + "object: {a: b}\ntype: ADDED\n", object},
+		"a Table":            {fmt.Sprintf(table, objectJSON), object},
+		"a watch of a Table": {event("DELETED", fmt.Sprintf(table, objectJSON)), "any " + object},
+		"colours":            {"\x1b[1;39m{\x1b[0m" + objectJSON[1:], object},
+		"a prompt":           {"$ kubectl get secret a -o yaml\n" + objectYAML, object},
+		"two HTTP headers":   {"HTTP/1.1 100 Continue\n\nHTTP/1.1 201 Created\nDate: now\n\n" + objectJSON, object},
+
+		"only bookmarks":        {bookmark, "!only bookmarks"},
+		"an unknown event":      {event("SYNC", objectJSON), "!want ADDED"},
+		"an event of nothing":   {event("ADDED", "null"), "!is not a stored object"},
+		"a repeated object":     {`{"type":"ADDED","object":` + objectJSON + `,"object":` + objectJSON + "}", "!repeats a key"},
+		"a Table of cells":      {fmt.Sprintf(table, "null"), "!Table without its objects"},
+		"a failed request":      {"HTTP/2 409\n\n" + objectJSON, "!line 1 is the status of a request that failed"},
+		"curl's trace":          {"*   Trying 127.0.0.1:6443...\n" + objectJSON, "!leave out -v"},
+		"curl's error":          {objectJSON + "\ncurl: (28) Operation timed out\n", "!line 2 is an error from the command"},
+		"kubectl describe":      {"Name:         a\nNamespace:    default\n", "!add -o json"},
+		"an audit log":          {`{"kind":"Event","apiVersion":"audit.k8s.io/v1","responseObject":` + objectJSON + "}", "!give its responseObject"},
+		"an AdmissionReview":    {`{"kind":"AdmissionReview","request":{"object":` + objectJSON + "}}", "!before the write"},
+		"a log entry cut short": {"I1225 07:17:19.1 1 a.go:1] body=<\n\tx\n" + objectJSON, object},
+	} {
+		t.Run(name, func(t *testing.T) { wantInput(t, c.input, "", c.want) })
+	}
+}
+
 func TestFurtherFields(t *testing.T) {
 	for _, c := range []struct{ file, fields, want string }{
 		{"kubectl-jsonpath.txt", "resource=cm&namespace=shop&name=a&uid=u&expect=delete", "delete 227 cm shop a u"},

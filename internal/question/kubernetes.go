@@ -42,6 +42,12 @@ func (found *findings) readKubernetes(n *node, inherited typeMeta) error {
 		return found.readStatus(n)
 	case n.has("items"):
 		return found.readList(n.get("items"), t)
+	case t.kind == "Table" && n.has("rows"):
+		return n.get("rows").each(found.readRow)
+	case t.kind == "AdmissionReview":
+		return n.invalid("is an AdmissionReview, which is made before the write: give what the write returned")
+	case strings.HasPrefix(t.apiVersion, "audit.k8s.io/"):
+		return n.invalid("is an entry of an audit log: give its responseObject")
 	case metadata.has("generateName"):
 		return n.invalid(noVersion)
 	}
@@ -81,6 +87,13 @@ func (found *findings) readList(items *node, t typeMeta) error {
 		t = typeMeta{}
 	}
 	return items.each(func(item *node) error { return found.readKubernetes(item, t) })
+}
+
+func (found *findings) readRow(row *node) error {
+	if !row.get("object").has("metadata") {
+		return row.invalid("is a row of a Table without its objects: ask for it with includeObject=Object")
+	}
+	return found.readKubernetes(row.get("object"), typeMeta{})
 }
 
 // readStatus reads the answer to a delete, which has no version.

@@ -28,7 +28,7 @@ type node struct {
 // isRelevant reports whether a mapping or sequence under this key can affect a claim.
 func isRelevant(key string) bool {
 	switch key {
-	case "metadata", "finalizers", "items", "details", "stopping", "header", "kvs":
+	case "metadata", "finalizers", "items", "details", "object", "rows", "stopping", "header", "kvs":
 		return true
 	}
 	return strings.HasPrefix(key, "response") || strings.HasPrefix(key, "Response")

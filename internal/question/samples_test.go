@@ -14,6 +14,10 @@ var samples = map[string]string{
 	"api-delete-with-finalizer.json":     "231 ConfigMap.v1. default fin fcaf printed",
 	"api-failure-status.json":            "!reports a failure, so nothing was written",
 	"api-list.json":                      "227 ConfigMap.v1. default jp d930 printed",
+	"api-watch-error.json":               "!is an ERROR event",
+	"api-watch.json":                     watched,
+	"curl-include.txt":                   watchedFirst,
+	"curl-progress.txt":                  "!add -s",
 	"etcdctl-3.4-del-nothing.json":       "any 4 etcd",
 	"etcdctl-3.4-del.json":               "delete 4 etcd",
 	"etcdctl-3.4-get.json":               "write 3 /app/b etcd",
@@ -51,7 +55,16 @@ var samples = map[string]string{
 	"kubectl-patch-two.yaml":             "218 ConfigMap.v1. default c1 a827 printed; 219 ConfigMap.v1. default c2 6aa8 printed",
 	"kubectl-plain.txt":                  "!add -o json",
 	"kubectl-scale.yaml":                 "213 Deployment.v1.apps default app 0762 printed",
+	"kubectl-verbose.txt":                watchedFirst,
+	"kubectl-watch-events.json":          watched,
+	"kubectl-watch-events.yaml":          watched,
+	"kubectl-watch-plain.txt":            "!add -o json",
 }
+
+const (
+	watchedFirst = "67 ConfigMap.v1. default w bb0a printed"
+	watched      = watchedFirst + "; 68 ConfigMap.v1. default w bb0a printed; any 69 ConfigMap.v1. default w bb0a printed"
+)
 
 const applied = "212 ConfigMap.v1. default app 7fc6 printed; 213 Deployment.v1.apps default app 0762 printed"
 

@@ -34,26 +34,46 @@ func utf16Order(data []byte) (order unicode.Endianness, ok bool) {
 	return order, false
 }
 
-// What kubectl and etcdctl print around, or in place of, a document. All start in the first column.
+// What kubectl, etcdctl and curl print around, or in place of, a document. All but curl's meter start in the first column.
 var (
-	noiseLine    = regexp.MustCompile(`^(?:#|//|\x60{3}|(?:Warning|warning|WARNING): |[IWE]\d{4} \d\d:\d\d:\d\d|Flag --\S+ has been deprecated|\{"level":"\w+","ts":)`)
-	failureLine  = regexp.MustCompile(`^(?:Error from server|[Ee]rror: |The .* is invalid|The connection to the server|Unable to connect|No resources found)`)
-	kubectlPlain = regexp.MustCompile(`^(?:[a-z][a-z0-9.-]*(?:/\S*[^\s:]| "[^"]+")(?: [a-z][a-z -]*(?:\(.*\))?)?\s*$|NAME(?:SPACE)?\s)`)
+	noiseLine    = regexp.MustCompile(`^(?:#|//|\$ |\x60{3}|(?:Warning|warning|WARNING): |[IWE]\d{4} \d\d:\d\d:\d\d|Flag --\S+ has been deprecated|\{"level":"\w+","ts":)`)
+	failureLine  = regexp.MustCompile(`^(?:Error from server|[Ee]rror: |The .* is invalid|The connection to the server|Unable to connect|No resources found|curl: \(\d+\) )`)
+	kubectlPlain = regexp.MustCompile(`^(?:[a-z][a-z0-9.-]*(?:/\S*[^\s:]| "[^"]+")(?: [a-z][a-z -]*(?:\(.*\))?)?\s*$|(?:NAME|NAMESPACE|EVENT)\s|Name:\s\s)`)
 	etcdctlPlain = regexp.MustCompile(`^(?:OK|SUCCESS|FAILURE)\s*$`)
+	httpStatus   = regexp.MustCompile(`^HTTP/[\d.]+ (\d)\d\d\b`)
+	httpHeader   = regexp.MustCompile(`^[\w-]+: `)
+	curlTrace    = regexp.MustCompile(`^(?:\* |> [A-Z]+ /|< HTTP/)`)
+	colour       = regexp.MustCompile(`\x1b\[[\d;]*m`)
 )
 
-// dropNoise blanks warnings, comments and Markdown fences, keeping the line numbers. It refuses
-// the lines which show that a write failed or was printed without its version.
+// dropNoise blanks warnings, logs, HTTP headers, comments and Markdown fences, keeping the line numbers.
+// It refuses the lines which show that a write failed or was printed without its version.
 func dropNoise(text string) (string, error) {
 	var kept strings.Builder
 	kept.Grow(len(text))
 	number := 0
-	for line := range strings.Lines(text) {
+	var inHeaders, inLog bool
+	for line := range strings.Lines(colour.ReplaceAllString(text, "")) {
 		number++
-		switch bare := strings.TrimSuffix(line, "\n"); {
+		bare := strings.TrimSuffix(line, "\n")
+		// A log entry of kubectl -v goes on over indented lines if it ends in "=<".
+		inLog = inLog && (strings.HasPrefix(bare, "\t") || strings.HasPrefix(bare, " >"))
+		inHeaders = inHeaders && httpHeader.MatchString(bare)
+		switch {
+		case inLog || inHeaders:
+			line = "\n"
+		case strings.HasPrefix(bare, "  % Total "):
+			return "", badLine(number, "is curl's progress meter: add -s")
 		case bare == "" || bare[0] == ' ':
 		case noiseLine.MatchString(bare):
-			line = "\n"
+			line, inLog = "\n", strings.HasSuffix(bare, "=<")
+		case httpStatus.MatchString(bare):
+			if httpStatus.FindStringSubmatch(bare)[1] >= "4" {
+				return "", badLine(number, "is the status of a request that failed, so not everything was written")
+			}
+			line, inHeaders = "\n", true
+		case curlTrace.MatchString(bare):
+			return "", badLine(number, "is curl's trace: leave out -v, or keep standard error out of the input")
 		case failureLine.MatchString(bare):
 			return "", badLine(number, "is an error from the command that printed the input, so not everything was written")
 		case kubectlPlain.MatchString(bare):

@@ -172,18 +172,20 @@ func dealias(y *yaml.Node) *yaml.Node {
 }
 
 // splitObjects separates the objects that kubectl prints with no "---" between them: a repeated key starts the next.
+// A watch event has no key in common with an object, and is told by its own two.
 func splitObjects(n *node) ([]*node, error) {
-	if n.shape != mapping || !n.has("kind") {
+	if n.shape != mapping || !n.has("kind") && !n.has("object") {
 		return []*node{n}, nil
 	}
 	var objects []*node
 	var seen map[string]bool
-	for _, child := range n.children {
+	for i, child := range n.children {
 		// Any sentence with a colon is valid YAML.
 		if strings.Contains(child.key, " ") {
 			return nil, child.invalid("is a message and not part of an object: keep the command's standard error out of the input")
 		}
-		if seen == nil || seen[child.key] {
+		startsEvent := child.key == "object" && child.has("metadata") && i+1 < len(n.children) && n.children[i+1].key == "type"
+		if seen == nil || seen[child.key] || startsEvent || len(seen) == 2 && isEvent(objects[len(objects)-1]) {
 			objects, seen = append(objects, &node{shape: mapping, line: child.line}), map[string]bool{}
 		}
 		seen[child.key] = true

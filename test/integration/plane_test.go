@@ -48,6 +48,7 @@ func TestControlPlane(t *testing.T) {
 	t.Run("kubectl apply", p.testApply)
 	t.Run("objects printed from before the write", p.testPrintedBefore)
 	t.Run("deletes and finalizers", p.testDeletes)
+	t.Run("watch events", p.testWatchEvents)
 	t.Run("bad input and missing rights", p.testRefusals)
 	t.Run("the canary", p.testCanary)
 	t.Run("marked data", p.testMarkedData)
