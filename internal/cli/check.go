@@ -123,7 +123,7 @@ func (a *app) ask(ctx context.Context, q checkRequest, s config.Settings, quiet 
 		return a.askMembers(ctx, q, s, background)
 	})
 	if !ok {
-		report = observer.Report{Verdict: observer.VerdictUnavailable, Message: noAnswer(s, q.Timeout).Error()}
+		report = observer.Report{Verdict: observer.VerdictUnavailable, Message: a.noAnswer(s, q.Timeout).Error()}
 	}
 	if report.Verdict != observer.VerdictInvalid && report.ElapsedSeconds == 0 {
 		report.ElapsedSeconds = time.Since(start).Round(time.Microsecond).Seconds()
@@ -131,11 +131,14 @@ func (a *app) ask(ctx context.Context, q checkRequest, s config.Settings, quiet 
 	return report
 }
 
-func noAnswer(s config.Settings, timeout time.Duration) error {
+func (a *app) noAnswer(s config.Settings, timeout time.Duration) error {
 	if s.Remote.URL != "" {
 		return fmt.Errorf("no answer from the service at %s within %v", s.Remote.URL, timeout)
 	}
-	return fmt.Errorf("no answer within %v: does the kubeconfig's credential plugin hang?", timeout)
+	if a.hasPlugin.Load() {
+		return fmt.Errorf("no answer within %v: does the kubeconfig's credential plugin hang?", timeout)
+	}
+	return fmt.Errorf("no answer within %v: rvobserver itself was held up; is this machine overloaded, or does a file that it reads hang?", timeout)
 }
 
 func newClient(s config.Settings) (*client.Client, error) {
@@ -199,7 +202,7 @@ func (a *app) askMembers(ctx context.Context, q checkRequest, s config.Settings,
 	q.Namespace = c.namespace
 	report := q.Ask(ctx, c.observer)
 	// In the wrong namespace a version is a mismatch, and latest passes on an object that is not there.
-	if report.Verdict == observer.VerdictMismatch || report.OK && q.Latest {
+	if (report.Verdict == observer.VerdictMismatch || report.OK && q.Latest) && c.namespaced(ctx, q.Claim) {
 		report = report.Noting("without -n, a namespaced object is looked for in " + c.namespace)
 	}
 	return report

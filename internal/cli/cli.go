@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -71,6 +72,8 @@ type app struct {
 	exit int
 	// stdinUnavailable, if not empty, says why a credential plugin may not prompt.
 	stdinUnavailable string
+	// hasPlugin is set once a kubeconfig with a credential plugin has been read.
+	hasPlugin atomic.Bool
 }
 
 // Run runs one command line and returns its exit code. The end of ctx is an interrupt.

@@ -154,6 +154,18 @@ func (c *cluster) has(name observer.TierName) bool {
 	return slices.ContainsFunc(c.tiers, func(t tier) bool { return t.Name() == name })
 }
 
+// namespaced reports whether the claim's resource is, by what the apiserver tier has already learnt.
+func (c *cluster) namespaced(ctx context.Context, claim observer.Claim) bool {
+	ctx, cancel := context.WithCancel(ctx)
+	cancel()
+	for _, t := range c.tiers {
+		if replicas, ok := t.(*apiserver.Tier); ok {
+			claim, _ = replicas.Resolve(ctx, claim)
+		}
+	}
+	return claim.Resolved.Namespaced
+}
+
 func (c *cluster) healthTiers() []health.Tier {
 	tiers := make([]health.Tier, len(c.tiers))
 	for i, t := range c.tiers {

@@ -66,6 +66,7 @@ func (a *app) readKubeconfig(c config.Cluster) (access *rest.Config, namespace s
 	case err != nil:
 		return nil, "", fmt.Errorf("kubeconfig: %w", err)
 	}
+	a.hasPlugin.Store(access.ExecProvider != nil || access.AuthProvider != nil)
 	access.UserAgent = "rvobserver/" + buildVersion()
 	if access.ExecProvider != nil && a.stdinUnavailable != "" {
 		access.ExecProvider.StdinUnavailable, access.ExecProvider.StdinUnavailableMessage = true, a.stdinUnavailable

@@ -13,6 +13,7 @@ import (
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube/kubetest"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
 	"github.com/rvobserver/rvobserver/internal/sandbox/tools"
+	"github.com/rvobserver/rvobserver/observer"
 )
 
 func TestWithKubernetes(t *testing.T) {
@@ -33,6 +34,9 @@ func TestWithKubernetes(t *testing.T) {
 		check := "KUBECONFIG=" + own + " check -o json --timeout 30 " + version + endpoints + " "
 		run(t, check+"--resource cm --name app --apiservers "+replica.URL).expect(t, exitOK, `"apiserver"`)
 		run(t, check+"--resource cm --name other --apiservers "+replica.URL).expect(t, exitMismatch, "is looked for in kube-public")
+		if r := run(t, check+"--resource ns --name default --apiservers "+replica.URL).report(t); r.Verdict != observer.VerdictMismatch || strings.Contains(r.Message, "looked for") {
+			t.Errorf("want a mismatch with no hint about the namespace, got %s: %s", r.Verdict, r.Message)
+		}
 		run(t, check+"--resource cm --name app -n default --apiservers "+replica.URL).expect(t, exitMismatch)
 		// Replicas on loopback cannot be discovered, so only the choice of tiers is judged.
 		for flags, want := range map[string]string{

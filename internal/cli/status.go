@@ -92,7 +92,7 @@ func (a *app) status(ctx context.Context, s config.Settings) (health.Status, *ob
 		return outcome{status: c.monitor.Survey(ctx, c.observer, c.healthTiers()...)}
 	})
 	if !ok {
-		o.failure = new(observer.Refusal(noAnswer(s, s.Timeout)))
+		o.failure = new(observer.Refusal(a.noAnswer(s, s.Timeout)))
 	}
 	return o.status, o.failure
 }

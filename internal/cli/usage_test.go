@@ -184,3 +184,20 @@ func TestHangingCredentialPluginDoesNotOutlastTheTimeout(t *testing.T) {
 		t.Errorf("got %v, %v:\n%s", err, ctx.Err(), output)
 	}
 }
+
+func TestOnlyAKubeconfigWithAPluginGetsTheHintAboutOne(t *testing.T) {
+	never := httptest.NewTLSServer(http.NotFoundHandler())
+	defer never.Close()
+	kubeconfig := writeFile(t, "kubeconfig", `{current-context: c, contexts: [{name: c, context: {cluster: c, user: u}}],
+ clusters: [{name: c, cluster: {server: "`+never.URL+`", insecure-skip-tls-verify: true}}],
+ users: [{name: u, user: {tokenFile: /dev/stdin}}]}`)
+	for _, command := range []string{"check latest", "status"} {
+		cmd := program(t, command+" --resource cm --timeout 100ms --kubeconfig "+kubeconfig)
+		_, err := cmd.StdinPipe() // the token never comes
+		sandboxtest.Must(t, err)
+		output, _ := cmd.CombinedOutput()
+		if text := string(output); !strings.Contains(text, "no answer within") || strings.Contains(text, "plugin") {
+			t.Errorf("%s: got %s", command, text)
+		}
+	}
+}
