@@ -60,7 +60,7 @@ func TestWhatHappenedAtAVersion(t *testing.T) {
 	all.expect(t, at(large, del, ""), observed)
 	all.expect(t, at(large, del, "/other/a"), observed)
 	all.expect(t, at(1, reached, ""), observed)
-	all.expect(t, at(deleted+1, reached, ""), timeout, fmt.Sprint("are behind, at ", deleted))
+	all.expect(t, at(deleted+1, reached, ""), timeout, fmt.Sprint("no member has got there: the furthest is at ", deleted))
 
 	absent := observer.Question{Claim: observer.Claim{Latest: true, Expect: del, Key: "/app/a"}}
 	all.expect(t, absent, observed)
@@ -179,7 +179,7 @@ func TestARestoreTakesBackAYes(t *testing.T) {
 	all.expect(t, written(lost), observed)
 
 	sandboxtest.Must(t, c.Restore(t.Context(), snapshot, sandbox.RestoreOptions{}))
-	all.expect(t, written(lost), timeout, "0 of 3", "m0, m1, m2 are behind")
+	all.expect(t, written(lost), timeout, "0 of 3", "no member has got there")
 	sandboxtest.Put(t, c, "/app/instead", "1")
 	all.expect(t, at(lost, write, "/app/lost"), mismatch)
 
