@@ -56,11 +56,11 @@ func (r *round) followTarget(ctx context.Context, s *session, report func(observ
 				report(behind(s, nil))
 			}
 			if s.AwaitPosition(ctx, t.target) == nil {
-				report(t.bind(byPosition()))
+				report(t.attach(byPosition()))
 			}
 		}
 		select {
-		case <-t.over:
+		case <-t.changed:
 		case <-ctx.Done():
 		}
 	}
@@ -102,10 +102,10 @@ func (v *voter) vote(ctx context.Context, report func(observer.Evidence)) bool {
 			report(e) // without the terms, since later writes would hide it
 			return false
 		} else if e.State != "" {
-			report(t.bind(e))
+			report(t.attach(e))
 		}
 		select {
-		case <-t.over:
+		case <-t.changed:
 		case <-ctx.Done():
 			return false
 		}
@@ -115,8 +115,8 @@ func (v *voter) vote(ctx context.Context, report func(observer.Evidence)) bool {
 // prove returns no evidence with errAmended.
 //
 // A member that lost a write counts its revisions lower for ever. If no voter's revision
-// changes between a read before the others' and one after, the cluster is idle and the
-// counters tell. Otherwise the voters must show the same changes at the target.
+// changes between a read before the others' and one after, the cluster is idle and it is
+// enough to compare revisions. Otherwise the voters must show the same changes at the target.
 //
 // Member lists that differ may be of one cluster before and after a change, or a change and its
 // undoing. So each voter reads twice more, the second time after all the others have, and shows
@@ -127,7 +127,7 @@ func (v *voter) prove(ctx context.Context, t terms) (observer.Evidence, error) {
 	if t.listsDiffer {
 		members = v.first.Members
 	}
-	if !t.moved || t.listsDiffer || v.s.Position() < t.target {
+	if !t.busy || t.listsDiffer || v.s.Position() < t.target {
 		again, err := membership.Linearizable(ctx, v.s, v.claim.key)
 		switch {
 		case err != nil:
@@ -146,15 +146,15 @@ func (v *voter) prove(ctx context.Context, t terms) (observer.Evidence, error) {
 			return e, nil
 		case again.Version < t.target:
 			return observer.Evidence{State: observer.StateDiverged, Target: t.target, Cause: cause.WritesLost(again.Version, t.target)}, nil
-		case !t.moved && again.Version != v.first.Version:
-			v.amend(v.attempt, func(t *terms) { t.moved = true })
+		case !t.busy && again.Version != v.first.Version:
+			v.amend(v.attempt, func(t *terms) { t.busy = true })
 			return none, errAmended
 		}
 	}
 
 	e := byPosition()
 	var err error
-	if t.moved {
+	if t.busy {
 		e.Shown, err = v.changesAt(ctx, t.target)
 	}
 	if err == nil && v.claim.key != "" {
@@ -249,20 +249,20 @@ type terms struct {
 	attempt int
 	// target is the highest of the first reads, and zero while there is none.
 	target versioner.Version
-	// moved is set once a voter's revision has changed between two of its reads.
-	moved bool
+	// busy is set once a voter's revision has changed between two of its reads.
+	busy bool
 	// joins counts the first reads, and listsDiffer says that they came with different member lists.
 	joins       int
 	listsDiffer bool
 	// compacted is the highest compact revision that a hash came with.
 	compacted int64
-	over      chan struct{}
+	changed   chan struct{}
 }
 
 func newRound(q observer.Question) *round {
 	return &round{
 		hash: q.Hash, ready: len(q.Stopping) > 0,
-		firsts: map[*session]membership.Reading{}, now: terms{compacted: -1, over: make(chan struct{})},
+		firsts: map[*session]membership.Reading{}, now: terms{compacted: -1, changed: make(chan struct{})},
 	}
 }
 
@@ -287,8 +287,8 @@ func (r *round) amend(attempt int, change func(*terms)) {
 		members = cmp.Or(members, first.Members)
 		r.now.listsDiffer = r.now.listsDiffer || first.Members != 0 && first.Members != members
 	}
-	close(r.now.over)
-	r.now.over = make(chan struct{})
+	close(r.now.changed)
+	r.now.changed = make(chan struct{})
 }
 
 // join always changes the terms: the others must read again after this voter has.
@@ -307,12 +307,12 @@ func (r *round) leave(attempt int, s *session) {
 func (r *round) startOver(attempt int) {
 	r.amend(attempt, func(t *terms) {
 		clear(r.firsts)
-		t.attempt, t.moved = t.attempt+1, false
+		t.attempt, t.busy = t.attempt+1, false
 	})
 }
 
-// bind makes evidence lapse with the terms that it was given under.
-func (t terms) bind(e observer.Evidence) observer.Evidence {
-	e.Target, e.Conditions.TermsUnchanged = t.target, t.over
+// attach makes evidence lapse with the terms that it was given under.
+func (t terms) attach(e observer.Evidence) observer.Evidence {
+	e.Target, e.Conditions.TermsUnchanged = t.target, t.changed
 	return e
 }

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/rvobserver/rvobserver/internal/sandbox"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
+	"github.com/rvobserver/rvobserver/internal/sandbox/tools"
 	"github.com/rvobserver/rvobserver/observer/etcd"
 	"github.com/rvobserver/rvobserver/observer/feed"
 )
@@ -31,10 +31,7 @@ func TestAnAddedVoterCountsThoughItCostTheQuorum(t *testing.T) {
 
 func TestAMemberSplitOffByForceNewCluster(t *testing.T) {
 	t.Parallel()
-	program, err := exec.LookPath("etcd")
-	if err != nil {
-		t.Skip("needs etcd on the PATH")
-	}
+	program := tools.Need(t, "etcd")
 	forced := filepath.Join(t.TempDir(), "etcd")
 	sandboxtest.Must(t, os.WriteFile(forced, fmt.Appendf(nil, "#!/bin/sh\nexec %q \"$@\" --force-new-cluster\n", program), 0o700))
 	c := sandboxtest.Start(t, sandbox.Options{Binaries: []string{program}})
