@@ -43,6 +43,11 @@ type Options struct {
 	Replicas int
 	// Flags follow the sandbox's own flags, such as "--etcd-prefix=/other" or "--watch-cache=false".
 	Flags []string
+	// ReplicaFlags follow Flags, for the replica with that index alone.
+	ReplicaFlags map[int][]string
+	// PeerProxy has a replica forward to another the resources that it does not serve itself.
+	// It needs unshare, hostname and user namespaces.
+	PeerProxy bool
 	// Hosts gives each replica a local IP address in place of 127.0.0.1. The replicas then share a port
 	// and list themselves in the EndpointSlice default/kubernetes. See kubetest.StartDiscoverable.
 	Hosts []string

@@ -1,6 +1,7 @@
 package kube_test
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -53,6 +54,23 @@ func TestReplicas(t *testing.T) {
 		}
 		b.ReleaseWatches()
 		sandboxtest.Eventually(t, func() error { return inCache(t, b, "late") })
+	})
+
+	t.Run("a dropped event is missing from one cache, and later ones arrive", func(t *testing.T) {
+		b.DropEvent("/registry/configmaps/default/dropped")
+		create(t, a, "dropped")
+		create(t, a, "after-dropped")
+		sandboxtest.Eventually(t, func() error { return errors.Join(inCache(t, a, "dropped"), inCache(t, b, "after-dropped")) })
+		if err := inCache(t, b, "dropped"); !apierrors.IsNotFound(err) {
+			t.Errorf("cached read of the dropped object: got %v, want not found", err)
+		}
+	})
+
+	t.Run("an altered event puts another object in one cache", func(t *testing.T) {
+		b.AlterEvent("/registry/configmaps/default/real", "real", "fake")
+		create(t, a, "real")
+		sandboxtest.Eventually(t, func() error { return errors.Join(inCache(t, a, "real"), inCache(t, b, "fake")) })
+		sandboxtest.Must(t, inEtcd(t, b, "real"))
 	})
 
 	t.Run("a grant opens one namespace to one user", func(t *testing.T) {

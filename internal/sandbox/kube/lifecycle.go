@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -21,7 +22,7 @@ func (r *Replica) Start(ctx context.Context) error {
 		return fmt.Errorf("kube-apiserver %s already runs", r.Addr)
 	}
 	var err error
-	if r.process, err = child.Start(r.logFile(), r.cluster.program, r.Flags...); err != nil {
+	if r.process, err = child.Start(r.logFile(), r.command[0], slices.Concat(r.command[1:], r.Flags)...); err != nil {
 		return err
 	}
 	if err := r.waitUntilUsable(ctx); err != nil {

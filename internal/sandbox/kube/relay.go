@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials"
@@ -23,13 +24,14 @@ import (
 
 const watchMethod = "/etcdserverpb.Watch/Watch"
 
-// relay passes gRPC calls to one etcd member, and can hold back what its watches say. Messages travel
-// as the unknown fields of an empty message, so it needs none of etcd's types.
+// relay passes gRPC calls to one etcd member, and can hold back or edit what its watches say. Other
+// messages travel as the unknown fields of an empty message, so they need none of etcd's types.
 type relay struct {
 	addr     string
 	server   *grpc.Server
 	upstream *grpc.ClientConn
 	watches  link.Gate
+	edits    eventEdits
 	running  sync.WaitGroup
 }
 
@@ -81,18 +83,24 @@ func (r *relay) pass(_ any, caller grpc.ServerStream) error {
 	// The caller's RecvMsg may end only once this handler has returned, so close does the waiting.
 	r.running.Go(func() { passRequests(caller, member) })
 	for {
-		var response emptypb.Empty
-		if err := member.RecvMsg(&response); errors.Is(err, io.EOF) {
+		var response any = &emptypb.Empty{}
+		if method == watchMethod {
+			response = &etcdserverpb.WatchResponse{}
+		}
+		if err := member.RecvMsg(response); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		if method == watchMethod {
+		if watched, ok := response.(*etcdserverpb.WatchResponse); ok {
 			if err := r.watches.Wait(ctx); err != nil {
 				return err
 			}
+			if !r.edits.apply(watched) {
+				continue
+			}
 		}
-		if err := caller.SendMsg(&response); err != nil {
+		if err := caller.SendMsg(response); err != nil {
 			return err
 		}
 	}

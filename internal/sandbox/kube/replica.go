@@ -29,6 +29,7 @@ type Replica struct {
 	Flags []string
 
 	cluster *Cluster
+	command []string // what comes before Flags
 	dir     string
 	relay   *relay
 	http    *http.Client
@@ -86,7 +87,13 @@ func (c *Cluster) addReplica(options Options) (err error) {
 		// Without these, an open watch delays Stop by a minute.
 		"--shutdown-send-retry-after=true",
 		"--shutdown-watch-termination-grace-period=1s",
-	}, options.Flags)
+	}, options.Flags, options.ReplicaFlags[index])
+	r.command = []string{c.program}
+	if options.PeerProxy {
+		if err := r.enablePeerProxy(index); err != nil {
+			return err
+		}
+	}
 
 	c.Replicas = append(c.Replicas, r)
 	return r.connect()
