@@ -128,7 +128,7 @@ func (a *attempt) coversScope() bool { return a.stopping || a.claim.Latest && a.
 
 func (a *attempt) report(e observer.Evidence) {
 	if a.stopping && a.Lost("") || a.coversScope() && a.Lost(a.scope.Namespace) {
-		e = observer.Evidence{State: observer.StateDiverged, Cause: cause.MissedEvent}
+		e = missedEvent()
 	}
 	e.Conditions.TargetNotRisen = &a.round.target
 	a.deliver(a.src.Bind(e))

@@ -17,7 +17,7 @@ import (
 const (
 	// eventLag is how long the standing watch is given to show what a probe has seen.
 	eventLag = 100 * time.Millisecond
-	// storedPatience is how long a mismatch waits for a read of the object from etcd.
+	// storedPatience is how long the test for a missed event waits for a read of the object from etcd.
 	storedPatience = time.Second
 	// longestUncachedReplay bounds a watch that etcd must serve, since it stalls writes meanwhile.
 	longestUncachedReplay = 10_000
@@ -48,6 +48,10 @@ func (a *attempt) observeVersion(ctx context.Context) error {
 		// An object that has stood since v or before shows what v did to it. A newer or absent one does not.
 		if position >= v && m.Version != 0 && m.Version <= v {
 			return a.conclude(ctx, a.divergedIfMissed(ctx, judgeState(m, a.scope, a.claim)))
+		}
+		// A replay cannot show a missed create: on a quiet resource it ends with neither an event nor a bookmark.
+		if position >= v && m.Version == 0 && a.claim.Expect != observer.ExpectDelete && a.storedAtClaim(ctx) {
+			return a.conclude(ctx, missedEvent())
 		}
 	}
 	for {
@@ -80,15 +84,23 @@ func (a *attempt) observeReached(ctx context.Context) error {
 // divergedIfMissed tells a version that did not write the named object from one that the cache has missed.
 // Left to the count, two replicas would tie, and the sound one be blamed too.
 func (a *attempt) divergedIfMissed(ctx context.Context, e observer.Evidence) observer.Evidence {
-	if e.Cause.ReasonOr("") == string(cause.OtherWrite) && a.claim.Name != "" {
-		// Without the right to get the object, or an answer in time, the mismatch stands.
-		ctx, cancel := context.WithTimeout(ctx, storedPatience)
-		defer cancel()
-		if stored, err := a.src.Stored(ctx, a.scope, a.claim.Name); err == nil && stored.Version == a.claim.Version {
-			return observer.Evidence{State: observer.StateDiverged, Cause: cause.MissedEvent}
-		}
+	if e.Cause.ReasonOr("") == string(cause.OtherWrite) && a.claim.Name != "" && a.storedAtClaim(ctx) {
+		return missedEvent()
 	}
 	return e
+}
+
+// storedAtClaim reports whether etcd still holds the named object at the claim's version.
+// Without the right to get the object, or an answer in time, it reports false.
+func (a *attempt) storedAtClaim(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, storedPatience)
+	defer cancel()
+	stored, err := a.src.Stored(ctx, a.scope, a.claim.Name)
+	return err == nil && stored.Version == a.claim.Version
+}
+
+func missedEvent() observer.Evidence {
+	return observer.Evidence{State: observer.StateDiverged, Cause: cause.MissedEvent}
 }
 
 // judge compares a claim with all that a watch of its scope, or of more, showed at its version.
