@@ -22,6 +22,7 @@ var (
 	WebhookFails    = of0(OutOfService, "cannot serve that resource, because its conversion webhook fails: see the replica's log")
 	Undecryptable   = of0(OutOfService, "cannot serve that resource, because it cannot decrypt a stored object: see the replica's log")
 	Undecodable     = of0(OutOfService, "cannot serve that resource, because it cannot decode a stored object: see the replica's log")
+	CacheUnfilled   = of0(OutOfService, "cannot serve that resource, because it fails to list it from etcd: see the replica's log")
 	Overloaded      = of0(NotReady, "is starting, stopping or overloaded (429)")
 	JustStarted     = of0(NotReady, "has just started")
 	RefusesForNow   = of1[Text](NotReady, "is not ready, and so far refuses %s")

@@ -55,6 +55,9 @@ var outages = [...]struct {
 	{"cannot be transformed", cause.Undecryptable},
 	{"not decodable", cause.Undecodable},
 	{"unable to decode", cause.Undecodable},
+	{"invalid character", cause.Undecodable},
+	// This comes before any error in filling a cache, so it must stay last.
+	{"failed to list", cause.CacheUnfilled},
 }
 
 func newStatusError(code int, status metav1.Status, need cause.Text) *StatusError {
