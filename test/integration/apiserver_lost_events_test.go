@@ -41,6 +41,8 @@ func TestLostEvents(t *testing.T) {
 	t.Run("another object at the same version", p.testOtherObjectAtVersion)
 }
 
+const cannotPull = "an older cache cannot be pulled forward, so a missed delete looks like lag and the question times out"
+
 func configMapKey(name string) string { return "/registry/configmaps/default/" + name }
 
 func latestOf(name string) question {
@@ -188,6 +190,7 @@ func (p *plane) testLostEventWarns(t *testing.T) {
 // The next three start their service after the loss, so that only the question can find it.
 
 func (p *plane) testLostDeleteStatus(t *testing.T) {
+	needRelease(t, "1.31", cannotPull)
 	l, repair := p.lose(t)
 	defer repair()
 	p.wantOtherBlamed(t, newGate(t, p.flags(kube.Admin)...), question{input: l.status})
@@ -195,6 +198,7 @@ func (p *plane) testLostDeleteStatus(t *testing.T) {
 }
 
 func (p *plane) testLostDeleteByName(t *testing.T) {
+	needRelease(t, "1.31", cannotPull)
 	_, repair := p.lose(t)
 	defer repair()
 	g := newGate(t, p.flags(kube.Admin)...)
@@ -243,6 +247,7 @@ func (p *plane) testLostCustomEvent(t *testing.T) {
 
 // The caches agree with each other here, so only etcd shows them to be wrong.
 func (p *plane) testDeleteLostEverywhere(t *testing.T) {
+	needRelease(t, "1.31", cannotPull)
 	p.put(t, "ghost", "1")
 	p.settle(t)
 	defer p.purge(t, "ghost")

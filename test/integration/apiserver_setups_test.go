@@ -11,6 +11,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/rvobserver/rvobserver/health"
 	"github.com/rvobserver/rvobserver/internal/sandbox"
@@ -22,6 +23,20 @@ import (
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/test/harness"
 )
+
+// needRelease skips the test on a kube-apiserver before that release, and says why.
+func needRelease(t *testing.T, release, why string) {
+	t.Helper()
+	printed, err := exec.CommandContext(t.Context(), tools.Need(t, "kube-apiserver"), "--version").Output()
+	sandboxtest.Must(t, err)
+	running, err := version.ParseGeneric(strings.TrimPrefix(strings.TrimSpace(string(printed)), "Kubernetes "))
+	sandboxtest.Must(t, err)
+	if running.LessThan(version.MustParseGeneric(release)) {
+		t.Skipf("needs kube-apiserver %s: %s", release, why)
+	}
+}
+
+const statesNoCause = "an older one may not say why it cannot fill a cache"
 
 // TestKeysAndStores has one replica over three etcd members, with Events in an etcd of their own.
 func TestKeysAndStores(t *testing.T) {
@@ -75,8 +90,8 @@ func (p *plane) testMisspeltName(t *testing.T) {
 
 func (p *plane) testKeyForAPIServers(t *testing.T) {
 	write := p.writeConfigMap(t, "keyed", "1")
-	for _, version := range []string{write.version, latest} {
-		q := question{version: version, resource: "cm", key: "/app/never-written"}
+	for _, v := range []string{write.version, latest} {
+		q := question{version: v, resource: "cm", key: "/app/never-written"}
 		p.replicas.want(t, q, invalid("key"))
 		q.tier = "apiserver"
 		p.both.want(t, q, invalid("key"))
@@ -110,6 +125,7 @@ func (p *plane) testSmallerEventStore(t *testing.T) {
 }
 
 func (p *plane) testDeadConversionWebhook(t *testing.T) {
+	needRelease(t, "1.34", statesNoCause)
 	dead, err := port.Reserve()
 	sandboxtest.Must(t, err)
 	defer dead.Release()
@@ -153,6 +169,7 @@ func (p *plane) testDeadConversionWebhook(t *testing.T) {
 
 // The bad value is there before its CRD, so the cache can never be filled.
 func (p *plane) testUnreadableObject(t *testing.T) {
+	needRelease(t, "1.34", statesNoCause)
 	for kind, test := range map[string]struct{ value, cause string }{
 		"Garble": {"{not an object", "cannot decode"},
 		"Blank":  {"{}", "fails to list"},
@@ -218,6 +235,7 @@ func TestGoaway(t *testing.T) {
 // TestPeerProxy has a replica that does not serve batch/v1, and forwards requests for it to the one that does.
 func TestPeerProxy(t *testing.T) {
 	needKubernetes(t)
+	needRelease(t, "1.34", "older ones may need other flags for peer proxying")
 	if err := exec.CommandContext(t.Context(), tools.Need(t, "unshare"), "--map-root-user", "--uts", tools.Need(t, "hostname"), "probe").Run(); err != nil {
 		tools.Skip(t, "user namespaces are not permitted: allow them, or run as root")
 	}
