@@ -77,31 +77,30 @@ func (o *Observer) answer(ctx context.Context, q Question, start time.Time) Repo
 	if err != nil {
 		return Refusal(err)
 	}
-	if len(tiers) > 1 && q.Key != "" && q.Resource == "" && len(q.Stopping) == 0 {
-		i := indexOf(tiers, Etcd)
-		if store, ok := tiers[i].(interface{ UnderStoragePrefix(key string) bool }); ok && !store.UnderStoragePrefix(q.Key) {
-			return o.newFanout(q, tiers[i:i+1], start).run(ctx).warning(cause.NotKubernetes)
+	if q.Resource != "" {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, start.Add(q.Timeout))
+		defer cancel()
+		if o.resolver != nil {
+			if q.Claim, err = o.resolver.Resolve(ctx, q.Claim); err != nil {
+				return Refusal(err)
+			}
 		}
 	}
-	if q.Resource == "" {
-		return o.newFanout(q, tiers, start).run(ctx)
-	}
-
-	ctx, cancel := context.WithDeadline(ctx, start.Add(q.Timeout))
-	defer cancel()
-	if o.resolver != nil {
-		if q.Claim, err = o.resolver.Resolve(ctx, q.Claim); err != nil {
-			return Refusal(err)
-		}
-	}
-	if q.Printed {
+	switch etcd := indexOf(tiers, Etcd); {
+	case q.Printed:
 		return o.observePrinted(ctx, q, tiers, start)
+	case len(tiers) > 1 && q.Key != "" && len(q.Stopping) == 0 && outsideKubernetes(tiers[etcd], q.Key):
+		return o.newFanout(q, tiers[etcd:etcd+1], start).run(ctx).warning(cause.NotKubernetes)
+	case q.UID != "" && indexOf(tiers, APIServer) < 0:
+		return o.newFanout(q, tiers, start).run(ctx).warning(cause.UIDUnchecked)
 	}
-	report := o.newFanout(q, tiers, start).run(ctx)
-	if q.UID != "" && indexOf(tiers, APIServer) < 0 {
-		return report.warning(cause.UIDUnchecked)
-	}
-	return report
+	return o.newFanout(q, tiers, start).run(ctx)
+}
+
+func outsideKubernetes(etcd Tier, key string) bool {
+	store, ok := etcd.(interface{ UnderStoragePrefix(key string) bool })
+	return ok && !store.UnderStoragePrefix(key)
 }
 
 // tiersFor picks the tiers that must answer. It refuses rather than drop one that the question is about.

@@ -107,7 +107,7 @@ func (p *plane) testKeyOutsidePrefix(t *testing.T) {
 	for _, key := range []string{"/app/flag", "/registry-backup/flag"} {
 		put := question{version: at(sandboxtest.Put(t, p.etcd, key, "on")), key: key}
 		deleted := question{version: at(sandboxtest.Delete(t, p.etcd, key)), key: key, expect: "delete"}
-		for _, q := range []question{put, deleted, {version: latest, key: key}} {
+		for _, q := range []question{put, deleted, {version: latest, key: key}, {version: put.version, key: key, resource: "cm"}} {
 			wantWarning(t, g.want(t, q, observed("etcd: 3 of 3")), "no replica")
 		}
 		wantWarning(t, p.both.want(t, put, observed("etcd: 3 of 3")), "no replica")
