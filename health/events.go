@@ -44,7 +44,8 @@ func (s events) at(v versioner.Version) (event, bool) {
 
 func (s *events) expire(now time.Time) {
 	old, _ := slices.BinarySearchFunc(*s, now.Add(-eventLife), func(s event, t time.Time) int { return s.at.Compare(t) })
-	if *s = (*s)[old:]; len(*s) == 0 {
+	*s = (*s)[old:]
+	if len(*s) == 0 {
 		*s = nil
 	}
 }

@@ -61,7 +61,8 @@ func (m *Monitor) probeForever(ctx context.Context, o Observer, q observer.Quest
 		took := time.Since(start)
 		every := etcdProbeEvery
 		if q.Tier == observer.APIServer {
-			if every = replicaProbeEvery; report.OK {
+			every = replicaProbeEvery
+			if report.OK {
 				every = min(max(every, replicaProbeRest*took), replicaProbeEveryAtMost)
 			}
 		}

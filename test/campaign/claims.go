@@ -101,7 +101,8 @@ func (c claimer) next() (claim judge.Claim, meantTrue, ok bool) {
 		return claim, false, w.Version != 0
 	case roll < 18:
 		// A key that is gone may be back by the time of the question, and one that is not may have gone.
-		if claim.Version = judge.Latest; c.chance(50) {
+		claim.Version = judge.Latest
+		if c.chance(50) {
 			claim.Expect, claim.Key = judge.ExpectWrite, ""
 		} else if c.chance(20) {
 			claim.Expect = judge.ExpectDelete

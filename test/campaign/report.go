@@ -29,7 +29,8 @@ type totals struct {
 }
 
 func (t *totals) add(h judge.History, ruling judge.Ruling) {
-	if t.Add(ruling); t.kinds == nil {
+	t.Add(ruling)
+	if t.kinds == nil {
 		t.kinds, t.lengths, t.verdicts = map[string]int{}, map[string]time.Duration{}, map[judge.Verdict]int{}
 	}
 	for _, f := range h.Faults {
@@ -40,7 +41,8 @@ func (t *totals) add(h judge.History, ruling judge.Ruling) {
 		if q.Verdict == "" {
 			continue
 		}
-		if t.verdicts[q.Verdict]++; q.Tier != judge.Etcd {
+		t.verdicts[q.Verdict]++
+		if q.Tier != judge.Etcd {
 			t.apiserver++
 		}
 	}

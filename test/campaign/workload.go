@@ -114,7 +114,8 @@ func (l *workload) record(ctx context.Context, write func(context.Context) []jud
 	writes := write(ctx)
 	span := l.rec.since(start)
 	for i := range writes {
-		if writes[i].Span = span; writes[i].Version != 0 {
+		writes[i].Span = span
+		if writes[i].Version != 0 {
 			l.pool.add(writes[i])
 		}
 	}

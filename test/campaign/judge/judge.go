@@ -99,16 +99,19 @@ func (r *Ruling) check(l *index, q *Question) {
 		}
 	}
 	overrun := q.End - q.Start - q.Timeout
-	if r.Overrun = max(r.Overrun, overrun); overrun > Allowance && overrun-l.stalled(q.Span) > Allowance {
+	r.Overrun = max(r.Overrun, overrun)
+	if overrun > Allowance && overrun-l.stalled(q.Span) > Allowance {
 		report(Late, fmt.Sprintf("%v past its deadline", overrun))
 	}
 	if q.Verdict == "" {
-		if r.Unanswered++; !slices.ContainsFunc(l.Outages, q.overlaps) {
+		r.Unanswered++
+		if !slices.ContainsFunc(l.Outages, q.overlaps) {
 			report(NoAnswer, "the gate was running")
 		}
 		return
 	}
-	if r.Answered++; !l.healthy(q.Span) {
+	r.Answered++
+	if !l.healthy(q.Span) {
 		r.InFault++
 	}
 	mustPass := l.mustPass(q)
@@ -117,7 +120,8 @@ func (r *Ruling) check(l *index, q *Question) {
 	}
 	if q.Verdict == Observed {
 		wrong, verified := l.ruleOnYes(q)
-		if report(FalseYes, wrong); verified {
+		report(FalseYes, wrong)
+		if verified {
 			r.Verified++
 		} else if wrong == "" {
 			r.Unverified++
@@ -125,7 +129,8 @@ func (r *Ruling) check(l *index, q *Question) {
 		return
 	}
 	wrong := l.ruleOnNo(q, mustPass)
-	if report(FalseAlarm, wrong); mustPass && wrong == "" {
+	report(FalseAlarm, wrong)
+	if mustPass && wrong == "" {
 		r.Expired++
 	}
 	if l.truthOf(q, l.eras[l.eraAt(q.End)]) == untrue {

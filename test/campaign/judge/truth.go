@@ -70,7 +70,8 @@ func (e era) required(q *Question, tier Tier) (writes []*Write) {
 		return nil // such a claim is only about the position
 	}
 	for key, all := range e.byKey {
-		if all = upTo(all, q.Version); q.Version == Latest {
+		all = upTo(all, q.Version)
+		if q.Version == Latest {
 			all = e.before(key, q.Start)
 		}
 		if n := len(all); n > 0 && (q.Key == "" || q.Key == key) && (tier == Etcd || all[0].Object) {

@@ -47,7 +47,8 @@ func (l *index) shortOfQuorum(q *Question) string {
 				counted++
 			}
 			if settled {
-				if voters++; !has {
+				voters++
+				if !has {
 					missing = append(missing, v.Name)
 				}
 			}

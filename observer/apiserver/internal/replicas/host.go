@@ -181,7 +181,8 @@ func Ask[T any](ctx context.Context, h *Host, call func(*wire.Conn, context.Cont
 		if l, err = h.connect(ctx, 0); err != nil {
 			break
 		}
-		if value, err = call(l.Conn, ctx); ctx.Err() != nil || !wire.IsBroken(err) {
+		value, err = call(l.Conn, ctx)
+		if ctx.Err() != nil || !wire.IsBroken(err) {
 			break
 		}
 	}

@@ -216,7 +216,8 @@ func (r *Replica) watch(ctx context.Context, w http.ResponseWriter, from *cache,
 				return nil
 			}
 			for _, e := range now.after(after) {
-				if after = e.version; s.matches(e) {
+				after = e.version
+				if s.matches(e) {
 					send(e.what, e.object())
 				}
 			}

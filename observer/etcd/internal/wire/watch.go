@@ -47,7 +47,8 @@ func (c *Conn) openWatch(ctx context.Context) (watchStream, error) {
 
 // keysUnder returns the range of a prefix; for the empty one, of all keys.
 func keysUnder(prefix string) (key, end []byte) {
-	if end = []byte(prefix); prefix == "" {
+	end = []byte(prefix)
+	if prefix == "" {
 		return []byte{0}, []byte{0}
 	}
 	for i := len(end) - 1; i >= 0; i-- {
