@@ -143,7 +143,7 @@ func TestCallersTextStaysWithTheCaller(t *testing.T) {
 	if lines := s.logs.FilterMessage("check failed").Len(); lines != 9 || len(failures) != 5 {
 		t.Fatalf("%d lines and %d failures, want 9 and 5: %s", lines, len(failures), s.logged())
 	}
-	for i, want := range []string{"m0, m1, m2 are mismatch", "m2 are expired", "item 2 of 2: etcd: 0 of 3", "m2 is behind, at 40: has no leader", "cannot show"} {
+	for i, want := range []string{"m0, m1, m2: mismatch", "m2: expired", "item 2 of 2: etcd: 0 of 3", "m2 is behind, at 40: has no leader", "cannot show"} {
 		if !strings.Contains(failures[i].Message, want) {
 			t.Errorf("no %q in %q", want, failures[i].Message)
 		}

@@ -182,7 +182,9 @@ func (m MemberReport) predicate(to cause.Audience, members int) string {
 	switch m.State {
 	case StateMismatch, StateExpired, StateDenied:
 		// These are about the question or about us, and their causes stand alone, unless they may be withheld.
-		if why != "" && to != cause.Public {
+		if to == cause.Public {
+			state = ": " + string(m.State)
+		} else if why != "" {
 			state = ""
 		}
 	case StateDiverged:

@@ -46,7 +46,7 @@ func TestWhatHappenedAtAVersion(t *testing.T) {
 	t.Run("the question comes before the write", func(t *testing.T) {
 		next := question{version: at(sandboxtest.Put(t, c, "/app/now", "1") + 1), key: "/app/next"}
 		waiting := g.begin(t, next)
-		g.want(t, next, behind("m0", "0 of 3"))
+		g.want(t, next, nobodyThere("0 of 3"))
 		opensOn(t, func() { sandboxtest.Put(t, c, next.key, "2") }, waiting)
 	})
 	t.Run("a busy cluster passes", func(t *testing.T) {

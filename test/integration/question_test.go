@@ -92,6 +92,11 @@ func behind(member string, says ...string) answer {
 	return timeout(member, observer.StateBehind, says...)
 }
 
+// nobodyThere is the answer about a version that lies ahead of every member.
+func nobodyThere(says ...string) answer {
+	return answer{verdict: observer.VerdictTimeout, members: states{"m0": observer.StateBehind}, says: append(says, "no member has got there")}
+}
+
 // stuck is for a member that turns from behind to unreachable, or back, as the seconds pass.
 func stuck(member string, says ...string) answer {
 	return answer{verdict: observer.VerdictTimeout, says: append(says, "; "+member+" is ")}

@@ -114,7 +114,7 @@ func TestMarkedDataOnEtcd(t *testing.T) {
 	a.ask(t, question{version: deleted}, mismatch())
 	a.ask(t, question{version: deleted, key: given}, mismatch())
 	a.ask(t, question{version: latest, key: given, expect: "delete"}, mismatch())
-	a.ask(t, question{version: "1000", key: given}, behind("m0"))
+	a.ask(t, question{version: "1000", key: given}, nobodyThere())
 	a.ask(t, question{input: get}, observed())
 	a.ask(t, question{input: get[:strings.LastIndex(get, `"}]`)]}, invalid())
 	a.ask(t, question{input: given + "\n" + markedValue + "\n"}, invalid())
