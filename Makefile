@@ -42,10 +42,14 @@ demo: ## Watch the gate catch a lagging member of a local cluster
 test: build $(GOTESTSUM) ## Run the quick tests, which need only Go
 	$(RUN_TESTS) --format=pkgname --format-hide-empty-pkg --hide-summary=skipped -- -short -count=1 -p=3 -timeout=5m $(TESTFLAGS) $(PACKAGES)
 
-# The tests mostly wait for servers, so three packages share two cores well.
+# A flood fills both cores, and beside other tests its servers starve. So the floods run alone, unless the run is narrowed.
+FLOODS := $(if $(TESTFLAGS)$(filter-out file,$(origin PACKAGES)),,^TestFlood)
+RUN_ALL = $(RUN_TESTS) --format=testname --post-run-command=hack/no-skip.sh -- $(RACE) -count=1 -p=3 -timeout=20m
+
 .PHONY: test-all
 test-all: build $(GOTESTSUM) ## Run every test, with -race and real servers, and name any that is skipped
-	$(RUN_TESTS) --format=testname --post-run-command=hack/no-skip.sh -- $(RACE) -count=1 -p=3 -timeout=20m $(TESTFLAGS) $(PACKAGES)
+	$(if $(FLOODS),$(RUN_ALL) -run '$(FLOODS)' ./test/deploy)
+	$(RUN_ALL) -skip '$(FLOODS)' $(TESTFLAGS) $(PACKAGES)
 
 .PHONY: lint
 lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint
