@@ -101,10 +101,26 @@ func TestDivergence(t *testing.T) {
 		}
 		f.monitor.Record(r)
 		f.want(true, current, current, current)
-		members[0].State, members[1].State = observer.StateObserved, observer.StateObserved
+		members[0].State, members[1].Reason, members[2].Reason = observer.StateObserved, "tied", "tied"
+		f.monitor.Record(r)
+		f.want(true, current, current, current)
+		members[1].State, members[2].Reason = observer.StateObserved, "contradicted"
 		f.monitor.Record(r)
 		pass(time.Minute)
 		f.want(false, current, current, diverged)
 		f.wantDivergedRevisions(1)
+	})
+	bubble(t, "is not taken from a check while a snapshot may yet repair the member", func(t *testing.T) {
+		f := startFake(t, observer.Etcd, 3, majority)
+		away := f.members[2]
+		f.stop(away)
+		f.write()
+		f.begin(away, 10)
+		r := f.standing("", 0)
+		r.OK, r.Verdict, r.ResourceVersion, r.Tiers[0].Members[2].State = false, observer.VerdictDiverged, "7", diverged
+		f.monitor.Record(r)
+		f.show(away, 11, 1)
+		pass(2 * time.Second)
+		f.want(true, current, current, current)
 	})
 }

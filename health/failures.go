@@ -47,14 +47,16 @@ func deciding(r observer.Report) observer.Report {
 }
 
 // recordDivergence keeps a divergence that a check found in an old write on etcd, where no feed or
-// probe looks. A tie is left out: a caller who names another cluster brings one about.
+// probe looks. A tie is left out, since it names a sound member too. So is a member that has not
+// caught up since it connected: the leader's snapshot may be about to replace its data.
 func (m *Monitor) recordDivergence(r observer.Report, version versioner.Version) {
 	if r.Verdict != observer.VerdictDiverged || version == 0 {
 		return
 	}
 	m.eachMember(r, func(who *member, t observer.TierReport, said observer.MemberReport) {
-		outvoted := slices.ContainsFunc(t.Members, func(m observer.MemberReport) bool { return m.State == observer.StateObserved })
-		if t.Tier == observer.Etcd && said.State == observer.StateDiverged && outvoted {
+		outvoted := said.Reason != string(cause.Tied) &&
+			slices.ContainsFunc(t.Members, func(m observer.MemberReport) bool { return m.State == observer.StateObserved })
+		if t.Tier == observer.Etcd && said.State == observer.StateDiverged && outvoted && who.has() >= who.levelAt {
 			m.record.Add(divergence.Finding{Subject: who.subject, Source: divergence.Past, Version: version, Cause: causeOf(said.Cause, said.Message)})
 		}
 	})

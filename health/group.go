@@ -45,6 +45,8 @@ type member struct {
 	// live is set while it has a session.
 	live    bool
 	brokeAt time.Time
+	// levelAt is how far the others were when its session began.
+	levelAt versioner.Version
 	// shown comes from its watch and position from the last refresh. They outlast
 	// a session, for the lag of a member that is down, and go back only with a new one.
 	shown, position versioner.Version
@@ -85,6 +87,7 @@ func (g *group) began(who *member, start versioner.Version) {
 			}
 		}
 	}
+	who.levelAt = g.highest()
 	who.live, who.shown, who.position, who.lacking = true, start, 0, time.Time{}
 	g.record.Restarted(who.subject)
 }

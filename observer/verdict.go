@@ -181,13 +181,16 @@ func markContradictions(entries []entry) {
 			sides = append(sides, side)
 		}
 		for i := range entries {
-			against, _ := count.Blame(sides, i)
+			against, outvoted := count.Blame(sides, i)
 			if e := &entries[i].Evidence; len(against) > 0 && e.State != StateDiverged {
 				var names []string
 				for _, j := range against {
 					names = append(names, entries[j].Name)
 				}
 				e.mark(StateDiverged, differs(strings.Join(names, " and ")))
+				if !outvoted {
+					e.Cause = cause.InATie(e.Cause)
+				}
 			}
 		}
 	}

@@ -161,9 +161,9 @@ func TestBlame(t *testing.T) {
 	}{
 		{[]uint64{7, 7, 8}, "..x"},
 		{[]uint64{8, 7, 7}, "x.."},
-		{[]uint64{7, 8, 0}, "xx."},
-		{[]uint64{7, 8, 9}, "xxx"},
-		{[]uint64{7, 7, 8, 8, 9}, "xxxxx"},
+		{[]uint64{7, 8, 0}, "==."},
+		{[]uint64{7, 8, 9}, "==="},
+		{[]uint64{7, 7, 8, 8, 9}, "====x"},
 		{[]uint64{7, 0, 7}, "..."},
 	} {
 		var b ballot
@@ -175,7 +175,7 @@ func TestBlame(t *testing.T) {
 		}
 		got := ""
 		for _, m := range b.tally(false).Members {
-			got += map[bool]string{true: "x", false: "."}[m.State == StateDiverged]
+			got += map[string]string{"contradicted": "x", "tied": "=", "": "."}[m.Reason]
 		}
 		if got != tc.want {
 			t.Errorf("digests %v: diverged %s, want %s", tc.digests, got, tc.want)

@@ -37,6 +37,7 @@ var (
 	OtherChanges  = of1[string](Contradicted, "it shows other changes at that version than %s")
 	OtherContents = of1[string](Contradicted, "its store has other contents than %s")
 	OtherEvents   = of1[string](Contradicted, "its watch showed other changes than that of %s")
+	InATie        = of1[Text](Tied, "%s, and no side has more votes")
 	FoundDiverged = of1[Text](KnownDiverged, "as found earlier, %s")
 )
 

@@ -33,6 +33,7 @@ const (
 	NoHistory   Reason = "no-history"
 
 	Contradicted  Reason = "contradicted"
+	Tied          Reason = "tied"
 	LostWrites    Reason = "lost-writes"
 	OtherCluster  Reason = "other-cluster"
 	CacheAhead    Reason = "cache-ahead"
