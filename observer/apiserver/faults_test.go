@@ -1,7 +1,9 @@
 package apiserver_test
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,6 +16,7 @@ import (
 	"github.com/rvobserver/rvobserver/internal/sandbox/tools"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/observer/apiserver"
+	"github.com/rvobserver/rvobserver/observer/feed"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
@@ -70,6 +73,12 @@ func (w *world) testRestart(t *testing.T) {
 	g.passes(write)
 
 	w.b.Kill()
+	sandboxtest.Eventually(t, func() error {
+		if !slices.ContainsFunc(g.Feeds(), func(f feed.Status) bool { return f.Resource == "configmaps" && !f.Up }) {
+			return errors.New("the end of the connection has not reached the service")
+		}
+		return nil
+	})
 	g.want(ask(write), observer.VerdictTimeout, "", observed, observer.StateUnreachable)
 	g.want(stopping(w.b.Addr), observer.VerdictObserved, "")
 	waiting := make(chan [2]observer.Report)

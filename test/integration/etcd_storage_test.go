@@ -10,7 +10,6 @@ import (
 	"github.com/rvobserver/rvobserver/internal/sandbox"
 	"github.com/rvobserver/rvobserver/internal/sandbox/link"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
-	"github.com/rvobserver/rvobserver/observer"
 )
 
 // alterValue has one member hold another value for the newest put of the key.
@@ -122,7 +121,7 @@ func TestRestoreUnderARunningService(t *testing.T) {
 
 	t.Run("revisions are used again", func(t *testing.T) {
 		lost := lose(t, sandbox.RestoreOptions{})
-		nobody := answer{verdict: observer.VerdictTimeout, members: states{"m0": observer.StateBehind}, says: []string{"0 of 3", "no member has got there"}}
+		nobody := nobodyThere("0 of 3")
 		g.want(t, lost, nobody)
 		g.want(t, question{version: lost.version, quorum: "1"}, nobody)
 		if reused := at(sandboxtest.Put(t, c, "/app/other", "3")); reused != lost.version {
