@@ -216,6 +216,7 @@ func TestNo(t *testing.T) {
 		{"after a fault", "false alarm", edits{timeout, earlier}},
 		{"in a fault", "excused", edits{timeout, fault(judge.Disrupts, around())}},
 		{"to a majority, with one down", "false alarm", edits{timeout, oneDown, counted(true)}},
+		{"to a majority, with one down, and compacted", "excused", edits{timeout, oneDown, counted(true), compacted(10)}},
 		{"to all, with one down", "excused", edits{timeout, oneDown}},
 		{"to a majority, before there is a leader", "excused", edits{timeout, fault(judge.Disrupts, around()), counted(true)}},
 		{"with too little time", "excused", edits{timeout, func(s *scene) { s.q.Timeout = time.Second }}},

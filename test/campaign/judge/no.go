@@ -15,8 +15,10 @@ func (l *index) mustPass(q *Question) bool {
 
 // ruleOnNo returns what is wrong with a no, if anything.
 func (l *index) ruleOnNo(q *Question, mustPass bool) string {
+	// The member that is down may be the one that can still show an old version, so it is waited for.
+	expired := q.Verdict == Expired || !l.healthy(q.Span)
 	switch {
-	case mustPass && (q.Verdict != Expired || !l.old(q)):
+	case mustPass && (!expired || !l.old(q)):
 		return "the claim is true and the cluster could meet the quorum"
 	case l.during(Corrupts, q.Span):
 	case q.Verdict == Diverged:
