@@ -255,3 +255,12 @@ func TestALargeRevisionDoesNotDenyWhatItDropped(t *testing.T) {
 		t.Error("the digest ignores a dropped key")
 	}
 }
+
+func TestDigestTellsOnlyDeletesFromWrites(t *testing.T) {
+	digest := func(what observer.EventType) uint64 {
+		return NewRevision(5, []Change{{Key: "k", Type: what, Digest: 7}}).Digest
+	}
+	if added := digest(observer.Added); added != digest(observer.Modified) || added == digest(observer.Deleted) {
+		t.Errorf("added %x, modified %x, deleted %x", added, digest(observer.Modified), digest(observer.Deleted))
+	}
+}

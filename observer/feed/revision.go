@@ -45,12 +45,15 @@ func NewRevision(version versioner.Version, changes []Change) Revision {
 	r := Revision{Version: version, count: len(changes)}
 	kept, keyBytes := 0, 0
 	for i, c := range changes {
-		r.Digest = Digest(xxhash.Sum64String(c.Key), xxhash.Sum64String(c.UID), xxhash.Sum64String(string(c.Type)), c.Digest, r.Digest)
+		// A cache that has missed an event calls the next write Added where others say Modified, or the reverse.
+		// That write repairs it, so the digest tells only deletes from writes.
+		var deleted uint64
 		if c.Type == observer.Deleted {
-			r.deletes = true
+			r.deletes, deleted = true, 1
 		} else if r.write == "" {
 			r.write = c.Type
 		}
+		r.Digest = Digest(xxhash.Sum64String(c.Key), xxhash.Sum64String(c.UID), deleted, c.Digest, r.Digest)
 		keyBytes += len(c.Key)
 		if i < keptChanges && (i == 0 || keyBytes <= keptKeyBytes) {
 			kept++
