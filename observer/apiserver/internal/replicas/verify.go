@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/internal/count"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
 )
@@ -46,9 +45,9 @@ func (s *Set) verify(ctx context.Context, h *Host, l *Link) error {
 		return err
 	}
 	l.ID = s.heard(h, advertised, nil)
-	streams := l.Streams()
-	if streams == 0 {
-		return wire.Denied(cause.NoHTTP2)
+	streams, err := l.Streams()
+	if err != nil {
+		return err
 	}
 	l.Reads, l.Replays = make(chan struct{}, min(max(streams/5, 1), 32)), make(chan struct{}, min(streams/7, 16))
 	l.room = (streams - lookupsAtOnce - cap(l.Reads) - cap(l.Replays)) / streamsPerWatch

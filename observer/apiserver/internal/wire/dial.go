@@ -148,12 +148,16 @@ func (c *Conn) fail(why error) {
 	_ = c.client.Close()
 }
 
-// Streams returns how many requests the server allows at once, or zero if it has not answered over HTTP/2.
-func (c *Conn) Streams() int {
+// Streams returns how many requests the server allows at once. Call it after a first answer.
+func (c *Conn) Streams() (int, error) {
 	if !c.multiplexed.Load() {
-		return 0
+		return 0, Denied(cause.NoHTTP2)
 	}
-	return c.client.Available() + c.client.InFlight()
+	available := c.client.Available()
+	if available == 0 {
+		return 0, &connError{cause.ConnectionLost} // That answer came with a GOAWAY.
+	}
+	return available + c.client.InFlight(), nil
 }
 
 // send marks the errors of the connection, to tell them from those of the credentials.
