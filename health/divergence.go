@@ -68,7 +68,7 @@ func (g *group) settle(c conflict) (blamed bool) {
 		if won || outvoted {
 			g.record.Clear(m.subject, divergence.Past) // Either ends an earlier tie.
 		}
-		f := divergence.Finding{Subject: m.subject, Source: divergence.Past, Version: c.version}
+		f := divergence.Finding{Subject: m.subject, Source: divergence.Past, Version: c.version, InDoubt: !m.live}
 		var names []string
 		for _, j := range against {
 			names = append(names, g.members[j].name())

@@ -57,7 +57,10 @@ func (m *Monitor) recordDivergence(r observer.Report, version versioner.Version)
 		outvoted := said.Reason != string(cause.Tied) &&
 			slices.ContainsFunc(t.Members, func(m observer.MemberReport) bool { return m.State == observer.StateObserved })
 		if t.Tier == observer.Etcd && said.State == observer.StateDiverged && outvoted && who.has() >= who.levelAt {
-			m.record.Add(divergence.Finding{Subject: who.subject, Source: divergence.Past, Version: version, Cause: causeOf(said.Cause, said.Message)})
+			m.record.Add(divergence.Finding{
+				Subject: who.subject, Source: divergence.Past, Version: version, Cause: causeOf(said.Cause, said.Message),
+				Suspects: r.Suspects(), InDoubt: !who.live,
+			})
 		}
 	})
 }

@@ -124,6 +124,7 @@ func (g *group) broke(who *member, now time.Time) {
 	// It may be gone for long: work out what it lacks while that is still known.
 	g.lag(who, now)
 	who.live, who.brokeAt, who.events = false, now, nil
+	g.record.Disconnected(who.subject)
 	highest := g.highest()
 	g.writes.forgetAbove(highest)
 	g.counted = min(g.counted, highest)

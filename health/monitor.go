@@ -115,6 +115,11 @@ func (m *Monitor) Run(ctx context.Context, o Observer, tiers ...Tier) {
 		running.Go(func() { m.probeForever(ctx, o, q) })
 	}
 	running.Go(func() { m.runCanary(ctx, o, tiers) })
+	for _, tier := range tiers {
+		if etcd, ok := tier.(keyFinder); ok {
+			running.Go(func() { m.followRepairs(ctx, o, etcd) })
+		}
+	}
 
 	log := newChangeLog(m.cfg.Logger, m.cfg.Cluster)
 	for feed.Pause(ctx, tick) {

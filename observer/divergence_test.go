@@ -3,6 +3,7 @@ package observer_test
 import (
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/internal/divergence"
@@ -46,6 +47,38 @@ func TestStandingDivergences(t *testing.T) {
 				record.Left(m2)
 				if r := o.Observe(t.Context(), tc.q); !r.OK || len(r.Warnings) > 0 {
 					t.Errorf("once it has ended: %+v", r)
+				}
+			})
+		})
+	}
+}
+
+// A member that has just been repaired and restarted is healthy before the service has reached it again.
+func TestAQuestionWaitsForAFindingInDoubt(t *testing.T) {
+	m2 := divergence.Subject{Tier: string(observer.Etcd), Endpoint: "https://m2.example:2379"}
+	for name, tc := range map[string]struct {
+		then    func(*divergence.Record)
+		verdict observer.Verdict
+		within  time.Duration
+	}{
+		"it is repaired": {func(r *divergence.Record) { r.Restarted(m2) }, observer.VerdictObserved, 2 * time.Second},
+		"it is still wrong": {func(r *divergence.Record) {
+			r.Update(m2, func(f *divergence.Finding) { f.InDoubt = false })
+		}, observer.VerdictDiverged, 2 * time.Second},
+		"it stays away": {func(*divergence.Record) {}, observer.VerdictDiverged, observer.DefaultTimeout},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				o := observerOf(t, tierOf(observer.Etcd, yes, yes, yes))
+				var record divergence.Record
+				o.Divergences().Follow(&record)
+				record.Add(divergence.Finding{Subject: m2, Cause: cause.OtherEvents("m0")})
+				record.Disconnected(m2)
+				time.AfterFunc(time.Second, func() { tc.then(&record) })
+				start := time.Now()
+				expect(t, o.Observe(t.Context(), observer.Question{Claim: latest, Quorum: majority}), tc.verdict, "")
+				if took := time.Since(start); took < time.Second || took > tc.within {
+					t.Errorf("answered after %s, want from 1s to %s", took, tc.within)
 				}
 			})
 		})

@@ -17,7 +17,7 @@ import (
 const (
 	// graceAfterNo is how long an early no waits for connected members, to name the right cause.
 	graceAfterNo = time.Second
-	// recountEvery paces the counts that no signal brings about: of lapsed evidence, and for progress.
+	// recountEvery paces the counts that no signal brings about: of lapsed evidence, of findings in doubt, and for progress.
 	recountEvery = 200 * time.Millisecond
 )
 
@@ -184,7 +184,7 @@ func (f *fanout) step(ctx context.Context) {
 		f.q.Progress(f.report(VerdictTimeout, ballots, tallies))
 	}
 	f.recount = nil
-	if lapsed || f.q.Progress != nil {
+	if lapsed || f.q.Progress != nil || slices.ContainsFunc(tallies, func(t tally) bool { return t.inDoubt }) {
 		f.recount = time.After(recountEvery)
 	}
 }
@@ -296,6 +296,9 @@ func (f *fanout) report(verdict Verdict, ballots []ballot, tallies []tally) Repo
 	r := Report{
 		OK: verdict == VerdictObserved, Verdict: verdict, ResourceVersion: s.version, Expect: f.q.Expect,
 		Tiers: make([]TierReport, len(tallies)), Warnings: s.warnings(),
+	}
+	if verdict == VerdictDiverged && f.q.Key+f.q.Name != "" {
+		r.suspects = []divergence.Suspect{{Key: f.q.Key, Resource: f.q.Resource, Namespace: f.q.Namespace, Name: f.q.Name}}
 	}
 	for i := range tallies {
 		r.Tiers[i] = tallies[i].TierReport

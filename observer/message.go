@@ -244,7 +244,7 @@ func (w warned) Words(to cause.Audience) string {
 // For returns a copy of r whose messages are in the words for an audience.
 // It keeps no other words, so the public copy holds nothing private. For this module's command and service only.
 func (r Report) For(to cause.Audience) Report {
-	r.Message, r.cause = r.why().Words(to), nil
+	r.Message, r.cause, r.suspects = r.why().Words(to), nil, nil
 	r.Tiers, r.Items = slices.Clone(r.Tiers), slices.Clone(r.Items)
 	for i := range r.Tiers {
 		members := slices.Clone(r.Tiers[i].Members)

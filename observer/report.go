@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/internal/divergence"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
@@ -56,8 +57,12 @@ type Report struct {
 	Items []Report `json:"items,omitempty"`
 
 	// cause is Message as a value, and may be nil.
-	cause cause.Text
+	cause    cause.Text
+	suspects []divergence.Suspect
 }
+
+// Suspects returns the key or object that a diverged question named, if any. For package health only.
+func (r Report) Suspects() []divergence.Suspect { return r.suspects }
 
 // TierReport is the count on one tier.
 type TierReport struct {

@@ -41,6 +41,8 @@ type tally struct {
 	awaited, allHeard bool
 	// warnings name the standing divergences that the question does not cover.
 	warnings []string
+	// inDoubt says that it is diverged only by findings that a repair may be about to end.
+	inDoubt bool
 }
 
 // precedence orders the verdicts of tiers: the first one present is the answer.
@@ -69,7 +71,7 @@ func (b ballot) tally(late bool) tally {
 	entries := append(few[:0], b.entries...)
 	markDuplicates(entries)
 	markContradictions(entries)
-	t.warnings = b.markKnownDivergences(entries)
+	t.warnings, t.inDoubt = b.markKnownDivergences(entries)
 
 	t.Members = make([]MemberReport, 0, len(entries))
 	var votes count.Tally
@@ -114,7 +116,7 @@ func (b ballot) tally(late bool) tally {
 	t.settled = true
 	switch {
 	case diverged:
-		t.verdict = VerdictDiverged
+		t.verdict, t.settled = VerdictDiverged, late || !t.inDoubt
 	case result.Met:
 		t.verdict = VerdictObserved
 	case result.Lost && mismatch:
@@ -197,7 +199,8 @@ func markContradictions(entries []entry) {
 }
 
 // markKnownDivergences applies the standing divergences. A diverged member may itself be stopped, since its repair takes that.
-func (b ballot) markKnownDivergences(entries []entry) (warnings []string) {
+func (b ballot) markKnownDivergences(entries []entry) (warnings []string, inDoubt bool) {
+	certain := slices.ContainsFunc(entries, func(e entry) bool { return e.Evidence.State == StateDiverged })
 	for _, f := range b.divergences {
 		i := slices.IndexFunc(entries, func(e entry) bool { return f.Tier == string(b.tier) && f.Endpoint == e.Endpoint })
 		q := divergence.Question{
@@ -208,11 +211,12 @@ func (b ballot) markKnownDivergences(entries []entry) (warnings []string) {
 		case i < 0 || slices.Contains([]State{StateDiverged, StateStopping, StateDuplicate}, entries[i].Evidence.State):
 		case f.Fails(q):
 			entries[i].Evidence.mark(StateDiverged, cause.FoundDiverged(f.Cause))
+			certain, inDoubt = certain || !f.InDoubt, true
 		default:
 			warnings = append(warnings, cause.HasDiverged(entries[i].Name).Error())
 		}
 	}
-	return warnings
+	return warnings, inDoubt && !certain
 }
 
 func (n *entry) report(late bool) MemberReport {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/versioner"
@@ -19,8 +20,8 @@ type Source int
 
 // The sources, the strongest first.
 const (
-	// Past is a contradiction at a past version, which asking again would not find. A repair
-	// takes a restart, so it stands until the member has a new session or leaves.
+	// Past is a contradiction at a past version, which asking again would not find. It stands until the member
+	// agrees with the others about its Suspects or, if there are none, until it has a new session.
 	Past Source = iota
 	// Backend is the backend's own finding. It stands for as long as the backend says so.
 	Backend
@@ -36,7 +37,16 @@ type Finding struct {
 	Cause   *cause.Cause
 	// TiedWith holds the other sides, if none had more votes. The repair of any side ends the finding.
 	TiedWith []Subject
+	// Suspects are the keys that were written at Version, as far as they are known.
+	Suspects []Suspect
+	// ReadAt is when they were last read again, and zero until they have been looked up.
+	ReadAt time.Time
+	// InDoubt is set while the member may have been repaired, and has not been read since. A question waits for that.
+	InDoubt bool
 }
+
+// Suspect is an etcd key, or the object that it holds. It may be a caller's text, and is never shown.
+type Suspect struct{ Key, Resource, Namespace, Name string }
 
 // Question is what a finding needs to know of a question.
 type Question struct {
@@ -102,9 +112,29 @@ func (r *Record) Clear(s Subject, source Source) {
 	r.remove(Finding{Subject: s, Source: source}.replaces)
 }
 
-// Restarted ends the findings about the past that rest on s, which has a new session.
+// Update changes the finding about the past against s, if there is one.
+func (r *Record) Update(s Subject, change func(*Finding)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if i := slices.IndexFunc(r.All(), Finding{Subject: s, Source: Past}.replaces); i >= 0 {
+		all := slices.Clone(r.All())
+		change(&all[i])
+		r.findings.Store(&all)
+	}
+}
+
+// Disconnected puts in doubt the findings about the past that rest on s, since a repair takes a restart.
+func (r *Record) Disconnected(s Subject) {
+	for _, f := range r.All() {
+		if f.restsOn(s) {
+			r.Update(f.Subject, func(f *Finding) { f.InDoubt = true })
+		}
+	}
+}
+
+// Restarted ends the findings about the past that rest on s, which has a new session, unless they can be read again.
 func (r *Record) Restarted(s Subject) {
-	r.remove(func(f Finding) bool { return f.Source == Past && f.restsOn(s) })
+	r.remove(func(f Finding) bool { return f.Source == Past && len(f.Suspects) == 0 && f.restsOn(s) })
 }
 
 // Left ends every finding that rests on s, which is no longer a member.

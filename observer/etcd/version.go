@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -162,4 +163,27 @@ func expired(c claim, gap cause.Gap) observer.Evidence {
 		return observer.Evidence{State: observer.StateExpired, Cause: cause.KeyExpired(c.version, gap)}
 	}
 	return observer.Evidence{State: observer.StateExpired, Cause: cause.VersionExpired(c.version, gap)}
+}
+
+// KeysAt returns the keys that any connected member of the main cluster still shows changed at a version.
+// It reports false if there were too many to remember. For package health only.
+func (t *Tier) KeysAt(ctx context.Context, v versioner.Version) (keys []string, all bool) {
+	for _, m := range t.stores[""].Roster().Listed {
+		s, _ := m.Session()
+		if s == nil || s.Position() < v {
+			continue
+		}
+		revision, coverage := s.Lookup(v)
+		if coverage != feed.Covered {
+			replayed, _ := s.Source.Replay(ctx, v, s.Position()) // A member that cannot show it adds no keys.
+			revision = replayed.Revision
+		}
+		shown, all := revision.Keys()
+		if !all {
+			return nil, false
+		}
+		keys = append(keys, shown...)
+	}
+	slices.Sort(keys)
+	return slices.Compact(keys), true
 }

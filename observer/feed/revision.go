@@ -83,6 +83,14 @@ func (r Revision) FirstKey() string {
 	return r.changes[0].Key
 }
 
+// Keys returns those of the changes, and whether all were kept.
+func (r Revision) Keys() (keys []string, all bool) {
+	for _, c := range r.changes {
+		keys = append(keys, c.Key)
+	}
+	return keys, len(keys) == r.count
+}
+
 // NotWritten is the Digests.Object of a key or object that a version did not leave written.
 const NotWritten uint64 = 1
 

@@ -71,9 +71,28 @@ func TestAServiceHoldsToADivergenceThatItFound(t *testing.T) {
 	g.wantServed(t, question{version: latest, stopping: altered.Name}, observed("safe to stop"))
 	g.wantServed(t, later, observed(altered.Name+" is known to have diverged"))
 
+	// A restart alone repairs nothing.
+	altered.Stop()
+	sandboxtest.Must(t, altered.Start(t.Context()))
+	g.wantServed(t, later, observed(altered.Name+" is known to have diverged"))
+	g.wantServed(t, question{version: latest}, diverged(altered.Name, "as found earlier"))
+
+	// The first question after a repair passes, though the service has yet to reconnect.
 	altered.Stop()
 	sandboxtest.Must(t, altered.AlterValue("/app/flag", "on"))
 	sandboxtest.Must(t, altered.Start(t.Context()))
+	g.wantServed(t, question{version: latest}, observed())
+}
+
+func TestWritingTheWrongKeyAgainEndsADivergence(t *testing.T) {
+	c, g := startEtcd(t, sandbox.Options{})
+	write := question{version: at(sandboxtest.Put(t, c, "/app/flag", "on"))}
+	altered := alterValue(t, c, "/app/flag", "no")
+	g.wantServed(t, question{version: latest}, observed())
+	g.wantServed(t, write, diverged(altered.Name))
+	g.wantServed(t, question{version: latest}, diverged(altered.Name, "as found earlier"))
+
+	sandboxtest.Put(t, c, "/app/flag", "on")
 	sandboxtest.Eventually(t, func() error { return g.service.Observe(t, url.Values{"resourceVersion": {latest}}).Err() })
 }
 

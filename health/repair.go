@@ -1,0 +1,98 @@
+package health
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/rvobserver/rvobserver/internal/divergence"
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/versioner"
+)
+
+// rereadEvery paces the reads of a wrong key, while nothing suggests that its member has been repaired.
+const rereadEvery = 2 * time.Second
+
+// keyFinder is the etcd tier. A restart rebuilds a replica's cache, but may leave a member's data as it was.
+type keyFinder interface {
+	KeysAt(ctx context.Context, v versioner.Version) (keys []string, all bool)
+}
+
+// followRepairs ends each finding about an etcd member's past once it agrees with the others about the keys written there.
+func (m *Monitor) followRepairs(ctx context.Context, o Observer, etcd keyFinder) {
+	for feed.Pause(ctx, tick) {
+		for _, f := range m.record.All() {
+			switch who := m.standingOf(f.Subject); {
+			case f.Source != divergence.Past || f.Tier != string(observer.Etcd):
+			case f.ReadAt.IsZero():
+				m.lookUpSuspects(ctx, etcd, f, who)
+			case len(f.Suspects) > 0 && who.live && (f.InDoubt || time.Since(f.ReadAt) > rereadEvery):
+				m.reread(ctx, o, f)
+			}
+		}
+	}
+}
+
+// standing is what the search for a repair needs to know of a member.
+type standing struct{ live, voting, mainStore bool }
+
+func (m *Monitor) standingOf(s divergence.Subject) standing {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, g := range m.groups {
+		for _, who := range g.members {
+			if who.subject == s {
+				return standing{who.live, who.feed.Member.Voting, g.store == ""}
+			}
+		}
+	}
+	return standing{}
+}
+
+// lookUpSuspects leaves a finding none if agreement about them would not show a repair:
+// a learner's keys are never compared, and a large revision may be wrong in a key that was not kept.
+func (m *Monitor) lookUpSuspects(ctx context.Context, etcd keyFinder, f divergence.Finding, who standing) {
+	suspects, usable := slices.Clone(f.Suspects), who.voting
+	if usable && who.mainStore {
+		ctx, cancel := context.WithTimeout(ctx, etcdProbeTimeout)
+		defer cancel()
+		var keys []string
+		keys, usable = etcd.KeysAt(ctx, f.Version)
+		for _, key := range keys {
+			if s := (divergence.Suspect{Key: key}); !slices.Contains(suspects, s) {
+				suspects = append(suspects, s)
+			}
+		}
+	}
+	if !usable {
+		suspects = nil
+	}
+	m.record.Update(f.Subject, func(f *divergence.Finding) { f.Suspects, f.ReadAt = suspects, time.Now() })
+}
+
+// reread asks for latest of each suspect, and stops at the first that the member is not shown to agree about.
+func (m *Monitor) reread(ctx context.Context, o Observer, f divergence.Finding) {
+	start := time.Now()
+	m.record.Update(f.Subject, func(f *divergence.Finding) { f.ReadAt = start })
+	for _, s := range f.Suspects {
+		report := o.Observe(ctx, observer.Question{
+			Claim: observer.Claim{Latest: true, Key: s.Key, Resource: s.Resource, Namespace: s.Namespace, Name: s.Name},
+			Tier:  observer.Etcd, WaitAll: true, Timeout: etcdProbeTimeout,
+		})
+		agrees := false
+		m.eachMember(report, func(who *member, t observer.TierReport, said observer.MemberReport) {
+			switch {
+			case who.subject != f.Subject:
+			case said.State == observer.StateObserved:
+				agrees = t.Observed > 1 || t.Total == 1
+			case said.State == observer.StateDiverged && who.brokeAt.Before(start):
+				m.record.Update(f.Subject, func(f *divergence.Finding) { f.InDoubt = false })
+			}
+		})
+		if !agrees {
+			return
+		}
+	}
+	m.record.Clear(f.Subject, divergence.Past)
+}
