@@ -22,8 +22,9 @@ import (
 type Link struct {
 	listener net.Listener
 	gate     Gate
-	delay    atomic.Int64
 	running  sync.WaitGroup
+	// delay holds up each piece, and handshake each new connection.
+	delay, handshake atomic.Int64
 
 	mu     sync.Mutex
 	target string
@@ -62,6 +63,12 @@ func (l *Link) Release() { l.gate.Open() }
 
 // Delay adds d of latency in each direction. Zero removes it.
 func (l *Link) Delay(d time.Duration) { l.delay.Store(int64(d)) }
+
+// Distance makes every round trip take that long, and a new connection wait for one, as for TCP's handshake.
+func (l *Link) Distance(roundTrip time.Duration) {
+	l.Delay(roundTrip / 2)
+	l.handshake.Store(int64(roundTrip))
+}
 
 // Cut closes the present connections and drops what they held. New ones are accepted.
 func (l *Link) Cut() {
@@ -107,7 +114,7 @@ func (l *Link) forward(ctx context.Context, client net.Conn, target string) {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
 	context.AfterFunc(ctx, func() { _ = client.Close() })
-	if l.gate.Wait(ctx) != nil {
+	if Sleep(ctx, time.Duration(l.handshake.Load())) != nil || l.gate.Wait(ctx) != nil {
 		return
 	}
 	server, err := new(net.Dialer).DialContext(ctx, "tcp", target)
