@@ -32,8 +32,10 @@ type Conditions struct {
 	// TermsUnchanged holds until the channel is closed, when what the etcd voters must prove for latest changes.
 	TermsUnchanged <-chan struct{}
 
-	// Leaderless and SlowAfter only choose the cause of a no. A pending finding is behind after SlowAfter.
+	// The rest only choose the cause of a no. A finding that waits for a request is pending, and not behind,
+	// while there is a Backlog. Otherwise a pending finding is behind after SlowAfter.
 	Leaderless *condition.Flag
+	Backlog    *condition.Backlog
 	SlowAfter  time.Time
 }
 
@@ -77,6 +79,8 @@ func (e Evidence) Check() Evidence {
 
 	case e.State == StateBehind && c.Leaderless.Raised():
 		e.Cause, e.Message = cause.Leaderless, ""
+	case (e.State == StateBehind || e.State == StatePending) && c.Backlog.Any():
+		return instead(StatePending, cause.StillQueued)
 	case e.State == StatePending && time.Now().Before(c.SlowAfter):
 		return instead(StatePending, nil)
 	case e.State == StatePending && !c.SlowAfter.IsZero():

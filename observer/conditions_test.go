@@ -1,7 +1,9 @@
 package observer_test
 
 import (
+	"context"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/rvobserver/rvobserver/internal/cause"
@@ -67,4 +69,27 @@ func TestAYesNeedsEveryCondition(t *testing.T) {
 			t.Errorf("%s: the id is %q", name, got.ID)
 		}
 	}
+}
+
+func TestOurOwnBacklogBlamesNoMember(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var backlog condition.Backlog
+		waits := func(session *facts) script {
+			return func(_ context.Context, _ observer.Claim, report func(observer.Evidence)) {
+				report(observer.Evidence{State: observer.StateBehind, Conditions: observer.Conditions{SessionLive: session, Backlog: &backlog}})
+			}
+		}
+		ask := func(members ...script) observer.Report {
+			return observerOf(t, tierOf(observer.Etcd, members...)).Observe(t.Context(), observer.Question{Claim: at42})
+		}
+		expect(t, ask(waits(&facts{})), observer.VerdictTimeout, "m0 is behind")
+
+		backlog.Add(1)
+		r := ask(waits(&facts{}))
+		expect(t, r.For(cause.Command), observer.VerdictTimeout, "1 required; rvobserver's own requests were still queued: raise --timeout,")
+		if m := r.Tiers[0].Members[0]; m.State != observer.StatePending || m.Reason != "queued" {
+			t.Errorf("got %+v", m)
+		}
+		expect(t, ask(waits(&facts{}), waits(&facts{silence: time.Minute})), observer.VerdictTimeout, "required; m1 is unreachable")
+	})
 }

@@ -14,7 +14,7 @@ const (
 	StateObserved    State = "observed"    // it has the write
 	StateBehind      State = "behind"      // it answers, and has not got there
 	StateUnreachable State = "unreachable" // it does not answer
-	StatePending     State = "pending"     // it was not heard before an early verdict
+	StatePending     State = "pending"     // it was not heard before an early verdict, or our requests to it are still queued
 	StateDenied      State = "denied"      // TLS or permissions refuse us, or it is no real member
 	StateMismatch    State = "mismatch"    // what happened at the version is not what was asked
 	StateExpired     State = "expired"     // it can no longer show what happened at the version

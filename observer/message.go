@@ -48,6 +48,9 @@ func (s *summary) Words(to cause.Audience) string {
 			parts = append(parts, fmt.Sprintf("the quorum is above the %d members known, so more were awaited", t.Total))
 		}
 	}
+	if s.verdict == VerdictTimeout && slices.ContainsFunc(s.tallies, waitsOnUs) {
+		parts = append(parts, cause.StillQueued.Words(to))
+	}
 	if s.verdict == VerdictObserved && s.expect != ExpectDelete && slices.ContainsFunc(s.tallies, foundAbsent) {
 		parts = append(parts, "the key or object is absent")
 	}
@@ -75,6 +78,10 @@ func (s *summary) highestIfAllShort(t *tally) (highest versioner.Version) {
 		}
 	}
 	return highest
+}
+
+func waitsOnUs(t tally) bool {
+	return slices.ContainsFunc(t.Members, func(m MemberReport) bool { return m.Voting && m.queued() })
 }
 
 func foundAbsent(t tally) bool {

@@ -91,7 +91,7 @@ func (b ballot) tally(late bool) tally {
 		votes.Add(e.vote())
 		mismatch = mismatch || m.State == StateMismatch
 		expired = expired || m.State == StateExpired
-		answered = answered || m.State != StatePending && m.State != StateUnreachable && m.State != StateStopping
+		answered = answered || m.queued() || m.State != StatePending && m.State != StateUnreachable && m.State != StateStopping
 		t.awaited = t.awaited || !e.final() && m.State != StateUnreachable
 	}
 
@@ -226,7 +226,7 @@ func (n *entry) report(late bool) MemberReport {
 	if e.final() {
 		m.ElapsedSeconds = n.elapsed
 	}
-	if late && m.State == StatePending {
+	if late && m.State == StatePending && !m.queued() {
 		m.State, m.Cause = StateUnreachable, cmp.Or(m.Cause, cause.SilentAtDeadline)
 	}
 	if m.State == StateObserved {
@@ -237,5 +237,8 @@ func (n *entry) report(late bool) MemberReport {
 	m.Message = m.Cause.Words(cause.API)
 	return m
 }
+
+// queued reports whether we, and not the member, are why it has no evidence.
+func (m MemberReport) queued() bool { return m.State == StatePending && m.Cause == cause.StillQueued }
 
 func (n *entry) id() string { return cmp.Or(n.Evidence.ID, n.ID) }

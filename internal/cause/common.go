@@ -41,6 +41,9 @@ var (
 	FoundDiverged = of1[Text](KnownDiverged, "as found earlier, %s")
 )
 
+// StillQueued is the cause of a member that is pending because of our own limits. It blames nobody, and stands alone.
+var StillQueued = of0(Queued, "rvobserver's own requests were still queued: raise {timeout=}, or ask about less at once")
+
 // The warnings, which say what an answer does not cover.
 var (
 	OnlyListed     = New("only listed replicas were checked")

@@ -18,6 +18,7 @@ const (
 	NoLeader       Reason = "no-leader"
 	NoEtcd         Reason = "no-etcd"
 	Unconfirmed    Reason = "unconfirmed"
+	Queued         Reason = "queued"
 	WatchRestarted Reason = "watch-restarted"
 	NotServed      Reason = "not-served"
 	OutOfService   Reason = "out-of-service"

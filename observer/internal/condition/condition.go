@@ -23,6 +23,12 @@ type Flag struct{ atomic.Bool }
 // Raised is false for a nil Flag.
 func (f *Flag) Raised() bool { return f != nil && f.Load() }
 
+// Backlog counts the requests to one member that had to wait for a limit of our own, and have no answer yet.
+type Backlog struct{ atomic.Int64 }
+
+// Any is false for a nil Backlog.
+func (b *Backlog) Any() bool { return b != nil && b.Load() > 0 }
+
 // Expiry is a deadline that can be moved. Its zero value has passed.
 type Expiry struct{ at atomic.Pointer[time.Time] }
 
