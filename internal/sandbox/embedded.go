@@ -61,7 +61,7 @@ func embeddedConfig(m *Member) *embed.Config {
 	config.ListenPeerUrls, config.AdvertisePeerUrls = urls("http://"+m.peerListen), urls(m.peerURL)
 	config.InitialCluster, config.InitialClusterToken, config.ClusterState = c.initialCluster(), clusterToken, m.clusterState()
 	config.TickMs, config.ElectionMs = heartbeatMillis, electionMillis
-	config.StrictReconfigCheck = false
+	config.StrictReconfigCheck, config.ForceNewCluster = false, m.alone.Load()
 	config.EnableGRPCGateway = c.options.Gateway
 	config.UnsafeNoFsync = !c.options.Fsync
 	config.BcryptCost = bcryptCost

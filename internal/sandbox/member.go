@@ -37,6 +37,8 @@ type Member struct {
 	joins bool // added to a running cluster
 
 	learner, removed atomic.Bool
+	// alone is --force-new-cluster for the next start.
+	alone atomic.Bool
 
 	mu     sync.Mutex
 	binary string

@@ -23,6 +23,9 @@ func startProcess(ctx context.Context, m *Member) (*child.Process, error) {
 		fmt.Sprint("--quota-backend-bytes=", c.options.QuotaBytes),
 		"--pre-vote=true", "--strict-reconfig-check=false", "--logger=zap", "--log-level=warn",
 	}
+	if m.alone.Load() {
+		args = append(args, "--force-new-cluster")
+	}
 	if c.options.TLS {
 		args = append(args, "--client-cert-auth", "--trusted-ca-file="+c.CA.File,
 			"--cert-file="+c.serverCert.CertFile, "--key-file="+c.serverCert.KeyFile)
