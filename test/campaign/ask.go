@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"path"
 	"strconv"
-	"strings"
 
 	"github.com/rvobserver/rvobserver/test/campaign/judge"
 )
@@ -18,10 +18,13 @@ type answer struct {
 	Verdict judge.Verdict `json:"verdict"`
 	Message string        `json:"message"`
 	Tiers   []tierAnswer  `json:"tiers"`
+	// Items takes the place of Tiers in the answer about a printed object.
+	Items []answer `json:"items"`
 }
 
 type tierAnswer struct {
-	Members []memberAnswer `json:"members"`
+	Resource string         `json:"resource"`
+	Members  []memberAnswer `json:"members"`
 }
 
 type memberAnswer struct {
@@ -30,32 +33,56 @@ type memberAnswer struct {
 	State  string `json:"state"`
 }
 
-func (l *workload) ask(claim judge.Claim) {
-	ctx, cancel := context.WithTimeout(context.Background(), claim.Timeout+judge.Patient)
+// signals are the HTTP status and the exit code that go with each verdict on a valid question.
+var signals = map[judge.Verdict]struct{ status, exit int }{
+	judge.Observed: {http.StatusOK, 0},
+	"timeout":      {http.StatusGatewayTimeout, 1},
+	"unavailable":  {http.StatusServiceUnavailable, 3},
+	judge.Mismatch: {http.StatusConflict, 4},
+	judge.Expired:  {http.StatusGone, 4},
+	judge.Diverged: {http.StatusConflict, 5},
+}
+
+// ask puts a question, and has the servers read that a yes counts. The caller records the result.
+func (l *workload) ask(q question) judge.Question {
+	ctx, cancel := context.WithTimeout(context.Background(), q.Timeout+judge.Patient)
 	defer cancel()
+	put := l.overHTTP
+	if q.Via != judge.HTTP {
+		put = l.command.run
+	}
 	start := l.rec.now()
-	status, body, err := get(ctx, l.client, l.url+fieldsOf(claim).Encode())
-	q := judge.Question{Span: l.rec.since(start), Claim: claim}
+	code, body, err := put(ctx, q)
+	asked := judge.Question{Span: l.rec.since(start), Claim: q.Claim}
 
 	var a answer
 	if err == nil {
 		err = json.Unmarshal(body, &a)
 	}
-	switch yes := a.Verdict == judge.Observed; {
+	signal, known := signals[a.Verdict]
+	agrees := q.Via == judge.HTTP && code == signal.status || q.Via != judge.HTTP && code == signal.exit
+	switch {
 	case err != nil:
-		q.Message = err.Error()
-	case a.OK != yes || (status == http.StatusOK) != yes || a.Verdict == "invalid":
-		q.Message = fmt.Sprintf("HTTP %d: %s", status, body)
-	case yes:
-		q.Verdict, q.Counted = judge.Observed, a.counted()
-		l.reads.follow(q.Counted)
+		asked.Message = err.Error()
+	case !known || !agrees || a.OK != (a.Verdict == judge.Observed):
+		asked.Message = fmt.Sprintf("code %d: %s", code, body)
+	case a.OK:
+		asked.Verdict, asked.Counted = judge.Observed, a.counted()
+		l.reads.follow(asked.Counted, q.Resource)
 	default:
-		q.Verdict, q.Message = a.Verdict, a.Message
+		asked.Verdict, asked.Message = a.Verdict, a.Message
 	}
-	note(l.rec, &l.rec.history.Questions, q)
+	return asked
+}
+
+func (l *workload) overHTTP(ctx context.Context, q question) (status int, body []byte, err error) {
+	return send(ctx, l.client, l.url+fieldsOf(q.Claim).Encode(), q.printed)
 }
 
 func (a answer) counted() (names []string) {
+	if len(a.Items) == 1 {
+		a = a.Items[0]
+	}
 	for _, tier := range a.Tiers {
 		for _, m := range tier.Members {
 			if m.Voting && m.State == "observed" {
@@ -67,19 +94,26 @@ func (a answer) counted() (names []string) {
 }
 
 func fieldsOf(c judge.Claim) url.Values {
-	fields := url.Values{"resourceVersion": {"latest"}, "expect": {string(c.Expect)}, "quorum": {"all"}, "timeout": {c.Timeout.String()}}
+	fields := url.Values{"quorum": {"all"}, "timeout": {c.Timeout.String()}}
 	set := func(name, value string, wanted bool) {
 		if wanted && value != "" {
 			fields.Set(name, value)
 		}
 	}
-	set("resourceVersion", strconv.FormatInt(c.Version, 10), c.Version != judge.Latest)
 	set("quorum", "majority", c.Majority)
 	set("tier", string(c.Tier), true)
-	set("key", c.Key, !c.Object)
-	set("resource", "configmaps", c.Object)
-	set("namespace", namespace, c.Object)
-	set("name", strings.TrimPrefix(c.Key, objectPrefix), c.Object)
+	if c.Printed {
+		return fields // the object says the rest
+	}
+	object := c.Resource != ""
+	set("resourceVersion", "latest", true)
+	set("resourceVersion", strconv.FormatInt(c.Version, 10), c.Version != judge.Latest)
+	set("expect", string(c.Expect), true)
+	set("key", c.Key, !object)
+	set("resource", c.Resource, true)
+	set("namespace", namespace, object)
+	set("name", path.Base(c.Key), object && c.Key != "")
 	set("uid", c.UID, true)
+	set("stopping", c.Stopping, true)
 	return fields
 }

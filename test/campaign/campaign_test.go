@@ -44,7 +44,13 @@ func everyFaultOnce(t *testing.T, built programs) {
 	if ruling.Refused == 0 || total.verdicts["timeout"] == 0 || total.verdicts[judge.Diverged] == 0 {
 		t.Error("the faults and false claims did not bite")
 	}
+	if ruling.Stops == 0 || total.commands == 0 {
+		t.Error("no server was stopped after a yes, or the command was never asked")
+	}
 	tools.Need(t, "kube-apiserver")
+	if ruling.Noticed == 0 || total.printed == 0 || total.several == 0 {
+		t.Error("no lost event was found, or nothing was asked about a printed object or several resources")
+	}
 }
 
 func keepsFailedRound(t *testing.T, built programs) {

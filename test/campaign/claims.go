@@ -12,9 +12,9 @@ import (
 type pool struct {
 	mu sync.Mutex
 	// intact and suspect each hold the keys first, then the objects.
-	intact [2][]judge.Write
+	intact [2][]attempt
 	// suspect writes were lost or altered, somewhere or everywhere.
-	suspect [2][]judge.Write
+	suspect [2][]attempt
 }
 
 func kindOf(object bool) int {
@@ -24,10 +24,13 @@ func kindOf(object bool) int {
 	return 0
 }
 
-func (p *pool) add(w judge.Write) {
+func (p *pool) add(writes ...attempt) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.intact[kindOf(w.Object)] = append(p.intact[kindOf(w.Object)], w)
+	for _, w := range writes {
+		kind := kindOf(w.Resource != "")
+		p.intact[kind] = append(p.intact[kind], w)
+	}
 }
 
 // rewind turns the writes after a version into suspects.
@@ -35,20 +38,24 @@ func (p *pool) rewind(kept int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for kind, writes := range p.intact {
-		p.suspect[kind] = slices.DeleteFunc(slices.Clone(writes), func(w judge.Write) bool { return w.Version <= kept })
-		p.intact[kind] = slices.DeleteFunc(writes, func(w judge.Write) bool { return w.Version > kept })
+		p.suspect[kind] = slices.DeleteFunc(slices.Clone(writes), func(w attempt) bool { return w.Version <= kept })
+		p.intact[kind] = slices.DeleteFunc(writes, func(w attempt) bool { return w.Version > kept })
 	}
 }
 
-// setSuspects replaces the suspects with these writes of keys.
-func (p *pool) setSuspects(writes ...judge.Write) {
+// setSuspects replaces the suspects with these writes.
+func (p *pool) setSuspects(writes ...attempt) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.suspect = [2][]judge.Write{writes}
+	p.suspect = [2][]attempt{}
+	for _, w := range writes {
+		kind := kindOf(w.Resource != "")
+		p.suspect[kind] = append(p.suspect[kind], w)
+	}
 }
 
 // newest is the last write of a key or an object; its Version is zero if there is none.
-func (p *pool) newest(object bool) (w judge.Write) {
+func (p *pool) newest(object bool) (w attempt) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if writes := p.intact[kindOf(object)]; len(writes) > 0 {
@@ -62,12 +69,20 @@ type claimer struct {
 	random *rand.Rand
 	pool   *pool
 	object bool
+	// members and replicas are the names that may be asked about as stopping.
+	members, replicas []string
+}
+
+// A question is a claim, with the object that it is put as if it is Printed.
+type question struct {
+	judge.Claim
+	printed []byte
 }
 
 func (c claimer) chance(percent int) bool { return c.random.IntN(100) < percent }
 
 // subject picks the newest write, a recent one, a suspect, or any.
-func (c claimer) subject() (w judge.Write, suspect, old bool) {
+func (c claimer) subject() (w attempt, suspect, old bool) {
 	c.pool.mu.Lock()
 	defer c.pool.mu.Unlock()
 	writes, suspects := c.pool.intact[kindOf(c.object)], c.pool.suspect[kindOf(c.object)]
@@ -85,11 +100,25 @@ func (c claimer) subject() (w judge.Write, suspect, old bool) {
 	}
 }
 
-// next returns a claim without its timeout, and whether it is meant to be true.
-func (c claimer) next() (claim judge.Claim, meantTrue, ok bool) {
+// next returns a question without its timeout, and whether it is meant to be true.
+func (c claimer) next() (q question, meantTrue, ok bool) {
 	w, suspect, old := c.subject()
-	claim = judge.Claim{Version: w.Version, Expect: judge.ExpectWrite, Key: w.Key, Object: w.Object, Tier: judge.Etcd, Majority: c.chance(35)}
-	if w.Object {
+	if w.Version == 0 {
+		return q, false, false
+	}
+	q.Claim, meantTrue = c.claimAbout(w, old)
+	if q.Printed {
+		q.printed = w.printed
+	}
+	if q.Key == "" && q.Tier != judge.Etcd && meantTrue && c.chance(30) {
+		q.Resource = "" // which asks about all of them
+	}
+	return q, meantTrue && !suspect, true
+}
+
+func (c claimer) claimAbout(w attempt, old bool) (claim judge.Claim, meantTrue bool) {
+	claim = judge.Claim{Version: w.Version, Expect: judge.ExpectWrite, Key: w.Key, Resource: w.Resource, Tier: judge.Etcd, Majority: c.chance(35)}
+	if c.object {
 		claim.Tier = []judge.Tier{"", "", judge.APIServer, judge.APIServer, judge.Etcd}[c.random.IntN(5)]
 	}
 	if w.Delete {
@@ -98,18 +127,21 @@ func (c claimer) next() (claim judge.Claim, meantTrue, ok bool) {
 	switch roll := c.random.IntN(100); {
 	case roll < 8:
 		c.falsify(&claim, w, old)
-		return claim, false, w.Version != 0
+		return claim, false
 	case roll < 18:
 		// A key that is gone may be back by the time of the question, and one that is not may have gone.
 		claim.Version = judge.Latest
 		if c.chance(50) {
 			claim.Expect, claim.Key = judge.ExpectWrite, ""
+			if c.chance(40) {
+				claim.Stopping = c.server(claim.Tier)
+			}
 		} else if c.chance(20) {
 			claim.Expect = judge.ExpectDelete
 		}
 	case roll < 28:
 		claim.Expect, claim.Key = judge.ExpectReached, ""
-	case roll < 38 && !old && !w.Object:
+	case roll < 38 && !old && !c.object:
 		// A version that is about to be written: the question is there before the event.
 		claim.Version += 1 + c.random.Int64N(3)
 		claim.Expect, claim.Key = []judge.Expect{judge.ExpectAny, judge.ExpectReached}[roll%2], ""
@@ -119,12 +151,23 @@ func (c claimer) next() (claim judge.Claim, meantTrue, ok bool) {
 		claim.Key = ""
 	case roll < 75:
 		claim.UID = w.UID
+	case roll < 90 && w.printed != nil:
+		claim.Printed, claim.UID = true, w.UID
 	}
-	return claim, !suspect, w.Version != 0
+	return claim, true
 }
 
-func (c claimer) falsify(claim *judge.Claim, w judge.Write, old bool) {
-	switch roll := c.random.IntN(5); {
+// server names one of a tier, or of either.
+func (c claimer) server(tier judge.Tier) string {
+	names := c.members
+	if tier == judge.APIServer || tier == "" && c.chance(50) {
+		names = c.replicas
+	}
+	return names[c.random.IntN(len(names))]
+}
+
+func (c claimer) falsify(claim *judge.Claim, w attempt, old bool) {
+	switch roll := c.random.IntN(6); {
 	case roll == 0 || old:
 		claim.Version += 1e9
 		claim.Expect = []judge.Expect{judge.ExpectWrite, judge.ExpectAny, judge.ExpectReached}[c.random.IntN(3)]
@@ -135,6 +178,9 @@ func (c claimer) falsify(claim *judge.Claim, w judge.Write, old bool) {
 		claim.Key += "-never"
 	case roll == 3 && w.UID != "":
 		claim.UID = "00000000-0000-0000-0000-000000000000"
+	case roll == 4 && claim.Tier != judge.Etcd:
+		others := slices.DeleteFunc(resourceNames(), func(name string) bool { return name == w.Resource })
+		claim.Resource, claim.Key = others[c.random.IntN(len(others))], ""
 	case w.Delete:
 		claim.Expect = judge.ExpectWrite
 	default:

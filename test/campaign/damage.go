@@ -76,6 +76,28 @@ func (n *injector) killReplicas() {
 	}
 }
 
+// splitOff makes a member a cluster of its own. Nobody writes at first, so that only its member list gives it away.
+func (n *injector) splitOff(ctx context.Context) error {
+	m := n.etcd.Member(intactMembers)
+	n.load.writes.Shut()
+	defer n.load.writes.Open()
+	if err := errors.Join(n.demote(ctx, m), link.Sleep(ctx, objectPace), m.WaitHealthy(ctx)); err != nil {
+		return err
+	}
+	if err := m.SplitOff(ctx); err != nil {
+		return err
+	}
+	end := n.flaw(judge.Defect{Member: m.Name, Flaw: judge.SplitOff})
+	n.load.resumeFullPace()
+	// The gate needs a moment to reach the new process, and until then says no for another cause.
+	err := link.Sleep(ctx, time.Second)
+	n.stopMemberIfSafe(ctx, n.otherMember(m), briefly)
+	n.load.writes.Open()
+	err = errors.Join(err, n.waitInFault(ctx))
+	end()
+	return errors.Join(err, n.etcd.StartAll(ctx), m.Rejoin(ctx))
+}
+
 func (n *injector) alterWrite(ctx context.Context) error {
 	return n.corrupt(ctx, func(m *sandbox.Member, key string) error { return m.AlterValue(key, "altered") })
 }
@@ -95,10 +117,11 @@ func (n *injector) corrupt(ctx context.Context, edit func(m *sandbox.Member, key
 		return err
 	}
 	err := until(ctx, "no write to corrupt", func(ctx context.Context) error {
-		writes := n.load.record(ctx, func(ctx context.Context) []judge.Write { return n.load.own.put(ctx, key) })
-		if writes[0].Version == 0 {
-			return errors.New("it was not acknowledged")
+		writes := n.load.record(ctx, writeTimeout, func(ctx context.Context) []attempt { return n.load.writers[0].put(ctx, key) })
+		if err := mustBeAcknowledged(writes); err != nil {
+			return err
 		}
+		n.load.pool.add(writes...)
 		n.load.pool.setSuspects(writes...)
 		return m.WaitRevision(ctx, writes[0].Version)
 	})

@@ -40,6 +40,8 @@ func etcdFaults() []fault {
 		{kind: "restore", weight: 1, effect: judge.Corrupts, prepare: (*injector).backUp, inject: (*injector).restore},
 		{kind: "altered-write", weight: 1, effect: judge.Corrupts, inject: (*injector).alterWrite},
 		{kind: "lost-write", weight: 2, effect: judge.Corrupts, inject: (*injector).loseWrite},
+		{kind: "force-new-cluster", weight: 1, effect: judge.Corrupts, inject: (*injector).splitOff},
+		{kind: "safe-stop", weight: 2, effect: judge.Disrupts, inject: (*injector).stopWhileSafe},
 		{kind: "gate-kill", weight: 2, effect: judge.Disrupts, inject: restartGate((*child.Process).Kill)},
 		{kind: "gate-stop", weight: 1, effect: judge.Disrupts, inject: restartGate((*child.Process).Stop)},
 	}
@@ -47,19 +49,12 @@ func etcdFaults() []fault {
 
 func replicaFaults() []fault {
 	return []fault{
-		{kind: "stale-cache", weight: 5, effect: judge.Disrupts, inject: func(n *injector, ctx context.Context) error {
-			n.replica().HoldWatches()
-			return n.waitInFault(ctx)
-		}},
-		{kind: "replica-partition", weight: 3, effect: judge.Disrupts, inject: func(n *injector, ctx context.Context) error {
-			n.replica().Etcd.Hold()
-			return n.waitInFault(ctx)
-		}},
-		{kind: "replica-kill", weight: 1, effect: judge.Disrupts, inject: func(n *injector, ctx context.Context) error {
-			r := n.replica()
-			r.Kill()
-			return r.Start(ctx)
-		}},
+		{kind: "stale-cache", weight: 5, effect: judge.Disrupts, inject: (*injector).holdWatches},
+		{kind: "replica-partition", weight: 3, effect: judge.Disrupts, inject: (*injector).cutOffReplica},
+		{kind: "replica-kill", weight: 1, effect: judge.Disrupts, inject: func(n *injector, ctx context.Context) error { return restart(ctx, n.replica()) }},
+		{kind: "lost-event", weight: 3, effect: judge.Corrupts, prepare: (*injector).awaitWatches, inject: (*injector).loseEvent},
+		{kind: "goaway", weight: 1, effect: judge.Harmless, prepare: (*injector).enableGoaway, inject: (*injector).waitForGoaways},
+		{kind: "unserved-resource", weight: 1, effect: judge.Disrupts, inject: (*injector).unserve},
 	}
 }
 
@@ -97,18 +92,24 @@ func weighted(choices []fault) (repeated []fault) {
 // onAnyMember applies a fault to a random member, the leader as often as another.
 func onAnyMember(apply func(*sandbox.Member)) func(*injector, context.Context) error {
 	return func(n *injector, ctx context.Context) error {
-		apply(n.member())
+		m := n.member()
+		apply(m)
+		defer n.out(m.Name)()
 		if n.random.IntN(3) == 0 {
+			n.stopMemberIfSafe(ctx, n.otherMember(m), briefly)
 			return n.waitInFault(ctx) // Some faults should end in the middle of an election.
 		}
-		return n.waitWithOneDown(ctx)
+		return n.waitWithOneDown(ctx, m)
 	}
 }
 
 func (n *injector) loseQuorum(ctx context.Context) error {
-	first := n.random.IntN(3)
-	n.etcd.Member(first).Hold()
-	n.etcd.Member((first + 1) % 3).Kill()
+	first := n.member()
+	first.Hold()
+	n.otherMember(first).Kill()
+	for _, m := range n.etcd.Members() {
+		defer n.out(m.Name)() // the third has nobody left to reach
+	}
 	return n.waitInFault(ctx)
 }
 
@@ -118,7 +119,7 @@ func (n *injector) freeze(ctx context.Context) error {
 		return err
 	}
 	m.Freeze()
-	return n.waitWithOneDown(ctx)
+	return n.waitWithOneDown(ctx, m)
 }
 
 func (n *injector) slow(ctx context.Context) error {
@@ -156,7 +157,7 @@ func (n *injector) changeMembership(ctx context.Context) error {
 		return err
 	}
 	n.reads.addMember(m)
-	defer n.reads.remove(m.Name)
+	defer n.reads.remove(source{name: m.Name})
 	votes := n.rec.now()
 	if !learner {
 		err = n.waitInFault(ctx)

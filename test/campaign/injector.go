@@ -82,18 +82,31 @@ func (n *injector) heal(ctx context.Context) error {
 	}
 	n.load.resumeFullPace()
 	healed := n.rec.now()
-	return until(ctx, "the cluster did not heal", func(ctx context.Context) error {
-		newest := n.load.pool.newest(len(n.replicas) > 0)
-		if newest.Start < healed {
+	var newest attempt
+	err := until(ctx, "the cluster did not heal", func(context.Context) error {
+		if newest = n.load.pool.newest(len(n.replicas) > 0); newest.Start < healed {
 			return errors.New("no write is acknowledged")
-		}
-		for _, r := range n.replicas {
-			if _, err := cached(ctx, r, newest.Version); err != nil {
-				return err
-			}
 		}
 		return nil
 	})
+	if err != nil {
+		return err
+	}
+	return awaitCaches(ctx, n.replicas, newest.Version, resources...)
+}
+
+// flaw records a defect from now until the returned function is called.
+func (n *injector) flaw(d judge.Defect) (end func()) {
+	start := n.rec.now()
+	return func() {
+		d.Span = n.rec.since(start)
+		note(n.rec, &n.rec.history.Defects, d)
+	}
+}
+
+// out is flaw for a server that is stopped, paused or cut off.
+func (n *injector) out(name string) (end func()) {
+	return n.flaw(judge.Defect{Member: name, Flaw: judge.Out})
 }
 
 // waitInFault waits while a fault lasts. Some outlast an election, and the two seconds for which the gate caches what it knows.
@@ -108,7 +121,7 @@ func (n *injector) waitInFault(ctx context.Context) error {
 
 // waitWithOneDown is waitInFault with one member out. Once a write shows that the others
 // have a leader, the fault lasts until the questions about a majority have had their answers.
-func (n *injector) waitWithOneDown(ctx context.Context) error {
+func (n *injector) waitWithOneDown(ctx context.Context, m *sandbox.Member) error {
 	down := n.rec.now()
 	n.load.resumeFullPace()
 	err := until(ctx, "the other members took no write", func(context.Context) error {
@@ -121,11 +134,11 @@ func (n *injector) waitWithOneDown(ctx context.Context) error {
 		return err
 	}
 	led := n.rec.now()
-	n.load.setOneDown(true)
+	n.load.setOneDown(m.Name)
 	err = n.waitInFault(ctx)
-	n.load.setOneDown(false)
+	n.load.setOneDown("")
 	n.load.drain()
-	note(n.rec, &n.rec.history.OneDown, n.rec.since(led))
+	note(n.rec, &n.rec.history.OneDown, judge.Absence{Span: n.rec.since(led), Member: m.Name})
 	return err
 }
 
@@ -134,6 +147,12 @@ func (n *injector) member() *sandbox.Member {
 }
 
 func (n *injector) replica() *kube.Replica { return n.replicas[n.random.IntN(len(n.replicas))] }
+
+// otherMember is any but m.
+func (n *injector) otherMember(m *sandbox.Member) *sandbox.Member {
+	others := slices.DeleteFunc(n.etcd.Members(), func(other *sandbox.Member) bool { return other == m })
+	return others[n.random.IntN(len(others))]
+}
 
 // demote makes sure that a member does not lead.
 func (n *injector) demote(ctx context.Context, m *sandbox.Member) error {

@@ -15,27 +15,32 @@ import (
 )
 
 // readers make the local reads that follow each yes. A read takes in every key, so
-// one per server is in flight, and it serves all the answers that came before it began.
+// one per member or cache is in flight, and it serves all the answers that came before it began.
 type readers struct {
 	rec     *recorder
 	running sync.WaitGroup
 
 	mu sync.RWMutex
-	// wanted has room for one signal per server.
-	wanted map[string]chan struct{}
+	// wanted has room for one signal per source.
+	wanted map[source]chan struct{}
 }
+
+// A source is an etcd member, or a replica's cache of one resource.
+type source struct{ name, resource string }
 
 type localRead func(context.Context) (position int64, items []judge.Item)
 
 func newReaders(rec *recorder, s *servers) *readers {
-	r := &readers{rec: rec, wanted: map[string]chan struct{}{}}
+	r := &readers{rec: rec, wanted: map[source]chan struct{}{}}
 	always := judge.Span{End: math.MaxInt64}
 	for _, m := range s.etcd.Members() {
 		r.addMember(m)
 		note(rec, &rec.history.Voters, judge.Voter{Span: always, Tier: judge.Etcd, Name: m.Name})
 	}
 	for _, replica := range s.replicas {
-		r.add(replica.Addr, judge.APIServer, readCache(replica), func() {})
+		for _, res := range resources {
+			r.add(source{replica.Addr, res.name}, judge.APIServer, readCache(replica, res), func() {})
+		}
 		note(rec, &rec.history.Voters, judge.Voter{Span: always, Tier: judge.APIServer, Name: replica.Addr})
 	}
 	return r
@@ -44,14 +49,14 @@ func newReaders(rec *recorder, s *servers) *readers {
 func (r *readers) addMember(m *sandbox.Member) {
 	conn := dial(m)
 	conn.Connect()
-	r.add(m.Name, judge.Etcd, readStore(pb.NewKVClient(conn)), func() { _ = conn.Close() })
+	r.add(source{name: m.Name}, judge.Etcd, readStore(pb.NewKVClient(conn)), func() { _ = conn.Close() })
 }
 
-func (r *readers) add(name string, tier judge.Tier, read localRead, done func()) {
+func (r *readers) add(of source, tier judge.Tier, read localRead, done func()) {
 	wanted := make(chan struct{}, 1)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.wanted[name] = wanted
+	r.wanted[of] = wanted
 	r.running.Go(func() {
 		defer done()
 		var last []judge.Item
@@ -63,34 +68,37 @@ func (r *readers) add(name string, tier judge.Tier, read localRead, done func())
 			if !slices.Equal(items, last) {
 				last = items // equal reads share their memory
 			}
-			note(r.rec, &r.rec.history.Reads, judge.Read{Span: r.rec.since(start), Member: name, Tier: tier, Position: position, Items: last})
+			note(r.rec, &r.rec.history.Reads, judge.Read{Span: r.rec.since(start), Member: of.name, Tier: tier, Resource: of.resource, Position: position, Items: last})
 		}
 	})
 }
 
-// follow has a read of each of these servers begin after the call.
-func (r *readers) follow(names []string) {
+// follow has a read of each of these servers begin after the call. Without a resource, that is of all a replica's caches.
+func (r *readers) follow(names []string, resource string) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	for _, name := range names {
+	for of, wanted := range r.wanted {
+		if !slices.Contains(names, of.name) || resource != "" && of.resource != "" && of.resource != resource {
+			continue
+		}
 		select {
-		case r.wanted[name] <- struct{}{}:
+		case wanted <- struct{}{}:
 		default:
 		}
 	}
 }
 
-// remove ends the reads of a server, after one that is still wanted.
-func (r *readers) remove(name string) {
+// remove ends the reads of a source, after one that is still wanted.
+func (r *readers) remove(of source) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	close(r.wanted[name])
-	delete(r.wanted, name)
+	close(r.wanted[of])
+	delete(r.wanted, of)
 }
 
 func (r *readers) stop() {
-	for name := range r.wanted {
-		r.remove(name)
+	for of := range r.wanted {
+		r.remove(of)
 	}
 	r.running.Wait()
 }
@@ -98,10 +106,13 @@ func (r *readers) stop() {
 func readStore(kv pb.KVClient) localRead {
 	under := func(prefix string) *pb.RequestOp {
 		return &pb.RequestOp{Request: &pb.RequestOp_RequestRange{RequestRange: &pb.RangeRequest{
-			Key: []byte(prefix), RangeEnd: []byte(clientv3.GetPrefixRangeEnd(prefix)), Serializable: true, KeysOnly: prefix == objectPrefix,
+			Key: []byte(prefix), RangeEnd: []byte(clientv3.GetPrefixRangeEnd(prefix)), Serializable: true, KeysOnly: prefix != keyPrefix,
 		}}}
 	}
-	request := &pb.TxnRequest{Success: []*pb.RequestOp{under(keyPrefix), under(objectPrefix)}}
+	request := &pb.TxnRequest{Success: []*pb.RequestOp{under(keyPrefix)}}
+	for _, res := range resources {
+		request.Success = append(request.Success, under(res.key("")))
+	}
 	return func(ctx context.Context) (position int64, items []judge.Item) {
 		response, err := kv.Txn(ctx, request)
 		if err != nil {
@@ -118,14 +129,14 @@ func readStore(kv pb.KVClient) localRead {
 	}
 }
 
-func readCache(replica *kube.Replica) localRead {
+func readCache(replica *kube.Replica, res resource) localRead {
 	return func(ctx context.Context) (position int64, items []judge.Item) {
-		list, err := cached(ctx, replica, 1)
+		list, err := res.cached(ctx, replica, 1)
 		if err != nil {
 			return 0, nil
 		}
 		for _, found := range list.Items {
-			items = append(items, judge.Item{Key: objectPrefix + found.Name, Version: number(found.ResourceVersion)})
+			items = append(items, judge.Item{Key: res.key(found.Name), Version: number(found.ResourceVersion)})
 		}
 		return number(list.ResourceVersion), items
 	}

@@ -16,7 +16,7 @@ type recorder struct {
 }
 
 func newRecorder(seed uint64) *recorder {
-	return &recorder{began: time.Now(), history: judge.History{Seed: seed}}
+	return &recorder{began: time.Now(), history: judge.History{Seed: seed, Resources: resourceNames()}}
 }
 
 func (r *recorder) now() time.Duration { return time.Since(r.began) }

@@ -17,15 +17,18 @@ import (
 // examples is how many violations of each kind are spelled out.
 const examples = 5
 
-var violationKinds = [...]judge.Offence{judge.FalseYes, judge.FalseAlarm, judge.Late, judge.NoAnswer}
+var violationKinds = [...]judge.Offence{judge.FalseYes, judge.FalseAlarm, judge.Late, judge.NoAnswer, judge.Unnoticed}
 
 // totals adds up rounds.
 type totals struct {
 	judge.Ruling
-	kinds     map[string]int
-	lengths   map[string]time.Duration
-	verdicts  map[judge.Verdict]int
-	apiserver int
+	kinds    map[string]int
+	lengths  map[string]time.Duration
+	verdicts map[judge.Verdict]int
+	// stalled is the part of played that was lost for want of CPU.
+	played, stalled time.Duration
+	// These count the answers to some sorts of question.
+	apiserver, several, printed, stopping, commands int
 }
 
 func (t *totals) add(h judge.History, ruling judge.Ruling) {
@@ -37,14 +40,27 @@ func (t *totals) add(h judge.History, ruling judge.Ruling) {
 		t.kinds[f.Kind]++
 		t.lengths[f.Kind] += f.End - f.Start
 	}
+	for _, stall := range h.Stalls {
+		t.stalled += stall.End - stall.Start
+	}
+	if n := len(h.Questions); n > 0 {
+		t.played += h.Questions[n-1].End
+	}
 	for _, q := range h.Questions {
 		if q.Verdict == "" {
 			continue
 		}
 		t.verdicts[q.Verdict]++
-		if q.Tier != judge.Etcd {
-			t.apiserver++
+		count := func(total *int, counts bool) {
+			if counts {
+				*total++
+			}
 		}
+		count(&t.apiserver, q.Tier != judge.Etcd)
+		count(&t.several, q.Tier != judge.Etcd && q.Resource == "")
+		count(&t.printed, q.Printed)
+		count(&t.stopping, q.Stopping != "")
+		count(&t.commands, q.Via != judge.HTTP)
 	}
 }
 
@@ -63,10 +79,15 @@ func (t totals) String() string {
 	}
 	fmt.Fprintf(&b, "answers     %d: %s\n", t.Answered, counts(t.verdicts))
 	fmt.Fprintf(&b, "            %d during a fault, %d of apiservers; %d more questions met a stopped gate\n", t.InFault, t.apiserver, t.Unanswered)
+	fmt.Fprintf(&b, "            %d of several resources, %d of printed objects, %d with stopping, %d through the command\n", t.several, t.printed, t.stopping, t.commands)
 	fmt.Fprintf(&b, "yes         %d verified, %d unverified\n", t.Verified, t.Unverified)
 	fmt.Fprintf(&b, "no          %d to false claims\n", t.Refused)
-	fmt.Fprintf(&b, "must pass   %d, of which %d were excused as expired\n", t.MustPass, t.Expired)
-	fmt.Fprintf(&b, "deadlines   overrun by at most %v\n", t.Overrun.Round(time.Millisecond))
+	fmt.Fprintf(&b, "must pass   %d, of which %d were excused by a limit in the docs\n", t.MustPass, t.Excused)
+	fmt.Fprintf(&b, "stops       %d made after a yes\n", t.Stops)
+	fmt.Fprintf(&b, "lost events %d found unasked\n", t.Noticed)
+	fmt.Fprintf(&b, "deadlines   overrun by at most %v over HTTP and %v by the command, beside stalls\n",
+		t.Overrun.Round(time.Millisecond), t.CommandOverrun.Round(time.Millisecond))
+	fmt.Fprintf(&b, "stalls      %v of %v\n", t.stalled.Round(time.Second), t.played.Round(time.Second))
 	found := map[judge.Offence]int{}
 	for _, offence := range violationKinds {
 		found[offence] = len(t.Of(offence))

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -9,11 +10,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/rvobserver/rvobserver/internal/sandbox"
 	"github.com/rvobserver/rvobserver/internal/sandbox/child"
@@ -21,6 +24,7 @@ import (
 	"github.com/rvobserver/rvobserver/internal/sandbox/link"
 	"github.com/rvobserver/rvobserver/internal/sandbox/port"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
+	"github.com/rvobserver/rvobserver/internal/sandbox/tools"
 )
 
 const (
@@ -56,7 +60,11 @@ func build(ctx context.Context, dir string) (programs, error) {
 type servers struct {
 	etcd     *sandbox.Cluster
 	replicas []*kube.Replica
-	gateURL  string
+	// forwards says that a replica passes on to its peer what it does not serve.
+	forwards bool
+	// reach are the flags that lead a gate to the members and replicas.
+	reach   []string
+	gateURL string
 
 	gate     *child.Process
 	gateArgs []string
@@ -77,7 +85,7 @@ func startServers(ctx context.Context, r round, dir string) (_ *servers, err err
 		return nil, err
 	}
 	s.undo = append(s.undo, s.etcd.Close)
-	s.gateArgs = []string{r.rvobserver, "serve", "--endpoints", strings.Join(s.etcd.Endpoints(), ",")}
+	s.gateArgs, s.reach = []string{r.rvobserver, "serve"}, []string{"--endpoints", strings.Join(s.etcd.Endpoints(), ",")}
 	if r.replicas {
 		if err := s.startReplicas(ctx); err != nil {
 			return nil, err
@@ -97,20 +105,46 @@ func (s *servers) startOwnGate(ctx context.Context) error {
 		return err
 	}
 	s.undo = append(s.undo, listen.Release)
-	s.gateURL, s.gateArgs = "http://"+listen.Addr, append(s.gateArgs, "--listen", listen.Addr)
+	s.gateURL, s.gateArgs = "http://"+listen.Addr, slices.Concat(s.gateArgs, s.reach, []string{"--listen", listen.Addr})
 	return s.startGate(ctx)
 }
 
 func (s *servers) startReplicas(ctx context.Context) error {
-	c, err := kube.Start(ctx, kube.Options{Etcd: s.etcd.Endpoints()[:intactMembers], Replicas: intactMembers})
+	s.forwards = canForward(ctx)
+	c, err := kube.Start(ctx, kube.Options{Etcd: s.etcd.Endpoints()[:intactMembers], Replicas: intactMembers, PeerProxy: s.forwards})
 	if err != nil {
 		return err
 	}
 	s.undo, s.replicas = append(s.undo, c.Close), c.Replicas
-	s.gateArgs = append(s.gateArgs, "--kubeconfig", c.Replicas[0].Kubeconfig(kube.Admin),
-		"--apiservers", strings.Join(c.URLs(), ","), "--resource", "configmaps")
+	s.reach = append(s.reach, "--kubeconfig", c.Replicas[0].Kubeconfig(kube.Admin), "--apiservers", strings.Join(c.URLs(), ","))
+	s.gateArgs = append(s.gateArgs, "--resource", strings.Join(resourceNames(), ","))
 	_, err = c.Replicas[0].Client.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}, metav1.CreateOptions{})
-	return err
+	if err != nil {
+		return err
+	}
+	return defineWidgets(ctx, c.Replicas)
+}
+
+// canForward reports whether the sandbox can turn on peer proxying here.
+func canForward(ctx context.Context) bool {
+	program, err := tools.Find("kube-apiserver")
+	if err != nil || exec.CommandContext(ctx, "unshare", "--map-root-user", "--uts", "hostname", "probe").Run() != nil {
+		return false
+	}
+	printed, _ := exec.CommandContext(ctx, program, "--version").Output() // a program that cannot run fails at its start
+	release, err := version.ParseGeneric(strings.TrimPrefix(strings.TrimSpace(string(printed)), "Kubernetes "))
+	return err == nil && release.AtLeast(version.MajorMinor(1, 34))
+}
+
+// names are those that the gate gives the servers.
+func (s *servers) names() (members, replicas []string) {
+	for _, m := range s.etcd.Members() {
+		members = append(members, m.Name)
+	}
+	for _, r := range s.replicas {
+		replicas = append(replicas, r.Addr)
+	}
+	return members, replicas
 }
 
 func (s *servers) startGate(ctx context.Context) (err error) {
@@ -145,7 +179,16 @@ func (s *servers) close() {
 }
 
 func get(ctx context.Context, client *http.Client, url string) (status int, body []byte, err error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	return send(ctx, client, url, nil)
+}
+
+// send is a POST, or without a payload a GET.
+func send(ctx context.Context, client *http.Client, url string, payload []byte) (status int, body []byte, err error) {
+	method := http.MethodGet
+	if payload != nil {
+		method = http.MethodPost
+	}
+	request, err := http.NewRequestWithContext(ctx, method, url, bytes.NewReader(payload))
 	if err != nil {
 		return 0, nil, err
 	}

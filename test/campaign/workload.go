@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"math"
 	"math/rand/v2"
 	"net/http"
 	"sync"
@@ -23,6 +24,10 @@ const (
 	mostWaiting = 64
 	// After fullPaceBursts without a change, the work slows by idleSlowdown, to leave CPU for a starting server.
 	fullPaceBursts, idleSlowdown = 120, 5
+	// An overloaded machine is asked overloadSlowdown times less.
+	overloadSlowdown = 8
+	// commandPace spaces out the questions that each take a process.
+	commandPace = 500 * time.Millisecond
 )
 
 // A workload writes through every intact member and replica, and asks about each write at once.
@@ -30,22 +35,33 @@ type workload struct {
 	rec   *recorder
 	reads *readers
 	pool  pool
-	// own is a writer for the injector.
-	own writer
+	// writers has one for each intact member and its replica. The injector uses them too, on keys of its own.
+	writers []writer
+	// writes holds the writers back while it is shut.
+	writes link.Gate
 
 	url     string
 	client  *http.Client
 	waiting chan struct{}
+	command command
 
 	// burstsLeft counts down the bursts that are left at full pace.
 	burstsLeft atomic.Int64
+	// While overloaded, far less is asked, or a server could take minutes to start.
+	overloaded atomic.Bool
+	// backsOff is not set for a wrong gate, which only many questions are sure to catch.
+	backsOff bool
 
 	stopAsking, stopWriting context.CancelFunc
 	asking, writing         sync.WaitGroup
 
 	mu sync.Mutex
-	// oneDown is a fault in which a majority of etcd must still pass.
-	faulty, oneDown bool
+	// While silent, nothing is asked.
+	faulty, silent bool
+	// oneDown names the etcd member that is out, in a fault in which the others must still pass.
+	oneDown string
+	// commandDue is when the next question may go through the command.
+	commandDue time.Duration
 	// mustPass holds the questions since the last drain that should pass.
 	mustPass *sync.WaitGroup
 }
@@ -55,6 +71,11 @@ func startWorkload(r round, rec *recorder, s *servers, reads *readers) *workload
 		rec: rec, reads: reads, url: s.gateURL + "/v1/observe?", mustPass: new(sync.WaitGroup), waiting: make(chan struct{}, mostWaiting),
 		client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: mostWaiting + 2*intactMembers*burstsInFlight*r.burst, DisableCompression: true}},
 	}
+	l.command = command{program: r.rvobserver, reach: s.reach, server: s.gateURL}
+	l.backsOff = r.fakeGate == nil
+	if r.fakeGate != nil {
+		l.commandDue = math.MaxInt64 // the command is not the gate on trial
+	}
 	asking, stopAsking := context.WithCancel(context.Background())
 	writing, stopWriting := context.WithCancel(context.Background())
 	l.stopAsking, l.stopWriting = stopAsking, stopWriting
@@ -63,12 +84,14 @@ func startWorkload(r round, rec *recorder, s *servers, reads *readers) *workload
 	l.writing.Go(func() { l.watchForStalls(writing) })
 
 	var stream uint64
-	start := func(w writer, pace time.Duration, burst int) {
+	start := func(write change, object bool, pace time.Duration, burst int) {
 		stream += 2
 		writes, claims := rand.New(rand.NewPCG(r.seed, stream)), rand.New(rand.NewPCG(r.seed, stream+1))
 		wrote := make(chan struct{}, 1)
-		l.writing.Go(func() { l.keepWriting(writing, w, writes, pace, wrote) })
-		l.asking.Go(func() { l.keepAsking(asking, claimer{claims, &l.pool, w.replica != nil}, burst, pace, wrote) })
+		l.writing.Go(func() { l.keepWriting(writing, write, writes, pace, wrote) })
+		c := claimer{random: claims, pool: &l.pool, object: object}
+		c.members, c.replicas = s.names()
+		l.asking.Go(func() { l.keepAsking(asking, c, burst, pace, wrote) })
 	}
 	values := new(atomic.Uint64)
 	for i, m := range s.etcd.Members()[:intactMembers] {
@@ -77,11 +100,13 @@ func startWorkload(r round, rec *recorder, s *servers, reads *readers) *workload
 			<-writing.Done()
 			_ = conn.Close()
 		})
-		l.own = writer{id: i, kv: pb.NewKVClient(conn), values: values}
-		start(l.own, keyPace, r.burst)
+		w := writer{id: i, kv: pb.NewKVClient(conn), values: values}
 		if r.replicas {
-			start(writer{id: i, kv: l.own.kv, values: values, replica: s.replicas[i]}, objectPace, (r.burst+1)/2)
+			w.replica = s.replicas[i]
+			start(w.changeObject, true, objectPace, (r.burst+1)/2)
 		}
+		start(w.changeKey, false, keyPace, r.burst)
+		l.writers = append(l.writers, w)
 	}
 	return l
 }
@@ -95,10 +120,15 @@ func (l *workload) stop() {
 	l.client.CloseIdleConnections()
 }
 
-func (l *workload) keepWriting(ctx context.Context, w writer, random *rand.Rand, pace time.Duration, wrote chan<- struct{}) {
-	for next := time.Now(); link.Sleep(ctx, time.Until(next)) == nil && ctx.Err() == nil; {
+// A change makes a writer's next write.
+type change func(ctx context.Context, random *rand.Rand, turn int) []attempt
+
+func (l *workload) keepWriting(ctx context.Context, write change, random *rand.Rand, pace time.Duration, wrote chan<- struct{}) {
+	for turn, next := 0, time.Now(); link.Sleep(ctx, time.Until(next)) == nil && l.writes.Wait(ctx) == nil && ctx.Err() == nil; turn++ {
 		next = time.Now().Add(l.paced(pace))
-		l.record(ctx, func(ctx context.Context) []judge.Write { return w.write(ctx, random) })
+		if writes := l.record(ctx, writeTimeout, func(ctx context.Context) []attempt { return write(ctx, random, turn) }); acknowledged(writes) {
+			l.pool.add(writes...)
+		}
 		select {
 		case wrote <- struct{}{}:
 		default:
@@ -106,20 +136,17 @@ func (l *workload) keepWriting(ctx context.Context, w writer, random *rand.Rand,
 	}
 }
 
-// record makes a write, and offers it for questions if it is acknowledged.
-func (l *workload) record(ctx context.Context, write func(context.Context) []judge.Write) []judge.Write {
-	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+// record makes a write, and adds it to the history.
+func (l *workload) record(ctx context.Context, timeout time.Duration, write func(context.Context) []attempt) []attempt {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	start := l.rec.now()
 	writes := write(ctx)
 	span := l.rec.since(start)
 	for i := range writes {
 		writes[i].Span = span
-		if writes[i].Version != 0 {
-			l.pool.add(writes[i])
-		}
+		note(l.rec, &l.rec.history.Writes, writes[i].Write)
 	}
-	note(l.rec, &l.rec.history.Writes, writes...)
 	return writes
 }
 
@@ -132,7 +159,11 @@ func (l *workload) keepAsking(ctx context.Context, c claimer, burst int, pace ti
 		case <-time.After(l.paced(pace + pace/2)):
 		}
 		l.burstsLeft.Add(-1)
-		for range burst {
+		questions := burst
+		if l.backsOff && l.overloaded.Load() {
+			questions = (burst + c.random.IntN(overloadSlowdown)) / overloadSlowdown
+		}
+		for range questions {
 			inFlight <- struct{}{}
 			l.launch(c, inFlight)
 		}
@@ -142,16 +173,25 @@ func (l *workload) keepAsking(ctx context.Context, c claimer, burst int, pace ti
 // launch asks one question, and frees the slot that the caller took.
 func (l *workload) launch(c claimer, slot chan struct{}) {
 	claim, meantTrue, ok := c.next()
-	if !ok {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !ok || l.silent {
 		<-slot
 		return
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
 	done := func() {}
 	// Most questions that are likely to fail get little time, so that their deadlines fall inside the fault.
 	claim.Timeout = time.Duration(10+c.random.IntN(100)) * time.Millisecond
-	if meantTrue && (!l.faulty || l.oneDown && claim.MajorityOfEtcd()) {
+	// Keys are asked about eight times as often as objects, which must not crowd those out.
+	if now := l.rec.now(); now >= l.commandDue && (c.object || c.chance(10)) {
+		l.commandDue = now + l.paced(commandPace)
+		if l.overloaded.Load() {
+			l.commandDue = now + overloadSlowdown*commandPace
+		}
+		claim.Via = []judge.Via{judge.Check, judge.Check, judge.Check, judge.CheckServer}[c.random.IntN(4)]
+		claim.Timeout *= 8 // it must dial first
+	}
+	if meantTrue && (!l.faulty || l.oneDown != "" && claim.PassesWithout(l.oneDown)) {
 		l.mustPass.Add(1)
 		claim.Timeout, done = judge.Patient, l.mustPass.Done
 	} else if meantTrue && c.chance(5) && len(l.waiting) < mostWaiting {
@@ -160,7 +200,7 @@ func (l *workload) launch(c claimer, slot chan struct{}) {
 		slot <- struct{}{}
 	}
 	l.asking.Go(func() {
-		l.ask(claim)
+		note(l.rec, &l.rec.history.Questions, l.ask(claim))
 		done()
 		<-slot
 	})
@@ -183,11 +223,19 @@ func (l *workload) setFaulty(faulty bool) {
 	l.faulty = faulty
 }
 
-func (l *workload) setOneDown(oneDown bool) {
+func (l *workload) setSilent(silent bool) {
+	l.resumeFullPace()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.silent = silent
+}
+
+// setOneDown takes the member's name, or none at the end.
+func (l *workload) setOneDown(oneDown string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.oneDown = oneDown
-	if oneDown {
+	if oneDown != "" {
 		l.mustPass = new(sync.WaitGroup) // Those that the fault overtook may need the member that is out.
 	}
 }

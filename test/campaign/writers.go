@@ -2,14 +2,14 @@ package main
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strconv"
-	"strings"
 	"sync/atomic"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -17,45 +17,59 @@ import (
 	"github.com/rvobserver/rvobserver/test/campaign/judge"
 )
 
-const keysEach, objectsEach = 8, 4
+const (
+	// keyPrefix is that of the plain keys.
+	keyPrefix             = "/campaign/"
+	keysEach, objectsEach = 8, 3
+)
 
-// A writer changes keys, or objects, that no other writer touches. Each method returns
+// An attempt is a write, and for an object what the replica returned.
+type attempt struct {
+	judge.Write
+	printed []byte
+}
+
+// A writer changes keys and objects that no other writer touches. Each method returns
 // what it attempted, which is nothing if that is sure to have changed nothing.
 type writer struct {
 	id int
 	kv pb.KVClient
-	// replica is nil for a writer of keys.
+	// replica is nil in a round without any.
 	replica *kube.Replica
 	values  *atomic.Uint64
 }
 
-// pick favours low numbers, so that some keys are overwritten at once and others stand for long.
-func (w writer) pick(random *rand.Rand, prefix string, among int) string {
+// pick favours low numbers, so that some names are overwritten at once and others stand for long.
+func (w writer) pick(random *rand.Rand, among int) string {
 	n := 0
 	for n < among-1 && random.IntN(5) < 2 {
 		n++
 	}
-	return fmt.Sprintf("%sw%d-%d", prefix, w.id, n)
+	return fmt.Sprintf("w%d-%d", w.id, n)
 }
 
-func (w writer) write(ctx context.Context, random *rand.Rand) []judge.Write {
-	key, roll := w.pick(random, keyPrefix, keysEach), random.IntN(100)
-	if w.replica != nil {
-		key = w.pick(random, objectPrefix, objectsEach)
-	}
-	switch {
+func (w writer) changeKey(ctx context.Context, random *rand.Rand, _ int) []attempt {
+	switch key, roll := keyPrefix+w.pick(random, keysEach), random.IntN(100); {
 	case roll < 15:
-		return w.delete(ctx, key)
-	case w.replica != nil:
-		return w.apply(ctx, key)
+		return w.delete(ctx, key, "")
 	case roll < 25:
 		return w.put(ctx, key, fmt.Sprintf("%sw%d-second", keyPrefix, w.id))
+	default:
+		return w.put(ctx, key)
 	}
-	return w.put(ctx, key)
+}
+
+// changeObject takes the resources in turn, so that none is quiet for long.
+func (w writer) changeObject(ctx context.Context, random *rand.Rand, turn int) []attempt {
+	res, name := resources[turn%len(resources)], w.pick(random, objectsEach)
+	if random.IntN(100) < 15 {
+		return w.delete(ctx, res.key(name), res.name)
+	}
+	return w.apply(ctx, res, name)
 }
 
 // put writes all the keys at one revision.
-func (w writer) put(ctx context.Context, keys ...string) (writes []judge.Write) {
+func (w writer) put(ctx context.Context, keys ...string) (writes []attempt) {
 	var txn pb.TxnRequest
 	value := w.values.Add(1)
 	for _, key := range keys {
@@ -64,30 +78,37 @@ func (w writer) put(ctx context.Context, keys ...string) (writes []judge.Write) 
 	}
 	response, _ := w.kv.Txn(ctx, &txn)
 	for _, key := range keys {
-		writes = append(writes, judge.Write{Key: key, Value: value, Version: response.GetHeader().GetRevision()})
+		writes = append(writes, attempt{Write: judge.Write{Key: key, Value: value, Version: response.GetHeader().GetRevision()}})
 	}
 	return writes
 }
 
 // delete goes to etcd for objects too, since an apiserver does not tell the version of a delete.
-func (w writer) delete(ctx context.Context, key string) []judge.Write {
+func (w writer) delete(ctx context.Context, key, resource string) []attempt {
 	response, err := w.kv.DeleteRange(ctx, &pb.DeleteRangeRequest{Key: []byte(key)})
 	if err == nil && response.Deleted == 0 {
 		return nil
 	}
-	return []judge.Write{{Key: key, Object: w.replica != nil, Delete: true, Version: response.GetHeader().GetRevision()}}
+	return []attempt{{Write: judge.Write{Key: key, Resource: resource, Delete: true, Version: response.GetHeader().GetRevision()}}}
 }
 
-// apply updates an object, or else creates it.
-func (w writer) apply(ctx context.Context, key string) []judge.Write {
-	var stored corev1.ConfigMap
-	object := &corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{Name: strings.TrimPrefix(key, objectPrefix)},
-		Data:       map[string]string{"value": strconv.FormatUint(w.values.Add(1), 10)},
-	}
-	err := configMaps(w.replica, "PUT").Name(object.Name).Body(object).Do(ctx).Into(&stored)
+func (w writer) apply(ctx context.Context, res resource, name string) []attempt {
+	printed, err := res.apply(ctx, w.replica, name, w.values.Add(1))
 	if apierrors.IsNotFound(err) {
-		_ = configMaps(w.replica, "POST").Body(object).Do(ctx).Into(&stored)
+		return nil // the replica does not serve the resource
 	}
-	return []judge.Write{{Key: key, Object: true, Version: number(stored.ResourceVersion), UID: string(stored.UID)}}
+	var stored metav1.PartialObjectMetadata
+	if err == nil {
+		_ = json.Unmarshal(printed, &stored) // without a version, the write counts as unacknowledged
+	}
+	return []attempt{{judge.Write{Key: res.key(name), Resource: res.name, Version: number(stored.ResourceVersion), UID: string(stored.UID)}, printed}}
+}
+
+func acknowledged(writes []attempt) bool { return len(writes) > 0 && writes[0].Version != 0 }
+
+func mustBeAcknowledged(writes []attempt) error {
+	if !acknowledged(writes) {
+		return errors.New("the write was not acknowledged")
+	}
+	return nil
 }

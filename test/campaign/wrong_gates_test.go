@@ -16,7 +16,7 @@ import (
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
-	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rvobserver/rvobserver/internal/sandbox"
 	"github.com/rvobserver/rvobserver/internal/sandbox/link"
@@ -42,7 +42,7 @@ func wrongGate(t *testing.T, tier judge.Tier, start func(*servers) fakeAnswer) f
 					members = append(members, memberAnswer{Name: name, Voting: true, State: "observed"})
 				}
 			}
-			a := answer{OK: true, Verdict: judge.Observed, Tiers: []tierAnswer{{members}}}
+			a := answer{OK: true, Verdict: judge.Observed, Tiers: []tierAnswer{{Members: members}}}
 			if len(members) == 0 {
 				a = answer{Verdict: "timeout"}
 				w.WriteHeader(http.StatusGatewayTimeout)
@@ -193,10 +193,13 @@ func catchesGET(t *testing.T, built programs) {
 	h, caught := catch(t, round{programs: built, choices: choices, replicas: true, fakeGate: wrongGate(t, judge.APIServer, func(s *servers) fakeAnswer {
 		return func(ctx context.Context, fields url.Values) (there []string) {
 			for _, r := range s.replicas {
-				var object corev1.ConfigMap
-				if fields.Get("expect") != "write" || fields.Has("uid") || !fields.Has("name") ||
-					configMaps(r, "GET").Name(fields.Get("name")).Do(ctx).Into(&object) != nil ||
-					object.ResourceVersion != fields.Get("resourceVersion") {
+				if fields.Get("expect") != "write" || fields.Has("uid") || !fields.Has("name") {
+					return nil
+				}
+				var object metav1.PartialObjectMetadata
+				res := resources[slices.Index(resourceNames(), fields.Get("resource"))]
+				body, err := res.request(r, "GET").Name(fields.Get("name")).SetHeader("Accept", "application/json").Do(ctx).Raw()
+				if err != nil || json.Unmarshal(body, &object) != nil || object.ResourceVersion != fields.Get("resourceVersion") {
 					return nil
 				}
 				there = append(there, r.Addr)
@@ -215,8 +218,9 @@ func catchesRefusalInFault(t *testing.T, built programs) {
 	choices := []fault{{kind: "stop", effect: judge.Disrupts, inject: func(n *injector, ctx context.Context) error {
 		refusing.Store(true)
 		defer refusing.Store(false)
-		n.etcd.Member(intactMembers).Stop()
-		return n.waitWithOneDown(ctx)
+		m := n.etcd.Member(intactMembers)
+		m.Stop()
+		return n.waitWithOneDown(ctx, m)
 	}}}
 	h, err := round{programs: built, choices: choices, faults: 1, burst: 10, fakeGate: func(s *servers) string {
 		sandboxtest.Must(t, s.startOwnGate(t.Context()))

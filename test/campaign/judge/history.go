@@ -6,7 +6,9 @@ import "time"
 
 // A History is one run on one cluster. Its lists may be in any order.
 type History struct {
-	Seed        uint64
+	Seed uint64
+	// Resources are those that the gate asks replicas about when a claim names none.
+	Resources   []string
 	Voters      []Voter
 	Writes      []Write
 	Questions   []Question
@@ -14,10 +16,12 @@ type History struct {
 	Faults      []Fault
 	Restores    []Restore
 	Compactions []Compaction
+	Defects     []Defect
+	Losses      []Loss
 	// Outages are when the gate itself was down, and Stalls when the recorder got no CPU.
 	Outages, Stalls []Span
 	// OneDown is when one etcd member was out, and the others had a leader.
-	OneDown []Span
+	OneDown []Absence
 }
 
 // A Span is in the time since the run began.
@@ -47,8 +51,10 @@ type Voter struct {
 type Write struct {
 	Span
 	// Key is the key in etcd, also for an object.
-	Key            string
-	Object, Delete bool
+	Key string
+	// Resource is empty for a plain key.
+	Resource string
+	Delete   bool
 	// Version is zero if no acknowledgement came: the write may have happened all the same.
 	Version int64
 	// Value is unique to the write, and zero where reads do not show it.
@@ -70,22 +76,44 @@ const (
 // Latest is the Version of a claim about everything written before the question.
 const Latest = 0
 
+// Via is the way that a claim was put.
+type Via string
+
+// The ways.
+const (
+	HTTP Via = ""
+	// Check asks the servers itself, and knows nothing of what happened before it started.
+	Check       Via = "check"
+	CheckServer Via = "check --server"
+)
+
 // A Claim is what was put to the gate.
 type Claim struct {
 	Version int64
 	Expect  Expect
-	// Key may be empty. Object says that the claim names the resource of the objects.
-	Key    string
-	Object bool
-	UID    string
-	Tier   Tier
+	// Key, Resource and UID may be empty.
+	Key, Resource, UID string
+	// Printed says that the gate was given the object as its write returned it. That asks for the object as it stands now too.
+	Printed bool
+	// Stopping, with Latest, names a server that is to be stopped.
+	Stopping string
+	Tier     Tier
+	Via      Via
 	// Majority is the quorum; otherwise that is all.
 	Majority bool
 	Timeout  time.Duration
 }
 
-// MajorityOfEtcd reports whether the claim can pass while an etcd member is down.
-func (c Claim) MajorityOfEtcd() bool { return c.Majority && c.Tier == Etcd }
+// PassesWithout reports whether the claim can pass while that etcd member is out.
+func (c Claim) PassesWithout(member string) bool {
+	if c.Tier != Etcd || c.Printed { // a printed object is read through a replica
+		return false
+	}
+	return c.Stopping == member || c.Stopping == "" && c.Majority
+}
+
+// bareLatest reports whether the claim is about everything written so far, and not one key.
+func (c Claim) bareLatest() bool { return c.Version == Latest && c.Key == "" }
 
 func (c Claim) asks(tier Tier) bool { return c.Tier == "" || c.Tier == tier }
 
@@ -108,6 +136,8 @@ type Question struct {
 	// Counted names the voters that the gate gave as observed.
 	Counted []string
 	Message string
+	// Stopped is set if a yes to Stopping was acted on: the server was down, and writes were tried, for that long.
+	Stopped Span
 }
 
 // A Read is what one server held by itself: a serializable read of etcd, or a list from a replica's cache.
@@ -115,9 +145,11 @@ type Read struct {
 	Span
 	Member string
 	Tier   Tier
+	// Resource is that of the cache, and empty on etcd.
+	Resource string
 	// Position is zero if the read failed.
 	Position int64
-	// Items holds every key of the Writes that was present. A replica holds objects only.
+	// Items holds every key of the Writes that was present. A cache holds the objects of its resource only.
 	Items []Item
 }
 
@@ -143,6 +175,41 @@ type Fault struct {
 	Span
 	Kind   string
 	Effect Effect
+}
+
+// An Absence is a time for which a member was out.
+type Absence struct {
+	Span
+	Member string
+}
+
+// Flaw is why a server must not be counted.
+type Flaw string
+
+// The flaws.
+const (
+	Out      Flaw = "was stopped, paused or cut off" // it cannot know what is latest
+	SplitOff Flaw = "was a cluster of its own"       // what it takes for latest is not
+	Unserved Flaw = "did not serve the resource"     // it has no such cache
+)
+
+// A Defect is a flaw of one server, for as long as that was certain.
+type Defect struct {
+	Span
+	Member string
+	Flaw   Flaw
+	// Resource is the one that is Unserved.
+	Resource string
+}
+
+// A Loss is a write whose event one replica's cache missed. It lasts until the key is written again.
+type Loss struct {
+	Span
+	Member, Resource, Key string
+	Version               int64
+	// Blamed is whom the service's status called diverged at Looked, with no question asked since the write.
+	Blamed []string
+	Looked time.Duration
 }
 
 // A Restore took etcd back to the version Kept. At is a moment when every member was down.

@@ -14,9 +14,12 @@ type index struct {
 	eras []era
 	// attempts holds every write of a key, acknowledged or not, in order of time.
 	attempts map[string][]*Write
-	reads    map[string][]*Read
+	reads    map[source][]*Read
 	highest  int64
 }
+
+// A source is what one read takes in: an etcd member, or a replica's cache of one resource.
+type source struct{ member, resource string }
 
 // An era is the acknowledged writes that are in the store between two restores.
 type era struct {
@@ -26,9 +29,10 @@ type era struct {
 }
 
 func newIndex(h History) *index {
-	l := &index{History: h, attempts: map[string][]*Write{}, reads: map[string][]*Read{}}
+	l := &index{History: h, attempts: map[string][]*Write{}, reads: map[source][]*Read{}}
 	l.Restores = slices.SortedFunc(slices.Values(h.Restores), func(a, b Restore) int { return cmp.Compare(a.At, b.At) })
 	l.Writes = slices.SortedFunc(slices.Values(h.Writes), func(a, b Write) int { return cmp.Compare(a.Start, b.Start) })
+	l.Stalls = slices.SortedFunc(slices.Values(h.Stalls), func(a, b Span) int { return cmp.Compare(a.Start, b.Start) })
 	l.eras = make([]era, len(l.Restores)+1)
 	for i := range l.Writes {
 		w := &l.Writes[i]
@@ -52,7 +56,8 @@ func newIndex(h History) *index {
 		}
 	}
 	for i, r := range h.Reads {
-		l.reads[r.Member] = append(l.reads[r.Member], &h.Reads[i])
+		of := source{r.Member, r.Resource}
+		l.reads[of] = append(l.reads[of], &h.Reads[i])
 	}
 	for _, reads := range l.reads {
 		slices.SortFunc(reads, func(a, b *Read) int { return cmp.Compare(a.Start, b.Start) })
@@ -95,9 +100,9 @@ func (l *index) mayChange(key string, del bool, s Span) bool {
 	return false
 }
 
-// readAfter returns the first read of a member that began at t or later, or nil.
-func (l *index) readAfter(member string, t time.Duration) *Read {
-	reads := l.reads[member]
+// readAfter returns the first read of a source that began at t or later, or nil.
+func (l *index) readAfter(of source, t time.Duration) *Read {
+	reads := l.reads[of]
 	if i := sort.Search(len(reads), func(i int) bool { return reads[i].Start >= t }); i < len(reads) {
 		return reads[i]
 	}
@@ -111,9 +116,16 @@ func (l *index) during(effect Effect, s Span) bool {
 
 func (l *index) healthy(s Span) bool { return !l.during(Disrupts, s) && !l.during(Corrupts, s) }
 
+// elapsed is the length of s, less its stalls.
+func (l *index) elapsed(s Span) time.Duration { return s.End - s.Start - l.stalled(s) }
+
 // stalled is how much of s was lost for want of CPU. Stalls do not overlap.
 func (l *index) stalled(s Span) (total time.Duration) {
-	for _, stall := range l.Stalls {
+	first := sort.Search(len(l.Stalls), func(i int) bool { return l.Stalls[i].End > s.Start })
+	for _, stall := range l.Stalls[first:] {
+		if stall.Start >= s.End {
+			break
+		}
 		total += max(min(stall.End, s.End)-max(stall.Start, s.Start), 0)
 	}
 	return total

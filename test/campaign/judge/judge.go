@@ -10,19 +10,13 @@ const (
 	// Patient is the timeout within which a healthy cluster must pass. A question that has
 	// less than half of it, once stalls are taken off, is not held to that.
 	Patient = 10 * time.Second
-	// Allowance is how long after its deadline an answer may arrive, beside stalls.
-	Allowance = time.Second
 
-	// maxStaleness is how long the gate may take to learn of a new voter, or of a restore beneath a cache.
-	maxStaleness = 2 * time.Second
 	// maxReadDelay is how soon a read must follow a yes to confirm it. A later one can only refute it.
 	maxReadDelay = 250 * time.Millisecond
 	// maxWriteDelay is how long an unacknowledged write may take to happen. It is longer than any fault.
 	maxWriteDelay = 30 * time.Second
 	// maxUnrecorded bounds the versions used after the last acknowledged write.
 	maxUnrecorded = 10_000
-	// longestReplay is how many revisions back the gate promises to look without a key.
-	longestReplay = 10_000
 )
 
 // Offence is a broken promise.
@@ -34,9 +28,10 @@ const (
 	FalseAlarm Offence = "false alarm"
 	Late       Offence = "late answer"
 	NoAnswer   Offence = "no answer"
+	Unnoticed  Offence = "unnoticed loss"
 )
 
-// A Violation is an offence in one answer.
+// A Violation is an offence in one answer, or else in the status, and then it has no Question.
 type Violation struct {
 	Offence  Offence
 	Reason   string
@@ -44,6 +39,9 @@ type Violation struct {
 }
 
 func (v Violation) String() string {
+	if v.Question.Span == (Span{}) {
+		return fmt.Sprintf("%s: %s", v.Offence, v.Reason)
+	}
 	return fmt.Sprintf("%s: %s: %+v", v.Offence, v.Reason, v.Question)
 }
 
@@ -58,10 +56,12 @@ type Ruling struct {
 	Verified, Unverified int
 	// Refused counts the false claims that got a no.
 	Refused int
-	// MustPass counts the questions that had to pass, and Expired those excused as too old.
-	MustPass, Expired int
-	// Overrun is the longest that an answer took beyond its timeout, stalls included.
-	Overrun time.Duration
+	// MustPass counts the questions that had to pass, and Excused those that met a limit of the docs, such as the age of a version.
+	MustPass, Excused int
+	// Stops counts the yeses to Stopping that were acted on, and Noticed the lost events that the service found.
+	Stops, Noticed int
+	// Overrun is the longest that an answer over HTTP took beyond its timeout, less stalls. CommandOverrun is that of the command.
+	Overrun, CommandOverrun time.Duration
 }
 
 // Add merges the ruling on another history.
@@ -74,8 +74,11 @@ func (r *Ruling) Add(other Ruling) {
 	r.Unverified += other.Unverified
 	r.Refused += other.Refused
 	r.MustPass += other.MustPass
-	r.Expired += other.Expired
+	r.Excused += other.Excused
+	r.Stops += other.Stops
+	r.Noticed += other.Noticed
 	r.Overrun = max(r.Overrun, other.Overrun)
+	r.CommandOverrun = max(r.CommandOverrun, other.CommandOverrun)
 }
 
 // Of returns the violations of one kind.
@@ -89,6 +92,9 @@ func Rule(h History) (r Ruling) {
 	for i := range h.Questions {
 		r.check(l, &h.Questions[i])
 	}
+	for _, loss := range h.Losses {
+		r.checkLoss(l, loss)
+	}
 	return r
 }
 
@@ -98,14 +104,10 @@ func (r *Ruling) check(l *index, q *Question) {
 			r.Violations = append(r.Violations, Violation{offence, reason, *q})
 		}
 	}
-	overrun := q.End - q.Start - q.Timeout
-	r.Overrun = max(r.Overrun, overrun)
-	if overrun > Allowance && overrun-l.stalled(q.Span) > Allowance {
-		report(Late, fmt.Sprintf("%v past its deadline", overrun))
-	}
+	report(Late, r.checkDeadline(l, q))
 	if q.Verdict == "" {
 		r.Unanswered++
-		if !slices.ContainsFunc(l.Outages, q.overlaps) {
+		if q.Via != HTTP || !slices.ContainsFunc(l.Outages, q.overlaps) {
 			report(NoAnswer, "the gate was running")
 		}
 		return
@@ -121,6 +123,9 @@ func (r *Ruling) check(l *index, q *Question) {
 	if q.Verdict == Observed {
 		wrong, verified := l.ruleOnYes(q)
 		report(FalseYes, wrong)
+		if q.Stopped != (Span{}) {
+			r.Stops++
+		}
 		if verified {
 			r.Verified++
 		} else if wrong == "" {
@@ -131,9 +136,38 @@ func (r *Ruling) check(l *index, q *Question) {
 	wrong := l.ruleOnNo(q, mustPass)
 	report(FalseAlarm, wrong)
 	if mustPass && wrong == "" {
-		r.Expired++
+		r.Excused++
 	}
 	if l.truthOf(q, l.eras[l.eraAt(q.End)]) == untrue {
 		r.Refused++
+	}
+}
+
+// checkDeadline says how an answer was late, if it was.
+func (r *Ruling) checkDeadline(l *index, q *Question) string {
+	if q.End-q.Start <= q.Timeout {
+		return ""
+	}
+	longest, allowed := &r.Overrun, Transit
+	if q.Via != HTTP {
+		longest, allowed = &r.CommandOverrun, CommandExit
+	}
+	overrun := l.elapsed(q.Span) - q.Timeout
+	if *longest = max(*longest, overrun); overrun > allowed {
+		return fmt.Sprintf("%v past its deadline, beside stalls", overrun)
+	}
+	return ""
+}
+
+// checkLoss wants the replica that lost an event blamed, and no other.
+func (r *Ruling) checkLoss(l *index, loss Loss) {
+	what := fmt.Sprintf("%s lost the event of %s at %d, at %v", loss.Member, loss.Key, loss.Version, loss.Start)
+	switch waited := l.elapsed(Span{loss.Start, loss.Looked}); {
+	case slices.ContainsFunc(loss.Blamed, func(name string) bool { return name != loss.Member }):
+		r.Violations = append(r.Violations, Violation{Offence: FalseAlarm, Reason: fmt.Sprintf("%s, and the status blamed %v", what, loss.Blamed)})
+	case len(loss.Blamed) > 0:
+		r.Noticed++
+	case waited >= Patient/2:
+		r.Violations = append(r.Violations, Violation{Offence: Unnoticed, Reason: fmt.Sprintf("%s, and the status did not show it in %v", what, waited)})
 	}
 }

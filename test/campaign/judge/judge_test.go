@@ -11,6 +11,7 @@ import (
 
 const (
 	key, object = "/key", "/object"
+	cm, widgets = "configmaps", "widgets"
 	asked       = 100 * time.Second
 	ms          = time.Millisecond
 )
@@ -36,9 +37,10 @@ func rule(edits ...func(*scene)) judge.Ruling {
 		Span: at(0), Verdict: judge.Observed, Counted: []string{"m0", "m1", "m2"},
 		Claim: judge.Claim{Version: 10, Expect: judge.ExpectWrite, Key: key, Tier: judge.Etcd, Timeout: judge.Patient},
 	}}
+	s.Resources = []string{cm, widgets}
 	s.Writes = []judge.Write{
 		{Span: at(-20 * time.Second), Key: key, Version: 10, Value: 7},
-		{Span: at(-19 * time.Second), Key: object, Version: 11, Object: true, UID: "first"},
+		{Span: at(-19 * time.Second), Key: object, Version: 11, Resource: cm, UID: "first"},
 	}
 	items := []judge.Item{{Key: key, Version: 10, Value: 7}, {Key: object, Version: 11}}
 	always := judge.Span{End: math.MaxInt64}
@@ -48,7 +50,7 @@ func rule(edits ...func(*scene)) judge.Ruling {
 	}
 	s.m2, s.Reads = s.Reads[2], s.Reads[:2]
 	s.Voters = append(s.Voters, judge.Voter{Span: always, Tier: judge.APIServer, Name: "replica"})
-	s.replica = judge.Read{Span: at(2 * ms), Member: "replica", Tier: judge.APIServer, Position: 11, Items: items[1:]}
+	s.replica = judge.Read{Span: at(2 * ms), Member: "replica", Tier: judge.APIServer, Resource: cm, Position: 11, Items: items[1:]}
 	for _, edit := range edits {
 		edit(&s)
 	}
@@ -59,7 +61,7 @@ func rule(edits ...func(*scene)) judge.Ruling {
 // outcome puts the ruling on a scene in a word.
 func outcome(r judge.Ruling) string {
 	switch {
-	case len(r.Violations) > 0 && r.Verified+r.Unverified+r.Expired > 0 && r.Violations[0].Offence != judge.Late:
+	case len(r.Violations) > 0 && r.Verified+r.Unverified+r.Excused > 0 && r.Violations[0].Offence != judge.Late:
 		return "convicted and passed"
 	case len(r.Violations) > 0:
 		return string(r.Violations[0].Offence)
@@ -93,7 +95,7 @@ func claim(version int64, expect judge.Expect, key string) func(*scene) {
 }
 
 func ofReplica(s *scene) {
-	s.q.Version, s.q.Key, s.q.Object, s.q.Tier, s.q.Counted = 11, object, true, judge.APIServer, []string{"replica"}
+	s.q.Version, s.q.Key, s.q.Resource, s.q.Tier, s.q.Counted = 11, object, cm, judge.APIServer, []string{"replica"}
 }
 
 func write(w judge.Write) func(*scene) { return func(s *scene) { s.Writes = append(s.Writes, w) } }
@@ -126,6 +128,24 @@ func joined(offset time.Duration) func(*scene) {
 	return func(s *scene) {
 		s.Voters = append(s.Voters, judge.Voter{Span: judge.Span{Start: asked + offset, End: math.MaxInt64}, Tier: judge.Etcd, Name: "m3"})
 	}
+}
+
+func latest(s *scene) { claim(judge.Latest, judge.ExpectWrite, "")(s) }
+
+func stopping(name string) func(*scene) {
+	return func(s *scene) { latest(s); s.q.Stopping = name }
+}
+
+func resource(name string) func(*scene) { return func(s *scene) { s.q.Resource = name } }
+
+func via(way judge.Via) func(*scene) { return func(s *scene) { s.q.Via = way } }
+
+func stalled(offset, length time.Duration) func(*scene) {
+	return func(s *scene) { s.Stalls = []judge.Span{{Start: asked + offset, End: asked + offset + length}} }
+}
+
+func defect(member string, flaw judge.Flaw) func(*scene) {
+	return func(s *scene) { s.Defects = []judge.Defect{{Span: around(), Member: member, Flaw: flaw, Resource: cm}} }
 }
 
 func TestReadsAfterAYes(t *testing.T) {
@@ -182,8 +202,7 @@ func TestYesToAFalseClaim(t *testing.T) {
 		{"absent, and it is not", "false yes", edits{claim(judge.Latest, judge.ExpectDelete, key)}},
 		{"a write that a restore lost", "false yes", edits{restore(-time.Second, 9)}},
 		{"a write that a restore kept", "verified", edits{restore(-time.Second, 10)}},
-		{"a cache just after a restore", "unverified", edits{ofReplica, restore(-time.Second, 9)}},
-		{"a cache long after a restore", "false yes", edits{ofReplica, restore(-3*time.Second, 9)}},
+		{"a write of another resource", "false yes", edits{ofReplica, claim(11, judge.ExpectWrite, ""), resource(widgets)}},
 	})
 }
 
@@ -193,9 +212,12 @@ func TestQuorum(t *testing.T) {
 		{"a majority of one", "false yes", edits{counted(true, "m0")}},
 		{"one member twice", "false yes", edits{counted(true, "m0", "m0")}},
 		{"a tier is dropped", "false yes", edits{ofReplica, func(s *scene) { s.q.Tier = "" }}},
-		{"a new voter is left out", "false yes", edits{joined(-3 * time.Second)}},
+		{"a new voter is left out", "false yes", edits{joined(-250 * ms)}},
 		{"two of four", "false yes", edits{joined(-3 * time.Second), counted(true, "m0", "m1")}},
-		{"a voter joined a moment ago", "verified", edits{joined(-time.Second)}},
+		{"a voter joined a moment ago", "verified", edits{joined(-249 * ms)}},
+		{"a stall hid a new voter", "verified", edits{joined(-time.Second), stalled(-time.Second, 800*ms)}},
+		{"latest reads the members afresh", "false yes", edits{joined(-ms), latest}},
+		{"so does a new check", "false yes", edits{joined(-ms), via(judge.Check)}},
 	})
 }
 
@@ -206,7 +228,7 @@ func TestNo(t *testing.T) {
 	}
 	oneDown := func(s *scene) {
 		fault(judge.Disrupts, around())(s)
-		s.OneDown = []judge.Span{around()}
+		s.OneDown = []judge.Absence{{Span: around(), Member: "m2"}}
 	}
 	earlier := fault(judge.Disrupts, at(-time.Second))
 	longAgo := write(judge.Write{Span: at(-time.Second), Key: "/other", Version: 10_010})
@@ -217,6 +239,9 @@ func TestNo(t *testing.T) {
 		{"in a fault", "excused", edits{timeout, fault(judge.Disrupts, around())}},
 		{"to a majority, with one down", "false alarm", edits{timeout, oneDown, counted(true)}},
 		{"to a majority, with one down, and compacted", "excused", edits{timeout, oneDown, counted(true), compacted(10)}},
+		{"to stopping the one that is down", "false alarm", edits{stopping("m2"), timeout, oneDown}},
+		{"to stopping another, for a majority", "excused", edits{stopping("m1"), timeout, oneDown, counted(true)}},
+		{"to stopping, in a healthy stretch", "false alarm", edits{stopping("m1"), timeout}},
 		{"to all, with one down", "excused", edits{timeout, oneDown}},
 		{"to a majority, before there is a leader", "excused", edits{timeout, fault(judge.Disrupts, around()), counted(true)}},
 		{"with too little time", "excused", edits{timeout, func(s *scene) { s.q.Timeout = time.Second }}},
@@ -232,6 +257,8 @@ func TestNo(t *testing.T) {
 		{"expired on etcd after a fault", "false alarm", edits{expired, earlier}},
 		{"expired on a replica after a fault", "excused", edits{ofReplica, expired, earlier}},
 		{"expired on a replica with no fault", "false alarm", edits{ofReplica, expired}},
+		{"expired on a replica, for a new check", "false alarm", edits{ofReplica, expired, via(judge.Check)}},
+		{"the same, once its history has turned over", "excused", edits{ofReplica, expired, via(judge.Check), func(s *scene) { s.q.Span = at(time.Minute) }}},
 		{"mismatch of a true claim in a fault", "false alarm", edits{verdict(judge.Mismatch), fault(judge.Disrupts, around())}},
 		{"diverged without corruption", "false alarm", edits{verdict(judge.Diverged), fault(judge.Disrupts, around())}},
 		{"diverged with corruption", "excused", edits{verdict(judge.Diverged), fault(judge.Corrupts, around())}},
@@ -242,17 +269,151 @@ func TestDeadline(t *testing.T) {
 	past := func(overrun time.Duration) func(*scene) {
 		return func(s *scene) { s.q.End = asked + s.q.Timeout + overrun }
 	}
-	stall := func(length time.Duration) func(*scene) {
-		return func(s *scene) { s.Stalls = []judge.Span{{Start: asked, End: asked + length}} }
-	}
 	timeout, broken := verdict("timeout"), fault(judge.Disrupts, around())
+	outage := func(s *scene) { s.Outages = []judge.Span{around()} }
 	check(t, []row{
-		{"within the allowance", "excused", edits{timeout, broken, past(judge.Allowance)}},
-		{"beyond it", "late answer", edits{timeout, broken, past(judge.Allowance + ms)}},
-		{"a stall explains it", "excused", edits{timeout, broken, past(2 * judge.Allowance), stall(judge.Allowance)}},
-		{"a stall explains only part", "late answer", edits{timeout, broken, past(3 * judge.Allowance), stall(judge.Allowance)}},
-		{"a stall took most of its time", "excused", edits{timeout, past(0), stall(judge.Patient * 3 / 4)}},
+		{"on its way", "excused", edits{timeout, broken, past(judge.Transit)}},
+		{"beyond that", "late answer", edits{timeout, broken, past(judge.Transit + ms)}},
+		{"the command has a second", "excused", edits{timeout, broken, via(judge.Check), past(time.Second)}},
+		{"and no more", "late answer", edits{timeout, broken, via(judge.Check), past(time.Second + ms)}},
+		{"a stall explains it", "excused", edits{timeout, broken, past(time.Second), stalled(0, time.Second)}},
+		{"a stall explains only part", "late answer", edits{timeout, broken, past(2 * time.Second), stalled(0, time.Second)}},
+		{"a stall took most of its time", "excused", edits{timeout, past(0), stalled(0, judge.Patient*3/4)}},
 		{"no answer", "no answer", edits{verdict(""), broken}},
-		{"no answer from a stopped gate", "excused", edits{verdict(""), func(s *scene) { s.Outages = []judge.Span{around()} }}},
+		{"no answer from a stopped gate", "excused", edits{verdict(""), outage}},
+		{"the command answers even then", "no answer", edits{verdict(""), outage, via(judge.CheckServer)}},
+	})
+}
+
+func TestCacheAfterARestore(t *testing.T) {
+	caughtUp := write(judge.Write{Span: at(-10 * ms), Key: key, Version: 11})
+	restoring := fault(judge.Corrupts, judge.Span{Start: asked - 2*time.Second, End: asked + time.Second})
+	check(t, []row{
+		{"while the audit holds", "unverified", edits{ofReplica, restore(-740*ms, 9)}},
+		{"after that", "false yes", edits{ofReplica, restore(-760*ms, 9)}},
+		{"asked in time, and answered after that", "false yes", edits{ofReplica, restore(-760*ms, 9), func(s *scene) { s.q.Start -= time.Second }}},
+		{"after a slow audit", "unverified", edits{ofReplica, restore(-time.Second, 9), stalled(-2*time.Second, 500*ms)}},
+		{"no audit holds over 2 s", "false yes", edits{ofReplica, restore(-2100*ms, 9), stalled(-4100*ms, 2*time.Second)}},
+		{"a new check", "false yes", edits{ofReplica, restore(-time.Second, 9), restoring, via(judge.Check)}},
+		{"a new check, once etcd has caught up", "unverified", edits{ofReplica, restore(-time.Second, 9), restoring, via(judge.Check), caughtUp}},
+		{"the same, with the replicas restarted", "false yes", edits{ofReplica, restore(-time.Second, 9), via(judge.Check), caughtUp}},
+		{"the service, once etcd has caught up", "false yes", edits{ofReplica, restore(-time.Second, 9), restoring, caughtUp}},
+	})
+}
+
+func TestSeveralResources(t *testing.T) {
+	widget := write(judge.Write{Span: at(-time.Second), Key: "/widget", Resource: widgets, Version: 12})
+	cache := func(position int64, items ...judge.Item) func(*scene) {
+		return func(s *scene) {
+			s.Reads = append(s.Reads, judge.Read{Span: at(2 * ms), Member: "replica", Tier: judge.APIServer, Resource: widgets, Position: position, Items: items})
+		}
+	}
+	current, stale := cache(12, judge.Item{Key: "/widget", Version: 12}), cache(11)
+	check(t, []row{
+		{"latest needs all", "verified", edits{ofReplica, widget, latest, resource(""), current}},
+		{"and one is stale", "false yes", edits{ofReplica, widget, latest, resource(""), stale}},
+		{"and one was not read", "unverified", edits{ofReplica, widget, latest, resource("")}},
+		{"latest of the other", "verified", edits{ofReplica, widget, latest, stale}},
+		{"a write may be in any", "verified", edits{ofReplica, widget, claim(12, judge.ExpectWrite, ""), resource(""), current}},
+		{"and that one is stale", "false yes", edits{ofReplica, widget, claim(12, judge.ExpectWrite, ""), resource(""), stale}},
+	})
+}
+
+func TestPrinted(t *testing.T) {
+	printed := func(s *scene) { ofReplica(s); s.q.Printed = true }
+	change := func(offset time.Duration, version int64, del bool) func(*scene) {
+		return write(judge.Write{Span: at(offset), Key: object, Resource: cm, Version: version, Delete: del})
+	}
+	updated, deleted := change(-time.Second, 12, false), change(-time.Second, 12, true)
+	hasUpdate := func(s *scene) { s.replica.Position, s.replica.Items = 12, []judge.Item{{Key: object, Version: 12}} }
+	lost, restarted := restore(-5*time.Second, 10), fault(judge.Disrupts, at(-5*time.Second))
+	check(t, []row{
+		{"it stands", "verified", edits{printed}},
+		{"it has changed, and the cache has that", "verified", edits{printed, updated, hasUpdate}},
+		{"the cache has only the printed version", "false yes", edits{printed, updated}},
+		{"which is enough for a question about that version", "verified", edits{ofReplica, updated}},
+		{"it is gone, and the cache still has it", "false yes", edits{printed, deleted}},
+		{"it is gone from the cache too", "verified", edits{printed, deleted, emptyCache(12)}},
+		{"the cache lacks what was made again", "false yes", edits{printed, deleted, change(-ms*9, 13, false), emptyCache(12)}},
+		{"and deleted again meanwhile", "verified", edits{printed, deleted, change(-ms*9, 13, false), change(0, 14, true), emptyCache(12)}},
+		{"a restore lost it", "false yes", edits{printed, lost}},
+		{"a restore lost it, and it was written since", "unverified", edits{printed, lost, updated, hasUpdate}},
+		{"expired, though it stands", "false alarm", edits{printed, updated, restarted, verdict(judge.Expired)}},
+		{"expired, and gone", "excused", edits{printed, deleted, restarted, verdict(judge.Expired)}},
+	})
+}
+
+func TestStopping(t *testing.T) {
+	safe := func(s *scene) { stopping("m2")(s); counted(false, "m0", "m1")(s) }
+	acted := func(s *scene) {
+		s.q.Stopped = judge.Span{Start: asked + time.Second, End: asked + time.Second + judge.Patient}
+	}
+	attempt := func(offset time.Duration, version int64) func(*scene) {
+		return write(judge.Write{Span: at(offset), Key: "/after", Version: version})
+	}
+	ofTwo := func(s *scene) { s.Voters = s.Voters[1:] }
+	check(t, []row{
+		{"the others are current", "verified", edits{safe}},
+		{"a majority is not enough", "false yes", edits{safe, joined(-time.Minute), counted(true, "m0", "m1", "m2")}},
+		{"one of two", "false yes", edits{safe, ofTwo, counted(false, "m1", "m2")}},
+		{"the only replica", "false yes", edits{ofReplica, stopping("replica")}},
+		{"another is out", "false yes", edits{safe, defect("m1", judge.Out)}},
+		{"that one is out", "verified", edits{safe, defect("m2", judge.Out)}},
+		{"another was out for a part of the time", "verified", edits{safe, defect("m1", judge.Out), func(s *scene) { s.Defects[0].End = asked }}},
+		{"a write follows the stop", "verified", edits{safe, acted, attempt(2*time.Second, 12)}},
+		{"writes fail after the stop", "false yes", edits{safe, acted, attempt(2*time.Second, 0)}},
+		{"only a write before the stop succeeds", "false yes", edits{safe, acted, attempt(500*ms, 12)}},
+		{"only a write of something else succeeds", "false yes", edits{safe, acted, attempt(2*time.Second, 12), resource(cm)}},
+	})
+}
+
+func TestSplitAndUnserved(t *testing.T) {
+	split, unserved := defect("m2", judge.SplitOff), defect("replica", judge.Unserved)
+	ofWidgets := func(s *scene) { s.Defects[0].Resource = widgets }
+	check(t, []row{
+		{"latest counts the member that split off", "false yes", edits{split, latest}},
+		{"as a part of a majority", "false yes", edits{split, latest, counted(true, "m1", "m2")}},
+		{"a majority without it", "verified", edits{split, latest, counted(true, "m0", "m1")}},
+		{"it does have an earlier write", "verified", edits{split}},
+		{"stopping another", "false yes", edits{split, stopping("m0"), counted(false, "m1", "m2")}},
+		{"stopping it", "verified", edits{split, stopping("m2"), counted(false, "m0", "m1")}},
+		{"a replica is counted for what it does not serve", "false yes", edits{ofReplica, unserved}},
+		{"by the version alone", "false yes", edits{ofReplica, unserved, claim(11, judge.ExpectWrite, ""), resource("")}},
+		{"among several", "false yes", edits{ofReplica, unserved, ofWidgets, latest, resource("")}},
+		{"it is counted for what it serves", "verified", edits{ofReplica, unserved, ofWidgets}},
+	})
+}
+
+func TestLostEvent(t *testing.T) {
+	// The replica has moved on without the object, and the status has blamed these at -1 s.
+	lost := func(blamed ...string) func(*scene) {
+		return func(s *scene) {
+			ofReplica(s)
+			emptyCache(20)(s)
+			s.Losses = []judge.Loss{{
+				Span:   judge.Span{Start: asked - 19*time.Second, End: asked + time.Second},
+				Member: "replica", Resource: cm, Key: object, Version: 11, Blamed: blamed, Looked: asked - time.Second,
+			}}
+		}
+	}
+	found, reached := lost("replica"), claim(11, judge.ExpectReached, "")
+	repaired := func(offset time.Duration) func(*scene) {
+		return func(s *scene) { s.Losses[0].Looked, s.Losses[0].End = asked-10*time.Second, asked+offset }
+	}
+	check(t, []row{
+		{"the status never shows it", "unnoticed loss", edits{lost(), verdict("timeout"), fault(judge.Corrupts, around())}},
+		{"the status blames another too", "false alarm", edits{lost("replica", "other"), verdict("timeout"), fault(judge.Corrupts, around())}},
+		{"its version", "false yes", edits{found}},
+		{"latest with its name, in a new check", "false yes", edits{found, claim(judge.Latest, judge.ExpectWrite, object), via(judge.Check)}},
+		{"latest", "false yes", edits{found, latest}},
+		{"latest of all resources", "false yes", edits{found, latest, resource("")}},
+		{"latest of another resource", "unverified", edits{found, latest, resource(widgets)}},
+		{"stopping another, whatever the resource", "false yes", edits{found, stopping("other"), resource(widgets)}},
+		{"latest, before it is found", "verified", edits{found, latest, func(s *scene) { s.Losses[0].Looked = asked + 10*ms }}},
+		{"latest, in a new check", "verified", edits{found, latest, via(judge.Check)}},
+		{"reached", "verified", edits{found, reached}},
+		{"diverged until the next read", "excused", edits{found, latest, repaired(-2 * time.Second), verdict(judge.Diverged)}},
+		{"a no to its version, long after the repair", "excused", edits{found, repaired(-5 * time.Second), verdict(judge.Diverged)}},
+		{"diverged after that", "false alarm", edits{found, latest, repaired(-2*time.Second - ms), verdict(judge.Diverged)}},
 	})
 }

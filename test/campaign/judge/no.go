@@ -4,7 +4,7 @@ import "slices"
 
 // mustPass reports whether the question is a true claim, put with time to answer to a cluster that can meet its quorum.
 func (l *index) mustPass(q *Question) bool {
-	able := l.healthy(q.Span) || q.MajorityOfEtcd() && slices.ContainsFunc(l.OneDown, q.within)
+	able := l.healthy(q.Span) || slices.ContainsFunc(l.OneDown, func(a Absence) bool { return q.within(a.Span) && q.PassesWithout(a.Member) })
 	if !able || q.Timeout-l.stalled(q.Span) < Patient/2 {
 		return false
 	}
@@ -18,6 +18,7 @@ func (l *index) ruleOnNo(q *Question, mustPass bool) string {
 	// The member that is down may be the one that can still show an old version, so it is waited for.
 	expired := q.Verdict == Expired || !l.healthy(q.Span)
 	switch {
+	case q.Verdict == Diverged && l.justRepaired(q), l.aboutLoss(q):
 	case mustPass && (!expired || !l.old(q)):
 		return "the claim is true and the cluster could meet the quorum"
 	case l.during(Corrupts, q.Span):
@@ -29,20 +30,9 @@ func (l *index) ruleOnNo(q *Question, mustPass bool) string {
 	return ""
 }
 
-// old reports whether a healthy server may be unable to show what happened at the claim's version.
-func (l *index) old(q *Question) bool {
-	if q.Version == Latest || q.Expect == ExpectReached {
-		return false
-	}
-	if slices.ContainsFunc(l.Compactions, func(c Compaction) bool { return c.At <= q.End && q.Version <= c.Version }) {
-		return true
-	}
-	e := l.eras[l.eraAt(q.End)]
-	// A fault may have rebuilt a cache, which then has no history.
-	if q.asks(APIServer) && !l.healthy(Span{e.from(q.Version)[0].Start, q.End}) {
-		return true
-	}
-	// The gate does not replay etcd that far back, and a key needs no replay.
-	far := e.from(q.Version + longestReplay)
-	return q.Key == "" && q.asks(Etcd) && len(far) > 0 && far[0].Start <= q.End+maxStaleness
+// aboutLoss reports whether replicas are asked for an event that one of them lost. No repair gives it that event.
+func (l *index) aboutLoss(q *Question) bool {
+	return q.asks(APIServer) && q.Expect != ExpectReached && slices.ContainsFunc(l.Losses, func(loss Loss) bool {
+		return loss.Version == q.Version && loss.Start <= q.End
+	})
 }

@@ -14,7 +14,7 @@ const (
 func (c Claim) accepts(w *Write) bool {
 	switch {
 	case c.Key != "" && c.Key != w.Key,
-		c.asks(APIServer) && (!w.Object || c.UID != "" && w.UID != "" && c.UID != w.UID):
+		c.asks(APIServer) && (w.Resource == "" || c.Resource != "" && c.Resource != w.Resource || c.UID != "" && w.UID != "" && c.UID != w.UID):
 		return false
 	case c.Expect == ExpectAny:
 		return true
@@ -34,12 +34,20 @@ func (l *index) truthOf(q *Question, e era) truth {
 		}
 	case slices.ContainsFunc(at, q.accepts):
 		return holds
+	case q.Printed && l.superseded(q, e):
+		// The object as it stands may pass for one that a restore has lost.
 	case len(at) > 0, q.Key != "" && !slices.ContainsFunc(l.attempts[q.Key], func(w *Write) bool {
 		return w.Version == 0 && w.Start <= q.End && q.accepts(w)
 	}):
 		return untrue
 	}
 	return unknown
+}
+
+// superseded reports whether the claim's key may have been written at a later version by the time of the answer.
+func (l *index) superseded(q *Question, e era) bool {
+	return slices.ContainsFunc(e.byKey[q.Key], func(w *Write) bool { return w.Version > q.Version && w.Start <= q.End }) ||
+		slices.ContainsFunc(l.attempts[q.Key], func(w *Write) bool { return w.Version == 0 && w.Start <= q.End && q.Start < w.End+maxWriteDelay })
 }
 
 // truthOfLatest has something to decide only when the claim is that a key is absent.
@@ -61,22 +69,36 @@ func (l *index) truthOfLatest(q *Question, e era) truth {
 	return untrue
 }
 
-// required returns the writes that a counted server of one tier must have after a yes.
-func (e era) required(q *Question, tier Tier) (writes []*Write) {
-	if q.Version != Latest && q.Expect != ExpectReached {
+// required returns the writes that a read of a counted server must show after a yes.
+func (e era) required(q *Question, r *Read) (writes []*Write) {
+	asItStands := q.Version == Latest || q.Printed
+	if !asItStands && q.Expect != ExpectReached {
 		return slices.DeleteFunc(slices.Clone(e.at(q.Version)), func(w *Write) bool { return !q.accepts(w) })
 	}
-	if q.Version != Latest && tier == Etcd {
+	if !asItStands && r.Tier == Etcd {
 		return nil // such a claim is only about the position
 	}
 	for key, all := range e.byKey {
 		all = upTo(all, q.Version)
-		if q.Version == Latest {
+		if asItStands {
 			all = e.before(key, q.Start)
 		}
-		if n := len(all); n > 0 && (q.Key == "" || q.Key == key) && (tier == Etcd || all[0].Object) {
+		if n := len(all); n > 0 && (q.Key == "" || q.Key == key) && (r.Tier == Etcd || all[0].Resource == r.Resource) {
 			writes = append(writes, all[n-1])
 		}
 	}
 	return writes
+}
+
+// caches returns the resources whose caches a yes speaks for.
+func (l *index) caches(q *Question, e era) []string {
+	switch at := e.at(q.Version); {
+	case q.Resource != "":
+		return []string{q.Resource}
+	case q.Version == Latest || q.Expect == ExpectReached:
+		return l.Resources
+	case len(at) > 0:
+		return []string{at[0].Resource}
+	}
+	return nil
 }
