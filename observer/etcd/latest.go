@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/observer"
@@ -13,6 +14,9 @@ import (
 	"github.com/rvobserver/rvobserver/observer/feed"
 	"github.com/rvobserver/rvobserver/versioner"
 )
+
+// maxAwaitOthers bounds what a voter that never joins costs the others.
+const maxAwaitOthers = 500 * time.Millisecond
 
 // errAmended says that a voter changed the terms, and must prove the new ones.
 var errAmended = errors.New("the terms changed")
@@ -39,9 +43,10 @@ func (r *round) observeLatest(ctx context.Context, s *session, c claim, voting b
 	}
 	for again := true; again; {
 		report(behind(s, cause.NoLinearizable))
-		v := &voter{round: r, s: s, claim: c, attempt: r.terms().attempt}
+		t := r.terms()
+		v := &voter{round: r, s: s, claim: c, attempt: t.attempt}
 		again = retry(ctx, report, func() (err error) {
-			v.first, err = membership.Linearizable(ctx, s, c.key)
+			v.first, err = membership.LinearizableSince(ctx, s, c.key, t.since)
 			return err
 		}) && v.vote(ctx, report)
 	}
@@ -84,6 +89,7 @@ func (v *voter) vote(ctx context.Context, report func(observer.Evidence)) bool {
 			v.leave(v.attempt, v.s)
 		}
 	}()
+	v.awaitOthers(ctx)
 	for {
 		t := v.terms()
 		if t.attempt != v.attempt {
@@ -91,7 +97,7 @@ func (v *voter) vote(ctx context.Context, report func(observer.Evidence)) bool {
 		}
 		var e observer.Evidence
 		if !retry(ctx, report, func() (err error) {
-			if e, err = v.prove(ctx, t); errors.Is(err, errAmended) {
+			if e, err = v.prove(ctx, t, report); errors.Is(err, errAmended) {
 				return nil
 			}
 			return err
@@ -112,6 +118,19 @@ func (v *voter) vote(ctx context.Context, report func(observer.Evidence)) bool {
 	}
 }
 
+// awaitOthers gives the other voters two round trips to join. Each join voids a second read that is under way,
+// and the next could only follow it.
+func (v *voter) awaitOthers(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, min(2*v.s.Source.RoundTrip(), maxAwaitOthers))
+	defer cancel()
+	for t := v.terms(); t.joins < v.expected && ctx.Err() == nil; t = v.terms() {
+		select {
+		case <-t.changed:
+		case <-ctx.Done():
+		}
+	}
+}
+
 // prove returns no evidence with errAmended.
 //
 // A member that lost a write counts its revisions lower for ever. If no voter's revision
@@ -121,7 +140,7 @@ func (v *voter) vote(ctx context.Context, report func(observer.Evidence)) bool {
 // Member lists that differ may be of one cluster before and after a change, or a change and its
 // undoing. So each voter reads twice more, the second time after all the others have, and shows
 // its list only if that has stayed the same.
-func (v *voter) prove(ctx context.Context, t terms) (observer.Evidence, error) {
+func (v *voter) prove(ctx context.Context, t terms, report func(observer.Evidence)) (observer.Evidence, error) {
 	var none observer.Evidence
 	var members uint64
 	if t.listsDiffer {
@@ -158,6 +177,7 @@ func (v *voter) prove(ctx context.Context, t terms) (observer.Evidence, error) {
 		e.Shown, err = v.changesAt(ctx, t.target)
 	}
 	if err == nil && v.claim.key != "" {
+		report(inTurn(v.s, cause.Comparing))
 		err = v.keyAt(ctx, t.target, &e)
 	}
 	if err == nil && v.hash {
@@ -236,6 +256,8 @@ func (v *voter) hashAt(ctx context.Context, t terms) (_ uint64, err error) {
 type round struct {
 	// hash and ready ask for the comparison of stores, and for the absence of alarms.
 	hash, ready bool
+	// expected is how many voters are likely to join. No evidence depends on it.
+	expected int
 
 	mu sync.Mutex
 	// firsts holds each voter's first linearizable read of this attempt.
@@ -247,6 +269,8 @@ type round struct {
 type terms struct {
 	// attempt goes up when a compaction takes the target away or the membership changes, and all must read again.
 	attempt int
+	// since is when the attempt began. A first read must have begun later.
+	since time.Time
 	// target is the highest of the first reads, and zero while there is none.
 	target versioner.Version
 	// busy is set once a voter's revision has changed between two of its reads.
@@ -259,11 +283,17 @@ type terms struct {
 	changed   chan struct{}
 }
 
-func newRound(q observer.Question) *round {
-	return &round{
-		hash: q.Hash, ready: len(q.Stopping) > 0,
-		firsts: map[*session]membership.Reading{}, now: terms{compacted: -1, changed: make(chan struct{})},
+func newRound(q observer.Question, roster *membership.Roster) *round {
+	r := &round{
+		hash: q.Hash, ready: len(q.Stopping) > 0, expected: -len(q.Stopping),
+		firsts: map[*session]membership.Reading{}, now: terms{since: time.Now(), compacted: -1, changed: make(chan struct{})},
 	}
+	for _, m := range roster.Listed {
+		if s, why := m.Session(); m.Voting && (s != nil || why.State == observer.StatePending) {
+			r.expected++
+		}
+	}
+	return r
 }
 
 func (r *round) terms() terms {
@@ -307,7 +337,7 @@ func (r *round) leave(attempt int, s *session) {
 func (r *round) startOver(attempt int) {
 	r.amend(attempt, func(t *terms) {
 		clear(r.firsts)
-		t.attempt, t.busy = t.attempt+1, false
+		t.attempt, t.since, t.busy = t.attempt+1, time.Now(), false
 	})
 }
 

@@ -82,6 +82,11 @@ func behind(s *session, why *cause.Cause) observer.Evidence {
 	return observer.Evidence{State: observer.StateBehind, Cause: why, Conditions: observer.Conditions{Leaderless: &s.Source.Leaderless}}
 }
 
+// inTurn is behind for a member that waits for a read of a key or a replay, which may be in our own queue.
+func inTurn(s *session, why *cause.Cause) observer.Evidence {
+	return observer.Evidence{State: observer.StateBehind, Cause: why, Conditions: observer.Conditions{Backlog: &s.Source.Backlog}}
+}
+
 func byPosition() observer.Evidence {
 	return observer.Evidence{State: observer.StateObserved, Basis: observer.ByPosition}
 }
@@ -90,7 +95,8 @@ func byPosition() observer.Evidence {
 func retry(ctx context.Context, report func(observer.Evidence), try func() error) bool {
 	for {
 		err := try()
-		if err == nil || ctx.Err() != nil {
+		// gRPC can notice our deadline before ctx does, and that is no fault of the member.
+		if deadline, ok := ctx.Deadline(); err == nil || ctx.Err() != nil || ok && !time.Now().Before(deadline) {
 			return err == nil
 		}
 		e := wire.EvidenceOf(err)

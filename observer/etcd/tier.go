@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"net"
 	"slices"
 	"strings"
 	"sync"
@@ -37,7 +38,9 @@ type wrappedRoster struct {
 }
 
 // New checks the settings. Nothing is dialled until Run.
-func New(cfg Config) (*Tier, error) {
+func New(cfg Config) (*Tier, error) { return newOver(nil, cfg) }
+
+func newOver(network func(context.Context, string) (net.Conn, error), cfg Config) (*Tier, error) {
 	if cfg.Password != "" && cfg.Username == "" {
 		return nil, cause.PasswordAlone
 	}
@@ -50,7 +53,9 @@ func New(cfg Config) (*Tier, error) {
 	add := func(name string, endpoints []string) error {
 		cluster, err := membership.New(membership.Config{
 			Store: name, Endpoints: endpoints, Fixed: cfg.Fixed, Listener: cfg.Listener,
-			Dialer: &wire.Dialer{TLS: cfg.TLS, Username: cfg.Username, Password: cfg.Password, WatchPrefix: cfg.WatchPrefix, Direct: cfg.Direct},
+			Dialer: &wire.Dialer{
+				TLS: cfg.TLS, Username: cfg.Username, Password: cfg.Password, WatchPrefix: cfg.WatchPrefix, Direct: cfg.Direct, Network: network,
+			},
 		})
 		t.stores[name] = &store{Cluster: cluster, storagePrefix: cfg.StoragePrefix}
 		return err
@@ -113,7 +118,7 @@ func (t *Tier) Members(q observer.Question) (observer.Roster, error) {
 	roster.Note = strings.Join(roster.Warnings, "; ")
 	switch {
 	case q.Latest:
-		roster.Members = s.wrap(now, newRound(q))
+		roster.Members = s.wrap(now, newRound(q, now))
 	case last != nil && last.Roster == now:
 		roster.Members = last.members
 	default:

@@ -31,7 +31,7 @@ func observeVersion(ctx context.Context, s *session, c claim, voting bool, repor
 		return
 	}
 	if voting {
-		report(observer.Evidence{State: observer.StateBehind, Cause: cause.VersionNotShown})
+		report(inTurn(s, cause.VersionNotShown))
 	} else if c.key == "" {
 		// A learner allows no watch, so its position is all that it can show.
 		report(byPosition())

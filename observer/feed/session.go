@@ -78,6 +78,14 @@ func (s *Session[S]) Since(v versioner.Version) []Revision {
 // Saw records that a local read, made over this session's connection, saw v.
 func (s *Session[S]) Saw(v versioner.Version) { s.saw(v) }
 
+// Reached is Saw for a read that may have been answered a while ago, and so does not show that the member is there.
+func (s *Session[S]) Reached(v versioner.Version) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.position = max(s.position, v)
+	s.forRead.release(s.position)
+}
+
 // saw reports whether that woke anybody.
 func (s *Session[S]) saw(v versioner.Version) bool {
 	s.mu.Lock()

@@ -24,10 +24,22 @@ type Flag struct{ atomic.Bool }
 func (f *Flag) Raised() bool { return f != nil && f.Load() }
 
 // Backlog counts the requests to one member that had to wait for a limit of our own, and have no answer yet.
-type Backlog struct{ atomic.Int64 }
+type Backlog struct {
+	atomic.Int64
+	abandoned Expiry
+}
+
+// Leave undoes Add(1). A request that leaves because ctx has ended still counts for
+// a second, since its deadline is also the verdict's, which may come a moment later.
+func (b *Backlog) Leave(ctx context.Context) {
+	if ctx.Err() != nil {
+		b.abandoned.Extend(time.Second)
+	}
+	b.Add(-1)
+}
 
 // Any is false for a nil Backlog.
-func (b *Backlog) Any() bool { return b != nil && b.Load() > 0 }
+func (b *Backlog) Any() bool { return b != nil && (b.Load() > 0 || !b.abandoned.Passed()) }
 
 // Expiry is a deadline that can be moved. Its zero value has passed.
 type Expiry struct{ at atomic.Pointer[time.Time] }

@@ -80,6 +80,23 @@ func (cl *Cluster) addresses(m *pb.Member, who wire.Identity) []wire.Endpoint {
 	return append(own, shared...)
 }
 
+// dialAhead dials the other members of a check from one endpoint, while that is still being tested for a proxy.
+// If it fails, they are dropped unheard.
+func (cl *Cluster) dialAhead(from wire.Identity, list []*pb.Member) {
+	cl.update(func() {
+		if !cl.cfg.Dialer.Direct || cl.cfg.Fixed || len(cl.links) > 1 || cl.links[0].tried {
+			return
+		}
+		for _, m := range list {
+			for _, e := range wire.Preferred(wire.Advertised(m.ClientURLs, cl.secure), cl.secure) {
+				if m.ID != from.Member && e != cl.links[0].endpoint {
+					cl.linkTo(e).ahead = true
+				}
+			}
+		}
+	})
+}
+
 func (cl *Cluster) advertises(m *pb.Member, e wire.Endpoint) bool {
 	return slices.Contains(wire.Advertised(m.ClientURLs, cl.secure), e)
 }

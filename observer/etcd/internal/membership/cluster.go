@@ -11,6 +11,7 @@ import (
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
+	"github.com/rvobserver/rvobserver/internal/async"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/observer/etcd/internal/wire"
 	"github.com/rvobserver/rvobserver/observer/feed"
@@ -30,6 +31,8 @@ type Cluster struct {
 	// secure is set if any given endpoint uses TLS.
 	secure bool
 	roster atomic.Pointer[Roster]
+	// firstTried is closed once the first given endpoint has been tried.
+	firstTried chan struct{}
 
 	mu      sync.Mutex
 	ctx     context.Context // set while Run is
@@ -62,7 +65,9 @@ type link struct {
 	cluster  *Cluster
 	endpoint wire.Endpoint
 	given    bool
-	feed     *feed.Feed[*Source]
+	// ahead is set if it was dialled on a list that was not trusted yet. It has no session before firstTried.
+	ahead bool
+	feed  *feed.Feed[*Source]
 
 	stop context.CancelFunc
 	// last is who answered last, and live whether that session still stands.
@@ -79,7 +84,7 @@ type link struct {
 
 // New checks the endpoints. Nothing is dialled until Run.
 func New(cfg Config) (*Cluster, error) {
-	cl := &Cluster{cfg: cfg}
+	cl := &Cluster{cfg: cfg, firstTried: make(chan struct{})}
 	for _, text := range cfg.Endpoints {
 		e, err := wire.ParseEndpoint(text, cfg.Dialer.TLS != nil)
 		if err != nil {
@@ -142,8 +147,9 @@ func (cl *Cluster) update(change func()) {
 		return
 	}
 	now := cl.rebuild()
+	tried := cl.links[0].tried
 	cl.links = slices.DeleteFunc(cl.links, func(l *link) bool {
-		needed := l.given || slices.ContainsFunc(now.Listed, func(m *Member) bool { return slices.Contains(m.dialled, l) })
+		needed := l.given || l.ahead && !tried || slices.ContainsFunc(now.Listed, func(m *Member) bool { return slices.Contains(m.dialled, l) })
 		if !needed && l.stop != nil {
 			l.stop()
 		} else if needed && l.stop == nil {
@@ -153,4 +159,7 @@ func (cl *Cluster) update(change func()) {
 		}
 		return !needed
 	})
+	if tried && !async.Closed(cl.firstTried) {
+		close(cl.firstTried)
+	}
 }

@@ -31,14 +31,24 @@ func (l *link) dial(ctx context.Context) (*Source, error) {
 	if dialer.Username != "" && l.cluster.secure && !l.endpoint.Secure() && !l.given {
 		return nil, wire.Denied(cause.PasswordNeedsTLS)
 	}
-	conn, err := dialer.Dial(ctx, l.endpoint)
+	conn, err := dialer.Dial(ctx, l.endpoint, l.cluster.dialAhead)
+	if l.ahead {
+		select {
+		case <-l.cluster.firstTried:
+		case <-ctx.Done():
+		}
+		if err == nil && ctx.Err() != nil {
+			conn.Close()
+			return nil, ctx.Err()
+		}
+	}
 	return &Source{Conn: conn, link: l}, err
 }
 
 // Reading is what a member showed with a linearizable read.
 type Reading struct {
 	Version versioner.Version
-	// Members is a digest of the ids that it listed after that read, and zero if we may not list them.
+	// Members is a digest of the ids that it listed with that read, and zero if we may not list them.
 	Members uint64
 }
 
@@ -54,24 +64,32 @@ func (c *Source) Latest(ctx context.Context) (versioner.Version, error) {
 // readCurrent makes a linearizable read. A member that is current also knows
 // the membership, so a question about latest never counts by an old one.
 func (c *Source) readCurrent(ctx context.Context, key string) (Reading, error) {
-	start := time.Now()
-	v, err := c.Linearizable(ctx, key)
-	if err != nil {
-		return Reading{}, err
+	current, err := c.ReadCurrent(ctx, key)
+	return c.record(current), err
+}
+
+// record passes a current list on to the roster.
+func (c *Source) record(current wire.Current) Reading {
+	if current.Members == nil {
+		return Reading{Version: current.Version}
 	}
-	list, err := c.Members(ctx, false)
-	if wire.IsForbidden(err) {
-		return Reading{Version: v}, nil
-	} else if err != nil {
-		return Reading{}, wire.Plain(err)
-	}
-	c.link.cluster.listed(c, list, start)
-	ids := make([]uint64, len(list))
-	for i, m := range list {
+	c.link.cluster.listed(c, current.Members, current.Began)
+	ids := make([]uint64, len(current.Members))
+	for i, m := range current.Members {
 		ids[i] = m.ID
 	}
 	slices.Sort(ids)
-	return Reading{Version: v, Members: feed.Digest(ids...)}, nil
+	return Reading{Version: current.Version, Members: feed.Digest(ids...)}
+}
+
+// LinearizableSince is Linearizable for a read that need only have begun after since, as the one sent while dialling may have.
+func LinearizableSince(ctx context.Context, s *Session, key string, since time.Time) (Reading, error) {
+	current, ok := s.Source.OpeningRead(ctx, since)
+	if !ok {
+		return Linearizable(ctx, s, key)
+	}
+	s.Reached(current.Version)
+	return s.Source.record(current), nil
 }
 
 // Linearizable makes a linearizable read that begins after the call. The key, if
@@ -99,18 +117,22 @@ func (l *link) followMembers(sess *Session) {
 		l.last, l.live, l.learner, l.listForbidden = c.Identity, true, c.Access == wire.AsLearner, false
 		l.tried = l.tried || l.learner
 	})
+	if c.Access == wire.AsLearner {
+		return
+	}
 	var confirmedText string
-	var confirmed time.Time
-	for c.Access != wire.AsLearner {
-		list, err := c.Members(ctx, false)
+	var confirmed, lastTry time.Time
+	for list, err := c.OpeningList(); ; list, err = c.Members(ctx, false) {
 		if wire.IsForbidden(err) {
 			l.cluster.update(func() { l.tried, l.listForbidden = true, true })
 		}
 		if text := listText(list); err == nil && (text != confirmedText || time.Since(confirmed) > confirmEvery) {
 			l.cluster.listed(c, list, time.Time{})
-			if start := time.Now(); c.confirmList(ctx, sess) {
+			start := time.Now()
+			if c.confirmList(ctx, lastTry) {
 				confirmedText, confirmed = text, start
 			}
+			lastTry = time.Now()
 		}
 		if !feed.Pause(ctx, listEvery) {
 			return
@@ -118,9 +140,14 @@ func (l *link) followMembers(sess *Session) {
 	}
 }
 
-func (c *Source) confirmList(ctx context.Context, sess *Session) bool {
+// confirmList does not share the questions' read, which would have to wait for it.
+func (c *Source) confirmList(ctx context.Context, since time.Time) bool {
+	if current, ok := c.OpeningRead(ctx, since); ok {
+		c.record(current)
+		return true
+	}
 	if !c.Blind {
-		_, err := Linearizable(ctx, sess, "")
+		_, err := c.readCurrent(ctx, "")
 		return err == nil
 	}
 	start := time.Now()

@@ -8,6 +8,7 @@ import (
 	"net"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -28,9 +29,7 @@ const (
 	maxMessage = 256 << 20
 	// window is fixed, which spares the pings that gRPC would send to size it.
 	window = 4 << 20
-	// maxReads bounds the reads of keys that are in flight on one member.
-	maxReads = 4
-	// maxLists does so for the member list: the periodic read, and one for questions.
+	// maxLists bounds the reads of the member list that are in flight: the periodic read, and one for questions.
 	maxLists = 2
 )
 
@@ -47,6 +46,8 @@ type Dialer struct {
 	WatchPrefix        string
 	// Direct keeps no standing watch.
 	Direct bool
+	// Network, if set, stands in for TCP and TLS, so that a test can count round trips in virtual time.
+	Network func(ctx context.Context, address string) (net.Conn, error)
 
 	// token is the last one that a voter issued, for learners.
 	token atomic.Pointer[string]
@@ -65,15 +66,25 @@ type Conn struct {
 
 	// Leaderless is raised while the heartbeat finds the member without a leader.
 	Leaderless condition.Flag
+	// Backlog counts the reads of keys and the replays that have had to wait their turn.
+	Backlog condition.Backlog
 
 	cfg       *Dialer
 	transport *transport
 	grpc      *grpc.ClientConn
 	kv        pb.KVClient
+	release   release
+	opening   opening
 	token     atomic.Pointer[string]
+	// first is who gave the first answer, and roundTrip the time of the quickest heartbeat.
+	first     atomic.Pointer[Identity]
+	roundTrip atomic.Int64
+	queue     readQueue
 	replays   replays
-	// These bound the requests in flight: logins, those for alarms and hashes, reads of keys, and member lists.
-	logins, upkeep, reads, lists *semaphore.Weighted
+	// These bound the requests in flight: logins, those for alarms and hashes, and member lists.
+	logins, upkeep, lists *semaphore.Weighted
+	// running holds the requests that outlive their callers.
+	running sync.WaitGroup
 }
 
 func (d *Dialer) newConn(raw net.Conn) *Conn {
@@ -82,22 +93,31 @@ func (d *Dialer) newConn(raw net.Conn) *Conn {
 	return &Conn{
 		cfg: d, transport: t,
 		logins: semaphore.NewWeighted(1), upkeep: semaphore.NewWeighted(1),
-		reads: semaphore.NewWeighted(maxReads), lists: semaphore.NewWeighted(maxLists),
+		lists: semaphore.NewWeighted(maxLists), queue: readQueue{maxOps: maxBatch},
 		replays: replays{slot: make(chan struct{}, 1), waiting: map[chan *stretch]versioner.Version{}},
 	}
 }
 
 // Dial connects, logs in, and learns who answers and what we may do there.
-func (d *Dialer) Dial(ctx context.Context, to Endpoint) (*Conn, error) {
+func (d *Dialer) Dial(ctx context.Context, to Endpoint, preview Preview) (*Conn, error) {
 	tlsConfig, err := to.tlsConfig(d.TLS)
 	if err != nil {
 		return nil, Denied(cause.BadTLSFiles(err.Error()))
 	}
-	raw, err := to.connect(ctx, tlsConfig)
+	var raw net.Conn
+	if d.Network != nil {
+		raw, err = d.Network(ctx, to.address)
+	} else {
+		raw, err = to.connect(ctx, tlsConfig)
+	}
 	if err != nil {
 		return nil, to.diagnose(ctx, tlsConfig, err)
 	}
 	c := d.newConn(raw)
+	// A password waits for the greeting, or http:// for https:// by mistake would send it in the clear.
+	if to.secure || d.Username == "" {
+		c.transport.skipGreeting()
+	}
 	var dialled atomic.Bool
 	c.grpc, err = grpc.NewClient("passthrough:///"+to.host(),
 		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
@@ -116,7 +136,7 @@ func (d *Dialer) Dial(ctx context.Context, to Endpoint) (*Conn, error) {
 		return nil, err
 	}
 	c.kv = pb.NewKVClient(c.grpc)
-	if err = c.identify(ctx); err == nil {
+	if err = c.identify(ctx, preview); err == nil {
 		return c, nil
 	}
 	c.Close()
@@ -133,35 +153,17 @@ func (d *Dialer) Dial(ctx context.Context, to Endpoint) (*Conn, error) {
 	return nil, Plain(err)
 }
 
-func (c *Conn) identify(ctx context.Context) error {
-	if c.cfg.Username != "" {
-		if err := c.login(ctx, nil); err != nil {
-			return err
-		}
-	}
-	header, err := c.localHeader(ctx)
-	if IsForbidden(err) {
-		c.Blind = true
-		header, err = c.localHeader(ctx)
-	}
-	if err != nil {
-		return err
-	}
-	if header.GetClusterId() == 0 || header.GetMemberId() == 0 {
-		return Denied(cause.Kine("reports ids of 0"))
-	}
-	c.Identity, c.ID = Identity{header.GetClusterId(), header.GetMemberId()}, Hex(header.GetMemberId())
-	c.Access, err = c.tryWatches(ctx)
-	return err
-}
-
 // WatchPrefix returns the prefix that the standing watch is narrowed to.
 func (c *Conn) WatchPrefix() string { return c.cfg.WatchPrefix }
 
 // Close is part of feed.Source.
 func (c *Conn) Close() {
+	c.queue.mu.Lock()
+	c.transport.end(cause.ConnectionLost)
+	c.queue.mu.Unlock()
 	c.grpc.Close()
 	c.transport.Close()
+	c.running.Wait()
 }
 
 // intercept adds the token to each call, renews it once if need be, and checks who answered.
@@ -185,10 +187,15 @@ func (c *Conn) intercept(ctx context.Context, method string, req, reply any, cc 
 
 // verify ends the connection at a response from anybody but the member that first answered.
 func (c *Conn) verify(h *pb.ResponseHeader) error {
-	if c.Identity == (Identity{}) || c.Identity == (Identity{h.GetClusterId(), h.GetMemberId()}) {
+	who := Identity{h.GetClusterId(), h.GetMemberId()}
+	if c.first.Load() == nil {
+		c.first.CompareAndSwap(nil, new(who))
+	}
+	first := *c.first.Load()
+	if who == first {
 		return nil
 	}
-	err := Denied(cause.GRPCProxy(c.Member, h.GetMemberId()))
+	err := Denied(cause.GRPCProxy(first.Member, who.Member))
 	c.transport.end(err)
 	return err
 }

@@ -1,9 +1,12 @@
 package wire
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -226,5 +229,32 @@ func TestAlarmsAreAskedForOneAtATime(t *testing.T) {
 			asking.Go(func() { _, _ = c.Alarms(t.Context()) })
 		}
 		asking.Wait()
+	})
+}
+
+func TestWhatAReleaseIsTrustedWith(t *testing.T) {
+	for version, want := range map[string]release{
+		"": {}, "3.4.22": {}, "3.4.23": {readOnlyTxns: true},
+		"3.5.0": {linearizableLists: true}, "3.5.6": {linearizableLists: true},
+		"3.5.7": {true, true}, "3.6.0-rc.1": {true, true}, "3.10.0": {true, true},
+	} {
+		if got := releaseOf(version); got != want {
+			t.Errorf("%q: got %+v", version, got)
+		}
+	}
+}
+
+func TestAPasswordIsNotSentBeforeTheServerHasSpoken(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ours, theirs := net.Pipe()
+		sent := make(chan []byte)
+		go func() { all, _ := io.ReadAll(theirs); sent <- all }()
+		d := &Dialer{Username: "user", Password: "secret", Network: func(context.Context, string) (net.Conn, error) { return ours, nil }}
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		_, err := d.Dial(ctx, Endpoint{address: "m0.example:2379"}, nil)
+		if all := <-sent; err == nil || len(all) == 0 || bytes.Contains(all, []byte("secret")) {
+			t.Errorf("sent %q, and got %v", all, err)
+		}
 	})
 }

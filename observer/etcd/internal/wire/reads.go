@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync"
+	"time"
 
 	"github.com/cespare/xxhash/v2"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -13,6 +15,13 @@ import (
 	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/observer/feed"
 	"github.com/rvobserver/rvobserver/versioner"
+)
+
+const (
+	// justHeard is how long the heartbeat that Dial has made stands in for the session's first.
+	justHeard = 50 * time.Millisecond
+	// currentTimeout is above etcd's own for a linearizable read.
+	currentTimeout = 10 * time.Second
 )
 
 // probeKey is read for the header alone. It lies in the watched range, so needs no further rights.
@@ -29,21 +38,73 @@ func (c *Conn) localHeader(ctx context.Context) (*pb.ResponseHeader, error) {
 	return resp.GetHeader(), err
 }
 
-// Read is part of feed.Source. The heartbeat also learns whether the member has a leader.
+// Read is part of feed.Source.
 func (c *Conn) Read(ctx context.Context, want versioner.Version) (versioner.Version, error) {
-	if want == 0 {
-		header, err := c.localHeader(needingLeader(ctx))
-		leaderless := is(err, rpctypes.ErrGRPCNoLeader)
-		c.Leaderless.Store(leaderless)
-		if !leaderless {
-			return revisionOf(header, err)
-		}
+	if want != 0 {
+		return revisionOf(c.localHeader(ctx))
 	}
-	return revisionOf(c.localHeader(ctx))
+	if o := &c.opening; time.Since(o.heard) < justHeard {
+		o.heard = time.Time{}
+		return o.position, nil
+	}
+	return c.heartbeat(ctx)
 }
 
-// Linearizable returns the revision of a linearizable read of a key, or with none of the probe key.
-func (c *Conn) Linearizable(ctx context.Context, key string) (versioner.Version, error) {
+// heartbeat also learns whether the member has a leader. There is one at a time.
+func (c *Conn) heartbeat(ctx context.Context) (versioner.Version, error) {
+	start := time.Now()
+	header, err := c.localHeader(needingLeader(ctx))
+	if took := time.Since(start); took < c.RoundTrip() || c.RoundTrip() == 0 {
+		c.roundTrip.Store(int64(took))
+	}
+	leaderless := is(err, rpctypes.ErrGRPCNoLeader)
+	c.Leaderless.Store(leaderless)
+	if leaderless {
+		header, err = c.localHeader(ctx)
+	}
+	return revisionOf(header, err)
+}
+
+// RoundTrip returns the time of the quickest heartbeat so far.
+func (c *Conn) RoundTrip() time.Duration { return time.Duration(c.roundTrip.Load()) }
+
+// Current is a member's revision and member list, each with all that was committed before Began.
+type Current struct {
+	Began   time.Time
+	Version versioner.Version
+	// Members is nil if we may not list them.
+	Members []*pb.Member
+}
+
+// ReadCurrent makes a linearizable read of a key, or with none of the probe key, and lists the members.
+func (c *Conn) ReadCurrent(ctx context.Context, key string) (Current, error) {
+	var listing sync.WaitGroup
+	defer listing.Wait()
+	ctx, cancel := context.WithTimeout(ctx, currentTimeout)
+	defer cancel()
+	began := time.Now()
+	var list []*pb.Member
+	var listErr error
+	// Reads of keys are not shared, so on a member without a leader their lists would hold up the periodic one.
+	together := c.release.linearizableLists && key == ""
+	if together {
+		listing.Go(func() { list, listErr = c.Members(ctx, true) })
+	}
+	v, err := c.linearizable(ctx, key)
+	if err != nil {
+		return Current{}, err
+	}
+	if !together {
+		list, listErr = c.Members(ctx, false) // the read has made the local list current
+	}
+	listing.Wait()
+	if listErr != nil && !IsForbidden(listErr) {
+		return Current{}, Plain(listErr)
+	}
+	return Current{Began: began, Version: v, Members: list}, nil
+}
+
+func (c *Conn) linearizable(ctx context.Context, key string) (versioner.Version, error) {
 	if key != "" {
 		resp, err := c.read(ctx, &pb.RangeRequest{Key: []byte(key), CountOnly: true})
 		return revisionOf(resp.GetHeader(), err)
@@ -64,23 +125,32 @@ func (c *Conn) Key(ctx context.Context, key string, at versioner.Version, withVa
 
 // OldestKey reads a key as of the compact revision. It is nil if the key was absent, or nothing is compacted.
 func (c *Conn) OldestKey(ctx context.Context, key string) (*mvccpb.KeyValue, error) {
-	// Only a watch tells the compact revision. One from below it is refused without a scan.
 	if _, err := c.Key(ctx, key, 1, false); !errors.Is(err, cause.Compacted) {
 		return nil, err
 	}
+	at, err := c.compactRevision(ctx, []byte(key))
+	if at == 0 {
+		return nil, err
+	}
+	return c.Key(ctx, key, at, false)
+}
+
+// compactRevision is for a member that is known to have compacted, and a key that we may read.
+// Only a watch tells that revision. One from below it is refused without a scan.
+func (c *Conn) compactRevision(ctx context.Context, key []byte) (versioner.Version, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	w, err := c.openWatch(ctx)
 	if err == nil {
-		_, err = w.create([]byte(key), nil, 1)
+		_, err = w.create(key, nil, 1)
 	}
 	if err == nil {
 		_, err = w.next()
 	}
 	if compacted, ok := errors.AsType[compactedError](err); ok {
-		return c.Key(ctx, key, compacted.at, false)
+		return compacted.at, nil
 	}
-	return nil, err
+	return 0, err
 }
 
 // PrefixDigest covers the number of keys under the watched prefix as of a revision, and the newest of them.
@@ -98,18 +168,6 @@ func (c *Conn) PrefixDigest(ctx context.Context, at versioner.Version) (uint64, 
 		newest = &mvccpb.KeyValue{ModRevision: newest.ModRevision} // releases order a tie differently
 	}
 	return feed.Digest(uint64(resp.Count), xxhash.Sum64(newest.Key), DigestOf(newest)), nil
-}
-
-func (c *Conn) read(ctx context.Context, req *pb.RangeRequest) (*pb.RangeResponse, error) {
-	if err := c.reads.Acquire(ctx, 1); err != nil {
-		return nil, err
-	}
-	defer c.reads.Release(1)
-	resp, err := c.kv.Range(ctx, req)
-	if is(err, rpctypes.ErrGRPCCompacted) {
-		return nil, cause.Compacted
-	}
-	return resp, forbidding(err, cause.GrantKey)
 }
 
 // Members returns the member list.

@@ -69,6 +69,10 @@ func (c *Conn) replay(ctx context.Context, v, position versioner.Version) (*stre
 	}
 	shared, leave := r.await(v)
 	defer leave()
+	if len(r.slot) > 0 {
+		c.Backlog.Add(1)
+		defer c.Backlog.Leave(ctx)
+	}
 	select {
 	case r.slot <- struct{}{}:
 		defer func() { <-r.slot }()

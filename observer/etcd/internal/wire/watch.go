@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -93,37 +94,50 @@ func (w watchStream) next() (*pb.WatchResponse, error) {
 	return resp, nil
 }
 
-// tryWatches finds out what may be watched, with watchers that get no events. It also
-// detects a grpc-proxy, which answers a second watcher of a key itself, as member 0.
+// never is a start from which a watcher gets no events.
+const never = math.MaxInt64
+
+// tryWatch creates a watcher that lasts as long as ctx. Each has its own stream, since old releases stop reading one after a refusal.
+func (c *Conn) tryWatch(ctx context.Context, key, end []byte, from versioner.Version) error {
+	w, err := c.openWatch(ctx)
+	if err == nil {
+		_, err = w.create(key, end, from)
+	}
+	return err
+}
+
+// tryWatches finds out what may be watched, and leaves a watcher of the probe key for refuseProxy.
 func (c *Conn) tryWatches(ctx context.Context) (Access, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	// Each gets its own stream, since old releases stop reading one after a refusal.
-	create := func(key, end []byte, from versioner.Version) error {
-		w, err := c.openWatch(ctx)
-		if err == nil {
-			_, err = w.create(key, end, from)
-		}
-		return err
+	var probeErr, prefixErr error
+	var trying sync.WaitGroup
+	trying.Go(func() { probeErr = c.tryWatch(ctx, c.probeKey(), nil, 0) })
+	if c.cfg.WatchPrefix != "" {
+		key, end := keysUnder(c.cfg.WatchPrefix)
+		trying.Go(func() { prefixErr = c.tryWatch(ctx, key, end, never) })
 	}
-	const never = math.MaxInt64
-	for _, from := range []versioner.Version{0, never} {
-		if err := create(c.probeKey(), nil, from); isLearner(err) {
-			return AsLearner, nil
-		} else if err != nil && !IsForbidden(err) {
-			return 0, err
-		}
-	}
-	for _, try := range []struct {
-		prefix string
-		access Access
-	}{{"", WatchAll}, {c.cfg.WatchPrefix, WatchPrefix}} {
-		key, end := keysUnder(try.prefix)
-		if err := create(key, end, never); !IsForbidden(err) {
-			return try.access, err
-		}
+	key, end := keysUnder("")
+	allErr := c.tryWatch(ctx, key, end, never)
+	trying.Wait()
+	switch {
+	case isLearner(probeErr), isLearner(allErr):
+		return AsLearner, nil
+	case probeErr != nil && !IsForbidden(probeErr):
+		return 0, probeErr
+	case !IsForbidden(allErr):
+		return WatchAll, allErr
+	case c.cfg.WatchPrefix != "" && !IsForbidden(prefixErr):
+		return WatchPrefix, prefixErr
 	}
 	return WatchNothing, nil
+}
+
+// refuseProxy detects a grpc-proxy, which answers a second watcher of a key itself, as member 0.
+// It does so only once the first has been answered, so this cannot go out with tryWatches.
+func (c *Conn) refuseProxy(ctx context.Context) error {
+	if err := c.tryWatch(ctx, c.probeKey(), nil, never); !IsForbidden(err) {
+		return err
+	}
+	return nil
 }
 
 // Watch is part of feed.Source. It also ends the session once the connection can no longer be used.
@@ -169,7 +183,10 @@ func (c *Conn) awaitAccess(ctx context.Context) error {
 		if c.Access != WatchNothing && c.Access != AsLearner {
 			continue
 		}
-		if now, err := c.tryWatches(ctx); err == nil && now != c.Access {
+		try, cancel := context.WithCancel(ctx)
+		now, err := c.tryWatches(try)
+		cancel()
+		if err == nil && now != c.Access {
 			return &feed.Break{Reason: feed.ReasonChanged, State: observer.StateBehind, Cause: cause.RightsChanged}
 		}
 	}

@@ -1,0 +1,4 @@
+package etcd
+
+// NewOver is New with another network.
+var NewOver = newOver
