@@ -45,5 +45,8 @@ func etcdTrips(b *testing.B, options sandbox.Options) {
 
 	far.row(b, "latest", check("", with("latest")...))
 	far.row(b, "300 keys", check(keys, with("-f", "-")...))
-	far.row(b, "etcdctl endpoint health", func(b *testing.B) { output(b, nil, etcdctl, with("endpoint", "health", "--cluster")...) })
+	// etcdctl 3.4 does not log in to list the members.
+	if !options.Auth {
+		far.row(b, "etcdctl endpoint health", func(b *testing.B) { output(b, nil, etcdctl, with("endpoint", "health", "--cluster")...) })
+	}
 }
