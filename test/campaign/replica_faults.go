@@ -72,14 +72,11 @@ func (n *injector) unserve(ctx context.Context) error {
 		return err
 	}
 	end := n.flaw(judge.Defect{Member: r.Addr, Flaw: judge.Unserved, Resource: budgets.name})
-	err := until(ctx, "the replica does not pass the resource on to its peer", func(ctx context.Context) error {
+	err := until(ctx, "the resource is not gone", func(ctx context.Context) error {
 		if _, err := budgets.cached(ctx, r, 1); !apierrors.IsNotFound(err) {
 			return errors.Join(fmt.Errorf("%s does not deny that it has the resource", r.Addr), err)
 		}
-		if !n.forwards {
-			return nil
-		}
-		return budgets.request(r, "GET").Do(ctx).Error()
+		return nil
 	})
 	err = errors.Join(err, n.waitInFault(ctx))
 	if n.stopReplicaIfSafe(ctx, other, briefly) {

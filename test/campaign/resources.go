@@ -61,11 +61,10 @@ func (res resource) apply(ctx context.Context, r *kube.Replica, name string, val
 		SetHeader("Content-Type", string(types.ApplyYAMLPatchType)).SetHeader("Accept", runtime.ContentTypeJSON).Body(object).Do(ctx).Raw()
 }
 
-// cached lists the objects from a replica's own cache, once that has reached a version.
+// cached lists the objects from a replica's cache, once that has reached a version.
 func (res resource) cached(ctx context.Context, r *kube.Replica, version int64) (list metav1.PartialObjectMetadataList, err error) {
 	body, err := res.request(r, "GET").Param("resourceVersion", strconv.FormatInt(version, 10)).Param("resourceVersionMatch", "NotOlderThan").
 		SetHeader("Accept", runtime.ContentTypeProtobuf+";as=PartialObjectMetadataList;g=meta.k8s.io;v=v1").
-		SetHeader("X-Kubernetes-Peer-Proxied", "true"). // or a peer may answer
 		Do(ctx).Raw()
 	if err == nil {
 		_, _, err = metascheme.Codecs.UniversalDeserializer().Decode(body, nil, &list)

@@ -16,7 +16,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/rvobserver/rvobserver/internal/sandbox"
 	"github.com/rvobserver/rvobserver/internal/sandbox/child"
@@ -24,7 +23,6 @@ import (
 	"github.com/rvobserver/rvobserver/internal/sandbox/link"
 	"github.com/rvobserver/rvobserver/internal/sandbox/port"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
-	"github.com/rvobserver/rvobserver/internal/sandbox/tools"
 )
 
 const (
@@ -60,8 +58,6 @@ func build(ctx context.Context, dir string) (programs, error) {
 type servers struct {
 	etcd     *sandbox.Cluster
 	replicas []*kube.Replica
-	// forwards says that a replica passes on to its peer what it does not serve.
-	forwards bool
 	// reach are the flags that lead a gate to the members and replicas.
 	reach   []string
 	gateURL string
@@ -110,8 +106,8 @@ func (s *servers) startOwnGate(ctx context.Context) error {
 }
 
 func (s *servers) startReplicas(ctx context.Context) error {
-	s.forwards = canForward(ctx)
-	c, err := kube.Start(ctx, kube.Options{Etcd: s.etcd.Endpoints()[:intactMembers], Replicas: intactMembers, PeerProxy: s.forwards})
+	// Peer proxying stays off: with it, a replica of 1.34 can panic while its peer is down or starting.
+	c, err := kube.Start(ctx, kube.Options{Etcd: s.etcd.Endpoints()[:intactMembers], Replicas: intactMembers})
 	if err != nil {
 		return err
 	}
@@ -123,17 +119,6 @@ func (s *servers) startReplicas(ctx context.Context) error {
 		return err
 	}
 	return defineWidgets(ctx, c.Replicas)
-}
-
-// canForward reports whether the sandbox can turn on peer proxying here.
-func canForward(ctx context.Context) bool {
-	program, err := tools.Find("kube-apiserver")
-	if err != nil || exec.CommandContext(ctx, "unshare", "--map-root-user", "--uts", "hostname", "probe").Run() != nil {
-		return false
-	}
-	printed, _ := exec.CommandContext(ctx, program, "--version").Output() // a program that cannot run fails at its start
-	release, err := version.ParseGeneric(strings.TrimPrefix(strings.TrimSpace(string(printed)), "Kubernetes "))
-	return err == nil && release.AtLeast(version.MajorMinor(1, 34))
 }
 
 // names are those that the gate gives the servers.
