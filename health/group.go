@@ -67,13 +67,14 @@ type member struct {
 // An event counts before a read confirms it, or every last write would look late.
 func (m *member) has() versioner.Version { return max(m.shown, m.position) }
 
-func (g *group) member(key string) *member {
+func (g *group) member(endpoint, instance string) *member {
+	key := endpoint + instance
 	for _, m := range g.members {
 		if m.key == key {
 			return m
 		}
 	}
-	m := &member{key: key, subject: divergence.Subject{Tier: string(g.tier), Resource: g.resource, Endpoint: key}}
+	m := &member{key: key, subject: divergence.Subject{Tier: string(g.tier), Resource: g.resource, Endpoint: endpoint, Instance: instance}}
 	g.members = append(g.members, m)
 	return m
 }
@@ -146,7 +147,7 @@ func (g *group) saw(st feed.Status) {
 	if key == "" { // an unstarted member has no address yet
 		key = st.Member.ID + " " + st.Member.Name
 	}
-	m := g.member(key)
+	m := g.member(key, st.Instance)
 	if st.Reconnecting && m.feed.Up {
 		// A replica may end connections on purpose. One that answers again at once was never down.
 		st.Up, st.State, st.Cause, st.Message, st.Position = true, m.feed.State, m.feed.Cause, m.feed.Message, m.feed.Position

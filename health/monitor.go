@@ -30,6 +30,8 @@ type Monitor struct {
 	// Tiers are called without mu, since they may hold a lock of their own in Listen.
 	refreshing sync.Mutex
 	tiers      []Tier
+	// expander is the tier that is one, if any. It is set before the first probe.
+	expander expander
 
 	// mu is taken on every write that a feed shows, so nothing may wait while holding it.
 	mu       sync.Mutex
@@ -83,7 +85,7 @@ func (m *Monitor) Listen(e feed.Event) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	g := m.group(groupOf(e.Feed))
-	switch who := g.member(e.Feed.Endpoint); e.Kind {
+	switch who := g.member(e.Feed.Endpoint, e.Feed.Instance); e.Kind {
 	case feed.Began:
 		g.began(who, e.Version)
 	case feed.Showed:
@@ -162,6 +164,9 @@ func (m *Monitor) attach(tiers []Tier) (probes []observer.Question) {
 	m.tiers = slices.Clone(tiers)
 	for _, tier := range tiers {
 		probes = append(probes, m.probesOf(tier)...)
+		if e, ok := tier.(expander); ok {
+			m.expander = e
+		}
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()

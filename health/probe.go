@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rvobserver/rvobserver/internal/async"
 	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/internal/divergence"
 	"github.com/rvobserver/rvobserver/observer"
@@ -57,12 +58,12 @@ func (m *Monitor) probesOf(tier Tier) (probes []observer.Question) {
 func (m *Monitor) probeForever(ctx context.Context, o Observer, q observer.Question) {
 	for first := true; ; first = false {
 		start := time.Now()
-		report := m.probe(ctx, o, q, first)
+		passed := m.probe(ctx, o, q, first)
 		took := time.Since(start)
 		every := etcdProbeEvery
 		if q.Tier == observer.APIServer {
 			every = replicaProbeEvery
-			if report.OK {
+			if passed {
 				every = min(max(every, replicaProbeRest*took), replicaProbeEveryAtMost)
 			}
 		}
@@ -72,7 +73,55 @@ func (m *Monitor) probeForever(ctx context.Context, o Observer, q observer.Quest
 	}
 }
 
-func (m *Monitor) probe(ctx context.Context, o Observer, q observer.Question, first bool) observer.Report {
+// expander is a tier for which one spelling may stand for several resources.
+type expander interface {
+	Expand(ctx context.Context, spelling string) (resources, warnings []string)
+}
+
+// probe asks about each resource that q stands for by itself, and reports whether all passed.
+func (m *Monitor) probe(ctx context.Context, o Observer, q observer.Question, first bool) (passed bool) {
+	deadline := time.Now().Add(q.Timeout)
+	expand := func() (resources, warnings []string) {
+		if m.expander == nil || q.Tier != observer.APIServer {
+			return nil, nil
+		}
+		ctx, cancel := context.WithDeadline(ctx, deadline.Add(-q.Timeout/2))
+		defer cancel()
+		return m.expander.Expand(ctx, q.Resource)
+	}
+	resources, _ := expand()
+	if len(resources) == 0 {
+		resources = []string{q.Resource}
+	}
+	reports := async.Map(resources, func(resource string) observer.Report {
+		q := q
+		q.Resource, q.Timeout = resource, max(time.Until(deadline), time.Millisecond)
+		return m.probeResource(ctx, o, q)
+	})
+	if ctx.Err() != nil {
+		return false
+	}
+	var warnings []string
+	if len(resources) > 1 {
+		// The probes have shown which of them we may not read.
+		deadline = time.Now().Add(q.Timeout)
+		_, warnings = expand()
+	}
+	passed = true
+	for _, r := range reports {
+		passed, warnings = passed && r.OK, append(warnings, r.Warnings...)
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	// The other etcd clusters have probes of their own.
+	m.warnings[groupID{tier: q.Tier, resource: q.Resource}] = slices.DeleteFunc(warnings, func(w string) bool { return w == cause.OnlyMainEtcd.Error() })
+	if first {
+		m.awaited[q.Tier]--
+	}
+	return passed
+}
+
+func (m *Monitor) probeResource(ctx context.Context, o Observer, q observer.Question) observer.Report {
 	start := time.Now()
 	// A member that has passed need not wait for the timeout of one that is down.
 	q.Progress = func(r observer.Report) {
@@ -99,13 +148,6 @@ func (m *Monitor) probe(ctx context.Context, o Observer, q observer.Question, fi
 		}
 		who.probe.take(said, t.ResourceVersion, start)
 	})
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	// The other etcd clusters have probes of their own.
-	m.warnings[groupID{tier: q.Tier, resource: q.Resource}] = slices.DeleteFunc(slices.Clone(report.Warnings), func(w string) bool { return w == cause.OnlyMainEtcd.Error() })
-	if first {
-		m.awaited[q.Tier]--
-	}
 	return report
 }
 
@@ -142,7 +184,7 @@ func (m *Monitor) eachMember(r observer.Report, do func(*member, observer.TierRe
 			}
 			for _, who := range g.members {
 				for _, said := range t.Members {
-					if said.Endpoint != "" && said.Endpoint == cmp.Or(who.feed.Member.Endpoint, who.key) {
+					if said.Endpoint != "" && said.Endpoint == cmp.Or(who.feed.Member.Endpoint, who.subject.Endpoint) && said.Instance == who.subject.Instance {
 						do(who, t, said)
 					}
 				}

@@ -2,6 +2,7 @@ package observer
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -24,7 +25,9 @@ func (o *Observer) observePrinted(ctx context.Context, q Question, tiers []Tier,
 	printed := o.newFanout(q, tiers, start)
 	if err != nil {
 		report := printed.run(ctx)
-		if report.OK {
+		if report.OK && errors.Is(err, cause.StillQueued) {
+			return Report{Verdict: VerdictTimeout}.Because(cause.StillQueued)
+		} else if report.OK {
 			return Refusal(cause.New("cannot read the object as it stands now: %s", err))
 		}
 		return report

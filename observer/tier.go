@@ -65,6 +65,8 @@ type Identity struct {
 	// ID is the same for every address of one member, and empty until known.
 	ID       string `json:"id,omitempty"`
 	Endpoint string `json:"endpoint,omitempty"`
+	// Instance tells apart the members that share an Endpoint, as behind a load balancer. It is empty for any other.
+	Instance string `json:"-"`
 	// Voting is false for a member that is shown but not counted, such as a learner.
 	Voting bool `json:"voting"`
 	// Aliases are further names and URLs that Question.Stopping may use.

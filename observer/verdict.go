@@ -202,7 +202,9 @@ func markContradictions(entries []entry) {
 func (b ballot) markKnownDivergences(entries []entry) (warnings []string, inDoubt bool) {
 	certain := slices.ContainsFunc(entries, func(e entry) bool { return e.Evidence.State == StateDiverged })
 	for _, f := range b.divergences {
-		i := slices.IndexFunc(entries, func(e entry) bool { return f.Tier == string(b.tier) && f.Endpoint == e.Endpoint })
+		i := slices.IndexFunc(entries, func(e entry) bool {
+			return f.Tier == string(b.tier) && f.Endpoint == e.Endpoint && f.Instance == e.Instance
+		})
 		q := divergence.Question{
 			SameResource: b.tier == Etcd || slices.Contains(strings.Split(b.roster.Resource, ","), f.Resource),
 			BareLatest:   b.bareLatest, Stopping: b.rules.Stopping,

@@ -2,9 +2,13 @@ package cause
 
 // The causes of a kube-apiserver replica. A Text among their particulars is a right or a scope, which may hold a Private.
 var (
-	NotAPIServer = of0(WrongServer, "its answer is not that of a kube-apiserver")
-	NoHTTP2      = of0(WrongServer, "it does not speak HTTP/2, so it is a proxy and not a replica: name the replicas themselves with --apiservers")
-	NotOurs      = of0(OtherCluster, "it is of another cluster than the other replicas: its namespace kube-system has another uid")
+	NotAPIServer    = of0(WrongServer, "its answer is not that of a kube-apiserver")
+	NoHTTP2         = of0(WrongServer, "it does not speak HTTP/2, so it is a front proxy or a balancer of requests, and not a replica: name the replicas themselves with --apiservers")
+	RequestBalancer = of0(WrongServer, "it is a balancer of requests, where two replicas answer on one connection, so nothing said there shows what one replica has: "+
+		"balance TCP connections instead, or name the replicas themselves with --apiservers")
+	FrontProxy = of1[string](WrongServer, "the kubeconfig is for a front proxy at %s, such as kubectl proxy, and its CA and credentials are not this replica's: "+
+		"use a kubeconfig for the cluster itself")
+	NotOurs = of0(OtherCluster, "it is of another cluster than the other replicas: its namespace kube-system has another uid")
 
 	ReplicaUntrusted   = of1[string](TLS, "its TLS certificate is not trusted (%s): check the kubeconfig's certificate-authority")
 	ReplicaRefusesCert = of1[string](TLS, "TLS refuses the client certificate (%s)")
@@ -15,6 +19,14 @@ var (
 	CredentialsBroken = of1[string](Credentials, "the kubeconfig's credentials cannot be loaded: %s")
 	Grant             = of1[Text](Forbidden, "forbidden (403): grant %s")
 	SliceRight        = New("get on endpointslices.discovery.k8s.io in namespace default, or name the replicas with --apiservers")
+	LeaseRight        = New("list on leases.coordination.k8s.io in namespace kube-system")
+	StartRight        = New("get on the URL /metrics/slis")
+
+	NotThroughBalancer = of0(ConnectionFailed, "no connection through the balancer lands on it: it has stopped, or is out of rotation")
+	AliveUnreached     = of1[int](NotListed, "%d replicas are alive by their Leases, and no connection has shown this one: it is out of rotation, "+
+		"has just stopped, or started in the same 10 ms as another")
+	Uncounted    = of0(NotListed, "the search for more replicas has not ended")
+	LeasesUnread = of1[Text](NotListed, "the replicas' Leases cannot be read: %s")
 
 	NotFound        = of1[Text](NotServed, "does not serve that yet (404 for %s)")
 	Redefined       = of0(NotServed, "it gave another object than was asked for: the resource may have been defined anew")
@@ -63,16 +75,19 @@ const cachePast = "its cache is past version %d and no longer has the history of
 
 // What is wrong with the apiserver tier as a whole, or with its settings.
 var (
-	NoSlice       = of0(NotListed, "there is no EndpointSlice default/kubernetes: name the replicas with --apiservers")
-	EmptySlice    = of0(NotListed, "the EndpointSlice default/kubernetes lists no replica")
-	MayBeSurvivor = of1[string]("", "%s has not said who it is, and may be another address of a replica that must stay: "+
+	NoSlice         = of0(NotListed, "there is no EndpointSlice default/kubernetes: name the replicas with --apiservers")
+	EmptySlice      = of0(NotListed, "the EndpointSlice default/kubernetes lists no replica")
+	ReplicasUnknown = New("the replicas are not known")
+	BeingCounted    = New("the replicas are still being counted")
+	MayBeSurvivor   = of1[string]("", "%s has not said who it is, and may be another address of a replica that must stay: "+
 		"if it is not, ask for latest with only the others in --apiservers")
 	CannotLookUp = of2[Private, Text]("", "apiserver: cannot look up the resource %.80q: %s")
 	NoNamespace  = of1[string]("", "the namespace %s does not exist: create it, or give another --canary-namespace")
 	NoServer     = New("kubeconfig: it names no server: want one such as https://host:6443, or give --apiservers")
 
-	NeedsResource = New("apiservers have one cache for each resource: say which with {resource=configmaps}, or ask etcd alone with {tier=etcd}")
-	InOtherStore  = of1[string]("", "%s are kept in another etcd, where the same version is another write: "+
+	NeedsResource  = New("apiservers have one cache for each resource: say which with {resource=configmaps}, or ask etcd alone with {tier=etcd}")
+	EveryNotServed = New("* is not offered by the service, which watches what it is asked about: name a resource or a category, or run check without --server")
+	InOtherStore   = of1[string]("", "%s are kept in another etcd, where the same version is another write: "+
 		"say which resource was written with {resource=configmaps}, or ask the main etcd alone with {tier=etcd}")
 	UnknownPlural = of1[Private]("", "only an apiserver knows the plural of %.80q: give --kubeconfig, "+
 		"or name the object with the resource as PLURAL.GROUP, such as widgets.example.com")

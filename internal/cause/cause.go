@@ -125,6 +125,19 @@ func (to Audience) advise(placeholder string) string {
 	return flag + " (" + parameter + ")"
 }
 
+// FirstFew names the start of a list, and counts the rest.
+func FirstFew[T any](list []T) string {
+	const few = 3
+	var names []string
+	for _, item := range list[:min(len(list), few)] {
+		names = append(names, fmt.Sprint(item))
+	}
+	if len(list) > few {
+		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), len(list)-few)
+	}
+	return strings.Join(names, ", ")
+}
+
 func of0(reason Reason, template string) *Cause { return &Cause{Reason: reason, template: template} }
 
 func of1[A any](reason Reason, template string) func(A) *Cause {

@@ -46,15 +46,22 @@ var StillQueued = of0(Queued, "rvobserver's own requests were still queued: rais
 
 // The warnings, which say what an answer does not cover.
 var (
-	OnlyListed     = New("only listed replicas were checked")
-	OnlyMainEtcd   = New("only the main etcd was asked: for one of --etcd-servers-overrides, give its resource")
-	ListNotRead    = New("the list of replicas could not be read again")
-	ClusterUnknown = New("replicas were not tested for being of one cluster, which takes get on the namespace kube-system")
-	NotKubernetes  = New("no replica was asked, since Kubernetes keeps no key outside --etcd-prefix")
-	UIDUnchecked   = New("the uid was not checked, since only apiservers know it")
-	MayHaveLost    = of2[string, string]("", "%s has missed an event of %s, and may hold a wrong object: to tell takes get on that resource")
-	EndpointUnused = of2[string, string]("", "the endpoint %s is not counted: %s")
-	HasDiverged    = of1[string]("", "%s is known to have diverged, so other reads from it may be wrong")
+	OnlyListed           = New("only listed replicas were checked")
+	OnlyMainEtcd         = New("only the main etcd was asked: for one of --etcd-servers-overrides, give its resource")
+	ListNotRead          = New("the list of replicas could not be read again")
+	MayNotCount          = New("a load balancer may hide more replicas: to count them, grant %s", LeaseRight)
+	MayNotTellApart      = New("a load balancer may hide more replicas: to tell them apart, grant %s", StartRight)
+	NoLeases             = New("a load balancer may hide more replicas: the cluster has no identity Leases to count them by")
+	OnlySome             = of2[int, int]("", "the addresses led to %d of the %d replicas that are alive by their Leases")
+	SeedBalancesRequests = New("the kubeconfig's server is a balancer of requests, so no replica can be checked through it")
+	LeftOutForRights     = of1[string]("", "left out, since we may not list them: %s")
+	LeftOutUneven        = of1[string]("", "left out, since only some replicas serve them: %s")
+	ClusterUnknown       = New("replicas were not tested for being of one cluster, which takes get on the namespace kube-system")
+	NotKubernetes        = New("no replica was asked, since Kubernetes keeps no key outside --etcd-prefix")
+	UIDUnchecked         = New("the uid was not checked, since only apiservers know it")
+	MayHaveLost          = of2[string, string]("", "%s has missed an event of %s, and may hold a wrong object: to tell takes get on that resource")
+	EndpointUnused       = of2[string, string]("", "the endpoint %s is not counted: %s")
+	HasDiverged          = of1[string]("", "%s is known to have diverged, so other reads from it may be wrong")
 )
 
 // The questions that the configured tiers cannot answer. Each continues the name of a field.

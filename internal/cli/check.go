@@ -13,6 +13,7 @@ import (
 	"github.com/rvobserver/rvobserver/health"
 	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/internal/config"
+	"github.com/rvobserver/rvobserver/internal/resource"
 	"github.com/rvobserver/rvobserver/observer"
 )
 
@@ -195,6 +196,9 @@ func (a *app) askMembers(ctx context.Context, q checkRequest, s config.Settings,
 	background(c.runTiers)
 	if q.canary {
 		return c.monitor.Canary(ctx, c.observer, q.Question, c.healthTiers()...)
+	}
+	if q.Latest && q.Resource == "" && len(q.Items) == 0 && c.everyResource {
+		q.Resource = resource.Every
 	}
 	if q.Name == "" || q.Namespace != "" || c.namespace == "" {
 		return q.Ask(ctx, c.observer)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/rvobserver/rvobserver/health"
 	"github.com/rvobserver/rvobserver/internal/config"
+	"github.com/rvobserver/rvobserver/internal/resource"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/observer/apiserver"
 	"github.com/rvobserver/rvobserver/observer/etcd"
@@ -34,6 +35,8 @@ type cluster struct {
 	tiers    []tier
 	// namespace is the kubeconfig context's. It is empty without the apiserver tier.
 	namespace string
+	// everyResource says that the apiserver tier is on, and no resource is configured.
+	everyResource bool
 }
 
 // clusterOptions is what differs between the commands that build a cluster.
@@ -43,7 +46,9 @@ type clusterOptions struct {
 	only observer.TierName
 	// objects says that the question is about a Kubernetes resource.
 	objects bool
-	log     *zap.Logger
+	// watchEvery has the apiserver tier watch every resource, if none is configured.
+	watchEvery bool
+	log        *zap.Logger
 }
 
 func healthSettings(s config.Settings) health.Settings {
@@ -57,7 +62,11 @@ func (a *app) newCluster(s config.Settings, name string, opts clusterOptions) (*
 	if err != nil {
 		return nil, err
 	}
-	c := &cluster{namespace: namespace, monitor: health.New(health.Config{
+	every := access != nil && len(cfg.Resources) == 0
+	if every && opts.watchEvery {
+		cfg.Resources = []string{resource.Every}
+	}
+	c := &cluster{namespace: namespace, everyResource: every, monitor: health.New(health.Config{
 		Cluster: name, Settings: healthSettings(s), MinMembers: cfg.MinMembers, Resources: cfg.Resources,
 		CanaryPrefix: cfg.CanaryPrefix, CanaryNamespace: cmp.Or(cfg.CanaryNamespace, namespace), Logger: opts.log,
 	})}
@@ -74,7 +83,8 @@ func (a *app) newCluster(s config.Settings, name string, opts clusterOptions) (*
 	}
 	if access != nil {
 		t, err := apiserver.New(apiserver.Config{
-			REST: access, Replicas: cfg.APIServers, Resources: cfg.Resources, Overrides: cfg.Overrides, Direct: opts.direct, Listener: listener,
+			REST: access, Replicas: cfg.APIServers, MinReplicas: cfg.MinMembers[observer.APIServer],
+			Resources: cfg.Resources, Overrides: cfg.Overrides, Direct: opts.direct, Listener: listener,
 		})
 		if err != nil {
 			return nil, err

@@ -50,6 +50,9 @@ func memberHeader(more ...string) []string {
 }
 
 func memberCells(tier observer.TierName, resource string, id observer.Identity, state observer.State, at versioner.Version) []string {
+	if n := strings.Count(resource, ",") + 1; n > 3 {
+		resource = resourceCount(n)
+	}
 	name, endpoint, position := id.Name, id.Endpoint, ""
 	if name == "" {
 		name = id.ID
@@ -66,6 +69,8 @@ func memberCells(tier observer.TierName, resource string, id observer.Identity, 
 	}
 	return []string{string(tier), resource, name, endpoint, string(state), position}
 }
+
+func resourceCount(n int) string { return fmt.Sprint(n, " resources") }
 
 func itemTable(items []observer.Report) string {
 	rows := make([][]string, len(items))

@@ -54,6 +54,9 @@ To gate a write or an upgrade, use check.`,
 		case asJSON:
 			a.printJSON(status)
 		default:
+			if settings.Remote.URL == "" {
+				status = byReplica(status, len(settings.Clusters[settings.ClusterName].Resources))
+			}
 			a.print(a.statusText(status))
 		}
 		return nil
@@ -81,10 +84,7 @@ func (a *app) status(ctx context.Context, s config.Settings) (health.Status, *ob
 			}
 			return outcome{status: status}
 		}
-		c, err := a.newCluster(s, s.ClusterName, clusterOptions{})
-		if err == nil && c.has(observer.APIServer) && len(s.Clusters[s.ClusterName].Resources) == 0 {
-			err = errors.New("resource: apiservers have a cache for each resource: name one or more, as in --resource configmaps")
-		}
+		c, err := a.newCluster(s, s.ClusterName, clusterOptions{watchEvery: true})
 		if err != nil {
 			return outcome{failure: new(invalid(err))}
 		}
@@ -95,6 +95,42 @@ func (a *app) status(ctx context.Context, s config.Settings) (health.Status, *ob
 		o.failure = new(observer.Refusal(a.noAnswer(s, s.Timeout)))
 	}
 	return o.status, o.failure
+}
+
+// byReplica merges the resources into one row for each replica, if there are more of them than were named.
+func byReplica(s health.Status, named int) health.Status {
+	first := slices.IndexFunc(s.Tiers, func(t health.TierStatus) bool { return t.Tier == observer.APIServer })
+	if first < 0 || len(s.Tiers)-first <= max(named, 1) {
+		return s
+	}
+	resources := s.Tiers[first:]
+	merged := resources[0]
+	merged.Resource, merged.Members, merged.Current = resourceCount(len(resources)), slices.Clone(merged.Members), 0
+	for i := range merged.Members {
+		m := &merged.Members[i]
+		var inTheWay []string
+		for _, t := range resources {
+			j := slices.IndexFunc(t.Members, func(other health.MemberStatus) bool { return other.Name == m.Name })
+			if j < 0 {
+				continue
+			}
+			part := t.Members[j]
+			m.LagSeconds, m.ResourceVersion = max(m.LagSeconds, part.LagSeconds), max(m.ResourceVersion, part.ResourceVersion)
+			if part.State == health.StateCurrent {
+				continue
+			}
+			if inTheWay = append(inTheWay, t.Resource); len(inTheWay) == 1 || part.State == observer.StateDiverged {
+				m.State, m.Message = part.State, part.Message
+			}
+		}
+		if len(inTheWay) > 0 && len(inTheWay) < len(resources) {
+			m.Message = strings.TrimSuffix("in "+cause.FirstFew(inTheWay)+": "+m.Message, ": ")
+		} else if len(inTheWay) == 0 && m.Voting {
+			merged.Current++
+		}
+	}
+	s.Tiers = append(slices.Clone(s.Tiers[:first]), merged)
+	return s
 }
 
 func (a *app) statusText(s health.Status) string {

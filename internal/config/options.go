@@ -52,7 +52,7 @@ func options(s *Settings, c *Cluster) []option {
 			{name: "context", perCluster: true, parser: text(&c.Context), usage: "`name` of the kubeconfig's context; turns the apiserver tier on"},
 			{name: "apiservers", perCluster: true, parser: addresses(&c.APIServers), usage: "`URLs` of the replicas (default: discover them)"},
 			{name: "resource", perCluster: true, parser: list(&c.Resources),
-				usage: "`resource` to look at, as kubectl spells it: cm, deployments.apps; repeatable"},
+				usage: "`resource` to look at, as kubectl spells it: cm, deployments.apps, all; repeatable. '*' is every one, and the default of check latest and status"},
 		}),
 		group("Canary", []option{
 			{name: "canary-interval", commands: Serve, live: true, parser: durationOrZero(&s.CanaryInterval),

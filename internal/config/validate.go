@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/rvobserver/rvobserver/internal/resource"
 )
 
 // finish checks the connection keys against each other, and splits name:password as etcdctl does.
@@ -106,6 +108,11 @@ func (l *Loader) refuseUnusedFlags(s *Settings, p *problems) {
 
 func (s *Settings) validateService(p *problems) {
 	requireBoth(s.Service.TLSCert, s.Service.TLSKey, "tls-cert-file and tls-private-key-file", p)
+	for _, name := range s.ClusterNames() {
+		if slices.ContainsFunc(s.Clusters[name].Resources, func(r string) bool { return strings.TrimSpace(r) == resource.Every }) {
+			p.addf("resource: * is for check and status, since the service would watch everything for good: name the resources, or a category such as all")
+		}
+	}
 	limit := s.Service.MaxTimeout
 	if timeout, given := s.given["timeout"]; !given {
 		s.Timeout = min(s.Timeout, limit)

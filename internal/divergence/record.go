@@ -13,7 +13,7 @@ import (
 )
 
 // Subject is an etcd member, or a replica's cache of one resource.
-type Subject struct{ Tier, Resource, Endpoint string }
+type Subject struct{ Tier, Resource, Endpoint, Instance string }
 
 // Source is how a divergence was found, which decides how long it stands.
 type Source int

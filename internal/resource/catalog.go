@@ -14,6 +14,8 @@ type Entry struct {
 	Kind string
 	// Aliases are its singular and short names.
 	Aliases []string
+	// Categories are the names, such as all, that stand for it among others.
+	Categories []string
 	// Unwatchable is set on what a server computes and does not store, such as tokenreviews.
 	Unwatchable bool
 }
@@ -39,6 +41,21 @@ func (c Catalog) Find(spelling string) (Entry, bool) {
 		}
 	}
 	return Entry{}, false
+}
+
+// Every is the spelling of all resources at once.
+const Every = "*"
+
+// Several returns the preferred version of each watchable resource that Every or a category stands for.
+func (c Catalog) Several(spelling string) (resources []observer.Resource) {
+	spelling = strings.ToLower(strings.TrimSpace(spelling))
+	seen := map[[2]string]bool{}
+	for _, e := range c {
+		if name := [2]string{e.Group, e.Plural}; !seen[name] && !e.Unwatchable && (spelling == Every || slices.Contains(e.Categories, spelling)) {
+			seen[name], resources = true, append(resources, e.Resource)
+		}
+	}
+	return resources
 }
 
 // Unknown is the refusal of a spelling that Find does not know. It suggests near names.

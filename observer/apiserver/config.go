@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"slices"
 	"strings"
 
 	"k8s.io/client-go/rest"
@@ -30,8 +31,13 @@ type Config struct {
 	// Files that it names are read again for each connection.
 	REST *rest.Config
 	// Replicas are URLs or host:port. With none, they are those of the EndpointSlice default/kubernetes.
+	// Either may be a balancer of TCP connections, and then stands for every replica behind it.
 	Replicas []string
-	// Resources are watched from the start, and stand in when a question names none.
+	// MinReplicas is the tier's entry in observer.Config.MinMembers. That many are looked for behind a load balancer, whatever the Leases say.
+	MinReplicas int
+	// Resources are watched from the start, and stand in when a question names none. A category, such as "all", stands
+	// for its resources. "*" is every resource that we may list and that all replicas serve, however many that is; a
+	// question may say "*" only if it is here too, or with Direct.
 	Resources []string
 	// Overrides are the entries of kube-apiserver's --etcd-servers-overrides. The
 	// versions of those resources are of another store, so a question must name them.
@@ -58,6 +64,7 @@ func New(cfg Config) (*Tier, error) {
 	}
 	t := &Tier{direct: cfg.Direct, configured: len(cfg.Resources) > 0}
 	pool := watches.Config{Group: &t.group, Direct: cfg.Direct, Listener: cfg.Listener}
+	pool.Unlimited = cfg.Direct || slices.ContainsFunc(cfg.Resources, catalog.IsEvery)
 	for _, spelling := range cfg.Resources {
 		if spelling = strings.TrimSpace(spelling); spelling == "" {
 			return nil, cause.BadSetting("resource", errors.New("is empty: want a resource such as configmaps"))
@@ -89,7 +96,7 @@ func New(cfg Config) (*Tier, error) {
 		}
 		seed = withPort(u)
 	}
-	t.replicas = replicas.New(cfg.REST, seed, named, &t.group)
+	t.replicas = replicas.New(replicas.Config{REST: cfg.REST, Named: named, Seed: seed, Minimum: cfg.MinReplicas, Direct: cfg.Direct, Group: &t.group})
 	t.catalog = catalog.New(t.replicas, &t.group)
 	pool.Replicas, pool.Catalog = t.replicas, t.catalog
 	t.pool = watches.New(pool)

@@ -209,7 +209,7 @@ func (a *attempt) currentForObject(ctx context.Context) (e observer.Evidence, _ 
 	if err := a.awaitPosition(ctx, stored.Version); err != nil {
 		return e, 0, err
 	}
-	cached, position, err := a.src.Cached(ctx, a.scope, a.claim.Name)
+	cached, position, err := a.cached(ctx)
 	if err != nil || cached.Digest() == stored.Digest() {
 		return observer.Evidence{State: observer.StateObserved, Basis: observer.ByState}, position, err
 	}
@@ -245,7 +245,7 @@ func (a *attempt) currentForAbsence(ctx context.Context, held wire.Metadata) (e 
 	}
 	a.join(v)
 	a.advance(ctx, v)
-	cached, position, err := a.src.Cached(ctx, a.scope, a.claim.Name)
+	cached, position, err := a.cached(ctx)
 	if err != nil {
 		return e, 0, err
 	}

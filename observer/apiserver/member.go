@@ -28,6 +28,8 @@ type member struct {
 	identity observer.Identity
 	round    *round
 	stopping bool
+	// optional says that the question does without this resource if we may not read it.
+	optional bool
 }
 
 func (m *member) Describe() observer.Identity { return m.identity }
@@ -57,7 +59,7 @@ func (m *member) Observe(ctx context.Context, c observer.Claim, report func(obse
 	m.Watch.Waiting.Add(1)
 	defer m.Watch.Waiting.Add(-1)
 	m.Feed.Observe(ctx, func(e observer.Evidence) {
-		if e.State != observer.StateDenied || !m.tier.pool.Confine(m.Watch, c.Namespace) {
+		if e.State != observer.StateDenied || !m.tier.pool.Avoid(m.Watch, c.Namespace, m.optional) {
 			report(e)
 		}
 	}, func(ctx context.Context, s *watches.Session, report func(observer.Evidence)) {
@@ -140,7 +142,9 @@ func (a *attempt) behind(why *cause.Cause) {
 
 // awaiting says what is wrong if the next step takes long.
 func (a *attempt) awaiting(why *cause.Cause) {
-	a.report(observer.Evidence{State: observer.StatePending, Cause: why, Conditions: observer.Conditions{SlowAfter: time.Now().Add(slowAfter)}})
+	a.report(observer.Evidence{State: observer.StatePending, Cause: why, Conditions: observer.Conditions{
+		SlowAfter: time.Now().Add(slowAfter), Backlog: a.src.Backlog(),
+	}})
 }
 
 // awaitPosition returns once the cache has reached v.
@@ -149,6 +153,15 @@ func (a *attempt) awaitPosition(ctx context.Context, v versioner.Version) error 
 		a.behind(nil)
 	}
 	return a.session.AwaitPosition(ctx, v)
+}
+
+// cached reads the claim's object from the cache, and the position at which the cache held it so.
+func (a *attempt) cached(ctx context.Context) (wire.Metadata, versioner.Version, error) {
+	m, position, err := a.src.Cached(ctx, a.scope, a.claim.Name)
+	if err == nil {
+		a.session.Saw(position)
+	}
+	return m, position, err
 }
 
 // conclude reports an answer, after an audit that began after it was found.

@@ -1,6 +1,7 @@
 package apiserver_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -89,6 +90,28 @@ func TestQuestionsAboutOneResourceSpareTheOthers(t *testing.T) {
 			if len(f.Restarts) > 0 {
 				s.Errorf("a feed was broken: %+v", f)
 			}
+		}
+	})
+}
+
+func TestGoAwayOnANewConnectionIsNoRefusal(t *testing.T) {
+	scripted(t, func(s *script) {
+		s.a.Set(faults{GoAways: 20})
+		must(s, differs(serve(s, s.config()).ask(s, ask(s.put("x"))), yes, "2 of 2", nil))
+	})
+}
+
+func TestMoreObjectsThanCanBeReadInTime(t *testing.T) {
+	scripted(t, func(s *script) {
+		var items []observer.Item
+		for i := range 600 {
+			items = append(items, observer.Item{asItStands(s.put(fmt.Sprint("o", i)))})
+		}
+		svc := serve(s, s.config("configmaps"))
+		time.Sleep(time.Second)
+		r := svc.ObserveItems(s.Context(), observer.Question{Timeout: 20 * time.Millisecond}, items)
+		if r.Verdict != timeout || !strings.Contains(r.Message, "raise --timeout") || strings.Contains(r.Message, s.a.Addr) {
+			s.Errorf("%s: %s", r.Verdict, r.Message)
 		}
 	})
 }

@@ -177,6 +177,16 @@ func TestCacheAheadAfterARestore(t *testing.T) {
 				must(s, differs(g.ask(s, ask(lost)), observer.VerdictDiverged, restart, []observer.State{diverged, behind}))
 			})
 		},
+		"ended by a restart, though the service had seen no event": func(s *script) {
+			kept := s.put("kept")
+			s.put("lost")
+			g := s.gate(s.config("configmaps"))
+			s.Restore(kept.Version)
+			serviceSays(s, g, kept, diverged, diverged)
+			s.a.Restart()
+			s.b.Restart()
+			g.passes(overtake(s))
+		},
 		"remembered across a reconnect": func(s *script) {
 			g, lost := lose(s)
 			overtake(s)

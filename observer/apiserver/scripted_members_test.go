@@ -126,6 +126,7 @@ func TestReplicaThatLeavesTheList(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			scripted(t, func(s *script) {
+				s.c.Set(faults{NoLease: true})
 				s.List(s.a.Addr)
 				g := s.gate(apiserver.Config{REST: s.REST(), Resources: []string{"configmaps"}})
 				g.want(ask(s.put("x")), yes, "only listed replicas were checked", observed)

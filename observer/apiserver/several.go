@@ -10,7 +10,7 @@ import (
 	"github.com/rvobserver/rvobserver/observer/feed"
 )
 
-// allOrAny is one replica in a question about all the configured resources.
+// allOrAny is one replica in a question about several resources.
 // A write may be in any one of them, but in every version of that one; reached and latest need them all.
 type allOrAny []*member
 
@@ -74,7 +74,8 @@ func (parts allOrAny) decisive(c observer.Claim, each []observer.Evidence) obser
 		observer.StateDiverged, observer.StateObserved, observer.StateUnreachable, observer.StateBehind,
 		observer.StatePending, "", observer.StateDenied, observer.StateExpired, observer.StateMismatch,
 	}
-	if c.Latest || c.Expect == observer.ExpectReached {
+	needsAll := c.Latest || c.Expect == observer.ExpectReached
+	if needsAll {
 		order = []observer.State{
 			observer.StateDiverged, observer.StateDenied, observer.StateMismatch, observer.StateExpired, observer.StateUnready,
 			observer.StateUnreachable, observer.StateBehind, observer.StatePending, "", observer.StateObserved,
@@ -82,7 +83,7 @@ func (parts allOrAny) decisive(c observer.Claim, each []observer.Evidence) obser
 	}
 	first := -1
 	for i, e := range each {
-		if e.State == observer.StateObserved && parts.otherVersionLacks(i, each) {
+		if e.State == observer.StateObserved && !needsAll && parts.otherVersionLacks(i, each) {
 			continue
 		}
 		if first < 0 || slices.Index(order, e.State) < slices.Index(order, each[first].State) {
@@ -94,7 +95,13 @@ func (parts allOrAny) decisive(c observer.Claim, each []observer.Evidence) obser
 	for i := range each {
 		e.ShownPerResource[i] = each[i].Shown.Revision
 	}
-	switch label := parts[first].Watch.Label; {
+	var alike []string
+	for i := range each {
+		if e.State != observer.StateObserved && each[i].State == e.State && each[i].Cause.ReasonOr("") == e.Cause.ReasonOr("") {
+			alike = append(alike, parts[i].Watch.Label)
+		}
+	}
+	switch label := cause.FirstFew(alike); {
 	case e.State == observer.StateBehind && e.Cause == nil:
 		e.Cause = cause.BehindIn(label)
 	case e.Cause != nil && (e.State == observer.StateBehind || e.State == observer.StateDiverged):

@@ -22,8 +22,15 @@ func (t *Tier) Tried() bool {
 func (t *Tier) Feeds() []feed.Status { return t.statuses(t.pool.Snapshot(true)) }
 
 func (t *Tier) statuses(pool watches.Snapshot) (all []feed.Status) {
-	if len(pool.View.Replicas) == 0 {
-		return []feed.Status{statusWithoutFeed(t.seedIdentity(), "", pool.View.Listing)}
+	for _, a := range pool.View.Absent {
+		for _, row := range pool.Watches {
+			if len(row) > 0 {
+				all = append(all, statusWithoutFeed(a.Identity, row[0].Watch.Label, a.Why))
+			}
+		}
+		if len(pool.Watches) == 0 || len(pool.View.Replicas) == 0 {
+			all = append(all, statusWithoutFeed(a.Identity, "", a.Why))
+		}
 	}
 	for _, row := range pool.Watches {
 		for i, rw := range row {
@@ -34,7 +41,7 @@ func (t *Tier) statuses(pool watches.Snapshot) (all []feed.Status) {
 		for _, c := range pool.Configured {
 			if c.Err != nil {
 				all = append(all, statusWithoutFeed(r.Identity(), c.Spelling, wire.Behind(cause.Unresolved(c.Err.Error())).Evidence()))
-			} else if c.Resolved.Plural == "" {
+			} else if len(c.Resources) == 0 {
 				all = append(all, statusWithoutFeed(r.Identity(), c.Spelling, observer.Evidence{}))
 			}
 		}
@@ -71,7 +78,7 @@ func heartbeatStatus(r replicas.Replica) feed.Status {
 
 func statusWithoutFeed(who observer.Identity, resource string, why observer.Evidence) feed.Status {
 	return feed.Status{
-		ID:     feed.ID{Tier: observer.APIServer, Resource: resource, Endpoint: who.Endpoint},
-		Member: who, Tried: why.State != "", State: cmp.Or(why.State, observer.StatePending), Message: why.Message, Cause: why.Cause,
+		ID:     feed.ID{Tier: observer.APIServer, Resource: resource, Endpoint: who.Endpoint, Instance: who.Instance},
+		Member: who, Tried: why.State != "" && why.State != observer.StatePending, State: cmp.Or(why.State, observer.StatePending), Message: why.Message, Cause: why.Cause,
 	}
 }

@@ -41,9 +41,12 @@ func (t *Tier) survivorInDoubt(view *replicas.View, stopping []string) string {
 
 // goesBy reports whether name is the replica's address, or the one that it advertises.
 func goesBy(r replicas.Replica, name string) bool {
+	if name == r.Name() {
+		return true
+	}
 	if _, rest, ok := strings.Cut(name, "://"); ok {
 		name = rest // The count takes any scheme, so this must too.
 	}
 	u, err := parseReplica(name)
-	return err == nil && (strings.EqualFold(u.Host, r.Name()) || strings.EqualFold(u.Host, r.ID))
+	return err == nil && (strings.EqualFold(u.Host, r.URL.Host) || strings.EqualFold(u.Host, r.ID))
 }

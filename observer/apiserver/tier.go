@@ -1,6 +1,7 @@
 package apiserver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,6 +47,9 @@ func (t *Tier) Current(ctx context.Context, c observer.Claim) (versioner.Version
 	if c.Resolved.Plural == "" || c.Name == "" {
 		return 0, "", errors.New("apiserver: the claim names no resolved object")
 	}
+	if c.Resolved.Version != "" {
+		_, _ = t.pool.Select(t.replicas.View(), c) // The replicas are asked next, so their sessions may as well begin.
+	}
 	m, err := replicas.Retry(ctx, t.replicas, func(conn *wire.Conn, ctx context.Context) (wire.Metadata, error) {
 		return conn.Stored(ctx, wire.Scope{Resource: c.Resolved}.Within(c.Namespace), c.Name)
 	})
@@ -61,12 +65,32 @@ func (t *Tier) WasStored(ctx context.Context, c observer.Claim) bool {
 	return err == nil
 }
 
+// Expand returns the resources that a category or "*" stands for, and warnings about those left out.
+// It returns none for any other spelling, or if ctx ends before the replicas have listed them. For package health only.
+func (t *Tier) Expand(ctx context.Context, spelling string) (resources, warnings []string) {
+	c, err := t.Resolve(ctx, observer.Claim{Latest: true, Resource: spelling})
+	for err == nil && c.Resolved.Plural == "" && ctx.Err() == nil {
+		var selected watches.Selection
+		if selected, err = t.pool.Select(t.replicas.View(), c); err == nil && selected.Wait == "" && len(selected.Watches[0]) > 0 {
+			for _, row := range selected.Watches {
+				resources = append(resources, row[0].Watch.Label)
+			}
+			return resources, selected.Warnings
+		}
+		select {
+		case <-t.pool.Tidied():
+		case <-ctx.Done():
+		}
+	}
+	return nil, nil
+}
+
 // Members lists the replicas, and starts to watch the question's resource if that is new.
 func (t *Tier) Members(q observer.Question) (observer.Roster, error) {
 	switch {
 	case q.Resource == "" && !t.configured:
 		return observer.Roster{}, observer.Invalidf("resource", "%s", cause.NeedsResource)
-	case q.Resource != "" && q.Resolved.Plural == "":
+	case q.Resource != "" && q.Resolved.Plural == "" && !t.catalog.IsSeveral(q.Resource):
 		return observer.Roster{}, fmt.Errorf("the resource %.80q was not resolved", q.Resource)
 	}
 	claim, err := t.catalog.WithVersion(q.Claim)
@@ -75,31 +99,37 @@ func (t *Tier) Members(q observer.Question) (observer.Roster, error) {
 	}
 
 	view, stopping := t.replicas.View(), len(q.Stopping) > 0
-	roster := observer.Roster{Open: t.replicas.Seed != nil, Resource: q.Resolved.String(), Warnings: t.warnings(view)}
+	roster := observer.Roster{
+		Open: t.replicas.Seed != nil && (stopping || !view.Counted), Resource: q.Resolved.String(), Warnings: slices.Clip(view.Warnings),
+	}
 	switch {
 	case len(view.Replicas) == 0:
-		roster.Unknown, roster.Changed = "the replicas are not known", view.Changed
-		roster.Members = []observer.Member{placeholder{t.seedIdentity(), view.Listing}}
+		roster.Unknown, roster.Changed, roster.Members = view.Unknown.Error(), view.Changed, absent(view)
 		return roster, nil
 	case stopping && slices.ContainsFunc(view.Replicas, func(r replicas.Replica) bool { return !r.Tried }):
 		// A stopping replica is never asked, so only its heartbeat shows its other addresses.
 		roster.Unknown, roster.Changed = "the replicas have not all said who they are", view.Replaced
 		return roster, nil
-	case q.Resource != "" && claim.Resolved.Version == "":
+	case claim.Resolved.Plural != "" && claim.Resolved.Version == "":
 		roster.Unknown, roster.Changed, roster.Members = "no replica has listed that resource", t.pool.Tidied(), placeholders(view)
 		return roster, nil
 	}
 	selected, err := t.pool.Select(view, claim)
 	roster.Unknown, roster.Changed = selected.Wait, selected.Changed
-	if err == nil && selected.Wait == "" {
-		t.addMembers(&roster, view, selected.Watches, stopping)
-		roster.Unknown = t.survivorInDoubt(view, q.Stopping)
+	roster.Warnings = append(roster.Warnings, selected.Warnings...)
+	if selected.Unlisted {
+		roster.Members = placeholders(view)
+	} else if err == nil && selected.Wait == "" {
+		t.addMembers(&roster, view, selected, stopping)
+		roster.Members = append(roster.Members, absent(view)...)
+		roster.Unknown = cmp.Or(view.Unknown.Error(), t.survivorInDoubt(view, q.Stopping))
 	}
 	roster.Note = strings.Join(roster.Warnings, "; ")
 	return roster, err
 }
 
-func (t *Tier) addMembers(roster *observer.Roster, view *replicas.View, selected [][]*watches.ReplicaWatch, stopping bool) {
+func (t *Tier) addMembers(roster *observer.Roster, view *replicas.View, selection watches.Selection, stopping bool) {
+	selected := selection.Watches
 	// With discovery, a duplicate leaves the total. Two replicas can share an advertised address, so
 	// there the id comes only with a yes: otherwise a stale one could leave the total as a duplicate.
 	roster.Discovered = t.replicas.Seed != nil && !stopping
@@ -118,7 +148,10 @@ func (t *Tier) addMembers(roster *observer.Roster, view *replicas.View, selected
 		}
 		parts := make(allOrAny, len(selected))
 		for j, row := range selected {
-			parts[j] = &member{tier: t, identity: identity, ReplicaWatch: row[i], round: &rounds[j], stopping: stopping}
+			parts[j] = &member{
+				tier: t, identity: identity, ReplicaWatch: row[i], round: &rounds[j],
+				stopping: stopping, optional: slices.Contains(selection.Optional, row[i].Watch),
+			}
 			if row[i].MayHaveLost() {
 				roster.Warnings = append(roster.Warnings, cause.MayHaveLost(r.Name(), labels[j]).Error())
 			}
@@ -131,24 +164,17 @@ func (t *Tier) addMembers(roster *observer.Roster, view *replicas.View, selected
 	}
 }
 
-func (t *Tier) warnings(view *replicas.View) (warnings []string) {
-	if len(view.Replicas) > 0 && t.replicas.Seed != nil && view.Listing.State != observer.StateObserved {
-		warnings = append(warnings, cause.ListNotRead.Error())
-	}
-	if len(view.Replicas) > 1 && view.ClusterUnknown {
-		warnings = append(warnings, cause.ClusterUnknown.Error())
-	}
-	return warnings
-}
-
-func (t *Tier) seedIdentity() observer.Identity {
-	return observer.Identity{Name: t.replicas.Seed.Name(), Endpoint: t.replicas.Seed.URL.String(), Voting: true}
-}
-
 // placeholder stands for a replica that cannot be asked yet, and says why.
 type placeholder struct {
 	identity observer.Identity
 	why      observer.Evidence
+}
+
+func absent(view *replicas.View) (members []observer.Member) {
+	for _, a := range view.Absent {
+		members = append(members, placeholder{a.Identity, a.Why})
+	}
+	return members
 }
 
 // placeholders say what each replica's heartbeat showed.

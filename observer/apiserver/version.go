@@ -41,7 +41,7 @@ func (a *attempt) observeVersion(ctx context.Context) error {
 
 	a.awaiting(cause.WriteNotShown(a.scope.String()))
 	if a.claim.Name != "" {
-		m, position, err := a.src.Cached(ctx, a.scope, a.claim.Name)
+		m, position, err := a.cached(ctx)
 		if err != nil {
 			return err
 		}

@@ -111,7 +111,7 @@ func (t *Tier) Members(q observer.Question) (observer.Roster, error) {
 		return observer.Roster{}, observer.Invalidf("cluster_id", "the output came from etcd cluster %x, and these endpoints are of %x", q.ClusterID, now.ClusterID)
 	}
 	roster := now.Roster
-	if len(t.stores) > 1 && q.Resource == "" {
+	if len(t.stores) > 1 && q.Resolved.Plural == "" {
 		roster.Warnings = append(slices.Clip(roster.Warnings), cause.OnlyMainEtcd.Error())
 	}
 	roster.Secondary = s != t.stores[""]

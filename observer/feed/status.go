@@ -22,6 +22,8 @@ type ID struct {
 	// Resource is set on apiservers, which have a feed for each.
 	Resource string
 	Endpoint string
+	// Instance is that of the member's observer.Identity.
+	Instance string
 }
 
 // Status is the state of one feed, from memory.

@@ -32,9 +32,19 @@ func (r *Replica) Kubeconfig(user User) string {
 // WriteKubeconfig writes a kubeconfig file that reaches this replica with any token, such as a
 // ServiceAccount's. Its cluster, user and context are all named "sandbox".
 func (r *Replica) WriteKubeconfig(path, token string) error {
+	return writeKubeconfig(path, &clientcmdapi.Cluster{Server: r.URL, CertificateAuthorityData: r.cluster.caPEM}, token)
+}
+
+// WriteKubeconfig writes a kubeconfig file for any address that leads to the replicas, such as a balancer's.
+func (c *Cluster) WriteKubeconfig(path, url string, user User) error {
+	server := &clientcmdapi.Cluster{Server: url, CertificateAuthorityData: c.caPEM, TLSServerName: "kubernetes.default.svc"}
+	return writeKubeconfig(path, server, c.Token(user))
+}
+
+func writeKubeconfig(path string, server *clientcmdapi.Cluster, token string) error {
 	const name = "sandbox"
 	return clientcmd.WriteToFile(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: r.URL, CertificateAuthorityData: r.cluster.caPEM}},
+		Clusters:       map[string]*clientcmdapi.Cluster{name: server},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: token}},
 		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
 		CurrentContext: name,

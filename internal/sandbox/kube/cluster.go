@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -18,7 +19,11 @@ import (
 	"github.com/rvobserver/rvobserver/internal/sandbox/tools"
 )
 
-const loopback = "127.0.0.1"
+const (
+	loopback = "127.0.0.1"
+	// startsApart lets the replicas be told apart by their starts, which they give to 10 ms.
+	startsApart = 100 * time.Millisecond
+)
 
 // A User has a bearer token that every replica of a cluster accepts.
 type User string
@@ -45,8 +50,9 @@ type Options struct {
 	Flags []string
 	// ReplicaFlags follow Flags, for the replica with that index alone.
 	ReplicaFlags map[int][]string
-	// PeerProxy has a replica forward to another the resources that it does not serve itself.
-	// It needs unshare, hostname and user namespaces.
+	// Hostnames gives each replica a hostname, and so an identity Lease, of its own. It needs unshare, hostname and user namespaces.
+	Hostnames bool
+	// PeerProxy has a replica forward to another the resources that it does not serve itself. It implies Hostnames.
 	PeerProxy bool
 	// Hosts gives each replica a local IP address in place of 127.0.0.1. The replicas then share a port
 	// and list themselves in the EndpointSlice default/kubernetes. See kubetest.StartDiscoverable.
@@ -62,6 +68,7 @@ type Cluster struct {
 	program string
 	dir     string
 	caPEM   []byte
+	serving certs.Pair
 	tokens  map[User]string
 	flags   []string
 	undo    []func() // run by Close, last first
@@ -104,6 +111,7 @@ func (c *Cluster) start(ctx context.Context, options Options) (err error) {
 	group, ctx := errgroup.WithContext(ctx)
 	for _, r := range c.Replicas {
 		group.Go(func() error { return r.Start(ctx) })
+		time.Sleep(startsApart)
 	}
 	return group.Wait()
 }
@@ -118,6 +126,7 @@ func (c *Cluster) writeCredentials(hosts []string) (err error) {
 	}
 	names := append([]string{loopback, "localhost", "kubernetes.default.svc"}, hosts...)
 	serving, servingErr := c.CA.Issue(certs.Request{Name: "kube-apiserver", Hosts: names})
+	c.serving = serving
 	signing, signingErr := c.CA.Issue(certs.Request{Name: "service accounts"})
 
 	c.tokens = map[User]string{}

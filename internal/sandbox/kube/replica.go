@@ -1,6 +1,8 @@
 package kube
 
 import (
+	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"os"
@@ -13,6 +15,7 @@ import (
 	"github.com/rvobserver/rvobserver/internal/sandbox/child"
 	"github.com/rvobserver/rvobserver/internal/sandbox/link"
 	"github.com/rvobserver/rvobserver/internal/sandbox/port"
+	"github.com/rvobserver/rvobserver/internal/sandbox/tools"
 )
 
 // A Replica is one kube-apiserver. Its connection to etcd outlasts the member's restarts, so a replica
@@ -89,14 +92,27 @@ func (c *Cluster) addReplica(options Options) (err error) {
 		"--shutdown-watch-termination-grace-period=1s",
 	}, options.Flags, options.ReplicaFlags[index])
 	r.command = []string{c.program}
+	// Peers find each other by their identity Leases.
+	if options.Hostnames || options.PeerProxy {
+		if err := r.setHostname(fmt.Sprint("replica-", index)); err != nil {
+			return err
+		}
+	}
 	if options.PeerProxy {
-		if err := r.enablePeerProxy(index); err != nil {
+		if err := r.enablePeerProxy(); err != nil {
 			return err
 		}
 	}
 
 	c.Replicas = append(c.Replicas, r)
 	return r.connect()
+}
+
+func (r *Replica) setHostname(name string) error {
+	unshare, unshareErr := tools.Find("unshare")
+	hostname, hostnameErr := tools.Find("hostname")
+	r.command = append([]string{unshare, "--map-root-user", "--uts", "/bin/sh", "-c", `"$0" ` + name + ` && exec "$@"`, hostname}, r.command...)
+	return errors.Join(unshareErr, hostnameErr)
 }
 
 // connect makes the clients and every user's kubeconfig.

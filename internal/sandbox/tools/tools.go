@@ -44,8 +44,8 @@ func remedy(name string) string {
 		return "put it on PATH (Debian package etcd-client)"
 	case "etcd":
 		return "put it on PATH (Debian package etcd-server)"
-	case "chromium":
-		return "put it on PATH (Debian package chromium)"
+	case "chromium", "haproxy":
+		return "put it on PATH (Debian package " + name + ")"
 	default:
 		return "put it on PATH"
 	}

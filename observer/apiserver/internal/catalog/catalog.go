@@ -40,8 +40,16 @@ type Catalog struct {
 	now view
 	// wanted is when a fresh look was last asked for.
 	wanted time.Time
-	// looking holds the hosts that have a goroutine, and whether each is to look once more.
-	looking map[*replicas.Host]bool
+	// looking holds the hosts that have a goroutine.
+	looking map[*replicas.Host]*looker
+
+	findAggregated sync.Once
+}
+
+type looker struct {
+	since time.Time
+	// again says that it is to look once more.
+	again bool
 }
 
 // view is replaced and never changed.
@@ -49,11 +57,14 @@ type view struct {
 	entries  resource.Catalog
 	looks    map[*replicas.Host]look
 	replaced chan struct{}
+	// aggregated holds the groups that other servers serve, once aggregatedRead is set.
+	aggregated     []string
+	aggregatedRead bool
 }
 
 // New returns an empty catalog, which reads discovery when it is first needed.
 func New(set *replicas.Set, group *async.RunGroup) *Catalog {
-	return &Catalog{set: set, group: group, now: view{replaced: make(chan struct{})}, looking: map[*replicas.Host]bool{}}
+	return &Catalog{set: set, group: group, now: view{replaced: make(chan struct{})}, looking: map[*replicas.Host]*looker{}}
 }
 
 func (c *Catalog) view() view {
@@ -74,11 +85,17 @@ func (c *Catalog) Refresh(unlessWithin time.Duration) {
 	}
 	c.wanted = time.Now()
 	for _, h := range c.set.Hosts() {
-		if _, running := c.looking[h]; !running {
-			c.group.Go(func(ctx context.Context) { c.follow(ctx, h) })
-		}
-		c.looking[h] = true
+		c.request(h)
 	}
+}
+
+// request needs c.mu.
+func (c *Catalog) request(h *replicas.Host) {
+	if c.looking[h] == nil {
+		c.looking[h] = &looker{since: time.Now()}
+		c.group.Go(func(ctx context.Context) { c.follow(ctx, h) })
+	}
+	c.looking[h].again = true
 }
 
 func (c *Catalog) follow(ctx context.Context, h *replicas.Host) {
@@ -97,8 +114,8 @@ func (c *Catalog) follow(ctx context.Context, h *replicas.Host) {
 func (c *Catalog) takeRequest(h *replicas.Host) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	again := c.looking[h]
-	c.looking[h] = false
+	again := c.looking[h].again
+	c.looking[h].again = false
 	if !again {
 		delete(c.looking, h)
 	}

@@ -21,10 +21,11 @@ const (
 )
 
 // Resolve says what a claim's resource means to this cluster. Known names are answered from memory.
+// A claim about several resources is left unresolved, for Expand.
 func (cat *Catalog) Resolve(ctx context.Context, c observer.Claim) (observer.Claim, error) {
-	if e, ok := cat.view().entries.Find(c.Resource); ok {
+	if resolved, ok, err := cat.view().resolve(c); ok {
 		cat.Refresh(refreshAfter)
-		return e.Bind(c)
+		return resolved, err
 	}
 
 	start := time.Now()
@@ -32,10 +33,10 @@ func (cat *Catalog) Resolve(ctx context.Context, c observer.Claim) (observer.Cla
 	defer patience.Stop()
 	for impatient := false; ; {
 		view := cat.view()
-		if e, ok := view.entries.Find(c.Resource); ok {
-			return e.Bind(c)
+		if resolved, ok, err := view.resolve(c); ok {
+			return resolved, err
 		}
-		hosts, late := cat.set.Hosts(), ctx.Err() != nil
+		membership, hosts, late := cat.set.View(), cat.set.Hosts(), ctx.Err() != nil
 		lacking, lastLook, failed := view.since(start, hosts)
 		allHeard := impatient || late || lacking+len(failed) == len(hosts)
 		switch {
@@ -53,11 +54,26 @@ func (cat *Catalog) Resolve(ctx context.Context, c observer.Claim) (observer.Cla
 		cat.Refresh(0)
 		select {
 		case <-view.replaced:
+		case <-membership.Changed:
 		case <-patience.C:
 			impatient = true
 		case <-ctx.Done():
 		}
 	}
+}
+
+func (v view) resolve(c observer.Claim) (_ observer.Claim, ok bool, err error) {
+	if e, ok := v.entries.Find(c.Resource); ok {
+		c, err = e.Bind(c)
+		return c, true, err
+	}
+	if !v.isSeveral(c.Resource) {
+		return c, false, nil
+	}
+	if c.Name != "" || c.Deleted.Name != "" {
+		err = observer.Invalidf("resource", "%.80q stands for several resources: with a name, give the object's own", c.Resource)
+	}
+	return c, true, err
 }
 
 // since sums up the looks that began after start: how many were whole, the last of those, and the rest.
@@ -90,7 +106,7 @@ func guess(c observer.Claim, allFailed bool) (_ observer.Claim, ok bool, err err
 
 // WithVersion completes a guess that lacks the version of its resource, once discovery has it.
 func (cat *Catalog) WithVersion(c observer.Claim) (observer.Claim, error) {
-	if c.Resource == "" || c.Resolved.Version != "" {
+	if c.Resolved.Plural == "" || c.Resolved.Version != "" {
 		return c, nil
 	}
 	if e, ok := cat.view().entries.Find(c.Resource); ok {

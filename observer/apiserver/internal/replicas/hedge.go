@@ -17,17 +17,16 @@ const (
 	// hedgeAfter is how long one host is given before the next is asked too.
 	hedgeAfter = 250 * time.Millisecond
 	retryEvery = 100 * time.Millisecond
+	// tryMoreEvery is well over the three round trips of a new connection to a server far away.
+	tryMoreEvery, mostTries = time.Second, 15
 )
 
 // Hosts lists whom to ask about the cluster, the last to have answered first.
-func (s *Set) Hosts() (hosts []*Host) {
-	if s.Seed != nil {
-		hosts = append(hosts, s.Seed)
-	}
-	for _, r := range s.View().Replicas {
-		hosts = append(hosts, r.Host)
-	}
-	if i := slices.Index(hosts, s.favourite.Load()); i > 0 {
+func (s *Set) Hosts() []*Host { return s.View().hostsFrom(s.favourite.Load()) }
+
+func (v *View) hostsFrom(first *Host) []*Host {
+	hosts := slices.Clone(v.hosts)
+	if i := slices.Index(hosts, first); i > 0 {
 		hosts[0], hosts[i] = hosts[i], hosts[0]
 	}
 	return hosts
@@ -44,21 +43,32 @@ func AskAny[T any](ctx context.Context, s *Set, call func(*wire.Conn, context.Co
 		Failure
 		value T
 	}
-	hosts := s.Hosts()
-	outcomes := make(chan outcome, len(hosts))
+	outcomes, over := make(chan outcome), make(chan struct{})
+	defer close(over)
+	var asked []*Host
 	var failed Failures
-	for asked := 0; len(failed) < len(hosts); {
+	for {
+		// Replicas that are found meanwhile are asked too.
+		view := s.View()
 		var hedge <-chan time.Time
-		if asked < len(hosts) {
-			h := hosts[asked]
-			asked, hedge = asked+1, time.After(hedgeAfter)
+		var found <-chan struct{}
+		if left := slices.DeleteFunc(view.hostsFrom(s.favourite.Load()), func(h *Host) bool { return slices.Contains(asked, h) }); len(left) > 0 {
+			asked, hedge = append(asked, left[0]), time.After(hedgeAfter)
 			running.Go(func() {
-				value, err := Ask(ctx, h, call)
-				outcomes <- outcome{Failure{h, err}, value}
+				value, err := Ask(ctx, left[0], call)
+				select {
+				case outcomes <- outcome{Failure{left[0], err}, value}:
+				case <-over:
+				}
 			})
+		} else if len(failed) == len(asked) {
+			return none, failed
+		} else {
+			found = view.Replaced
 		}
 		select {
 		case <-hedge:
+		case <-found:
 		case o := <-outcomes:
 			if o.Err == nil {
 				s.favourite.Store(o.Host)
@@ -67,7 +77,34 @@ func AskAny[T any](ctx context.Context, s *Set, call func(*wire.Conn, context.Co
 			failed = append(failed, o.Failure)
 		}
 	}
-	return none, failed
+}
+
+// persist runs try, and for as long as that hangs, more tries beside it: through a balancer, each lands on
+// a replica by chance. It returns at the first success, or with the first error once no try is left.
+func persist(ctx context.Context, try func(context.Context) error) error {
+	var running sync.WaitGroup
+	defer running.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	outcomes := make(chan error, mostTries)
+	more := time.NewTicker(tryMoreEvery)
+	defer more.Stop()
+	var first error
+	for begun, ended, due := 0, 0, 1; ; {
+		for ; begun < min(due, mostTries); begun++ {
+			running.Go(func() { outcomes <- try(ctx) })
+		}
+		select {
+		case <-more.C:
+			due = min(2*due+1, mostTries)
+		case err := <-outcomes:
+			if first, ended = cmp.Or(first, err), ended+1; err == nil {
+				return nil
+			} else if ended == begun {
+				return first
+			}
+		}
+	}
 }
 
 // Retry is AskAny until it succeeds, a host denies it, or ctx ends.

@@ -1,6 +1,7 @@
 package replicas
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -8,77 +9,78 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/rvobserver/rvobserver/internal/async"
 	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
-	"github.com/rvobserver/rvobserver/observer/internal/condition"
+	"github.com/rvobserver/rvobserver/observer/feed"
 )
 
 const (
-	// lookupsAtOnce bounds the requests about the cluster that are in flight on one host.
-	lookupsAtOnce = 8
-	dialTimeout   = 10 * time.Second
-	// streamsPerWatch is what one watched resource may have open for long: the watch, a heartbeat,
-	// a blocked probe, two audits, a consistent read and a replay.
-	streamsPerWatch = 7
+	dialTimeout = 10 * time.Second
+	// dialsAtOnce bounds the further connections that a host makes for its watches at one time.
+	dialsAtOnce = 8
 	// A connection that is lost within shortLife of its dial counts towards Host.halvings.
 	shortLife = time.Minute
+	// gatherFor lets the watches that start together all ask for a place before the connections are counted.
+	gatherFor = 5 * time.Millisecond
+	// spareFor is how long a further connection is kept before any watch has used it.
+	spareFor = 2 * time.Second
 )
 
-// Link is a connection to a host. That to a replica is verified, and the watches of its resources share it.
-type Link struct {
-	*wire.Conn
-	// ID is who answered, and is the same for every address of a replica.
-	ID string
-	// OtherCluster is raised while as many other replicas are of another cluster.
-	OtherCluster condition.Flag
-	// Reads and Replays have a slot for each stream that its watches share for reads of one object, and for further replays.
-	Reads, Replays chan struct{}
-
-	// cluster is empty if we may not know it.
-	cluster string
-	dialled time.Time
-	// room is how many watches its streams allow. The host's mutex guards watches.
-	room, watches int
-}
-
-// Host is one address: a replica, or the kubeconfig's server. It owns the connections to it.
+// Host is a replica, or the kubeconfig's server. It owns the connections to it.
 type Host struct {
 	wire.Address
-	open    func(context.Context) (*Link, error)
+	// Instance tells it from the other replicas behind the same balancer, and is empty if it is reached directly.
+	Instance string
+
+	// supply has the host adopt that many new connections.
+	supply  func(ctx context.Context, links int) error
 	lookups *semaphore.Weighted
 	// wanted has room for one signal: next has a caller. stopped is closed when run returns.
 	wanted, stopped chan struct{}
 
 	mu    sync.Mutex
-	links []*Link
+	links []*heldLink
 	next  *dialAttempt
 	// halvings counts the connections that were lost young although the host stayed up, as with
 	// --goaway-chance. Each halves the watches on one connection, so that the next loss ends fewer.
 	halvings int
 }
 
+type heldLink struct {
+	*Link
+	since   time.Time
+	watches int
+}
+
 // dialAttempt is shared by all who need a connection while it runs.
 type dialAttempt struct {
-	done chan struct{}
-	err  error
+	// watches is how many need a place.
+	watches int
+	done    chan struct{}
+	err     error
 }
 
-func newHost(at wire.Address) *Host {
-	return &Host{Address: at, lookups: semaphore.NewWeighted(lookupsAtOnce), wanted: make(chan struct{}, 1), stopped: make(chan struct{})}
+func newHost(at wire.Address, direct bool) *Host {
+	lookups := int64(lookupsAtOnce)
+	if direct {
+		lookups = directReadsAtOnce
+	}
+	return &Host{Address: at, lookups: semaphore.NewWeighted(lookups), wanted: make(chan struct{}, 1), stopped: make(chan struct{})}
 }
 
-// Name is the host and port.
-func (h *Host) Name() string { return h.URL.Host }
+// Name is the host and port, unless other replicas share those.
+func (h *Host) Name() string { return cmp.Or(h.Instance, h.URL.Host) }
 
 // run dials on demand, and closes the connections when ctx ends.
 func (h *Host) run(ctx context.Context) {
-	defer close(h.stopped)
 	for {
 		select {
 		case <-h.wanted:
 			h.dial(ctx)
 		case <-ctx.Done():
-			for _, l := range h.live() {
+			close(h.stopped)
+			for _, l := range h.handOver() {
 				l.Close()
 			}
 			return
@@ -89,13 +91,10 @@ func (h *Host) run(ctx context.Context) {
 func (h *Host) dial(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	l, err := h.open(ctx)
+	err := h.supply(ctx, h.linksNeeded(ctx))
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if err == nil {
-		l.dialled = time.Now()
-		h.links = append(h.links, l)
-	} else {
+	if err != nil {
 		h.halvings = 0
 	}
 	h.next.err = err
@@ -103,39 +102,84 @@ func (h *Host) dial(ctx context.Context) {
 	h.next = nil
 }
 
-func (h *Host) live() []*Link {
+// linksNeeded is one, unless a connection has shown how few watches each can take.
+func (h *Host) linksNeeded(ctx context.Context) int {
+	if !h.connected() {
+		return 1
+	}
+	feed.Pause(ctx, gatherFor)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if len(h.links) == 0 {
+		return 1
+	}
+	room := h.roomOn(h.links[0])
+	return min(max((h.next.watches+room-1)/room, 1), dialsAtOnce)
+}
+
+func (h *Host) roomOn(l *heldLink) int { return max(l.room>>h.halvings, 1) }
+
+// adopt takes a connection over.
+func (h *Host) adopt(l *Link) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if async.Closed(h.stopped) {
+		l.Close()
+		return
+	}
+	h.links = append(h.links, &heldLink{Link: l, since: time.Now()})
+}
+
+// handOver gives up the connections, and leaves them open.
+func (h *Host) handOver() (links []*Link) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, l := range h.links {
+		links = append(links, l.Link)
+	}
+	h.links = nil
+	return links
+}
+
+func (h *Host) connected() bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.dropLost()
-	return slices.Clone(h.links)
+	return len(h.links) > 0
 }
 
-// dropLost forgets the connections that have ended. The caller holds h.mu.
+// dropLost forgets the connections that have ended, and closes the spare ones. The caller holds h.mu.
 func (h *Host) dropLost() {
-	h.links = slices.DeleteFunc(h.links, func(l *Link) bool {
-		lost := l.Life().Err() != nil
-		if lost && time.Since(l.dialled) < shortLife {
+	kept := 0
+	h.links = slices.DeleteFunc(h.links, func(l *heldLink) bool {
+		switch lost := l.Life().Err() != nil; {
+		case lost && time.Since(l.since) < shortLife:
 			h.halvings++
-		} else if lost {
+		case lost:
 			h.halvings = max(h.halvings-1, 0)
+		case kept > 0 && l.watches == 0 && time.Since(l.since) > spareFor:
+			l.Close()
+		default:
+			kept++
+			return false
 		}
-		return lost
+		return true
 	})
 }
 
 // Join returns a connection with room for one more watch, which must Leave it.
 func (h *Host) Join(ctx context.Context) (*Link, error) { return h.connect(ctx, 1) }
 
-// Leave gives up a watch's place, and closes a further connection that no watch needs.
+// Leave gives up a watch's place.
 func (h *Host) Leave(l *Link) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.dropLost()
-	l.watches--
-	if i := slices.Index(h.links, l); i > 0 && l.watches == 0 {
-		h.links = slices.Delete(h.links, i, i+1)
-		l.Close()
+	for _, held := range h.links {
+		if held.Link == l {
+			held.watches--
+		}
 	}
+	h.dropLost()
 }
 
 // connect returns the first connection that has room for that many more watches, and dials if none has.
@@ -144,10 +188,10 @@ func (h *Host) connect(ctx context.Context, watches int) (*Link, error) {
 		h.mu.Lock()
 		h.dropLost()
 		for _, l := range h.links {
-			if watches == 0 || l.watches < max(l.room>>h.halvings, 1) {
+			if watches == 0 || l.watches < h.roomOn(l) {
 				l.watches += watches
 				h.mu.Unlock()
-				return l, nil
+				return l.Link, nil
 			}
 		}
 		if h.next == nil {
@@ -155,6 +199,7 @@ func (h *Host) connect(ctx context.Context, watches int) (*Link, error) {
 			h.wanted <- struct{}{}
 		}
 		attempt := h.next
+		attempt.watches += watches
 		h.mu.Unlock()
 
 		select {
@@ -172,8 +217,15 @@ func (h *Host) connect(ctx context.Context, watches int) (*Link, error) {
 
 // Ask puts a question about the cluster to a host, and once more on a new connection if the old one failed.
 func Ask[T any](ctx context.Context, h *Host, call func(*wire.Conn, context.Context) (T, error)) (value T, err error) {
-	if err := h.lookups.Acquire(ctx, 1); err != nil {
-		return value, err
+	if !h.lookups.TryAcquire(1) {
+		defer func() {
+			if err != nil && ctx.Err() != nil {
+				err = cause.StillQueued
+			}
+		}()
+		if err := h.lookups.Acquire(ctx, 1); err != nil {
+			return value, err
+		}
 	}
 	defer h.lookups.Release(1)
 	for range 2 {

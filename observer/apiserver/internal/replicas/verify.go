@@ -1,72 +1,176 @@
 package replicas
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
+	"github.com/rvobserver/rvobserver/internal/async"
 	"github.com/rvobserver/rvobserver/internal/count"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
+	"github.com/rvobserver/rvobserver/observer/feed"
 )
 
-// clusterTimeout ends a hanging read of kube-system well within goneAfter, so that the next dial shows the replica alive.
-const clusterTimeout = 5 * time.Second
+const (
+	// identifyTimeout ends a hanging read well within goneAfter, so that the next dial shows the replica alive.
+	identifyTimeout = 5 * time.Second
+	// confirmations is how often a new connection must show the same process before it counts.
+	// An address that has balanced requests must do that longCheck times over.
+	confirmations, longCheck = 8, 8
+)
 
-// open returns a verified connection: one that speaks HTTP/2, and has said which replica of which cluster it leads to.
-func (s *Set) open(ctx context.Context, h *Host) (*Link, error) {
-	conn, err := wire.Dial(ctx, s.rest, h.Address)
+// open returns a connection that has said which process of which cluster it leads to.
+// Beside an error, it may return one that has said so and is of no further use.
+func (s *Set) open(ctx context.Context, a *address) (*Link, error) {
+	conn, err := wire.Dial(ctx, s.cfg.REST, a.Address)
 	if err != nil {
 		return nil, err
 	}
-	l := &Link{Conn: conn}
-	if err := s.verify(ctx, h, l); err != nil {
+	ctx, cancel := context.WithTimeout(ctx, identifyTimeout)
+	defer cancel()
+	if err := conn.Identify(ctx); err != nil {
 		conn.Close()
 		return nil, err
 	}
-	s.update(func(v *View) bool {
-		s.verified = append(s.verified, l)
-		s.compareClusters()
-		before := v.ClusterUnknown
-		v.ClusterUnknown = slices.ContainsFunc(s.verified, func(l *Link) bool { return l.cluster == "" })
-		return v.ClusterUnknown != before
-	})
-	context.AfterFunc(l.Life(), func() {
-		s.mu.Lock()
+	streams, err := conn.Streams()
+	return newLink(conn, a, streams, s.cfg.Direct), err
+}
+
+// connectDirect is the supply of a replica that has an address of its own, as far as is known.
+func (s *Set) connectDirect(ctx context.Context, a *address, r *Replica) error {
+	l, err := s.open(ctx, a)
+	s.mu.Lock()
+	suspect := a.perRequest
+	if l == nil {
 		defer s.mu.Unlock()
-		s.verified = slices.DeleteFunc(s.verified, func(other *Link) bool { return other == l })
-		s.compareClusters()
+		return s.blameFrontProxy(a, err)
+	}
+	s.mu.Unlock()
+	for i := 0; suspect && err == nil && i < longCheck; i++ {
+		err = confirm(ctx, l)
+	}
+	if err != nil {
+		l.Close()
+		return err
+	}
+	s.change(func() {
+		a.perRequest = a.perRequest && !suspect
+		if s.admit(l, nil) {
+			return
+		}
+		if a.direct != r || a.perRequest {
+			l.Close()
+			return
+		}
+		if suspect || a.answered() && a.last != l.Process {
+			a.search = searchState{epoch: a.search.epoch + 1}
+		}
+		a.last, r.Process, r.ID = l.Process, l.Process, l.ID
+		r.heard(nil)
+		r.adopt(l)
 	})
-	return l, nil
+	return nil
 }
 
-func (s *Set) verify(ctx context.Context, h *Host, l *Link) error {
-	advertised, err := l.Advertised(ctx)
-	if err != nil {
-		return err
+func confirm(ctx context.Context, l *Link) error {
+	errs := async.Map(make([]struct{}, confirmations), func(struct{}) error { return l.Confirm(ctx) })
+	if ended := context.Cause(l.Life()); ended != nil {
+		return ended
 	}
-	l.ID = s.heard(h, advertised, nil)
-	streams, err := l.Streams()
-	if err != nil {
-		return err
-	}
-	l.Reads, l.Replays = make(chan struct{}, min(max(streams/5, 1), 32)), make(chan struct{}, min(streams/7, 16))
-	l.room = (streams - lookupsAtOnce - cap(l.Reads) - cap(l.Replays)) / streamsPerWatch
-
-	// GET /api has passed, so the replica's access rules are loaded and a refusal is meant.
-	ctx, cancel := context.WithTimeout(ctx, clusterTimeout)
-	defer cancel()
-	l.cluster, err = l.ClusterUID(ctx)
-	return err
+	return cmp.Or(errs...)
 }
 
-// compareClusters blames the smaller side, with one vote for each replica. The caller holds s.mu.
+// keep confirms a new connection, beside the first requests on it, and draws the consequences of its end.
+func (s *Set) keep(ctx context.Context, l *Link) {
+	for l.Life().Err() == nil {
+		if confirm(ctx, l) == nil {
+			s.change(func() { close(l.confirmed) }) // The lock puts this after the view that has the connection.
+			break
+		}
+		if !feed.Pause(ctx, retryEvery) {
+			break
+		}
+	}
+	select {
+	case <-l.Life().Done():
+	case <-ctx.Done():
+		return
+	}
+	s.change(func() {
+		if !errors.Is(context.Cause(l.Life()), wire.ErrPerRequest) {
+			return
+		}
+		l.via.perRequest = true
+		for _, other := range s.links {
+			if other.via == l.via {
+				other.Fail(wire.ErrPerRequest)
+			}
+		}
+	})
+}
+
+// The functions below run under the set's mutex.
+
+// fitLinks forgets the connections that have ended, and keeps those that are new.
+func (s *Set) fitLinks() {
+	s.links = slices.DeleteFunc(s.links, func(l *Link) bool { return l.Life().Err() != nil })
+	for _, l := range s.links {
+		if !l.kept {
+			l.kept = true
+			s.cfg.Group.Go(func(ctx context.Context) { s.keep(ctx, l) })
+		}
+	}
+	s.compareClusters()
+}
+
+// admit takes in what a new connection has shown, and closes it if it came with an error.
+// It reports whether its address is a balancer, in which case the connection is taken care of.
+func (s *Set) admit(l *Link, err error) (balanced bool) {
+	a := l.via
+	if err != nil || s.closed {
+		l.Close()
+	}
+	if !a.balances() && s.showsBalancer(l) && slices.Contains(s.addresses, a) {
+		s.makeBalancer(a)
+	}
+	l.ID = s.idOf(l)
+	s.links = append(s.links, l)
+	if a.balances() {
+		s.offer(l)
+	}
+	return a.balances()
+}
+
+// idOf returns the address that a replica advertises, unless another replica is known by that.
+func (s *Set) idOf(l *Link) string {
+	id := l.Process.Advertised
+	if !isIP(id) && s.Seed != nil {
+		return l.via.URL.Host // That is an --external-hostname, which replicas share. The list has the --advertise-address.
+	}
+	for _, other := range s.links {
+		if other.Process == l.Process {
+			return other.ID
+		}
+		if other.ID == id && other.via != l.via && other.Process.Differs(l.Process) {
+			id = l.Process.Name()
+		}
+	}
+	return id
+}
+
+// compareClusters blames the smaller side, with one vote for each replica.
 func (s *Set) compareClusters() {
-	ids, sides := make([]string, len(s.verified)), make([]count.Side[string], len(s.verified))
-	for i, l := range s.verified {
-		ids[i] = l.cluster + " " + l.ID
-		sides[i] = count.Side[string]{Shown: l.cluster, Voting: count.Owner(ids, i) == i}
+	ids, sides := make([]string, len(s.links)), make([]count.Side[string], len(s.links))
+	for i, l := range s.links {
+		ids[i] = l.Cluster + " " + l.ID
+		if l.via.balances() {
+			ids[i] = l.Cluster + " " + l.Process.Name()
+		}
+		sides[i] = count.Side[string]{Shown: l.Cluster, Voting: count.Owner(ids, i) == i}
 	}
-	for i, l := range s.verified {
+	for i, l := range s.links {
 		against, _ := count.Blame(sides, i)
 		l.OtherCluster.Store(len(against) > 0)
 	}

@@ -1,6 +1,7 @@
 package replicatest
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -26,6 +28,7 @@ const (
 	cachePatience = 3 * time.Second
 	// bookmarkLead is how long before its end a watch sends a bookmark.
 	bookmarkLead = 2 * time.Second
+	renewEvery   = 10 * time.Second
 )
 
 // CustomResources are the plurals of example.com/v1, for tests that need many resources.
@@ -38,8 +41,8 @@ var CustomResources = func() (plurals []string) {
 
 var resources = func() []metav1.APIResource {
 	all := []metav1.APIResource{
-		{Name: "configmaps", Kind: "ConfigMap", ShortNames: []string{"cm"}},
-		{Name: "secrets", Kind: "Secret"},
+		{Name: "configmaps", Kind: "ConfigMap", ShortNames: []string{"cm"}, Categories: []string{"settings"}},
+		{Name: "secrets", Kind: "Secret", Categories: []string{"settings"}},
 		{Name: "leases", Kind: "Lease", Group: "coordination.k8s.io"},
 	}
 	for i, plural := range CustomResources {
@@ -66,6 +69,9 @@ func (r *Replica) serve(w http.ResponseWriter, req *http.Request) {
 	<-pause.Done()
 	cancel()
 	w.Header().Set("Content-Type", "application/json")
+	if r.takeGoAway() {
+		w.Header().Set("Connection", "close")
+	}
 	reply := r.answer(w, req)
 	if status, failed := reply.(*metav1.Status); failed {
 		w.WriteHeader(int(status.Code))
@@ -79,7 +85,7 @@ func (r *Replica) serve(w http.ResponseWriter, req *http.Request) {
 func (r *Replica) answer(w http.ResponseWriter, req *http.Request) any {
 	c, ctx, query := r.cluster, req.Context(), req.URL.Query()
 	c.mu.Lock()
-	faults, forbids, caches := r.faults, c.forbids, r.caches
+	faults, forbids, caches, started := r.faults, c.forbids, r.caches, r.started
 	c.mu.Unlock()
 
 	path := apiPath.FindStringSubmatch(req.URL.Path)
@@ -91,13 +97,18 @@ func (r *Replica) answer(w http.ResponseWriter, req *http.Request) any {
 	case req.Header.Get("Authorization") != "Bearer "+token:
 		return failure(http.StatusUnauthorized)
 	case req.URL.Path == "/api":
-		return metav1.APIVersions{Versions: []string{"v1"}, ServerAddressByClientCIDRs: []metav1.ServerAddressByClientCIDR{{ServerAddress: r.Addr}}}
+		return metav1.APIVersions{Versions: []string{"v1"}, ServerAddressByClientCIDRs: []metav1.ServerAddressByClientCIDR{{ServerAddress: cmp.Or(r.Hostname, r.Addr)}}}
+	case req.URL.Path == "/metrics/slis" && forbids != nil && forbids("get", req.URL.Path, ""):
+		return failure(http.StatusForbidden)
+	case req.URL.Path == "/metrics/slis":
+		fmt.Fprintf(w, "process_start_time_seconds %g\n", float64(started.UnixMilli())/1000)
+		return nil
 	case req.URL.Path == "/apis":
 		return groups("coordination.k8s.io", "example.com")
 	case path == nil:
 		return failure(http.StatusNotFound)
 	case path[3] == "":
-		return resourcesOf(path[1])
+		return resourcesOf(path[1], faults.Unserved)
 	}
 
 	s, verb := selector{resource: path[3], namespace: path[2], name: path[4]}, "get"
@@ -119,8 +130,12 @@ func (r *Replica) answer(w http.ResponseWriter, req *http.Request) any {
 	case s.resource == "namespaces":
 		return event{name: s.name, uid: fmt.Sprint("other-", faults.OtherCluster), version: 1}.object()
 	case s.resource == "endpointslices":
-		return r.fromEtcd(ctx, c.endpointSlice)
-	case cache == nil:
+		return r.read(ctx, query.Has("resourceVersion"), c.endpointSlice)
+	case s.resource == "leases" && s.namespace == "kube-system":
+		return r.read(ctx, query.Has("resourceVersion"), func() any { return r.identityLeases() })
+	case s.resource == "apiservices":
+		return r.read(ctx, true, c.apiServices)
+	case cache == nil || s.resource == faults.Unserved:
 		return failure(http.StatusNotFound)
 	case verb == "create":
 		var o metav1.PartialObjectMetadata
@@ -163,6 +178,36 @@ func (r *Replica) fromEtcd(ctx context.Context, read func() any) (reply any) {
 		return reply != nil
 	})
 	return reply
+}
+
+// read is fromEtcd, unless it is from a cache.
+func (r *Replica) read(ctx context.Context, cached bool, read func() any) any {
+	if !cached {
+		return r.fromEtcd(ctx, read)
+	}
+	r.cluster.mu.Lock()
+	defer r.cluster.mu.Unlock()
+	return read()
+}
+
+// identityLeases returns them as this replica last heard of them.
+func (r *Replica) identityLeases() (list coordinationv1.LeaseList) {
+	for _, holder := range r.cluster.Replicas {
+		until := time.Now()
+		for _, silenced := range [...]time.Time{holder.silenced, r.silenced} {
+			if !silenced.IsZero() && silenced.Before(until) {
+				until = silenced
+			}
+		}
+		renewed := holder.started.Add(until.Sub(holder.started).Truncate(renewEvery))
+		if !holder.faults.NoLease {
+			list.Items = append(list.Items, coordinationv1.Lease{
+				ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{"kubernetes.io/peer-advertise-address": holder.PeerAddr}},
+				Spec:       coordinationv1.LeaseSpec{HolderIdentity: new(holder.Addr + holder.started.String()), RenewTime: &metav1.MicroTime{Time: renewed}},
+			})
+		}
+	}
+	return list
 }
 
 // fromCache lists once the cache has reached v, and gives nil if it does not in time.
@@ -257,11 +302,18 @@ func (c *Cluster) endpointSlice() any {
 		return failure(http.StatusNotFound)
 	}
 	slice := discoveryv1.EndpointSlice{Ports: []discoveryv1.EndpointPort{{Port: new(int32(6443))}}}
+	if !c.relisted.IsZero() {
+		slice.Generation, slice.ManagedFields = 2, []metav1.ManagedFieldsEntry{{Time: &metav1.Time{Time: c.relisted}}}
+	}
 	for _, address := range c.listed {
 		host, _, _ := net.SplitHostPort(address)
 		slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{Addresses: []string{host}})
 	}
 	return slice
+}
+
+func (c *Cluster) apiServices() any {
+	return json.RawMessage(fmt.Sprintf(`{"items": [{"spec": {"group": %q, "service": {}}}, {"spec": {"group": "example.com"}}]}`, cmp.Or(c.aggregated, "none")))
 }
 
 func groups(names ...string) (list metav1.APIGroupList) {
@@ -272,10 +324,10 @@ func groups(names ...string) (list metav1.APIGroupList) {
 	return list
 }
 
-func resourcesOf(group string) metav1.APIResourceList {
+func resourcesOf(group, unserved string) metav1.APIResourceList {
 	list := metav1.APIResourceList{GroupVersion: strings.TrimPrefix(group+"/v1", "/")}
 	for _, resource := range resources {
-		if resource.Group == group {
+		if resource.Group == group && resource.Name != unserved {
 			list.APIResources = append(list.APIResources, resource)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/versioner"
@@ -27,8 +28,13 @@ type Cluster struct {
 	changed chan struct{}
 	etcd    store
 	uids    int
-	routes  map[string]*Replica
+	routes  map[string]*Balancer
 	listed  []string
+	// relisted is when the list last changed, or zero.
+	relisted   time.Time
+	aggregated string
+	// dials counts the connections that were asked for.
+	dials   int
 	forbids func(verb, resource, namespace string) bool
 }
 
@@ -75,12 +81,12 @@ func (s store) at(v versioner.Version) store {
 
 // New starts healthy replicas, all listed in the EndpointSlice. They stop with the test.
 func New(t testing.TB, replicas int) *Cluster {
-	c := &Cluster{changed: make(chan struct{}), etcd: store{version: 100}, routes: map[string]*Replica{}}
+	c := &Cluster{changed: make(chan struct{}), etcd: store{version: 100}, routes: map[string]*Balancer{}}
 	for i := range replicas {
-		r := &Replica{Addr: fmt.Sprintf("192.0.2.%d:6443", i+1), cluster: c, links: map[*link]bool{}}
+		r := &Replica{Addr: fmt.Sprintf("192.0.2.%d:6443", i+1), cluster: c, links: map[*link]bool{}, started: time.Now().Add(time.Duration(i)*time.Second - time.Hour)}
 		r.Rebuild()
 		c.Replicas = append(c.Replicas, r)
-		c.routes[r.Addr] = r
+		c.Route(r.Addr, r)
 		c.listed = append(c.listed, r.Addr)
 		t.Cleanup(func() { r.Set(Faults{Down: true}) })
 	}
@@ -147,12 +153,28 @@ func (c *Cluster) write(e event) observer.Claim {
 func (c *Cluster) Restore(v versioner.Version) { c.change(func() { c.etcd = c.etcd.at(v) }) }
 
 // List sets the addresses of the EndpointSlice. With none, there is no EndpointSlice.
-func (c *Cluster) List(addresses ...string) { c.change(func() { c.listed = addresses }) }
+func (c *Cluster) List(addresses ...string) {
+	c.change(func() { c.listed, c.relisted = addresses, time.Now() })
+}
+
+// ListAlways is List for an EndpointSlice that has never had other addresses.
+func (c *Cluster) ListAlways(addresses ...string) {
+	c.change(func() { c.listed, c.relisted = addresses, time.Time{} })
+}
 
 // Route makes an address lead to a replica. One that leads nowhere refuses connections.
-func (c *Cluster) Route(address string, to *Replica) { c.change(func() { c.routes[address] = to }) }
+func (c *Cluster) Route(address string, to *Replica) {
+	b := c.Balance(address)
+	if to != nil {
+		b.Rotate(to)
+	}
+}
+
+// Aggregate makes a group that of an aggregated API.
+func (c *Cluster) Aggregate(group string) { c.change(func() { c.aggregated = group }) }
 
 // Forbid refuses the requests for resources that the function picks. An empty namespace means all at once.
+// The resource of a request for a URL is its path.
 func (c *Cluster) Forbid(forbids func(verb, resource, namespace string) bool) {
 	c.change(func() { c.forbids = forbids })
 }

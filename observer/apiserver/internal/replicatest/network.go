@@ -46,10 +46,15 @@ func (c *Cluster) REST() *rest.Config {
 // link is one connection: two pipes, and a relay between them.
 type link struct{ close context.CancelFunc }
 
-func (c *Cluster) dial(_ context.Context, network, address string) (net.Conn, error) {
+func (c *Cluster) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	if !c.await(ctx, func() bool { return c.routes[address] == nil || !c.routes[address].blackHole }) {
+		return nil, ctx.Err()
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	r := c.routes[address]
+	c.dials++
+	route := c.routes[address]
+	r := route.pick()
 	if r == nil || r.faults.Down {
 		return nil, &net.OpError{Op: "dial", Net: network, Err: syscall.ECONNREFUSED}
 	}
@@ -67,7 +72,7 @@ func (c *Cluster) dial(_ context.Context, network, address string) (net.Conn, er
 
 	// A server for each connection lets the stream limit change.
 	s := &http.Server{
-		Handler:  http.HandlerFunc(r.serve),
+		Handler:  http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) { route.forRequest(r).serve(w, req) }),
 		HTTP2:    &http.HTTP2Config{MaxConcurrentStreams: cmp.Or(r.faults.MaxStreams, 100)},
 		ErrorLog: log.New(io.Discard, "", 0),
 	}

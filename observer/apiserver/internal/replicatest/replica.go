@@ -2,6 +2,7 @@ package replicatest
 
 import (
 	"slices"
+	"time"
 
 	"github.com/rvobserver/rvobserver/versioner"
 )
@@ -24,6 +25,12 @@ type Faults struct {
 	OtherCluster bool
 	// NoPull leaves a quiet cache at its last event, as before Kubernetes 1.31.
 	NoPull bool
+	// Unserved names a resource that it does not serve.
+	Unserved string
+	// GoAways is how many of the next requests are answered with a GOAWAY.
+	GoAways int
+	// NoLease leaves it without an identity Lease.
+	NoLease bool
 	// MaxStreams is the HTTP/2 stream limit of new connections. Zero means 100.
 	MaxStreams int
 }
@@ -32,6 +39,11 @@ type Faults struct {
 type Replica struct {
 	// Addr is the host:port that it advertises.
 	Addr string
+	// Hostname, if set, is advertised instead. PeerAddr is what its Lease gives as its address. Set them before it is dialled.
+	Hostname, PeerAddr string
+
+	// started tells its processes apart. It has renewed its Lease since then, and until silenced if that is set.
+	started, silenced time.Time
 
 	cluster *Cluster
 	faults  Faults
@@ -47,7 +59,14 @@ type cache struct {
 
 // Set replaces the replica's faults.
 func (r *Replica) Set(faults Faults) {
-	r.cluster.change(func() { r.faults = faults })
+	r.cluster.change(func() {
+		r.faults = faults
+		if !faults.Down && !faults.CutOff && !faults.Silent {
+			r.silenced = time.Time{}
+		} else if r.silenced.IsZero() {
+			r.silenced = time.Now()
+		}
+	})
 	if faults.Down {
 		r.Disconnect()
 	}
@@ -68,7 +87,18 @@ func (r *Replica) Rebuild() {
 func (r *Replica) Restart() {
 	r.Set(Faults{Down: true})
 	r.Rebuild()
+	r.StartAt(time.Now())
 	r.Set(Faults{})
+}
+
+// StartAt sets the start that its process shows.
+func (r *Replica) StartAt(t time.Time) { r.cluster.change(func() { r.started = t }) }
+
+func (r *Replica) takeGoAway() bool {
+	r.cluster.mu.Lock()
+	defer r.cluster.mu.Unlock()
+	r.faults.GoAways--
+	return r.faults.GoAways >= 0
 }
 
 // held and follow need the cluster's mutex.

@@ -55,9 +55,20 @@ func (src *Source) Audited() bool { return !src.audited.Passed() }
 
 func (src *Source) confirm(ctx context.Context) (done struct{}, _ error) {
 	before := src.session.Position()
+	// Unless the cache has moved on, this audit is the one that is needed.
+	auditCtx, cancel := context.WithCancel(ctx)
+	audited := make(chan error, 1)
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer cancel()
+	running.Go(func() { audited <- src.audit(auditCtx, before) })
 	position, err := src.link.Position(ctx, src.scope, 0)
 	if err != nil {
 		return done, err
+	}
+	if position == before {
+		src.session.Saw(position)
+		return done, <-audited
 	}
 	if position < before {
 		err := &feed.Break{Reason: feed.ReasonChanged, State: observer.StateBehind, Cause: cause.WentBack(before, position)}
@@ -76,6 +87,7 @@ type aheadMarks struct {
 
 // aheadMark tells a cache that was found ahead from one that has been rebuilt since.
 type aheadMark struct {
+	process wire.Process
 	// position is where it stood, and it could serve a watch from watchable.
 	position, watchable versioner.Version
 	// next is what a watch of scope from there showed first. Its digest is zero if that is not known.
@@ -93,7 +105,7 @@ func (src *Source) saveAheadMark() {
 	if src.Ahead.Err() == nil || src.session == nil {
 		return
 	}
-	mark := aheadMark{position: src.session.Position(), watchable: src.start, scope: src.scope}
+	mark := aheadMark{process: src.link.Process, position: src.session.Position(), watchable: src.start, scope: src.scope}
 	if last := src.lastEvent.Load(); last != nil {
 		mark.watchable, mark.next = last.Version-1, *last
 	}
@@ -104,8 +116,8 @@ func (src *Source) saveAheadMark() {
 }
 
 // loadAheadMark keeps a cache diverged across connections, since an audit passes again once
-// etcd's counter has caught up. A rebuilt cache stands lower, has lost its history or, if it was
-// rebuilt before the counter caught up, has another one.
+// etcd's counter has caught up. A rebuilt cache is of another process, stands lower, has lost its history or,
+// if it was rebuilt before the counter caught up, has another one.
 func (src *Source) loadAheadMark(ctx context.Context) error {
 	marks := src.of.marks
 	marks.mu.Lock()
@@ -114,7 +126,7 @@ func (src *Source) loadAheadMark(ctx context.Context) error {
 	if !marked {
 		return nil
 	}
-	if src.start >= mark.position {
+	if src.start >= mark.position && !src.link.Process.Differs(mark.process) {
 		var first feed.Revision
 		events, err := src.link.Watch(ctx, mark.scope, "", mark.watchable, time.Second)
 		if err == nil {

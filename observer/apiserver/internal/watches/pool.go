@@ -4,8 +4,6 @@ package watches
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -13,7 +11,6 @@ import (
 	"time"
 
 	"github.com/rvobserver/rvobserver/internal/async"
-	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/internal/resource"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/catalog"
@@ -40,8 +37,10 @@ type Config struct {
 	// OtherStores name the resources that are kept in another etcd.
 	OtherStores []string
 	// Direct keeps sessions, but opens no watch on them.
-	Direct   bool
-	Listener feed.Listener
+	Direct bool
+	// Unlimited lifts Max, for a program that serves no callers, and allows resource.Every.
+	Unlimited bool
+	Listener  feed.Listener
 }
 
 // Pool is the watches of one cluster.
@@ -60,19 +59,21 @@ type Pool struct {
 	confined map[observer.Resource]bool
 	// tidied is closed when a question that waits for a watch should ask again.
 	tidied chan struct{}
+	// changed ends the rosters that use several watches.
+	changed chan struct{}
 }
 
-// Configured is a resource of Config.Resources. Until it is resolved, Err may say why not.
+// Configured is an entry of Config.Resources. Until it is resolved, Err may say why not.
 type Configured struct {
 	Spelling string
-	Resolved observer.Resource
-	Err      error
+	catalog.Expansion
+	Err error
 }
 
 // New returns a pool, which starts to watch once the group runs.
 func New(cfg Config) *Pool {
 	p := &Pool{
-		cfg: cfg, view: &replicas.View{}, tidied: make(chan struct{}),
+		cfg: cfg, view: &replicas.View{}, tidied: make(chan struct{}), changed: make(chan struct{}),
 		watches: map[wire.Scope]*Watch{}, queue: map[wire.Scope]ticket{}, confined: map[observer.Resource]bool{},
 	}
 	for i, spelling := range cfg.Resources {
@@ -81,89 +82,6 @@ func New(cfg Config) *Pool {
 	}
 	cfg.Group.Go(p.run)
 	return p
-}
-
-// Selection is the watches that answer a question.
-type Selection struct {
-	// Watches has a row for each watch, and in it an entry for each replica of the view, in order.
-	Watches [][]*ReplicaWatch
-	// Wait, if not empty, says why there are none yet.
-	Wait string
-	// Changed is closed when the question must select again.
-	Changed <-chan struct{}
-}
-
-// Select returns the watches for a claim on the replicas of a view, and starts one if need be.
-func (p *Pool) Select(view *replicas.View, c observer.Claim) (Selection, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.fit()
-	if view.Changed != p.view.Changed {
-		return Selection{Wait: "the replicas have just changed", Changed: view.Changed}, nil
-	}
-	resources, wait, err := p.resourcesOf(c)
-	sel := Selection{Wait: wait, Changed: p.tidied}
-	for _, r := range resources {
-		s := wire.Scope{Resource: r}
-		if wide := p.watches[s]; p.confined[r] && (wide == nil || wide.forbidden.Load()) {
-			s = s.Within(c.Namespace)
-		}
-		w := p.watches[s]
-		switch {
-		case w == nil:
-			if w = p.queueFor(s); w == nil {
-				return Selection{Wait: fmt.Sprintf("the limit of %d watched resources is reached, and none is idle", Max), Changed: p.tidied}, nil
-			}
-		case !c.Latest || c.Name != "" || c.Namespace != "":
-			// A bare latest is what monitoring asks of every watch, so it shows no interest in this one.
-			w.lastUsed = time.Now()
-		}
-		// Several are all configured, and those end their questions together.
-		sel.Watches, sel.Changed = append(sel.Watches, w.all()), w.changed
-	}
-	return sel, err
-}
-
-// Tidied returns a channel that is closed within a moment, for a question that must ask again.
-func (p *Pool) Tidied() <-chan struct{} {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.tidied
-}
-
-// resourcesOf returns the claim's resource or else the configured ones, or what they wait for. The caller holds p.mu.
-func (p *Pool) resourcesOf(c observer.Claim) (resources []observer.Resource, wait string, err error) {
-	if c.Resource != "" {
-		return []observer.Resource{c.Resolved}, "", nil
-	}
-	for _, r := range p.configured {
-		switch {
-		case errors.Is(r.Err, observer.ErrInvalid):
-			// The fault is in the settings, so the question is not called invalid.
-			return nil, "", cause.New("--%s", r.Err.Error())
-		case r.Err != nil:
-			return nil, r.Err.Error(), nil
-		case r.Resolved.Plural == "":
-			return nil, "the configured resources are being looked up", nil
-		case !c.Latest && slices.Contains(p.cfg.OtherStores, resource.Store(r.Resolved)):
-			return nil, "", observer.Invalidf("resource", "%s", cause.InOtherStore(r.Resolved.String()))
-		case !slices.Contains(resources, r.Resolved):
-			resources = append(resources, r.Resolved)
-		}
-	}
-	return resources, "", nil
-}
-
-// Confine reports whether a question that w denies can start over within its namespace, and makes it.
-func (p *Pool) Confine(w *Watch, namespace string) bool {
-	if !w.forbidden.Load() || w.Within(namespace) == w.Scope {
-		return false
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.confined[w.Resource] = true
-	async.Broadcast(&w.changed)
-	return true
 }
 
 // Snapshot is the pool at one moment.
@@ -182,7 +100,7 @@ func (p *Pool) Snapshot(all bool) Snapshot {
 	p.fit()
 	s := Snapshot{View: p.view, Configured: slices.Clone(p.configured)}
 	for _, w := range slices.SortedFunc(maps.Values(p.watches), func(a, b *Watch) int { return strings.Compare(a.Label, b.Label) }) {
-		if p.isConfigured(w) || all && w.Namespace == "" && w.granted.Load() && !w.forbidden.Load() {
+		if p.isConfigured(w) && (p.isNamed(w) || !w.forbidden.Load()) || all && w.Namespace == "" && w.granted.Load() && !w.forbidden.Load() {
 			s.Watches = append(s.Watches, w.all())
 		}
 	}
@@ -204,10 +122,11 @@ func (p *Pool) run(ctx context.Context) {
 		p.dropFutile()
 		p.moveQueue()
 		async.Broadcast(&p.tidied)
-		changed := p.view.Changed
+		changed, learnt := p.view.Changed, p.cfg.Catalog.Replaced()
 		p.mu.Unlock()
 		select {
 		case <-changed:
+		case <-learnt:
 		case <-time.After(tidyEvery):
 		case <-ctx.Done():
 		}
@@ -234,6 +153,7 @@ func (p *Pool) fit() {
 
 func (p *Pool) restartQuestions() {
 	async.Broadcast(&p.tidied)
+	async.Broadcast(&p.changed)
 	for _, w := range p.watches {
 		async.Broadcast(&w.changed)
 	}
@@ -276,6 +196,9 @@ func (p *Pool) start(s wire.Scope) {
 func (p *Pool) drop(w *Watch) {
 	delete(p.watches, w.Scope)
 	async.Broadcast(&w.changed)
+	if w.inSeveral {
+		async.Broadcast(&p.changed)
+	}
 	p.setReplicas(w, nil)
 }
 
@@ -295,33 +218,58 @@ func (p *Pool) dropFutile() {
 }
 
 func (p *Pool) isConfigured(w *Watch) bool {
-	return w.Namespace == "" && slices.ContainsFunc(p.configured, func(r Configured) bool { return r.Resolved == w.Resource })
+	return w.Namespace == "" && slices.ContainsFunc(p.configured, func(r Configured) bool { return slices.Contains(r.Resources, w.Resource) })
 }
 
-// keepConfigured keeps a configured resource watched. It takes p.mu itself.
+// isNamed is isConfigured without what only resource.Every stands for.
+func (p *Pool) isNamed(w *Watch) bool {
+	return slices.ContainsFunc(p.configured, func(r Configured) bool {
+		return !catalog.IsEvery(r.Spelling) && slices.Contains(r.Resources, w.Resource)
+	})
+}
+
+// keepConfigured keeps an entry of Config.Resources watched. It takes p.mu itself.
 func (p *Pool) keepConfigured(ctx context.Context, r *Configured) {
 	for {
-		resolveCtx, cancel := context.WithTimeout(ctx, observer.DefaultTimeout)
-		c, err := p.cfg.Catalog.Resolve(resolveCtx, observer.Claim{Resource: r.Spelling})
-		cancel()
-		if err == nil && c.Resolved.Version == "" {
-			err = catalog.Unresolved(r.Spelling, nil)
-		}
-
+		next := p.resolve(ctx, r.Spelling)
 		p.mu.Lock()
-		if err != nil && r.Resolved.Plural == "" {
-			r.Err = err
-		} else if err == nil && c.Resolved != r.Resolved {
-			r.Resolved, r.Err = c.Resolved, nil
-			if wide := (wire.Scope{Resource: r.Resolved}); p.watches[wide] == nil {
-				p.makeRoom()
-				p.start(wide)
+		if next.Err != nil && len(r.Resources) == 0 {
+			r.Err = next.Err
+		} else if len(next.Resources) > 0 && (!slices.Equal(next.Resources, r.Resources) || !slices.Equal(next.Uneven, r.Uneven)) {
+			r.Expansion, r.Err = next.Expansion, nil
+			for _, resolved := range r.Resources {
+				if wide := (wire.Scope{Resource: resolved}); p.watches[wide] == nil {
+					p.makeRoom()
+					p.start(wide)
+				}
 			}
 			p.restartQuestions()
 		}
+		var again <-chan struct{}
+		if next.Err == nil && len(next.Resources) == 0 {
+			again = p.tidied
+		}
 		p.mu.Unlock()
-		if !feed.Pause(ctx, resolveEvery) {
+		select {
+		case <-again:
+		case <-time.After(resolveEvery):
+		case <-ctx.Done():
 			return
 		}
+	}
+}
+
+func (p *Pool) resolve(ctx context.Context, spelling string) Configured {
+	ctx, cancel := context.WithTimeout(ctx, observer.DefaultTimeout)
+	defer cancel()
+	switch c, err := p.cfg.Catalog.Resolve(ctx, observer.Claim{Resource: spelling}); {
+	case err != nil:
+		return Configured{Err: err}
+	case c.Resolved.Plural == "":
+		return p.expand(spelling, p.cfg.Replicas.View())
+	case c.Resolved.Version == "":
+		return Configured{Err: catalog.Unresolved(spelling, nil)}
+	default:
+		return Configured{Expansion: catalog.Expansion{Resources: []observer.Resource{c.Resolved}}}
 	}
 }

@@ -69,7 +69,7 @@ func (p *Pool) admit() {
 // makeRoom drops the watch that was used longest ago, an idle one if there is any.
 // Those who wait on a dropped one start over, so that a flood has to take turns.
 func (p *Pool) makeRoom() bool {
-	if len(p.watches) < Max {
+	if len(p.watches) < Max || p.cfg.Unlimited {
 		return true
 	}
 	idle := func(w *Watch) bool { return time.Since(w.lastUsed) > idleAfter && w.Waiting.Load() == 0 }

@@ -1,6 +1,7 @@
 package watches
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -52,8 +53,10 @@ type Source struct {
 	ownReplay chan struct{}
 	markAhead context.CancelFunc
 	audited   condition.Expiry
+	backlog   condition.Backlog
 	// lastEvent is the last change that the standing watch showed.
 	lastEvent atomic.Pointer[feed.Revision]
+	beating   atomic.Bool
 	session   *Session
 }
 
@@ -69,6 +72,9 @@ func (rw *ReplicaWatch) dial(ctx context.Context) (*Source, error) {
 	}
 	if src.start, err = src.link.Position(ctx, src.scope, 0); err == nil {
 		err = src.loadAheadMark(ctx)
+	}
+	if err == nil {
+		err = src.link.Confirmed(ctx)
 	}
 	if err == nil {
 		err = src.reread(ctx, rw.suspects.all()) // The replica may have been restarted, which repairs it.
@@ -100,7 +106,7 @@ func runSession(s *Session) {
 func (src *Source) Bind(e observer.Evidence) observer.Evidence {
 	e.Conditions.NotAhead, e.Conditions.SameCluster, e.Conditions.AuditFresh = src.Ahead.Done(), &src.link.OtherCluster, &src.audited
 	if e.State == observer.StateObserved {
-		e.ID = src.link.ID
+		e.ID = cmp.Or(src.of.host.Instance, src.link.ID)
 	}
 	return e
 }
@@ -118,6 +124,10 @@ func (src *Source) broken(err error) error {
 
 // Read gives the cache's position. With want, it blocks until the cache has got there.
 func (src *Source) Read(ctx context.Context, want versioner.Version) (versioner.Version, error) {
+	// Without a watch to begin, the session's first heartbeat would only repeat the read that came with the dial.
+	if src.of.cfg.Direct && !src.beating.Swap(true) {
+		return src.start, nil
+	}
 	for {
 		position, err := src.link.Position(ctx, src.scope, want)
 		switch status := wire.StatusOf(err); {
@@ -189,20 +199,38 @@ func (src *Source) Close() {
 }
 
 // acquire takes a slot of either channel. A nil one has none.
-func acquire(ctx context.Context, shared, own chan struct{}) (release func(), err error) {
+func (src *Source) acquire(ctx context.Context, shared, own chan struct{}) (release func(), err error) {
+	var queued int64
+	if len(shared) == cap(shared) && len(own) == cap(own) {
+		queued = 1
+	}
+	src.backlog.Add(queued)
+	slot := shared
 	select {
 	case shared <- struct{}{}:
-		return func() { <-shared }, nil
 	case own <- struct{}{}:
-		return func() { <-own }, nil
+		slot = own
 	case <-ctx.Done():
+		src.backlog.Add(-queued)
 		return nil, ctx.Err()
 	}
+	return func() {
+		<-slot
+		src.backlog.Add(-queued)
+	}, nil
+}
+
+// Backlog returns the reads that wait on our own limits, or nil if the replica's etcd is what holds them up.
+func (src *Source) Backlog() *condition.Backlog {
+	if !src.Audited() {
+		return nil
+	}
+	return &src.backlog
 }
 
 // Cached reads one object from the cache, and the position at which the cache held it so.
 func (src *Source) Cached(ctx context.Context, s wire.Scope, name string) (wire.Metadata, versioner.Version, error) {
-	release, err := acquire(ctx, src.link.Reads, nil)
+	release, err := src.acquire(ctx, src.link.Reads, nil)
 	if err != nil {
 		return wire.Metadata{}, 0, err
 	}
@@ -216,7 +244,7 @@ func (src *Source) Cached(ctx context.Context, s wire.Scope, name string) (wire.
 
 // CachedUID finds an object in the cache by its name and uid.
 func (src *Source) CachedUID(ctx context.Context, s wire.Scope, name, uid string) (wire.Metadata, error) {
-	release, err := acquire(ctx, src.link.Reads, nil)
+	release, err := src.acquire(ctx, src.link.Reads, nil)
 	if err != nil {
 		return wire.Metadata{}, err
 	}
@@ -226,7 +254,7 @@ func (src *Source) CachedUID(ctx context.Context, s wire.Scope, name, uid string
 
 // Stored reads one object from etcd.
 func (src *Source) Stored(ctx context.Context, s wire.Scope, name string) (wire.Metadata, error) {
-	release, err := acquire(ctx, src.link.Reads, nil)
+	release, err := src.acquire(ctx, src.link.Reads, nil)
 	if err != nil {
 		return wire.Metadata{}, err
 	}
@@ -236,7 +264,7 @@ func (src *Source) Stored(ctx context.Context, s wire.Scope, name string) (wire.
 
 // Replay watches from the version before v until it has seen v, or something past it.
 func (src *Source) Replay(ctx context.Context, s wire.Scope, name string, v versioner.Version) (feed.Revision, error) {
-	release, err := acquire(ctx, src.link.Replays, src.ownReplay)
+	release, err := src.acquire(ctx, src.link.Replays, src.ownReplay)
 	if err != nil {
 		return feed.Revision{}, err
 	}

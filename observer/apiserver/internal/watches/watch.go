@@ -28,8 +28,10 @@ type Watch struct {
 
 	// The pool's mutex guards the rest.
 	// changed ends the rosters that use it.
-	changed  chan struct{}
-	lastUsed time.Time
+	changed chan struct{}
+	// inSeveral is set once a roster has used it among others.
+	inSeveral bool
+	lastUsed  time.Time
 	// turnEnds is when it may be dropped for another though it is in use.
 	turnEnds time.Time
 }
@@ -63,7 +65,7 @@ type ReplicaWatch struct {
 func startReplicaWatch(cfg *Config, w *Watch, host *replicas.Host, marks *aheadMarks) *ReplicaWatch {
 	rw := &ReplicaWatch{Watch: w, cfg: cfg, host: host, marks: marks, suspects: suspects{byKey: map[string]suspect{}}}
 	settings := feed.Config[*Source]{
-		ID:   feed.ID{Tier: observer.APIServer, Resource: w.Label, Endpoint: host.URL.String()},
+		ID:   feed.ID{Tier: observer.APIServer, Resource: w.Label, Endpoint: host.URL.String(), Instance: host.Instance},
 		Dial: rw.dial, Tend: runSession, HistoryBytes: historyBytes,
 	}
 	// A namespace is a caller's text, which may not reach a metric.

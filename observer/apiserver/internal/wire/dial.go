@@ -35,6 +35,10 @@ type Address struct {
 
 // Conn is one connection. It never redials, so all its answers come from one process.
 type Conn struct {
+	// Process and Cluster are who answers, once Identify has asked. Cluster is empty if we may not know it.
+	Process Process
+	Cluster string
+
 	base *url.URL
 	// client sends a request as it is, and signed with the credentials.
 	client *http.ClientConn
@@ -141,9 +145,10 @@ func dialAs(ctx context.Context, cfg *rest.Config, at Address) (*Conn, error) {
 func (c *Conn) Life() context.Context { return c.life }
 
 // Close ends the connection, and every request on it.
-func (c *Conn) Close() { c.fail(cause.ConnectionLost) }
+func (c *Conn) Close() { c.Fail(cause.ConnectionLost) }
 
-func (c *Conn) fail(why error) {
+// Fail is Close for a reason.
+func (c *Conn) Fail(why error) {
 	c.end(&connError{why})
 	_ = c.client.Close()
 }
@@ -168,7 +173,7 @@ func (c *Conn) send(req *http.Request) (*http.Response, error) {
 	}
 	// After a GOAWAY no stream is available. The failure of one stream leaves the others alone.
 	if req.Context().Err() == nil && c.client.Available() == 0 {
-		c.fail(err)
+		c.Fail(err)
 	}
 	return nil, &connError{err}
 }

@@ -36,6 +36,8 @@ type request struct {
 	optional bool
 	// anonymous sends no token.
 	anonymous bool
+	// gzip accepts a compressed reply.
+	gzip bool
 }
 
 // open returns a successful response. A starting replica refuses everybody for
@@ -46,7 +48,7 @@ func (c *Conn) open(ctx context.Context, r request) (*http.Response, error) {
 	case err == nil:
 		return resp, nil
 	case StatusOf(err).Code == http.StatusUnauthorized && c.accepted.Load(), refused(err) && c.rotated():
-		c.fail(cause.CredentialsLapsed)
+		c.Fail(cause.CredentialsLapsed)
 		return nil, &connError{cause.CredentialsLapsed}
 	case !refused(err) || r.optional:
 		return nil, err
@@ -117,6 +119,9 @@ func (c *Conn) try(ctx context.Context, r request) (*http.Response, error) {
 	req.Header.Set("Accept", accept)
 	// With peer proxying, a replica would have another answer for a resource that it does not serve.
 	req.Header.Set("X-Kubernetes-Peer-Proxied", "true")
+	if r.gzip {
+		req.Header.Set("Accept-Encoding", "gzip")
+	}
 	if r.body != nil {
 		req.Header.Set("Content-Type", "application/json")
 	}
@@ -146,6 +151,10 @@ func fetch[T any](ctx context.Context, c *Conn, r request) (reply T, err error) 
 	if err != nil {
 		return reply, err
 	}
+	return decode[T](resp)
+}
+
+func decode[T any](resp *http.Response) (reply T, _ error) {
 	defer resp.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(resp.Body, maxReply))
 	if err != nil {

@@ -1,0 +1,141 @@
+package replicas
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/feed"
+)
+
+var errUnreached = &feed.Break{Reason: feed.ReasonDisconnected, State: observer.StateUnreachable, Cause: cause.NotThroughBalancer}
+
+// backend is one process behind the balancers. It cannot be dialled: the search hands it the connections that land on it.
+type backend struct {
+	Replica
+	// wanted is how many connections its host waits for. supplied is closed when it has them, or the search has given up.
+	wanted   int
+	supplied chan struct{}
+	// lost is set from when the search gives up until a connection lands on it again.
+	lost bool
+}
+
+// awaitLinks is the supply of a backend's host.
+func (s *Set) awaitLinks(ctx context.Context, b *backend, links int) error {
+	supplied := make(chan struct{})
+	s.change(func() {
+		if b.wanted, b.supplied = links, supplied; b.lost {
+			b.endWait()
+		} else {
+			s.searchAgain()
+		}
+	})
+	select {
+	case <-supplied:
+	case <-ctx.Done():
+	}
+	err := ctx.Err()
+	s.change(func() {
+		if b.endWait(); b.lost {
+			err = errUnreached
+		}
+	})
+	return err
+}
+
+// The functions below run under the set's mutex.
+
+func (b *backend) endWait() {
+	if b.supplied != nil {
+		close(b.supplied)
+	}
+	b.wanted, b.supplied = 0, nil
+}
+
+// needsLink reports whether the search should look for it.
+func (b *backend) needsLink() bool { return b.wanted > 0 || !b.connected() }
+
+// showsBalancer reports whether a new connection shows its address to be a balancer, or another way to one.
+// A restart also changes the process at an address, but only after the connections to the old one have ended.
+func (s *Set) showsBalancer(l *Link) bool {
+	return l.via.origin != hinted && !l.via.perRequest && slices.ContainsFunc(s.links, func(other *Link) bool {
+		return other.via == l.via && other.Life().Err() == nil && other.Process.Differs(l.Process)
+	})
+}
+
+// makeBalancer replaces an address's replica with those behind it, and passes its connections on.
+func (s *Set) makeBalancer(a *address) {
+	r := a.direct
+	a.direct = nil
+	for _, l := range r.handOver() {
+		s.offer(l)
+	}
+	r.stop()
+}
+
+// offer gives a connection through a balancer to the replica that it has landed on, or closes it if that needs none.
+func (s *Set) offer(l *Link) {
+	// Without its start, a process could be any of those that advertise the same address.
+	s.dropBackends(func(b *backend) bool {
+		return b.Process.Started == 0 && l.Process.Started != 0 && !b.Process.Differs(l.Process)
+	})
+	i := slices.IndexFunc(s.behind, func(b *backend) bool { return !b.Process.Differs(l.Process) })
+	switch {
+	case i < 0:
+		b := &backend{Replica: Replica{Host: newHost(l.via.Address, s.cfg.Direct), ID: l.Process.Name(), Process: l.Process, Tried: true}}
+		b.Instance = b.ID
+		b.supply = func(ctx context.Context, links int) error { return s.awaitLinks(ctx, b, links) }
+		b.adopt(l)
+		s.behind = append(s.behind, b)
+		slices.SortFunc(s.behind, func(a, b *backend) int { return strings.Compare(a.ID, b.ID) })
+		s.start(&b.Replica)
+		s.searchAfterFind()
+	case s.behind[i].Process == l.Process && (s.behind[i].needsLink() || s.behind[i].lost):
+		b := s.behind[i]
+		b.adopt(l)
+		b.heard(nil)
+		if b.lost {
+			s.searchAfterFind()
+		}
+		if b.lost, b.wanted = false, b.wanted-1; b.wanted <= 0 {
+			b.endWait()
+		}
+	default:
+		l.Close()
+	}
+}
+
+func (s *Set) dropBackends(unwanted func(*backend) bool) {
+	for _, b := range slices.Clone(s.behind) {
+		if unwanted(b) {
+			s.behind = slices.DeleteFunc(s.behind, func(other *backend) bool { return other == b })
+			b.stop()
+		}
+	}
+}
+
+// fitBalancers pools the addresses of one balancer, and forgets the replicas that are gone from behind it.
+func (s *Set) fitBalancers() {
+	s.dropBackends(func(b *backend) bool {
+		switch {
+		case !b.lost || b.connected():
+			return false
+		case s.leases.counts():
+			// Nothing says which Lease is whose, so it stays while one is left over.
+			return len(s.members()) > max(s.leases.live(), 1)
+		}
+		return time.Since(b.LastHeard) > goneAfter
+	})
+	for _, a := range s.addresses {
+		switch {
+		case a.balances() && (a.perRequest || len(s.behind) == 0):
+			s.makeDirect(a)
+		case !a.balances() && s.mayBalance(a) && slices.ContainsFunc(s.behind, func(b *backend) bool { return b.Process == a.last }):
+			s.makeBalancer(a)
+		}
+	}
+	s.dropBackends(func(*backend) bool { return !slices.ContainsFunc(s.addresses, (*address).balances) })
+}

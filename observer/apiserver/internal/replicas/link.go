@@ -1,0 +1,62 @@
+package replicas
+
+import (
+	"context"
+
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
+	"github.com/rvobserver/rvobserver/observer/internal/condition"
+)
+
+const (
+	// lookupsAtOnce bounds the requests about the cluster that are in flight on one host.
+	lookupsAtOnce = 8
+	// streamsPerWatch is what one watched resource may have open for long: the watch, a heartbeat,
+	// a blocked probe, two audits, a consistent read and a replay.
+	streamsPerWatch = 7
+	// A program that asks once pays for each round trip, and has no other callers to keep streams for.
+	// So its short reads may take nearly all, and wait for a free stream if need be.
+	directReadsAtOnce, directStreamsPerWatch = 48, 5
+)
+
+// Link is a connection to a host. That to a replica is verified, and the watches of its resources share it.
+type Link struct {
+	*wire.Conn
+	// ID is who answered, and is the same for every address of a replica.
+	ID string
+	// OtherCluster is raised while as many other replicas are of another cluster.
+	OtherCluster condition.Flag
+	// Reads and Replays have a slot for each stream that its watches share for reads of one object, and for further replays.
+	Reads, Replays chan struct{}
+
+	// The set's mutex guards what via points to, and kept.
+	via  *address
+	kept bool
+	// confirmed is closed once it has shown the same process several times.
+	confirmed chan struct{}
+	// room is how many watches its streams allow.
+	room int
+}
+
+func newLink(conn *wire.Conn, via *address, streams int, direct bool) *Link {
+	reads, replays := min(streams/5, 32), min(streams/7, 16)
+	room := (streams - lookupsAtOnce - reads - replays) / streamsPerWatch
+	if direct {
+		reads, room = min(streams/2, directReadsAtOnce), streams/directStreamsPerWatch
+	}
+	return &Link{
+		Conn: conn, via: via, room: room, confirmed: make(chan struct{}),
+		Reads: make(chan struct{}, max(reads, 1)), Replays: make(chan struct{}, replays),
+	}
+}
+
+// Confirmed returns once the connection is known not to be through a balancer of requests. Nothing said on it counts before.
+func (l *Link) Confirmed(ctx context.Context) error {
+	select {
+	case <-l.confirmed:
+		return nil
+	case <-l.Life().Done():
+		return context.Cause(l.Life())
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

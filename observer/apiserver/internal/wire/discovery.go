@@ -1,0 +1,137 @@
+package wire
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/go-logr/logr"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
+
+	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/internal/resource"
+	"github.com/rvobserver/rvobserver/observer"
+)
+
+// readyPatience is how long discovery waits for /readyz.
+const readyPatience = time.Second
+
+// Discover returns the resources that the server lists. With an error, they may be incomplete.
+func (c *Conn) Discover(ctx context.Context) (resource.Catalog, error) {
+	// This request names the cause of a refusal, which client-go's would not.
+	if !c.accepted.Load() {
+		if _, err := c.Advertised(ctx); err != nil {
+			return nil, err
+		}
+	}
+	var running sync.WaitGroup
+	defer running.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	readiness := make(chan error, 1)
+	running.Go(func() {
+		ctx, cancel := context.WithTimeout(ctx, readyPatience)
+		defer cancel()
+		readiness <- c.Ready(ctx)
+	})
+
+	client, err := discovery.NewDiscoveryClientForConfigAndClient(
+		&rest.Config{Host: c.base.String(), QPS: -1, WarningHandler: rest.NoWarnings{}},
+		&http.Client{Transport: c.prefetchingGroups(ctx, &running)})
+	if err != nil {
+		return nil, err
+	}
+	client.NoPeerDiscovery = true // or a replica would list what only its peers serve
+	// A group that fails, as a dead aggregated API does, leaves the others usable.
+	groups, lists, err := client.ServerGroupsAndResourcesWithContext(logr.NewContext(ctx, logr.Discard())) // It would log a closed connection.
+	if err != nil && !discovery.IsGroupDiscoveryFailedError(err) {
+		if _, err := c.Advertised(ctx); err != nil {
+			return nil, err
+		}
+		return nil, cause.DiscoveryFailed
+	}
+	if unready := <-readiness; unready != nil && !refused(unready) {
+		return entriesOf(groups, lists), Behind(cause.MayNotListAll)
+	}
+	return entriesOf(groups, lists), nil
+}
+
+// prefetchingGroups sends client-go's request for /apis along with that for /api, whose answer it would wait for.
+func (c *Conn) prefetchingGroups(ctx context.Context, running *sync.WaitGroup) http.RoundTripper {
+	type reply struct {
+		resp *http.Response
+		err  error
+	}
+	groups, sent := make(chan reply, 1), false
+	return roundTripper(func(req *http.Request) (*http.Response, error) {
+		switch path := strings.TrimPrefix(req.URL.Path, c.base.Path); {
+		case path == "/api" && !sent:
+			early := req.Clone(ctx)
+			early.URL.Path, sent = c.base.Path+"/apis", true
+			running.Go(func() {
+				resp, err := c.RoundTrip(early) //nolint:bodyclose // client-go closes it, or else the end of ctx does.
+				groups <- reply{resp, err}
+			})
+		case path == "/apis" && sent:
+			r := <-groups
+			sent = false
+			return r.resp, r.err
+		}
+		return c.RoundTrip(req)
+	})
+}
+
+func entriesOf(groups []*metav1.APIGroup, lists []*metav1.APIResourceList) (entries resource.Catalog) {
+	served := map[string][]metav1.APIResource{}
+	for _, list := range lists {
+		served[list.GroupVersion] = list.APIResources
+	}
+	for _, group := range groups {
+		for _, version := range group.Versions {
+			for _, r := range served[version.GroupVersion] {
+				if strings.Contains(r.Name, "/") {
+					continue
+				}
+				entries = append(entries, resource.Entry{
+					Resource: observer.Resource{
+						Group: group.Name, Version: version.Version, Plural: r.Name,
+						Namespaced: r.Namespaced, Custom: resource.IsCustom(group.Name),
+					},
+					Kind: r.Kind, Aliases: slices.DeleteFunc(append(r.ShortNames, r.SingularName), func(s string) bool { return s == "" }),
+					Categories: r.Categories, Unwatchable: !slices.Contains(r.Verbs, "list") || !slices.Contains(r.Verbs, "watch"),
+				})
+			}
+		}
+	}
+	return entries
+}
+
+// AggregatedGroups returns the API groups that the replicas pass on to other servers. It has none if we may not know.
+func (c *Conn) AggregatedGroups(ctx context.Context) (groups []string, _ error) {
+	type apiService struct {
+		Spec struct {
+			Group   string    `json:"group"`
+			Service *struct{} `json:"service"`
+		} `json:"spec"`
+	}
+	services := Scope{Resource: observer.Resource{Group: "apiregistration.k8s.io", Version: "v1", Plural: "apiservices"}}
+	r := services.list("").cached(1)
+	r.as, r.optional = "", true
+	list, err := fetch[struct {
+		Items []apiService `json:"items"`
+	}](ctx, c, r)
+	if refused(err) || StatusOf(err).Code == http.StatusNotFound {
+		return nil, nil
+	}
+	for _, s := range list.Items {
+		if s.Spec.Service != nil {
+			groups = append(groups, s.Spec.Group)
+		}
+	}
+	return groups, err
+}

@@ -1,0 +1,166 @@
+package wire
+
+import (
+	"bufio"
+	"compress/gzip"
+	"context"
+	"io"
+	"math"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/rvobserver/rvobserver/internal/cause"
+)
+
+// ErrPerRequest ends a connection on which two processes have answered.
+var ErrPerRequest error = Denied(cause.RequestBalancer)
+
+// Process is what a kube-apiserver says of itself. Two that say the same cannot be told apart.
+type Process struct {
+	// Advertised is the address that it gives as its own. Those behind a balancer often all give the balancer's.
+	Advertised string
+	// Started is in Unix milliseconds, and zero if we may not know it.
+	Started int64
+}
+
+// Name is the same on every connection to the process.
+func (p Process) Name() string {
+	if p.Started == 0 {
+		return p.Advertised
+	}
+	return p.Advertised + "@" + time.UnixMilli(p.Started).UTC().Format("2006-01-02T15:04:05.00Z")
+}
+
+// Differs reports whether the two are known to be different processes.
+func (p Process) Differs(other Process) bool {
+	return p.Advertised != other.Advertised || p.Started != other.Started && p.Started != 0 && other.Started != 0
+}
+
+// Identify fills in Process and Cluster. Call it once, before the connection is shared.
+func (c *Conn) Identify(ctx context.Context) error {
+	var startErr, clusterErr error
+	var running sync.WaitGroup
+	askOptional := func() {
+		if c.Process.Started == 0 {
+			running.Go(func() { c.Process.Started, startErr = c.started(ctx) })
+		}
+		if c.Cluster == "" {
+			running.Go(func() { c.Cluster, clusterErr = c.clusterUID(ctx) })
+		}
+	}
+	askOptional()
+	advertised, err := c.Advertised(ctx)
+	running.Wait()
+	if IsBroken(err) && (refused(startErr) || refused(clusterErr)) {
+		err = c.whyHungUp(ctx, err)
+	}
+	if err != nil {
+		return err
+	}
+	c.Process.Advertised = advertised
+	if startErr == nil && clusterErr == nil {
+		return nil
+	}
+	// GET /api has passed, so the replica's access rules are loaded and a second refusal is meant.
+	askOptional()
+	running.Wait()
+	for _, err := range [...]error{startErr, clusterErr} {
+		if err != nil && !refused(err) {
+			return err
+		}
+	}
+	return nil
+}
+
+// whyHungUp asks on a connection of its own. A replica hangs up after a 401, perhaps on a request that it has not read.
+func (c *Conn) whyHungUp(ctx context.Context, broken error) error {
+	aside, err := c.another(ctx)
+	if err != nil {
+		return err
+	}
+	defer aside.Close()
+	if _, err = aside.Advertised(ctx); err != nil {
+		return err
+	}
+	return broken
+}
+
+// Confirm asks once more who is there, and ends the connection if it is another process.
+func (c *Conn) Confirm(ctx context.Context) (err error) {
+	now := Process{Advertised: c.Process.Advertised}
+	if c.Process.Started != 0 {
+		now.Started, err = c.started(ctx)
+	}
+	if now.Started == 0 && (err == nil || refused(err)) {
+		now.Advertised, err = c.Advertised(ctx)
+	}
+	if err == nil && now.Differs(c.Process) {
+		c.Fail(ErrPerRequest)
+		err = ErrPerRequest
+	}
+	return err
+}
+
+// RenewIfGranted ends a connection that was refused the start of its process, if a new one would not be.
+func (c *Conn) RenewIfGranted(ctx context.Context) {
+	if c.Process.Started == 0 {
+		if started, _ := c.started(ctx); started != 0 { // Any failure leaves things as they are.
+			c.Close()
+		}
+	}
+}
+
+// started reads the start of the process from its smallest page of metrics. It is zero if the server shows none.
+func (c *Conn) started(ctx context.Context) (int64, error) {
+	resp, err := c.open(ctx, request{path: "/metrics/slis", need: cause.StartRight, optional: true, gzip: true})
+	if StatusOf(err).Code == http.StatusNotFound {
+		return 0, nil
+	} else if err != nil {
+		return 0, err
+	}
+	defer resp.Body.Close()
+	page := io.Reader(resp.Body)
+	if resp.Header.Get("Content-Encoding") == "gzip" {
+		if page, err = gzip.NewReader(page); err != nil {
+			return 0, &connError{err}
+		}
+	}
+	var seconds float64
+	lines := bufio.NewScanner(io.LimitReader(page, maxReply))
+	for lines.Scan() {
+		if value, found := strings.CutPrefix(lines.Text(), "process_start_time_seconds "); found {
+			seconds, _ = strconv.ParseFloat(value, 64) // One that is no number counts as none.
+		}
+	}
+	if err := lines.Err(); err != nil {
+		return 0, &connError{err}
+	}
+	return int64(math.Round(seconds * 1000)), nil
+}
+
+// Advertised returns the address that a replica gives as its own.
+func (c *Conn) Advertised(ctx context.Context) (string, error) {
+	versions, err := fetch[metav1.APIVersions](ctx, c, request{path: "/api", need: cause.New("get on /api (the role system:discovery)")})
+	if err != nil {
+		return "", err
+	}
+	if len(versions.ServerAddressByClientCIDRs) == 0 {
+		return "", cause.NotAPIServer
+	}
+	return versions.ServerAddressByClientCIDRs[0].ServerAddress, nil
+}
+
+// clusterUID returns the uid of the namespace kube-system, which tells clusters apart.
+func (c *Conn) clusterUID(ctx context.Context) (string, error) {
+	system, err := fetch[object](ctx, c, request{
+		path: "/api/v1/namespaces/kube-system", query: url.Values{"resourceVersion": {"0"}},
+		as: "PartialObjectMetadata", need: cause.New("get on the namespace kube-system"), optional: true,
+	})
+	return system.Metadata.UID, err
+}

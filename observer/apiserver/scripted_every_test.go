@@ -1,0 +1,75 @@
+package apiserver_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicatest"
+)
+
+// askOnce asks as a program does that then ends.
+func (s *script) askOnce(c observer.Claim) observer.Report {
+	cfg := s.config()
+	cfg.Direct = true
+	svc := serve(s, cfg)
+	defer svc.stop()
+	return svc.ask(s, observer.Question{Claim: c, Timeout: observer.DefaultTimeout})
+}
+
+func TestEveryResource(t *testing.T) {
+	widgets := replicatest.CustomResources
+	for name, test := range map[string]struct {
+		arrange func(*script)
+		verdict observer.Verdict
+		says    string
+		covered int
+	}{
+		"more than a service watches": {func(*script) {}, yes, "2 of 2", 3 + len(widgets)},
+		"stale": {func(s *script) {
+			s.b.Set(faults{Held: widgets[60:]})
+			for _, resource := range widgets[60:] {
+				s.Put(resource, "default", "x")
+			}
+		}, timeout, "widget61s.example.com, widget62s.example.com and 7 more", 3 + len(widgets)},
+		"forbidden":  {func(s *script) { s.Forbid(forbid("list", "secrets")) }, yes, "we may not list them: secrets", 2 + len(widgets)},
+		"uneven":     {func(s *script) { s.b.Set(faults{Unserved: "secrets"}) }, yes, "only some replicas serve them: secrets", 2 + len(widgets)},
+		"aggregated": {func(s *script) { s.Aggregate("example.com") }, yes, "2 of 2", 3},
+		"all forbidden": {func(s *script) {
+			s.Forbid(func(verb, _, _ string) bool { return verb == "list" })
+		}, unavailable, "grant list", 1},
+		"a silent replica": {func(s *script) { s.b.Set(faults{Silent: true}) }, timeout, "1 of 2", 3 + len(widgets)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			scripted(t, func(s *script) {
+				test.arrange(s)
+				r := s.askOnce(latest("*"))
+				must(s, differs(r, test.verdict, test.says, nil))
+				if covered := strings.Split(r.Tiers[0].Resource, ","); len(covered) != test.covered {
+					s.Errorf("it covers %d resources, want %d", len(covered), test.covered)
+				}
+			})
+		})
+	}
+}
+
+func TestCategory(t *testing.T) {
+	scripted(t, func(s *script) {
+		g := s.gate(s.config("settings"))
+		for _, c := range []observer.Claim{latest("settings"), latest(""), {Version: s.putSecret().Version}} {
+			if r := g.passes(c)[0]; r.Tiers[0].Resource != "configmaps,secrets" {
+				s.Errorf("it covers %q", r.Tiers[0].Resource)
+			}
+		}
+		if resources, _ := g.Expand(s.Context(), "settings"); !slices.Equal(resources, []string{"configmaps", "secrets"}) {
+			s.Errorf("it stands for %q", resources)
+		}
+		g.want(ask(observer.Claim{Latest: true, Resource: "settings", Namespace: "default", Name: "x"}), observer.VerdictInvalid, "several resources")
+		g.served(ask(latest("*")), observer.VerdictInvalid, "not offered by the service")
+
+		// As for kubectl, a category is all of its resources or nothing.
+		s.Forbid(forbid("list", "secrets"))
+		must(s, differs(s.askOnce(latest("settings")), unavailable, "grant list on secrets", nil))
+	})
+}
