@@ -119,7 +119,8 @@ func (in installation) testPod(t *testing.T) {
 func (in installation) testRights(t *testing.T) {
 	for question, want := range map[string]string{
 		"watch configmaps -A": "yes", "list secrets": "no", "get secrets/rvobserver-tls": "no", "update configmaps/rvobserver": "no",
-		"create leases": "no", "list endpointslices -n default": "no", "get namespaces/default": "no",
+		"create leases": "no", "list leases -n kube-system": "yes", "get /metrics/slis": "yes", "get /metrics": "no",
+		"list endpointslices -n default": "no", "get namespaces/default": "no",
 	} {
 		cmd, err := in.Replicas[0].Kubectl(t.Context(), strings.Fields("auth can-i --as=system:serviceaccount:rvobserver:rvobserver -n rvobserver "+question)...)
 		sandboxtest.Must(t, err)

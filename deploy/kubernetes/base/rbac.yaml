@@ -15,6 +15,13 @@ rules:
     resources: [endpointslices]
     resourceNames: [kubernetes]
     verbs: [get]
+  # Tell replicas apart behind a load balancer, by when each started.
+  - nonResourceURLs: [/metrics/slis]
+    verbs: [get]
+  # Count them by their Leases. Those are in kube-system, where a Role would do, but an overlay's namespace would move it.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list]
   # Tell a replica of another cluster by this namespace's uid.
   - apiGroups: [""]
     resources: [namespaces]
