@@ -10,7 +10,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/rvobserver/rvobserver/internal/sandbox"
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube"
@@ -22,7 +21,7 @@ import (
 func BenchmarkRoundTripsToAPIServers(b *testing.B) {
 	program := tools.Need(b, "kubectl")
 	etcd := sandboxtest.Start(b, sandbox.Options{Size: 1})
-	c := kubetest.Start(b, kube.Options{Etcd: etcd.Endpoints(), Replicas: 2})
+	c := kubetest.Start(b, kube.Options{Etcd: etcd.Endpoints(), Replicas: 2, Hostnames: true})
 	var far relays
 	var urls []string
 	for _, r := range c.Replicas {
@@ -48,17 +47,31 @@ func BenchmarkRoundTripsToAPIServers(b *testing.B) {
 	far.row(b, "one object", check("", named(version, "--resource", "configmaps", "-n", "default", "--name", "bench-0")...))
 	far.row(b, "kubectl get", func(b *testing.B) { kubectl(b, "get", "configmap", "bench-0") })
 	far.row(b, "300 objects", check("", named("-f", objects)...))
+	far.row(b, "every resource", check("", named("latest")...))
 	far.rowOf(b, "kubectl get -f", 1, func(b *testing.B) { kubectl(b, "get", "-f", objects) })
+}
+
+// The difference between the rows is what finding the replicas adds.
+func BenchmarkRoundTripsThroughABalancer(b *testing.B) {
+	etcd := sandboxtest.Start(b, sandbox.Options{Size: 1})
+	c := kubetest.Start(b, kube.Options{Etcd: etcd.Endpoints(), Replicas: 3, Hostnames: true, Flags: []string{"--external-hostname=api.example:443"}})
+	var far relays
+	var urls []string
+	for _, r := range c.Replicas {
+		urls = append(urls, "https://"+far.to(b, r.Addr))
+	}
+	balancer := "https://" + far.to(b, kubetest.StartBalancer(b, c, kube.BalancerOptions{}).Addr)
+	latest := func(apiservers ...string) command {
+		return check("", "latest", "--resource", "configmaps", "--min-members", "apiserver=3",
+			"--kubeconfig", kubeconfigFor(b, c, balancer), "--apiservers", strings.Join(apiservers, ","))
+	}
+	far.row(b, "three named replicas", latest(urls...))
+	far.row(b, "three behind a balancer", latest(balancer))
 }
 
 // kubeconfigFor returns the path of an admin's kubeconfig whose server is url.
 func kubeconfigFor(b *testing.B, c *kube.Cluster, url string) string {
-	config, err := clientcmd.LoadFromFile(c.Replicas[0].Kubeconfig(kube.Admin))
-	sandboxtest.Must(b, err)
-	for _, cluster := range config.Clusters {
-		cluster.Server = url
-	}
 	path := filepath.Join(b.TempDir(), "kubeconfig")
-	sandboxtest.Must(b, clientcmd.WriteToFile(*config, path))
+	sandboxtest.Must(b, c.WriteKubeconfig(path, url, kube.Admin))
 	return path
 }
