@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"path"
 	"strconv"
+	"strings"
 
 	"github.com/rvobserver/rvobserver/test/campaign/judge"
 )
@@ -64,6 +65,8 @@ func (l *workload) ask(q question) judge.Question {
 	switch {
 	case err != nil:
 		asked.Message = err.Error()
+	case l.balanced && q.Stopping != "" && a.Verdict == "invalid":
+		asked.Verdict, asked.Message = "unavailable", a.Message // It is a no, and the judge rules on it as on any other.
 	case !known || !agrees || a.OK != (a.Verdict == judge.Observed):
 		asked.Message = fmt.Sprintf("code %d: %s", code, body)
 	case a.OK:
@@ -86,7 +89,8 @@ func (a answer) counted() (names []string) {
 	for _, tier := range a.Tiers {
 		for _, m := range tier.Members {
 			if m.Voting && m.State == "observed" {
-				names = append(names, m.Name)
+				name, _, _ := strings.Cut(m.Name, "@") // Behind a balancer, a replica's start follows its address.
+				names = append(names, name)
 			}
 		}
 	}

@@ -19,7 +19,7 @@ import (
 type options struct {
 	seed              uint64
 	questions, faults int
-	burst             int
+	burst, balanced   int
 	only, history     string
 	etcdOnly          bool
 }
@@ -30,6 +30,7 @@ func main() {
 	flag.IntVar(&o.questions, "questions", 1_000_000, "go on until this many questions are answered")
 	flag.IntVar(&o.faults, "faults", 500, "go on until this many faults are healed")
 	flag.IntVar(&o.burst, "burst", 14, "questions after each write of a key")
+	flag.IntVar(&o.balanced, "balanced", 3, "put the replicas behind haproxy in the rounds whose seed is a multiple of this; 0 for none")
 	flag.StringVar(&o.only, "only", "", "kinds of fault, separated by commas (default all)")
 	flag.BoolVar(&o.etcdOnly, "etcd-only", false, "run no kube-apiserver")
 	flag.StringVar(&o.history, "judge", "", "rule on a kept `history.json.gz`, and run nothing")
@@ -81,13 +82,17 @@ func (o options) play(ctx context.Context, r round) error {
 	var failures error
 	start := time.Now()
 	for r.seed = o.seed; ctx.Err() == nil && (total.Answered < o.questions || total.faults() < o.faults); r.seed++ {
-		r.faults = len(r.choices)
+		r.faults, r.balanced = len(r.choices), r.replicas && o.balanced > 0 && r.seed%uint64(o.balanced) == 0
 		if total.Answered >= o.questions {
 			r.faults = min(r.faults, o.faults-total.faults())
 		}
 		h, ruling, err := r.judged(ctx)
 		total.add(h, ruling)
-		fmt.Printf("seed %d: %d questions, %d faults, %d violations; in all %d and %d after %v\n", r.seed,
+		where := ""
+		if r.balanced {
+			where = ", behind a balancer"
+		}
+		fmt.Printf("seed %d%s: %d questions, %d faults, %d violations; in all %d and %d after %v\n", r.seed, where,
 			ruling.Answered, len(h.Faults), len(ruling.Violations), total.Answered, total.faults(), time.Since(start).Round(time.Second))
 		if err != nil {
 			fmt.Println(err)

@@ -17,10 +17,11 @@ type round struct {
 	programs
 	seed uint64
 	// choices is shuffled and gone through, repeatedly, until there have been that many faults.
-	choices  []fault
-	faults   int
-	replicas bool
-	burst    int
+	choices []fault
+	faults  int
+	// balanced has the gate reach the replicas through a balancer alone.
+	replicas, balanced bool
+	burst              int
 	// fakeGate, if set, starts a gate in place of the built one, and returns its URL.
 	fakeGate func(*servers) string
 }

@@ -83,7 +83,7 @@ func startServers(ctx context.Context, r round, dir string) (_ *servers, err err
 	s.undo = append(s.undo, s.etcd.Close)
 	s.gateArgs, s.reach = []string{r.rvobserver, "serve"}, []string{"--endpoints", strings.Join(s.etcd.Endpoints(), ",")}
 	if r.replicas {
-		if err := s.startReplicas(ctx); err != nil {
+		if err := s.startReplicas(ctx, r.balanced); err != nil {
 			return nil, err
 		}
 	}
@@ -105,14 +105,23 @@ func (s *servers) startOwnGate(ctx context.Context) error {
 	return s.startGate(ctx)
 }
 
-func (s *servers) startReplicas(ctx context.Context) error {
+func (s *servers) startReplicas(ctx context.Context, balanced bool) error {
 	// Peer proxying stays off: with it, a replica of 1.34 can panic while its peer is down or starting.
-	c, err := kube.Start(ctx, kube.Options{Etcd: s.etcd.Endpoints()[:intactMembers], Replicas: intactMembers})
+	c, err := kube.Start(ctx, kube.Options{Etcd: s.etcd.Endpoints()[:intactMembers], Replicas: intactMembers, Hostnames: balanced})
 	if err != nil {
 		return err
 	}
 	s.undo, s.replicas = append(s.undo, c.Close), c.Replicas
-	s.reach = append(s.reach, "--kubeconfig", c.Replicas[0].Kubeconfig(kube.Admin), "--apiservers", strings.Join(c.URLs(), ","))
+	way := []string{"--kubeconfig", c.Replicas[0].Kubeconfig(kube.Admin), "--apiservers", strings.Join(c.URLs(), ",")}
+	if balanced {
+		b, err := c.StartBalancer(ctx, kube.BalancerOptions{})
+		if err != nil {
+			return err
+		}
+		// While one replica is down, a new gate could take the address for the other's own, named on purpose.
+		way = []string{"--kubeconfig", b.Kubeconfig(kube.Admin), "--apiservers", b.URL, "--min-members", fmt.Sprint("apiserver=", intactMembers)}
+	}
+	s.reach = append(s.reach, way...)
 	s.gateArgs = append(s.gateArgs, "--resource", strings.Join(resourceNames(), ","))
 	_, err = c.Replicas[0].Client.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}, metav1.CreateOptions{})
 	if err != nil {

@@ -51,6 +51,8 @@ type workload struct {
 	overloaded atomic.Bool
 	// backsOff is not set for a wrong gate, which only many questions are sure to catch.
 	backsOff bool
+	// balanced says that the gate knows a replica's name only while it reaches it.
+	balanced bool
 
 	stopAsking, stopWriting context.CancelFunc
 	asking, writing         sync.WaitGroup
@@ -72,7 +74,7 @@ func startWorkload(r round, rec *recorder, s *servers, reads *readers) *workload
 		client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: mostWaiting + 2*intactMembers*burstsInFlight*r.burst, DisableCompression: true}},
 	}
 	l.command = command{program: r.rvobserver, reach: s.reach, server: s.gateURL}
-	l.backsOff = r.fakeGate == nil
+	l.backsOff, l.balanced = r.fakeGate == nil, r.balanced
 	if r.fakeGate != nil {
 		l.commandDue = math.MaxInt64 // the command is not the gate on trial
 	}
