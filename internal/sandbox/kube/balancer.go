@@ -12,9 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rvobserver/rvobserver/internal/async"
 	"github.com/rvobserver/rvobserver/internal/sandbox/child"
-	"github.com/rvobserver/rvobserver/internal/sandbox/link"
 	"github.com/rvobserver/rvobserver/internal/sandbox/port"
 	"github.com/rvobserver/rvobserver/internal/sandbox/tools"
 )
@@ -63,9 +61,13 @@ func (c *Cluster) StartBalancer(ctx context.Context, options BalancerOptions) (*
 	}
 	c.undo = append(c.undo, process.Kill)
 	for b.command(ctx, "set timeout cli 10") != nil {
-		if async.Closed(process.Exited()) || link.Sleep(ctx, 20*time.Millisecond) != nil {
+		select {
+		case <-process.Exited():
 			log, _ := os.ReadFile(b.file("log")) // Without it, the error says less.
 			return nil, fmt.Errorf("haproxy did not start: %s", log)
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(20 * time.Millisecond):
 		}
 	}
 	return b, nil

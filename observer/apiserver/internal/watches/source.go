@@ -200,23 +200,23 @@ func (src *Source) Close() {
 
 // acquire takes a slot of either channel. A nil one has none.
 func (src *Source) acquire(ctx context.Context, shared, own chan struct{}) (release func(), err error) {
-	var queued int64
+	leave := func(context.Context) {}
 	if len(shared) == cap(shared) && len(own) == cap(own) {
-		queued = 1
+		src.backlog.Add(1)
+		leave = src.backlog.Leave
 	}
-	src.backlog.Add(queued)
 	slot := shared
 	select {
 	case shared <- struct{}{}:
 	case own <- struct{}{}:
 		slot = own
 	case <-ctx.Done():
-		src.backlog.Add(-queued)
+		leave(ctx)
 		return nil, ctx.Err()
 	}
 	return func() {
 		<-slot
-		src.backlog.Add(-queued)
+		leave(ctx)
 	}, nil
 }
 

@@ -94,7 +94,8 @@ func (c *Conn) identityLeases(ctx context.Context, r request) (leases []Identity
 	if err != nil {
 		return nil, err
 	}
-	list, err := decode[coordinationv1.LeaseList](resp)
+	defer resp.Body.Close()
+	list, err := decode[coordinationv1.LeaseList](resp.Body)
 	if err != nil {
 		return nil, err
 	}

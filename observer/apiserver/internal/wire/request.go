@@ -151,12 +151,12 @@ func fetch[T any](ctx context.Context, c *Conn, r request) (reply T, err error) 
 	if err != nil {
 		return reply, err
 	}
-	return decode[T](resp)
+	defer resp.Body.Close()
+	return decode[T](resp.Body)
 }
 
-func decode[T any](resp *http.Response) (reply T, _ error) {
-	defer resp.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(resp.Body, maxReply))
+func decode[T any](from io.Reader) (reply T, _ error) {
+	body, err := io.ReadAll(io.LimitReader(from, maxReply))
 	if err != nil {
 		return reply, &connError{err}
 	}
