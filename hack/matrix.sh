@@ -1,19 +1,23 @@
 #!/usr/bin/env bash
 # Runs the tests on other releases of etcd and kube-apiserver, and ends with a table of what ran.
 # `make matrix` runs it from the top of the checkout, with the rows wanted:
-#   3.5      etcd members of that release: 3.4 is the etcd on PATH, the others are built from hack/etcd/
-#   3.5+3.6  members of both, as in the middle of an upgrade
-#   1.30.3   that kube-apiserver from conda-forge
-# Rows of etcd use the kube-apiserver $KUBERNETES_VERSION. $TESTFLAGS go to `go test`.
+#   3.5        etcd members of that release: 3.4 is the etcd on PATH, the others are built from hack/etcd/
+#   3.5+3.6    members of both, as in the middle of an upgrade
+#   1.30.3     that kube-apiserver from conda-forge
+#   1.37       the kube-apiserver built from hack/kubernetes/
+#   1.36+1.37  a replica of each, with peer proxying
+#   kine+1.37  two such replicas over the kine built from hack/kine/
+# Rows of etcd use the kube-apiserver $KUBERNETES_VERSION, and built ones its kubectl. $TESTFLAGS go to `go test`.
 set -uo pipefail
 
-usage='usage: KUBERNETES_VERSION=1.34.3 hack/matrix.sh ROW...; a row is like 3.5, 3.5+3.6 or 1.30.3'
+usage='usage: KUBERNETES_VERSION=1.34.3 hack/matrix.sh ROW...; a row is like 3.5, 3.5+3.6, 1.30.3, 1.37, 1.36+1.37 or kine+1.37'
 if [ $# -eq 0 ] || [ -z "${KUBERNETES_VERSION:-}" ]; then
 	echo "$usage" >&2
 	exit 2
 fi
 for row; do
-	if [[ ! $row =~ ^(3\.[4-7](\+3\.[4-7])?|1\.[0-9]+\.[0-9]+)$ ]]; then
+	# TestMixedReleases names what differs between its two releases, so it takes no other pair.
+	if [[ ! $row =~ ^(3\.[4-7](\+3\.[4-7])?|(kine\+)?1\.[0-9]+(\.[0-9]+)?|1\.36\+1\.37)$ ]]; then
 		echo "$row is no row; $usage" >&2
 		exit 2
 	fi
@@ -35,30 +39,58 @@ etcd_program() {
 	echo "$program"
 }
 
-# run_row sets etcds, kubernetes and suites to what it used.
-run_row() {
-	local minors=${1//+/ } minor program programs=
-	etcds='' kubernetes=$KUBERNETES_VERSION suites='test/integration observer/etcd'
-	if [[ $1 == 1.* ]]; then
-		minors=3.7 kubernetes=$1 suites='test/integration observer/apiserver'
+# apiserver_program prints the path of a kube-apiserver: conda-forge's for 1.34.3, a built one for 1.37.
+apiserver_program() {
+	if [[ $1 == 1.*.* ]]; then
+		hack/install-kubernetes.sh "$1" >&2 && echo "$PWD/.tools/kubernetes-$1/bin/kube-apiserver"
+	else
+		hack/install-kubernetes.sh "$KUBERNETES_VERSION" .tools/bin >&2 && hack/build-server.sh "kubernetes/$1"
 	fi
-	for minor in $minors; do
-		program=$(etcd_program "$minor") || return
-		programs+=${programs:+,}$program etcds+=${etcds:+ and }$(etcd_version "$program")
-	done
-	hack/install-kubernetes.sh "$kubernetes" || return
-	# shellcheck disable=SC2086 # The flags and the suites are lists of words.
-	SANDBOX_ETCD=$programs KUBEBUILDER_ASSETS=$PWD/.tools/kubernetes-$kubernetes/bin \
-		.tools/bin/gotestsum --format=pkgname --post-run-command=hack/no-skip.sh --jsonfile="$logs/$1.json" -- \
-		-count=1 -p=2 -timeout=30m ${TESTFLAGS:-} ./${suites// / ./}
 }
 
-table='| etcd | kube-apiserver | Suites | Passed | Skipped | Result |
-|---|---|---|---|---|---|'
+# run_row sets stores, apiservers and suites to what it used.
+run_row() {
+	local store_releases=3.7 apiserver_releases=$1 packages=./test/integration flags=
+	case $1 in
+	3.*) store_releases=$1 apiserver_releases=$KUBERNETES_VERSION suites='test/integration observer/etcd' ;;
+	kine+*) store_releases=kine apiserver_releases=${1#kine+} suites=TestRealKine flags='-tags=kine' ;;
+	*+*) suites=TestMixedReleases flags='-tags=mixed' ;;
+	*) suites='test/integration observer/apiserver' ;;
+	esac
+	if [ -n "$flags" ]; then
+		flags+=" -run=^$suites\$"
+	else
+		packages=./${suites// / ./}
+	fi
+
+	local release program etcd_programs='' apiserver_programs='' kine=''
+	stores='' apiservers=''
+	for release in ${store_releases//+/ }; do
+		if [ "$release" = kine ]; then
+			kine=$(hack/build-server.sh kine) || return
+			stores="kine $("$kine" --version | sed -n 's/^kine version v\([^ ]*\).*/\1/p')"
+		else
+			program=$(etcd_program "$release") || return
+			etcd_programs+=${etcd_programs:+,}$program stores+=${stores:+ and }$(etcd_version "$program")
+		fi
+	done
+	for release in ${apiserver_releases//+/ }; do
+		program=$(apiserver_program "$release") || return
+		apiserver_programs+=${apiserver_programs:+,}$program
+		apiservers+=${apiservers:+ and }$("$program" --version | sed 's/^Kubernetes v//')
+	done
+	# shellcheck disable=SC2086 # The flags and the packages are lists of words.
+	SANDBOX_ETCD=$etcd_programs SANDBOX_KINE=$kine SANDBOX_MIXED=$apiserver_programs KUBEBUILDER_ASSETS=${program%/*} \
+		.tools/bin/gotestsum --format=pkgname --post-run-command=hack/no-skip.sh --jsonfile="$logs/$1.json" -- \
+		-count=1 -p=2 -timeout=30m $flags ${TESTFLAGS:-} $packages
+}
+
+table='| Store | kube-apiserver | Tests | Passed | Skipped | Seconds | Result |
+|---|---|---|---|---|---|---|'
 status=0
 for row; do
 	printf '\n== %s (at %d s)\n' "$row" "$SECONDS"
-	log=$logs/$row.log result=ok
+	log=$logs/$row.log result=ok started=$SECONDS
 	: >"$logs/$row.json"
 	run_row "$row" >"$log" 2>&1 || result=FAILED
 	cat "$log"
@@ -67,7 +99,7 @@ for row; do
 	if [ "$passed" -eq 0 ] || [ $result != ok ]; then
 		result="FAILED, see .tools/matrix/$row.log" status=1
 	fi
-	table+=$'\n'"| ${etcds:-$row} | $kubernetes | ${suites// /, } | $passed | $skipped | $result |"
+	table+=$'\n'"| ${stores:-$row} | ${apiservers:-$row} | ${suites// /, } | $passed | $skipped | $((SECONDS - started)) | $result |"
 done
 printf '\n%s\n' "$table"
 if [ -n "${TESTFLAGS:-}" ]; then

@@ -46,6 +46,8 @@ type Options struct {
 	EtcdTLS *tls.Config
 	// Replicas is their number. The default is one.
 	Replicas int
+	// Programs are kube-apiservers, handed to the replicas in turn. The default is the one that tools.Find finds.
+	Programs []string
 	// Flags follow the sandbox's own flags, such as "--etcd-prefix=/other" or "--watch-cache=false".
 	Flags []string
 	// ReplicaFlags follow Flags, for the replica with that index alone.
@@ -65,7 +67,6 @@ type Cluster struct {
 	// CA signed the serving certificate, and the replicas accept client certificates that it issues.
 	CA *certs.CA
 
-	program string
 	dir     string
 	caPEM   []byte
 	serving certs.Pair
@@ -93,8 +94,12 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 }
 
 func (c *Cluster) start(ctx context.Context, options Options) (err error) {
-	if c.program, err = tools.Find("kube-apiserver"); err != nil {
-		return err
+	if len(options.Programs) == 0 {
+		program, err := tools.Find("kube-apiserver")
+		if err != nil {
+			return err
+		}
+		options.Programs = []string{program}
 	}
 	if c.dir, err = os.MkdirTemp("", "sandbox-kube-"); err != nil {
 		return err

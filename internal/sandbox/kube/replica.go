@@ -91,7 +91,7 @@ func (c *Cluster) addReplica(options Options) (err error) {
 		"--shutdown-send-retry-after=true",
 		"--shutdown-watch-termination-grace-period=1s",
 	}, options.Flags, options.ReplicaFlags[index])
-	r.command = []string{c.program}
+	r.command = []string{options.Programs[index%len(options.Programs)]}
 	// Peers find each other by their identity Leases.
 	if options.Hostnames || options.PeerProxy {
 		if err := r.setHostname(fmt.Sprint("replica-", index)); err != nil {
