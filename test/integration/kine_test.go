@@ -26,7 +26,7 @@ func TestRealKine(t *testing.T) {
 	p.replicas = newGate(t, p.flags(kube.Admin)...)
 	// The parts that are shared with TestControlPlane ask every tier that there is.
 	p.both = p.replicas
-	watcher := p.watching(t, kube.Admin, quietResource)
+	watcher := newGate(t, append(p.flags(kube.Admin), "--resource", quietResource)...)
 
 	t.Run("a write, latest and a delete", func(t *testing.T) {
 		p.replicas.want(t, p.writeConfigMap(t, "kine", "1"), observed("2 of 2"))
