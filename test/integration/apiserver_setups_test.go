@@ -24,14 +24,20 @@ import (
 	"github.com/rvobserver/rvobserver/test/harness"
 )
 
-// needRelease skips the test on a kube-apiserver before that release, and says why.
-func needRelease(t *testing.T, release, why string) {
+// isAtLeast reports whether the kube-apiserver under test is of that release or a later one.
+func isAtLeast(t *testing.T, release string) bool {
 	t.Helper()
 	printed, err := exec.CommandContext(t.Context(), tools.Need(t, "kube-apiserver"), "--version").Output()
 	sandboxtest.Must(t, err)
 	running, err := version.ParseGeneric(strings.TrimPrefix(strings.TrimSpace(string(printed)), "Kubernetes "))
 	sandboxtest.Must(t, err)
-	if running.LessThan(version.MustParseGeneric(release)) {
+	return running.AtLeast(version.MustParseGeneric(release))
+}
+
+// needRelease skips the test on a kube-apiserver before that release, and says why.
+func needRelease(t *testing.T, release, why string) {
+	t.Helper()
+	if !isAtLeast(t, release) {
 		t.Skipf("needs kube-apiserver %s: %s", release, why)
 	}
 }
@@ -170,12 +176,17 @@ func (p *plane) testDeadConversionWebhook(t *testing.T) {
 // The bad value is there before its CRD, so the cache can never be filled.
 func (p *plane) testUnreadableObject(t *testing.T) {
 	needRelease(t, "1.34", statesNoCause)
+	// Before 1.37, the server's error for an object without a kind does not say that decoding failed.
+	withoutKind := "fails to list"
+	if isAtLeast(t, "1.37") {
+		withoutKind = "cannot decode"
+	}
 	for kind, test := range map[string]struct{ value, cause string }{
 		"Garble": {"{not an object", "cannot decode"},
-		"Blank":  {"{}", "fails to list"},
+		"Blank":  {"{}", withoutKind},
 		"Cipher": {"k8s:enc:aescbc:v1:lost-key:0123456789abcdef", "cannot decrypt"},
 	} {
-		t.Run(test.cause, func(t *testing.T) {
+		t.Run(kind, func(t *testing.T) {
 			crd := kubetest.CRD{Kind: kind}
 			resource := crd.Resource().GroupResource()
 			sandboxtest.Put(t, p.etcd, "/registry/example.com/"+resource.Resource+"/default/private-name", test.value)

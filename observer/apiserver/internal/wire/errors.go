@@ -53,6 +53,7 @@ var outages = [...]struct {
 	{"conversion webhook", cause.WebhookFails},
 	{"unable to transform key", cause.Undecryptable},
 	{"cannot be transformed", cause.Undecryptable},
+	{"not transformable", cause.Undecryptable},
 	{"not decodable", cause.Undecodable},
 	{"unable to decode", cause.Undecodable},
 	{"invalid character", cause.Undecodable},
