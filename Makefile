@@ -76,7 +76,7 @@ bench: ## Measure the gate beside its baselines
 	go test -run '^$$' -bench . -timeout=30m ./test/bench
 
 .PHONY: campaign
-campaign: ## Judge a million answers under random faults; CAMPAIGN='-questions 0 -faults 50' shortens it
+campaign: ## Judge a million answers under random faults; CAMPAIGN='-questions 0 -faults 60' shortens it
 	go run ./test/campaign $(CAMPAIGN)
 
 .PHONY: matrix

@@ -34,6 +34,12 @@ type memberAnswer struct {
 	State  string `json:"state"`
 }
 
+// server is the name that the campaign has for it. Behind a balancer, a replica's start follows its address.
+func (m memberAnswer) server() string {
+	name, _, _ := strings.Cut(m.Name, "@")
+	return name
+}
+
 // signals are the HTTP status and the exit code that go with each verdict on a valid question.
 var signals = map[judge.Verdict]struct{ status, exit int }{
 	judge.Observed: {http.StatusOK, 0},
@@ -89,8 +95,7 @@ func (a answer) counted() (names []string) {
 	for _, tier := range a.Tiers {
 		for _, m := range tier.Members {
 			if m.Voting && m.State == "observed" {
-				name, _, _ := strings.Cut(m.Name, "@") // Behind a balancer, a replica's start follows its address.
-				names = append(names, name)
+				names = append(names, m.server())
 			}
 		}
 	}

@@ -94,7 +94,7 @@ func (n *injector) cachesIn(ctx context.Context, state string) (names []string, 
 	for _, tier := range status.Tiers {
 		for _, m := range tier.Members {
 			if tier.Resource != "" && m.State == state {
-				names = append(names, m.Name)
+				names = append(names, m.server())
 			}
 		}
 	}

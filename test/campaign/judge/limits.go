@@ -5,11 +5,10 @@ import (
 	"time"
 )
 
-// Transit is how long a request and its answer may be on their way. The service itself gets no time past the deadline.
-const Transit = 100 * time.Millisecond
-
 // The limits that the docs state. Stalls are added to each time.
 const (
+	// Transit is how long after its timeout the service's answer may arrive: guarantees.md.
+	Transit = 250 * time.Millisecond
 	// CommandExit is how long after its timeout the command may end: command.md.
 	CommandExit = time.Second
 	// memberListEvery is how often the service reads etcd's member list: guarantees.md.
