@@ -62,7 +62,13 @@ func (g *group) settle(c conflict) (blamed bool) {
 		against, outvoted := count.Blame(sides, i)
 		blamed = blamed || len(against) > 0
 		won := len(against) == 0 && slices.ContainsFunc(sides, func(s count.Side[uint64]) bool { return s.Voting && s.Shown != sides[i].Shown })
-		if sides[i].Shown == 0 || g.outvoted(m) {
+		if sides[i].Shown == 0 {
+			continue
+		}
+		if g.outvoted(m) {
+			if len(against) > 0 {
+				g.record.Add(divergence.Finding{Subject: m.subject, Source: divergence.Past, Version: c.version})
+			}
 			continue
 		}
 		if won || outvoted {

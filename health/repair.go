@@ -2,7 +2,6 @@ package health
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/rvobserver/rvobserver/internal/divergence"
@@ -16,7 +15,7 @@ const rereadEvery = 2 * time.Second
 
 // keyFinder is the etcd tier. A restart rebuilds a replica's cache, but may leave a member's data as it was.
 type keyFinder interface {
-	KeysAt(ctx context.Context, v versioner.Version) (keys []string, all bool)
+	KeysAt(ctx context.Context, v versioner.Version) (keys []string, all bool, err error)
 }
 
 // followRepairs ends each finding about an etcd member's past once it agrees with the others about the keys written there.
@@ -24,10 +23,14 @@ func (m *Monitor) followRepairs(ctx context.Context, o Observer, etcd keyFinder)
 	for feed.Pause(ctx, tick) {
 		for _, f := range m.record.All() {
 			switch who := m.standingOf(f.Subject); {
-			case f.Source != divergence.Past || f.Tier != string(observer.Etcd):
-			case f.ReadAt.IsZero():
+			case f.Source != divergence.Past || f.Tier != string(observer.Etcd) || !who.live:
+			case f.Unknowable && f.InDoubt && len(f.TiedWith) == 0:
+				m.record.Restarted(f.Subject) // That it has no suspects turned out only after its restart.
+			case f.Unknowable:
+			case !f.InDoubt && time.Since(f.ReadAt) < rereadEvery:
+			case f.LookedUp < len(f.Versions):
 				m.lookUpSuspects(ctx, etcd, f, who)
-			case len(f.Suspects) > 0 && who.live && (f.InDoubt || time.Since(f.ReadAt) > rereadEvery):
+			default:
 				m.reread(ctx, o, f)
 			}
 		}
@@ -50,25 +53,34 @@ func (m *Monitor) standingOf(s divergence.Subject) standing {
 	return standing{}
 }
 
-// lookUpSuspects leaves a finding none if agreement about them would not show a repair:
+// lookUpSuspects adds the keys of the versions that are new. It gives up if agreement about them would not show a repair:
 // a learner's keys are never compared, and a large revision may be wrong in a key that was not kept.
 func (m *Monitor) lookUpSuspects(ctx context.Context, etcd keyFinder, f divergence.Finding, who standing) {
-	suspects, usable := slices.Clone(f.Suspects), who.voting
-	if usable && who.mainStore {
-		ctx, cancel := context.WithTimeout(ctx, etcdProbeTimeout)
-		defer cancel()
+	ctx, cancel := context.WithTimeout(ctx, etcdProbeTimeout)
+	defer cancel()
+	for _, version := range f.Versions[f.LookedUp:] {
 		var keys []string
-		keys, usable = etcd.KeysAt(ctx, f.Version)
-		for _, key := range keys {
-			if s := (divergence.Suspect{Key: key}); !slices.Contains(suspects, s) {
-				suspects = append(suspects, s)
-			}
+		var err error
+		all := who.voting
+		if all && who.mainStore {
+			keys, all, err = etcd.KeysAt(ctx, version)
 		}
+		if err != nil {
+			m.record.Update(f.Subject, func(f *divergence.Finding) { f.ReadAt = time.Now() })
+			return
+		}
+		suspects := make([]divergence.Suspect, len(keys))
+		for i, key := range keys {
+			suspects[i].Key = key
+		}
+		m.record.Update(f.Subject, func(now *divergence.Finding) {
+			if now.Version == f.Version {
+				now.LookedUp++
+				now.Unknowable = now.Unknowable || !all || len(keys)+len(now.Suspects) == 0
+				now.Suspect(suspects...)
+			}
+		})
 	}
-	if !usable {
-		suspects = nil
-	}
-	m.record.Update(f.Subject, func(f *divergence.Finding) { f.Suspects, f.ReadAt = suspects, time.Now() })
 }
 
 // reread asks for latest of each suspect, and stops at the first that the member is not shown to agree about.
@@ -94,5 +106,5 @@ func (m *Monitor) reread(ctx context.Context, o Observer, f divergence.Finding) 
 			return
 		}
 	}
-	m.record.Clear(f.Subject, divergence.Past)
+	m.record.Repaired(f)
 }

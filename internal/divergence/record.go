@@ -37,9 +37,13 @@ type Finding struct {
 	Cause   *cause.Cause
 	// TiedWith holds the other sides, if none had more votes. The repair of any side ends the finding.
 	TiedWith []Subject
-	// Suspects are the keys that were written at Version, as far as they are known.
-	Suspects []Suspect
-	// ReadAt is when they were last read again, and zero until they have been looked up.
+	// Versions holds Version, and the others at which the member was found wrong. Suspects are the keys written at the
+	// first LookedUp of them, and those that callers named. Unknowable is set, and there are none, if not all can be known.
+	Versions   []versioner.Version
+	Suspects   []Suspect
+	LookedUp   int
+	Unknowable bool
+	// ReadAt is when they were last looked up or read again.
 	ReadAt time.Time
 	// InDoubt is set while the member may have been repaired, and has not been read since. A question waits for that.
 	InDoubt bool
@@ -92,15 +96,48 @@ func (r *Record) Of(s Subject) (Finding, bool) {
 	return Finding{}, false
 }
 
-// Add records f, unless its source has a finding against that subject already.
+// Add records f. If its source has a finding against that subject already, that one gains f's version and suspects.
 func (r *Record) Add(f Finding) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !slices.ContainsFunc(r.All(), f.replaces) {
-		all := append(slices.Clone(r.All()), f)
+	all := slices.Clone(r.All())
+	i := slices.IndexFunc(all, f.replaces)
+	switch {
+	case i < 0:
+		f.Versions = []versioner.Version{f.Version}
+		all = append(all, f)
 		slices.SortStableFunc(all, func(a, b Finding) int { return int(a.Source - b.Source) })
-		r.findings.Store(&all)
+	case f.Source != Past || all[i].Unknowable:
+		return
+	case !slices.Contains(all[i].Versions, f.Version):
+		all[i].Versions = append(slices.Clip(all[i].Versions), f.Version)
+		fallthrough
+	default:
+		all[i].Suspect(f.Suspects...)
 	}
+	r.findings.Store(&all)
+}
+
+// maxSuspects bounds the reads that one finding takes.
+const maxSuspects = 64
+
+// Suspect adds to the suspects, and gives up on them once there are too many.
+func (f *Finding) Suspect(more ...Suspect) {
+	for _, s := range more {
+		if !slices.Contains(f.Suspects, s) {
+			f.Suspects = append(slices.Clip(f.Suspects), s)
+		}
+	}
+	if f.Unknowable = f.Unknowable || max(len(f.Suspects), len(f.Versions)) > maxSuspects; f.Unknowable {
+		f.Suspects = nil
+	}
+}
+
+// Repaired ends a finding whose suspects have all been read and agree, unless it has gained more since.
+func (r *Record) Repaired(read Finding) {
+	r.remove(func(f Finding) bool {
+		return read.replaces(f) && len(f.Versions) == read.LookedUp && slices.Equal(f.Suspects, read.Suspects)
+	})
 }
 
 func (f Finding) replaces(old Finding) bool {

@@ -154,6 +154,33 @@ func TestServiceFollowsReplicasBehindABalancer(t *testing.T) {
 	})
 }
 
+func TestReplicaOnItsWayOutDoesNotHideItsReplacement(t *testing.T) {
+	behindBalancer(t, func(h *hosted) {
+		h.c.Set(faults{Down: true, NoLease: true})
+		h.Rotate(h.a, h.b)
+		g := h.gate(h.cfg)
+		g.passes(h.put("x"))
+		h.b.Set(faults{NoLease: true})
+		h.c.Restart()
+		h.Rotate(h.a, h.c)
+		time.Sleep(2 * time.Second)
+		g.served(ask(h.put("x")), yes, "3 of 3")
+	})
+}
+
+func TestReplicaThatWasOutOfRotationWhenItNeededMoreConnections(t *testing.T) {
+	behindBalancer(t, func(h *hosted) {
+		g := h.gate(h.cfg)
+		g.passes(h.put("x"))
+		h.Rotate(h.a, h.b)
+		var items []observer.Item
+		for _, resource := range replicatest.CustomResources[:9] {
+			items = append(items, observer.Item{latest(resource)})
+		}
+		meanwhile(func() { h.Rotate(h.Replicas...) }, func() { must(h, g.ObserveItems(h.Context(), observer.Question{Timeout: lapse}, items).Err()) })
+	})
+}
+
 func TestSilentReplicaBehindABalancer(t *testing.T) {
 	behindBalancer(t, func(h *hosted) {
 		h.a.Set(faults{Silent: true})
@@ -175,8 +202,9 @@ func TestReplicasThatShareALease(t *testing.T) {
 	behindBalancer(t, func(h *hosted) {
 		h.b.Set(faults{NoLease: true})
 		h.c.Set(faults{NoLease: true})
-		h.cfg.MinReplicas = 3
-		h.gate(h.cfg).want(ask(h.put("x")), yes, "3 of 3")
+		for range 5 {
+			h.gate(h.cfg).want(ask(h.put("x")), yes, "3 of 3")
+		}
 	})
 }
 
@@ -222,6 +250,11 @@ func TestBalancerWithoutTheRights(t *testing.T) {
 				if r := g.served(ask(h.put("x")), yes, "3 of 3"); len(r.Warnings) > 0 {
 					h.Errorf("with the rights, the warnings are %q", r.Warnings)
 				}
+
+				h.Forbid(func(_, resource, _ string) bool { return slices.Contains(test.forbidden, resource) })
+				h.a.Disconnect()
+				time.Sleep(ample)
+				g.served(ask(h.put("x")), yes, test.forbidden[0])
 			})
 		})
 	}
@@ -265,6 +298,11 @@ func TestOnlyEntryOfTheList(t *testing.T) {
 		h.Rotate(h.a)
 		h.ListAlways(front)
 		h.gate(h.cfg).want(ask(h.put("x")), timeout, "1 of 3", observed, unreachable, unreachable)
+
+		h.Balance(spare, h.a)
+		h.ListAlways(front, spare)
+		two := observer.Question{Claim: h.put("x"), Quorum: observer.Quorums{APIServer: 2}}
+		h.gate(h.cfg).want(two, timeout, "1 of 1", observed, duplicate)
 
 		h.cfg.Replicas = []string{front}
 		h.gate(h.cfg).want(ask(h.put("x")), yes, "led to 1 of the 3 replicas")

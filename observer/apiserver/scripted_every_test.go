@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicatest"
@@ -71,5 +72,18 @@ func TestCategory(t *testing.T) {
 		// As for kubectl, a category is all of its resources or nothing.
 		s.Forbid(forbid("list", "secrets"))
 		must(s, differs(s.askOnce(latest("settings")), unavailable, "grant list on secrets", nil))
+	})
+}
+
+func TestResourceThatOnlyASlowReplicaLists(t *testing.T) {
+	scripted(t, func(s *script) {
+		widgets := replicatest.CustomResources[0]
+		s.a.Set(faults{Unserved: widgets})
+		s.b.Set(faults{SlowDiscovery: 3 * time.Second})
+		must(s, differs(s.askOnce(latest(widgets)), timeout, "does not serve that yet", nil))
+		s.b.Set(faults{SlowDiscovery: time.Minute})
+		must(s, differs(s.askOnce(latest(widgets)), unavailable, s.b.Addr, nil))
+		s.b.Set(faults{Silent: true})
+		must(s, differs(s.askOnce(latest(widgets)), observer.VerdictInvalid, "not a known resource", nil))
 	})
 }

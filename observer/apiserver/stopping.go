@@ -14,7 +14,7 @@ import (
 // said who it is may lead to any of the others. One that refuses connections is taken for dead.
 func (t *Tier) survivorInDoubt(view *replicas.View, stopping []string) string {
 	if t.replicas.Seed != nil || len(stopping) == 0 {
-		return "" // The EndpointSlice has one address for each replica.
+		return "" // A listed address that has never answered is taken for a replica of its own.
 	}
 	var nameless []string
 	left := map[string]bool{}

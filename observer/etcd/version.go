@@ -167,7 +167,7 @@ func expired(c claim, gap cause.Gap) observer.Evidence {
 
 // KeysAt returns the keys that any connected member of the main cluster still shows changed at a version.
 // It reports false if there were too many to remember. For package health only.
-func (t *Tier) KeysAt(ctx context.Context, v versioner.Version) (keys []string, all bool) {
+func (t *Tier) KeysAt(ctx context.Context, v versioner.Version) (keys []string, all bool, _ error) {
 	for _, m := range t.stores[""].Roster().Listed {
 		s, _ := m.Session()
 		if s == nil || s.Position() < v {
@@ -175,15 +175,18 @@ func (t *Tier) KeysAt(ctx context.Context, v versioner.Version) (keys []string, 
 		}
 		revision, coverage := s.Lookup(v)
 		if coverage != feed.Covered {
-			replayed, _ := s.Source.Replay(ctx, v, s.Position()) // A member that cannot show it adds no keys.
+			replayed, err := s.Source.Replay(ctx, v, s.Position())
+			if _, tooOld := errors.AsType[cause.Gap](err); err != nil && !tooOld && m.Voting {
+				return nil, false, err
+			}
 			revision = replayed.Revision
 		}
 		shown, all := revision.Keys()
 		if !all {
-			return nil, false
+			return nil, false, nil
 		}
 		keys = append(keys, shown...)
 	}
 	slices.Sort(keys)
-	return slices.Compact(keys), true
+	return slices.Compact(keys), true, nil
 }

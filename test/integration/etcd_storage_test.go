@@ -84,15 +84,24 @@ func TestAServiceHoldsToADivergenceThatItFound(t *testing.T) {
 	g.wantServed(t, question{version: latest}, observed())
 }
 
-func TestWritingTheWrongKeyAgainEndsADivergence(t *testing.T) {
+func TestWritingEveryWrongKeyAgainEndsADivergence(t *testing.T) {
 	c, g := startEtcd(t, sandbox.Options{})
 	write := question{version: at(sandboxtest.Put(t, c, "/app/flag", "on"))}
+	second := question{version: at(sandboxtest.Put(t, c, "/app/second", "on"))}
 	altered := alterValue(t, c, "/app/flag", "no")
+	altered.Stop()
+	sandboxtest.Must(t, altered.AlterValue("/app/second", "no"))
+	sandboxtest.Must(t, altered.Start(t.Context()))
 	g.wantServed(t, question{version: latest}, observed())
 	g.wantServed(t, write, diverged(altered.Name))
+	g.wantServed(t, second, diverged(altered.Name))
+
+	// After a restart, the question waits for the keys to be read again.
+	sandboxtest.Put(t, c, "/app/flag", "on")
+	sandboxtest.Must(t, altered.Restart(t.Context()))
 	g.wantServed(t, question{version: latest}, diverged(altered.Name, "as found earlier"))
 
-	sandboxtest.Put(t, c, "/app/flag", "on")
+	sandboxtest.Put(t, c, "/app/second", "on")
 	sandboxtest.Eventually(t, func() error { return g.service.Observe(t, url.Values{"resourceVersion": {latest}}).Err() })
 }
 

@@ -39,8 +39,14 @@ func (cat *Catalog) Resolve(ctx context.Context, c observer.Claim) (observer.Cla
 		membership, hosts, late := cat.set.View(), cat.set.Hosts(), ctx.Err() != nil
 		lacking, lastLook, failed := view.since(start, hosts)
 		allHeard := impatient || late || lacking+len(failed) == len(hosts)
+		// Those that lack the name may be stale, so it is not called unknown while a replica that is alive has yet to answer.
+		slow := slices.IndexFunc(membership.Replicas, func(r replicas.Replica) bool {
+			return r.Tried && r.Fault == nil && view.looks[r.Host].began.Before(start)
+		})
 		switch {
-		case !allHeard:
+		case !allHeard, lacking > 0 && slow >= 0 && !late:
+		case lacking > 0 && slow >= 0:
+			return c, Unresolved(c.Resource, replicas.Failures{{Host: membership.Replicas[slow].Host, Err: ctx.Err()}})
 		case lacking > 0 && (late || lastLook.Sub(start) >= discoveryLag):
 			return c, view.entries.Unknown(c.Resource)
 		case lacking == 0:
@@ -54,7 +60,7 @@ func (cat *Catalog) Resolve(ctx context.Context, c observer.Claim) (observer.Cla
 		cat.Refresh(0)
 		select {
 		case <-view.replaced:
-		case <-membership.Changed:
+		case <-membership.Replaced:
 		case <-patience.C:
 			impatient = true
 		case <-ctx.Done():

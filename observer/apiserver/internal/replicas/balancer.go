@@ -56,7 +56,7 @@ func (b *backend) endWait() {
 }
 
 // needsLink reports whether the search should look for it.
-func (b *backend) needsLink() bool { return b.wanted > 0 || !b.connected() }
+func (b *backend) needsLink() bool { return b.lost || b.wanted > 0 || !b.connected() }
 
 // showsBalancer reports whether a new connection shows its address to be a balancer, or another way to one.
 // A restart also changes the process at an address, but only after the connections to the old one have ended.
@@ -93,7 +93,7 @@ func (s *Set) offer(l *Link) {
 		slices.SortFunc(s.behind, func(a, b *backend) int { return strings.Compare(a.ID, b.ID) })
 		s.start(&b.Replica)
 		s.searchAfterFind()
-	case s.behind[i].Process == l.Process && (s.behind[i].needsLink() || s.behind[i].lost):
+	case s.behind[i].Process == l.Process && s.behind[i].needsLink():
 		b := s.behind[i]
 		b.adopt(l)
 		b.heard(nil)
@@ -103,6 +103,10 @@ func (s *Set) offer(l *Link) {
 		if b.lost, b.wanted = false, b.wanted-1; b.wanted <= 0 {
 			b.endWait()
 		}
+	case l.Process.Started == 0 && s.behind[i].lost:
+		// We may no longer tell the replicas apart, so the address starts over as that of one.
+		l.Close()
+		s.dropBackends(func(*backend) bool { return true })
 	default:
 		l.Close()
 	}

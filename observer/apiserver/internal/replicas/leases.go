@@ -22,6 +22,9 @@ type leaseState struct {
 	fault          error
 }
 
+// stale reports whether they could not be read again.
+func (l leaseState) stale() bool { return l.known && l.fault != nil }
+
 // counts reports whether the Leases say how many replicas there are.
 func (l leaseState) counts() bool { return len(l.all) > 0 }
 
@@ -80,6 +83,9 @@ func (s *Set) applyLeases(leases []wire.IdentityLease, refused bool) {
 		return !slices.ContainsFunc(s.leases.all, func(old wire.IdentityLease) bool { return old.Holder == l.Holder })
 	}) {
 		s.searchAgain()
+		for _, a := range s.addresses {
+			a.search.newLease = true
+		}
 	}
 	s.leases = leaseState{all: leases, known: true, refused: refused}
 }

@@ -49,8 +49,8 @@ func newLink(conn *wire.Conn, via *address, streams int, direct bool) *Link {
 	}
 }
 
-// Confirmed returns once the connection is known not to be through a balancer of requests. Nothing said on it counts before.
-func (l *Link) Confirmed(ctx context.Context) error {
+// AwaitOneProcess returns once the connection is known not to be through a balancer of requests. Nothing said on it counts before.
+func (l *Link) AwaitOneProcess(ctx context.Context) error {
 	select {
 	case <-l.confirmed:
 		return nil

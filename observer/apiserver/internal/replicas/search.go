@@ -25,10 +25,12 @@ const (
 
 // searchState is how far the search for replicas behind one address has got.
 type searchState struct {
-	// misses counts the dials since anything new was found, or expected.
+	// misses counts the dials of this epoch.
 	misses int
 	// settled is set once a search has ended. Until then, no question gets a yes.
 	settled bool
+	// newLease is set from when one appears until the search rests. Its replica may be hidden by one that is on its way out.
+	newLease bool
 	// resting is set while it has no dials left to make. epoch counts its fresh starts.
 	resting bool
 	epoch   int
@@ -102,7 +104,8 @@ func (s *Set) goal(a *address) int {
 	found := s.accountedFor()
 	switch {
 	case found < max(len(s.leases.all), s.cfg.Minimum), // Even a lapsed Lease may be of a replica that is cut off from etcd, and serves.
-		a.balances() && slices.ContainsFunc(s.behind, (*backend).needsLink),
+		a.balances() && found > len(s.leases.all) && s.leases.known, // Replicas with one hostname share a Lease.
+		a.balances() && (a.search.newLease || slices.ContainsFunc(s.behind, (*backend).needsLink)),
 		s.leases.known && !s.leases.counts() && (a.balances() || s.lone(a) && a.last.Started != 0):
 		shares := max(len(s.behind), 1) + 1
 		if a.search.hadFailure {
@@ -119,25 +122,28 @@ func (s *Set) goal(a *address) int {
 func (s *Set) reaches(a *address) bool { return a.balances() || a.direct.connected() }
 
 // accountedFor counts the replicas that are reached, or that are members by an address of their own.
-func (s *Set) accountedFor() (n int) {
+func (s *Set) accountedFor() int {
 	var seen []wire.Process
-	count := func(p wire.Process) {
-		if p.Advertised == "" || !slices.Contains(seen, p) {
-			seen, n = append(seen, p), n+1
-		}
-	}
 	tryingSeed := s.fallback() != nil
 	for _, a := range s.addresses {
 		if !a.balances() && (a.counts || a.origin == named || a.origin == fallback || a.origin == listed && !tryingSeed) {
-			count(a.last)
+			seen = withProcess(seen, a.last)
 		}
 	}
 	for _, b := range s.behind {
 		if b.connected() {
-			count(b.Process)
+			seen = withProcess(seen, b.Process)
 		}
 	}
-	return n
+	return len(seen)
+}
+
+// withProcess adds one that is not there yet. An address that has never answered is taken for a replica of its own.
+func withProcess(seen []wire.Process, p wire.Process) []wire.Process {
+	if p.Advertised != "" && slices.Contains(seen, p) {
+		return seen
+	}
+	return append(seen, p)
 }
 
 func (s *Set) nextWave(a *address) int {
@@ -199,6 +205,7 @@ func (s *Set) fitSearch() {
 	allRest := true
 	for _, a := range s.addresses {
 		a.search.resting = a.search.misses >= s.goal(a)
+		a.search.newLease = a.search.newLease && !a.search.resting
 		a.search.settled = a.search.settled || a.search.resting && s.mayBalance(a) && s.reaches(a) && s.leases.known
 		allRest = allRest && (a.search.resting || !a.balances())
 	}

@@ -2,6 +2,12 @@
 //
 // An address leads to one replica until it shows two processes at once. Then it is a balancer, and
 // each process behind it is a replica, reached over the connections that happen to land on it.
+//
+// So a Replica, which has a vote, belongs either to an address or to a backend of the balancers. Its Host
+// holds its connections, each a Link. Processes are compared with Differs where two must be proved, and with == where one must.
+//
+// The total is the members, filled up to alive, the Leases that count for it. The search goes on while accountedFor, the
+// replicas that are reached or have an address of their own, is short of all the Leases or of Config.Minimum.
 package replicas
 
 import (
@@ -131,6 +137,7 @@ func (s *Set) change(do func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	do()
+	// Each step relies on those before it. fitBalancers must leave no balancer without a replica behind it.
 	s.fitLinks()
 	s.fitFallback()
 	s.fitBalancers()

@@ -49,7 +49,7 @@ func (s *Set) connectDirect(ctx context.Context, a *address, r *Replica) error {
 	}
 	s.mu.Unlock()
 	for i := 0; suspect && err == nil && i < longCheck; i++ {
-		err = confirm(ctx, l)
+		_, err = confirm(ctx, l, confirmations)
 	}
 	if err != nil {
 		l.Close()
@@ -74,24 +74,21 @@ func (s *Set) connectDirect(ctx context.Context, a *address, r *Replica) error {
 	return nil
 }
 
-func confirm(ctx context.Context, l *Link) error {
-	errs := async.Map(make([]struct{}, confirmations), func(struct{}) error { return l.Confirm(ctx) })
-	if ended := context.Cause(l.Life()); ended != nil {
-		return ended
-	}
-	return cmp.Or(errs...)
+// confirm asks that often at once, and returns how many are still to do.
+func confirm(ctx context.Context, l *Link, times int) (left int, _ error) {
+	errs := async.Map(make([]struct{}, times), func(struct{}) error { return l.Confirm(ctx) })
+	errs = slices.DeleteFunc(errs, func(err error) bool { return err == nil })
+	return len(errs), cmp.Or(context.Cause(l.Life()), cmp.Or(errs...))
 }
 
 // keep confirms a new connection, beside the first requests on it, and draws the consequences of its end.
 func (s *Set) keep(ctx context.Context, l *Link) {
-	for l.Life().Err() == nil {
-		if confirm(ctx, l) == nil {
-			s.change(func() { close(l.confirmed) }) // The lock puts this after the view that has the connection.
-			break
-		}
-		if !feed.Pause(ctx, retryEvery) {
-			break
-		}
+	left, err := confirm(ctx, l, confirmations)
+	for err != nil && l.Life().Err() == nil && feed.Pause(ctx, heartbeatEvery) {
+		left, err = confirm(ctx, l, left)
+	}
+	if err == nil {
+		s.change(func() { close(l.confirmed) }) // The lock puts this after the view that has the connection.
 	}
 	select {
 	case <-l.Life().Done():
@@ -147,10 +144,10 @@ func (s *Set) admit(l *Link, err error) (balanced bool) {
 func (s *Set) idOf(l *Link) string {
 	id := l.Process.Advertised
 	if !isIP(id) && s.Seed != nil {
-		return l.via.URL.Host // That is an --external-hostname, which replicas share. The list has the --advertise-address.
+		id = l.via.URL.Host // That is an --external-hostname, which replicas share. The list has the --advertise-address.
 	}
 	for _, other := range s.links {
-		if other.Process == l.Process {
+		if other.Process == l.Process && l.Process.Started != 0 {
 			return other.ID
 		}
 		if other.ID == id && other.via != l.via && other.Process.Differs(l.Process) {

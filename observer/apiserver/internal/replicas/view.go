@@ -16,7 +16,7 @@ type View struct {
 	Absent []Absent
 	// Unknown, if set, says why there may be more replicas than the view has.
 	Unknown *cause.Cause
-	// Counted is set if the Leases show that no replica is left out.
+	// Counted is set if a balancer has led to just as many replicas as there are Leases.
 	Counted  bool
 	Warnings []string
 	// Changed is closed when a question must start over, and Replaced when there is any newer View.
@@ -45,8 +45,8 @@ func (s *Set) publish() {
 		next.Replicas = append(next.Replicas, *r)
 	}
 	next.hosts = s.hosts()
-	next.Unknown, next.Absent = s.absent(len(next.Replicas))
-	next.Counted = s.alive() > 0 && s.leases.counts() && s.accountedFor() >= len(s.leases.all) && len(s.behind) > 0
+	next.Unknown, next.Absent = s.absent(next.Replicas)
+	next.Counted = s.alive() > 0 && s.leases.counts() && !s.leases.stale() && s.accountedFor() == len(s.leases.all) && len(s.behind) > 0
 	next.Warnings = s.warnings(len(next.Replicas))
 
 	sameReplica := func(old, now Replica) bool { return old.Host == now.Host && (!old.Tried || old.ID == now.ID) }
@@ -95,8 +95,8 @@ func (s *Set) hosts() (hosts []*Host) {
 	return hosts
 }
 
-func (s *Set) absent(members int) (unknown *cause.Cause, absent []Absent) {
-	if members == 0 {
+func (s *Set) absent(members []Replica) (unknown *cause.Cause, absent []Absent) {
+	if len(members) == 0 {
 		seed := observer.Identity{Name: s.Seed.Name(), Endpoint: s.Seed.URL.String(), Voting: true}
 		return cause.ReplicasUnknown, []Absent{{seed, s.list.outcome}}
 	}
@@ -113,7 +113,11 @@ func (s *Set) absent(members int) (unknown *cause.Cause, absent []Absent) {
 		}
 		return cause.BeingCounted, []Absent{standIn("(others)", why)}
 	}
-	for range s.alive() - members {
+	var processes []wire.Process
+	for _, r := range members {
+		processes = withProcess(processes, r.Process)
+	}
+	for range s.alive() - len(processes) {
 		why := cause.AliveUnreached(s.alive())
 		absent = append(absent, standIn("(unreached)", observer.Evidence{State: observer.StateUnreachable, Cause: why, Message: why.Error()}))
 	}
@@ -133,6 +137,8 @@ func (s *Set) warnings(members int) (warnings []string) {
 		if !s.mayBalance(a) || s.looksDirect(a) || !s.leases.known {
 			continue
 		}
+		warn(s.leases.stale(), cause.LeasesNotRead)
+		warn(a.search.hadFailure && s.leases.live() <= s.accountedFor() && s.accountedFor() < len(s.leases.all), cause.DialsFailed)
 		warn(s.leases.refused, cause.MayNotCount)
 		warn(!s.leases.refused && !s.leases.counts(), cause.NoLeases)
 		warn(a.last.Started == 0 && (!s.leases.counts() || len(s.leases.all) > s.accountedFor()), cause.MayNotTellApart)

@@ -104,6 +104,9 @@ func (r *Replica) answer(w http.ResponseWriter, req *http.Request) any {
 		fmt.Fprintf(w, "process_start_time_seconds %g\n", float64(started.UnixMilli())/1000)
 		return nil
 	case req.URL.Path == "/apis":
+		pause, cancel := context.WithTimeout(ctx, faults.SlowDiscovery)
+		defer cancel()
+		<-pause.Done()
 		return groups("coordination.k8s.io", "example.com")
 	case path == nil:
 		return failure(http.StatusNotFound)

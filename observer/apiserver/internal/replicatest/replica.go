@@ -27,6 +27,8 @@ type Faults struct {
 	NoPull bool
 	// Unserved names a resource that it does not serve.
 	Unserved string
+	// SlowDiscovery delays its list of groups.
+	SlowDiscovery time.Duration
 	// GoAways is how many of the next requests are answered with a GOAWAY.
 	GoAways int
 	// NoLease leaves it without an identity Lease.

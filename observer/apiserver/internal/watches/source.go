@@ -74,7 +74,7 @@ func (rw *ReplicaWatch) dial(ctx context.Context) (*Source, error) {
 		err = src.loadAheadMark(ctx)
 	}
 	if err == nil {
-		err = src.link.Confirmed(ctx)
+		err = src.link.AwaitOneProcess(ctx)
 	}
 	if err == nil {
 		err = src.reread(ctx, rw.suspects.all()) // The replica may have been restarted, which repairs it.
