@@ -74,3 +74,11 @@ func TestReasonsAreThoseOfTheManual(t *testing.T) {
 		t.Errorf("the manual has reasons that are gone: %v", documented)
 	}
 }
+
+func TestFirstFew(t *testing.T) {
+	for want, list := range map[string][]int{"": nil, "1, 2, 3": {1, 2, 3}, "1, 2, 3 and 2 more": {1, 2, 3, 4, 5}} {
+		if got := cause.FirstFew(list); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}

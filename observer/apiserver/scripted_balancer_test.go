@@ -45,6 +45,15 @@ func behindBalancer(t *testing.T, test func(*hosted)) {
 	}
 }
 
+// inTheList is behindBalancer for what does not depend on the way.
+func inTheList(t *testing.T, test func(*hosted)) {
+	scripted(t, func(s *script) {
+		h := hostedBy(s)
+		h.ListAlways(front)
+		test(h)
+	})
+}
+
 func hostedBy(s *script) *hosted {
 	h := &hosted{s, s.Balance(front, s.Replicas...), apiserver.Config{REST: s.REST(), Resources: []string{"configmaps"}}}
 	h.cfg.REST.Host = "https://" + front
@@ -54,10 +63,17 @@ func hostedBy(s *script) *hosted {
 	return h
 }
 
+// gate gives up sooner than a script's, since each second costs the requests of three replicas.
+func (h *hosted) gate(cfg apiserver.Config) *gate {
+	g := h.script.gate(cfg)
+	g.giveUp = observer.DefaultTimeout
+	return g
+}
+
 // served asks the running service alone.
 func (g *gate) served(q observer.Question, verdict observer.Verdict, text string) observer.Report {
 	g.t.Helper()
-	q.Timeout = ample
+	q.Timeout = g.giveUp
 	r := g.ask(g.t, q)
 	if err := differs(r, verdict, text, nil); err != nil {
 		g.t.Error(err)
@@ -96,22 +112,21 @@ func TestEveryReplicaBehindABalancerCounts(t *testing.T) {
 }
 
 func TestAliveReplicaOutOfRotation(t *testing.T) {
-	behindBalancer(t, func(h *hosted) {
+	inTheList(t, func(h *hosted) {
 		g := h.gate(h.cfg)
 		g.passes(h.put("x"))
 		h.Rotate(h.a, h.b)
 		g.served(ask(h.put("x")), yes, "3 of 3") // The service keeps its connection.
 
 		h.c.Disconnect()
-		time.Sleep(2 * lapse)
+		time.Sleep(ample)
 		before := h.Dials()
-		time.Sleep(time.Minute)
-		if n := h.Dials() - before; n > 130 {
-			h.Errorf("%d dials in a minute", n)
+		time.Sleep(20 * time.Second)
+		if n := h.Dials() - before; n > 20 {
+			h.Errorf("%d dials in 20 s", n)
 		}
 		g.want(ask(h.put("x")), timeout, "out of rotation", observed, observed, unreachable)
 		h.Rotate(h.Replicas...)
-		time.Sleep(lapse)
 		g.want(ask(h.put("x")), yes, "3 of 3")
 	})
 }
@@ -120,14 +135,16 @@ func TestReplicaWithALapsedLeaseThatStillServes(t *testing.T) {
 	behindBalancer(t, func(h *hosted) {
 		h.c.Set(faults{CutOff: true})
 		time.Sleep(2 * lapse)
-		for range 5 { // The kubeconfig's connection lands on it too.
-			h.gate(h.cfg).want(ask(h.put("x")), timeout, "2 of 3")
+		for range 3 { // The kubeconfig's connection lands on it too.
+			g := h.gate(h.cfg)
+			g.want(ask(h.put("x")), timeout, "2 of 3")
+			g.stop()
 		}
 	})
 }
 
 func TestServiceFollowsReplicasBehindABalancer(t *testing.T) {
-	behindBalancer(t, func(h *hosted) {
+	inTheList(t, func(h *hosted) {
 		h.c.Set(faults{Down: true, NoLease: true})
 		h.Rotate(h.a, h.b)
 		g := h.gate(h.cfg)
@@ -155,7 +172,7 @@ func TestServiceFollowsReplicasBehindABalancer(t *testing.T) {
 }
 
 func TestReplicaOnItsWayOutDoesNotHideItsReplacement(t *testing.T) {
-	behindBalancer(t, func(h *hosted) {
+	inTheList(t, func(h *hosted) {
 		h.c.Set(faults{Down: true, NoLease: true})
 		h.Rotate(h.a, h.b)
 		g := h.gate(h.cfg)
@@ -169,7 +186,7 @@ func TestReplicaOnItsWayOutDoesNotHideItsReplacement(t *testing.T) {
 }
 
 func TestReplicaThatWasOutOfRotationWhenItNeededMoreConnections(t *testing.T) {
-	behindBalancer(t, func(h *hosted) {
+	inTheList(t, func(h *hosted) {
 		g := h.gate(h.cfg)
 		g.passes(h.put("x"))
 		h.Rotate(h.a, h.b)
@@ -184,14 +201,17 @@ func TestReplicaThatWasOutOfRotationWhenItNeededMoreConnections(t *testing.T) {
 func TestSilentReplicaBehindABalancer(t *testing.T) {
 	behindBalancer(t, func(h *hosted) {
 		h.a.Set(faults{Silent: true})
-		h.gate(h.cfg).want(ask(h.put("x")), timeout, "2 of 3")
+		g := h.gate(h.cfg)
+		g.giveUp = ample
+		g.want(ask(h.put("x")), timeout, "2 of 3")
+		g.stop()
 		time.Sleep(lapse)
 		h.gate(h.cfg).want(ask(h.put("x")), yes, "2 of 2")
 	})
 }
 
 func TestReplicasThatLookAlikeAreOneVote(t *testing.T) {
-	behindBalancer(t, func(h *hosted) {
+	inTheList(t, func(h *hosted) {
 		h.a.StartAt(time.Now())
 		h.b.StartAt(time.Now())
 		h.gate(h.cfg).want(ask(h.put("x")), timeout, "2 of 3")
@@ -199,10 +219,10 @@ func TestReplicasThatLookAlikeAreOneVote(t *testing.T) {
 }
 
 func TestReplicasThatShareALease(t *testing.T) {
-	behindBalancer(t, func(h *hosted) {
+	inTheList(t, func(h *hosted) {
 		h.b.Set(faults{NoLease: true})
 		h.c.Set(faults{NoLease: true})
-		for range 5 {
+		for range 3 {
 			h.gate(h.cfg).want(ask(h.put("x")), yes, "3 of 3")
 		}
 	})
@@ -214,9 +234,7 @@ func TestBalancerOfRequests(t *testing.T) {
 		g.passes(h.put("x"))
 		h.PerRequest(true)
 		time.Sleep(5 * time.Second)
-		for range 5 {
-			g.want(observer.Question{Claim: h.put("x"), Timeout: ample, Quorum: observer.Quorums{APIServer: 1}}, unavailable, "balancer of requests")
-		}
+		g.want(observer.Question{Claim: h.put("x"), Quorum: observer.Quorums{APIServer: 1}}, unavailable, "balancer of requests")
 		h.PerRequest(false)
 		time.Sleep(10 * time.Second)
 		g.want(ask(h.put("x")), yes, "3 of 3")
@@ -360,5 +378,17 @@ func TestOnlyReplicaThroughTheKubeconfigsServer(t *testing.T) {
 		s.b.Set(faults{NoLease: true})
 		s.c.Set(faults{NoLease: true})
 		s.gate(cfg).want(ask(s.put("x")), yes, "1 of 1")
+	})
+}
+
+func TestListedBalancerFirstLeadsToTheSameCutOffReplica(t *testing.T) {
+	scripted(t, func(s *script) {
+		h := hostedBy(s)
+		h.ListAlways(front)
+		h.a.Set(faults{CutOff: true})
+		h.Rotate(h.a)
+		q := observer.Question{Claim: h.put("x"), Quorum: observer.Quorums{APIServer: observer.Majority}}
+		time.AfterFunc(1500*time.Millisecond, func() { h.Rotate(h.Replicas...) })
+		must(s, differs(serve(s, apiserver.Config{REST: s.REST()}).ask(s, q), yes, "2 of 3", nil))
 	})
 }

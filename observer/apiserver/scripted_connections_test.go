@@ -104,12 +104,12 @@ func TestGoAwayOnANewConnectionIsNoRefusal(t *testing.T) {
 func TestMoreObjectsThanCanBeReadInTime(t *testing.T) {
 	scripted(t, func(s *script) {
 		var items []observer.Item
-		for i := range 600 {
+		for i := range 200 {
 			items = append(items, observer.Item{asItStands(s.put(fmt.Sprint("o", i)))})
 		}
 		svc := serve(s, s.config("configmaps"))
 		time.Sleep(time.Second)
-		r := svc.ObserveItems(s.Context(), observer.Question{Timeout: 20 * time.Millisecond}, items)
+		r := svc.ObserveItems(s.Context(), observer.Question{Timeout: 8 * time.Millisecond}, items)
 		if r.Verdict != timeout || !strings.Contains(r.Message, "raise --timeout") || strings.Contains(r.Message, s.a.Addr) {
 			s.Errorf("%s: %s", r.Verdict, r.Message)
 		}

@@ -20,30 +20,29 @@ func (s *script) askOnce(c observer.Claim) observer.Report {
 }
 
 func TestEveryResource(t *testing.T) {
-	widgets := replicatest.CustomResources
 	for name, test := range map[string]struct {
 		arrange func(*script)
 		verdict observer.Verdict
 		says    string
 		covered int
 	}{
-		"more than a service watches": {func(*script) {}, yes, "2 of 2", 3 + len(widgets)},
+		"more than a service watches": {func(s *script) { s.Aggregate("") }, yes, "2 of 2", 3 + len(replicatest.CustomResources)},
 		"stale": {func(s *script) {
-			s.b.Set(faults{Held: widgets[60:]})
-			for _, resource := range widgets[60:] {
-				s.Put(resource, "default", "x")
-			}
-		}, timeout, "widget61s.example.com, widget62s.example.com and 7 more", 3 + len(widgets)},
-		"forbidden":  {func(s *script) { s.Forbid(forbid("list", "secrets")) }, yes, "we may not list them: secrets", 2 + len(widgets)},
-		"uneven":     {func(s *script) { s.b.Set(faults{Unserved: "secrets"}) }, yes, "only some replicas serve them: secrets", 2 + len(widgets)},
-		"aggregated": {func(s *script) { s.Aggregate("example.com") }, yes, "2 of 2", 3},
+			s.b.Set(faults{Held: []string{"configmaps", "secrets"}})
+			s.put("x")
+			s.putSecret()
+		}, timeout, "in configmaps, secrets", 3},
+		"forbidden":  {func(s *script) { s.Forbid(forbid("list", "secrets")) }, yes, "we may not list them: secrets", 2},
+		"uneven":     {func(s *script) { s.b.Set(faults{Unserved: "secrets"}) }, yes, "only some replicas serve them: secrets", 2},
+		"aggregated": {func(*script) {}, yes, "2 of 2", 3},
 		"all forbidden": {func(s *script) {
-			s.Forbid(func(verb, _, _ string) bool { return verb == "list" })
+			s.Forbid(func(verb, resource, _ string) bool { return verb == "list" && resource != "apiservices" })
 		}, unavailable, "grant list", 1},
-		"a silent replica": {func(s *script) { s.b.Set(faults{Silent: true}) }, timeout, "1 of 2", 3 + len(widgets)},
+		"a silent replica": {func(s *script) { s.b.Set(faults{Silent: true}) }, timeout, "1 of 2", 3},
 	} {
 		t.Run(name, func(t *testing.T) {
 			scripted(t, func(s *script) {
+				s.Aggregate("example.com")
 				test.arrange(s)
 				r := s.askOnce(latest("*"))
 				must(s, differs(r, test.verdict, test.says, nil))

@@ -67,21 +67,23 @@ func (s *Set) readList(ctx context.Context) (wire.List, error) {
 	return AskAny(ctx, s, (*wire.Conn).ListReplicas)
 }
 
-// readFirstList does not hang on a seed that is cut off from etcd. If the seed is a balancer, a new
-// connection may land on another replica. If not, its cache still has the addresses of some to ask.
+// readFirstList does not hang on a seed that is cut off from etcd, whose cache still has the addresses of others to ask.
+// Any of them may be a balancer, where a new connection may land on another replica.
 func (s *Set) readFirstList(ctx context.Context) (wire.List, error) {
 	var tries atomic.Int64
 	var first atomic.Pointer[wire.List]
 	try := func(ctx context.Context) (wire.List, error) {
-		switch tries.Add(1) {
-		case 1:
+		n := tries.Add(1)
+		if n == 1 {
 			return s.readList(ctx)
-		case 2:
+		}
+		if n == 2 {
 			if cached, err := Ask(ctx, s.Seed, (*wire.Conn).CachedReplicas); err == nil {
 				s.change(func() { s.hint(cached.Addresses...) })
 			}
 		}
-		conn, err := wire.Dial(ctx, s.cfg.REST, s.Seed.Address)
+		hosts := s.View().hosts
+		conn, err := wire.Dial(ctx, s.cfg.REST, hosts[int(n)%len(hosts)].Address)
 		if err != nil {
 			return wire.List{}, err
 		}
