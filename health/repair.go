@@ -2,8 +2,10 @@ package health
 
 import (
 	"context"
+	"slices"
 	"time"
 
+	"github.com/rvobserver/rvobserver/internal/async"
 	"github.com/rvobserver/rvobserver/internal/divergence"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/observer/feed"
@@ -83,16 +85,15 @@ func (m *Monitor) lookUpSuspects(ctx context.Context, etcd keyFinder, f divergen
 	}
 }
 
-// reread asks for latest of each suspect, and stops at the first that the member is not shown to agree about.
+// reread asks for latest of each suspect. While the first is still wrong, the others are spared.
 func (m *Monitor) reread(ctx context.Context, o Observer, f divergence.Finding) {
 	start := time.Now()
 	m.record.Update(f.Subject, func(f *divergence.Finding) { f.ReadAt = start })
-	for _, s := range f.Suspects {
+	agrees := func(s divergence.Suspect) (agrees bool) {
 		report := o.Observe(ctx, observer.Question{
 			Claim: observer.Claim{Latest: true, Key: s.Key, Resource: s.Resource, Namespace: s.Namespace, Name: s.Name},
 			Tier:  observer.Etcd, WaitAll: true, Timeout: etcdProbeTimeout,
 		})
-		agrees := false
 		m.eachMember(report, func(who *member, t observer.TierReport, said observer.MemberReport) {
 			switch {
 			case who.subject != f.Subject:
@@ -102,9 +103,9 @@ func (m *Monitor) reread(ctx context.Context, o Observer, f divergence.Finding) 
 				m.record.Update(f.Subject, func(f *divergence.Finding) { f.InDoubt = false })
 			}
 		})
-		if !agrees {
-			return
-		}
+		return agrees
 	}
-	m.record.Repaired(f)
+	if agrees(f.Suspects[0]) && (len(f.Suspects) == 1 || !slices.Contains(async.Map(f.Suspects[1:], agrees), false)) {
+		m.record.Repaired(f)
+	}
 }

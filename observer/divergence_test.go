@@ -65,7 +65,7 @@ func TestAQuestionWaitsForAFindingInDoubt(t *testing.T) {
 		"it is still wrong": {func(r *divergence.Record) {
 			r.Update(m2, func(f *divergence.Finding) { f.InDoubt = false })
 		}, observer.VerdictDiverged, 2 * time.Second},
-		"it stays away": {func(*divergence.Record) {}, observer.VerdictDiverged, observer.DefaultTimeout},
+		"it stays away": {func(*divergence.Record) {}, observer.VerdictTimeout, observer.DefaultTimeout},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

@@ -41,7 +41,7 @@ type tally struct {
 	awaited, allHeard bool
 	// warnings name the standing divergences that the question does not cover.
 	warnings []string
-	// inDoubt says that it is diverged only by findings that a repair may be about to end.
+	// inDoubt says that a finding which a repair may be about to end stands in the way of a yes.
 	inDoubt bool
 }
 
@@ -116,8 +116,8 @@ func (b ballot) tally(late bool) tally {
 	t.settled = true
 	switch {
 	case diverged:
-		t.verdict, t.settled = VerdictDiverged, late || !t.inDoubt
-	case result.Met:
+		t.verdict = VerdictDiverged
+	case result.Met && !t.inDoubt:
 		t.verdict = VerdictObserved
 	case result.Lost && mismatch:
 		t.verdict = VerdictMismatch
@@ -200,7 +200,6 @@ func markContradictions(entries []entry) {
 
 // markKnownDivergences applies the standing divergences. A diverged member may itself be stopped, since its repair takes that.
 func (b ballot) markKnownDivergences(entries []entry) (warnings []string, inDoubt bool) {
-	certain := slices.ContainsFunc(entries, func(e entry) bool { return e.Evidence.State == StateDiverged })
 	for _, f := range b.divergences {
 		i := slices.IndexFunc(entries, func(e entry) bool {
 			return f.Tier == string(b.tier) && f.Endpoint == e.Endpoint && f.Instance == e.Instance
@@ -211,14 +210,20 @@ func (b ballot) markKnownDivergences(entries []entry) (warnings []string, inDoub
 		}
 		switch {
 		case i < 0 || slices.Contains([]State{StateDiverged, StateStopping, StateDuplicate}, entries[i].Evidence.State):
+		case f.Fails(q) && f.InDoubt:
+			inDoubt = true
+			if e := &entries[i].Evidence; e.State == StateUnreachable {
+				warnings = append(warnings, cause.HasDiverged(entries[i].Name).Error())
+			} else {
+				e.mark(StateBehind, cause.RepairUnconfirmed)
+			}
 		case f.Fails(q):
 			entries[i].Evidence.mark(StateDiverged, cause.FoundDiverged(f.Cause))
-			certain, inDoubt = certain || !f.InDoubt, true
 		default:
 			warnings = append(warnings, cause.HasDiverged(entries[i].Name).Error())
 		}
 	}
-	return warnings, inDoubt && !certain
+	return warnings, inDoubt
 }
 
 func (n *entry) report(late bool) MemberReport {

@@ -33,12 +33,13 @@ var (
 	IsAbsent       = of0(Absent, "it is absent")
 	OfOtherUID     = of1[version](OtherUID, "version %d is of an object with that name but another uid")
 
-	OtherObject   = of1[string](Contradicted, "it holds something else for that key or object than %s")
-	OtherChanges  = of1[string](Contradicted, "it shows other changes at that version than %s")
-	OtherContents = of1[string](Contradicted, "its store has other contents than %s")
-	OtherEvents   = of1[string](Contradicted, "its watch showed other changes than that of %s")
-	InATie        = of1[Text](Tied, "%s, and no side has more votes")
-	FoundDiverged = of1[Text](KnownDiverged, "as found earlier, %s")
+	OtherObject       = of1[string](Contradicted, "it holds something else for that key or object than %s")
+	OtherChanges      = of1[string](Contradicted, "it shows other changes at that version than %s")
+	OtherContents     = of1[string](Contradicted, "its store has other contents than %s")
+	OtherEvents       = of1[string](Contradicted, "its watch showed other changes than that of %s")
+	InATie            = of1[Text](Tied, "%s, and no side has more votes")
+	FoundDiverged     = of1[Text](KnownDiverged, "as found earlier, %s")
+	RepairUnconfirmed = of0(KnownDiverged, "it was found to have diverged, and has not been read again since it reconnected")
 )
 
 // StillQueued is the cause of a member that is pending because of our own limits. It blames nobody, and stands alone.
