@@ -76,7 +76,7 @@ func (m *Monitor) lookUpSuspects(ctx context.Context, etcd keyFinder, f divergen
 			suspects[i].Key = key
 		}
 		m.record.Update(f.Subject, func(now *divergence.Finding) {
-			if now.Version == f.Version {
+			if now.LookedUp < len(now.Versions) && now.Versions[now.LookedUp] == version {
 				now.LookedUp++
 				now.Unknowable = now.Unknowable || !all || len(keys)+len(now.Suspects) == 0
 				now.Suspect(suspects...)

@@ -53,7 +53,7 @@ var (
 	MayNotCount          = New("a load balancer may hide more replicas: to count them, grant %s", LeaseRight)
 	MayNotTellApart      = New("a load balancer may hide more replicas: to tell them apart, grant %s", StartRight)
 	LeasesNotRead        = New("a load balancer may hide more replicas: their Leases could not be read again")
-	DialsFailed          = New("some connections through the load balancer failed, and may have been passed to a replica whose Lease has lapsed")
+	LapsedNotFound       = New("a replica whose Lease has lapsed was not found: it has stopped, or is cut off from etcd and gets no new connections")
 	NoLeases             = New("a load balancer may hide more replicas: the cluster has no identity Leases to count them by")
 	OnlySome             = of2[int, int]("", "the addresses led to %d of the %d replicas that are alive by their Leases")
 	SeedBalancesRequests = New("the kubeconfig's server is a balancer of requests, so no replica can be checked through it")

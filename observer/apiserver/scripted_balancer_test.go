@@ -206,7 +206,7 @@ func TestSilentReplicaBehindABalancer(t *testing.T) {
 		g.want(ask(h.put("x")), timeout, "2 of 3")
 		g.stop()
 		time.Sleep(lapse)
-		h.gate(h.cfg).want(ask(h.put("x")), yes, "2 of 2")
+		h.gate(h.cfg).want(ask(h.put("x")), yes, "Lease has lapsed was not found")
 	})
 }
 

@@ -193,19 +193,34 @@ func (h *hosted) testRestart(t *testing.T) {
 	h.listed.want(t, everything, observed("2 of 2"))
 }
 
-// After a clean stop, some releases leave the Lease behind. With one entry left, the list looks like a balancer's.
-func TestLeaseOfAReplicaThatHasJustStopped(t *testing.T) {
+func TestLeasesOfReplicasThatAreNotListed(t *testing.T) {
 	needKubernetes(t)
 	t.Parallel()
 	kubetest.Isolated(t, func(t *testing.T) {
 		etcd := sandboxtest.Start(t, sandbox.Options{Size: 1})
 		c := kubetest.StartDiscoverable(t, kube.Options{Etcd: etcd.Endpoints(), Replicas: 2, Hostnames: true})
-		stays := c.Replicas[0]
-		c.Replicas[1].Stop()
+		stays, leaves := c.Replicas[0], c.Replicas[1]
+		args := []string{latest, "--resource", "cm", "--kubeconfig", stays.Kubeconfig(kube.Admin)}
+
+		// After a clean stop, some releases leave the Lease behind. With one entry left, the list looks like a balancer's.
+		leaves.Stop()
 		kubetest.WaitListed(t, stays, stays)
-		r := wantCheck(t, observed("1 of 1"), latest, "--resource", "cm", "--kubeconfig", stays.Kubeconfig(kube.Admin))
-		if m := members(r)[0]; m.Name != stays.Addr || r.ElapsedSeconds > 15 {
-			t.Errorf("it waited for the Lease to lapse, or took the replica for a balancer: %+v", r)
+		for _, m := range members(harness.Check(t, append(args, "--timeout", "15s")...)) {
+			if m.Name != stays.Addr || m.State != observer.StateObserved {
+				t.Errorf("the Lease of a replica that has just stopped gave %+v", m)
+			}
 		}
+
+		leaves.Flags = append(leaves.Flags, "--endpoint-reconciler-type=none")
+		kubetest.Restart(t, leaves)
+		const its = "--namespace=kube-system --selector=kubernetes.io/hostname=replica-1"
+		p := plane{writer: stays}
+		if !strings.Contains(p.kubectl(t, "get leases -o json "+its), leaves.Addr) {
+			t.Log("this release does not give its address in its Lease, so the test does")
+			p.kubectl(t, "annotate leases kubernetes.io/peer-advertise-address="+leaves.Addr+" "+its)
+		}
+		leaves.HoldWatches()
+		p.writeConfigMap(t, "unlisted", "1")
+		wantCheck(t, behind(leaves.Addr, "1 of 2"), args...)
 	})
 }

@@ -138,7 +138,8 @@ func (s *Set) warnings(members int) (warnings []string) {
 			continue
 		}
 		warn(s.leases.stale(), cause.LeasesNotRead)
-		warn(a.search.hadFailure && s.leases.live() <= s.accountedFor() && s.accountedFor() < len(s.leases.all), cause.DialsFailed)
+		lapsedOnly := s.leases.live() <= s.accountedFor() && s.accountedFor() < len(s.leases.all)
+		warn(lapsedOnly && (a.balances() || a.search.hadFailure), cause.LapsedNotFound)
 		warn(s.leases.refused, cause.MayNotCount)
 		warn(!s.leases.refused && !s.leases.counts(), cause.NoLeases)
 		warn(a.last.Started == 0 && (!s.leases.counts() || len(s.leases.all) > s.accountedFor()), cause.MayNotTellApart)
