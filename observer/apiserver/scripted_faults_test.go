@@ -185,7 +185,9 @@ func TestCacheAheadAfterARestore(t *testing.T) {
 			serviceSays(s, g, kept, diverged, diverged)
 			s.a.Restart()
 			s.b.Restart()
-			g.passes(overtake(s))
+			write := overtake(s)
+			time.Sleep(2 * time.Second)
+			g.passes(write)
 		},
 		"remembered across a reconnect": func(s *script) {
 			g, lost := lose(s)
