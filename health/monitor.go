@@ -119,6 +119,7 @@ func (m *Monitor) Run(ctx context.Context, o Observer, tiers ...Tier) {
 	running.Go(func() { m.runCanary(ctx, o, tiers) })
 	for _, tier := range tiers {
 		if etcd, ok := tier.(keyFinder); ok {
+			m.record.Rereads(string(tier.Name()))
 			running.Go(func() { m.followRepairs(ctx, o, etcd) })
 		}
 	}

@@ -26,7 +26,7 @@ func (m *Monitor) followRepairs(ctx context.Context, o Observer, etcd keyFinder)
 		for _, f := range m.record.All() {
 			switch who := m.standingOf(f.Subject); {
 			case f.Source != divergence.Past || f.Tier != string(observer.Etcd) || !who.live:
-			case f.Unknowable && f.InDoubt && len(f.TiedWith) == 0:
+			case f.Unknowable && f.InDoubt:
 				m.record.Restarted(f.Subject) // That it has no suspects turned out only after its restart.
 			case f.Unknowable:
 			case !f.InDoubt && time.Since(f.ReadAt) < rereadEvery:

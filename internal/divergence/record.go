@@ -21,7 +21,7 @@ type Source int
 // The sources, the strongest first.
 const (
 	// Past is a contradiction at a past version, which asking again would not find. It stands until the member
-	// agrees with the others about its Suspects or, if there are none, until it has a new session.
+	// agrees with the others about its Suspects or, if those cannot be read, until it has a new session.
 	Past Source = iota
 	// Backend is the backend's own finding. It stands for as long as the backend says so.
 	Backend
@@ -74,6 +74,8 @@ func (f Finding) Fails(q Question) bool {
 // Record holds at most one finding for each subject and source. Its zero value is empty, and it is safe for concurrent use.
 type Record struct {
 	mu sync.Mutex
+	// reread is the tier whose findings outlive a restart, even one that comes before their suspects are looked up.
+	reread string
 	// findings is replaced and never changed, so that a question reads it without a lock.
 	findings atomic.Pointer[[]Finding]
 }
@@ -171,7 +173,14 @@ func (r *Record) Disconnected(s Subject) {
 
 // Restarted ends the findings about the past that rest on s, which has a new session, unless they can be read again.
 func (r *Record) Restarted(s Subject) {
-	r.remove(func(f Finding) bool { return f.Source == Past && len(f.Suspects) == 0 && f.restsOn(s) })
+	r.remove(func(f Finding) bool { return f.Source == Past && f.restsOn(s) && (f.Unknowable || f.Tier != r.reread) })
+}
+
+// Rereads says that somebody looks up and reads again the suspects of a tier's findings.
+func (r *Record) Rereads(tier string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.reread = tier
 }
 
 // Left ends every finding that rests on s, which is no longer a member.
