@@ -21,7 +21,7 @@ type options struct {
 	questions, faults int
 	burst, balanced   int
 	only, history     string
-	etcdOnly          bool
+	etcdOnly, shared  bool
 }
 
 func main() {
@@ -29,10 +29,11 @@ func main() {
 	flag.Uint64Var(&o.seed, "seed", rand.Uint64N(1e9), "seed of the first round; each later round adds 1")
 	flag.IntVar(&o.questions, "questions", 1_000_000, "go on until this many questions are answered")
 	flag.IntVar(&o.faults, "faults", 500, "go on until this many faults are healed")
-	flag.IntVar(&o.burst, "burst", 14, "questions after each write of a key")
+	flag.IntVar(&o.burst, "burst", 12, "questions after each write of a key")
 	flag.IntVar(&o.balanced, "balanced", 3, "put the replicas behind haproxy in the rounds whose seed is a multiple of this; 0 for none")
 	flag.StringVar(&o.only, "only", "", "kinds of fault, separated by commas (default all)")
 	flag.BoolVar(&o.etcdOnly, "etcd-only", false, "run no kube-apiserver")
+	flag.BoolVar(&o.shared, "shared", false, "other work runs on this machine, so count more of the wait for a core as stalls")
 	flag.StringVar(&o.history, "judge", "", "rule on a kept `history.json.gz`, and run nothing")
 	flag.Parse()
 
@@ -73,7 +74,7 @@ func (o options) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return o.play(ctx, round{programs: built, choices: weighted(choices), replicas: !o.etcdOnly, burst: o.burst})
+	return o.play(ctx, round{programs: built, choices: weighted(choices), replicas: !o.etcdOnly, burst: o.burst, alone: !o.shared})
 }
 
 // play goes on after a round with violations, so that one run shows them all.

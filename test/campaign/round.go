@@ -22,6 +22,8 @@ type round struct {
 	// balanced has the gate reach the replicas through a balancer alone.
 	replicas, balanced bool
 	burst              int
+	// alone says that no other work runs on the machine, so that waiting for a core excuses less.
+	alone bool
 	// fakeGate, if set, starts a gate in place of the built one, and returns its URL.
 	fakeGate func(*servers) string
 }

@@ -13,28 +13,29 @@ import (
 const (
 	// A tick of stallTick that overruns by more than stallAfter is a stall.
 	stallTick, stallAfter = 40 * time.Millisecond, 30 * time.Millisecond
-	// So is one in which this process waited for a core starvedAt times as long as it ran. The kernel
+	// A tick is starved if this process waited for a core starvedAt times as long as it ran. The kernel
 	// wakes a sleeper promptly while busy threads queue, so the first measure misses most of those.
-	starvedAt = 4
+	// Alone on two cores, the campaign starves itself in half of its ticks, so there only the worst are stalls.
+	starvedAt, stalledAloneAt = 4, 6
 	// The machine is overloaded while the moving share of starved ticks is above overloadedAt.
 	overloadedAt, newestWeight = 0.6, 0.05
 )
 
 // watchForStalls records when this process was short of CPU. It does not ask the gate, whose own slowness is no excuse.
-func (l *workload) watchForStalls(ctx context.Context) {
+func (l *workload) watchForStalls(ctx context.Context, alone bool) {
 	var starvedLately float64
 	for start, before := l.rec.now(), readCPUTimes(); link.Sleep(ctx, stallTick) == nil; {
 		after := readCPUTimes()
 		tick := l.rec.since(start)
-		waited := after.waited - before.waited
-		starved := waited > stallTick && waited > starvedAt*(after.ran-before.ran)
+		waited, ran := after.waited-before.waited, after.ran-before.ran
+		starved := waited > stallTick && waited > starvedAt*ran
 		starvedLately *= 1 - newestWeight
 		if starved {
 			starvedLately += newestWeight
 		}
 		l.overloaded.Store(starvedLately > overloadedAt)
 		switch due := start + stallTick; {
-		case starved:
+		case starved && (!alone || waited > stalledAloneAt*ran):
 			note(l.rec, &l.rec.history.Stalls, tick)
 		case tick.End > due+stallAfter:
 			note(l.rec, &l.rec.history.Stalls, judge.Span{Start: due, End: tick.End})

@@ -83,7 +83,7 @@ func startWorkload(r round, rec *recorder, s *servers, reads *readers) *workload
 	l.stopAsking, l.stopWriting = stopAsking, stopWriting
 
 	l.resumeFullPace()
-	l.writing.Go(func() { l.watchForStalls(writing) })
+	l.writing.Go(func() { l.watchForStalls(writing, r.alone) })
 
 	var stream uint64
 	start := func(write change, object bool, pace time.Duration, burst int) {
