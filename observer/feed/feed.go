@@ -73,11 +73,12 @@ func (f *Feed[S]) Run(ctx context.Context) {
 			b = Break{Reason: ReasonChanged, Cause: cause.Unwatched}
 		}
 		b.Message = b.Error()
-		f.enter(&phase[S]{down: b.Evidence(), transient: b.Transient}, b.Reason)
-		f.tell(Event{Kind: Broke, Break: b})
-		if time.Since(start) > settledAfter {
+		// A replica with --goaway-chance ends a busy session within moments. With a growing pause, too few sessions would last.
+		if time.Since(start) > settledAfter || b.Transient && f.Session() != nil {
 			backoff = fresh
 		}
+		f.enter(&phase[S]{down: b.Evidence(), transient: b.Transient}, b.Reason)
+		f.tell(Event{Kind: Broke, Break: b})
 		pause := backoff.Step()
 		if b.Reason == ReasonDenied {
 			pause += deniedPause

@@ -22,7 +22,7 @@ type fakeMember struct {
 	silent, refusing atomic.Bool
 	dials, confirms  atomic.Int64
 	events           chan Revision
-	cut              chan struct{}
+	cut, sendAway    chan struct{}
 }
 
 func (m *fakeMember) Watch(ctx context.Context, sink Sink) error {
@@ -33,6 +33,8 @@ func (m *fakeMember) Watch(ctx context.Context, sink Sink) error {
 			sink.Deliver(r)
 		case <-m.cut:
 			return errors.New("cut")
+		case <-m.sendAway:
+			return &Break{Reason: ReasonDisconnected, Transient: true}
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -70,7 +72,7 @@ func put(v versioner.Version, keys ...string) Revision {
 // withFeed runs the test beside a feed of a gapless member that is at 10.
 func withFeed(t *testing.T, test func(t *testing.T, m *fakeMember, f *Feed[*fakeMember])) {
 	synctest.Test(t, func(t *testing.T) {
-		m := &fakeMember{scope: Scope{Watching: true, Gapless: true}, events: make(chan Revision), cut: make(chan struct{})}
+		m := &fakeMember{scope: Scope{Watching: true, Gapless: true}, events: make(chan Revision), cut: make(chan struct{}), sendAway: make(chan struct{})}
 		m.position.Store(10)
 		f := New(Config[*fakeMember]{Dial: func(context.Context) (*fakeMember, error) {
 			if m.dials.Add(1); m.refusing.Load() {
@@ -263,4 +265,25 @@ func TestDigestTellsOnlyDeletesFromWrites(t *testing.T) {
 	if added := digest(observer.Added); added != digest(observer.Modified) || added == digest(observer.Deleted) {
 		t.Errorf("added %x, modified %x, deleted %x", added, digest(observer.Modified), digest(observer.Deleted))
 	}
+}
+
+func TestOnlyALostConnectionIsMadeAgainAtOnce(t *testing.T) {
+	withFeed(t, func(t *testing.T, m *fakeMember, f *Feed[*fakeMember]) {
+		twentyEndedBy := func(end chan struct{}) time.Duration {
+			start := time.Now()
+			for range 20 {
+				end <- struct{}{}
+				for synctest.Wait(); f.Session() == nil; synctest.Wait() {
+					time.Sleep(time.Millisecond)
+				}
+			}
+			return time.Since(start)
+		}
+		if took := twentyEndedBy(m.sendAway); took > time.Second {
+			t.Errorf("twenty lost connections took %v to make again", took)
+		}
+		if took := twentyEndedBy(m.cut); took < 10*time.Second {
+			t.Errorf("twenty other breaks took only %v, so the member got no rest", took)
+		}
+	})
 }
