@@ -41,6 +41,45 @@ func (m *Member) AlterValue(key, value string) error {
 	})
 }
 
+// DropKey removes every event of key from a stopped member's database. The member keeps its revision
+// unless the key was the only one written at the newest.
+func (m *Member) DropKey(key string) error {
+	return m.editRows(func(rows *bolt.Bucket) error {
+		var found [][]byte
+		err := rows.ForEach(func(row, stored []byte) error {
+			var kv mvccpb.KeyValue
+			err := proto.Unmarshal(stored, &kv)
+			if string(kv.Key) == key {
+				found = append(found, bytes.Clone(row))
+			}
+			return err
+		})
+		if len(found) == 0 {
+			return errors.Join(err, fmt.Errorf("it holds no event of %q", key))
+		}
+		for _, row := range found {
+			err = errors.Join(err, rows.Delete(row))
+		}
+		return err
+	})
+}
+
+// AddKey gives a stopped member's database a key that nobody wrote, as one more put of its newest revision.
+func (m *Member) AddKey(key, value string) error {
+	return m.editRows(func(rows *bolt.Bucket) error {
+		last, _ := rows.Cursor().Last()
+		if last == nil {
+			return errors.New("it holds no write")
+		}
+		revision, position := int64(binary.BigEndian.Uint64(last)), binary.BigEndian.Uint64(last[numberSize+1:])
+		stored, err := proto.Marshal(&mvccpb.KeyValue{Key: []byte(key), Value: []byte(value), CreateRevision: revision, ModRevision: revision, Version: 1})
+		if err != nil {
+			return err
+		}
+		return rows.Put(binary.BigEndian.AppendUint64(bytes.Clone(last[:numberSize+1]), position+1), stored)
+	})
+}
+
 // LoseLastRevision removes the newest revision from a stopped member's database and returns
 // it. The member rejoins without an alarm, and numbers every later write one lower than its
 // peers. As for AlterValue, let the member apply the write, then Stop it.

@@ -11,8 +11,6 @@ import (
 	"testing"
 	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-
 	"github.com/rvobserver/rvobserver/internal/sandbox"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
 )
@@ -53,14 +51,7 @@ func BenchmarkTenTimes(b *testing.B) {
 // costOf returns the service's CPU seconds for five seconds of writes, its memory, and the seconds for a file.
 func costOf(b *testing.B, s size) [3]float64 {
 	c := sandboxtest.Start(b, sandbox.Options{})
-	for i := 0; i < s.keys; i += 100 {
-		var puts []clientv3.Op
-		for j := range 100 {
-			puts = append(puts, clientv3.OpPut(fmt.Sprint("/filler/", i+j), "v"))
-		}
-		_, err := sandboxtest.Leader(b, c).Client().Txn(b.Context()).Then(puts...).Commit()
-		sandboxtest.Must(b, err)
-	}
+	sandboxtest.Fill(b, c, s.keys, func(i int) (string, string) { return fmt.Sprint("/filler/", i), "v" })
 	service, client, write := serve(b, c), newClient(b), writer(b, c, s.keys, s.valueBytes)
 	var kvs []string
 	cpu, start := gauge(b, service, "process_cpu_seconds_total"), time.Now()

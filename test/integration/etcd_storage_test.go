@@ -16,9 +16,7 @@ import (
 func alterValue(t *testing.T, c *sandbox.Cluster, key, value string) *sandbox.Member {
 	t.Helper()
 	m := sandboxtest.Follower(t, c)
-	m.Stop()
-	sandboxtest.Must(t, m.AlterValue(key, value))
-	sandboxtest.Must(t, m.Start(t.Context()))
+	sandboxtest.Damage(t, m, func() error { return m.AlterValue(key, value) })
 	return m
 }
 

@@ -13,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	clientv3 "go.etcd.io/etcd/client/v3"
+
 	"github.com/rvobserver/rvobserver/internal/sandbox"
 )
 
@@ -81,6 +83,31 @@ func Follower(tb testing.TB, c *sandbox.Cluster) *sandbox.Member {
 	Must(tb, err)
 	Must(tb, m.WaitHealthy(tb.Context()))
 	return m
+}
+
+// Damage stops a member once it has applied every write so far, has edit change its database, and starts it again.
+func Damage(tb testing.TB, m *sandbox.Member, edit func() error) {
+	tb.Helper()
+	Must(tb, m.WaitHealthy(tb.Context()))
+	m.Stop()
+	Must(tb, edit())
+	Must(tb, m.Start(tb.Context()))
+}
+
+// Fill writes so many keys, a hundred at a revision.
+func Fill(tb testing.TB, c *sandbox.Cluster, keys int, entry func(i int) (key, value string)) {
+	tb.Helper()
+	leader := Leader(tb, c).Client()
+	for i := 0; i < keys; {
+		var puts []clientv3.Op
+		for ; i < keys && len(puts) < 100; i++ {
+			puts = append(puts, clientv3.OpPut(entry(i)))
+		}
+		Eventually(tb, func() error {
+			_, err := leader.Txn(tb.Context()).Then(puts...).Commit()
+			return err
+		})
+	}
 }
 
 // LoseWrite puts /app/lost, and returns a follower that has lost that write and runs again.
