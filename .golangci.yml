@@ -122,11 +122,11 @@ linters:
           files:
             - "$all"
             - "!$test"
-            - "!${config-path}/{cmd,test,internal/demo,internal/cli,internal/config,httpapi,client,internal/question,metrics,health,observer/etcd,observer/apiserver,observer/embedded,internal/resource,observer/feed}/**"
+            - "!${config-path}/{cmd,test,internal/demo,internal/cli,internal/config,httpapi,client,internal/question,metrics,health,observer/etcd,observer/apiserver,observer/embedded,internal/resource,observer/internal/compare,observer/feed}/**"
           deny:
             - {pkg: github.com/rvobserver/rvobserver/observer/feed, desc: imports point down the layers}
 
-        # Inside the backends: the tier, then watches, catalog, replicas or membership, and wire.
+        # Inside the backends: the tier, then diff, watches, catalog, replicas or membership, and wire.
         etcd-inner:
           list-mode: lax
           files:
@@ -135,6 +135,13 @@ linters:
           deny:
             - {pkg: github.com/rvobserver/rvobserver/observer/etcd$, desc: imports point down the layers}
             - {pkg: github.com/rvobserver/rvobserver/observer/apiserver, desc: imports point down the layers}
+        etcd-membership:
+          list-mode: lax
+          files:
+            - "${config-path}/observer/etcd/internal/{membership,wire}/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/rvobserver/rvobserver/observer/etcd/internal/diff, desc: imports point down the layers}
         etcd-wire:
           list-mode: lax
           files:
@@ -150,6 +157,13 @@ linters:
           deny:
             - {pkg: github.com/rvobserver/rvobserver/observer/apiserver$, desc: imports point down the layers}
             - {pkg: github.com/rvobserver/rvobserver/observer/etcd, desc: imports point down the layers}
+        apiserver-watches:
+          list-mode: lax
+          files:
+            - "${config-path}/observer/apiserver/internal/{watches,catalog,replicas,wire}/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/rvobserver/rvobserver/observer/apiserver/internal/diff, desc: imports point down the layers}
         apiserver-catalog:
           list-mode: lax
           files:
@@ -176,7 +190,7 @@ linters:
         rules:
           list-mode: lax
           files:
-            - "${config-path}/{internal/divergence,observer/internal}/**"
+            - "${config-path}/{internal/divergence,observer/internal/condition}/**"
             - "!$test"
           allow:
             - github.com/rvobserver/rvobserver/internal/cause

@@ -59,6 +59,9 @@ func (m *Monitor) Status() Status {
 	if m.canary != nil {
 		s.Canary = new(*m.canary)
 	}
+	if m.scrub != nil {
+		s.Scrub = new(*m.scrub)
+	}
 	for _, tier := range tiers {
 		for _, g := range m.groupsToShow(tier) {
 			t := m.assess(g, s.Time)

@@ -36,6 +36,8 @@ type Settings struct {
 	MaxLag time.Duration
 	// CanaryInterval is the time between canary writes. Zero turns the canary off.
 	CanaryInterval time.Duration
+	// ScrubInterval is the time between comparisons of all that the members hold. Zero turns the scrub off.
+	ScrubInterval time.Duration
 	// Timeout is how long each canary may take. Zero means observer.DefaultTimeout.
 	Timeout time.Duration
 }

@@ -43,6 +43,7 @@ type Monitor struct {
 	// awaited counts each tier's probes that have not yet had a first answer.
 	awaited     map[observer.TierName]int
 	canary      *CanaryStatus
+	scrub       *ScrubStatus
 	failures    []FailedCheck
 	divergences []Divergence
 }
@@ -70,6 +71,12 @@ func (m *Monitor) Apply(s Settings) {
 	} else {
 		m.canary = cmp.Or(m.canary, &CanaryStatus{EnabledSince: time.Now()})
 		m.canary.IntervalSeconds = s.CanaryInterval.Seconds()
+	}
+	if s.ScrubInterval <= 0 {
+		m.scrub = nil
+	} else {
+		m.scrub = cmp.Or(m.scrub, &ScrubStatus{EnabledSince: time.Now()})
+		m.scrub.IntervalSeconds = s.ScrubInterval.Seconds()
 	}
 	async.Signal(m.applied)
 }
@@ -105,7 +112,7 @@ func (m *Monitor) group(id groupID) *group {
 }
 
 // Run follows the tiers until ctx ends. The caller keeps them running. Call it once.
-// If o is an *observer.Observer, its answers take account of the divergences that the Monitor finds.
+// If o is an *observer.Observer, its answers take account of the divergences that the Monitor finds, and the scrub can run.
 func (m *Monitor) Run(ctx context.Context, o Observer, tiers ...Tier) {
 	if gate, ok := o.(interface{ Divergences() *divergence.View }); ok {
 		gate.Divergences().Follow(&m.record)
@@ -117,6 +124,9 @@ func (m *Monitor) Run(ctx context.Context, o Observer, tiers ...Tier) {
 		running.Go(func() { m.probeForever(ctx, o, q) })
 	}
 	running.Go(func() { m.runCanary(ctx, o, tiers) })
+	if d, ok := o.(differ); ok {
+		running.Go(func() { m.keepScrubbing(ctx, d) })
+	}
 	for _, tier := range tiers {
 		if etcd, ok := tier.(keyFinder); ok {
 			m.record.Rereads(string(tier.Name()))

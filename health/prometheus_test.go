@@ -40,7 +40,7 @@ func TestPrometheusPagesForAHeldMember(t *testing.T) {
 	registry.SetCluster("default", w)
 	prom := startPrometheus(t, program, replicas)
 
-	w.Apply(health.Settings{MaxLag: time.Second, CanaryInterval: 200 * time.Millisecond})
+	w.Apply(health.Settings{MaxLag: time.Second, CanaryInterval: 200 * time.Millisecond, ScrubInterval: time.Hour})
 	background(t, func(ctx context.Context) {
 		for ctx.Err() == nil {
 			r := w.observer.Observe(ctx, observer.Question{Claim: observer.Claim{Latest: true}})

@@ -68,14 +68,14 @@ func (m *Monitor) lookUpSuspects(ctx context.Context, etcd keyFinder, f divergen
 			keys, all, err = etcd.KeysAt(ctx, version)
 		}
 		if err != nil {
-			m.record.Update(f.Subject, func(f *divergence.Finding) { f.ReadAt = time.Now() })
+			m.record.Update(f, func(f *divergence.Finding) { f.ReadAt = time.Now() })
 			return
 		}
 		suspects := make([]divergence.Suspect, len(keys))
 		for i, key := range keys {
 			suspects[i].Key = key
 		}
-		m.record.Update(f.Subject, func(now *divergence.Finding) {
+		m.record.Update(f, func(now *divergence.Finding) {
 			if now.LookedUp < len(now.Versions) && now.Versions[now.LookedUp] == version {
 				now.LookedUp++
 				now.Unknowable = now.Unknowable || !all || len(keys)+len(now.Suspects) == 0
@@ -87,25 +87,28 @@ func (m *Monitor) lookUpSuspects(ctx context.Context, etcd keyFinder, f divergen
 
 // reread asks for latest of each suspect. While the first is still wrong, the others are spared.
 func (m *Monitor) reread(ctx context.Context, o Observer, f divergence.Finding) {
-	start := time.Now()
-	m.record.Update(f.Subject, func(f *divergence.Finding) { f.ReadAt = start })
-	agrees := func(s divergence.Suspect) (agrees bool) {
-		report := o.Observe(ctx, observer.Question{
-			Claim: observer.Claim{Latest: true, Key: s.Key, Resource: s.Resource, Namespace: s.Namespace, Name: s.Name},
-			Tier:  observer.Etcd, WaitAll: true, Timeout: etcdProbeTimeout,
-		})
-		m.eachMember(report, func(who *member, t observer.TierReport, said observer.MemberReport) {
-			switch {
-			case who.subject != f.Subject:
-			case said.State == observer.StateObserved:
-				agrees = t.Observed > 1 || t.Total == 1
-			case said.State == observer.StateDiverged && who.brokeAt.Before(start):
-				m.record.Update(f.Subject, func(f *divergence.Finding) { f.InDoubt = false })
-			}
-		})
-		return agrees
-	}
+	agrees := func(s divergence.Suspect) bool { return m.agreesAbout(ctx, o, f, s) }
 	if agrees(f.Suspects[0]) && (len(f.Suspects) == 1 || !slices.Contains(async.Map(f.Suspects[1:], agrees), false)) {
 		m.record.Repaired(f)
 	}
+}
+
+// agreesAbout asks for latest of one suspect. If the member still has it wrong, the finding is no longer in doubt.
+func (m *Monitor) agreesAbout(ctx context.Context, o Observer, f divergence.Finding, s divergence.Suspect) (agrees bool) {
+	start := time.Now()
+	m.record.Update(f, func(f *divergence.Finding) { f.ReadAt = start })
+	report := o.Observe(ctx, observer.Question{
+		Claim: observer.Claim{Latest: true, Key: s.Key, Resource: s.Resource, Namespace: s.Namespace, Name: s.Name},
+		Tier:  observer.TierName(f.Tier), WaitAll: true, Timeout: etcdProbeTimeout,
+	})
+	m.eachMember(report, func(who *member, t observer.TierReport, said observer.MemberReport) {
+		switch {
+		case who.subject != f.Subject:
+		case said.State == observer.StateObserved:
+			agrees = t.Observed > 1 || t.Total == 1 || t.Tier == observer.APIServer
+		case said.State == observer.StateDiverged && who.brokeAt.Before(start):
+			m.record.Update(f, func(f *divergence.Finding) { f.InDoubt = false })
+		}
+	})
+	return agrees
 }

@@ -28,6 +28,8 @@ type Status struct {
 	Warnings []string `json:"warnings,omitempty"`
 	// Canary is nil while the canary is off.
 	Canary *CanaryStatus `json:"canary,omitempty"`
+	// Scrub is nil while the scrub is off.
+	Scrub *ScrubStatus `json:"scrub,omitempty"`
 	// FailedChecks and Divergences hold the most recent ones, newest first.
 	FailedChecks []FailedCheck `json:"failedChecks"`
 	Divergences  []Divergence  `json:"divergences"`
@@ -88,6 +90,26 @@ type CanaryStatus struct {
 	OK      bool             `json:"ok"`
 	Verdict observer.Verdict `json:"verdict,omitempty"`
 	Message string           `json:"message,omitempty"`
+}
+
+// ScrubStatus is how the scrub has fared since it was turned on. It has counts, and no keys.
+type ScrubStatus struct {
+	IntervalSeconds float64   `json:"intervalSeconds"`
+	EnabledSince    time.Time `json:"enabledSince"`
+	// LastSuccess is when a scrub last got through all members, whether or not they differed.
+	LastSuccess time.Time `json:"lastSuccess,omitzero"`
+	Running     bool      `json:"running"`
+	// Postponed, if not empty, says why a scrub that is due has not begun.
+	Postponed string `json:"postponed,omitempty"`
+	// LastRun and the rest are of the last run, and empty before the first has ended.
+	LastRun        time.Time        `json:"lastRun,omitzero"`
+	ElapsedSeconds float64          `json:"elapsedSeconds,omitempty"`
+	Verdict        observer.Verdict `json:"verdict,omitempty"`
+	Message        string           `json:"message,omitempty"`
+	Warnings       []string         `json:"warnings,omitempty"`
+	// Compared counts keys and objects, and Differences those of them that differ, also in their revisions alone.
+	Compared    int64 `json:"compared"`
+	Differences int   `json:"differences"`
 }
 
 // FailedCheck is a question that was not answered with a yes.

@@ -124,6 +124,7 @@ func (m *fakeMonitor) Status() health.Status {
 		Cluster: m.name, Time: time.Now(),
 		Tiers: []health.TierStatus{}, FailedChecks: []health.FailedCheck{},
 		Canary: &health.CanaryStatus{IntervalSeconds: 30, EnabledSince: time.Now(), Verdict: observer.VerdictTimeout, Message: "m2 is behind"},
+		Scrub:  &health.ScrubStatus{IntervalSeconds: 3600, EnabledSince: time.Now(), Postponed: "m2 is behind", Verdict: observer.VerdictEqual, Message: "3 of 3 members agree"},
 		Divergences: []health.Divergence{
 			{Time: time.Now(), Tier: observer.Etcd, ResourceVersion: 12, Members: []string{"m1"}, Message: "it shows other changes"},
 		},

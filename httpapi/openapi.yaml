@@ -348,6 +348,7 @@ components:
         lagStepSeconds: {$ref: "#/components/schemas/Seconds"}
         tiers: {type: array, items: {$ref: "#/components/schemas/TierStatus"}}
         canary: {$ref: "#/components/schemas/CanaryStatus"}
+        scrub: {$ref: "#/components/schemas/ScrubStatus"}
         failedChecks: {type: array, description: Newest first., items: {$ref: "#/components/schemas/FailedCheck"}}
         divergences: {type: array, description: Newest first., items: {$ref: "#/components/schemas/Divergence"}}
 
@@ -398,6 +399,25 @@ components:
         ok: {type: boolean}
         verdict: {$ref: "#/components/schemas/Verdict"}
         message: {type: string}
+
+    ScrubStatus:
+      type: object
+      description: Counts, and no keys. `rvobserver diff` names them.
+      additionalProperties: false
+      required: [intervalSeconds, enabledSince, running, compared, differences]
+      properties:
+        intervalSeconds: {$ref: "#/components/schemas/Seconds"}
+        enabledSince: {$ref: "#/components/schemas/Time"}
+        lastSuccess: {$ref: "#/components/schemas/Time"}
+        running: {type: boolean}
+        postponed: {type: string, description: Why a scrub that is due has not begun.}
+        lastRun: {$ref: "#/components/schemas/Time"}
+        elapsedSeconds: {$ref: "#/components/schemas/Seconds"}
+        verdict: {type: string, enum: [equal, diverged, timeout, unavailable, invalid]}
+        message: {type: string}
+        warnings: {$ref: "#/components/schemas/Warnings"}
+        compared: {$ref: "#/components/schemas/Count"}
+        differences: {$ref: "#/components/schemas/Count"}
 
     FailedCheck:
       type: object

@@ -166,6 +166,7 @@ func TestPageInABrowser(t *testing.T) {
 	b.do(chromedp.SendKeys(chromedp.CSS("#cluster"), "s"))
 	b.see("#tiers", "No member is watched yet")
 	b.see("#canary", "timeout", "every 30 s", "m2 is behind")
+	b.see("#scrub", "equal", "every 60 min", "postponed since m2 is behind", "3 of 3 members agree")
 	b.see("#divergences", "version 12", "m1", "it shows other changes")
 	b.ask(map[string]string{"resourceVersion": expired})
 	b.see("#answer", "expired", "Warning: "+fakeWarning)

@@ -39,6 +39,12 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 			s.gauge("canary_enabled_timestamp_seconds", timestamp(canary.EnabledSince))
 			s.gauge("canary_interval_seconds", canary.IntervalSeconds)
 		}
+		if scrub := status.Scrub; scrub != nil {
+			s.gauge("scrub_last_success_timestamp_seconds", timestamp(scrub.LastSuccess))
+			s.gauge("scrub_differences", float64(scrub.Differences))
+			s.gauge("scrub_enabled_timestamp_seconds", timestamp(scrub.EnabledSince))
+			s.gauge("scrub_interval_seconds", scrub.IntervalSeconds)
+		}
 		s.gauge("max_lag_seconds", status.MaxLagSeconds)
 		for _, tier := range status.Tiers {
 			collectTier(s.with("tier", string(tier.Tier)).with("resource", tier.Resource), tier)
@@ -105,6 +111,10 @@ func newDescs() map[string]*prometheus.Desc {
 		"canary_last_success_timestamp_seconds": "When the canary last passed; 0 if it never has.",
 		"canary_enabled_timestamp_seconds":      "When the canary was turned on.",
 		"canary_interval_seconds":               "Time between canary writes.",
+		"scrub_last_success_timestamp_seconds":  "When a scrub last got through all members, whatever it found; 0 if none has.",
+		"scrub_differences":                     "Keys and objects that the last scrub found to differ.",
+		"scrub_enabled_timestamp_seconds":       "When the scrub was turned on.",
+		"scrub_interval_seconds":                "Time between scrubs.",
 	} {
 		descs[name] = prometheus.NewDesc(prefix+name, help, nil, nil)
 	}

@@ -31,6 +31,7 @@ func example() *fixed {
 	return &fixed{
 		MaxLagSeconds: 5,
 		Canary:        &health.CanaryStatus{IntervalSeconds: 30, EnabledSince: time.Unix(1000, 0)},
+		Scrub:         &health.ScrubStatus{IntervalSeconds: 3600, EnabledSince: time.Unix(1000, 0), LastSuccess: time.Unix(1500, 0), Differences: 2},
 		Tiers: []health.TierStatus{{
 			Tier: observer.Etcd, Current: 0, Required: 1, Total: 1, DivergedRevisions: 2,
 			Members: []health.MemberStatus{{
@@ -109,6 +110,7 @@ func TestSeriesGoAway(t *testing.T) {
 		remove func()
 	}{
 		{"canary_", func() { status.Canary = nil }},
+		{"scrub_", func() { status.Scrub = nil }},
 		{`member="m0"`, func() { status.Tiers[0].Members = nil }},
 		{`resource="configmaps"`, func() { status.Tiers = status.Tiers[:1] }},
 		{`cluster_name="east"`, func() { r.RemoveCluster("east") }},

@@ -63,7 +63,7 @@ func TestAQuestionWaitsForAFindingInDoubt(t *testing.T) {
 	}{
 		"it is repaired": {func(r *divergence.Record) { r.Restarted(m2) }, observer.VerdictObserved, 2 * time.Second},
 		"it is still wrong": {func(r *divergence.Record) {
-			r.Update(m2, func(f *divergence.Finding) { f.InDoubt = false })
+			r.Update(divergence.Finding{Subject: m2, Source: divergence.Past}, func(f *divergence.Finding) { f.InDoubt = false })
 		}, observer.VerdictDiverged, 2 * time.Second},
 		"it stays away": {func(*divergence.Record) {}, observer.VerdictTimeout, observer.DefaultTimeout},
 	} {

@@ -43,6 +43,7 @@ type fanout struct {
 	wake           chan struct{}
 	grace, recount <-chan time.Time
 	graceOver      bool
+	caches         *cacheComparison
 }
 
 // tierCall is the asking of one roster.
@@ -133,6 +134,7 @@ func (f *fanout) wait(ctx context.Context) {
 	defer f.running.Wait()
 	ctx, cancel := context.WithDeadline(ctx, f.start.Add(f.q.Timeout))
 	defer cancel()
+	f.compareCaches(ctx)
 	for i := range f.calls {
 		f.call(ctx, i)
 		defer f.calls[i].end()
@@ -275,7 +277,7 @@ func (f *fanout) snapshot() (ballots []ballot, lapsed bool) {
 		ballots[i].entries, ballots[i].divergences = slices.Clone(ballots[i].entries), f.divergences.All()
 	}
 	f.mu.Unlock()
-	for _, b := range ballots {
+	for i, b := range ballots {
 		for j := range b.entries {
 			e := &b.entries[j].Evidence
 			wasFinal := e.final()
@@ -287,6 +289,7 @@ func (f *fanout) snapshot() (ballots []ballot, lapsed bool) {
 			}
 			e.adoptMessage(b.tier, &f.q.Claim)
 		}
+		f.caches.apply(&ballots[i])
 	}
 	return ballots, lapsed
 }

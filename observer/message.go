@@ -254,17 +254,21 @@ func (r Report) For(to cause.Audience) Report {
 	r.Message, r.cause, r.suspects = r.why().Words(to), nil, nil
 	r.Tiers, r.Items = slices.Clone(r.Tiers), slices.Clone(r.Items)
 	for i := range r.Tiers {
-		members := slices.Clone(r.Tiers[i].Members)
-		for j := range members {
-			if m := &members[j]; m.Cause != nil {
-				m.Message = m.Cause.Words(to)
-				m.Cause = cause.New("%s", m.Message)
-			}
-		}
-		r.Tiers[i].Members = members
+		r.Tiers[i].Members = membersFor(r.Tiers[i].Members, to)
 	}
 	for i := range r.Items {
 		r.Items[i] = r.Items[i].For(to)
 	}
 	return r
+}
+
+func membersFor(members []MemberReport, to cause.Audience) []MemberReport {
+	members = slices.Clone(members)
+	for i := range members {
+		if m := &members[i]; m.Cause != nil {
+			m.Message = m.Cause.Words(to)
+			m.Cause = cause.New("%s", m.Message)
+		}
+	}
+	return members
 }

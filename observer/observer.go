@@ -122,8 +122,6 @@ func (o *Observer) tiersFor(q Question) ([]Tier, error) {
 		return nil, Invalidf("key", "%s", cause.KeyNeedsEtcd)
 	case q.ClusterID != 0 && !hasEtcd:
 		return nil, Invalidf("tier", "%s", cause.VersionNeedsEtcd)
-	case q.Hash && !hasEtcd:
-		return nil, Invalidf("hash", "%s", cause.HashNeedsEtcd)
 	}
 	return tiers, nil
 }

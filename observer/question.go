@@ -24,7 +24,8 @@ type Question struct {
 	// They are left out, every other voter must be current and ready, and enough must remain.
 	// It needs Latest.
 	Stopping []string
-	// Hash also compares a hash of each etcd member's whole store, which scans it.
+	// Hash also compares a hash of each etcd member's whole store, which scans it, and each
+	// replica's cache of the resources asked about with its etcd.
 	// It needs Latest, and implies WaitAll.
 	Hash bool
 

@@ -104,9 +104,7 @@ func (b ballot) tally(late bool) tally {
 	t.Observed, t.Required, t.Total = votes.Yes, result.Required, result.Total
 	t.allHeard = t.allHeard && votes.Open+result.Missing == 0
 	for range result.Missing {
-		missing := entry{Identity: Identity{Name: "(missing)", Voting: true}}
-		missing.Evidence.mark(StateUnreachable, cause.Missing(b.rules.Minimum))
-		t.Members = append(t.Members, missing.report(late))
+		t.Members = append(t.Members, missingMember(b.rules.Minimum))
 	}
 	if !known {
 		// Without the membership there is no yes, and a no only once all who were tried have refused.
@@ -129,6 +127,13 @@ func (b ballot) tally(late bool) tally {
 		t.verdict, t.settled = VerdictTimeout, late
 	}
 	return t
+}
+
+// missingMember stands for one that a minimum expects, and nobody lists.
+func missingMember(minimum int) MemberReport {
+	missing := entry{Identity: Identity{Name: "(missing)", Voting: true}}
+	missing.Evidence.mark(StateUnreachable, cause.Missing(minimum))
+	return missing.report(false)
 }
 
 // markDuplicates leaves each member one vote, that of its first address.

@@ -2,7 +2,7 @@ const refreshMs = 1000;
 const patienceMs = 4000;
 const $ = (id) => document.getElementById(id);
 const tones = {
-  healthy: "good", current: "good", observed: "good",
+  healthy: "good", current: "good", observed: "good", equal: "good",
   behind: "warn", timeout: "warn", expired: "warn", unready: "warn",
   pending: "idle", duplicate: "idle", stopping: "idle", waiting: "idle", unknown: "idle",
 };
@@ -89,6 +89,14 @@ function canarySection(canary) {
     !canary.ok && quiet(canary.message, "p"));
 }
 
+function scrubSection(scrub) {
+  const last = scrub.lastSuccess ? `last finished ${when(scrub.lastSuccess)}` : "has not finished yet";
+  const now = scrub.running ? ", running" : scrub.postponed ? `, postponed since ${scrub.postponed}` : "";
+  return el("section", {},
+    heading(el("h2", {}, "Scrub"), badge(scrub.verdict ?? "pending"), quiet(`every ${duration(scrub.intervalSeconds)}, ${last}${now}`)),
+    quiet(scrub.message, "p"), ...warnings(scrub.warnings));
+}
+
 function showEvents(list, events, describe) {
   const items = events.map((event) => {
     const [word, ...facts] = describe(event);
@@ -115,6 +123,7 @@ function render(status) {
   show($("tiers"), ...warnings(status.warnings), ...status.tiers.map((tier) => tierSection(tier, status)),
     status.tiers.length === 0 && el("section", {}, quiet("No member is watched yet. Apiservers are watched once a resource is asked about.")));
   show($("canary"), status.canary && canarySection(status.canary));
+  show($("scrub"), status.scrub && scrubSection(status.scrub));
   showEvents($("failures"), status.failedChecks, (check) => [check.verdict, `after ${duration(check.elapsedSeconds)}`]);
   showEvents($("divergences"), status.divergences, (d) => ["diverged", tierName(d), d.members.join(", ")]);
 }

@@ -55,6 +55,7 @@ var (
 	WriteNotShown    = of1[string](Unconfirmed, "it is past that version, but has not shown a write of %s there")
 	EtcdBehind       = of1[version](Behind, "its etcd is at %d")
 	StillCached      = of0(Behind, "its cache still holds the object")
+	CacheLags        = of1[string](Behind, "its cache of %s differs from its etcd, and does not catch up")
 	BehindIn         = of1[string](Behind, "in %s")
 	QuietCache       = New("its cache rests at an older version, and holds the same objects as etcd")
 
@@ -66,9 +67,11 @@ var (
 	CacheExpired   = of1[version](NoHistory, cachePast+"name the object with {name=}, or use {expect=reached}")
 	ObjectExpired  = of1[version](NoHistory, cachePast+"ask for latest with that name, or use {expect=reached}")
 
-	AheadOfEtcd = of0(CacheAhead, "its cache holds writes that its etcd has lost, as after a restore: restart this replica")
-	MissedEvent = of0(LostEvent, "its cache has missed an event, and holds something else for an object than its etcd: restart this replica")
-	WrongObject = of0(CacheDiffers, "its cache holds something else for that object than its etcd: restart this replica")
+	AheadOfEtcd  = of0(CacheAhead, "its cache holds writes that its etcd has lost, as after a restore: restart this replica")
+	MissedEvent  = of0(LostEvent, "its cache has missed an event, and holds something else for an object than its etcd: restart this replica")
+	WrongObjects = of1[string](CacheDiffers, "its cache of %s differs from its etcd: restart this replica")
+	StoreDiffers = of0(Contradicted, "its etcd member gives something else for some objects than another replica's")
+	WrongObject  = of0(CacheDiffers, "its cache holds something else for that object than its etcd: restart this replica")
 )
 
 const cachePast = "its cache is past version %d and no longer has the history of it; "

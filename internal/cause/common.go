@@ -19,12 +19,13 @@ var (
 	Unwatched         = of0(NotListed, "is no longer watched")
 	SameMemberAs      = of1[string]("", "the same member as %s")
 
-	WatchEnded   = of0(WatchRestarted, "its watch ended")
-	WatchStalled = of2[version, version](WatchRestarted, "its watch stalled at %d, short of %d")
-	WentBack     = of2[version, version](WatchRestarted, "went back from %d to %d")
-	Comparing    = of0(Unconfirmed, "is being compared with the others")
-	NotCurrent   = of0(Unconfirmed, "answers, but cannot show that it is current")
-	Lagging      = of1[time.Duration](Behind, "lacks a write that is more than %v old")
+	WatchEnded     = of0(WatchRestarted, "its watch ended")
+	WatchStalled   = of2[version, version](WatchRestarted, "its watch stalled at %d, short of %d")
+	WentBack       = of2[version, version](WatchRestarted, "went back from %d to %d")
+	Comparing      = of0(Unconfirmed, "is being compared with the others")
+	NotCurrent     = of0(Unconfirmed, "answers, but cannot show that it is current")
+	ReadUnanswered = of0(Unconfirmed, "has not answered a read in time")
+	Lagging        = of1[time.Duration](Behind, "lacks a write that is more than %v old")
 
 	IsDelete       = of1[version](OtherEvent, "version %d is a delete; to confirm a delete, use {expect=delete}")
 	IsWrite        = of1[version](OtherEvent, "version %d is a write and not a delete; to confirm a write, use {expect=write}")
@@ -38,12 +39,28 @@ var (
 	OtherContents     = of1[string](Contradicted, "its store has other contents than %s")
 	OtherEvents       = of1[string](Contradicted, "its watch showed other changes than that of %s")
 	InATie            = of1[Text](Tied, "%s, and no side has more votes")
+	FoundByScrub      = of0(Contradicted, "a scrub found that it holds wrong data, which rvobserver diff names")
 	FoundDiverged     = of1[Text](KnownDiverged, "as found earlier, %s")
 	RepairUnconfirmed = of0(KnownDiverged, "it was found to have diverged, and has not been read again since it reconnected")
 )
 
 // StillQueued is the cause of a member that is pending because of our own limits. It blames nobody, and stands alone.
 var StillQueued = of0(Queued, "rvobserver's own requests were still queued: raise {timeout=}, or ask about less at once")
+
+// DiffUnfinished stands alone too.
+var DiffUnfinished = of0(Queued, "the comparison had not finished by the deadline: raise {timeout=} or {rate=}, or narrow it")
+
+// What a comparison does not cover.
+var (
+	PrefixSparesCaches  = New("no replica was compared, since a prefix selects etcd keys")
+	NoCachesConfigured  = New("no replica was compared, since no resource is configured")
+	OnlyWatchPrefix     = New("only the keys under --watch-prefix were compared, since the user may read no others")
+	NoKeysThere         = New("etcd has no key where the comparison was narrowed to")
+	NobodyToCompareWith = New("there is only one etcd member, so nothing could contradict it")
+	NoSecondCache       = New("only one replica was compared, so an object that its cache lacks may go unseen")
+	ListsAlone          = of1[string]("", "an event that every replica has missed may go unseen, since not every object was read from etcd, in %s")
+	MayNotGet           = of1[string]("", "without the right to get, only lists were compared, which a replica may serve from its cache, in %s")
+)
 
 // The warnings, which say what an answer does not cover.
 var (
@@ -73,6 +90,8 @@ var (
 	KeyNeedsEtcd       = New("no etcd tier is configured: give --endpoints, or name the object with resource and name")
 	KeyNotOnAPIServers = New("apiservers know no keys: name the object with resource and name, or ask etcd with {tier=etcd}")
 	VersionNeedsEtcd   = New("the version came from etcd, but no etcd tier is asked: give --endpoints")
-	HashNeedsEtcd      = New("compares etcd members, but no etcd tier is asked: give --endpoints")
+	PrefixNeedsEtcd    = New("selects etcd keys, but no etcd tier is compared: give --endpoints, or narrow the caches with {resource=configmaps}")
+	PrefixExcludes     = New("no key of those objects is under it: leave it out")
+	NothingToCompare   = New("there is nothing to compare: name the caches with {resource=configmaps}")
 	StoppingNeedsTotal = of1[string]("", "a stopped replica leaves discovery at once, so say how many there are with --min-members %s=N, or name them with --apiservers")
 )

@@ -27,13 +27,14 @@ var (
 	TokenExpired  = of0(Credentials, "our token had expired")
 	LearnerToken  = of0(Credentials, "is a learner, and no voter has issued a token that it accepts")
 
-	GrantKey      = of0(Forbidden, "permission denied: grant the user read on that key")
-	GrantAll      = of0(Forbidden, "permission denied: "+grantAll)
-	GrantOrName   = of0(Forbidden, "permission denied: name the key, or "+grantAll)
-	GrantCanary   = of0(Forbidden, "permission denied: grant the user read and write on --canary-prefix")
-	GrantAlarms   = of0(Forbidden, "permission denied: this release shows alarms only to the root role")
-	GrantHash     = of0(Forbidden, "permission denied: --hash needs the root role")
-	RightsChanged = of0(WatchRestarted, "was promoted, or our rights changed")
+	GrantKey       = of0(Forbidden, "permission denied: grant the user read on that key")
+	GrantAll       = of0(Forbidden, "permission denied: "+grantAll)
+	GrantOrName    = of0(Forbidden, "permission denied: name the key, or "+grantAll)
+	GrantCanary    = of0(Forbidden, "permission denied: grant the user read and write on --canary-prefix")
+	GrantAlarms    = of0(Forbidden, "permission denied: this release shows alarms only to the root role")
+	GrantHash      = of0(Forbidden, "permission denied: --hash needs the root role")
+	GrantToCompare = of0(Forbidden, "permission denied: grant the user read on the keys to compare, or give diff a --prefix that it may read")
+	RightsChanged  = of0(WatchRestarted, "was promoted, or our rights changed")
 
 	Leaderless        = of0(NoLeader, "has no leader")
 	LeaderlessLogin   = of0(NoLeader, "has no leader, and so cannot check a password")
@@ -47,6 +48,10 @@ var (
 
 	KeyStands  = of1[int64](StillExists, "it is not absent: it stands at version %d")
 	WritesLost = of2[version, version](LostWrites, "it has lost writes: its linearizable read gave %d after another member had shown %d")
+
+	KeysDiffer   = of0(Contradicted, "it holds something else than the majority for some keys")
+	KeysTied     = of0(Tied, "it differs from another member in some keys, and no side has more votes")
+	LearnerShort = of1[version](Behind, "is a learner, and has not reached the voters' revision %d")
 
 	OtherMembers = of1[string](OtherCluster, "it lists other members than %s, so they are not one cluster, as after a restart with force-new-cluster")
 

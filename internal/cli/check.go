@@ -78,7 +78,7 @@ func (a *app) checkCommand() *cobra.Command {
 		} else {
 			report = a.ask(ctx, q, settings, quiet)
 		}
-		report, a.exit = report.For(to), exitCode(report)
+		report, a.exit = report.For(to), exitCode(report.Err())
 		if ctx.Err() != nil {
 			report, a.exit = interrupted(report), exitInterrupted
 		}
@@ -108,7 +108,7 @@ func interrupted(r observer.Report) observer.Report {
 func (a *app) ask(ctx context.Context, q checkRequest, s config.Settings, quiet bool) observer.Report {
 	start := time.Now()
 	if !quiet {
-		update, stop := a.showProgress(q.Timeout)
+		update, stop := showProgress(a, q.Timeout, whoIsAwaited)
 		defer stop()
 		q.Progress = update
 	}

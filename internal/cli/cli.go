@@ -30,8 +30,9 @@ const (
 	exitInterrupted = 130
 )
 
-func exitCode(r observer.Report) int {
-	switch err := r.Err(); {
+// exitCode takes the Err of a report.
+func exitCode(err error) int {
+	switch {
 	case err == nil:
 		return exitOK
 	case errors.Is(err, observer.ErrTimeout):
@@ -117,7 +118,7 @@ func (a *app) rootCommand() *cobra.Command {
 	root.SetVersionTemplate(versionLine() + "\n")
 	root.SetUsageFunc(printUsage)
 	root.SetFlagErrorFunc(explainFlagError)
-	root.AddCommand(a.checkCommand(), a.statusCommand(), a.serveCommand(), versionCommand())
+	root.AddCommand(a.checkCommand(), a.statusCommand(), a.diffCommand(), a.serveCommand(), versionCommand())
 	root.InitDefaultHelpCmd()
 	root.InitDefaultCompletionCmd()
 

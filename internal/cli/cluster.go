@@ -52,7 +52,7 @@ type clusterOptions struct {
 }
 
 func healthSettings(s config.Settings) health.Settings {
-	return health.Settings{Quorum: s.Quorum, MaxLag: s.MaxLag, CanaryInterval: s.CanaryInterval, Timeout: s.Timeout}
+	return health.Settings{Quorum: s.Quorum, MaxLag: s.MaxLag, CanaryInterval: s.CanaryInterval, ScrubInterval: s.ScrubInterval, Timeout: s.Timeout}
 }
 
 // newCluster reads files and reaches no server, so every error is one of the settings.
@@ -84,7 +84,7 @@ func (a *app) newCluster(s config.Settings, name string, opts clusterOptions) (*
 	if access != nil {
 		t, err := apiserver.New(apiserver.Config{
 			REST: access, Replicas: cfg.APIServers, MinReplicas: cfg.MinMembers[observer.APIServer],
-			Resources: cfg.Resources, Overrides: cfg.Overrides, Direct: opts.direct, Listener: listener,
+			Resources: cfg.Resources, Overrides: cfg.Overrides, StoragePrefix: cfg.EtcdPrefix, Direct: opts.direct, Listener: listener,
 		})
 		if err != nil {
 			return nil, err

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,7 +19,7 @@ const redrawEvery = 200 * time.Millisecond
 
 // showProgress keeps one line on standard error up to date, if that is a terminal.
 // update is nil if it is not; stop removes the line.
-func (a *app) showProgress(timeout time.Duration) (update func(observer.Report), stop func()) {
+func showProgress[T any](a *app, timeout time.Duration, describe func(T) string) (update func(T), stop func()) {
 	if a.terminalWidth(a.Stderr) == 0 {
 		return nil, func() {}
 	}
@@ -41,7 +42,20 @@ func (a *app) showProgress(timeout time.Duration) (update func(observer.Report),
 			}
 		}
 	})
-	return func(r observer.Report) { status.Store(new(r.For(cause.Command).Message)) }, func() { cancel(); drawing.Wait() }
+	return func(state T) { status.Store(new(describe(state))) }, func() { cancel(); drawing.Wait() }
+}
+
+func whoIsAwaited(r observer.Report) string { return r.For(cause.Command).Message }
+
+func progressBar(p observer.DiffProgress) string {
+	const cells = 20
+	unit := "etcd keys"
+	if p.Tier == observer.APIServer {
+		unit = "resources"
+	}
+	total := max(p.Total, p.Done, 1)
+	full := int(cells * p.Done / total)
+	return fmt.Sprintf("[%s%s] %d of %d %s", strings.Repeat("#", full), strings.Repeat("-", cells-full), p.Done, total, unit)
 }
 
 // fit cuts a line to that many columns: one that wraps cannot be redrawn.

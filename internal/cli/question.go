@@ -46,7 +46,7 @@ func addQuestionFlags(set *pflag.FlagSet) *questionFlags {
 	add("tier", "", "tier", "ask only this `tier`: etcd or apiserver (default: all that are configured)", "etcd", "apiserver")
 	add("stopping", "", "stopping", "with latest: is it safe to stop this `member`? A name, id, URL or host:port; repeatable")
 	own.toggle(&q.waitAll, "wait-all", "", "hear every member out, even once the verdict is settled")
-	own.toggle(&q.hash, "hash", "", "with latest: also compare hashes of the etcd members' stores, which scans them")
+	own.toggle(&q.hash, "hash", "", "with latest: also compare the etcd members' whole stores, and each replica's cache with etcd")
 	own.toggle(&q.canary, "canary", "", "make a write, gate it and remove it")
 	return q
 }

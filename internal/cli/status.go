@@ -39,7 +39,7 @@ To gate a write or an upgrade, use check.`,
 		}
 		status, failure := a.status(cmd.Context(), settings)
 		if failure != nil {
-			a.exit = exitCode(*failure)
+			a.exit = exitCode(failure.Err())
 		} else if !status.Healthy {
 			a.exit = exitNotYet
 		}
@@ -157,6 +157,10 @@ func (a *app) statusText(s health.Status) string {
 	summary = append(summary, problems...)
 	if c := s.Canary; c != nil && !c.LastRun.IsZero() {
 		summary = append(summary, "canary: "+string(c.Verdict))
+	}
+
+	if scrub := s.Scrub; scrub != nil && !scrub.LastRun.IsZero() {
+		summary = append(summary, "scrub: "+string(scrub.Verdict))
 	}
 
 	var events [][]string

@@ -23,7 +23,7 @@ var update = flag.Bool("update", false, "rewrite the files in testdata")
 
 func TestHelp(t *testing.T) {
 	var got string
-	for _, line := range []string{"--help", "check --help", "status --help", "help serve"} {
+	for _, line := range []string{"--help", "check --help", "status --help", "diff --help", "help serve"} {
 		got += "$ rvobserver " + line + "\n" + run(t, line).expect(t, exitOK).stdout.String() + "\n"
 	}
 	path := filepath.Join("testdata", "help.txt")
@@ -58,6 +58,17 @@ func TestMistakesExitTwo(t *testing.T) {
 		"serve ETCD --listen 0.0.0.0:0":          "--allow-anonymous",
 		"serve ETCD --configmap a/b":             "need access to Kubernetes",
 		"serve ETCD --resource cm":               "no apiserver tier",
+		"diff":                                   "no cluster to look at",
+		"diff ETCD /app/":                        "no arguments",
+		"diff ETCD --prefix ''":                  "--prefix: is empty",
+		"diff ETCD --rate 32m":                   "such as 32Mi",
+		"diff ETCD --rate=-1":                    "such as 32Mi",
+		"diff ETCD --limit some":                 "a whole number",
+		"diff ETCD --timeout 0":                  "above zero",
+		"diff ETCD --tier apiserver":             "no apiserver tier",
+		"diff ETCD --resource cm --prefix /app/": "leave it out",
+		"diff ETCD -n a/b":                       "is not a namespace",
+		"diff SERVER":                            "unknown flag",
 		"check latest":                           "no cluster to look at",
 		"check ETCD":                             "resourceVersion: is required",
 		"check '' ETCD":                          "resourceVersion: is empty",
@@ -131,7 +142,7 @@ func TestExitCodes(t *testing.T) {
 	for verdict, want := range map[observer.Verdict]int{
 		"timeout": 1, "invalid": 2, "unavailable": 3, "mismatch": 4, "expired": 4, "diverged": 5, "observed": 3, "": 3,
 	} {
-		if got := exitCode(observer.Report{Verdict: verdict}); got != want {
+		if got := exitCode(observer.Report{Verdict: verdict}.Err()); got != want {
 			t.Errorf("%q without ok: exit %d, want %d", verdict, got, want)
 		}
 	}

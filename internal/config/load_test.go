@@ -188,7 +188,7 @@ func TestAllMistakesAtOnce(t *testing.T) {
 		Resolve([]byte("endpoint: a\nmaxLag: 1s\ndiscover: maybe\n"), map[string]string{"listen": ":1"})
 	equal(t, fmt.Sprint(err), `/etc/rv/c.yaml:1: "endpoint" is not a setting (did you mean endpoints?)
 /etc/rv/c.yaml:2: "maxLag" is not a setting (did you mean max-lag?)
-ConfigMap: "listen" is not a setting; it may hold canary-interval, log-level, max-lag, quorum, timeout
+ConfigMap: "listen" is not a setting; it may hold canary-interval, log-level, max-lag, quorum, scrub-interval, timeout
 /etc/rv/c.yaml:3: discover: "maybe" is not valid: want true or false
 --max-waiting: "0" is not valid: want a whole number from 1 up
 RVOBSERVER_LOG_FORMAT: "xml" is not valid: want one of json, console`)

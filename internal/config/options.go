@@ -15,8 +15,9 @@ const (
 	Check Command = 1 << iota
 	Status
 	Serve
+	Diff
 
-	everyCommand = Check | Status | Serve
+	everyCommand = Check | Status | Serve | Diff
 )
 
 // option describes one setting: a flag, a variable and a key of the same name.
@@ -37,9 +38,9 @@ type option struct {
 func options(s *Settings, c *Cluster) []option {
 	return slices.Concat(
 		group("Verdict", []option{
-			{name: "timeout", live: true, defaultText: observer.DefaultTimeout.String(), parser: duration(&s.Timeout),
+			{name: "timeout", commands: Check | Status | Serve, live: true, defaultText: observer.DefaultTimeout.String(), parser: duration(&s.Timeout),
 				usage: "how long a question may take, dialling included: a `duration`, or a number of seconds"},
-			{name: "quorum", live: true, parser: quorum(&s.Quorum),
+			{name: "quorum", commands: Check | Status | Serve, live: true, parser: quorum(&s.Quorum),
 				usage: "`votes` that each tier needs: all, majority, a number, or as in etcd=majority,apiserver=all (default all)"},
 			{name: "min-members", perCluster: true, parser: minMembers(&c.MinMembers),
 				usage: "keep missing members in the total, by `counts` such as etcd=3,apiserver=2"},
@@ -52,7 +53,7 @@ func options(s *Settings, c *Cluster) []option {
 			{name: "context", perCluster: true, parser: text(&c.Context), usage: "`name` of the kubeconfig's context; turns the apiserver tier on"},
 			{name: "apiservers", perCluster: true, parser: addresses(&c.APIServers), usage: "`URLs` of the replicas (default: discover them)"},
 			{name: "resource", perCluster: true, parser: list(&c.Resources),
-				usage: "`resource` to look at, as kubectl spells it: cm, deployments.apps, all; repeatable. '*' is every one, and the default of check latest and status"},
+				usage: "`resource` to look at, as kubectl spells it: cm, deployments.apps, all; repeatable. '*' is every one, and the default of check latest, status and diff"},
 		}),
 		group("Canary", []option{
 			{name: "canary-interval", commands: Serve, live: true, parser: durationOrZero(&s.CanaryInterval),
@@ -62,11 +63,15 @@ func options(s *Settings, c *Cluster) []option {
 			{name: "canary-namespace", commands: Check | Serve, perCluster: true, parser: text(&c.CanaryNamespace),
 				usage: "`namespace` of the canary's Lease (default: the context's)"},
 		}),
+		group("Scrub", []option{
+			{name: "scrub-interval", commands: Serve, live: true, parser: durationOrZero(&s.ScrubInterval),
+				usage: "compare all that the members hold, as diff does, once in this `duration` (default: never)"},
+		}),
 		group("Service", remoteOptions(&s.Remote)),
 		group("Serving", servingOptions(&s.Service)),
 		group("Access", accessOptions(&s.Service)),
 		group("Settings", []option{
-			{name: "cluster-name", commands: Check | Status, parser: text(&s.ClusterName), usage: "`name` of a cluster of the config file, or of the service"},
+			{name: "cluster-name", commands: Check | Status | Diff, parser: text(&s.ClusterName), usage: "`name` of a cluster of the config file, or of the service"},
 			{name: "configmap", commands: Serve, parser: configMap(&s.Service), usage: "ConfigMap whose settings beat all others, live, as `namespace/name`"},
 			{name: "log-level", commands: Serve, live: true, defaultText: "info", parser: logLevel(&s.LogLevel), usage: "least `level` to log: debug, info, warn or error"},
 			{name: "log-format", commands: Serve, defaultText: string(logging.JSON), parser: oneOf(&s.LogFormat, logging.JSON, logging.Console),

@@ -28,6 +28,7 @@ type Settings struct {
 	Quorum         observer.Quorums
 	MaxLag         time.Duration
 	CanaryInterval time.Duration
+	ScrubInterval  time.Duration
 	LogLevel       zapcore.Level
 	LogFormat      logging.Format
 

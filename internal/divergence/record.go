@@ -23,6 +23,8 @@ const (
 	// Past is a contradiction at a past version, which asking again would not find. It stands until the member
 	// agrees with the others about its Suspects or, if those cannot be read, until it has a new session.
 	Past Source = iota
+	// Scrub is a difference that a comparison of whole stores found. It stands until a later one finds none.
+	Scrub
 	// Backend is the backend's own finding. It stands for as long as the backend says so.
 	Backend
 	// Probe is a periodic latest. It stands until a later one passes.
@@ -68,7 +70,7 @@ func (f Finding) Fails(q Question) bool {
 		return q.Stopping
 	}
 	// The question's own checks repeat those of a backend or a probe, and know of a repair sooner.
-	return f.Source == Past && (q.BareLatest || q.Stopping)
+	return (f.Source == Past || f.Source == Scrub) && (q.BareLatest || q.Stopping)
 }
 
 // Record holds at most one finding for each subject and source. Its zero value is empty, and it is safe for concurrent use.
@@ -151,22 +153,22 @@ func (r *Record) Clear(s Subject, source Source) {
 	r.remove(Finding{Subject: s, Source: source}.replaces)
 }
 
-// Update changes the finding about the past against s, if there is one.
-func (r *Record) Update(s Subject, change func(*Finding)) {
+// Update changes the finding that has the subject and source of old, if there is one.
+func (r *Record) Update(old Finding, change func(*Finding)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if i := slices.IndexFunc(r.All(), Finding{Subject: s, Source: Past}.replaces); i >= 0 {
+	if i := slices.IndexFunc(r.All(), old.replaces); i >= 0 {
 		all := slices.Clone(r.All())
 		change(&all[i])
 		r.findings.Store(&all)
 	}
 }
 
-// Disconnected puts in doubt the findings about the past that rest on s, since a repair takes a restart.
+// Disconnected puts in doubt the findings that rest on s, since a repair takes a restart.
 func (r *Record) Disconnected(s Subject) {
 	for _, f := range r.All() {
 		if f.restsOn(s) {
-			r.Update(f.Subject, func(f *Finding) { f.InDoubt = true })
+			r.Update(f, func(f *Finding) { f.InDoubt = true })
 		}
 	}
 }

@@ -34,6 +34,15 @@ func TestStorageKeys(t *testing.T) {
 		if got := resource.StorageKey("", c.Resolved, c.Namespace, c.Name); err != nil || got != want {
 			t.Errorf("%q: got %s, %v; want %s", spelling, got, err, want)
 		}
+		o := resource.ObjectAt("", want)
+		if back, err := resource.Offline(observer.Claim{Resource: o.Resource, Namespace: o.Namespace, Name: o.Name}); err != nil || resource.StorageKey("", back.Resolved, o.Namespace, o.Name) != want {
+			t.Errorf("%s is taken for %+v (%v)", want, o, err)
+		}
+	}
+	for _, key := range []string{"/app/flag", "/registry/health", "/registry/masterleases/10.0.0.1", "/registry/pods/x", "/registry/pods/ns/\x1b", "/registry/pods/ns/x/y"} {
+		if o := resource.ObjectAt("", key); o != (resource.Object{}) {
+			t.Errorf("%q is taken for %+v", key, o)
+		}
 	}
 	pods, _ := resource.Builtin("pods")
 	for _, prefix := range []string{"/k8s", "k8s", "/k8s/"} {

@@ -42,6 +42,8 @@ type Config struct {
 	// Overrides are the entries of kube-apiserver's --etcd-servers-overrides. The
 	// versions of those resources are of another store, so a question must name them.
 	Overrides []string
+	// StoragePrefix is kube-apiserver's --etcd-prefix, for the keys that a comparison names. Empty means /registry.
+	StoragePrefix string
 	// Direct keeps no standing watches, which suits a program that asks once.
 	Direct   bool
 	Listener feed.Listener
@@ -62,7 +64,7 @@ func New(cfg Config) (*Tier, error) {
 	if err := wire.CheckCredentials(cfg.REST); err != nil {
 		return nil, fmt.Errorf("kubeconfig: %w", err)
 	}
-	t := &Tier{direct: cfg.Direct, configured: len(cfg.Resources) > 0}
+	t := &Tier{direct: cfg.Direct, configured: len(cfg.Resources) > 0, hasMinimum: cfg.MinReplicas > 0, storagePrefix: cfg.StoragePrefix}
 	pool := watches.Config{Group: &t.group, Direct: cfg.Direct, Listener: cfg.Listener}
 	pool.Unlimited = cfg.Direct || slices.ContainsFunc(cfg.Resources, catalog.IsEvery)
 	for _, spelling := range cfg.Resources {

@@ -27,6 +27,8 @@ type Tier struct {
 	pool     *watches.Pool
 	// configured says that Config.Resources has any.
 	direct, configured bool
+	hasMinimum         bool
+	storagePrefix      string
 	// swept is when old canaries were last looked for, in Unix seconds.
 	swept atomic.Int64
 }
@@ -69,20 +71,31 @@ func (t *Tier) WasStored(ctx context.Context, c observer.Claim) bool {
 // It returns none for any other spelling, or if ctx ends before the replicas have listed them. For package health only.
 func (t *Tier) Expand(ctx context.Context, spelling string) (resources, warnings []string) {
 	c, err := t.Resolve(ctx, observer.Claim{Latest: true, Resource: spelling})
-	for err == nil && c.Resolved.Plural == "" && ctx.Err() == nil {
-		var selected watches.Selection
-		if selected, err = t.pool.Select(t.replicas.View(), c); err == nil && selected.Wait == "" && len(selected.Watches[0]) > 0 {
-			for _, row := range selected.Watches {
-				resources = append(resources, row[0].Watch.Label)
-			}
-			return resources, selected.Warnings
+	if err != nil || c.Resolved.Plural != "" {
+		return nil, nil
+	}
+	selected, _ := t.awaitSelection(ctx, c) // The probe that follows reports any failure.
+	for _, row := range selected.Watches {
+		resources = append(resources, row[0].Watch.Label)
+	}
+	return resources, selected.Warnings
+}
+
+// awaitSelection returns the watches of a claim once the pool has them.
+func (t *Tier) awaitSelection(ctx context.Context, c observer.Claim) (watches.Selection, error) {
+	for {
+		selected, err := t.pool.Select(t.replicas.View(), c)
+		if err != nil {
+			return watches.Selection{}, err
+		} else if selected.Wait == "" && len(selected.Watches[0]) > 0 {
+			return selected, nil
 		}
 		select {
 		case <-t.pool.Tidied():
 		case <-ctx.Done():
+			return watches.Selection{}, cause.New("%s", cmp.Or(selected.Wait, cause.ReplicasUnknown.Error()))
 		}
 	}
-	return nil, nil
 }
 
 // Members lists the replicas, and starts to watch the question's resource if that is new.

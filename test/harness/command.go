@@ -41,6 +41,17 @@ func Check(tb testing.TB, args ...string) observer.Report {
 	return Run(tb, append([]string{"check", "-o", "json"}, args...)...).Report(tb)
 }
 
+// Diff runs `rvobserver diff -o json` with the arguments. The test ends unless the exit code and ok go with the verdict.
+func Diff(tb testing.TB, args ...string) (report observer.DiffReport) {
+	tb.Helper()
+	r := Run(tb, append([]string{"diff", "-o", "json"}, args...)...)
+	if err := json.Unmarshal([]byte(r.Stdout), &report); err != nil {
+		tb.Fatalf("the output is no report (%v): %v", err, r)
+	}
+	r.mustAgree(tb, report.Verdict, report.OK)
+	return report
+}
+
 // Run runs the command to its end.
 func (c Command) Run(tb testing.TB) Result {
 	tb.Helper()
@@ -119,14 +130,19 @@ func (r Result) Report(tb testing.TB) observer.Report {
 	if err := json.Unmarshal([]byte(r.Stdout), &report); err != nil {
 		tb.Fatalf("the output is no report (%v): %v", err, r)
 	}
+	r.mustAgree(tb, report.Verdict, report.OK)
+	return report
+}
+
+func (r Result) mustAgree(tb testing.TB, verdict observer.Verdict, ok bool) {
+	tb.Helper()
 	exit, known := map[observer.Verdict]int{
-		observer.VerdictObserved: 0, observer.VerdictTimeout: 1, observer.VerdictInvalid: 2, observer.VerdictUnavailable: 3,
-		observer.VerdictMismatch: 4, observer.VerdictExpired: 4, observer.VerdictDiverged: 5,
-	}[report.Verdict]
-	if !known || r.Exit != exit || report.OK != (exit == 0) {
+		observer.VerdictObserved: 0, observer.VerdictEqual: 0, observer.VerdictTimeout: 1, observer.VerdictInvalid: 2,
+		observer.VerdictUnavailable: 3, observer.VerdictMismatch: 4, observer.VerdictExpired: 4, observer.VerdictDiverged: 5,
+	}[verdict]
+	if !known || r.Exit != exit || ok != (exit == 0) {
 		tb.Fatalf("the exit code, ok and the verdict disagree: %v", r)
 	}
-	return report
 }
 
 // output may be read while the process writes it.

@@ -38,6 +38,11 @@ func TestLostEvents(t *testing.T) {
 	t.Run("writing the objects again ends it", p.testLostEventRewritten)
 	t.Run("a restart ends it", p.testLostEventRestart)
 	t.Run("without the right to get", p.testLostEventWithoutGet)
+	t.Run("diff", p.testDiffOfCaches)
+	t.Run("diff of what every replica missed", p.testDiffOfCommonLoss)
+	t.Run("diff of a stale cache", p.testDiffOfStaleCache)
+	t.Run("diff under writes", p.testDiffUnderWrites)
+	t.Run("a scrub", p.testScrubOfCaches)
 	t.Run("another object at the same version", p.testOtherObjectAtVersion)
 }
 

@@ -51,6 +51,7 @@ func TestControlPlane(t *testing.T) {
 	t.Run("watch events", p.testWatchEvents)
 	t.Run("bad input and missing rights", p.testRefusals)
 	t.Run("the canary", p.testCanary)
+	t.Run("diff of both tiers", p.testDiffOfBothTiers)
 	t.Run("marked data", p.testMarkedData)
 	t.Run("a quiet resource", func(t *testing.T) { p.testQuietResource(t, watcher) })
 	t.Run("a replica restarts", p.testRestart)

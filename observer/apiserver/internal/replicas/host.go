@@ -170,6 +170,15 @@ func (h *Host) dropLost() {
 // Join returns a connection with room for one more watch, which must Leave it.
 func (h *Host) Join(ctx context.Context) (*Link, error) { return h.connect(ctx, 1) }
 
+// Verified returns a connection that is known to lead to this replica alone, for requests that end soon.
+func (h *Host) Verified(ctx context.Context) (*Link, error) {
+	l, err := h.connect(ctx, 0)
+	if err != nil {
+		return nil, err
+	}
+	return l, l.AwaitOneProcess(ctx)
+}
+
 // Leave gives up a watch's place.
 func (h *Host) Leave(l *Link) {
 	h.mu.Lock()

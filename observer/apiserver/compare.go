@@ -1,0 +1,155 @@
+package apiserver
+
+import (
+	"context"
+	"slices"
+
+	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/internal/resource"
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/catalog"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/diff"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
+	"github.com/rvobserver/rvobserver/observer/internal/compare"
+)
+
+// lookUpTimeout is how long the replicas get to say what they serve. A comparison may take far longer.
+const lookUpTimeout = 2 * observer.DefaultTimeout
+
+// Compare compares each replica's caches with its etcd. For package observer only.
+func (t *Tier) Compare(ctx context.Context, opts observer.DiffOptions, within []observer.Claim) (observer.DiffReport, error) {
+	switch {
+	case len(within) > 0:
+	case t.configured:
+		within = []observer.Claim{{Latest: true, Namespace: opts.Namespace}}
+	case t.direct:
+		within = []observer.Claim{{Latest: true, Resource: resource.Every, Namespace: opts.Namespace}}
+	default:
+		return observer.DiffReport{Warnings: []string{cause.NoCachesConfigured.Error()}}, nil
+	}
+	return t.compare(ctx, diff.Job{Options: opts}, within)
+}
+
+// CompareCaches is the tier's part of Question.Hash. A replica that it does not report on has not passed. For package observer only.
+func (t *Tier) CompareCaches(ctx context.Context, q observer.Question) observer.DiffReport {
+	job := diff.Job{Options: observer.DiffOptions{Timeout: q.Timeout, Limit: 1}, Quick: true}
+	report, _ := t.compare(ctx, job, []observer.Claim{q.Claim}) // The members give the cause of an error.
+	return report
+}
+
+// compare starts over if a replica has turned up meanwhile.
+func (t *Tier) compare(ctx context.Context, job diff.Job, within []observer.Claim) (observer.DiffReport, error) {
+	job.Set, job.StoragePrefix = t.replicas, t.storagePrefix
+	for {
+		patient, cancel := context.WithTimeout(ctx, compare.Patience(job.Options))
+		view := t.awaitView(patient)
+		cancel()
+		job.Replicas, job.Absent, job.Targets = view.Replicas, view.Absent, nil
+		warnings := slices.Clone(view.Warnings)
+		if !slices.ContainsFunc(view.Replicas, func(r replicas.Replica) bool { return r.Tried && r.Fault == nil }) {
+			return nobodyToCompare(view), nil
+		}
+		if t.replicas.Seed != nil && !view.Counted && !t.hasMinimum {
+			warnings = append(warnings, cause.OnlyListed.Error())
+		}
+		for _, c := range within {
+			targets, leftOut, err := t.targets(ctx, c)
+			if err != nil {
+				return observer.DiffReport{}, err
+			}
+			targets = slices.DeleteFunc(targets, func(one diff.Target) bool { return slices.Contains(job.Targets, one) })
+			job.Targets, warnings = append(job.Targets, targets...), append(warnings, leftOut...)
+		}
+		report := job.Run(ctx)
+		report.Warnings = append(warnings, report.Warnings...)
+		now := t.replicas.View()
+		isNew := func(r replicas.Replica) bool {
+			return !slices.ContainsFunc(view.Replicas, func(old replicas.Replica) bool { return old.Host == r.Host })
+		}
+		if ctx.Err() != nil || !slices.ContainsFunc(now.Replicas, isNew) && len(now.Absent) <= len(view.Absent) {
+			return report, nil
+		}
+	}
+}
+
+// awaitView returns the replicas once all are known and have been tried, or as they are when ctx ends.
+func (t *Tier) awaitView(ctx context.Context) *replicas.View {
+	for {
+		view := t.replicas.View()
+		refused := len(view.Replicas) == 0 && len(view.Absent) > 0 && view.Absent[0].Why.State == observer.StateDenied
+		if refused || view.Unknown == nil && len(view.Replicas) > 0 && !slices.ContainsFunc(view.Replicas, func(r replicas.Replica) bool { return !r.Tried }) {
+			return view
+		}
+		select {
+		case <-view.Replaced:
+		case <-ctx.Done():
+			return view
+		}
+	}
+}
+
+// nobodyToCompare says what is wrong with each replica, since none can say what it serves.
+func nobodyToCompare(view *replicas.View) (report observer.DiffReport) {
+	tally := compare.Tally{DiffScope: observer.DiffScope{Tier: observer.APIServer}}
+	for _, m := range append(placeholders(view), absent(view)...) {
+		tally.LeaveOut(tally.Enter(m.Describe()), m.(placeholder).why)
+	}
+	tally.AddTo(&report)
+	return report
+}
+
+// targets returns the caches that a claim covers: those of its resource or category, or else the configured ones.
+func (t *Tier) targets(ctx context.Context, c observer.Claim) (targets []diff.Target, warnings []string, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, lookUpTimeout)
+	defer cancel()
+	if c.Resource == "" {
+		selected, err := t.awaitSelection(ctx, c)
+		for _, row := range selected.Watches {
+			w := row[0].Watch
+			if w.Namespaced || c.Namespace == "" {
+				targets = append(targets, diff.Target{Scope: w.Within(c.Namespace), Label: w.Label, Optional: slices.Contains(selected.Optional, w)})
+			}
+		}
+		return targets, selected.Warnings, err
+	}
+	e, err := t.expansion(ctx, c)
+	every := catalog.IsEvery(c.Resource)
+	for _, r := range e.Resources {
+		// Events have no cache, so each list of them would only load etcd.
+		if !every || resource.Store(r) != "events" {
+			targets = append(targets, diff.Target{Scope: wire.Scope{Resource: r}.Within(c.Namespace), Label: r.String(), Optional: every})
+		}
+	}
+	if len(e.Uneven) > 0 {
+		warnings = append(warnings, cause.LeftOutUneven(cause.FirstFew(e.Uneven)).Error())
+	}
+	return targets, warnings, err
+}
+
+// Resources returns what a claim's category or "*" stands for. For package observer only.
+func (t *Tier) Resources(ctx context.Context, c observer.Claim) ([]observer.Resource, error) {
+	ctx, cancel := context.WithTimeout(ctx, lookUpTimeout)
+	defer cancel()
+	e, err := t.expansion(ctx, c)
+	return e.Resources, err
+}
+
+// expansion waits until the replicas have said what the claim's resource is. Unlike Expand, it starts no watch.
+func (t *Tier) expansion(ctx context.Context, c observer.Claim) (e catalog.Expansion, err error) {
+	for {
+		tidied := t.pool.Tidied()
+		if c, err = t.catalog.WithVersion(c); err != nil || c.Resolved.Version != "" {
+			return catalog.Expansion{Resources: []observer.Resource{c.Resolved}}, err
+		}
+		if e = t.catalog.Expand(c.Resource, t.replicas.View()); len(e.Resources) > 0 {
+			e.Resources = slices.DeleteFunc(e.Resources, func(r observer.Resource) bool { return !r.Namespaced && c.Namespace != "" })
+			return e, nil
+		}
+		select {
+		case <-tidied:
+		case <-ctx.Done():
+			return e, catalog.Unresolved(c.Resource, nil)
+		}
+	}
+}

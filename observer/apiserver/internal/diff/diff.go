@@ -1,0 +1,88 @@
+// Package diff compares each replica's cache with its etcd.
+//
+// No list is the truth, since a replica may serve any from its cache. Lists only show where to look:
+// at the objects on which they disagree. The truth about those is a GET, which always goes to etcd.
+package diff
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
+)
+
+// Target is one resource to compare.
+type Target struct {
+	wire.Scope
+	Label string
+	// Optional says that it was not named, and is left out if we may not list it or it has gone.
+	Optional bool
+}
+
+// Job is what to compare.
+type Job struct {
+	Options  observer.DiffOptions
+	Set      *replicas.Set
+	Replicas []replicas.Replica
+	Absent   []replicas.Absent
+	Targets  []Target
+	// Quick reads no object that the lists agree on, unless there is only one cache.
+	Quick bool
+	// StoragePrefix is for the keys of the differences.
+	StoragePrefix string
+}
+
+// Run returns the Scopes, Differences and Warnings. What has not been compared when ctx ends is pending.
+func (j Job) Run(ctx context.Context) (report observer.DiffReport) {
+	readers := make([]*reader, len(j.Replicas))
+	for i, r := range j.Replicas {
+		readers[i] = newReader(r, j.Options)
+	}
+	all := make([]*comparison, len(j.Targets))
+	var done atomic.Int64
+	var running errgroup.Group
+	running.SetLimit(parallelism(j.Options))
+	for i, target := range j.Targets {
+		all[i] = j.newComparison(target, readers)
+		running.Go(func() error {
+			all[i].run(ctx)
+			if j.Options.Progress != nil {
+				j.Options.Progress(observer.DiffProgress{Tier: observer.APIServer, Done: done.Add(1), Total: int64(len(all))})
+			}
+			return nil
+		})
+	}
+	_ = running.Wait() // None returns an error.
+
+	warn := func(about func(string) *cause.Cause, applies func(*comparison) bool) {
+		var labels []string
+		for _, c := range all {
+			if applies(c) {
+				labels = append(labels, c.Label)
+			}
+		}
+		if len(labels) > 0 {
+			report.Warnings = append(report.Warnings, about(cause.FirstFew(labels)).Error())
+		}
+	}
+	// If all are refused, that is the answer.
+	if slices.ContainsFunc(all, func(c *comparison) bool { return !c.dispensable() }) {
+		warn(cause.LeftOutForRights, func(c *comparison) bool { return c.dispensable() && c.forbidden > 0 })
+		all = slices.DeleteFunc(all, (*comparison).dispensable)
+	}
+	warn(cause.MayNotGet, func(c *comparison) bool { return c.mayNotGet.Load() })
+	warn(cause.ListsAlone, func(c *comparison) bool { return c.sampled })
+	if len(readers) == 1 {
+		report.Warnings = append(report.Warnings, cause.NoSecondCache.Error())
+	}
+	for _, c := range all {
+		c.tally.AddTo(&report)
+	}
+	return report
+}

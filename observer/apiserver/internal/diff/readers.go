@@ -1,0 +1,125 @@
+package diff
+
+import (
+	"context"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
+	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/observer/internal/compare"
+)
+
+const (
+	retryPause = 100 * time.Millisecond
+	// listTimeout is just over a replica's own for a request.
+	listTimeout = 65 * time.Second
+	// atOnce bounds the resources that are being compared, and the requests in flight on one replica.
+	atOnce = 16
+	// objectBytes is charged for the read of one object, whose size is not measured.
+	objectBytes = 1 << 10
+)
+
+// reader is one replica, for the whole comparison.
+type reader struct {
+	replicas.Replica
+	patience time.Duration
+	pace     *compare.Pace
+	slots    chan struct{}
+	// These spare each further resource the wait: down is why it has stopped answering, and lags says that a cache did not catch up.
+	down atomic.Pointer[feed.Break]
+	lags atomic.Bool
+}
+
+func parallelism(opts observer.DiffOptions) int {
+	if opts.Gentle {
+		return 1
+	}
+	return atOnce
+}
+
+func newReader(r replicas.Replica, opts observer.DiffOptions) *reader {
+	return &reader{Replica: r, patience: compare.Patience(opts), pace: compare.NewPace(opts), slots: make(chan struct{}, parallelism(opts))}
+}
+
+// ask makes a short request.
+func ask[T any](ctx context.Context, r *reader, call func(*wire.Conn, context.Context) (T, error)) (value T, _ error) {
+	err := r.persist(ctx, r.patience, func(ctx context.Context, conn *wire.Conn) (_ int64, err error) {
+		value, err = call(conn, ctx)
+		return objectBytes, err
+	})
+	return value, err
+}
+
+// persist repeats a request, which returns the size of its reply, until it gets an answer or the patience is spent.
+func (r *reader) persist(ctx context.Context, timeout time.Duration, request func(context.Context, *wire.Conn) (int64, error)) error {
+	select {
+	case r.slots <- struct{}{}:
+		defer func() { <-r.slots }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if down := r.down.Load(); down != nil {
+		return down
+	}
+	r.pace.Wait(ctx)
+	for giveUp := time.Now().Add(r.patience); ; {
+		err := r.try(ctx, timeout, request)
+		if err == nil || ctx.Err() != nil || isAnswer(err) {
+			return err
+		}
+		if why := wire.Explain(err); time.Now().After(giveUp) {
+			if why.State == observer.StateUnreachable {
+				r.down.Store(why)
+			}
+			return err
+		}
+		feed.Pause(ctx, retryPause)
+	}
+}
+
+func (r *reader) try(ctx context.Context, timeout time.Duration, request func(context.Context, *wire.Conn) (int64, error)) error {
+	dialCtx, cancel := context.WithTimeout(ctx, r.patience)
+	defer cancel()
+	link, err := r.Verified(dialCtx)
+	if err != nil {
+		return err
+	}
+	if link.OtherCluster.Raised() {
+		return &feed.Break{State: observer.StateDiverged, Cause: cause.NotOurs}
+	}
+	ctx, cancel = context.WithTimeout(ctx, timeout)
+	defer cancel()
+	start := time.Now()
+	bytes, err := request(ctx, link.Conn)
+	r.pace.Spent(start, bytes)
+	return err
+}
+
+// isAnswer reports whether asking the same again would not help.
+func isAnswer(err error) bool {
+	status, state := wire.StatusOf(err), wire.Explain(err).State
+	return status.TooLarge || status.Code == http.StatusGone || status.Code == http.StatusNotFound ||
+		state == observer.StateDenied || state == observer.StateDiverged
+}
+
+// forEach calls do for the items, several at once, until one fails.
+func forEach[T any](ctx context.Context, items []T, do func(context.Context, T) error) error {
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.SetLimit(atOnce)
+	for _, item := range items {
+		if groupCtx.Err() == nil {
+			group.Go(func() error { return do(groupCtx, item) })
+		}
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return ctx.Err()
+}

@@ -1,0 +1,226 @@
+package observer
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/versioner"
+)
+
+// What a comparison has in place of VerdictObserved and StateObserved.
+const (
+	VerdictEqual Verdict = "equal" // every member was read, and none differs
+	StateEqual   State   = "equal" // it was read, and is on the sound side of every difference
+)
+
+// DiffReport is the result of a comparison. Its JSON form is the output of diff -o json.
+type DiffReport struct {
+	// OK is true for VerdictEqual alone. The other verdicts are diverged, timeout, unavailable and invalid.
+	OK             bool    `json:"ok"`
+	Verdict        Verdict `json:"verdict"`
+	ElapsedSeconds float64 `json:"elapsedSeconds"`
+	Message        string  `json:"message"`
+	// Warnings say what was not compared.
+	Warnings []string    `json:"warnings,omitempty"`
+	Scopes   []DiffScope `json:"scopes,omitempty"`
+	// Total counts the differences, of which Differences lists up to DiffOptions.Limit.
+	Total       int          `json:"total"`
+	Differences []Difference `json:"differences,omitempty"`
+
+	cause cause.Text
+}
+
+// DiffScope is the comparison of one etcd cluster, or of the replicas' caches of one resource.
+type DiffScope struct {
+	Tier TierName `json:"tier"`
+	// Resource names the cache, or the resources of an etcd other than the main one.
+	Resource string `json:"resource,omitempty"`
+	// Finished says that the comparison got to the end, with the members that could be read.
+	Finished bool `json:"finished"`
+	// Compared counts the keys or objects. It is zero with ByHash, when equal hashes made it needless to read them.
+	Compared int64 `json:"compared"`
+	ByHash   bool  `json:"byHash,omitempty"`
+	// Differences counts those of presence or value. Renumbered counts the other keys that differ, in their
+	// revisions alone, as do all that were written after a member lost a write.
+	Differences int `json:"differences"`
+	Renumbered  int `json:"renumbered,omitempty"`
+	// Earliest is the lowest Difference.Version of them all, and EarliestKey the key that has it.
+	Earliest    versioner.Version `json:"earliest,omitempty"`
+	EarliestKey Key               `json:"earliestKey,omitempty"`
+	// Members are equal, diverged, or in the state that kept them from being compared.
+	Members []MemberReport `json:"members"`
+}
+
+// Err is nil when all agree. Otherwise it is as Report.Err.
+func (r DiffReport) Err() error {
+	if r.OK {
+		return nil
+	}
+	return Report{Verdict: r.Verdict, Message: r.Message}.Err()
+}
+
+// For is Report.For. The copy for the public has no key either. For this module's command and service only.
+func (r DiffReport) For(to cause.Audience) DiffReport {
+	if r.cause != nil {
+		r.Message, r.cause = r.cause.Words(to), nil
+	}
+	r.Scopes = slices.Clone(r.Scopes)
+	for i := range r.Scopes {
+		s := &r.Scopes[i]
+		s.Members = membersFor(s.Members, to)
+		if to == cause.Public {
+			s.EarliestKey, r.Differences = "", nil
+		}
+	}
+	return r
+}
+
+// conclude gives the verdict that the scopes add up to.
+func (r *DiffReport) conclude(limit int) {
+	r.Verdict = VerdictEqual
+	for _, s := range r.Scopes {
+		r.Total += s.Differences
+		if v := s.verdict(); v != VerdictEqual && (r.Verdict == VerdictEqual || slices.Index(precedence[:], v) < slices.Index(precedence[:], r.Verdict)) {
+			r.Verdict = v
+		}
+	}
+	if limit > 0 {
+		r.Differences = r.Differences[:min(len(r.Differences), limit)]
+	}
+	r.OK, r.cause = r.Verdict == VerdictEqual, diffSummary(r.Scopes)
+	r.Message = r.cause.Words(cause.API)
+}
+
+func (s DiffScope) verdict() Verdict {
+	switch n := len(s.Members); {
+	case len(s.named(StateDiverged)) > 0:
+		return VerdictDiverged
+	case len(s.named(StateDenied))+len(s.named(StateDuplicate)) > 0, len(s.named(StateUnreachable)) == n:
+		return VerdictUnavailable
+	case len(s.named(StateEqual)) < n:
+		return VerdictTimeout
+	}
+	return VerdictEqual
+}
+
+func (s DiffScope) named(state State) (names []string) {
+	for _, m := range s.Members {
+		if m.State == state {
+			names = append(names, m.Name)
+		}
+	}
+	return names
+}
+
+// diffSummary is the message of a DiffReport, before it is put into words.
+type diffSummary []DiffScope
+
+// Words gives what was found in each etcd cluster and in the caches, who was not compared, and what to do.
+func (scopes diffSummary) Words(to cause.Audience) string {
+	var parts []string
+	caches := DiffScope{Tier: APIServer, Finished: true}
+	var resources int
+	for _, s := range scopes {
+		if s.Tier == Etcd {
+			parts = append(parts, s.findings(strings.TrimSuffix("etcd of "+s.Resource, " of "), "key", to)...)
+		} else {
+			caches.absorb(s)
+			resources++
+		}
+	}
+	if resources > 0 {
+		parts = append(parts, caches.findings("the caches of "+counted(resources, "resource"), "object", to)...)
+	}
+	return strings.Join(parts, "; ")
+}
+
+// absorb adds another resource's caches. A replica keeps its worst state.
+func (s *DiffScope) absorb(other DiffScope) {
+	s.Compared, s.Differences = s.Compared+other.Compared, s.Differences+other.Differences
+	s.Finished = s.Finished && other.Finished
+	s.Earliest = min(cmp.Or(s.Earliest, other.Earliest), cmp.Or(other.Earliest, s.Earliest))
+	for _, m := range other.Members {
+		switch i := slices.IndexFunc(s.Members, func(known MemberReport) bool { return known.Name == m.Name }); {
+		case i < 0:
+			s.Members = append(s.Members, m)
+		case s.Members[i].State == StateEqual, m.State == StateDiverged && s.Members[i].State != StateDiverged:
+			s.Members[i] = m
+		}
+	}
+}
+
+func (s DiffScope) findings(where, noun string, to cause.Audience) (parts []string) {
+	sound, wrong := s.named(StateEqual), s.named(StateDiverged)
+	var unread []MemberReport
+	for _, m := range s.Members {
+		if m.State != StateEqual && m.State != StatePending && (m.State != StateDiverged || s.Differences+s.Renumbered == 0) {
+			m.Voting = true // A learner that was not read is in the way too.
+			unread = append(unread, m)
+		}
+	}
+	agree := fmt.Sprintf("%d of %d %s agree", len(sound), len(s.Members), strings.TrimPrefix(s.Tier.Members(), string(s.Tier)+" "))
+	switch {
+	case s.Differences+s.Renumbered > 0:
+		parts = append(s.extent(where, noun, to), s.advice(sound, wrong)...)
+	case len(sound) == 0:
+		parts = append(parts, "in "+where+", no member was compared to the end")
+	case s.ByHash:
+		parts = append(parts, "in "+where+", "+agree+" by their hashes")
+	default:
+		parts = append(parts, "in "+where+", "+agree+" on "+counted(int(s.Compared), noun))
+	}
+	parts = append(parts, describeMembers(unread, to)...)
+	if len(s.named(StatePending)) > 0 {
+		parts = append(parts, cause.DiffUnfinished.Words(to))
+	} else if !s.Finished && len(wrong) > 0 {
+		parts = append(parts, "not every member was read to the end, so more may differ")
+	}
+	return parts
+}
+
+func (s DiffScope) extent(where, noun string, to cause.Audience) []string {
+	found := fmt.Sprintf("in %s, differences in %d of %s", where, s.Differences, counted(int(s.Compared), noun))
+	earliest := fmt.Sprint("the earliest version that differs is ", s.Earliest)
+	switch {
+	case s.Differences == 0:
+		found = fmt.Sprintf("in %s, the values agree, and the revisions differ for %d of %s", where, s.Renumbered, counted(int(s.Compared), noun))
+		if to != cause.Public {
+			earliest += ", of " + s.EarliestKey.String()
+		}
+	case s.Renumbered > 0:
+		found += fmt.Sprintf(", and in the revisions alone of %d more", s.Renumbered)
+	}
+	return []string{found, earliest}
+}
+
+func (s DiffScope) blames(reason cause.Reason) bool {
+	return slices.ContainsFunc(s.Members, func(m MemberReport) bool { return m.Reason == string(reason) })
+}
+
+func (s DiffScope) advice(sound, wrong []string) []string {
+	names := func(list []string) string { return strings.Join(list, ", ") }
+	tied := s.blames(cause.Tied)
+	switch {
+	case len(wrong) == 0:
+		return nil
+	case s.Tier == APIServer && (tied || s.blames(cause.Contradicted)):
+		return []string{"the replicas' etcd members disagree: compare those with --endpoints, repair them, and then restart the replicas"}
+	case s.Tier == APIServer:
+		return []string{"etcd is the truth: restart " + names(wrong)}
+	case tied:
+		return []string{"no side has a majority: bring back any member that is missing, or find out from the keys which side is right, before you replace any"}
+	case len(sound) == 0:
+		return []string{"each of " + names(wrong) + " is outvoted on some key: save a snapshot of each, and write those keys again"}
+	}
+	return []string{"the majority is with " + names(sound), "keep clients off " + names(wrong) + ": remove, empty and add again one member at a time"}
+}
+
+func counted(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
