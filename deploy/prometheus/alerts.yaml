@@ -78,6 +78,21 @@ groups:
           summary: "The canary of {{ $labels.cluster_name }} keeps failing."
           runbook_url: https://github.com/rvobserver/rvobserver/blob/main/docs/runbook.md#rvobservercanaryfailing
 
+      # What a scrub finds pages as RvobserverMemberDiverged. One that has never finished counts from when it was turned on.
+      - alert: RvobserverScrubOverdue
+        expr: |
+          min by (job, cluster_name) (
+            time()
+            - (rvobserver_scrub_last_success_timestamp_seconds > 0 or rvobserver_scrub_enabled_timestamp_seconds)
+            - 2 * rvobserver_scrub_interval_seconds
+          ) > 0
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: "No scrub of {{ $labels.cluster_name }} has finished for two intervals, so wrong data may go unseen."
+          runbook_url: https://github.com/rvobserver/rvobserver/blob/main/docs/runbook.md#rvobserverscruboverdue
+
       - alert: RvobserverAbsent
         expr: absent(rvobserver_build_info)
         for: 5m

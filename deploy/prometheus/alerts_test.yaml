@@ -295,6 +295,44 @@ tests:
         exp_samples:
           - {labels: '{alertname="RvobserverCanaryFailing"}', value: 1}
 
+  - name: a scrub that never finishes warns, until one replica's does
+    interval: 1m
+    input_series:
+      - {series: 'rvobserver_build_info{}', values: 1x70}
+      - {series: 'rvobserver_scrub_last_success_timestamp_seconds{instance="a"}', values: 0x59 3600x10}
+      - {series: 'rvobserver_scrub_enabled_timestamp_seconds{instance="a"}', values: 60x70}
+      - {series: 'rvobserver_scrub_interval_seconds{instance="a"}', values: 600x70}
+      - {series: 'rvobserver_scrub_last_success_timestamp_seconds{instance="b"}', values: 0x70}
+      - {series: 'rvobserver_scrub_enabled_timestamp_seconds{instance="b"}', values: 60x70}
+      - {series: 'rvobserver_scrub_interval_seconds{instance="b"}', values: 600x70}
+    promql_expr_test:
+      - eval_time: 51m
+        expr: count by (alertname, member) (ALERTS{alertstate="firing"})
+        exp_samples: []
+      - eval_time: 52m
+        expr: count by (alertname, member) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="RvobserverScrubOverdue"}', value: 1}
+      - eval_time: 60m
+        expr: count by (alertname, member) (ALERTS{alertstate="firing"})
+        exp_samples: []
+
+  - name: a scrub that stops finishing warns
+    interval: 1m
+    input_series:
+      - {series: 'rvobserver_build_info{}', values: 1x70}
+      - {series: 'rvobserver_scrub_last_success_timestamp_seconds{instance="a"}', values: 60x9 600x60}
+      - {series: 'rvobserver_scrub_enabled_timestamp_seconds{instance="a"}', values: 60x70}
+      - {series: 'rvobserver_scrub_interval_seconds{instance="a"}', values: 600x70}
+    promql_expr_test:
+      - eval_time: 60m
+        expr: count by (alertname, member) (ALERTS{alertstate="firing"})
+        exp_samples: []
+      - eval_time: 61m
+        expr: count by (alertname, member) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="RvobserverScrubOverdue"}', value: 1}
+
   - name: the observer is absent only when every replica is
     interval: 1m
     input_series:

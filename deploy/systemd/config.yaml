@@ -13,6 +13,8 @@ tls-private-key-file: /etc/rvobserver/tls.key
 token-auth-file: /etc/rvobserver/tokens.csv
 # As many as fit well within the unit's MemoryMax.
 max-waiting: 5000
+# Compare all that the members hold, to find damage that nobody asks about.
+scrub-interval: 1h
 
 # To check kube-apiserver too:
 # kubeconfig: /etc/rvobserver/kubeconfig

@@ -142,7 +142,7 @@ func TestRestartRefusesASecondFault(t *testing.T) {
 	}{
 		{"cut off", impatient, "m2 is behind", 1, func(_ context.Context, c *sandbox.Cluster) error { c.Member(2).Hold(); return nil }},
 		{"alarm", "TIMEOUT=60", "NOSPACE", 3, func(ctx context.Context, c *sandbox.Cluster) error { return c.RaiseNoSpace(ctx, c.Member(2)) }},
-		{"lost write", "TIMEOUT=60", "m2 has diverged", 5, loseWrite},
+		{"lost write", "TIMEOUT=60", "diverged", 5, loseWrite},
 	} {
 		// With the leader elsewhere, no election can use up a short timeout.
 		inject := func(t *testing.T, c *sandbox.Cluster) error {
@@ -161,6 +161,29 @@ func TestRestartRefusesASecondFault(t *testing.T) {
 			h.roll(t).want(t, fault.exit, restarts("m0"), fault.cause, "HALTED")
 		})
 	}
+}
+
+func TestRestartComparesFirst(t *testing.T) {
+	tools.Long(t)
+	run, wait := abreast(t)
+	defer wait()
+	// halting ends a run at the first order, which shows that the checks before it passed.
+	halting := map[string]func(func() error) error{"stop etcd m0": func(func() error) error { return errors.New("no route") }}
+	run("old damage", func(t *testing.T) {
+		h := etcdHosts(t)
+		sandboxtest.Put(t, h.etcd, "/app/flag", "on")
+		sandboxtest.Put(t, h.etcd, "/app/later", "1")
+		sandboxtest.Damage(t, h.etcd.Member(2), func() error { return h.etcd.Member(2).AlterValue("/app/flag", "no") })
+		h.roll(t).want(t, 5, nil, "/app/flag", "keep clients off m2", "HALTED at m0")
+
+		h.env, h.instead = append(h.env, "COMPARE=no"), halting
+		h.roll(t).want(t, 255, []string{"stop etcd m0"})
+	})
+	run("too few rights", func(t *testing.T) {
+		etcd := sandboxtest.Start(t, sandbox.Options{Auth: true})
+		h := hosts{etcd: etcd, env: []string{"RVOBSERVER_ENDPOINTS=" + etcd.Member(0).ClientURL, "RVOBSERVER_USER=" + etcd.Limited.Name + ":" + etcd.Limited.Password}}
+		h.roll(t).want(t, 3, nil, "could not be compared", "is it safe to stop?")
+	})
 }
 
 func loseWrite(ctx context.Context, c *sandbox.Cluster) error {
@@ -215,6 +238,7 @@ func TestRestartReadsAllArgumentsFirst(t *testing.T) {
 		{args: []string{hook, good, "m1,etcd=a,etcd=b"}, want: "at most once"},
 		{args: []string{hook, good, "m1,apiserver=a,apiserver=b"}, want: "at most once"},
 		{args: []string{hook, good}, env: []string{"TIMEOUT=5m"}, want: "whole seconds"},
+		{args: []string{hook, good}, env: []string{"COMPARE=0"}, want: "yes or no"},
 	} {
 		cmd := script(t, c.env, c.args...)
 		output, _ := cmd.CombinedOutput()

@@ -46,6 +46,7 @@ spec:
             - --shutdown-timeout=60s
             # As many as fit well within the memory limit.
             - --max-waiting=5000
+            - --scrub-interval=1h
             # Always watched. The ClusterRole rvobserver-resources must allow each.
             - --resource=configmaps
             - --resource=deployments.apps
