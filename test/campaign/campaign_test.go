@@ -47,6 +47,9 @@ func everyFaultOnce(t *testing.T, built programs) {
 	if ruling.Stops == 0 || total.commands == 0 {
 		t.Error("no server was stopped after a yes, or the command was never asked")
 	}
+	if ruling.Cleared == 0 || ruling.Located == 0 {
+		t.Error("diff was not held to a healthy cluster and to damage")
+	}
 	tools.Need(t, "kube-apiserver")
 	if ruling.Noticed == 0 || total.printed == 0 || total.several == 0 {
 		t.Error("no lost event was found, or nothing was asked about a printed object or several resources")

@@ -20,9 +20,13 @@ type command struct {
 }
 
 func (c command) run(ctx context.Context, q question) (exit int, printed []byte, err error) {
-	cmd := exec.CommandContext(ctx, c.program, c.args(q.Claim)...)
+	return c.execute(ctx, c.args(q.Claim), nil, q.printed)
+}
+
+func (c command) execute(ctx context.Context, args, env []string, stdin []byte) (exit int, printed []byte, err error) {
+	cmd := exec.CommandContext(ctx, c.program, args...)
 	var stdout, stderr bytes.Buffer
-	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = []string{}, bytes.NewReader(q.printed), &stdout, &stderr
+	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = append([]string{}, env...), bytes.NewReader(stdin), &stdout, &stderr
 	process, err := child.StartCommand(cmd)
 	if err != nil {
 		return 0, nil, err

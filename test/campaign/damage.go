@@ -99,18 +99,20 @@ func (n *injector) splitOff(ctx context.Context) error {
 }
 
 func (n *injector) alterWrite(ctx context.Context) error {
-	return n.corrupt(ctx, func(m *sandbox.Member, key string) error { return m.AlterValue(key, "altered") })
+	return n.corrupt(ctx, func(m *sandbox.Member, key string) (judge.Damage, error) {
+		return judge.Damage{Member: m.Name, Key: key}, m.AlterValue(key, "altered")
+	})
 }
 
 func (n *injector) loseWrite(ctx context.Context) error {
-	return n.corrupt(ctx, func(m *sandbox.Member, _ string) error {
-		_, err := m.LoseLastRevision()
-		return err
+	return n.corrupt(ctx, func(m *sandbox.Member, _ string) (judge.Damage, error) {
+		lost, err := m.LoseLastRevision()
+		return judge.Damage{Member: m.Name, Lost: lost}, err
 	})
 }
 
 // corrupt edits a member's database just after a write, lets it serve, and repairs it with the leader's snapshot.
-func (n *injector) corrupt(ctx context.Context, edit func(m *sandbox.Member, key string) error) error {
+func (n *injector) corrupt(ctx context.Context, edit func(m *sandbox.Member, key string) (judge.Damage, error)) error {
 	const key = keyPrefix + "suspect"
 	m := n.etcd.Member(intactMembers)
 	if err := n.demote(ctx, m); err != nil {
@@ -129,9 +131,11 @@ func (n *injector) corrupt(ctx context.Context, edit func(m *sandbox.Member, key
 		return err
 	}
 	m.Stop()
-	if err := errors.Join(edit(m, key), m.Start(ctx), n.waitInFault(ctx)); err != nil {
+	damage, err := edit(m, key)
+	if err := errors.Join(err, m.Start(ctx), n.waitInFault(ctx)); err != nil {
 		return err
 	}
+	n.compare(ctx, damage)
 	return n.bySnapshot(ctx, m)
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/rvobserver/rvobserver/internal/sandbox"
@@ -26,9 +27,13 @@ type injector struct {
 	random *rand.Rand
 	// backup is the snapshot for the next restore.
 	backup string
+	// comparing holds the comparisons that run beside the faults. With a fake gate, compares is not set.
+	comparing sync.WaitGroup
+	compares  bool
 }
 
 func (n *injector) run(ctx context.Context, choices []fault, count int) error {
+	defer n.comparing.Wait()
 	choices = slices.Clone(choices)
 	for i := range count {
 		if i%len(choices) == 0 {
@@ -50,7 +55,9 @@ func (n *injector) cause(ctx context.Context, f fault) error {
 			return err
 		}
 	}
-	if err := link.Sleep(ctx, healthyGap); err != nil {
+	gapEnds := time.Now().Add(healthyGap)
+	n.compare(ctx, judge.Damage{})
+	if err := link.Sleep(ctx, time.Until(gapEnds)); err != nil {
 		return err
 	}
 	n.load.drain()
@@ -58,6 +65,7 @@ func (n *injector) cause(ctx context.Context, f fault) error {
 
 	record := judge.Fault{Kind: f.kind, Effect: f.effect, Span: judge.Span{Start: n.rec.now()}}
 	n.load.setFaulty(f.effect != judge.Harmless)
+	n.compareMeanwhile(context.WithoutCancel(ctx))
 	err := f.inject(n, ctx)
 	if err == nil {
 		err = n.heal(ctx)

@@ -64,6 +64,7 @@ func (n *injector) loseEvent(ctx context.Context) error {
 	n.load.pool.setSuspects(lost)
 	n.load.setSilent(false)
 	err = errors.Join(err, n.waitInFault(ctx))
+	n.compare(ctx, judge.Damage{Member: r.Addr, Key: lost.Key})
 	loss.End = n.rec.now()
 	note(n.rec, &n.rec.history.Losses, loss)
 	_, repairErr := n.writeAndAwait(ctx, res, put)

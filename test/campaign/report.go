@@ -85,6 +85,7 @@ func (t totals) String() string {
 	fmt.Fprintf(&b, "must pass   %d, of which %d were excused by a limit in the docs\n", t.MustPass, t.Excused)
 	fmt.Fprintf(&b, "stops       %d made after a yes\n", t.Stops)
 	fmt.Fprintf(&b, "lost events %d found unasked\n", t.Noticed)
+	fmt.Fprintf(&b, "diffs       %d, of which %d had to find nothing and %d the damage\n", t.Compared, t.Cleared, t.Located)
 	fmt.Fprintf(&b, "deadlines   overrun by at most %v over HTTP and %v by the command, beside stalls\n",
 		t.Overrun.Round(time.Millisecond), t.CommandOverrun.Round(time.Millisecond))
 	fmt.Fprintf(&b, "stalls      %v of %v\n", t.stalled.Round(time.Second), t.played.Round(time.Second))

@@ -59,7 +59,7 @@ func (r round) play(ctx context.Context, dir string) (judge.History, error) {
 	rec := newRecorder(r.seed)
 	reads := newReaders(rec, s)
 	load := startWorkload(r, rec, s, reads)
-	n := &injector{servers: s, rec: rec, load: load, reads: reads, random: rand.New(rand.NewPCG(r.seed, 0))}
+	n := &injector{servers: s, rec: rec, load: load, reads: reads, random: rand.New(rand.NewPCG(r.seed, 0)), compares: r.fakeGate == nil}
 	err = n.run(ctx, r.choices, r.faults)
 	load.stop()
 	reads.stop()

@@ -18,6 +18,7 @@ type History struct {
 	Compactions []Compaction
 	Defects     []Defect
 	Losses      []Loss
+	Comparisons []Comparison
 	// Outages are when the gate itself was down, and Stalls when the recorder got no CPU.
 	Outages, Stalls []Span
 	// OneDown is when one etcd member was out, and the others had a leader.
@@ -126,6 +127,8 @@ const (
 	Mismatch Verdict = "mismatch"
 	Expired  Verdict = "expired"
 	Diverged Verdict = "diverged"
+	// Equal is the yes of a Comparison.
+	Equal Verdict = "equal"
 )
 
 // A Question is a claim and its answer.
@@ -210,6 +213,23 @@ type Loss struct {
 	// Blamed is whom the service's status called diverged at Looked, with no question asked since the write.
 	Blamed []string
 	Looked time.Duration
+}
+
+// A Comparison is one run of rvobserver diff, with the timeout Patient.
+type Comparison struct {
+	Span
+	Verdict Verdict
+	Message string
+	// Blamed names the servers that it called diverged, and Keys the keys that it listed.
+	Blamed, Keys []string
+	// Damage stood throughout. It is the zero value if the comparison was not made to find any.
+	Damage Damage
+}
+
+// Damage is what one server has wrong: a Key, or else whatever was written at the version that it Lost.
+type Damage struct {
+	Member, Key string
+	Lost        int64
 }
 
 // A Restore took etcd back to the version Kept. At is a moment when every member was down.

@@ -31,7 +31,7 @@ const (
 	Unnoticed  Offence = "unnoticed loss"
 )
 
-// A Violation is an offence in one answer, or else in the status, and then it has no Question.
+// A Violation is an offence in one answer, or else in the status or a comparison, and then it has no Question.
 type Violation struct {
 	Offence  Offence
 	Reason   string
@@ -60,6 +60,8 @@ type Ruling struct {
 	MustPass, Excused int
 	// Stops counts the yeses to Stopping that were acted on, and Noticed the lost events that the service found.
 	Stops, Noticed int
+	// Compared counts the comparisons, Cleared those that had to find nothing, and Located those that had to find damage.
+	Compared, Cleared, Located int
 	// Overrun is the longest that an answer over HTTP took beyond its timeout, less stalls. CommandOverrun is that of the command.
 	Overrun, CommandOverrun time.Duration
 }
@@ -77,6 +79,9 @@ func (r *Ruling) Add(other Ruling) {
 	r.Excused += other.Excused
 	r.Stops += other.Stops
 	r.Noticed += other.Noticed
+	r.Compared += other.Compared
+	r.Cleared += other.Cleared
+	r.Located += other.Located
 	r.Overrun = max(r.Overrun, other.Overrun)
 	r.CommandOverrun = max(r.CommandOverrun, other.CommandOverrun)
 }
@@ -94,6 +99,9 @@ func Rule(h History) (r Ruling) {
 	}
 	for _, loss := range h.Losses {
 		r.checkLoss(l, loss)
+	}
+	for _, c := range h.Comparisons {
+		r.checkComparison(l, c)
 	}
 	return r
 }

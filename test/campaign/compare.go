@@ -1,0 +1,77 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rvobserver/rvobserver/internal/sandbox/link"
+	"github.com/rvobserver/rvobserver/test/campaign/judge"
+)
+
+// compare runs `rvobserver diff` while the writes go on, and records what it said.
+func (n *injector) compare(ctx context.Context, damage judge.Damage) {
+	if !n.compares {
+		return
+	}
+	args := slices.Concat([]string{"diff", "--output=json", "--timeout=" + judge.Patient.String()}, n.reach)
+	var env []string
+	if len(n.replicas) > 0 {
+		// Unlike the flag, the variable leaves etcd's other keys in the comparison.
+		env = []string{"RVOBSERVER_RESOURCE=" + strings.Join(resourceNames(), ",")}
+	}
+	start := n.rec.now()
+	exit, printed, err := n.load.command.execute(ctx, args, env, nil)
+	c := judge.Comparison{Span: n.rec.since(start), Damage: damage}
+	if err == nil {
+		err = readComparison(&c, exit, printed)
+	}
+	if err != nil {
+		c.Verdict, c.Message = "", err.Error()
+	}
+	if ctx.Err() == nil {
+		note(n.rec, &n.rec.history.Comparisons, c)
+	}
+}
+
+// compareMeanwhile starts a comparison that the next fault falls into, or follows closely.
+func (n *injector) compareMeanwhile(ctx context.Context) {
+	delay := time.Duration(n.random.IntN(300)) * time.Millisecond
+	n.comparing.Go(func() {
+		if link.Sleep(ctx, delay) == nil {
+			n.compare(ctx, judge.Damage{})
+		}
+	})
+}
+
+func readComparison(c *judge.Comparison, exit int, printed []byte) error {
+	var report struct {
+		Verdict     judge.Verdict `json:"verdict"`
+		Message     string        `json:"message"`
+		Scopes      []tierAnswer  `json:"scopes"`
+		Differences []struct {
+			Key string `json:"key"`
+		} `json:"differences"`
+	}
+	if err := json.Unmarshal(printed, &report); err != nil {
+		return err
+	}
+	if (exit == 0) != (report.Verdict == judge.Equal) || exit != signals[report.Verdict].exit {
+		return fmt.Errorf("exit %d with the verdict %q: %s", exit, report.Verdict, report.Message)
+	}
+	c.Verdict, c.Message = report.Verdict, report.Message
+	for _, scope := range report.Scopes {
+		for _, m := range scope.Members {
+			if m.State == string(judge.Diverged) && !slices.Contains(c.Blamed, m.server()) {
+				c.Blamed = append(c.Blamed, m.server())
+			}
+		}
+	}
+	for _, d := range report.Differences {
+		c.Keys = append(c.Keys, d.Key)
+	}
+	return nil
+}
