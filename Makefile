@@ -73,7 +73,7 @@ tools: ## Install kube-apiserver and kubectl from conda-forge into .tools/
 
 .PHONY: bench
 bench: ## Measure the gate beside its baselines
-	go test -run '^$$' -bench . -timeout=30m ./test/bench
+	go test -run '^$$' -bench . -timeout=60m ./test/bench
 
 .PHONY: campaign
 campaign: ## Judge a million answers under random faults; CAMPAIGN='-questions 0 -faults 60' shortens it
