@@ -32,6 +32,14 @@ func (n *injector) compare(ctx context.Context, damage judge.Damage) {
 	if err != nil {
 		c.Verdict, c.Message = "", err.Error()
 	}
+	// A member that fell far enough behind while it was down has been repaired by a snapshot.
+	for _, m := range n.etcd.Members() {
+		if m.Name == damage.Member {
+			if received, err := receivedSnapshot(ctx, m); received || err != nil {
+				c.Damage = judge.Damage{}
+			}
+		}
+	}
 	if ctx.Err() == nil {
 		note(n.rec, &n.rec.history.Comparisons, c)
 	}

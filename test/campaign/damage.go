@@ -163,10 +163,15 @@ func (n *injector) bySnapshot(ctx context.Context, m *sandbox.Member, meanwhile 
 		if err := errors.Join(err, m.Start(ctx)); err != nil {
 			return err
 		}
-		_, metrics, err := get(ctx, http.DefaultClient, m.ClientURL+"/metrics")
-		if err != nil || bytes.Contains(metrics, []byte("\netcd_network_snapshot_receive_success{")) {
+		if received, err := receivedSnapshot(ctx, m); received || err != nil {
 			return err
 		}
 	}
 	return ctx.Err()
+}
+
+// receivedSnapshot asks the member's present process.
+func receivedSnapshot(ctx context.Context, m *sandbox.Member) (bool, error) {
+	_, metrics, err := get(ctx, http.DefaultClient, m.ClientURL+"/metrics")
+	return bytes.Contains(metrics, []byte("\netcd_network_snapshot_receive_success{")), err
 }

@@ -29,7 +29,7 @@ func main() {
 	flag.Uint64Var(&o.seed, "seed", rand.Uint64N(1e9), "seed of the first round; each later round adds 1")
 	flag.IntVar(&o.questions, "questions", 1_000_000, "go on until this many questions are answered")
 	flag.IntVar(&o.faults, "faults", 500, "go on until this many faults are healed")
-	flag.IntVar(&o.burst, "burst", 12, "questions after each write of a key")
+	flag.IntVar(&o.burst, "burst", 20, "questions after each write of a key")
 	flag.IntVar(&o.balanced, "balanced", 3, "put the replicas behind haproxy in the rounds whose seed is a multiple of this; 0 for none")
 	flag.StringVar(&o.only, "only", "", "kinds of fault, separated by commas (default all)")
 	flag.BoolVar(&o.etcdOnly, "etcd-only", false, "run no kube-apiserver")
