@@ -179,7 +179,10 @@ func TestDiffOfOffsetRevisions(t *testing.T) {
 
 	t.Run("under writes", func(t *testing.T) {
 		churn(t, c)
-		for range 5 {
+		// The members then answer at moments between which much is written.
+		loser.Slow(5 * time.Millisecond)
+		defer loser.Release()
+		for range 10 {
 			g.expectDiff(t, observer.DiffOptions{}, observer.VerdictDiverged, want)
 		}
 	})
