@@ -11,6 +11,7 @@ FUZZTIME ?= 30s
 RACE ?= $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v $$(go env CC) >/dev/null && echo -race)
 
 KUBERNETES_VERSION := 1.34.3
+HELM_VERSION := 4.2.0
 GOLANGCI_LINT_VERSION := v2.15.0
 GOTESTSUM_VERSION := v1.13.0
 APIDIFF_VERSION := v0.0.0-20261211212107-2c960c75c82f
@@ -68,8 +69,10 @@ $(GOLANGCI_LINT) $(GOTESTSUM) $(APIDIFF):
 	@rm -f .tools/$(notdir $(firstword $(subst @, ,$(PROGRAM))))-v* && touch $@
 
 .PHONY: tools
-tools: ## Install kube-apiserver and kubectl from conda-forge into .tools/
+tools: ## Install kube-apiserver, kubectl and helm from conda-forge into .tools/
 	@hack/install-kubernetes.sh $(KUBERNETES_VERSION) .tools/bin
+	@hack/conda.sh .tools/helm-$(HELM_VERSION) helm kubernetes-helm=$(HELM_VERSION)
+	@ln -sf "$(CURDIR)/.tools/helm-$(HELM_VERSION)/bin/helm" .tools/bin/
 
 .PHONY: bench
 bench: ## Measure the gate beside its baselines

@@ -38,6 +38,8 @@ func remedy(name string) string {
 	switch name {
 	case "kube-apiserver", "kubectl":
 		return "run `make tools`, or set KUBEBUILDER_ASSETS to a folder that has it"
+	case "helm":
+		return "run `make tools`"
 	case "prometheus", "promtool":
 		return "put it on PATH (Debian package prometheus)"
 	case "etcdctl":
