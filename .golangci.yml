@@ -75,12 +75,22 @@ linters:
             - "!${config-path}/{cmd,test,internal/demo,internal/cli,internal/config,httpapi,client}/**"
           deny:
             - {pkg: github.com/rvobserver/rvobserver/client, desc: imports point down the layers}
+        libraries:
+          list-mode: lax
+          files:
+            - "$all"
+            - "!$test"
+            - "!${config-path}/{test,internal/demo,internal/sandbox,etcdclient}/**"
+          deny:
+            - {pkg: github.com/rvobserver/rvobserver/pipeline, desc: it is for other programs}
+            - {pkg: github.com/rvobserver/rvobserver/etcdclient, desc: it is for other programs}
+            - {pkg: go.etcd.io/etcd/client/v3, desc: it reconnects without a word}
         question:
           list-mode: lax
           files:
             - "$all"
             - "!$test"
-            - "!${config-path}/{cmd,test,internal/demo,internal/cli,internal/config,httpapi,client,internal/question}/**"
+            - "!${config-path}/{cmd,test,internal/demo,internal/cli,internal/config,httpapi,client,pipeline,etcdclient,internal/question}/**"
           deny:
             - {pkg: github.com/rvobserver/rvobserver/internal/question, desc: imports point down the layers}
         metrics:
@@ -88,7 +98,7 @@ linters:
           files:
             - "$all"
             - "!$test"
-            - "!${config-path}/{cmd,test,internal/demo,internal/cli,internal/config,httpapi,client,internal/question,metrics}/**"
+            - "!${config-path}/{cmd,test,internal/demo,internal/cli,internal/config,httpapi,client,pipeline,etcdclient,internal/question,metrics}/**"
           deny:
             - {pkg: github.com/rvobserver/rvobserver/metrics, desc: imports point down the layers}
         health:
@@ -96,7 +106,7 @@ linters:
           files:
             - "$all"
             - "!$test"
-            - "!${config-path}/{cmd,test,internal/demo,internal/cli,internal/config,httpapi,client,internal/question,metrics,health}/**"
+            - "!${config-path}/{cmd,test,internal/demo,internal/cli,internal/config,httpapi,client,pipeline,etcdclient,internal/question,metrics,health}/**"
           deny:
             - {pkg: github.com/rvobserver/rvobserver/health, desc: imports point down the layers}
         backends:
@@ -104,7 +114,7 @@ linters:
           files:
             - "$all"
             - "!$test"
-            - "!${config-path}/{cmd,test,internal/demo,internal/cli,internal/config,httpapi,client,internal/question,metrics,health,observer/etcd,observer/apiserver,observer/embedded}/**"
+            - "!${config-path}/{cmd,test,internal/demo,internal/cli,internal/config,httpapi,client,pipeline,etcdclient,internal/question,metrics,health,observer/etcd,observer/apiserver,observer/embedded}/**"
           deny:
             - {pkg: github.com/rvobserver/rvobserver/observer/etcd, desc: imports point down the layers}
             - {pkg: github.com/rvobserver/rvobserver/observer/apiserver, desc: imports point down the layers}
@@ -114,7 +124,7 @@ linters:
           files:
             - "$all"
             - "!$test"
-            - "!${config-path}/{cmd,test,internal/demo,internal/cli,internal/config,httpapi,client,internal/question,metrics,health,observer/etcd,observer/apiserver,observer/embedded,internal/resource}/**"
+            - "!${config-path}/{cmd,test,internal/demo,internal/cli,internal/config,httpapi,client,pipeline,etcdclient,internal/question,metrics,health,observer/etcd,observer/apiserver,observer/embedded,internal/resource}/**"
           deny:
             - {pkg: github.com/rvobserver/rvobserver/internal/resource, desc: imports point down the layers}
         feed:
@@ -122,11 +132,11 @@ linters:
           files:
             - "$all"
             - "!$test"
-            - "!${config-path}/{cmd,test,internal/demo,internal/cli,internal/config,httpapi,client,internal/question,metrics,health,observer/etcd,observer/apiserver,observer/embedded,internal/resource,observer/internal/compare,observer/feed}/**"
+            - "!${config-path}/{cmd,test,internal/demo,internal/cli,internal/config,httpapi,client,pipeline,etcdclient,internal/question,metrics,health,observer/etcd,observer/apiserver,observer/embedded,internal/resource,observer/internal/compare,observer/feed}/**"
           deny:
             - {pkg: github.com/rvobserver/rvobserver/observer/feed, desc: imports point down the layers}
 
-        # Inside the backends: the tier, then diff, watches, catalog, replicas or membership, and wire.
+        # Inside the backends: the tier, then diff, effect, watches, catalog, replicas or membership, and wire.
         etcd-inner:
           list-mode: lax
           files:
@@ -164,6 +174,7 @@ linters:
             - "!$test"
           deny:
             - {pkg: github.com/rvobserver/rvobserver/observer/apiserver/internal/diff, desc: imports point down the layers}
+            - {pkg: github.com/rvobserver/rvobserver/observer/apiserver/internal/effect, desc: imports point down the layers}
         apiserver-catalog:
           list-mode: lax
           files:

@@ -115,7 +115,7 @@ func TestTheWholeQuestionArrives(t *testing.T) {
 	want := question.Request{Cluster: "east", Question: observer.Question{
 		Claim:  observer.Claim{Latest: true, Expect: observer.ExpectAny, Key: "a&b=\xff c", Resource: "cm", Namespace: "shop", Name: "a", UID: "u"},
 		Quorum: observer.Quorums{Etcd: observer.Majority, APIServer: 2}, Timeout: 90 * time.Second,
-		Tier: observer.Etcd, WaitAll: true, Stopping: []string{"m0", "m1"},
+		Tier: observer.Etcd, WaitAll: true, Served: true, Stopping: []string{"m0", "m1"},
 	}}
 	c := connect(t, client.Config{Cluster: "east", Server: serve(t, func(w http.ResponseWriter, r *http.Request) {
 		got, err := question.FromFields(r.URL.Query())

@@ -31,6 +31,8 @@ func (c *Client) Observe(ctx context.Context, q observer.Question) (observer.Rep
 	switch {
 	case q.Hash:
 		return refused(observer.Invalidf("hash", "scans the store, so the service does not offer it: ask the members directly"))
+	case q.Expect == observer.ExpectAdmitted || q.Expect == observer.ExpectRejected:
+		return refused(observer.Invalidf("expect", "a dry run would lend the service's rights, so it offers none: use package pipeline"))
 	case q.Printed || q.Deleted.UID != "" || q.ClusterID != 0:
 		return refused(observer.Invalidf("input", "Printed, Deleted and ClusterID are no fields of the service: use ObserveInput"))
 	}
@@ -117,6 +119,9 @@ func fieldsOf(q observer.Question) url.Values {
 	}
 	if q.WaitAll {
 		fields.Set("waitAll", "true")
+	}
+	if q.Served {
+		fields.Set("served", "true")
 	}
 	if len(q.Stopping) > 0 {
 		fields["stopping"] = q.Stopping

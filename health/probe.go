@@ -113,8 +113,10 @@ func (m *Monitor) probe(ctx context.Context, o Observer, q observer.Question, fi
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	// The other etcd clusters have probes of their own.
-	m.warnings[groupID{tier: q.Tier, resource: q.Resource}] = slices.DeleteFunc(warnings, func(w string) bool { return w == cause.OnlyMainEtcd.Error() })
+	// The other etcd clusters have probes of their own, and a probe is about no write.
+	m.warnings[groupID{tier: q.Tier, resource: q.Resource}] = slices.DeleteFunc(warnings, func(w string) bool {
+		return w == cause.OnlyMainEtcd.Error() || w == cause.MayNotBeServed.Error() || w == cause.MayNotBeEnforced.Error()
+	})
 	if first {
 		m.awaited[q.Tier]--
 	}

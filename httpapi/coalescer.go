@@ -38,9 +38,9 @@ type leader struct {
 }
 
 // shareable is true for a claim about one version. The verdict on latest (which stopping and hash
-// need) or on a printed object depends on when it is asked, so an earlier answer cannot be reused.
+// need), on a printed object or on what is served depends on when it is asked, so an earlier answer cannot be reused.
 func (c *check) shareable() bool {
-	return len(c.request.Items) == 0 && !c.request.Latest && !c.request.Printed
+	return len(c.request.Items) == 0 && !c.request.Latest && !c.request.Printed && !c.request.Served
 }
 
 func (c *check) key() questionKey {

@@ -21,6 +21,7 @@ func (e *encoder) report(r *observer.Report) {
 	e.optionalText(`,"resource":`, r.Resource)
 	e.optionalText(`,"namespace":`, r.Namespace)
 	e.optionalText(`,"name":`, r.Name)
+	e.optionalText(`,"origin":`, r.Origin)
 	e.seconds(r.ElapsedSeconds)
 	e.text(`,"message":`, r.Message)
 	if len(r.Warnings) > 0 {

@@ -58,7 +58,11 @@ func weightOf(req *question.Request, bodyBytes int) int64 {
 }
 
 func textBytes(c *observer.Claim) int {
-	return len(c.Key) + len(c.Resource) + len(c.Namespace) + len(c.Name) + len(c.UID) + len(c.Deleted.Name) + len(c.Deleted.UID)
+	var declared int
+	if c.Declared != nil {
+		declared = len(c.Declared.Origin) + len(c.Declared.DefinedBy)
+	}
+	return declared + len(c.Key) + len(c.Resource) + len(c.Namespace) + len(c.Name) + len(c.UID) + len(c.Deleted.Name) + len(c.Deleted.UID)
 }
 
 // bodies reads and parses request bodies in bounded memory. Parsing takes many times a body's

@@ -42,6 +42,10 @@ paths:
         description: Ask one tier only. The default is every configured tier.
         schema: {$ref: "#/components/schemas/TierName"}
       - {name: waitAll, in: query, description: "Hear every member out, up to the timeout.", schema: {type: boolean}}
+      - name: served
+        in: query
+        description: For each CRD or APIService asked about, every replica must also serve the versions marked `served`, and no other.
+        schema: {type: boolean}
       - name: stopping
         in: query
         description: With `latest`, asks whether these members can be stopped now. Each is a name, hex id, URL or host:port.
@@ -63,7 +67,7 @@ paths:
         "504": {$ref: "#/components/responses/Timeout"}
     post:
       operationId: observeInput
-      summary: The same, for the fields as JSON or the output of kubectl or etcdctl
+      summary: The same, for the fields as JSON, the output of kubectl or etcdctl or, with `latest`, manifests
       requestBody:
         description: At most 4 MiB and 1,000 items. The content decides how it is read; Content-Type is ignored.
         content:
@@ -280,6 +284,7 @@ components:
         resource: {type: string}
         namespace: {type: string}
         name: {type: string}
+        origin: {type: string, description: Where a manifest has this item.}
         elapsedSeconds: {$ref: "#/components/schemas/Seconds"}
         message: {type: string, minLength: 1, description: For people. Its wording may change.}
         warnings: {$ref: "#/components/schemas/Warnings"}

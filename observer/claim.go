@@ -17,6 +17,10 @@ const (
 	ExpectAny     Expect = "any"     // either
 	ExpectReached Expect = "reached" // the member is at or past it, whatever happened there
 	ExpectPresent Expect = "present" // with Latest, the key or object exists
+
+	// These are for package pipeline and the command. The service offers neither.
+	ExpectAdmitted Expect = "admitted" // a dry run of a sample is accepted
+	ExpectRejected Expect = "rejected" // a policy or webhook denies it
 )
 
 // Accepts reports whether an event of this type is what e expects.
@@ -55,6 +59,9 @@ type Claim struct {
 	// ClusterID, when not zero, is the etcd cluster that Version came from.
 	ClusterID uint64
 
+	// Declared is set for an object of a manifest, or a sample.
+	Declared *Declared
+
 	// Resolved is what Resource turned out to mean. A Resolver fills it in.
 	Resolved Resource
 }
@@ -88,6 +95,10 @@ func (c Claim) versionText() string {
 func (c Claim) validate() error {
 	switch c.Expect {
 	case "", ExpectWrite, ExpectDelete, ExpectAny, ExpectReached, ExpectPresent:
+	case ExpectAdmitted, ExpectRejected:
+		if c.Declared == nil || len(c.Declared.Sample) == 0 || !c.Latest || c.Name == "" {
+			return Invalidf("expect", "%s needs a sample: use package pipeline", c.Expect)
+		}
 	default:
 		return Invalidf("expect", "%.40q is not one of write, delete, any, reached or present", c.Expect)
 	}

@@ -32,6 +32,7 @@ const (
 	ByEvent    Basis = "event"    // its watch showed the event at the version
 	ByState    Basis = "state"    // the key or object stands at the version
 	ByPosition Basis = "position" // it is at or past the version
+	ByDryRun   Basis = "dry-run"  // it answered a dry run as expected
 )
 
 // EventType is what a write did to a key or object.
@@ -57,6 +58,8 @@ type Evidence struct {
 	Message string
 	// Cause is Message as a value, in this module's backends.
 	Cause *cause.Cause
+	// Warning says what a yes does not cover, in this module's backends.
+	Warning *cause.Cause
 	// Final says that waiting will not clear StateUnready.
 	Final bool
 

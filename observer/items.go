@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/rvobserver/rvobserver/internal/async"
@@ -19,17 +20,37 @@ func (o *Observer) ObserveItems(ctx context.Context, q Question, items []Item) R
 	if len(items) == 0 || slices.ContainsFunc(items, func(item Item) bool { return len(item) == 0 }) {
 		return Refusal(Invalidf("items", "there is nothing to check"))
 	}
-	all := Combine(async.Map(items, func(item Item) Report {
-		r := decisive(async.Map(item, func(c Claim) Report {
-			q := q
-			q.Claim = c
-			return o.observe(ctx, q.withDefaults(), start)
-		}))
-		r.Key, r.Resource, r.Namespace, r.Name = item[0].Key, item[0].Resource, item[0].Namespace, item[0].Name
-		return r
-	}))
+	ask := func(item Item) Report { return o.observeItem(ctx, q, item, start) }
+	reports := async.Map(items, ask)
+	// A dry run may have passed before the change that another item waited for, and fail after it.
+	isDryRun := func(item Item) bool { return item[0].Expect.isDryRun() }
+	if len(items) > 1 && slices.ContainsFunc(items, isDryRun) && decisive(reports).OK {
+		var again sync.WaitGroup
+		for i, item := range items {
+			if isDryRun(item) {
+				again.Go(func() { reports[i] = ask(item) })
+			}
+		}
+		again.Wait()
+	}
+	all := Combine(reports)
 	all.ElapsedSeconds = elapsed.Seconds(start)
-	return all
+	return sumUpEffects(all, q, all.Items)
+}
+
+func (o *Observer) observeItem(ctx context.Context, q Question, item Item, start time.Time) Report {
+	r := decisive(async.Map(item, func(c Claim) Report {
+		q := q
+		q.Claim = c
+		return o.observe(ctx, q.withDefaults(), start)
+	}))
+	about := item[0]
+	if about.Declared != nil {
+		about = o.known(ctx, about) // An object that has no namespace was given the default one all the same.
+		r.Origin, r.Expect = about.Declared.Origin, about.Expect
+	}
+	r.Key, r.Resource, r.Namespace, r.Name = about.Key, about.Resource, about.Namespace, about.Name
+	return r
 }
 
 // Combine returns the report of one or more items, and moves their warnings up to it.
@@ -44,13 +65,19 @@ func Combine(items []Report) Report {
 			observed++
 		}
 	}
+	subject := first.Subject()
+	if first.Origin != "" {
+		subject += " (" + first.Origin + ")"
+	}
 	switch {
-	case len(items) == 1:
+	case len(items) == 1 && (first.OK || first.Origin == ""):
 		return all
+	case len(items) == 1:
+		return all.Because(cause.New("%s: %s", cause.Private(subject), first.why()))
 	case first.OK:
 		return all.Because(cause.New("%d of %d items observed", observed, len(items)))
 	}
-	return all.Because(cause.New("%d of %d items observed; %s: %s", observed, len(items), cause.Private(first.Subject()), first.why()))
+	return all.Because(cause.New("%d of %d items observed; %s: %s", observed, len(items), cause.Private(subject), first.why()))
 }
 
 // Subject names what an item is about: its key, its object or else its version.

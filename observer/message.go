@@ -17,6 +17,7 @@ type summary struct {
 	version string
 	asked   versioner.Version
 	expect  Expect
+	served  bool
 	ballots []ballot
 	tallies []tally
 }
@@ -144,8 +145,14 @@ func (s *summary) count(t *tally, to cause.Audience) string {
 		// The command puts the verdict and a colon in front.
 		label, members = "", t.Tier.Members()
 	}
-	return label + strconv.Itoa(t.Observed) + " of " + strconv.Itoa(t.Total) + " " + members +
-		" observed " + version + ", " + strconv.Itoa(t.Required) + " required"
+	did := " observed " + version
+	switch {
+	case s.expect.isDryRun():
+		did = " " + string(s.expect) + " the sample"
+	case s.served && t.Tier == APIServer:
+		did += " and act on it"
+	}
+	return label + strconv.Itoa(t.Observed) + " of " + strconv.Itoa(t.Total) + " " + members + did + ", " + strconv.Itoa(t.Required) + " required"
 }
 
 func blocksYes(m MemberReport) bool {

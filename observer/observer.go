@@ -54,7 +54,11 @@ func (o *Observer) Divergences() *divergence.View { return &o.divergences }
 // Observe answers one question, by its timeout or the end of ctx. Act on
 // Report.OK or Report.Err: a question that cannot be asked is a report too.
 func (o *Observer) Observe(ctx context.Context, q Question) Report {
-	return o.observe(ctx, q.withDefaults(), time.Now())
+	report := o.observe(ctx, q.withDefaults(), time.Now())
+	if q.Served {
+		return sumUpEffects(report, q, []Report{report})
+	}
+	return report
 }
 
 // observe answers q, which has its defaults, by q.Timeout after start.
@@ -81,15 +85,30 @@ func (o *Observer) answer(ctx context.Context, q Question, start time.Time) Repo
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithDeadline(ctx, start.Add(q.Timeout))
 		defer cancel()
-		if o.resolver != nil {
-			if q.Claim, err = o.resolver.Resolve(ctx, q.Claim); err != nil {
-				return Refusal(err)
-			}
+		q = o.throughDefinition(q, tiers)
+		if q.Claim, err = o.resolve(ctx, q.Claim); errors.Is(err, errKindUnserved) {
+			return Report{Verdict: VerdictTimeout}.Because(cause.KindUnserved)
+		} else if err != nil {
+			return Refusal(err)
 		}
 	}
+	if q.Served, err = servedOrNot(q); err != nil {
+		return Refusal(err)
+	}
+	report := o.ask(ctx, q, tiers, start)
+	if warning := effectWarning(q); warning != nil && report.OK {
+		return report.warning(warning)
+	}
+	return report
+}
+
+// ask puts a resolved question to the tiers.
+func (o *Observer) ask(ctx context.Context, q Question, tiers []Tier, start time.Time) Report {
 	switch etcd := indexOf(tiers, Etcd); {
 	case q.Printed:
 		return o.observePrinted(ctx, q, tiers, start)
+	case q.Declared != nil && q.Expect == ExpectDelete:
+		return o.observeDeletion(ctx, func() Report { return o.newFanout(q, tiers, start).run(ctx) }, q.Claim)
 	case len(tiers) > 1 && q.Key != "" && len(q.Stopping) == 0 && outsideKubernetes(tiers[etcd], q.Key):
 		return o.newFanout(q, tiers[etcd:etcd+1], start).run(ctx).warning(cause.NotKubernetes)
 	case q.UID != "" && indexOf(tiers, APIServer) < 0:
@@ -113,8 +132,14 @@ func (o *Observer) tiersFor(q Question) ([]Tier, error) {
 		}
 		tiers = tiers[i : i+1]
 	}
-	switch hasEtcd := indexOf(tiers, Etcd) >= 0; {
-	case q.Resource != "" && q.Tier == "" && indexOf(tiers, APIServer) < 0:
+	switch hasEtcd, replicas := indexOf(tiers, Etcd) >= 0, indexOf(tiers, APIServer); {
+	case q.Served && replicas < 0:
+		return nil, Invalidf("served", "%s", cause.EffectNeedsAPIServers)
+	case q.Expect.isDryRun() && replicas < 0:
+		return nil, Invalidf("admission", "%s", cause.EffectNeedsAPIServers)
+	case q.Expect.isDryRun():
+		return tiers[replicas : replicas+1], nil
+	case q.Resource != "" && q.Tier == "" && replicas < 0:
 		return nil, Invalidf("resource", "%s", cause.NeedsAPIServers)
 	case q.Key != "" && q.Tier == APIServer:
 		return nil, Invalidf("key", "%s", cause.KeyNotOnAPIServers)

@@ -28,6 +28,9 @@ type Question struct {
 	// replica's cache of the resources asked about with its etcd.
 	// It needs Latest, and implies WaitAll.
 	Hash bool
+	// Served, for a CRD or APIService, also needs each replica itself to serve the versions that are marked
+	// served, and no other. After a delete it must serve none. Any other claim is unaffected.
+	Served bool
 
 	// Progress, if set, gets the standing of the members whenever it changes.
 	// Its reports are never OK. Calls may be concurrent and must not block.
@@ -58,6 +61,8 @@ func (q Question) validate() error {
 		return Invalidf("quorum", "want %s", quorumForms)
 	case len(q.Stopping) > 0 && !q.Latest:
 		return Invalidf("stopping", "needs the version latest: one write does not show that the others are current")
+	case q.Expect.isDryRun() && (q.Hash || len(q.Stopping) > 0):
+		return Invalidf("expect", "a dry run cannot be combined with hash or stopping")
 	case q.Hash && !q.Latest:
 		return Invalidf("hash", "needs the version latest")
 	}

@@ -47,6 +47,8 @@ type Report struct {
 	Resource  string `json:"resource,omitempty"`
 	Namespace string `json:"namespace,omitempty"`
 	Name      string `json:"name,omitempty"`
+	// Origin is where a manifest has the item: the file and line.
+	Origin string `json:"origin,omitempty"`
 
 	ElapsedSeconds float64 `json:"elapsedSeconds"`
 	Message        string  `json:"message"`
@@ -59,6 +61,8 @@ type Report struct {
 	// cause is Message as a value, and may be nil.
 	cause    cause.Text
 	suspects []divergence.Suspect
+	// served says that Question.Served applied.
+	served bool
 }
 
 // Suspects returns the key or object that a diverged question named, if any. For package health only.

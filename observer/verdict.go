@@ -39,7 +39,7 @@ type tally struct {
 	// awaited is set while a voter that may be connected has no final state,
 	// and allHeard once every voter has one and every other member has reported.
 	awaited, allHeard bool
-	// warnings name the standing divergences that the question does not cover.
+	// warnings name the standing divergences that the question does not cover, and the gaps in the evidence.
 	warnings []string
 	// inDoubt says that a finding which a repair may be about to end stands in the way of a yes.
 	inDoubt bool
@@ -85,6 +85,9 @@ func (b ballot) tally(late bool) tally {
 			m.Voting = false
 		}
 		t.Members = append(t.Members, m)
+		if e.Warning != nil {
+			t.warnings = union(t.warnings, e.Warning.Error())
+		}
 		if !m.Voting {
 			continue
 		}

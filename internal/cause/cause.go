@@ -114,7 +114,7 @@ func (to Audience) advise(placeholder string) string {
 	if field == "key" {
 		field = "etcd-key" // --key is the TLS key, as for etcdctl
 	}
-	flag := strings.TrimSpace("--" + field + " " + value)
+	flag := strings.TrimSuffix(strings.TrimSpace("--"+field+" "+value), " true")
 	switch to {
 	case Command:
 		return flag

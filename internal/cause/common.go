@@ -86,12 +86,13 @@ var (
 
 // The questions that the configured tiers cannot answer. Each continues the name of a field.
 var (
-	NeedsAPIServers    = New("no apiserver tier is configured: give --kubeconfig, or ask etcd alone with {tier=etcd}")
-	KeyNeedsEtcd       = New("no etcd tier is configured: give --endpoints, or name the object with resource and name")
-	KeyNotOnAPIServers = New("apiservers know no keys: name the object with resource and name, or ask etcd with {tier=etcd}")
-	VersionNeedsEtcd   = New("the version came from etcd, but no etcd tier is asked: give --endpoints")
-	PrefixNeedsEtcd    = New("selects etcd keys, but no etcd tier is compared: give --endpoints, or narrow the caches with {resource=configmaps}")
-	PrefixExcludes     = New("no key of those objects is under it: leave it out")
-	NothingToCompare   = New("there is nothing to compare: name the caches with {resource=configmaps}")
-	StoppingNeedsTotal = of1[string]("", "a stopped replica leaves discovery at once, so say how many there are with --min-members %s=N, or name them with --apiservers")
+	NeedsAPIServers       = New("no apiserver tier is configured: give --kubeconfig, or ask etcd alone with {tier=etcd}")
+	KeyNeedsEtcd          = New("no etcd tier is configured: give --endpoints, or name the object with resource and name")
+	KeyNotOnAPIServers    = New("apiservers know no keys: name the object with resource and name, or ask etcd with {tier=etcd}")
+	EffectNeedsAPIServers = New("is shown only by apiservers, and none is asked: give --kubeconfig, and leave out {tier=etcd}")
+	VersionNeedsEtcd      = New("the version came from etcd, but no etcd tier is asked: give --endpoints")
+	PrefixNeedsEtcd       = New("selects etcd keys, but no etcd tier is compared: give --endpoints, or narrow the caches with {resource=configmaps}")
+	PrefixExcludes        = New("no key of those objects is under it: leave it out")
+	NothingToCompare      = New("there is nothing to compare: name the caches with {resource=configmaps}")
+	StoppingNeedsTotal    = of1[string]("", "a stopped replica leaves discovery at once, so say how many there are with --min-members %s=N, or name them with --apiservers")
 )

@@ -21,6 +21,7 @@ const (
 	Queued         Reason = "queued"
 	WatchRestarted Reason = "watch-restarted"
 	NotServed      Reason = "not-served"
+	NotInEffect    Reason = "not-in-effect"
 	OutOfService   Reason = "out-of-service"
 	NotReady       Reason = "not-ready"
 	ServerError    Reason = "server-error"
@@ -31,6 +32,8 @@ const (
 	OtherUID    Reason = "other-uid"
 	Absent      Reason = "absent"
 	StillExists Reason = "still-exists"
+	NameInUse   Reason = "name-in-use"
+	BadSample   Reason = "bad-sample"
 	NoHistory   Reason = "no-history"
 
 	Contradicted  Reason = "contradicted"

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/rvobserver/rvobserver/health"
 	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/internal/config"
+	"github.com/rvobserver/rvobserver/internal/question"
 	"github.com/rvobserver/rvobserver/internal/resource"
 	"github.com/rvobserver/rvobserver/observer"
 )
@@ -20,7 +22,8 @@ import (
 const checkHelp = `Wait until a write has reached the members, and say which have it.
 
 VERSION is an etcd revision or a Kubernetes resourceVersion. latest stands for everything
-committed before the question.
+committed before the question. With manifests or KIND/NAME, it asks that each object exists and
+stands everywhere as it does in etcd or, with --expect delete, is absent everywhere.
 
 Exit codes:
   0  observed     every tier met its quorum
@@ -37,6 +40,9 @@ const checkExamples = `  # Has every etcd member caught up? One endpoint is enou
   etcdctl put /app/flag on -w json | rvobserver check -f - --endpoints 127.0.0.1:2379
   kubectl apply -f app.yaml -o json | rvobserver check -f -
 
+  # Wait for an operator's manifests, its CRDs and its admission policy to be in effect
+  rvobserver check latest -f operator/ --served --rejects bad.yaml --timeout 1m
+
   # Gate one version of one object
   rvobserver check 4711 --resource configmaps -n shop --name prices --timeout 30s
 
@@ -48,11 +54,11 @@ const checkExamples = `  # Has every etcd member caught up? One endpoint is enou
 
 func (a *app) checkCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:               "check (VERSION | latest | -f FILE | --canary)",
+		Use:               "check (VERSION | latest [KIND/NAME...] | [latest] -f FILE | --admits FILE | --rejects FILE | --canary)",
 		Short:             "Wait until a write has reached the members",
 		Long:              checkHelp,
 		Example:           checkExamples,
-		Args:              atMost(1),
+		Args:              checkArgs,
 		ValidArgsFunction: cobra.FixedCompletions([]string{"latest"}, cobra.ShellCompDirectiveNoFileComp),
 	}
 	flags := addQuestionFlags(cmd.Flags())
@@ -159,7 +165,7 @@ func askService(ctx context.Context, q checkRequest, s config.Settings) observer
 	} else {
 		report, err = service.ObserveFields(ctx, q.fields)
 	}
-	return fromService(report, err)
+	return q.Warn(fromService(report, err))
 }
 
 // fromService turns the client's result into the command's report.
@@ -200,13 +206,30 @@ func (a *app) askMembers(ctx context.Context, q checkRequest, s config.Settings,
 	if q.Latest && q.Resource == "" && len(q.Items) == 0 && c.everyResource {
 		q.Resource = resource.Every
 	}
-	if q.Name == "" || q.Namespace != "" || c.namespace == "" {
-		return q.Ask(ctx, c.observer)
+	return c.askInContextNamespace(ctx, q.Request)
+}
+
+// askInContextNamespace gives the kubeconfig's namespace to the objects that the caller named without one.
+func (c *cluster) askInContextNamespace(ctx context.Context, r question.Request) observer.Report {
+	var guessed []observer.Claim
+	fill := func(claim *observer.Claim) {
+		if claim.Name != "" && claim.Namespace == "" && c.namespace != "" {
+			claim.Namespace = c.namespace
+			guessed = append(guessed, *claim)
+		}
 	}
-	q.Namespace = c.namespace
-	report := q.Ask(ctx, c.observer)
+	fill(&r.Claim)
+	for _, item := range r.Items {
+		if item[0].Declared != nil {
+			fill(&item[0])
+		}
+	}
+	report := r.Ask(ctx, c.observer)
 	// In the wrong namespace a version is a mismatch, and latest passes on an object that is not there.
-	if (report.Verdict == observer.VerdictMismatch || report.OK && q.Latest) && c.namespaced(ctx, q.Claim) {
+	if slices.ContainsFunc(guessed, func(claim observer.Claim) bool {
+		passesIfAbsent := claim.Latest && (claim.Declared == nil || claim.Expect == observer.ExpectDelete)
+		return (report.Verdict == observer.VerdictMismatch || report.OK && passesIfAbsent) && c.namespaced(ctx, claim)
+	}) {
 		report = report.Noting("without -n, a namespaced object is looked for in " + c.namespace)
 	}
 	return report

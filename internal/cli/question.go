@@ -4,26 +4,26 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/rvobserver/rvobserver/internal/config"
 	"github.com/rvobserver/rvobserver/internal/question"
 	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/versioner"
 )
-
-const maxInputBytes = 256 << 20
 
 // questionFlags are the flags of check that are never settings.
 type questionFlags struct {
-	fields                []fieldFlag
-	file                  *config.Flag
-	waitAll, hash, canary bool
+	fields                                   []fieldFlag
+	file, admits, rejects, because           *config.Flag
+	waitAll, hash, canary, served, recursive bool
 }
 
 // fieldFlag is a flag and the field of a question that it fills.
@@ -37,45 +37,102 @@ func addQuestionFlags(set *pflag.FlagSet) *questionFlags {
 	add := func(name, shorthand, field, usage string, choices ...string) {
 		q.fields = append(q.fields, fieldFlag{name, field, own.text(name, shorthand, usage, choices...)})
 	}
-	q.file = own.text("file", "f", "check what this `file` of kubectl or etcdctl output holds; - is standard input")
+	q.file = own.text("file", "f", "check what this `file` of kubectl or etcdctl output holds; - is standard input. With latest: a manifest, a folder, kubectl -o name or a Helm release; repeatable")
+	own.toggle(&q.recursive, "recursive", "R", "read the folders within a folder too")
 	add("expect", "", "expect", "`event` at that version: write, delete, any, reached for a position alone, or with latest present (default write)", "write", "delete", "any", "reached", "present")
 	add("etcd-key", "", "key", "the etcd `key` that was written")
 	add("name", "", "name", "`name` of the object that was written; needs --resource")
-	add("namespace", "n", "namespace", "its `namespace` (default with --name: the context's)")
+	add("namespace", "n", "namespace", "its `namespace`, or that of a manifest's objects that have none (default: the context's)")
 	add("uid", "", "uid", "its `uid`")
 	add("tier", "", "tier", "ask only this `tier`: etcd or apiserver (default: all that are configured)", "etcd", "apiserver")
 	add("stopping", "", "stopping", "with latest: is it safe to stop this `member`? A name, id, URL or host:port; repeatable")
 	own.toggle(&q.waitAll, "wait-all", "", "hear every member out, even once the verdict is settled")
 	own.toggle(&q.hash, "hash", "", "with latest: also compare the etcd members' whole stores, and each replica's cache with etcd")
 	own.toggle(&q.canary, "canary", "", "make a write, gate it and remove it")
+	effect := flagGroup{set, "In effect"}
+	effect.toggle(&q.served, "served", "", "every replica must also serve each CRD or APIService asked about; after a delete, must not")
+	q.admits = effect.text("admits", "", "every replica must accept a dry run of each object in this `file`; repeatable")
+	q.rejects = effect.text("rejects", "", "a policy or webhook must deny a dry run of each object in this `file`, on every replica; repeatable")
+	q.because = effect.text("because", "", "with --rejects: only a refusal that holds this `text` counts, a schema's included")
 	return q
+}
+
+var errSamplesAlone = errors.New("--admits and --rejects stand alone, or go with the objects of latest: check latest -f policy.yaml --rejects bad.yaml")
+
+func (q *questionFlags) hasSamples() bool { return len(q.admits.Texts)+len(q.rejects.Texts) > 0 }
+
+func isLatest(arg string) bool { return strings.EqualFold(versioner.Trim(arg), "latest") }
+
+// checkArgs allows a version, or latest and objects.
+func checkArgs(cmd *cobra.Command, args []string) error {
+	switch {
+	case len(args) > 0 && question.IsKindAndName(args[0]) && !looksLikeFile(args[0]):
+		return errors.New("KIND/NAME needs latest before it, as in check latest deploy/web")
+	case len(args) < 2 || !isLatest(args[0]):
+	case slices.ContainsFunc(args[1:], looksLikeFile):
+		return errors.New("an argument looks like a file or folder: give each with -f, as in check latest -f app.yaml")
+	case (cmd.Flags().Changed("file") || cmd.Flags().Changed("expect")) && slices.ContainsFunc(args[1:], exists):
+		// It would be looked for as an object, and found absent.
+		return errors.New("an argument is a folder here: give it with -f or, for the object, spell its kind otherwise, as in deployments.apps/web")
+	case !slices.ContainsFunc(args[1:], func(arg string) bool { return !question.IsKindAndName(arg) }):
+		return nil
+	case !slices.Contains(args, "true") && !slices.Contains(args, "false"):
+		return errors.New("check takes one version, and after latest only objects as KIND/NAME, such as deploy/web: is a shell variable unset, or a list not joined by commas?")
+	}
+	return atMost(1)(cmd, args)
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// looksLikeFile tells app/web.yaml from cm/web.yaml by whether it is there.
+func looksLikeFile(arg string) bool {
+	if !question.IsKindAndName(arg) {
+		return arg == "-" || slices.Contains([]string{".json", ".yaml", ".yml", ".txt"}, filepath.Ext(arg))
+	}
+	info, err := os.Stat(arg)
+	return err == nil && !info.IsDir() && filepath.Ext(arg) != ""
 }
 
 // validate checks the flags, so that a mistake is reported before standard input is waited for.
 func (q *questionFlags) validate(args []string) error {
 	var errs []error
 	failf := func(format string, args ...any) { errs = append(errs, fmt.Errorf(format, args...)) }
-	fromFile := len(q.file.Texts) > 0
+	fromFile, latest := len(q.file.Texts) > 0, len(args) > 0 && isLatest(args[0])
+	manifests := latest && (fromFile || len(args) > 1)
 	switch {
-	case len(args) == 0 && !fromFile && !q.canary:
+	case len(args) == 0 && !fromFile && !q.canary && !q.hasSamples():
 		failf("resourceVersion: is required (is a shell variable unset?): give a whole number from 2 up, latest, -f FILE or --canary")
-	case len(args) > 0 && fromFile, q.canary && (len(args) > 0 || fromFile):
+	case len(args) > 0 && fromFile && !latest, q.canary && (len(args) > 0 || fromFile || q.hasSamples()):
 		failf("give one of a version, -f FILE and --canary")
-	case len(args) > 0 && (args[0] == "-" || slices.Contains([]string{".json", ".yaml", ".yml", ".txt"}, filepath.Ext(args[0]))):
+	case len(args) > 0 && looksLikeFile(args[0]):
 		failf("resourceVersion: looks like a file: give it with -f, as in -f out.json or -f -")
+	case len(q.file.Texts) > 1 && !latest:
+		failf("--file: is given more than once, which needs latest: check latest -f A -f B")
+	case q.hasSamples() && !manifests && (fromFile || len(args) > 0):
+		errs = append(errs, errSamplesAlone)
+	case q.recursive && !manifests && !q.hasSamples():
+		failf("--recursive: has no effect without a folder of manifests: check latest -R -f FOLDER")
 	}
-	for _, f := range append([]fieldFlag{{name: "file", Flag: q.file}}, q.fields...) {
+	for _, f := range append([]fieldFlag{{name: "file", Flag: q.file}, {name: "admits", Flag: q.admits}, {name: "rejects", Flag: q.rejects}, {name: "because", Flag: q.because}}, q.fields...) {
 		switch err := f.Check(); {
 		case err != nil:
 			failf("--%s: %w", f.name, err)
-		case len(f.Texts) > 1 && f.name != "stopping":
+		case len(f.Texts) > 1 && !slices.Contains([]string{"stopping", "file", "admits", "rejects"}, f.name):
 			failf("--%s: is given more than once", f.name)
 		case len(f.Texts) > 0 && q.canary && f.name != "tier" && f.name != "file":
 			failf("--%s: has no effect with --canary, which checks a write of its own", f.name)
+		case len(f.Texts) > 0 && q.hasSamples() && !manifests && f.field != "" && f.name != "tier" && f.name != "namespace":
+			failf("--%s: has no effect with --admits or --rejects, whose samples name their own objects", f.name)
 		}
 	}
-	if q.canary && q.hash {
-		failf("--hash: has no effect with --canary: ask it with latest")
+	switch {
+	case q.canary && (q.hash || q.served):
+		failf("--hash and --served have no effect with --canary: ask them with latest")
+	case len(q.because.Texts) > 0 && len(q.rejects.Texts) == 0:
+		failf("--because: has no effect without --rejects")
 	}
 	return errors.Join(errs...)
 }
@@ -97,14 +154,14 @@ func (a *app) readQuestion(ctx context.Context, flags *questionFlags, args []str
 	if q.fields, err = flags.toFields(args, s); err != nil {
 		return q, err
 	}
-	if len(flags.file.Texts) == 0 {
-		q.Request, err = question.FromFields(q.fields)
-	} else if q.input, err = a.readInput(ctx, flags.file.Texts[0]); err == nil {
-		q.Request, err = question.FromInput(q.input, q.fields)
-	}
-	if err != nil {
+	in := &inputs{app: a, recursive: flags.recursive}
+	if err := q.readClaims(ctx, in, flags, args); err != nil {
 		return q, err
 	}
+	if err := q.readSamples(ctx, in, flags); err != nil {
+		return q, err
+	}
+	q.Warnings = append(q.Warnings, in.warnings...)
 	// An input may bring its own timeout and quorum, which override every setting but a flag.
 	if q.Timeout == 0 {
 		q.Timeout = s.Timeout
@@ -118,6 +175,47 @@ func (a *app) readQuestion(ctx context.Context, flags *questionFlags, args []str
 	return q, nil
 }
 
+func (q *checkRequest) readClaims(ctx context.Context, in *inputs, flags *questionFlags, args []string) error {
+	files, err := in.read(ctx, "file", flags.file.Texts, len(args) > 0)
+	switch {
+	case err != nil:
+		return err
+	case len(args) > 1:
+		named := question.File{Name: "the arguments", Typed: true, Data: []byte(strings.Join(args[1:], "\n"))}
+		q.Request, err = question.FromManifests(append(files, named), q.fields)
+	case len(files) > 1:
+		q.Request, err = question.FromManifests(files, q.fields)
+	case len(files) == 1:
+		q.input = files[0].Data
+		q.Request, err = question.FromFile(files[0], q.fields)
+	default:
+		q.Request, err = question.FromFields(q.fields)
+	}
+	if q.Manifest != nil {
+		q.input = q.Manifest
+	}
+	return err
+}
+
+func (q *checkRequest) readSamples(ctx context.Context, in *inputs, flags *questionFlags) error {
+	if flags.hasSamples() && len(flags.file.Texts) > 0 && len(q.Items) == 0 {
+		return errSamplesAlone
+	}
+	add := func(flag string, paths []string, expect observer.Expect, because string) error {
+		files, err := in.read(ctx, flag, paths, true)
+		if err != nil || len(files) == 0 {
+			return err
+		}
+		items, err := question.Samples(files, expect, strings.TrimSpace(q.fields.Get("namespace")), because)
+		q.Items, q.Claim = append(q.Items, items...), observer.Claim{}
+		return err
+	}
+	if err := add("admits", flags.admits.Texts, observer.ExpectAdmitted, ""); err != nil {
+		return err
+	}
+	return add("rejects", flags.rejects.Texts, observer.ExpectRejected, strings.Join(flags.because.Texts, ""))
+}
+
 func (q *questionFlags) toFields(args []string, s config.Settings) (url.Values, error) {
 	fields := url.Values{}
 	for _, f := range q.fields {
@@ -125,14 +223,17 @@ func (q *questionFlags) toFields(args []string, s config.Settings) (url.Values, 
 			fields[f.field] = f.Texts
 		}
 	}
-	if q.canary {
+	if q.canary || q.hasSamples() {
 		args = []string{"latest"}
 	}
 	if len(args) > 0 {
-		fields["resourceVersion"] = args
+		fields["resourceVersion"] = args[:1]
 	}
 	if q.waitAll {
 		fields.Set("waitAll", "true")
+	}
+	if q.served {
+		fields.Set("served", "true")
 	}
 	if s.FromFlag("timeout") {
 		fields.Set("timeout", s.Timeout.String())
@@ -144,48 +245,17 @@ func (q *questionFlags) toFields(args []string, s config.Settings) (url.Values, 
 	switch {
 	case remote && (q.hash || q.canary):
 		return nil, errors.New("--hash and --canary are not offered by the service: leave out --server, and give the members")
+	case remote && q.hasSamples():
+		return nil, errors.New("--admits and --rejects are not offered by the service, which must not lend its rights: leave out --server, and give a kubeconfig")
+	case s.FromFlag("resource") && q.hasSamples():
+		return nil, errors.New("--resource: has no effect with --admits or --rejects, whose samples name their own objects")
 	case !q.canary && (s.FromFlag("canary-prefix") || s.FromFlag("canary-namespace")):
 		return nil, errors.New("--canary-prefix and --canary-namespace have no effect without --canary")
 	case !s.FromFlag("resource") || q.canary:
 	case len(resources) == 1:
 		fields["resource"] = resources
-	case remote || fields.Has("name") || len(q.file.Texts) > 0:
+	case remote || fields.Has("name") || len(q.file.Texts) > 0 || len(args) > 1:
 		return nil, errors.New("--resource: is given more than once: with --name, -f or --server, want one")
 	}
 	return fields, nil
-}
-
-// readInput comes before the timeout starts, since the command that feeds the pipe may be slow.
-func (a *app) readInput(ctx context.Context, path string) ([]byte, error) {
-	if path == "-" {
-		a.stdinUnavailable = "it holds the input of -f -"
-	}
-	type result struct {
-		data []byte
-		err  error
-	}
-	r, ok := await(ctx, 0, func() result {
-		input := a.Stdin
-		if path != "-" {
-			f, err := os.Open(path)
-			if err != nil {
-				return result{err: err}
-			}
-			defer f.Close()
-			input = f
-		} else if f, ok := input.(*os.File); ok && a.terminalWidth(f) > 0 {
-			a.printError("reading the input from the terminal; end it with Ctrl-D")
-		}
-		data, err := io.ReadAll(io.LimitReader(input, maxInputBytes+1))
-		return result{data, err}
-	})
-	switch {
-	case !ok:
-		return nil, ctx.Err()
-	case r.err != nil:
-		return nil, fmt.Errorf("--file: %w", r.err)
-	case len(r.data) > maxInputBytes:
-		return nil, fmt.Errorf("--file: is larger than %d MiB: check it in parts, or ask for latest", maxInputBytes>>20)
-	}
-	return r.data, nil
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
-const fieldNames = "resourceVersion, expect, key, resource, namespace, name, uid, quorum, timeout, tier, waitAll, stopping and cluster"
+const fieldNames = "resourceVersion, expect, key, resource, namespace, name, uid, quorum, timeout, tier, waitAll, served, stopping and cluster"
 
 // validValue describes a valid value of a field. It is empty for a name that is no field.
 func validValue(field string) string {
@@ -37,7 +37,7 @@ func validValue(field string) string {
 		return "a duration above zero, such as 5s or 500ms, or a number of seconds"
 	case "tier":
 		return "etcd or apiserver"
-	case "waitAll":
+	case "waitAll", "served":
 		return "true or false"
 	case "stopping":
 		return "a member's name, hex id, URL or host:port"
@@ -137,6 +137,8 @@ func (r *Request) set(field, value string) (ok bool) {
 		r.Timeout, err = ParseTimeout(value)
 	case "waitAll":
 		r.WaitAll, err = strconv.ParseBool(value)
+	case "served":
+		r.Served, err = strconv.ParseBool(value)
 	}
 	return err == nil
 }

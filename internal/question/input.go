@@ -11,13 +11,20 @@ import (
 
 // FromInput reads what kubectl, etcdctl or their servers printed, bare versions, or the
 // fields as one JSON object. The fields argument applies to every item, and may not contradict one.
+// With the version latest it is FromManifests.
 func FromInput(data []byte, fields url.Values) (Request, error) {
-	documents, err := parse(data)
-	if err != nil {
-		return Request{}, err
-	}
-	if len(documents) == 1 && holdsFields(documents[0]) {
+	return FromFile(File{Data: data}, fields)
+}
+
+// FromFile is FromInput for a file with a name.
+func FromFile(file File, fields url.Values) (Request, error) {
+	documents, err := parse(file.Data)
+	if _, latest, _ := parseVersion(fields.Get("resourceVersion")); len(documents) == 1 && holdsFields(documents[0]) {
 		return fromFieldsDocument(documents[0], fields)
+	} else if latest {
+		return FromManifests([]File{file}, fields)
+	} else if err != nil {
+		return Request{}, err
 	}
 	r, err := parseFields(fields)
 	if err != nil {
@@ -68,6 +75,8 @@ func (found *findings) readDocument(n *node) error {
 		return found.readEvent(n)
 	case n.has("kind") || n.has("metadata") || n.has("items"):
 		return found.readKubernetes(n, typeMeta{})
+	case isRelease(n):
+		return n.invalid("is a Helm release, which has no versions: ask for its objects as they stand with check latest -f")
 	case n.has("header"):
 		return found.readEtcd(n)
 	case n.has("error") || n.has("code"):
@@ -81,7 +90,7 @@ func (found *findings) readDocument(n *node) error {
 const inputForms = "the output of kubectl -o json or -o yaml, that of etcdctl -w json or -w fields, a version, or the fields as JSON"
 
 func holdsFields(n *node) bool {
-	return n.shape == mapping && !n.has("kind") && !n.has("metadata") && !n.has("header") &&
+	return n.shape == mapping && !n.has("kind") && !n.has("metadata") && !n.has("header") && !isRelease(n) &&
 		slices.ContainsFunc(n.children, func(child *node) bool { return validValue(child.key) != "" })
 }
 

@@ -54,9 +54,11 @@ func (r *jsonReader) value(depth int) (*node, error) {
 	case string:
 		n.text = token
 	case json.Number:
-		n.text = token.String()
+		n.text, n.literal = token.String(), token.String()
 	case bool:
-		n.text = strconv.FormatBool(token)
+		n.text, n.literal = strconv.FormatBool(token), strconv.FormatBool(token)
+	case nil:
+		n.literal = "null"
 	case json.Delim:
 		n.shape = sequence
 		read := r.value
@@ -82,7 +84,7 @@ func (r *jsonReader) member(depth int) (*node, error) {
 	}
 	r.syncParser()
 	key, _ := token.(string)
-	if next := strings.TrimLeft(r.rest, ": \t\n"); !isRelevant(key) && next != "" && (next[0] == '{' || next[0] == '[') {
+	if next := strings.TrimLeft(r.rest, ": \t\n"); !r.keep(key) && next != "" && (next[0] == '{' || next[0] == '[') {
 		if err := r.countNode(depth); err != nil {
 			return nil, err
 		}

@@ -55,7 +55,7 @@ func (found *findings) readKubernetes(n *node, inherited typeMeta) error {
 }
 
 const noVersion = "has no metadata.resourceVersion, so nothing was written: it looks like a dry run or a manifest. " +
-	"Give what kubectl prints for the real write, with -o json"
+	"Give what kubectl prints for the real write, with -o json, or ask for the objects as they stand with check latest -f"
 
 func (found *findings) readObject(n *node, t typeMeta) error {
 	metadata := n.get("metadata")

@@ -2,6 +2,7 @@ package question
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -18,10 +19,12 @@ const (
 // node is a value of the input, whatever its syntax. Unlike a map it keeps
 // repeated keys, and numbers stay text. A nil node reads as empty.
 type node struct {
-	shape    shape
-	line     int
-	key      string
-	text     string
+	shape shape
+	line  int
+	key   string
+	text  string
+	// literal is the JSON of a scalar that is no string. YAML has it only in a manifest.
+	literal  string
 	children []*node
 }
 
@@ -72,6 +75,12 @@ func (n *node) each(read func(*node) error) error {
 		}
 	}
 	return nil
+}
+
+// only returns a mapping without its other keys.
+func (n *node) only(keys ...string) *node {
+	kept := slices.DeleteFunc(slices.Clone(n.elements()), func(child *node) bool { return !slices.Contains(keys, child.key) })
+	return &node{shape: mapping, children: kept}
 }
 
 // checkUniqueKeys refuses a mapping with a repeated key, where one value would hide the other.

@@ -21,14 +21,26 @@ type parser struct {
 	rest  string
 	line  int
 	nodes int
+	// keep reports whether the mapping or sequence under a key is needed.
+	keep func(key string) bool
+	// manifest says that a person may have written the text, and no tool printed it.
+	manifest bool
 }
 
 func parse(data []byte) ([]*node, error) {
-	text, err := dropNoise(decode(data))
+	documents, err := parseText(decode(data), parser{keep: isRelevant})
+	if err == nil && len(documents) == 0 {
+		return nil, badInput("is empty, so nothing was written: did the command that should print it fail? Want %s", inputForms)
+	}
+	return documents, err
+}
+
+func parseText(text string, p parser) ([]*node, error) {
+	text, err := dropNoise(text, p.manifest)
 	if err != nil {
 		return nil, err
 	}
-	p := parser{rest: text, line: 1}
+	p.rest, p.line = text, 1
 	var documents []*node
 	for p.skipSpace(); p.rest != ""; p.skipSpace() {
 		var n *node
@@ -56,10 +68,15 @@ func parse(data []byte) ([]*node, error) {
 		}
 		documents = append(documents, n)
 	}
-	if len(documents) == 0 {
-		return nil, badInput("is empty, so nothing was written: did the command that should print it fail? Want %s", inputForms)
-	}
 	return documents, nil
+}
+
+// forms says what the text should have been.
+func (p *parser) forms() string {
+	if p.manifest {
+		return manifestForms
+	}
+	return inputForms
 }
 
 func (p *parser) advance(bytes int) {

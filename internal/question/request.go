@@ -22,14 +22,28 @@ type Request struct {
 	Cluster string
 	// Items, when there are any, stand in for the Question's own claim.
 	Items []observer.Item
+	// Manifest holds just what manifests said about their objects, as an input for a service, which so gets no value.
+	// HasDefinitions says that a CRD or an APIService is among them.
+	Manifest       []byte
+	HasDefinitions bool
+	// Warnings say what of the input is not checked.
+	Warnings []string
 }
 
 // Ask puts the request to o.
 func (r Request) Ask(ctx context.Context, o *observer.Observer) observer.Report {
 	if len(r.Items) > 0 {
-		return o.ObserveItems(ctx, r.Question, r.Items)
+		return r.Warn(o.ObserveItems(ctx, r.Question, r.Items))
 	}
 	return o.Observe(ctx, r.Question)
+}
+
+// Warn adds the warnings about the input to its answer.
+func (r Request) Warn(report observer.Report) observer.Report {
+	if report.Verdict != observer.VerdictInvalid {
+		report.Warnings = append(report.Warnings, r.Warnings...)
+	}
+	return report
 }
 
 // tooLarge is an *observer.InvalidError that is also ErrTooLarge.

@@ -48,7 +48,7 @@ var (
 
 // dropNoise blanks warnings, logs, HTTP headers, comments and Markdown fences, keeping the line numbers.
 // It refuses the lines which show that a write failed or was printed without its version.
-func dropNoise(text string) (string, error) {
+func dropNoise(text string, manifest bool) (string, error) {
 	var kept strings.Builder
 	kept.Grow(len(text))
 	number := 0
@@ -76,6 +76,10 @@ func dropNoise(text string) (string, error) {
 			return "", badLine(number, "is curl's trace: leave out -v, or keep standard error out of the input")
 		case failureLine.MatchString(bare):
 			return "", badLine(number, "is an error from the command that printed the input, so not everything was written")
+		case kubectlPlain.MatchString(bare) && manifest:
+			return "", badLine(number, "is kubectl's plain output: add -o name, and give names and manifests in separate files")
+		case IsKindAndName(strings.TrimSpace(bare)) && kubectlPlain.MatchString(bare):
+			return "", badLine(number, "is kubectl's plain output, which has no version: add -o json, or ask for the objects as they stand with check latest -f")
 		case kubectlPlain.MatchString(bare):
 			return "", badLine(number, "is kubectl's plain output, which has no version: add -o json (after kubectl delete, ask for latest)")
 		case etcdctlPlain.MatchString(bare):

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -63,7 +64,7 @@ func (p *parser) yaml() ([]*node, error) {
 		if root.Kind == yaml.ScalarNode && root.Value == "" {
 			continue
 		}
-		objects, err := splitObjects(n)
+		objects, err := p.splitObjects(n)
 		if err != nil {
 			return nil, err
 		}
@@ -78,7 +79,7 @@ func (r *yamlReader) syntaxError(err error, text string) error {
 	}
 	line := 1
 	_, _ = fmt.Sscanf(err.Error(), "yaml: line %d:", &line)
-	advice := "want " + inputForms
+	advice := "want " + r.forms()
 	if strings.Contains(text, "\n\t") || strings.Contains(text, "\u00A0") {
 		advice = "it has tabs or non-breaking spaces, where YAML needs plain spaces"
 	}
@@ -132,14 +133,11 @@ func (r *yamlReader) value(y *yaml.Node, depth int) (*node, error) {
 		}
 	case yaml.MappingNode:
 		n.shape = mapping
-		for i := 0; i+1 < len(y.Content); i += 2 {
-			child, err := r.member(dealias(y.Content[i]), y.Content[i+1], depth+1)
-			if err != nil {
-				return nil, err
-			}
-			n.children = append(n.children, child)
-		}
+		return n, r.members(n, y, depth)
 	default:
+		if r.manifest {
+			n.literal = literalOf(y)
+		}
 		if y.Tag != "!!null" {
 			n.text = y.Value
 		}
@@ -147,12 +145,55 @@ func (r *yamlReader) value(y *yaml.Node, depth int) (*node, error) {
 	return n, nil
 }
 
+// members reads a mapping into n. In a manifest, a merge key gives the keys that the mapping lacks.
+func (r *yamlReader) members(n *node, y *yaml.Node, depth int) error {
+	var merged []*node
+	for i := 0; i+1 < len(y.Content); i += 2 {
+		key, value := dealias(y.Content[i]), y.Content[i+1]
+		if key.Tag != "!!merge" || !r.manifest {
+			child, err := r.member(key, value, depth+1)
+			if err != nil {
+				return err
+			}
+			n.children = append(n.children, child)
+			continue
+		}
+		source, err := r.value(value, depth+1)
+		if err != nil {
+			return err
+		}
+		if source.shape == sequence {
+			merged = append(merged, source.children...)
+		} else {
+			merged = append(merged, source)
+		}
+	}
+	if len(merged) == 0 {
+		return nil
+	}
+	has := map[string]bool{}
+	for _, child := range n.children {
+		has[child.key] = true
+	}
+	for _, source := range merged {
+		if source.shape != mapping {
+			return source.invalid("merges something that is not a mapping")
+		}
+		for _, child := range source.children {
+			if !has[child.key] {
+				n.children, has[child.key] = append(n.children, child), true
+			}
+		}
+	}
+	return nil
+}
+
 func (r *yamlReader) member(key, value *yaml.Node, depth int) (n *node, err error) {
 	line := r.line + key.Line - 1
 	switch {
 	case key.Kind != yaml.ScalarNode || key.Tag == "!!merge":
 		return nil, badLine(line, "has a YAML merge key or a key that is not text: give the output as it was printed")
-	case isRelevant(key.Value) || dealias(value).Kind == yaml.ScalarNode:
+	case r.keep(key.Value) || dealias(value).Kind == yaml.ScalarNode:
 		n, err = r.value(value, depth)
 	default:
 		n, err = &node{shape: opaque}, r.countNode(depth)
@@ -173,7 +214,7 @@ func dealias(y *yaml.Node) *yaml.Node {
 
 // splitObjects separates the objects that kubectl prints with no "---" between them: a repeated key starts the next.
 // A watch event has no key in common with an object, and is told by its own two.
-func splitObjects(n *node) ([]*node, error) {
+func (p *parser) splitObjects(n *node) ([]*node, error) {
 	if n.shape != mapping || !n.has("kind") && !n.has("object") {
 		return []*node{n}, nil
 	}
@@ -185,7 +226,8 @@ func splitObjects(n *node) ([]*node, error) {
 			return nil, child.invalid("is a message and not part of an object: keep the command's standard error out of the input")
 		}
 		startsEvent := child.key == "object" && child.has("metadata") && i+1 < len(n.children) && n.children[i+1].key == "type"
-		if seen == nil || seen[child.key] || startsEvent || len(seen) == 2 && isEvent(objects[len(objects)-1]) {
+		repeats := seen[child.key] && (!p.manifest || slices.Contains(identifyingKeys, child.key))
+		if seen == nil || repeats || startsEvent || len(seen) == 2 && isEvent(objects[len(objects)-1]) {
 			objects, seen = append(objects, &node{shape: mapping, line: child.line}), map[string]bool{}
 		}
 		seen[child.key] = true

@@ -14,6 +14,9 @@ import (
 
 var apiVersion = regexp.MustCompile(`^v[0-9]+((alpha|beta)[0-9]+)?$`)
 
+// IsVersion reports whether a word is as v1 or v2beta1.
+func IsVersion(word string) bool { return apiVersion.MatchString(word) }
+
 // Builtin resolves the spelling of a resource that is part of Kubernetes.
 func Builtin(spelling string) (observer.Resource, bool) {
 	e, ok := builtins.Find(spelling)

@@ -16,6 +16,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/rvobserver/rvobserver/internal/async"
 	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/internal/resource"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/catalog"
@@ -65,6 +66,7 @@ func New(cfg Config) (*Tier, error) {
 		return nil, fmt.Errorf("kubeconfig: %w", err)
 	}
 	t := &Tier{direct: cfg.Direct, configured: len(cfg.Resources) > 0, hasMinimum: cfg.MinReplicas > 0, storagePrefix: cfg.StoragePrefix}
+	t.deletions = async.NewPacer(replicas.PollEvery)
 	pool := watches.Config{Group: &t.group, Direct: cfg.Direct, Listener: cfg.Listener}
 	pool.Unlimited = cfg.Direct || slices.ContainsFunc(cfg.Resources, catalog.IsEvery)
 	for _, spelling := range cfg.Resources {

@@ -28,6 +28,7 @@ type member struct {
 	identity observer.Identity
 	round    *round
 	stopping bool
+	served   bool
 	// optional says that the question does without this resource if we may not read it.
 	optional bool
 }
@@ -37,7 +38,7 @@ func (m *member) Describe() observer.Identity { return m.identity }
 // Recall answers from the standing watch.
 func (m *member) Recall(c observer.Claim) (e observer.Evidence, ok bool) {
 	s := m.Feed.Session()
-	if s == nil || c.Latest || m.tier.direct {
+	if s == nil || c.Latest || m.served || m.tier.direct {
 		return e, false
 	}
 	if c.Expect == observer.ExpectReached {
@@ -57,7 +58,7 @@ func (m *member) scope(c observer.Claim) wire.Scope { return m.Watch.Within(c.Na
 
 func (m *member) Observe(ctx context.Context, c observer.Claim, report func(observer.Evidence)) {
 	m.Watch.Waiting.Add(1)
-	defer m.Watch.Waiting.Add(-1)
+	defer m.Watch.Answered()
 	m.Feed.Observe(ctx, func(e observer.Evidence) {
 		if e.State != observer.StateDenied || !m.tier.pool.Avoid(m.Watch, c.Namespace, m.optional) {
 			report(e)
@@ -175,6 +176,10 @@ func (a *attempt) conclude(ctx context.Context, e observer.Evidence) error {
 			return err
 		}
 	}
+	e, err := a.ifServed(ctx, e)
+	if err != nil {
+		return err
+	}
 	if err := a.checkReady(ctx); err != nil {
 		return err
 	}
@@ -184,7 +189,7 @@ func (a *attempt) conclude(ctx context.Context, e observer.Evidence) error {
 
 // concludeFromWatch needs no audit of its own while the standing watch's is fresh.
 func (a *attempt) concludeFromWatch(ctx context.Context, e observer.Evidence) error {
-	if !a.session.Scope().Watching || !a.src.Audited() {
+	if a.served || !a.session.Scope().Watching || !a.src.Audited() {
 		return a.conclude(ctx, e)
 	}
 	a.report(e)

@@ -29,6 +29,8 @@ type Tier struct {
 	direct, configured bool
 	hasMinimum         bool
 	storagePrefix      string
+	// deletions paces the reads of objects that are being deleted.
+	deletions *async.Pacer
 	// swept is when old canaries were last looked for, in Unix seconds.
 	swept atomic.Int64
 }
@@ -126,6 +128,10 @@ func (t *Tier) Members(q observer.Question) (observer.Roster, error) {
 	case claim.Resolved.Plural != "" && claim.Resolved.Version == "":
 		roster.Unknown, roster.Changed, roster.Members = "no replica has listed that resource", t.pool.Tidied(), placeholders(view)
 		return roster, nil
+	case q.Expect == observer.ExpectAdmitted || q.Expect == observer.ExpectRejected:
+		roster.Unknown, roster.Changed, roster.Discovered = view.Unknown.Error(), view.Changed, t.replicas.Seed != nil
+		roster.Members = append(t.dryRunners(view, roster.Discovered), absent(view)...)
+		return roster, nil
 	}
 	selected, err := t.pool.Select(view, claim)
 	roster.Unknown, roster.Changed = selected.Wait, selected.Changed
@@ -133,7 +139,7 @@ func (t *Tier) Members(q observer.Question) (observer.Roster, error) {
 	if selected.Unlisted {
 		roster.Members = placeholders(view)
 	} else if err == nil && selected.Wait == "" {
-		t.addMembers(&roster, view, selected, stopping)
+		t.addMembers(&roster, view, selected, q)
 		roster.Members = append(roster.Members, absent(view)...)
 		roster.Unknown = cmp.Or(view.Unknown.Error(), t.survivorInDoubt(view, q.Stopping))
 	}
@@ -141,8 +147,8 @@ func (t *Tier) Members(q observer.Question) (observer.Roster, error) {
 	return roster, err
 }
 
-func (t *Tier) addMembers(roster *observer.Roster, view *replicas.View, selection watches.Selection, stopping bool) {
-	selected := selection.Watches
+func (t *Tier) addMembers(roster *observer.Roster, view *replicas.View, selection watches.Selection, q observer.Question) {
+	selected, stopping := selection.Watches, len(q.Stopping) > 0
 	// With discovery, a duplicate leaves the total. Two replicas can share an advertised address, so
 	// there the id comes only with a yes: otherwise a stale one could leave the total as a duplicate.
 	roster.Discovered = t.replicas.Seed != nil && !stopping
@@ -163,7 +169,7 @@ func (t *Tier) addMembers(roster *observer.Roster, view *replicas.View, selectio
 		for j, row := range selected {
 			parts[j] = &member{
 				tier: t, identity: identity, ReplicaWatch: row[i], round: &rounds[j],
-				stopping: stopping, optional: slices.Contains(selection.Optional, row[i].Watch),
+				stopping: stopping, served: q.Served, optional: slices.Contains(selection.Optional, row[i].Watch),
 			}
 			if row[i].MayHaveLost() {
 				roster.Warnings = append(roster.Warnings, cause.MayHaveLost(r.Name(), labels[j]).Error())

@@ -20,7 +20,7 @@ type question struct {
 	resource, namespace, name, uid string
 	quorum, tier, stopping         string
 	timeout                        string
-	waitAll                        bool
+	waitAll, served                bool
 	input                          string
 }
 
@@ -45,6 +45,10 @@ func (q question) spell() (fields url.Values, args []string) {
 	if q.waitAll {
 		fields.Set("waitAll", "true")
 		args = append(args, "--wait-all")
+	}
+	if q.served {
+		fields.Set("served", "true")
+		args = append(args, "--served")
 	}
 	if q.input != "" {
 		args = append(args, "-f", "-")

@@ -48,7 +48,7 @@ func (cat *Catalog) Resolve(ctx context.Context, c observer.Claim) (observer.Cla
 		case lacking > 0 && slow >= 0:
 			return c, Unresolved(c.Resource, replicas.Failures{{Host: membership.Replicas[slow].Host, Err: ctx.Err()}})
 		case lacking > 0 && (late || lastLook.Sub(start) >= discoveryLag):
-			return c, view.entries.Unknown(c.Resource)
+			return c, unknown{view.entries.Unknown(c.Resource)}
 		case lacking == 0:
 			if guessed, ok, err := guess(c, len(failed) == len(hosts)); ok {
 				return guessed, err
@@ -67,6 +67,13 @@ func (cat *Catalog) Resolve(ctx context.Context, c observer.Claim) (observer.Cla
 		}
 	}
 }
+
+// unknown is an *observer.InvalidError that is also cause.ErrUnknownResource.
+type unknown struct{ error }
+
+func (e unknown) Unwrap() []error { return []error{e.error, cause.ErrUnknownResource} }
+
+func (e unknown) Words(to cause.Audience) string { return cause.Of(e.error).Words(to) }
 
 func (v view) resolve(c observer.Claim) (_ observer.Claim, ok bool, err error) {
 	if e, ok := v.entries.Find(c.Resource); ok {

@@ -25,6 +25,8 @@ const (
 	gatherFor = 5 * time.Millisecond
 	// spareFor is how long a further connection is kept before any watch has used it.
 	spareFor = 2 * time.Second
+	// PollEvery spaces out all polls of one replica for the effect of a change. With its heartbeats, that is under 20 requests a second.
+	PollEvery = 80 * time.Millisecond
 )
 
 // Host is a replica, or the kubeconfig's server. It owns the connections to it.
@@ -32,6 +34,7 @@ type Host struct {
 	wire.Address
 	// Instance tells it from the other replicas behind the same balancer, and is empty if it is reached directly.
 	Instance string
+	Polls    *async.Pacer
 
 	// supply has the host adopt that many new connections.
 	supply  func(ctx context.Context, links int) error
@@ -66,11 +69,17 @@ func newHost(at wire.Address, direct bool) *Host {
 	if direct {
 		lookups = directReadsAtOnce
 	}
-	return &Host{Address: at, lookups: semaphore.NewWeighted(lookups), wanted: make(chan struct{}, 1), stopped: make(chan struct{})}
+	return &Host{
+		Address: at, Polls: async.NewPacer(PollEvery), lookups: semaphore.NewWeighted(lookups),
+		wanted: make(chan struct{}, 1), stopped: make(chan struct{}),
+	}
 }
 
 // Name is the host and port, unless other replicas share those.
 func (h *Host) Name() string { return cmp.Or(h.Instance, h.URL.Host) }
+
+// Voter is the id under which a yes on that connection counts.
+func (h *Host) Voter(l *Link) string { return cmp.Or(h.Instance, l.ID) }
 
 // run dials on demand, and closes the connections when ctx ends.
 func (h *Host) run(ctx context.Context) {

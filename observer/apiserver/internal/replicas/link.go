@@ -49,6 +49,17 @@ func newLink(conn *wire.Conn, via *address, streams int, direct bool) *Link {
 	}
 }
 
+// Do makes requests, one at a time, in one of the slots of Reads.
+func (l *Link) Do(ctx context.Context, requests func(*wire.Conn) error) error {
+	select {
+	case l.Reads <- struct{}{}:
+		defer func() { <-l.Reads }()
+		return requests(l.Conn)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
 // AwaitOneProcess returns once the connection is known not to be through a balancer of requests. Nothing said on it counts before.
 func (l *Link) AwaitOneProcess(ctx context.Context) error {
 	select {

@@ -120,6 +120,7 @@ func (p *Pool) run(ctx context.Context) {
 		p.mu.Lock()
 		p.fit()
 		p.dropFutile()
+		p.dropAnswered()
 		p.moveQueue()
 		async.Broadcast(&p.tidied)
 		changed, learnt := p.view.Changed, p.cfg.Catalog.Replaced()
@@ -212,6 +213,15 @@ func (p *Pool) dropFutile() {
 		}
 		gone := len(served) > 0 && !slices.ContainsFunc(served, func(e resource.Entry) bool { return e.Resource == w.Resource })
 		if gone || (!w.granted.Load() || w.forbidden.Load()) && time.Since(w.lastUsed) > futileAfter {
+			p.drop(w)
+		}
+	}
+}
+
+// dropAnswered ends the sessions that have no watch to keep, once their questions have ended. They would only cost heartbeats.
+func (p *Pool) dropAnswered() {
+	for _, w := range p.watches {
+		if p.cfg.Direct && w.asked.Load() && w.Waiting.Load() == 0 && !w.inSeveral && !w.forbidden.Load() && !p.isConfigured(w) && time.Since(w.lastUsed) > tidyEvery {
 			p.drop(w)
 		}
 	}

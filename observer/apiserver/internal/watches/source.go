@@ -1,7 +1,6 @@
 package watches
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -10,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rvobserver/rvobserver/internal/async"
 	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
@@ -106,7 +106,7 @@ func runSession(s *Session) {
 func (src *Source) Bind(e observer.Evidence) observer.Evidence {
 	e.Conditions.NotAhead, e.Conditions.SameCluster, e.Conditions.AuditFresh = src.Ahead.Done(), &src.link.OtherCluster, &src.audited
 	if e.State == observer.StateObserved {
-		e.ID = cmp.Or(src.of.host.Instance, src.link.ID)
+		e.ID = src.of.host.Voter(src.link)
 	}
 	return e
 }
@@ -228,14 +228,25 @@ func (src *Source) Backlog() *condition.Backlog {
 	return &src.backlog
 }
 
-// Cached reads one object from the cache, and the position at which the cache held it so.
-func (src *Source) Cached(ctx context.Context, s wire.Scope, name string) (wire.Metadata, versioner.Version, error) {
+// Do makes short requests, one at a time, within the bound on those in flight.
+func (src *Source) Do(ctx context.Context, requests func(*wire.Conn) error) error {
 	release, err := src.acquire(ctx, src.link.Reads, nil)
 	if err != nil {
-		return wire.Metadata{}, 0, err
+		return err
 	}
 	defer release()
-	m, position, err := src.link.Cached(ctx, s, name)
+	return requests(src.link.Conn)
+}
+
+// Polls paces the requests to the replica that wait for nothing but time.
+func (src *Source) Polls() *async.Pacer { return src.of.host.Polls }
+
+// Cached reads one object from the cache, and the position at which the cache held it so.
+func (src *Source) Cached(ctx context.Context, s wire.Scope, name string) (m wire.Metadata, position versioner.Version, _ error) {
+	err := src.Do(ctx, func(conn *wire.Conn) (err error) {
+		m, position, err = conn.Cached(ctx, s, name)
+		return err
+	})
 	if errors.Is(err, cause.Redefined) {
 		src.of.cfg.Catalog.Refresh(refreshWithin)
 	}
@@ -243,23 +254,21 @@ func (src *Source) Cached(ctx context.Context, s wire.Scope, name string) (wire.
 }
 
 // CachedUID finds an object in the cache by its name and uid.
-func (src *Source) CachedUID(ctx context.Context, s wire.Scope, name, uid string) (wire.Metadata, error) {
-	release, err := src.acquire(ctx, src.link.Reads, nil)
-	if err != nil {
-		return wire.Metadata{}, err
-	}
-	defer release()
-	return src.link.CachedUID(ctx, s, name, uid)
+func (src *Source) CachedUID(ctx context.Context, s wire.Scope, name, uid string) (m wire.Metadata, _ error) {
+	err := src.Do(ctx, func(conn *wire.Conn) (err error) {
+		m, err = conn.CachedUID(ctx, s, name, uid)
+		return err
+	})
+	return m, err
 }
 
 // Stored reads one object from etcd.
-func (src *Source) Stored(ctx context.Context, s wire.Scope, name string) (wire.Metadata, error) {
-	release, err := src.acquire(ctx, src.link.Reads, nil)
-	if err != nil {
-		return wire.Metadata{}, err
-	}
-	defer release()
-	return src.link.Stored(ctx, s, name)
+func (src *Source) Stored(ctx context.Context, s wire.Scope, name string) (m wire.Metadata, _ error) {
+	err := src.Do(ctx, func(conn *wire.Conn) (err error) {
+		m, err = conn.Stored(ctx, s, name)
+		return err
+	})
+	return m, err
 }
 
 // Replay watches from the version before v until it has seen v, or something past it.

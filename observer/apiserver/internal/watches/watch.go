@@ -21,6 +21,7 @@ type Watch struct {
 	Label string
 	// Waiting counts the questions that are being put to it.
 	Waiting atomic.Int64
+	asked   atomic.Bool
 	// granted is set once a replica has served it, and forbidden while the last to answer refuses it.
 	granted, forbidden atomic.Bool
 	// replicas is replaced, under the pool's mutex, and never changed.
@@ -34,6 +35,12 @@ type Watch struct {
 	lastUsed  time.Time
 	// turnEnds is when it may be dropped for another though it is in use.
 	turnEnds time.Time
+}
+
+// Answered takes a question off Waiting.
+func (w *Watch) Answered() {
+	w.asked.Store(true)
+	w.Waiting.Add(-1)
 }
 
 func (w *Watch) all() []*ReplicaWatch { return *w.replicas.Load() }

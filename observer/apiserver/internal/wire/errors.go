@@ -28,7 +28,7 @@ func (e *connError) Unwrap() error { return e.error }
 // IsBroken reports whether a request failed for its connection or stream, and not for the server's answer.
 func IsBroken(err error) bool { return errors.As(err, new(*connError)) }
 
-// StatusError is a server's no. It keeps none of the server's words, which may hold names and values.
+// StatusError is a server's no. Its text has none of the server's words, which may hold names and values.
 type StatusError struct {
 	Code int
 	// TooLarge says that the version asked for lies in the future.
@@ -41,6 +41,8 @@ type StatusError struct {
 	// oldest is the version from which a cache that refused a watch as too old can serve one.
 	oldest versioner.Version
 	need   cause.Text
+	// message is set for a request that quotes.
+	message string
 }
 
 var tooOld = regexp.MustCompile(`^too old resource version: \d+ \((\d+)\)`)

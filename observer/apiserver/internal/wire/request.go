@@ -28,8 +28,10 @@ type request struct {
 	method, path string
 	query        url.Values
 	// as names the metadata-only form of the reply.
-	as   string
-	body []byte
+	as string
+	// accept, if set, is the whole Accept header.
+	accept string
+	body   []byte
 	// need is the right that it takes, such as "list on configmaps".
 	need cause.Text
 	// optional takes the first refusal at its word.
@@ -38,6 +40,8 @@ type request struct {
 	anonymous bool
 	// gzip accepts a compressed reply.
 	gzip bool
+	// quotes keeps the server's words in an error. Only a request whose answer never reaches the service's callers may.
+	quotes bool
 }
 
 // open returns a successful response. A starting replica refuses everybody for
@@ -116,7 +120,7 @@ func (c *Conn) try(ctx context.Context, r request) (*http.Response, error) {
 	if r.as != "" {
 		accept += ";as=" + r.as + ";g=meta.k8s.io;v=v1,application/json"
 	}
-	req.Header.Set("Accept", accept)
+	req.Header.Set("Accept", cmp.Or(r.accept, accept))
 	// With peer proxying, a replica would have another answer for a resource that it does not serve.
 	req.Header.Set("X-Kubernetes-Peer-Proxied", "true")
 	if r.gzip {
@@ -143,7 +147,11 @@ func (c *Conn) try(ctx context.Context, r request) (*http.Response, error) {
 	defer resp.Body.Close()
 	var status metav1.Status
 	_ = json.NewDecoder(io.LimitReader(resp.Body, maxReply)).Decode(&status) // Some refusals are plain text.
-	return nil, newStatusError(resp.StatusCode, status, r.need)
+	refusal := newStatusError(resp.StatusCode, status, r.need)
+	if r.quotes {
+		refusal.message = status.Message
+	}
+	return nil, refusal
 }
 
 func fetch[T any](ctx context.Context, c *Conn, r request) (reply T, err error) {

@@ -1,0 +1,6 @@
+apiVersion: shop.example.com/v1
+kind: Widget
+metadata:
+  name: first
+spec:
+  size: 3

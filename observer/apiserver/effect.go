@@ -1,0 +1,122 @@
+package apiserver
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/effect"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
+	"github.com/rvobserver/rvobserver/observer/feed"
+)
+
+// ifServed holds back a finding that may count as a yes, until the replica also serves what the question is about.
+// It comes after that finding, so that the definition which it reads is no older than the claim's.
+func (a *attempt) ifServed(ctx context.Context, e observer.Evidence) (observer.Evidence, error) {
+	if !a.served || e.State != observer.StateObserved && e.State != observer.StateExpired {
+		return e, nil
+	}
+	a.awaiting(cause.DiscoveryUnanswered)
+	found, err := effect.AwaitServed(ctx, effect.Replica{Do: a.src.Do, Polls: a.src.Polls(), Waiting: a.behind}, a.claim)
+	if found.State == observer.StateObserved {
+		e.Warning = found.Warning
+		return e, nil
+	}
+	found.Conditions.CurrentTo = forever
+	return found, err
+}
+
+// dryRunner is the observer.Member for one replica's admission of a sample. It needs no cache, and no right to list.
+type dryRunner struct {
+	set      *replicas.Set
+	host     *replicas.Host
+	identity observer.Identity
+}
+
+func (t *Tier) dryRunners(view *replicas.View, discovered bool) (members []observer.Member) {
+	for _, r := range view.Replicas {
+		identity := r.Identity()
+		if discovered {
+			identity.ID = "" // As in addMembers.
+		}
+		members = append(members, dryRunner{t.replicas, r.Host, identity})
+	}
+	return members
+}
+
+func (m dryRunner) Describe() observer.Identity { return m.identity }
+
+func (m dryRunner) Observe(ctx context.Context, c observer.Claim, report func(observer.Evidence)) {
+	for {
+		link, err := m.host.Verified(ctx)
+		if err == nil {
+			err = m.observeOn(ctx, link, c, report)
+		}
+		failure := wire.Explain(err)
+		report(failure.Evidence())
+		if failure.State == observer.StateDenied || m.host.Polls.Wait(ctx) != nil || !wire.IsBroken(err) && wire.StatusOf(err).Code == 0 && !feed.Pause(ctx, retryPause) {
+			return
+		}
+	}
+}
+
+// observeOn returns why the connection is of no further use. A replica that has restarted must show the effect again.
+func (m dryRunner) observeOn(ctx context.Context, link *replicas.Link, c observer.Claim, report func(observer.Evidence)) error {
+	deliver := func(e observer.Evidence) {
+		e.Conditions.SameCluster, e.Recheck = &link.OtherCluster, func(e observer.Evidence) observer.Evidence { return m.whileAlive(link, e) }
+		report(e)
+	}
+	deliver(observer.Evidence{State: observer.StatePending, Cause: cause.DryRunUnanswered, Conditions: observer.Conditions{SlowAfter: time.Now().Add(slowAfter)}})
+	e, err := effect.AwaitAdmission(ctx, effect.Replica{
+		Do: link.Do, Polls: m.host.Polls,
+		Waiting: func(why *cause.Cause) { deliver(observer.Evidence{State: observer.StateBehind, Cause: why}) },
+	}, c)
+	if err != nil {
+		return err
+	}
+	if e.State == observer.StateObserved {
+		e.ID = m.host.Voter(link)
+	}
+	deliver(e)
+	select {
+	case <-link.Life().Done():
+		return context.Cause(link.Life())
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// whileAlive takes the place of a session's conditions, by the replica's own heartbeat.
+func (m dryRunner) whileAlive(link *replicas.Link, e observer.Evidence) observer.Evidence {
+	fault, all := context.Cause(link.Life()), m.set.View().Replicas
+	if i := slices.IndexFunc(all, func(r replicas.Replica) bool { return r.Host == m.host }); fault == nil && i >= 0 {
+		fault = all[i].Fault
+	}
+	if fault != nil && wire.Explain(fault).State == observer.StateUnreachable {
+		return wire.Explain(fault).Evidence()
+	}
+	return e
+}
+
+// AwaitGone reads an object from etcd for as long as it is being deleted. terminating says that it still was
+// when ctx ended. For package observer only.
+func (t *Tier) AwaitGone(ctx context.Context, c observer.Claim) (gone, terminating bool) {
+	for {
+		m, err := replicas.Retry(ctx, t.replicas, func(conn *wire.Conn, ctx context.Context) (wire.Metadata, error) {
+			return conn.Stored(ctx, wire.Scope{Resource: c.Resolved}.Within(c.Namespace), c.Name)
+		})
+		if err != nil {
+			return false, terminating && ctx.Err() != nil
+		}
+		if terminating = !m.Deleted.IsZero(); !terminating {
+			t.deletions.Passed()
+			return m.Version == 0, false
+		}
+		if t.deletions.Wait(ctx) != nil {
+			return false, true
+		}
+	}
+}

@@ -1,0 +1,90 @@
+package effect
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
+)
+
+// AwaitAdmission makes dry runs of the claim's sample until the replica answers as the claim expects, or never will.
+// The evidence is observed or a mismatch.
+func AwaitAdmission(ctx context.Context, r Replica, c observer.Claim) (observer.Evidence, error) {
+	scope := wire.Scope{Resource: c.Resolved}.Within(c.Namespace)
+	if err := refuseAggregated(ctx, r, scope); err != nil {
+		return observer.Evidence{}, err
+	}
+	var stored wire.Metadata
+	for polls, outdated := 0, false; ; polls++ {
+		var refusal *wire.Refusal
+		err := r.Do(ctx, func(conn *wire.Conn) (err error) {
+			if outdated || polls%rereadEvery == 0 {
+				if stored, err = conn.Stored(ctx, scope, c.Name); err != nil {
+					return err
+				}
+			}
+			refusal, err = conn.DryRun(ctx, scope, c.Name, stored.Version, c.Declared.Sample)
+			return err
+		})
+		if err != nil {
+			return observer.Evidence{}, err
+		}
+		outdated = refusal != nil && refusal.Kind == wire.Outdated
+		e := judge(refusal, c)
+		if e.State != observer.StateBehind {
+			if polls > 0 {
+				r.Polls.Passed()
+			}
+			return e, nil
+		}
+		r.Waiting(e.Cause)
+		if err := r.Polls.Wait(ctx); err != nil {
+			return observer.Evidence{}, err
+		}
+	}
+}
+
+// refuseAggregated keeps a sample from a server that may take a dry run for a real write.
+func refuseAggregated(ctx context.Context, r Replica, scope wire.Scope) error {
+	if !scope.Custom {
+		return nil
+	}
+	return r.Do(ctx, func(conn *wire.Conn) error {
+		groups, err := conn.AggregatedGroups(ctx)
+		if slices.Contains(groups, scope.Group) {
+			return wire.Denied(cause.AggregatedSample)
+		}
+		return err
+	})
+}
+
+// judge holds the outcome of one dry run against a claim. A nil refusal is an admission.
+func judge(refusal *wire.Refusal, c observer.Claim) observer.Evidence {
+	is := func(state observer.State, why *cause.Cause) observer.Evidence {
+		return observer.Evidence{State: state, Basis: observer.ByDryRun, Cause: why}
+	}
+	admits, because := c.Expect == observer.ExpectAdmitted, c.Declared.Because
+	if refusal == nil && admits {
+		return is(observer.StateObserved, nil)
+	} else if refusal == nil {
+		return is(observer.StateBehind, cause.StillAdmits)
+	}
+	said := cause.Private(refusal.Message)
+	switch {
+	case refusal.Kind == wire.Passing || refusal.Kind == wire.Outdated:
+		return is(observer.StateBehind, cause.DryRunFails(said))
+	case admits:
+		return is(observer.StateBehind, cause.StillRefuses(said))
+	case because == "" && refusal.Kind == wire.ByPolicy, because != "" && strings.Contains(refusal.Message, because):
+		return is(observer.StateObserved, cause.New("%.300s", said))
+	case refusal.Kind == wire.BySchema && !c.Resolved.Custom:
+		// No policy is asked about an object that is malformed, and a built-in schema does not change.
+		return is(observer.StateMismatch, cause.Malformed(said))
+	case because != "":
+		return is(observer.StateBehind, cause.RefusesOtherwise(said))
+	}
+	return is(observer.StateBehind, cause.NoPolicyRefuses(said))
+}

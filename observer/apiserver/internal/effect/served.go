@@ -1,0 +1,252 @@
+// Package effect finds out whether a replica acts on a change. Its cache does not show that: only its own behaviour does.
+package effect
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	discoveryv2 "k8s.io/api/apidiscovery/v2"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/rvobserver/rvobserver/internal/async"
+	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
+)
+
+const (
+	// rereadEvery is for how many polls an object that was read from etcd is taken to stand.
+	rereadEvery = 12
+	// clashLasts is how long a clash of names must stand to be final.
+	clashLasts = time.Second
+)
+
+// Replica is the way to one replica, for one question.
+type Replica struct {
+	// Do makes a request on a verified connection, within the bound on those in flight.
+	Do    func(context.Context, func(*wire.Conn) error) error
+	Polls *async.Pacer
+	// Waiting is told what is in the way.
+	Waiting func(*cause.Cause)
+}
+
+// A step is one request. It returns what is in the way, or nil.
+type step func(context.Context, *wire.Conn) (*cause.Cause, error)
+
+// serving is the wait for one CRD or APIService.
+type serving struct {
+	scope wire.Scope
+	name  string
+	// deleted says that the claim allows it to be absent.
+	deleted bool
+
+	definition wire.Definition
+	// changedAt is when it was first read as it stands.
+	changedAt time.Time
+	polls     int
+	// steps are those that have yet to pass. Only the first is polled.
+	steps   []step
+	warning *cause.Cause
+}
+
+// AwaitServed returns once the replica serves just what the claim's CRD or APIService now says, or never will.
+// The evidence is observed or a mismatch.
+func AwaitServed(ctx context.Context, r Replica, c observer.Claim) (observer.Evidence, error) {
+	s := &serving{scope: wire.Scope{Resource: c.Resolved}, name: c.Name + c.Deleted.Name}
+	s.deleted = c.Expect == observer.ExpectDelete || c.Expect == observer.ExpectAny || c.Deleted.Name != ""
+	for waited := false; ; waited = true {
+		var why *cause.Cause
+		var final bool
+		err := r.Do(ctx, func(conn *wire.Conn) (err error) {
+			why, final, err = s.advance(ctx, conn)
+			return err
+		})
+		switch {
+		case err != nil:
+			return observer.Evidence{}, err
+		case final:
+			return observer.Evidence{State: observer.StateMismatch, Cause: why}, nil
+		case why == nil:
+			if waited {
+				r.Polls.Passed()
+			}
+			return observer.Evidence{State: observer.StateObserved, Warning: s.warning}, nil
+		}
+		r.Waiting(why)
+		if err := r.Polls.Wait(ctx); err != nil {
+			return observer.Evidence{}, err
+		}
+	}
+}
+
+// advance takes the steps that pass. It returns what is in the way, and whether waiting cannot cure that.
+func (s *serving) advance(ctx context.Context, conn *wire.Conn) (why *cause.Cause, final bool, err error) {
+	if s.polls++; s.steps == nil || s.polls%rereadEvery == 0 {
+		if err := s.read(ctx, conn); err != nil {
+			return nil, false, err
+		}
+		if why, final = s.unfit(); why != nil {
+			s.steps = nil
+			return why, final, nil
+		}
+		if s.steps == nil {
+			s.steps = s.plan()
+		}
+	}
+	for ; len(s.steps) > 0; s.steps = s.steps[1:] {
+		why, err := s.steps[0](ctx, conn)
+		if status := wire.StatusOf(err); status.Code != 0 && !wire.IsDenied(err) {
+			why, err = cause.ServesBadly(wire.Explain(err).Cause), nil
+		}
+		if why != nil || err != nil {
+			return why, false, err
+		}
+	}
+	return nil, false, nil
+}
+
+func (s *serving) read(ctx context.Context, conn *wire.Conn) error {
+	d, err := conn.Definition(ctx, s.scope, s.name)
+	if err != nil {
+		return err
+	}
+	if s.changedAt.IsZero() || d.Metadata.Version != s.definition.Metadata.Version {
+		s.definition, s.changedAt, s.steps = d, time.Now(), nil
+	}
+	return nil
+}
+
+func (s *serving) isCRD() bool { return s.scope.Plural == "customresourcedefinitions" }
+
+// unfit says why the definition, as it stands, cannot be served.
+func (s *serving) unfit() (why *cause.Cause, final bool) {
+	d := s.definition
+	switch {
+	case d.Metadata.Version == 0 && !s.deleted:
+		return cause.IsAbsent, true
+	case !d.Metadata.Deleted.IsZero():
+		return cause.DefinitionGoing, false
+	case slices.Equal(d.Spec.Names.All(), d.Status.AcceptedNames.All()):
+		return nil, false
+	}
+	// The condition may be about names that have been changed since, or about a CRD that has just gone.
+	if c := meta.FindStatusCondition(d.Status.Conditions, "NamesAccepted"); c != nil && c.Status == metav1.ConditionFalse {
+		for _, name := range d.Spec.Names.All() {
+			if strings.Contains(c.Message, strconv.Quote(name)) {
+				return cause.NamesClash(cause.Private(name)), time.Since(s.changedAt) >= clashLasts
+			}
+		}
+	}
+	return cause.NamesPending, false
+}
+
+// plan puts the small requests first, since a step that fails is repeated.
+func (s *serving) plan() (steps []step) {
+	first, group, _ := strings.Cut(s.name, ".")
+	if !s.isCRD() {
+		return planForAPIService(group, first, s.definition.Metadata.Version != 0)
+	}
+	var served []string
+	for _, v := range s.definition.Spec.Versions {
+		scope := wire.Scope{Resource: observer.Resource{Group: group, Version: v.Name, Plural: first, Namespaced: s.definition.Spec.Scope == "Namespaced"}}
+		if v.Served {
+			served, steps = append(served, v.Name), append(steps, discovers(scope))
+		}
+		steps = append(steps, s.lists(scope, v.Served))
+	}
+	return append(steps, aggregates(group, s.definition.Spec.Names, first, served))
+}
+
+func discovers(scope wire.Scope) step {
+	return func(ctx context.Context, conn *wire.Conn) (*cause.Cause, error) {
+		plurals, err := conn.ResourcesOf(ctx, scope.Group, scope.Version)
+		if wire.StatusOf(err).Code == http.StatusNotFound || err == nil && !slices.Contains(plurals, scope.Plural) {
+			return cause.NotDiscovered(cause.Private(scope.Version)), nil
+		}
+		return nil, err
+	}
+}
+
+func (s *serving) lists(scope wire.Scope, served bool) step {
+	return func(ctx context.Context, conn *wire.Conn) (*cause.Cause, error) {
+		err := conn.Lists(ctx, scope)
+		switch code := wire.StatusOf(err).Code; {
+		case code == http.StatusForbidden:
+			s.warning = cause.ServedByDiscovery
+			return nil, nil
+		case code == http.StatusNotFound && !served:
+			return nil, nil
+		case err == nil && !served:
+			return cause.StillServed(cause.Private(scope.Version)), nil
+		}
+		return nil, err
+	}
+}
+
+// aggregates wants the resource under its names in those versions, and in no other.
+func aggregates(group string, names wire.Names, plural string, served []string) step {
+	return func(ctx context.Context, conn *wire.Conn) (*cause.Cause, error) {
+		versions, err := conn.VersionsOf(ctx, group)
+		if err != nil {
+			return nil, err
+		}
+		missing := slices.Clone(served)
+		for _, v := range versions {
+			for _, r := range v.Resources {
+				switch {
+				case r.Resource != plural:
+				case !slices.Contains(served, v.Version):
+					return cause.StillServed(cause.Private(v.Version)), nil
+				case v.Freshness != discoveryv2.DiscoveryFreshnessStale && goesBy(r, names):
+					missing = slices.DeleteFunc(missing, func(name string) bool { return name == v.Version })
+				}
+			}
+		}
+		if len(missing) > 0 {
+			return cause.NotDiscovered(cause.Private(missing[0])), nil
+		}
+		return nil, nil
+	}
+}
+
+func goesBy(r discoveryv2.APIResourceDiscovery, names wire.Names) bool {
+	same := func(a, b []string) bool {
+		return slices.Equal(slices.Sorted(slices.Values(a)), slices.Sorted(slices.Values(b)))
+	}
+	return r.ResponseKind != nil && r.ResponseKind.Kind == names.Kind && r.SingularResource == names.Singular &&
+		same(r.ShortNames, names.ShortNames) && same(r.Categories, names.Categories)
+}
+
+// planForAPIService asks for the version's discovery, which the replica passes on to the server behind it.
+func planForAPIService(group, version string, served bool) []step {
+	wrong := cause.StillServed(cause.Private(version))
+	if served {
+		wrong = cause.NotDiscovered(cause.Private(version))
+	}
+	unless := func(found bool, err error) (*cause.Cause, error) {
+		if err != nil || found == served {
+			return nil, err
+		}
+		return wrong, nil
+	}
+	return []step{
+		func(ctx context.Context, conn *wire.Conn) (*cause.Cause, error) {
+			_, err := conn.ResourcesOf(ctx, group, version)
+			if wire.StatusOf(err).Code == http.StatusNotFound {
+				return unless(false, nil)
+			}
+			return unless(true, err)
+		},
+		func(ctx context.Context, conn *wire.Conn) (*cause.Cause, error) {
+			versions, err := conn.VersionsOf(ctx, group)
+			return unless(slices.ContainsFunc(versions, func(v discoveryv2.APIVersionDiscovery) bool {
+				return v.Version == version && (!served || v.Freshness != discoveryv2.DiscoveryFreshnessStale)
+			}), err)
+		},
+	}
+}

@@ -1,0 +1,122 @@
+package integration
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/rvobserver/rvobserver/internal/sandbox"
+	"github.com/rvobserver/rvobserver/internal/sandbox/kube"
+	"github.com/rvobserver/rvobserver/internal/sandbox/kube/kubetest"
+	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
+	"github.com/rvobserver/rvobserver/internal/sandbox/tools"
+	"github.com/rvobserver/rvobserver/test/harness"
+)
+
+var pipelineRuns = flag.Int("pipeline-runs", 2, "how often TestPipelines installs and uses an operator")
+
+// shell runs scripts with the real programs, against one cluster and no other.
+type shell []string
+
+func newShell(t *testing.T, kubeconfig string) shell {
+	bin := t.TempDir()
+	for name, path := range map[string]string{"rvobserver": harness.Binary(t), "kubectl": tools.Need(t, "kubectl"), "helm": tools.Need(t, "helm")} {
+		sandboxtest.Must(t, os.Symlink(path, filepath.Join(bin, name)))
+	}
+	return shell{"PATH=" + bin + ":/usr/bin:/bin", "HOME=" + t.TempDir(), "KUBECONFIG=" + kubeconfig}
+}
+
+func (s shell) run(t *testing.T, dir, script string, env ...string) error {
+	cmd := exec.CommandContext(t.Context(), "bash", "-euo", "pipefail", "-c", script)
+	cmd.Dir, cmd.Env = dir, append(env, s...)
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%w:\n%s\n%s", err, script, output)
+	}
+	return nil
+}
+
+// TestPipelines has two replicas behind haproxy, as a provider runs them, and one of them hears etcd late.
+func TestPipelines(t *testing.T) {
+	needKubernetes(t)
+	tools.Need(t, "helm")
+	t.Parallel()
+	kubetest.Isolated(t, func(t *testing.T) {
+		c, balancer := kubetest.StartHosted(t, kube.Options{Etcd: sandboxtest.Start(t, sandbox.Options{Size: 1}).Endpoints(), Replicas: 2})
+		sh := newShell(t, balancer.Kubeconfig(kube.Admin))
+		c.Replicas[1].Etcd.Delay(50 * time.Millisecond)
+		t.Run("the recipes", func(t *testing.T) { testRecipes(t, sh) })
+		t.Run("install and use", func(t *testing.T) { testInstallAndUse(t, sh) })
+	})
+}
+
+func testRecipes(t *testing.T, sh shell) {
+	page, err := os.ReadFile("../../docs/pipelines.md")
+	sandboxtest.Must(t, err)
+	var scripts []string
+	for _, block := range regexp.MustCompile("(?ms)^```(\\w*)\n(.*?)^```").FindAllStringSubmatch(string(page), -1) {
+		if block[1] == "sh" {
+			scripts = append(scripts, block[2])
+			continue
+		}
+		var workflow struct {
+			Jobs map[string]struct{ Steps []struct{ Run string } }
+		}
+		sandboxtest.Must(t, yaml.Unmarshal([]byte(block[2]), &workflow))
+		for _, step := range workflow.Jobs["deploy"].Steps {
+			scripts = append(scripts, step.Run)
+		}
+	}
+	if ran, written := strings.Count(strings.Join(scripts, ""), "rvobserver check "), strings.Count(string(page), "rvobserver check "); ran == 0 || ran != written {
+		t.Fatalf("found %d of the page's %d checks", ran, written)
+	}
+	for _, script := range scripts {
+		sandboxtest.Must(t, sh.run(t, "../../docs/examples", script))
+	}
+}
+
+const (
+	installByKubectl = `helm template $RUN . | kubectl apply -f - -o name | $GATE`
+	installByHelm    = `helm install $RUN . -o json | $GATE`
+	// use is by a user who had no right before. The policy comes first, since the first write of a new kind takes two seconds.
+	use = `
+		if said=$(kubectl --as $RUN create configmap $RUN 2>&1); then echo "the policy is not in effect"; exit 1; fi
+		case $said in *"is not allowed by $RUN"*) ;; *) echo "$said"; exit 1 ;; esac
+		echo "{\"apiVersion\": \"$RUN.example.com/v1\", \"kind\": \"Thing\", \"metadata\": {\"name\": \"first\"}}" | kubectl --as $RUN create -f -`
+)
+
+func testInstallAndUse(t *testing.T, sh shell) {
+	run := func(name string, i int, gate string) error {
+		name = fmt.Sprint(name, i)
+		if gate != "cat" {
+			sample := filepath.Join(t.TempDir(), "sample.json")
+			sandboxtest.Must(t, os.WriteFile(sample, []byte(configMap(name, "1")), 0o600))
+			gate += " --rejects " + sample
+		}
+		return sh.run(t, "testdata/operator", []string{installByKubectl, installByHelm}[i%2]+use, "RUN="+name, "GATE="+gate)
+	}
+	for i := range *pipelineRuns {
+		if err := run("gated", i, "rvobserver check latest -f - --served --timeout 1m"); err != nil {
+			t.Errorf("run %d, with the gate: %v", i, err)
+		}
+	}
+	var failed, runs int
+	for ; runs < *pipelineRuns || failed == 0 && runs < 30; runs++ {
+		if err := run("bare", runs, "cat"); err != nil && !strings.HasSuffix(err.Error(), "the policy is not in effect\n") && !strings.Contains(err.Error(), "no matches for kind") {
+			t.Logf("run %d, without the gate: %v", runs, err)
+		} else if err != nil {
+			failed++
+		}
+	}
+	t.Logf("%d runs with the gate; without it, %d of %d met a policy or CRD that was not in effect", *pipelineRuns, failed, runs)
+	if failed == 0 {
+		t.Error("the gate was not needed, so this shows nothing")
+	}
+}
