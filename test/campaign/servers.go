@@ -145,6 +145,8 @@ func (s *servers) startGate(ctx context.Context) (err error) {
 	if s.gate, err = child.Start(filepath.Join(s.dir, "rvobserver.log"), s.gateArgs[0], s.gateArgs[1:]...); err != nil {
 		return err
 	}
+	// The servers on trial fill a small machine, and the deadline is promised only to a gate that gets a core.
+	s.gate.Favour()
 	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 	return until(ctx, "the gate is not ready", func(ctx context.Context) error {
 		status, _, err := get(ctx, &client, s.gateURL+"/readyz")

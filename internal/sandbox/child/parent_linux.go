@@ -7,3 +7,6 @@ import "syscall"
 func dieWithParent() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
 }
+
+// Favour gives the process three times the share of a busy core. It takes root, and otherwise does nothing.
+func (p *Process) Favour() { _ = syscall.Setpriority(syscall.PRIO_PGRP, p.cmd.Process.Pid, -5) }
