@@ -1,12 +1,13 @@
 package integration
 
 import (
-	"flag"
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -21,7 +22,12 @@ import (
 	"github.com/rvobserver/rvobserver/test/harness"
 )
 
-var pipelineRuns = flag.Int("pipeline-runs", 2, "how often TestPipelines installs and uses an operator")
+// pipelineRuns is how often an operator is installed and used. A flag would not reach the isolated process.
+func pipelineRuns(t *testing.T) int {
+	runs, err := strconv.Atoi(cmp.Or(os.Getenv("PIPELINE_RUNS"), "2"))
+	sandboxtest.Must(t, err)
+	return runs
+}
 
 // shell runs scripts with the real programs, against one cluster and no other.
 type shell []string
@@ -102,20 +108,20 @@ func testInstallAndUse(t *testing.T, sh shell) {
 		}
 		return sh.run(t, "testdata/operator", []string{installByKubectl, installByHelm}[i%2]+use, "RUN="+name, "GATE="+gate)
 	}
-	for i := range *pipelineRuns {
+	for i := range pipelineRuns(t) {
 		if err := run("gated", i, "rvobserver check latest -f - --served --timeout 1m"); err != nil {
 			t.Errorf("run %d, with the gate: %v", i, err)
 		}
 	}
 	var failed, runs int
-	for ; runs < *pipelineRuns || failed == 0 && runs < 30; runs++ {
+	for ; runs < pipelineRuns(t) || failed == 0 && runs < 30; runs++ {
 		if err := run("bare", runs, "cat"); err != nil && !strings.HasSuffix(err.Error(), "the policy is not in effect\n") && !strings.Contains(err.Error(), "no matches for kind") {
 			t.Logf("run %d, without the gate: %v", runs, err)
 		} else if err != nil {
 			failed++
 		}
 	}
-	t.Logf("%d runs with the gate; without it, %d of %d met a policy or CRD that was not in effect", *pipelineRuns, failed, runs)
+	t.Logf("%d runs with the gate; without it, %d of %d met a policy or CRD that was not in effect", pipelineRuns(t), failed, runs)
 	if failed == 0 {
 		t.Error("the gate was not needed, so this shows nothing")
 	}
