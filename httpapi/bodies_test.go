@@ -14,7 +14,7 @@ func TestOnlyLargeBodiesQueueBehindALargeOne(t *testing.T) {
 		b := newBodies()
 		parse := func(padding int) error {
 			r := httptest.NewRequest(http.MethodPost, observePath, strings.NewReader("42"+strings.Repeat(" ", padding)))
-			_, _, err := b.parse(httptest.NewRecorder(), r, nil)
+			_, _, err := b.parse(t.Context(), httptest.NewRecorder(), r, "", nil)
 			return err
 		}
 		b.large <- struct{}{}
@@ -26,8 +26,8 @@ func TestOnlyLargeBodiesQueueBehindALargeOne(t *testing.T) {
 			t.Errorf("a second large body: got %v, want 429", err)
 		}
 		<-b.large
-		if err := parse(smallBytes); err != nil || b.buffered.used.Load() != 0 {
-			t.Errorf("a large body in its turn: %v, with %d bytes still charged", err, b.buffered.used.Load())
+		if err := parse(smallBytes); err != nil || b.buffered.Used() != 0 {
+			t.Errorf("a large body in its turn: %v, with %d bytes still charged", err, b.buffered.Used())
 		}
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -16,14 +17,15 @@ import (
 
 func (s *Server) guarded(route string, next http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		if s.admit(w, r, route) {
+		if _, ok := s.admit(w, r, route); ok {
 			next(w, r)
 		}
 	}
 }
 
-// admit reports whether the caller may use the route, and has answered if not.
-func (s *Server) admit(w http.ResponseWriter, r *http.Request, route string) bool {
+// admit reports whether the caller may use the route, and has answered if not. A caller is its user, or else its address.
+func (s *Server) admit(w http.ResponseWriter, r *http.Request, route string) (caller string, ok bool) {
+	caller, _, _ = net.SplitHostPort(r.RemoteAddr)
 	var refused *refusal
 	switch {
 	case s.localOnly && !isLoopback((&url.URL{Host: r.Host}).Hostname()):
@@ -33,16 +35,19 @@ func (s *Server) admit(w http.ResponseWriter, r *http.Request, route string) boo
 		// Also with authentication: a browser sends its certificate or password on any page's behalf.
 		refused = refusef(http.StatusForbidden, "Origin: web pages of other origins may not use this service")
 	case s.access.Authenticates():
-		refused = s.authenticate(w, r, route)
+		var err error
+		caller, err = s.access.Check(r, route)
+		refused = s.refusalFor(w, route, err)
 	}
 	if refused != nil {
 		s.refuse(w, r, route, refused)
 	}
-	return refused == nil
+	return caller, refused == nil
 }
 
-func (s *Server) authenticate(w http.ResponseWriter, r *http.Request, route string) *refusal {
-	switch err := s.access.Check(r, route); {
+// refusalFor takes an error of access.Check.
+func (s *Server) refusalFor(w http.ResponseWriter, route string, err error) *refusal {
+	switch {
 	case err == nil:
 		return nil
 	case errors.Is(err, access.ErrForbidden):

@@ -7,9 +7,9 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"sync/atomic"
 	"time"
 
+	"github.com/rvobserver/rvobserver/httpapi/internal/fair"
 	"github.com/rvobserver/rvobserver/internal/question"
 	"github.com/rvobserver/rvobserver/observer"
 )
@@ -23,26 +23,6 @@ const (
 	// parseWait is how long a body waits for its turn.
 	parseWait = 2 * time.Second
 )
-
-// budget hands out a limited amount, and refuses instead of queueing.
-type budget struct {
-	limit int64
-	used  atomic.Int64
-}
-
-func (b *budget) tryAcquire(n int64) bool {
-	for {
-		used := b.used.Load()
-		if used+n > b.limit {
-			return false
-		}
-		if b.used.CompareAndSwap(used, used+n) {
-			return true
-		}
-	}
-}
-
-func (b *budget) release(n int64) { b.used.Add(-n) }
 
 // weightOf says how many waiting questions a request counts as: one for each claim, or more if it is
 // large. Its texts may keep the whole body in memory, and its answer repeats those of every item.
@@ -68,44 +48,66 @@ func textBytes(c *observer.Claim) int {
 // bodies reads and parses request bodies in bounded memory. Parsing takes many times a body's
 // size and a whole core, so large ones go one at a time, and small ones do not queue behind them.
 type bodies struct {
-	buffered     budget
+	buffered     *fair.Budget
 	small, large chan struct{}
 }
 
 func newBodies() *bodies {
-	return &bodies{buffered: budget{limit: maxBufferedBytes}, small: make(chan struct{}, 4), large: make(chan struct{}, 1)}
+	return &bodies{buffered: fair.New(maxBufferedBytes), small: make(chan struct{}, 4), large: make(chan struct{}, 1)}
 }
 
-func (b *bodies) parse(w http.ResponseWriter, r *http.Request, fields url.Values) (req question.Request, size int, err error) {
+func (b *bodies) parse(ctx context.Context, w http.ResponseWriter, r *http.Request, caller string, fields url.Values) (req question.Request, size int, err error) {
 	if r.ContentLength > maxBodyBytes {
 		return req, 0, bodyRefusal(&http.MaxBytesError{})
 	}
-	body := &meteredReader{from: http.MaxBytesReader(w, r.Body, maxBodyBytes), budget: &b.buffered}
-	defer func() { b.buffered.release(body.charged) }()
-	data, err := io.ReadAll(body)
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	body := &meteredReader{from: http.MaxBytesReader(w, r.Body, maxBodyBytes), budget: b.buffered}
+	body.place = fair.Place{Caller: caller, Evict: func() { cancel(errBuffersFull) }}
+	defer b.buffered.Leave(&body.place)
+	data, err := readUntil(ctx, w, body)
 	if err != nil {
 		return req, 0, bodyRefusal(err)
 	}
 
-	slots := b.small
+	queues := []chan struct{}{b.small}
 	if len(data) > smallBytes {
-		slots = b.large
+		queues = []chan struct{}{b.buffered.Turn(&body.place), b.large}
 	}
-	ctx, cancel := context.WithTimeout(r.Context(), parseWait)
-	defer cancel()
-	select {
-	case slots <- struct{}{}:
-		defer func() { <-slots }()
-		req, err = question.FromInput(data, fields)
-		if errors.Is(err, question.ErrTooLarge) {
-			refused := refusef(http.StatusRequestEntityTooLarge, "%v", err)
-			refused.logged = "the input is over a limit"
-			return req, 0, refused
+	ctx, stop := context.WithTimeout(ctx, parseWait)
+	defer stop()
+	for _, slots := range queues {
+		select {
+		case slots <- struct{}{}:
+			defer func() { <-slots }()
+		case <-ctx.Done():
+			return req, 0, refusef(http.StatusTooManyRequests, "too many bodies await parsing: this one got no turn in %v; ask again, or use GET", parseWait)
 		}
-		return req, len(data), err
-	case <-ctx.Done():
-		return req, 0, refusef(http.StatusTooManyRequests, "too many bodies await parsing: this one got no turn in %v; ask again, or use GET", parseWait)
 	}
+	req, err = question.FromInput(data, fields)
+	if errors.Is(err, question.ErrTooLarge) {
+		refused := refusef(http.StatusRequestEntityTooLarge, "%v", err)
+		refused.logged = "the input is over a limit"
+		return req, 0, refused
+	}
+	return req, len(data), err
+}
+
+// readUntil reads a request's body, and gives up a stalled one when ctx ends.
+func readUntil(ctx context.Context, w http.ResponseWriter, body io.Reader) ([]byte, error) {
+	interrupted := make(chan struct{})
+	stop := context.AfterFunc(ctx, func() {
+		defer close(interrupted)
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now())
+	})
+	data, err := io.ReadAll(body)
+	if !stop() {
+		<-interrupted // w may not be used once its handler has returned.
+		if why := context.Cause(ctx); err == nil || errors.Is(why, errBuffersFull) {
+			err = why
+		}
+	}
+	return data, err
 }
 
 var errBuffersFull = errors.New("no room for the body")
@@ -124,19 +126,16 @@ func bodyRefusal(err error) *refusal {
 
 // meteredReader charges for bytes as they arrive, so that announcing a large body reserves nothing.
 type meteredReader struct {
-	from          io.Reader
-	budget        *budget
-	read, charged int64
+	from   io.Reader
+	budget *fair.Budget
+	place  fair.Place
+	read   int64
 }
 
 func (m *meteredReader) Read(p []byte) (int, error) {
 	n, err := m.from.Read(p)
-	m.read += int64(n)
-	if due := m.read - smallBytes - m.charged; due > 0 {
-		if !m.budget.tryAcquire(due) {
-			return 0, errBuffersFull
-		}
-		m.charged += due
+	if m.read += int64(n); m.read > smallBytes && !m.budget.Grow(&m.place, m.read-smallBytes) {
+		return 0, errBuffersFull
 	}
 	return n, err
 }

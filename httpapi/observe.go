@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/rvobserver/rvobserver/httpapi/internal/fair"
 	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/internal/elapsed"
 	"github.com/rvobserver/rvobserver/internal/question"
@@ -16,17 +17,20 @@ import (
 // observe handles /v1/observe. Its frame stays on the stack of every waiting question,
 // so the work is done in callees, to keep the frame small.
 func (s *Server) observe(w http.ResponseWriter, r *http.Request) {
+	caller, ok := s.admit(w, r, observePath)
+	if !ok {
+		return
+	}
 	if !s.draining.Load() {
 		s.inFlight.Add(1)
 		defer s.inFlight.Add(-1)
 	}
-	c := &check{start: time.Now()}
-	defer func() { s.waiting.release(c.weight) }()
-	if err := s.accept(w, r, c); err != nil {
+	c := &check{start: time.Now(), ctx: r.Context(), place: fair.Place{Caller: caller}}
+	defer s.leave(c)
+	if err := s.settle(w, r, c); err != nil {
 		s.reject(w, r, c, err)
 		return
 	}
-	s.ask(r.Context(), c)
 	s.answer(w, r, c)
 }
 
@@ -35,20 +39,36 @@ type check struct {
 	start   time.Time
 	request question.Request
 	cluster Cluster
-	// weight is what the check holds of Server.waiting.
-	weight int64
+	// place is its part of Server.waiting. Once it has one, ctx also ends with errEvicted, and evict ends it so.
+	place  fair.Place
+	ctx    context.Context
+	evict  context.CancelCauseFunc
 	report observer.Report
 }
 
-// accept reads the question, fills in the defaults, and enforces the limits.
-func (s *Server) accept(w http.ResponseWriter, r *http.Request, c *check) error {
-	// Reserve before reading the body, which costs memory too.
-	if err := s.reserve(c, 1); err != nil {
+var errEvicted = errors.New("evicted")
+
+// settle fills in the report. An answer from memory needs no place.
+func (s *Server) settle(w http.ResponseWriter, r *http.Request, c *check) error {
+	weight, err := s.accept(w, r, c)
+	if err != nil || c.recall() {
 		return err
 	}
+	if err := s.reserve(c, weight); err != nil {
+		return err
+	}
+	s.ask(c.ctx, c)
+	if c.ranOutOfTime() && errors.Is(context.Cause(c.ctx), errEvicted) {
+		return s.tooManyWaiting()
+	}
+	return nil
+}
+
+// accept reads the question, and fills in the defaults. It returns what the question counts as while it waits.
+func (s *Server) accept(w http.ResponseWriter, r *http.Request, c *check) (weight int64, _ error) {
 	fields, err := parseQuery(r.URL.RawQuery)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	req := &c.request
 	req.Cluster = fields.Get("cluster")
@@ -56,42 +76,76 @@ func (s *Server) accept(w http.ResponseWriter, r *http.Request, c *check) error 
 	var bodyBytes int
 	switch {
 	case r.Method == http.MethodPost:
-		read, bodyBytes, err = s.bodies.parse(w, r, fields)
+		// A body costs memory while it arrives.
+		if err = s.reserve(c, 1); err == nil {
+			read, bodyBytes, err = s.bodies.parse(c.ctx, w, r, c.place.Caller, fields)
+		}
+		if err != nil && errors.Is(context.Cause(c.ctx), errEvicted) {
+			err = s.tooManyWaiting()
+		}
 	case r.ContentLength != 0:
 		err = observer.Invalidf("body", "GET takes none: use POST, or put every field in the query")
 	default:
 		read, err = question.FromFields(fields)
 	}
 	if err != nil {
-		return err
+		return 0, err
 	}
 	*req = read
 
 	state := s.cfg.State()
 	if c.cluster, err = state.cluster(c.clusterName()); err != nil {
-		return err
+		return 0, err
 	}
 	if req.Timeout > s.cfg.MaxTimeout {
-		return observer.Invalidf("timeout", "%v is over this service's --max-timeout: want at most %v", req.Timeout, s.cfg.MaxTimeout)
+		return 0, observer.Invalidf("timeout", "%v is over this service's --max-timeout: want at most %v", req.Timeout, s.cfg.MaxTimeout)
 	}
 	req.Timeout = min(cmp.Or(req.Timeout, state.Timeout, observer.DefaultTimeout), s.cfg.MaxTimeout)
 	req.Quorum = req.Quorum.Or(state.Quorum)
-	return s.reserve(c, weightOf(req, bodyBytes))
+	return weightOf(req, bodyBytes), nil
 }
 
 func (c *check) clusterName() string { return cmp.Or(c.request.Cluster, DefaultCluster) }
 
+func (c *check) recall() (ok bool) {
+	if c.shareable() {
+		c.report, ok = c.cluster.Observer.Recall(c.request.Question)
+		c.setElapsed()
+	}
+	return ok
+}
+
+func (c *check) ranOutOfTime() bool {
+	return c.report.Verdict == observer.VerdictTimeout || c.report.Verdict == observer.VerdictUnavailable
+}
+
 // reserve raises what c holds of --max-waiting to weight.
 func (s *Server) reserve(c *check, weight int64) error {
-	switch {
-	case weight == c.weight:
-	case weight > s.waiting.limit:
-		return refusef(http.StatusRequestEntityTooLarge, "this request counts as %d questions, over the limit of %d (--max-waiting): split it", weight, s.waiting.limit)
-	case !s.waiting.tryAcquire(weight - c.weight):
-		return refusef(http.StatusTooManyRequests, "too many questions are waiting: the limit is %d (--max-waiting); ask again", s.waiting.limit)
+	if c.evict == nil {
+		if s.conns.NearlyFull() {
+			return refusef(http.StatusTooManyRequests, "too many questions are waiting for the service's limit of open files; ask again")
+		}
+		c.ctx, c.evict = context.WithCancelCause(c.ctx)
+		c.place.Evict = func() { c.evict(errEvicted) }
 	}
-	c.weight = weight
+	switch limit := s.waiting.Limit(); {
+	case weight > limit:
+		return refusef(http.StatusRequestEntityTooLarge, "this request counts as %d questions, over the limit of %d (--max-waiting): split it", weight, limit)
+	case !s.waiting.Grow(&c.place, weight):
+		return s.tooManyWaiting()
+	}
 	return nil
+}
+
+func (s *Server) leave(c *check) {
+	if c.evict != nil {
+		s.waiting.Leave(&c.place)
+		c.evict(nil)
+	}
+}
+
+func (s *Server) tooManyWaiting() error {
+	return refusef(http.StatusTooManyRequests, "too many questions are waiting: the limit is %d (--max-waiting), and this caller has its share; ask again", s.waiting.Limit())
 }
 
 func (s *Server) reject(w http.ResponseWriter, r *http.Request, c *check, err error) {
@@ -111,7 +165,7 @@ func (s *Server) ask(ctx context.Context, c *check) {
 	gate := s.cfg.Metrics.Gate(c.clusterName())
 	gate.Enter()
 	defer gate.Leave()
-	if s.waiting.used.Load() > coalesceAbove && c.shareable() {
+	if s.waiting.Used() > coalesceAbove && c.shareable() {
 		s.coalescer.ask(ctx, c)
 	} else {
 		c.ask(ctx)
@@ -139,8 +193,7 @@ func (c *check) setElapsed() {
 // answer writes the report, and counts it if it says something about the cluster or the question.
 func (s *Server) answer(w http.ResponseWriter, r *http.Request, c *check) {
 	report, ctx := &c.report, r.Context()
-	outOfTime := report.Verdict == observer.VerdictTimeout || report.Verdict == observer.VerdictUnavailable
-	cutShort := outOfTime && ctx.Err() != nil
+	cutShort := c.ranOutOfTime() && ctx.Err() != nil
 	if !cutShort {
 		s.cfg.Metrics.Gate(c.clusterName()).Answered(report.Verdict, time.Since(c.start))
 		if !report.OK {

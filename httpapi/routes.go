@@ -30,7 +30,7 @@ var openAPI string
 func (s *Server) routes() *mux.Router {
 	router := mux.NewRouter().SkipClean(true)
 	route := func(path string, handler http.HandlerFunc, methods ...string) {
-		if path != livePath && path != readyPath {
+		if path != livePath && path != readyPath && path != observePath {
 			handler = s.guarded(path, handler)
 		}
 		router.HandleFunc(path, handler).Methods(methods...)
@@ -60,12 +60,13 @@ func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	values := []string{"no-store", "nosniff"}
 	header := w.Header()
 	header["Cache-Control"], header["X-Content-Type-Options"] = values[:1:1], values[1:]
+	if s.draining.Load() {
+		header.Set("Connection", "close")
+	}
 
 	// The router copies the request and runs regular expressions, which the gate can do without.
 	if r.Method == http.MethodGet && r.URL.Path == observePath {
-		if s.admit(w, r, observePath) {
-			s.observe(w, r)
-		}
+		s.observe(w, r)
 		return
 	}
 	s.router.ServeHTTP(w, r)

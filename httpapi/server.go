@@ -14,6 +14,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rvobserver/rvobserver/httpapi/internal/access"
+	"github.com/rvobserver/rvobserver/httpapi/internal/conns"
+	"github.com/rvobserver/rvobserver/httpapi/internal/fair"
 )
 
 const (
@@ -34,7 +36,8 @@ type Server struct {
 	access *access.Control
 	router *mux.Router
 
-	waiting    budget
+	conns      *conns.Listener
+	waiting    *fair.Budget
 	bodies     *bodies
 	coalescer  coalescer
 	failureLog *throttledLog // failed checks
@@ -59,7 +62,7 @@ func New(cfg Config) (*Server, error) {
 	}
 	s := &Server{
 		cfg: cfg, access: control,
-		waiting: budget{limit: int64(cfg.MaxWaiting)}, bodies: newBodies(), coalescer: coalescer{leaders: map[questionKey]*leader{}},
+		waiting: fair.New(int64(cfg.MaxWaiting)), bodies: newBodies(), coalescer: coalescer{leaders: map[questionKey]*leader{}},
 		failureLog: newThrottledLog(cfg.Logger), errorLog: newThrottledLog(cfg.Logger),
 	}
 	s.router = s.routes()
@@ -106,7 +109,8 @@ func (s *Server) URL(listener net.Listener) string {
 // questions get ShutdownTimeout to finish, so keep the clusters running until Serve has
 // returned. After a shutdown the error is nil.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
-	defer listener.Close()
+	s.conns = conns.New(listener, conns.FileLimit())
+	defer s.conns.Close()
 	host, _, _ := net.SplitHostPort(listener.Addr().String())
 	if err := s.mayListen(host, listener.Addr().String()); err != nil {
 		return err
@@ -132,7 +136,8 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		ReadTimeout:       transferTimeout, // ends with the body, so it does not cut a wait short
 		WriteTimeout:      transferTimeout + s.cfg.MaxTimeout + transferTimeout,
 		IdleTimeout:       idleTimeout,
-		ConnState: func(_ net.Conn, state http.ConnState) {
+		ConnState: func(conn net.Conn, state http.ConnState) {
+			s.conns.Track(conn, state)
 			switch state {
 			case http.StateNew:
 				running.Add(1)
@@ -145,9 +150,9 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	failed := make(chan error, 1)
 	running.Go(func() {
 		if server.TLSConfig != nil {
-			failed <- server.ServeTLS(listener, "", "")
+			failed <- server.ServeTLS(s.conns, "", "")
 		} else {
-			failed <- server.Serve(listener)
+			failed <- server.Serve(s.conns)
 		}
 	})
 	select {
@@ -163,15 +168,20 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 // fail and a caller who has not heard yet still gets an answer.
 func (s *Server) drain(server *http.Server, cancelRequests func()) {
 	s.draining.Store(true)
-	s.cfg.Logger.Info("draining", zap.Int64("waiting", s.waiting.used.Load()), zap.Duration("timeout", s.cfg.ShutdownTimeout))
-	server.SetKeepAlivesEnabled(false)
+	s.cfg.Logger.Info("draining", zap.Int64("waiting", s.waiting.Used()), zap.Duration("timeout", s.cfg.ShutdownTimeout))
 	defer time.AfterFunc(s.cfg.ShutdownTimeout, cancelRequests).Stop()
 	ctx, cancel := context.WithTimeout(context.Background(), s.cfg.ShutdownTimeout+flushTimeout)
 	defer cancel()
 
-	for s.inFlight.Load() > 0 && ctx.Err() == nil {
-		time.Sleep(10 * time.Millisecond)
+	await := func(done func() bool) {
+		for !done() && ctx.Err() == nil {
+			time.Sleep(10 * time.Millisecond)
+		}
 	}
+	await(func() bool { return s.inFlight.Load() == 0 })
+	// Shutdown drops a request that it has read and not begun, so it comes only when none is on its way.
+	_ = s.conns.Close()
+	await(s.conns.Quiet)
 	if err := server.Shutdown(ctx); err != nil {
 		s.cfg.Logger.Warn("closing the connections of clients that were too slow")
 	}

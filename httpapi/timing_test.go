@@ -104,9 +104,9 @@ func TestSlowClientsAreDropped(t *testing.T) {
 		// This one never reads its long answer.
 		defer p.send(t, fmt.Sprintf("POST /v1/observe?key=%s HTTP/1.1\r\nHost: localhost\r\nContent-Length: 4\r\n\r\n[42]", strings.Repeat("k", 9000))).Close()
 		synctest.Wait()
-		s.get(gate + "42").want(429)
+		s.post("/v1/observe", "42").want(429)
 		time.Sleep(2*time.Minute + time.Second)
-		s.get(gate + "42").want(200)
+		s.post("/v1/observe", "42").want(200)
 	})
 }
 
@@ -138,6 +138,20 @@ func TestDrainAnswersThoseStillWaiting(t *testing.T) {
 		if failures := s.monitor.failures(); len(failures) > 0 {
 			t.Errorf("the cluster is blamed: %v", failures)
 		}
+	})
+}
+
+func TestARequestThatIsOnItsWayGetsAnAnswer(t *testing.T) {
+	onFakeClock(t, httpapi.Config{}, func(t *testing.T, s *service, p *pipes) {
+		conn := p.send(t, "")
+		defer conn.Close()
+		s.shutDown()
+		time.Sleep(500 * time.Millisecond)
+		_, _ = io.WriteString(conn, "GET "+gate+"42 HTTP/1.1\r\nHost: localhost\r\n\r\n")
+		if got, _ := io.ReadAll(conn); !strings.HasPrefix(string(got), "HTTP/1.1 200") || !strings.Contains(string(got), "Connection: close") {
+			t.Errorf("got %q", got)
+		}
+		takes(t, 0, s.stop)
 	})
 }
 

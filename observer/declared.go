@@ -92,17 +92,17 @@ func (o *Observer) observeDeletion(ctx context.Context, ask func() Report, c Cla
 	}
 }
 
-// effectWarning says what a yes about q leaves open, if its object is one that a replica acts on late.
-func effectWarning(q Question) *cause.Cause {
+// warnOfEffect says what a yes leaves open, if it is about an object that a replica acts on late.
+func warnOfEffect(report Report, q Question) Report {
 	policies := []string{"validatingadmissionpolicies", "validatingadmissionpolicybindings", "mutatingadmissionpolicies", "mutatingadmissionpolicybindings"}
 	switch r := q.Resolved; {
-	case q.Expect.isDryRun() || len(q.Stopping) > 0:
+	case !report.OK || q.Expect.isDryRun() || len(q.Stopping) > 0:
 	case r.definesResources() && !q.Served:
-		return cause.MayNotBeServed
+		return report.warning(cause.MayNotBeServed)
 	case r.Group == "admissionregistration.k8s.io" && slices.Contains(policies, r.Plural):
-		return cause.MayNotBeEnforced
+		return report.warning(cause.MayNotBeEnforced)
 	}
-	return nil
+	return report
 }
 
 // servedOrNot keeps Served for the claims that it is about.
@@ -132,8 +132,8 @@ func sumUpEffects(r Report, q Question, items []Report) Report {
 }
 
 // known resolves a claim from memory, and leaves it as it is otherwise.
-func (o *Observer) known(ctx context.Context, c Claim) Claim {
-	ctx, cancel := context.WithCancel(ctx)
+func (o *Observer) known(c Claim) Claim {
+	ctx, cancel := context.WithCancel(context.Background())
 	cancel()
 	if resolved, err := o.resolve(ctx, c); err == nil {
 		return resolved

@@ -81,6 +81,12 @@ func (f *fanout) run(ctx context.Context) Report {
 	return f.answer
 }
 
+// recall has no verdict if the question would have to wait.
+func (f *fanout) recall() Report {
+	f.fromMemory()
+	return f.answer
+}
+
 // fromMemory answers what needs no waiting. Most questions are about a write that the members have shown already.
 func (f *fanout) fromMemory() {
 	for i := range f.tiers {

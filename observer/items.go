@@ -46,7 +46,7 @@ func (o *Observer) observeItem(ctx context.Context, q Question, item Item, start
 	}))
 	about := item[0]
 	if about.Declared != nil {
-		about = o.known(ctx, about) // An object that has no namespace was given the default one all the same.
+		about = o.known(about) // An object that has no namespace was given the default one all the same.
 		r.Origin, r.Expect = about.Declared.Origin, about.Expect
 	}
 	r.Key, r.Resource, r.Namespace, r.Name = about.Key, about.Resource, about.Namespace, about.Name

@@ -61,6 +61,26 @@ func (o *Observer) Observe(ctx context.Context, q Question) Report {
 	return report
 }
 
+// Recall is Observe for a yes that the members have shown already. It never waits, and reports false for any other answer.
+// For this module's service only.
+func (o *Observer) Recall(q Question) (Report, bool) {
+	start := time.Now()
+	q = q.withDefaults()
+	tiers, err := o.tiersFor(q)
+	if err != nil || q.Printed || q.Declared != nil || q.validate() != nil {
+		return Report{}, false
+	}
+	if q.Resource != "" {
+		q.Claim = o.known(q.Claim)
+	}
+	if q.Served || q.Resource != "" && q.Resolved.Plural == "" {
+		return Report{}, false
+	}
+	report := o.ask(q, tiers, start, (*fanout).recall)
+	report.ElapsedSeconds = elapsed.Seconds(start)
+	return report, report.OK
+}
+
 // observe answers q, which has its defaults, by q.Timeout after start.
 func (o *Observer) observe(ctx context.Context, q Question, start time.Time) Report {
 	report := o.answer(ctx, q, start)
@@ -95,26 +115,30 @@ func (o *Observer) answer(ctx context.Context, q Question, start time.Time) Repo
 	if q.Served, err = servedOrNot(q); err != nil {
 		return Refusal(err)
 	}
-	report := o.ask(ctx, q, tiers, start)
-	if warning := effectWarning(q); warning != nil && report.OK {
+	run := func(f *fanout) Report { return f.run(ctx) }
+	switch {
+	case q.Printed:
+		return warnOfEffect(o.observePrinted(ctx, q, tiers, start), q)
+	case q.Declared != nil && q.Expect == ExpectDelete:
+		return o.observeDeletion(ctx, func() Report { return o.ask(q, tiers, start, run) }, q.Claim)
+	}
+	return o.ask(q, tiers, start, run)
+}
+
+// ask has run take a resolved question's fan-out, and adds the warnings that follow from the question.
+func (o *Observer) ask(q Question, tiers []Tier, start time.Time, run func(*fanout) Report) Report {
+	var warning *cause.Cause
+	switch etcd := indexOf(tiers, Etcd); {
+	case len(tiers) > 1 && q.Key != "" && len(q.Stopping) == 0 && outsideKubernetes(tiers[etcd], q.Key):
+		tiers, warning = tiers[etcd:etcd+1], cause.NotKubernetes
+	case q.UID != "" && indexOf(tiers, APIServer) < 0:
+		warning = cause.UIDUnchecked
+	}
+	report := warnOfEffect(run(o.newFanout(q, tiers, start)), q)
+	if warning != nil {
 		return report.warning(warning)
 	}
 	return report
-}
-
-// ask puts a resolved question to the tiers.
-func (o *Observer) ask(ctx context.Context, q Question, tiers []Tier, start time.Time) Report {
-	switch etcd := indexOf(tiers, Etcd); {
-	case q.Printed:
-		return o.observePrinted(ctx, q, tiers, start)
-	case q.Declared != nil && q.Expect == ExpectDelete:
-		return o.observeDeletion(ctx, func() Report { return o.newFanout(q, tiers, start).run(ctx) }, q.Claim)
-	case len(tiers) > 1 && q.Key != "" && len(q.Stopping) == 0 && outsideKubernetes(tiers[etcd], q.Key):
-		return o.newFanout(q, tiers[etcd:etcd+1], start).run(ctx).warning(cause.NotKubernetes)
-	case q.UID != "" && indexOf(tiers, APIServer) < 0:
-		return o.newFanout(q, tiers, start).run(ctx).warning(cause.UIDUnchecked)
-	}
-	return o.newFanout(q, tiers, start).run(ctx)
 }
 
 func outsideKubernetes(etcd Tier, key string) bool {

@@ -3,14 +3,18 @@
 package deploy
 
 import (
+	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -38,6 +42,49 @@ func flood(t *testing.T, s *harness.Service, n int, next func(i int64) url.Value
 		}
 		answered.Add(1)
 	})
+}
+
+func TestFloodGetsItsAnswersAtAShutdown(t *testing.T) {
+	tools.Long(t)
+	etcd := sandboxtest.Start(t, sandbox.Options{Size: 1})
+	s := harness.Serve(t, "--endpoints", etcd.Member(0).ClientURL)
+	request := fmt.Sprintf("GET /v1/observe?resourceVersion=%d HTTP/1.1\r\nHost: localhost\r\n\r\n", sandboxtest.Put(t, etcd, "/app/flag", "on"))
+	const callers = 200
+	var busy atomic.Int64
+	var asking errgroup.Group
+	for range callers {
+		// Unlike Go's client, this does not ask again on a new connection.
+		asking.Go(func() error {
+			conn, err := net.Dial("tcp", strings.TrimPrefix(s.URL, "http://"))
+			if err != nil {
+				return err
+			}
+			defer conn.Close()
+			for n, answers := 0, bufio.NewReader(conn); ; n++ {
+				_, _ = io.WriteString(conn, request)
+				r, err := http.ReadResponse(answers, nil)
+				if err != nil {
+					return err
+				}
+				if _, err := io.Copy(io.Discard, r.Body); errors.Join(err, r.Body.Close()) != nil || r.Close {
+					return err
+				}
+				if n == 10 {
+					busy.Add(1)
+				}
+			}
+		})
+	}
+	sandboxtest.Eventually(t, func() error {
+		if n := busy.Load(); n < callers {
+			return fmt.Errorf("%d callers are busy", n)
+		}
+		return nil
+	})
+	s.Signal(t, syscall.SIGTERM)
+	if err, exit := asking.Wait(), s.Wait(t).Exit; err != nil || exit != 0 {
+		t.Errorf("exit %d, and a request got %v", exit, err)
+	}
 }
 
 // TestFloodOfOldVersions is not parallel, since all embedded members of a process share their counters.

@@ -127,10 +127,49 @@ func TestLimitsUnderAMemoryCap(t *testing.T) {
 			t.Error("there is no Retry-After")
 		}
 		wantResponse(t, s.Get(t, "/readyz"), http.StatusOK, "ok")
+		other := s.As(t, "", nil)
+		other.Client = &http.Client{Transport: &http.Transport{DialContext: (&net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 2)}}).DialContext}}
+		defer other.Client.CloseIdleConnections()
+		wantReport(t, other.Observe(t, version(sandboxtest.Put(t, etcd, "/app/flag", "on"), patient)), observer.VerdictObserved, "")
+		wantResponse(t, other.Get(t, "/v1/observe?resourceVersion=latest&timeout="+patient), http.StatusOK, "observed")
 		hangUp()
 		s.WaitWaiting(t, 0)
 		then(t)
 	})
+}
+
+func TestNearTheLimitOfOpenFiles(t *testing.T) {
+	prlimit := tools.Need(t, "prlimit")
+	t.Parallel()
+	const files = 128
+	etcd := sandboxtest.Start(t, sandbox.Options{Size: 1})
+	listen, err := port.Reserve()
+	sandboxtest.Must(t, err)
+	defer listen.Release()
+	s := harness.Command{
+		Args:  []string{"serve", "--listen", listen.Addr, "--endpoints", etcd.Member(0).ClientURL},
+		Under: []string{prlimit, fmt.Sprint("--nofile=", files)},
+	}.Start(t).Service(t, listen.Addr, "", nil)
+
+	// These connections send nothing, have had an answer, or wait for one.
+	for _, target := range []string{"", "/livez", "/v1/observe?resourceVersion=999999&timeout=" + patient} {
+		for range 2 * files {
+			conn, err := net.Dial("tcp", listen.Addr)
+			sandboxtest.Must(t, err)
+			defer conn.Close()
+			if target != "" {
+				_, _ = fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: localhost\r\n\r\n", target)
+			}
+		}
+		wantResponse(t, s.As(t, "", nil).Get(t, "/livez"), http.StatusOK, "ok")
+	}
+	// A new connection to the member takes a file too.
+	sandboxtest.Must(t, etcd.Member(0).Restart(t.Context()))
+	written := sandboxtest.Put(t, etcd, "/app/flag", "on")
+	s.WaitMetric(t, "rvobserver_member_revision", nil, func(at float64) bool { return at == float64(written) })
+	if strings.Contains(s.Log(), "too many open files") {
+		t.Error("it ran out of files")
+	}
 }
 
 // hungUp reports whether a refusal came, and closed the connection, while the body was still being sent.

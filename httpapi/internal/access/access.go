@@ -107,8 +107,8 @@ func (c *Control) TLS() *tls.Config {
 	return cfg
 }
 
-// Check returns nil if the caller of r may get the route. It needs Authenticates.
-func (c *Control) Check(r *http.Request, route string) error {
+// Check returns the user's name if the caller of r may get the route. It needs Authenticates.
+func (c *Control) Check(r *http.Request, route string) (string, error) {
 	// A browser can be made to ask for a password, but not for a bearer token.
 	if _, token, ok := r.BasicAuth(); ok {
 		r.Header.Set("Authorization", "Bearer "+token)
@@ -117,15 +117,15 @@ func (c *Control) Check(r *http.Request, route string) error {
 	var failed reviewError
 	switch {
 	case ok && c.delegate != nil:
-		return c.delegate.authorize(r.Context(), caller.User, route)
+		return caller.User.GetName(), c.delegate.authorize(r.Context(), caller.User, route)
 	case ok:
-		return nil
+		return caller.User.GetName(), nil
 	case findReviewError(err, &failed):
-		return failed
+		return "", failed
 	case err != nil:
-		return fmt.Errorf("%w: the credentials are unknown or have expired; send %s", ErrUnauthenticated, c.acceptedCredentials())
+		return "", fmt.Errorf("%w: the credentials are unknown or have expired; send %s", ErrUnauthenticated, c.acceptedCredentials())
 	}
-	return fmt.Errorf("%w: send %s", ErrUnauthenticated, c.acceptedCredentials())
+	return "", fmt.Errorf("%w: send %s", ErrUnauthenticated, c.acceptedCredentials())
 }
 
 func (c *Control) acceptedCredentials() string {

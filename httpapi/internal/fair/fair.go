@@ -1,0 +1,122 @@
+// Package fair shares a limited amount among callers. While there is room anybody may take it, and nothing is kept back.
+package fair
+
+import (
+	"container/list"
+	"sync"
+)
+
+// Budget hands out the amount, and refuses instead of queueing.
+type Budget struct {
+	limit int64
+
+	mu      sync.Mutex
+	used    int64
+	callers map[string]*caller
+}
+
+// caller holds at least one place.
+type caller struct {
+	held int64
+	// places has the newest last.
+	places list.List
+	turn   chan struct{}
+}
+
+// Place is one request's part of a Budget. It holds nothing until it grows.
+type Place struct {
+	Caller string
+	// Evict must make the request end soon. It is called at most once, never after Leave has returned, and must not block.
+	Evict func()
+
+	held    int64
+	element *list.Element
+	evicted bool
+}
+
+// New returns a Budget of that much.
+func New(limit int64) *Budget { return &Budget{limit: limit, callers: map[string]*caller{}} }
+
+// Limit is the whole amount.
+func (b *Budget) Limit() int64 { return b.limit }
+
+// Used is how much all places hold.
+func (b *Budget) Used() int64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.used
+}
+
+// Grow raises what p holds to that much, and reports whether it could. Where there is no room, a caller who stays
+// within an equal share gets it from the newest places of those who hold most.
+func (b *Budget) Grow(p *Place, to int64) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	more := to - p.held
+	if p.evicted || more <= 0 {
+		return !p.evicted
+	}
+	c, callers := b.callers[p.Caller], int64(len(b.callers))
+	if c == nil {
+		c, callers = new(caller), callers+1
+	}
+	if b.used+more > b.limit && c.held+more > b.limit/callers {
+		return false
+	}
+	// Somebody else holds more than an equal share for as long as this goes on.
+	for b.used+more > b.limit {
+		newest, _ := b.largest().places.Back().Value.(*Place)
+		b.remove(newest)
+		newest.evicted = true
+		newest.Evict()
+	}
+	if p.element == nil {
+		b.callers[p.Caller], p.element = c, c.places.PushBack(p)
+	}
+	p.held, c.held, b.used = to, c.held+more, b.used+more
+	return true
+}
+
+func (b *Budget) largest() (most *caller) {
+	for _, c := range b.callers {
+		if most == nil || c.held > most.held {
+			most = c
+		}
+	}
+	return most
+}
+
+// Leave gives up what p holds, and reports whether it had been evicted.
+func (b *Budget) Leave(p *Place) (evicted bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.remove(p)
+	return p.evicted
+}
+
+func (b *Budget) remove(p *Place) {
+	if p.element == nil {
+		return
+	}
+	c := b.callers[p.Caller]
+	c.places.Remove(p.element)
+	c.held, b.used, p.held, p.element = c.held-p.held, b.used-p.held, 0, nil
+	if c.places.Len() == 0 {
+		delete(b.callers, p.Caller)
+	}
+}
+
+// Turn returns a channel with one slot, which all places of p's caller share. Taking it before
+// joining a queue keeps one caller from filling that queue.
+func (b *Budget) Turn(p *Place) chan struct{} {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	c := b.callers[p.Caller]
+	if c == nil {
+		c = new(caller)
+	}
+	if c.turn == nil {
+		c.turn = make(chan struct{}, 1)
+	}
+	return c.turn
+}
