@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	quantity "k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/internal/config"
@@ -112,10 +111,9 @@ func (flags diffFlags) parse() (observer.DiffOptions, error) {
 		return err == nil
 	})
 	read("rate", "bytes in a second, such as 32Mi or 500k, or 0 for no bound", func(text string) bool {
-		rate, err := quantity.ParseQuantity(strings.TrimSuffix(strings.TrimSuffix(strings.TrimSpace(text), "/s"), "B"))
-		opts.Rate = rate.Value()
-		// In a quantity, m is a thousandth.
-		return err == nil && rate.Sign() >= 0 && !strings.Contains(text, "m")
+		rate, ok := config.ParseBytes(strings.TrimSuffix(strings.TrimSpace(text), "/s"))
+		opts.Rate = rate
+		return ok
 	})
 	read("limit", "a whole number, or 0 for all", func(text string) bool {
 		limit, err := strconv.ParseUint(strings.TrimSpace(text), 10, 31)

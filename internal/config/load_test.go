@@ -49,7 +49,7 @@ func equal[T any](t *testing.T, got, want T) {
 
 func TestDefaults(t *testing.T) {
 	s := resolve(t, Serve, "", "")
-	equal(t, s.Service, Service{Listen: "127.0.0.1:8379", MaxTimeout: time.Minute, ShutdownTimeout: time.Minute, MaxWaiting: 20000})
+	equal(t, s.Service, Service{Listen: "127.0.0.1:8379", MaxTimeout: time.Minute, ShutdownTimeout: time.Minute, MaxWaiting: 20000, MaxHistory: 256 << 20})
 	equal(t, s.Clusters, map[string]Cluster{"default": {Discover: true, InsecureTransport: true, EtcdPrefix: "/registry", CanaryPrefix: "/rvobserver/canary/"}})
 	equal(t, []time.Duration{s.Timeout, s.MaxLag, s.CanaryInterval}, []time.Duration{5 * time.Second, 5 * time.Second, 0})
 	equal(t, resolve(t, Serve, "--max-timeout 2", "").Timeout, 2*time.Second)
@@ -68,6 +68,15 @@ func TestPrecedence(t *testing.T) {
 	if err != nil || s.Timeout != 2*time.Second {
 		t.Errorf("the ConfigMap must beat a flag: got %v, %v", s.Timeout, err)
 	}
+}
+
+func TestMaxHistory(t *testing.T) {
+	running := resolve(t, Serve, "", "max-history: 1048576")
+	equal(t, running.Service.MaxHistory, 1<<20)
+	equal(t, resolve(t, Serve, "--max-history 1.5GiB", "").Service.MaxHistory, 3<<29)
+	next := resolve(t, Serve, "RVOBSERVER_MAX_HISTORY=64M", "")
+	equal(t, next.Service.MaxHistory, 64e6)
+	equal(t, next.NeedRestart(running), []string{"max-history"})
 }
 
 func TestRepeatedListsAddUp(t *testing.T) {
@@ -160,6 +169,10 @@ func TestMistakes(t *testing.T) {
 		{Check, "--timeout 1", "timeout: soon", "c.yaml:1: timeout"},
 		{Check, "", "listen: 8379", "host:port"},
 		{Serve, "--timeout 2m", "", "above max-timeout"},
+		{Serve, "--max-history 1023Ki", "", "from 1Mi up"},
+		{Serve, "--max-history 0", "", "from 1Mi up"},
+		{Serve, "--max-history 2000000000m", "", "from 1Mi up"},
+		{Serve, "", "max-history: lots", "c.yaml:1: max-history"},
 		{Serve, "--tls-cert-file c", "", "go together"},
 		{Serve, "--token-auth-file=", "", "is empty"},
 		{Serve, "--configmap settings", "", "NAMESPACE/NAME"},

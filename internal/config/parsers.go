@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"go.uber.org/zap/zapcore"
+	quantity "k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/rvobserver/rvobserver/internal/question"
@@ -95,6 +96,24 @@ func count(to *int) parser {
 			return want(text, "a whole number from 1 up")
 		}
 		*to = int(n)
+		return nil
+	}}
+}
+
+// ParseBytes reads a number of bytes, such as 32Mi, 32MiB or 500k.
+func ParseBytes(text string) (bytes int64, ok bool) {
+	q, err := quantity.ParseQuantity(strings.TrimSuffix(strings.TrimSpace(text), "B"))
+	// In a quantity, m is a thousandth.
+	return q.Value(), err == nil && q.Sign() >= 0 && !strings.Contains(text, "m")
+}
+
+func mebibyteOrMore(to *int64) parser {
+	return parser{set: func(text string) error {
+		bytes, ok := ParseBytes(text)
+		if !ok || bytes < 1<<20 {
+			return want(text, "bytes from 1Mi up, such as 256Mi or 1Gi")
+		}
+		*to = bytes
 		return nil
 	}}
 }

@@ -72,6 +72,7 @@ type Service struct {
 	TLSCert, TLSKey, ClientCA, TokenAuth string
 	MaxTimeout, ShutdownTimeout          time.Duration
 	MaxWaiting                           int
+	MaxHistory                           int64 // in bytes
 	ConfigMapNamespace, ConfigMapName    string
 }
 
