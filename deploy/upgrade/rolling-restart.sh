@@ -46,6 +46,11 @@ compare() {
 	case $status,$found in
 	0,*) ;;
 	3,*' denied '*) say "WARNING: the data could not be compared with these rights, so old damage may go unseen" ;;
+	1,*)
+		say "the comparison has not finished; is a member behind?"
+		check
+		exit 1
+		;;
 	*) exit "$status" ;;
 	esac
 }
