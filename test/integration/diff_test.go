@@ -144,7 +144,9 @@ func (p *plane) testDiffOfBothTiers(t *testing.T) {
 	if len(r.Scopes) < 40 {
 		t.Errorf("with no resource given, it compared only %d", len(r.Scopes)-1)
 	}
-	wantParts(t, wantDiff(t, append([]string{"--resource=all", "-n=default"}, p.both.flags...), observer.VerdictEqual).Message, "in etcd, 3 of 3 members agree on 1 key")
+	objects := len(strings.Fields(p.kubectl(t, "get all -n default -o name")))
+	wantParts(t, wantDiff(t, append([]string{"--resource=all", "-n=default"}, p.both.flags...), observer.VerdictEqual).Message,
+		fmt.Sprintf("in etcd, 3 of 3 members agree on %d key", objects), fmt.Sprintf("2 of 2 replicas agree on %d object", objects))
 	wantParts(t, wantDiff(t, append([]string{"--resource=nosuchthing"}, p.both.flags...), observer.VerdictInvalid).Message, "nosuchthing")
 }
 
