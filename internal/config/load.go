@@ -55,6 +55,7 @@ func (l *Loader) Resolve(file []byte, configMap map[string]string) (Settings, er
 		}
 		s.Clusters[name] = c
 	}
+	l.fitMemory(&s)
 	l.validate(&s, &p)
 	if err := p.err(); err != nil {
 		return Settings{}, err

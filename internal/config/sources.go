@@ -39,6 +39,9 @@ type layer map[string]value
 
 // Loader gathers the settings of one command.
 type Loader struct {
+	// MemoryLimit is GOMEMLIMIT in bytes, or zero.
+	MemoryLimit int64
+
 	command Command
 	getenv  func(string) string
 	flags   map[string]*Flag

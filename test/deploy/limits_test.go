@@ -26,8 +26,8 @@ import (
 
 const (
 	maxBody = 4 << 20
-	// These are the settings of the manifests and the unit.
-	maxWaiting = 5000
+	// These are the settings of the manifests and the unit, and the default that follows from them.
+	maxWaiting = 5120
 	memoryCap  = 1 << 30
 	goMemLimit = "GOMEMLIMIT=800MiB"
 )
@@ -41,7 +41,7 @@ func TestLimitsUnderAMemoryCap(t *testing.T) {
 	sandboxtest.Must(t, err)
 	defer listen.Release()
 	s := harness.Command{
-		Args: []string{"serve", "--listen", listen.Addr, "--endpoints", etcd.Member(0).ClientURL, fmt.Sprint("--max-waiting=", maxWaiting)},
+		Args: []string{"serve", "--listen", listen.Addr, "--endpoints", etcd.Member(0).ClientURL},
 		Env:  []string{goMemLimit},
 		// With a C compiler the binary's threads get stacks of the stack limit, which count as data.
 		Under: []string{prlimit, fmt.Sprint("--data=", memoryCap), fmt.Sprint("--stack=", 1<<20)},
@@ -117,13 +117,14 @@ func TestLimitsUnderAMemoryCap(t *testing.T) {
 	})
 
 	t.Run("a full waiting room", func(t *testing.T) {
-		future := strings.Repeat("999999\n", question.MaxItems)
-		hangUp := repeat(t, maxWaiting/question.MaxItems, func(ctx context.Context) {
+		const requests = 8
+		future := strings.Repeat("999999\n", maxWaiting/requests)
+		hangUp := repeat(t, requests, func(ctx context.Context) {
 			_, _ = s.Try(ctx, http.MethodPost, "/v1/observe?timeout="+patient, future)
 		})
-		s.WaitWaiting(t, maxWaiting/question.MaxItems)
+		s.WaitWaiting(t, requests)
 		r := s.Get(t, "/v1/observe?resourceVersion=latest")
-		if wantResponse(t, r, http.StatusTooManyRequests, "the limit is 5000 (--max-waiting)"); r.Header.Get("Retry-After") == "" {
+		if wantResponse(t, r, http.StatusTooManyRequests, "the limit is 5120 (--max-waiting)"); r.Header.Get("Retry-After") == "" {
 			t.Error("there is no Retry-After")
 		}
 		wantResponse(t, s.Get(t, "/readyz"), http.StatusOK, "ok")
