@@ -25,6 +25,7 @@ type Monitor struct {
 	cfg Config
 	// applied has room for one signal: the settings have changed.
 	applied chan struct{}
+	budget  probeBudget
 
 	// refreshing keeps the refreshes in order, and guards tiers. It is taken before mu.
 	// Tiers are called without mu, since they may hold a lock of their own in Listen.
@@ -39,7 +40,7 @@ type Monitor struct {
 	groups   map[groupID]*group
 	record   divergence.Record
 	// warnings holds those of each probe's last answer.
-	warnings map[groupID][]string
+	warnings map[probeID][]string
 	// awaited counts each tier's probes that have not yet had a first answer.
 	awaited     map[observer.TierName]int
 	canary      *CanaryStatus
@@ -54,8 +55,8 @@ func New(cfg Config) *Monitor {
 	cfg.CanaryNamespace = cmp.Or(cfg.CanaryNamespace, DefaultCanaryNamespace)
 	cfg.Logger = cmp.Or(cfg.Logger, zap.NewNop())
 	m := &Monitor{
-		cfg: cfg, applied: make(chan struct{}, 1),
-		groups: map[groupID]*group{}, warnings: map[groupID][]string{}, awaited: map[observer.TierName]int{},
+		cfg: cfg, applied: make(chan struct{}, 1), budget: newProbeBudget(),
+		groups: map[groupID]*group{}, warnings: map[probeID][]string{}, awaited: map[observer.TierName]int{},
 	}
 	m.Apply(cfg.Settings)
 	return m
@@ -121,7 +122,7 @@ func (m *Monitor) Run(ctx context.Context, o Observer, tiers ...Tier) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	for _, q := range m.attach(tiers) {
-		running.Go(func() { m.probeForever(ctx, o, q) })
+		running.Go(func() { m.keepProbing(ctx, o, q) })
 	}
 	running.Go(func() { m.runCanary(ctx, o, tiers) })
 	if d, ok := o.(differ); ok {
@@ -151,7 +152,7 @@ func (m *Monitor) Survey(ctx context.Context, o Observer, tiers ...Tier) Status 
 	var running sync.WaitGroup
 	for _, q := range m.attach(tiers) {
 		q.Timeout = timeout
-		running.Go(func() { m.probe(ctx, o, q, true) })
+		running.Go(func() { m.probeAll(ctx, o, q) })
 	}
 	running.Wait()
 	for {

@@ -10,19 +10,14 @@ import (
 	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/internal/divergence"
 	"github.com/rvobserver/rvobserver/observer"
-	"github.com/rvobserver/rvobserver/observer/feed"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
 // A probe is a periodic latest. It finds what the feeds cannot: a member cut off
 // from an idle cluster, members that are all stuck, and a lost write.
-const (
-	etcdProbeEvery, etcdProbeTimeout = time.Second, 2 * time.Second
-	// A replica may block a read for 3 s before it says how far it has got.
-	replicaProbeEvery, replicaProbeTimeout = 2 * time.Second, 5 * time.Second
-	// Replicas may have to list a whole resource, so a slow yes is asked for less often.
-	replicaProbeRest, replicaProbeEveryAtMost = 10, 10 * time.Second
-)
+
+// A replica may block a read for 3 s before it says how far it has got.
+const etcdProbeTimeout, replicaProbeTimeout = 2 * time.Second, 5 * time.Second
 
 // probeResult is what the probes have found out about one member.
 type probeResult struct {
@@ -55,75 +50,67 @@ func (m *Monitor) probesOf(tier Tier) (probes []observer.Question) {
 	return probes
 }
 
-func (m *Monitor) probeForever(ctx context.Context, o Observer, q observer.Question) {
-	for first := true; ; first = false {
-		start := time.Now()
-		passed := m.probe(ctx, o, q, first)
-		took := time.Since(start)
-		every := etcdProbeEvery
-		if q.Tier == observer.APIServer {
-			every = replicaProbeEvery
-			if passed {
-				every = min(max(every, replicaProbeRest*took), replicaProbeEveryAtMost)
-			}
-		}
-		if !feed.Pause(ctx, every-took) {
-			return
-		}
-	}
-}
-
 // expander is a tier for which one spelling may stand for several resources.
 type expander interface {
 	Expand(ctx context.Context, spelling string) (resources, warnings []string)
 }
 
-// probe asks about each resource that q stands for by itself, and reports whether all passed.
-func (m *Monitor) probe(ctx context.Context, o Observer, q observer.Question, first bool) (passed bool) {
-	deadline := time.Now().Add(q.Timeout)
-	expand := func() (resources, warnings []string) {
-		if m.expander == nil || q.Tier != observer.APIServer {
-			return nil, nil
-		}
-		ctx, cancel := context.WithDeadline(ctx, deadline.Add(-q.Timeout/2))
+// expand returns the resources that q stands for, which may be just its own.
+func (m *Monitor) expand(ctx context.Context, q observer.Question) (resources, warnings []string) {
+	if m.expander != nil && q.Tier == observer.APIServer {
+		ctx, cancel := context.WithTimeout(ctx, q.Timeout/2)
 		defer cancel()
-		return m.expander.Expand(ctx, q.Resource)
+		resources, warnings = m.expander.Expand(ctx, q.Resource)
 	}
-	resources, _ := expand()
 	if len(resources) == 0 {
-		resources = []string{q.Resource}
+		return []string{q.Resource}, warnings
 	}
-	reports := async.Map(resources, func(resource string) observer.Report {
-		q := q
-		q.Resource, q.Timeout = resource, max(time.Until(deadline), time.Millisecond)
-		return m.probeResource(ctx, o, q)
+	return resources, warnings
+}
+
+// probeAll is the first probe of each resource that q stands for, all at once. It returns those that passed.
+func (m *Monitor) probeAll(ctx context.Context, o Observer, q observer.Question) (passed map[string]bool) {
+	deadline := time.Now().Add(q.Timeout)
+	resources, _ := m.expand(ctx, q)
+	results := async.Map(resources, func(resource string) bool {
+		one := q
+		one.Resource, one.Timeout = resource, max(time.Until(deadline), time.Millisecond)
+		return m.probe(ctx, o, one, probeID{q.Tier, q.Resource, resource})
 	})
 	if ctx.Err() != nil {
-		return false
+		return nil
 	}
-	var warnings []string
 	if len(resources) > 1 {
-		// The probes have shown which of them we may not read.
-		deadline = time.Now().Add(q.Timeout)
-		_, warnings = expand()
-	}
-	passed = true
-	for _, r := range reports {
-		passed, warnings = passed && r.OK, append(warnings, r.Warnings...)
+		_, warnings := m.expand(ctx, q) // The probes have shown which of them we may not read.
+		m.warn(probeID{tier: q.Tier, spelling: q.Resource}, warnings)
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	// The other etcd clusters have probes of their own, and a probe is about no write.
-	m.warnings[groupID{tier: q.Tier, resource: q.Resource}] = slices.DeleteFunc(warnings, func(w string) bool {
-		return w == cause.OnlyMainEtcd.Error() || w == cause.MayNotBeServed.Error() || w == cause.MayNotBeEnforced.Error()
-	})
-	if first {
-		m.awaited[q.Tier]--
+	m.awaited[q.Tier]--
+	passed = map[string]bool{}
+	for i, resource := range resources {
+		passed[resource] = results[i]
 	}
 	return passed
 }
 
-func (m *Monitor) probeResource(ctx context.Context, o Observer, q observer.Question) observer.Report {
+// probeID names the probes of one resource that a setting stands for. Without a resource it names the setting.
+type probeID struct {
+	tier               observer.TierName
+	spelling, resource string
+}
+
+func (m *Monitor) warn(id probeID, warnings []string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	// The other etcd clusters have probes of their own, and a probe is about no write.
+	m.warnings[id] = slices.DeleteFunc(slices.Clone(warnings), func(w string) bool {
+		return w == cause.OnlyMainEtcd.Error() || w == cause.MayNotBeServed.Error() || w == cause.MayNotBeEnforced.Error()
+	})
+}
+
+// probe asks about one resource, and reports whether it passed.
+func (m *Monitor) probe(ctx context.Context, o Observer, q observer.Question, id probeID) bool {
 	start := time.Now()
 	// A member that has passed need not wait for the timeout of one that is down.
 	q.Progress = func(r observer.Report) {
@@ -135,8 +122,9 @@ func (m *Monitor) probeResource(ctx context.Context, o Observer, q observer.Ques
 	}
 	report := o.Observe(ctx, q)
 	if ctx.Err() != nil {
-		return report
+		return false
 	}
+	m.warn(id, report.Warnings)
 	// The refresh makes an entry for any member that is new.
 	m.refresh()
 	m.eachMember(report, func(who *member, t observer.TierReport, said observer.MemberReport) {
@@ -150,7 +138,7 @@ func (m *Monitor) probeResource(ctx context.Context, o Observer, q observer.Ques
 		}
 		who.probe.take(said, t.ResourceVersion, start)
 	})
-	return report
+	return report.OK
 }
 
 // take notes what a probe, begun at start, said in the end. target is what latest came to mean.

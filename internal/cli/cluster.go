@@ -49,6 +49,7 @@ type clusterOptions struct {
 	// watchEvery has the apiserver tier watch every resource, if none is configured.
 	watchEvery bool
 	log        *zap.Logger
+	history    *feed.HistoryBudget
 }
 
 func healthSettings(s config.Settings) health.Settings {
@@ -75,7 +76,7 @@ func (a *app) newCluster(s config.Settings, name string, opts clusterOptions) (*
 		listener = c.monitor.Listen
 	}
 	if len(cfg.Endpoints) > 0 && opts.only != observer.APIServer {
-		t, err := newEtcd(cfg, opts.direct, listener)
+		t, err := newEtcd(cfg, opts, listener)
 		if err != nil {
 			return nil, err
 		}
@@ -84,7 +85,7 @@ func (a *app) newCluster(s config.Settings, name string, opts clusterOptions) (*
 	if access != nil {
 		t, err := apiserver.New(apiserver.Config{
 			REST: access, Replicas: cfg.APIServers, MinReplicas: cfg.MinMembers[observer.APIServer],
-			Resources: cfg.Resources, Overrides: cfg.Overrides, StoragePrefix: cfg.EtcdPrefix, Direct: opts.direct, Listener: listener,
+			Resources: cfg.Resources, Overrides: cfg.Overrides, StoragePrefix: cfg.EtcdPrefix, Direct: opts.direct, Listener: listener, History: opts.history,
 		})
 		if err != nil {
 			return nil, err
@@ -145,11 +146,11 @@ func (c *cluster) checkTiers(cfg config.Cluster, only observer.TierName) error {
 	return nil
 }
 
-func newEtcd(cfg config.Cluster, direct bool, listener feed.Listener) (*etcd.Tier, error) {
+func newEtcd(cfg config.Cluster, opts clusterOptions, listener feed.Listener) (*etcd.Tier, error) {
 	settings := etcd.Config{
 		Endpoints: cfg.Endpoints, Fixed: !cfg.Discover, Username: cfg.User, Password: string(cfg.Password),
 		WatchPrefix: cfg.WatchPrefix, StoragePrefix: cfg.EtcdPrefix, Overrides: cfg.Overrides,
-		Direct: direct, Listener: listener,
+		Direct: opts.direct, Listener: listener, History: opts.history,
 	}
 	if cfg.UsesTLS() {
 		settings.TLS = etcd.TLSFiles{CA: cfg.CACert, Cert: cfg.Cert, Key: cfg.Key, InsecureSkipVerify: cfg.InsecureSkipTLSVerify}.Load

@@ -16,6 +16,7 @@ import (
 	"github.com/rvobserver/rvobserver/httpapi"
 	"github.com/rvobserver/rvobserver/internal/config"
 	"github.com/rvobserver/rvobserver/metrics"
+	"github.com/rvobserver/rvobserver/observer/feed"
 )
 
 // clusterSet runs the clusters of serve, and swaps them as the settings change.
@@ -26,6 +27,7 @@ type clusterSet struct {
 	log     *zap.Logger
 	// maxTimeout is the longest that a question can wait. No retired cluster is kept for longer.
 	maxTimeout time.Duration
+	history    *feed.HistoryBudget
 
 	state   atomic.Pointer[httpapi.State]
 	running sync.WaitGroup
@@ -58,7 +60,7 @@ func (cs *clusterSet) prepare(s config.Settings) ([]*servedCluster, error) {
 			next = append(next, c)
 			continue
 		}
-		built, err := cs.build(s, name, clusterOptions{log: cs.log})
+		built, err := cs.build(s, name, clusterOptions{log: cs.log, history: cs.history})
 		if err != nil && name != config.DefaultCluster {
 			err = fmt.Errorf("cluster %s: %w", name, err)
 		}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 
@@ -17,6 +18,7 @@ import (
 	"github.com/rvobserver/rvobserver/internal/logging"
 	"github.com/rvobserver/rvobserver/metrics"
 	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/feed"
 )
 
 func (a *app) serveCommand() *cobra.Command {
@@ -39,6 +41,7 @@ without a restart. After SIGTERM, waiting questions get their answers.`,
 		Args: atMost(0),
 	}
 	loader := config.NewLoader(config.Serve, cmd.Flags(), a.Getenv)
+	loader.MemoryLimit = debug.SetMemoryLimit(-1) // That only reads it.
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		a.stdinUnavailable = "rvobserver serve runs unattended"
 		s, err := a.newService(loader)
@@ -81,7 +84,7 @@ func (a *app) newService(loader *config.Loader) (*service, error) {
 	if a.ownsGlobals {
 		logging.RouteLibraries(s.log)
 	}
-	s.clusters = &clusterSet{build: a.newCluster, metrics: s.metrics, log: s.log, maxTimeout: settings.Service.MaxTimeout}
+	s.clusters = &clusterSet{build: a.newCluster, metrics: s.metrics, log: s.log, maxTimeout: settings.Service.MaxTimeout, history: feed.NewHistoryBudget(settings.Service.MaxHistory)}
 	var clustersErr, serverErr error
 	s.initial, clustersErr = s.clusters.prepare(settings)
 

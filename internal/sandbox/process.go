@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"os"
 	"os/exec"
 	"strings"
 
@@ -48,4 +49,12 @@ func catchUpFlag(ctx context.Context, binary string) string {
 		}
 	}
 	return ""
+}
+
+// PID is the id of the process that a running member is in.
+func (m *Member) PID() int {
+	if p, ok := m.current().(*child.Process); ok {
+		return p.PID()
+	}
+	return os.Getpid()
 }

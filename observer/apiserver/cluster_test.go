@@ -56,6 +56,7 @@ func TestReplicas(t *testing.T) {
 		"silent replica":   w.testSilent,
 		"slow discovery":   w.testSlowDiscovery,
 		"watch ends early": w.testEarlyEnd,
+		"shared replay":    w.testSharedReplay,
 	} {
 		overlapping.Go(func() error {
 			t.Run(name, test)
@@ -72,6 +73,7 @@ func TestReplicas(t *testing.T) {
 		"unknown names":   w.testUnknownNames,
 		"many watches":    w.testManyWatches,
 		"slow audits":     w.testSlowAudits,
+		"idle load":       w.testIdleLoad,
 	} {
 		t.Run(name, test)
 	}
@@ -82,14 +84,15 @@ func TestReplicaFaults(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	for name, test := range map[string]func(*testing.T){
-		"printed objects":      w.testPrinted,
-		"configured resources": w.testConfigured,
-		"custom resources":     w.testCustom,
-		"stale cache":          w.testStaleCache,
-		"one blocked probe":    w.testOneProbe,
-		"cut off from etcd":    w.testCutOff,
-		"discovery":            w.testDiscovery,
-		"restart":              w.testRestart,
+		"printed objects":       w.testPrinted,
+		"configured resources":  w.testConfigured,
+		"custom resources":      w.testCustom,
+		"stale cache":           w.testStaleCache,
+		"cost of a stale cache": w.testStaleCacheCost,
+		"one blocked probe":     w.testOneProbe,
+		"cut off from etcd":     w.testCutOff,
+		"discovery":             w.testDiscovery,
+		"restart":               w.testRestart,
 	} {
 		t.Run(name, func(t *testing.T) {
 			defer w.mend(t)

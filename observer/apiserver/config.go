@@ -48,6 +48,8 @@ type Config struct {
 	// Direct keeps no standing watches, which suits a program that asks once.
 	Direct   bool
 	Listener feed.Listener
+	// History, if set, bounds the memory for recent writes together with that of other tiers.
+	History *feed.HistoryBudget
 }
 
 // New checks the settings and contacts nobody. Questions wait for Run.
@@ -67,7 +69,7 @@ func New(cfg Config) (*Tier, error) {
 	}
 	t := &Tier{direct: cfg.Direct, configured: len(cfg.Resources) > 0, hasMinimum: cfg.MinReplicas > 0, storagePrefix: cfg.StoragePrefix}
 	t.deletions = async.NewPacer(replicas.PollEvery)
-	pool := watches.Config{Group: &t.group, Direct: cfg.Direct, Listener: cfg.Listener}
+	pool := watches.Config{Group: &t.group, Direct: cfg.Direct, Listener: cfg.Listener, History: cfg.History}
 	pool.Unlimited = cfg.Direct || slices.ContainsFunc(cfg.Resources, catalog.IsEvery)
 	for _, spelling := range cfg.Resources {
 		if spelling = strings.TrimSpace(spelling); spelling == "" {

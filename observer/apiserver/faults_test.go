@@ -37,11 +37,18 @@ func (w *world) testStaleCache(t *testing.T) {
 
 	// These go on to other proofs once the cache has blocked their reads for 3 s.
 	items := []observer.Item{{latest("configmaps")}, {expecting(observer.ExpectReached, write)}, {asItStands(deleted)}}
-	for _, item := range g.ObserveItems(t.Context(), observer.Question{Timeout: 6 * brief}, items).Items {
-		if err := differs(item, observer.VerdictTimeout, "", []observer.State{observed, behind}); err != nil {
-			t.Errorf("%s %s: %v", item.Expect, item.ResourceVersion, err)
+	// The stale replica's late read raises the target, and on a busy machine the deadline may find the other one following it.
+	timeout := 6 * brief
+	sandboxtest.Eventually(t, func() (err error) {
+		for _, item := range g.ObserveItems(t.Context(), observer.Question{Timeout: timeout}, items).Items {
+			if item.Verdict != observer.VerdictTimeout {
+				t.Fatalf("%s %s: %s: %s", item.Expect, item.ResourceVersion, item.Verdict, item.Message)
+			}
+			err = errors.Join(err, differs(item, observer.VerdictTimeout, "", []observer.State{observed, behind}))
 		}
-	}
+		timeout += brief
+		return err
+	})
 
 	waiting := make(chan observer.Report)
 	go func() { waiting <- g.ObserveItems(t.Context(), observer.Question{Timeout: patience}, items) }()

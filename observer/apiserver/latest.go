@@ -21,6 +21,8 @@ const (
 	catchUpPause = 100 * time.Millisecond
 	// listPatience is how long a replica waits for another's list from etcd before it makes its own.
 	listPatience = 2 * time.Second
+	// blockedAfter is a little under the 3 s for which a consistent read waits for a stale cache.
+	blockedAfter = 2500 * time.Millisecond
 	// forever is the CurrentTo of an answer that no later target can change.
 	forever versioner.Version = math.MaxInt64
 )
@@ -159,15 +161,8 @@ func (a *attempt) catchUp(ctx context.Context, v versioner.Version) (observer.Ev
 
 // compare waits until the cache equals a consistent list of v or later, and returns that one's version.
 func (a *attempt) compare(ctx context.Context, v versioner.Version) (versioner.Version, error) {
-	// No list is worth making while v lies in the future.
-	for stored := a.round.target.Version(); stored < v; {
-		var err error
-		if stored, err = a.session.Latest(ctx); err != nil {
-			return 0, err
-		}
-		if stored < v && !feed.Pause(ctx, advanceWithin) {
-			return 0, ctx.Err()
-		}
+	if err := a.awaitUnpulled(ctx, v); err != nil {
+		return 0, err
 	}
 	reference, err := a.round.storedDigest(ctx, v, a.src.StoredDigest.Do)
 	if err != nil {
@@ -186,6 +181,34 @@ func (a *attempt) compare(ctx context.Context, v versioner.Version) (versioner.V
 		}
 		// A cache that is catching up moves with every event.
 		feed.Pause(ctx, advanceWithin)
+	}
+}
+
+// awaitUnpulled returns once the cache is known to be below v only because its server cannot pull it forward.
+// Nothing else is worth a list from etcd, which would hit a cluster hardest when a cache is stale.
+func (a *attempt) awaitUnpulled(ctx context.Context, v versioner.Version) error {
+	for {
+		start := time.Now()
+		stored, err := a.session.Latest(ctx)
+		if err != nil {
+			return err
+		}
+		// A server that pulls its caches has now either pulled this one, or waited for it in vain.
+		if stored >= v && time.Since(start) < blockedAfter {
+			if _, err := a.src.Confirmed.Do(ctx); err != nil {
+				return err
+			}
+			event := a.src.PeersEvent()
+			if position := a.session.Position(); position < v && (event <= position || event > stored) {
+				return nil
+			}
+			if err := a.session.AwaitPosition(ctx, min(event, v)); err != nil {
+				return err
+			}
+		}
+		if !feed.Pause(ctx, advanceWithin) {
+			return ctx.Err()
+		}
 	}
 }
 

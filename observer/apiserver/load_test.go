@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -50,6 +51,77 @@ func (w *world) testOneProbe(t *testing.T) {
 	}
 	if n := probes.Load() + blocked.Load(); n == 0 || n > 5 {
 		t.Errorf("%d questions made %d probes", len(items), n)
+	}
+}
+
+// testIdleLoad has a resource in each of two stores, so each needs an audit of its own.
+func (w *world) testIdleLoad(t *testing.T) {
+	resources := strings.Fields(kubetest.Kubectl(t, w.a, "", "api-resources", "--verbs=watch", "-o", "name"))[:40]
+	var mainAudits, eventAudits atomic.Int64
+	cfg, requests := counting(w.config(kube.Admin), w.b.Addr, func(req *http.Request) bool {
+		if req.URL.Query().Get("resourceVersionMatch") == "Exact" {
+			map[bool]*atomic.Int64{true: &eventAudits, false: &mainAudits}[strings.HasSuffix(req.URL.Path, "/events")].Add(1)
+		}
+		return true
+	})
+	cfg.Resources = resources
+	s := serve(t, cfg)
+	// The rate is taken over six audits of each store, and again until the start is over. A slow machine only lowers it.
+	var start time.Time
+	sandboxtest.Eventually(t, func() error {
+		n, rate := min(mainAudits.Load(), eventAudits.Load()), float64(requests.Load())/time.Since(start).Seconds()
+		if n < 6 {
+			return fmt.Errorf("%d audits of the main store, and %d of that of events", mainAudits.Load(), eventAudits.Load())
+		}
+		if !start.IsZero() && rate <= 10 && s.Tried() {
+			return nil
+		}
+		start = time.Now()
+		for _, count := range []*atomic.Int64{requests, &mainAudits, &eventAudits} {
+			count.Store(0)
+		}
+		return fmt.Errorf("%.1f requests a second, want at most 10", rate)
+	})
+}
+
+func (w *world) testSharedReplay(t *testing.T) {
+	var items []observer.Item
+	for name := newName(); len(items) < 40; {
+		items = append(items, observer.Item{unnamed(w.put(t, name))})
+	}
+	slices.Reverse(items)
+	cfg, replays := counting(w.config(kube.Admin), w.b.Addr, func(req *http.Request) bool { return req.URL.Query().Get("timeoutSeconds") == "3" })
+	s := serve(t, cfg)
+	must(t, s.ask(t, ask(latest("configmaps"))).Err())
+	// A busy machine may spread one try's questions out.
+	sandboxtest.Eventually(t, func() error {
+		replays.Store(0)
+		must(t, s.ObserveItems(t.Context(), observer.Question{Timeout: patience}, items).Err())
+		if n := replays.Load(); n == 0 || n > 3 {
+			return fmt.Errorf("%d replays for %d versions, want 1 to 3", n, len(items))
+		}
+		return nil
+	})
+}
+
+func (w *world) testStaleCacheCost(t *testing.T) {
+	const size = 500_000
+	large := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: newName()}, Data: map[string]string{"value": strings.Repeat("v", size)}}
+	large, err := w.a.Client.CoreV1().ConfigMaps("default").Create(t.Context(), large, metav1.CreateOptions{})
+	must(t, err)
+	defer func() {
+		must(t, w.a.Client.CoreV1().ConfigMaps("default").Delete(t.Context(), large.Name, metav1.DeleteOptions{}))
+	}()
+	cfg, lists := counting(w.config(kube.Admin), w.b.Addr, isFullList)
+	s := serve(t, cfg)
+	must(t, s.ask(t, ask(claimOf(t, "configmaps", large))).Err())
+	w.b.HoldWatches()
+	w.put(t, newName())
+	before := w.b.Etcd.BytesFromTarget()
+	// A consistent read and then a list each wait 3 s for the cache, before they go to etcd.
+	r := s.ask(t, observer.Question{Claim: latest("configmaps"), Timeout: 5 * brief})
+	if sent := w.b.Etcd.BytesFromTarget() - before; r.OK || lists.Load() > 0 || sent == 0 || sent >= size {
+		t.Errorf("%d lists, %d bytes from etcd, and %s", lists.Load(), sent, r.Message)
 	}
 }
 

@@ -41,6 +41,7 @@ func (m *member) Recall(c observer.Claim) (e observer.Evidence, ok bool) {
 	if s == nil || c.Latest || m.served || m.tier.direct {
 		return e, false
 	}
+	m.Watch.Recalled()
 	if c.Expect == observer.ExpectReached {
 		e, ok = byPosition(), s.Position() >= c.Version
 	} else if r, coverage := s.Lookup(c.Version); coverage == feed.Covered {

@@ -55,7 +55,7 @@ func (a *attempt) observeVersion(ctx context.Context) error {
 		}
 	}
 	for {
-		if !a.scope.Custom && a.scope.Plural == "events" && a.session.Position()-v > longestUncachedReplay {
+		if a.scope.Uncached() && a.session.Position()-v > longestUncachedReplay {
 			return a.conclude(ctx, expired(a.claim))
 		}
 		r, err := a.src.Replay(ctx, a.scope, a.claim.Name, v)

@@ -36,6 +36,8 @@ type Config struct {
 	Overrides []string
 
 	Listener feed.Listener
+	// History, if set, bounds the memory for recent writes together with that of other tiers.
+	History *feed.HistoryBudget
 }
 
 // TLSFiles are etcdctl's TLS flags. Its Load fits Config.TLS.

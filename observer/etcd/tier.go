@@ -52,7 +52,7 @@ func newOver(network func(context.Context, string) (net.Conn, error), cfg Config
 	t := &Tier{stores: map[string]*store{}}
 	add := func(name string, endpoints []string) error {
 		cluster, err := membership.New(membership.Config{
-			Store: name, Endpoints: endpoints, Fixed: cfg.Fixed, Listener: cfg.Listener,
+			Store: name, Endpoints: endpoints, Fixed: cfg.Fixed, Listener: cfg.Listener, History: cfg.History,
 			Dialer: &wire.Dialer{
 				TLS: cfg.TLS, Username: cfg.Username, Password: cfg.Password, WatchPrefix: cfg.WatchPrefix, Direct: cfg.Direct, Network: network,
 			},

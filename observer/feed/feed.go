@@ -34,7 +34,13 @@ type Config[S Source] struct {
 	Tend func(*Session[S])
 	// HistoryBytes bounds the memory for recent revisions. Zero means 8 MiB.
 	HistoryBytes int
-	Listener     Listener
+	// Budget, if set, bounds it together with that of other feeds.
+	Budget   *HistoryBudget
+	Listener Listener
+	// Beats and Heard are for feeds that share one member's heartbeats. A heartbeat is then made at
+	// each signal and not twice a second, and Heard says when the member last answered any of them.
+	Beats <-chan struct{}
+	Heard func() time.Time
 }
 
 // Feed keeps a session with one member for as long as it runs.
@@ -96,6 +102,7 @@ func (f *Feed[S]) runSession(ctx context.Context) error {
 	s.stand = s.Stand
 	s.ctx, s.end = context.WithCancelCause(ctx)
 	defer s.end(nil)
+	defer f.cfg.Budget.join(s)()
 	opening := time.AfterFunc(openTimeout, func() {
 		s.end(&Break{Reason: ReasonSilent, Cause: cause.SilentWhenOpening(openTimeout)})
 	})
@@ -143,7 +150,7 @@ func (f *Feed[S]) enter(next *phase[S], why Reason) {
 	}
 	if s := last.session; s != nil {
 		s.mu.Lock()
-		lastHeard := s.lastHeard
+		lastHeard := s.heard()
 		s.mu.Unlock()
 		f.mu.Lock()
 		f.restarts[why]++

@@ -35,13 +35,18 @@ func (h *history) add(r Revision) bool {
 	}
 	h.revisions = append(h.revisions, r)
 	h.size += r.size()
-	for h.size > h.limit && len(h.revisions) > 1 {
+	h.trim(h.limit)
+	return true
+}
+
+// trim drops the oldest revisions until the rest fit, but never the last.
+func (h *history) trim(size int) {
+	for h.size > size && len(h.revisions) > 1 {
 		h.after = h.revisions[0].Version
 		h.size -= h.revisions[0].size()
 		h.revisions[0] = Revision{}
 		h.revisions = h.revisions[1:]
 	}
-	return true
 }
 
 func (h *history) lookup(v versioner.Version) (Revision, Coverage) {

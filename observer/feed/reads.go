@@ -41,7 +41,7 @@ func (s *Session[S]) read(want versioner.Version) (bool, error) {
 
 // heartbeat shows that the member is there. It has a goroutine of its own, so that no question can delay it.
 func (s *Session[S]) heartbeat() error {
-	for Pause(s.ctx, heartbeatEvery) {
+	for s.awaitBeat() {
 		if _, err := s.read(0); err != nil {
 			return err
 		}
@@ -50,6 +50,18 @@ func (s *Session[S]) heartbeat() error {
 		}
 	}
 	return nil
+}
+
+// awaitBeat reports false once the session has ended.
+func (s *Session[S]) awaitBeat() bool {
+	if s.feed.cfg.Beats == nil {
+		return Pause(s.ctx, heartbeatEvery)
+	}
+	select {
+	case <-s.feed.cfg.Beats:
+	case <-s.ctx.Done():
+	}
+	return s.ctx.Err() == nil
 }
 
 func (s *Session[S]) checkStall() error {

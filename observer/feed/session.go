@@ -95,6 +95,14 @@ func (s *Session[S]) saw(v versioner.Version) bool {
 	return s.forRead.release(s.position)
 }
 
+// heard is when the member last answered. The caller holds s.mu.
+func (s *Session[S]) heard() time.Time {
+	if shared := s.feed.cfg.Heard; shared != nil && shared().After(s.lastHeard) {
+		return shared()
+	}
+	return s.lastHeard
+}
+
 // AwaitPosition returns once a local read would see v. While anybody waits,
 // the session makes confirming reads, one at a time for all of them.
 func (s *Session[S]) AwaitPosition(ctx context.Context, v versioner.Version) error {
@@ -188,7 +196,7 @@ func (s sink[S]) Heard() (versioner.Version, time.Time, *cause.Cause) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.position, s.lastHeard, nil
+	return s.position, s.heard(), nil
 }
 
 func (s sink[S]) Begin(start versioner.Version, scope Scope) {
@@ -204,6 +212,7 @@ func (s sink[S]) Deliver(revisions ...Revision) {
 	var few [8]Event
 	events := few[:0]
 	s.mu.Lock()
+	before := s.history.size
 	for _, r := range revisions {
 		if s.history.add(r) {
 			s.feed.events.Add(uint64(r.count))
@@ -219,7 +228,9 @@ func (s sink[S]) Deliver(revisions ...Revision) {
 	s.forEvents.release(s.history.through)
 	s.forRead.release(s.position)
 	s.askToConfirm()
+	grown := s.history.size - before
 	s.mu.Unlock()
+	s.feed.cfg.Budget.grew(grown)
 	for _, event := range events {
 		s.feed.tell(event)
 	}

@@ -4,7 +4,7 @@
 // All that a member says belongs to one [Session], an unbroken connection and
 // watch. Restores reuse versions and ids, so nothing outlives its session.
 //
-// A program needs only [Listener], [Event] and [Status]. The rest is for backends only.
+// A program needs only [Listener], [Event], [Status] and [HistoryBudget]. The rest is for backends only.
 package feed
 
 import (

@@ -90,7 +90,7 @@ func (f *Feed[S]) Status() Status {
 		e = s.Stand(observer.Evidence{})
 		transient = e.State != "" && s.ctx.Err() != nil && asBreak(context.Cause(s.ctx)).Transient
 		s.mu.Lock()
-		st.Position, st.Shown, st.LastHeard = s.position, s.history.through, s.lastHeard
+		st.Position, st.Shown, st.LastHeard = s.position, s.history.through, s.heard()
 		s.mu.Unlock()
 	}
 	st.Up, st.Tried = e.State == "", e.State != observer.StatePending

@@ -39,6 +39,9 @@ type Replica struct {
 	process *child.Process // nil while stopped
 }
 
+// PID is the id of the running replica's process.
+func (r *Replica) PID() int { return r.process.PID() }
+
 // HoldWatches holds back what etcd's watches tell this replica, and nothing else. Its caches go stale,
 // while its writes, its reads from etcd and its /readyz still work.
 func (r *Replica) HoldWatches() { r.relay.watches.Shut() }

@@ -25,6 +25,7 @@ type Link struct {
 	running  sync.WaitGroup
 	// delay holds up each piece, and handshake each new connection.
 	delay, handshake atomic.Int64
+	fromTarget       atomic.Int64
 
 	mu     sync.Mutex
 	target string
@@ -69,6 +70,9 @@ func (l *Link) Distance(roundTrip time.Duration) {
 	l.Delay(roundTrip / 2)
 	l.handshake.Store(int64(roundTrip))
 }
+
+// BytesFromTarget counts what the target has sent, over all connections.
+func (l *Link) BytesFromTarget() int64 { return l.fromTarget.Load() }
 
 // Cut closes the present connections and drops what they held. New ones are accepted.
 func (l *Link) Cut() {
@@ -128,7 +132,14 @@ func (l *Link) forward(ctx context.Context, client net.Conn, target string) {
 		return errors.Join(Sleep(ctx, time.Until(due)), l.gate.Wait(ctx), ctx.Err())
 	}
 	pump := func(dst, src net.Conn) {
-		err := Relay(dst, Chunks(src), admit, hangUp)
+		next := Chunks(src)
+		err := Relay(dst, func() ([]byte, error) {
+			chunk, err := next()
+			if src == server {
+				l.fromTarget.Add(int64(len(chunk)))
+			}
+			return chunk, err
+		}, admit, hangUp)
 		if tcp, ok := dst.(*net.TCPConn); !ok || !errors.Is(err, io.EOF) || tcp.CloseWrite() != nil {
 			hangUp()
 		}

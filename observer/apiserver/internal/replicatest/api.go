@@ -247,7 +247,9 @@ func (r *Replica) watch(ctx context.Context, w http.ResponseWriter, from *cache,
 		w.(http.Flusher).Flush()
 	}
 	if after < from.built {
-		send("ERROR", failure(http.StatusGone))
+		status := failure(http.StatusGone)
+		status.Message = fmt.Sprintf("too old resource version: %d (%d)", after, from.built)
+		send("ERROR", status)
 		return nil
 	}
 	w.(http.Flusher).Flush()

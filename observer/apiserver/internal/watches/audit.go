@@ -23,14 +23,15 @@ const (
 	auditGrace, longestAuditHold = 250 * time.Millisecond, 2 * time.Second
 )
 
+// keepAuditing audits at once, and then whenever the schedule says so.
 func (src *Source) keepAuditing(ctx context.Context) {
 	for {
-		next := time.Now().Add(auditEvery)
 		auditCtx, cancel := context.WithTimeout(ctx, auditTimeout)
 		_ = src.audit(auditCtx, src.session.Position()) // A failure shows as the lack of a fresh audit.
 		cancel()
-		src.saveAheadMark()
-		if !feed.Pause(ctx, time.Until(next)) {
+		select {
+		case <-src.auditTurn:
+		case <-ctx.Done():
 			return
 		}
 	}
@@ -43,10 +44,14 @@ func (src *Source) audit(ctx context.Context, position versioner.Version) error 
 	err := src.link.EtcdHas(ctx, src.scope, position)
 	if err == nil {
 		// Over a slow link the next takes as long as this one did.
-		src.audited.Extend(min(max(auditEvery, time.Since(start))+auditGrace, longestAuditHold))
-	} else if wire.StatusOf(err).TooLarge {
+		holds := min(max(auditEvery, time.Since(start))+auditGrace, longestAuditHold)
+		src.audited.Extend(holds)
+		src.of.schedule.etcdAnswers.Extend(holds)
+	} else if wire.StatusOf(err).TooLarge && src.Ahead.Err() == nil {
 		src.markAhead()
+		src.of.schedule.auditAll()
 	}
+	src.saveAheadMark()
 	return err
 }
 
@@ -109,7 +114,7 @@ func (src *Source) saveAheadMark() {
 	if last := src.lastEvent.Load(); last != nil {
 		mark.watchable, mark.next = last.Version-1, *last
 	}
-	marks := src.of.marks
+	marks := &src.of.schedule.marks
 	marks.mu.Lock()
 	defer marks.mu.Unlock()
 	marks.byResource[src.scope.Resource] = mark
@@ -119,7 +124,7 @@ func (src *Source) saveAheadMark() {
 // etcd's counter has caught up. A rebuilt cache is of another process, stands lower, has lost its history or,
 // if it was rebuilt before the counter caught up, has another one.
 func (src *Source) loadAheadMark(ctx context.Context) error {
-	marks := src.of.marks
+	marks := &src.of.schedule.marks
 	marks.mu.Lock()
 	mark, marked := marks.byResource[src.scope.Resource]
 	marks.mu.Unlock()

@@ -89,6 +89,26 @@ func (rw *ReplicaWatch) MayHaveLost() bool {
 	return slices.ContainsFunc(rw.suspects.all(), func(s suspect) bool { return s.finding == unreadable })
 }
 
+// peers yields the same watch's sessions on the other replicas, but for those known to be of another history.
+func (src *Source) peers(yield func(*Session) bool) {
+	for _, rw := range src.of.Watch.all() {
+		peer := rw.Feed.Session()
+		if rw != src.of && peer != nil && peer.Source.Ahead.Err() == nil && !peer.Source.link.OtherCluster.Raised() && !yield(peer) {
+			return
+		}
+	}
+}
+
+// PeersEvent returns the version of the last event that another replica's watch has shown, or zero.
+func (src *Source) PeersEvent() (v versioner.Version) {
+	for peer := range src.peers {
+		if last := peer.Source.lastEvent.Load(); last != nil {
+			v = max(v, last.Version)
+		}
+	}
+	return v
+}
+
 // eventChecker returns the read behind Source.EventsChecked.
 func (src *Source) eventChecker() func(context.Context) (struct{}, error) {
 	// compared is how far each peer's watch has been compared with ours.
@@ -101,11 +121,8 @@ func (src *Source) eventChecker() func(context.Context) (struct{}, error) {
 			due, nextDue, moved = nextDue, src.session.Position(), time.Now()
 		}
 		next := map[*Session]versioner.Version{}
-		for _, rw := range src.of.Watch.all() {
-			peer := rw.Feed.Session()
-			if rw != src.of && peer != nil && peer.Source.Ahead.Err() == nil && !peer.Source.link.OtherCluster.Raised() {
-				next[peer] = src.compareWith(peer, max(compared[peer], src.start), due)
-			}
+		for peer := range src.peers {
+			next[peer] = src.compareWith(peer, max(compared[peer], src.start), due)
 		}
 		compared = next
 

@@ -2,7 +2,6 @@
 package watches
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -41,6 +40,7 @@ type Config struct {
 	// Unlimited lifts Max, for a program that serves no callers, and allows resource.Every.
 	Unlimited bool
 	Listener  feed.Listener
+	History   *feed.HistoryBudget
 }
 
 // Pool is the watches of one cluster.
@@ -50,11 +50,13 @@ type Pool struct {
 	mu sync.Mutex
 	// view is the membership that the watches were last fitted to.
 	view       *replicas.View
-	marks      map[*replicas.Host]*aheadMarks
+	schedules  map[*replicas.Host]*schedule
 	configured []Configured
 	watches    map[wire.Scope]*Watch
 	// queue holds the scopes that wait for a place among the watches.
 	queue map[wire.Scope]ticket
+	// displaced holds when a scope last lost its watch while a question waited.
+	displaced map[wire.Scope]time.Time
 	// confined holds the resources that we may not read in all namespaces at once.
 	confined map[observer.Resource]bool
 	// tidied is closed when a question that waits for a watch should ask again.
@@ -74,7 +76,7 @@ type Configured struct {
 func New(cfg Config) *Pool {
 	p := &Pool{
 		cfg: cfg, view: &replicas.View{}, tidied: make(chan struct{}), changed: make(chan struct{}),
-		watches: map[wire.Scope]*Watch{}, queue: map[wire.Scope]ticket{}, confined: map[observer.Resource]bool{},
+		watches: map[wire.Scope]*Watch{}, queue: map[wire.Scope]ticket{}, displaced: map[wire.Scope]time.Time{}, confined: map[observer.Resource]bool{},
 	}
 	for i, spelling := range cfg.Resources {
 		p.configured = append(p.configured, Configured{Spelling: spelling})
@@ -141,11 +143,18 @@ func (p *Pool) fit() {
 	if p.view.Changed == last.Changed {
 		return
 	}
-	marks := map[*replicas.Host]*aheadMarks{}
+	schedules := map[*replicas.Host]*schedule{}
 	for _, r := range p.view.Replicas {
-		marks[r.Host] = cmp.Or(p.marks[r.Host], &aheadMarks{byResource: map[observer.Resource]aheadMark{}})
+		if schedules[r.Host] = p.schedules[r.Host]; schedules[r.Host] == nil {
+			schedules[r.Host] = startSchedule(&p.cfg)
+		}
 	}
-	p.marks = marks
+	for host, s := range p.schedules {
+		if schedules[host] == nil {
+			s.stop()
+		}
+	}
+	p.schedules = schedules
 	for _, w := range p.watches {
 		p.setReplicas(w, p.view.Replicas)
 	}
@@ -167,7 +176,7 @@ func (p *Pool) setReplicas(w *Watch, wanted []replicas.Replica) {
 		if i := slices.IndexFunc(w.all(), func(rw *ReplicaWatch) bool { return rw.host == r.Host }); i >= 0 {
 			next = append(next, w.all()[i])
 		} else {
-			next = append(next, startReplicaWatch(&p.cfg, w, r.Host, p.marks[r.Host]))
+			next = append(next, startReplicaWatch(&p.cfg, w, r.Host, p.schedules[r.Host]))
 		}
 	}
 	for _, rw := range w.all() {
@@ -249,7 +258,7 @@ func (p *Pool) keepConfigured(ctx context.Context, r *Configured) {
 			r.Expansion, r.Err = next.Expansion, nil
 			for _, resolved := range r.Resources {
 				if wide := (wire.Scope{Resource: resolved}); p.watches[wide] == nil {
-					p.makeRoom()
+					p.makeRoom(true)
 					p.start(wide)
 				}
 			}

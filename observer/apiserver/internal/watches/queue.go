@@ -16,6 +16,9 @@ const (
 	// turn is how long a watch that is in use is safe, which bounds the churn under a flood. Further
 	// questions do not lengthen it. It begins once the watch is up, or slow replicas would answer nobody.
 	turn, longestTurn = 2 * time.Second, 10 * time.Second
+	// shortTurn is enough for most questions. After it a watch gives way to a newcomer, which is
+	// a scope that has not lost its place within displacedFor while a question still waited.
+	shortTurn, displacedFor = 500 * time.Millisecond, 30 * time.Second
 )
 
 // The functions here run under the pool's mutex.
@@ -46,45 +49,66 @@ func (p *Pool) moveQueue() {
 	maps.DeleteFunc(p.queue, func(s wire.Scope, place ticket) bool {
 		return p.watches[s] != nil || time.Since(place.lastAsked) > turn
 	})
+	maps.DeleteFunc(p.displaced, func(_ wire.Scope, at time.Time) bool { return time.Since(at) > displacedFor })
 	p.admit()
 }
 
-// admit starts the scopes that have waited longest. Without an order, a flood would take every free place.
+// admit starts the scopes that wait, as far as there is room.
 func (p *Pool) admit() {
-	for len(p.queue) > 0 && p.makeRoom() {
-		var first wire.Scope
-		var since time.Time
-		for s, place := range p.queue {
-			if since.IsZero() || place.since.Before(since) {
-				first, since = s, place.since
+	for len(p.queue) > 0 {
+		next, newcomer := p.nextInQueue()
+		if p.watches[next] == nil {
+			if !p.makeRoom(newcomer) {
+				return
 			}
+			p.start(next)
 		}
-		delete(p.queue, first)
-		if p.watches[first] == nil {
-			p.start(first)
+		delete(p.queue, next)
+	}
+}
+
+// nextInQueue returns the last newcomer, who would otherwise wait out a whole burst, or else the scope that has waited longest.
+func (p *Pool) nextInQueue() (next wire.Scope, newcomer bool) {
+	var since time.Time
+	for s, place := range p.queue {
+		_, displaced := p.displaced[s]
+		if since.IsZero() || !displaced && (!newcomer || place.since.After(since)) || displaced && !newcomer && place.since.Before(since) {
+			next, since, newcomer = s, place.since, !displaced
 		}
 	}
+	return next, newcomer
 }
 
 // makeRoom drops the watch that was used longest ago, an idle one if there is any.
 // Those who wait on a dropped one start over, so that a flood has to take turns.
-func (p *Pool) makeRoom() bool {
+func (p *Pool) makeRoom(newcomer bool) bool {
 	if len(p.watches) < Max || p.cfg.Unlimited {
 		return true
 	}
-	idle := func(w *Watch) bool { return time.Since(w.lastUsed) > idleAfter && w.Waiting.Load() == 0 }
-	hadItsTurn := func(w *Watch) bool { return time.Now().After(w.turnEnds) }
-	for _, spare := range [...]func(*Watch) bool{idle, hadItsTurn} {
+	now := time.Now()
+	idle := func(w *Watch) bool {
+		return !w.active() && w.asked.Load() || now.Sub(w.lastUsed) > idleAfter && w.Waiting.Load() == 0
+	}
+	hadItsTurn := func(w *Watch) bool { return now.After(w.turnEnds) }
+	givesWay := func(w *Watch) bool {
+		_, displaced := p.displaced[w.Scope]
+		return newcomer && (displaced || now.After(w.turnEnds.Add(shortTurn-turn)))
+	}
+	for _, spare := range [...]func(*Watch) bool{idle, hadItsTurn, givesWay} {
 		var oldest *Watch
 		for _, w := range p.watches {
-			if !p.isConfigured(w) && spare(w) && (oldest == nil || w.lastUsed.Before(oldest.lastUsed)) {
+			if spare(w) && (oldest == nil || w.lastUsed.Before(oldest.lastUsed)) && !p.isConfigured(w) {
 				oldest = w
 			}
 		}
-		if oldest != nil {
-			p.drop(oldest)
-			return true
+		if oldest == nil {
+			continue
 		}
+		if oldest.Waiting.Load() > 0 {
+			p.displaced[oldest.Scope] = now
+		}
+		p.drop(oldest)
+		return true
 	}
 	return false
 }

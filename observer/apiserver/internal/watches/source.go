@@ -23,8 +23,6 @@ const (
 	// A watch must end on time, which shows that it has not stalled. Without a cache
 	// there are no bookmarks, and to resume makes etcd scan, so that is done seldom.
 	watchLasts, uncachedWatchLasts = 30 * time.Second, 30 * time.Minute
-	// replayLasts is the shortest watch that gets a bookmark.
-	replayLasts = 3 * time.Second
 	// These are the pauses after a replica without a cache has lacked a version, and after a 429.
 	uncachedPause, overloadPause = 100 * time.Millisecond, 250 * time.Millisecond
 	// After a list from etcd, the next waits as long as it took, but not so long that its question times out.
@@ -51,6 +49,9 @@ type Source struct {
 	start versioner.Version
 	// ownReplay is one slot that other resources' replays cannot take.
 	ownReplay chan struct{}
+	replays   replays
+	// auditTurn has room for one signal, from the schedule.
+	auditTurn chan struct{}
 	markAhead context.CancelFunc
 	audited   condition.Expiry
 	backlog   condition.Backlog
@@ -61,7 +62,8 @@ type Source struct {
 }
 
 func (rw *ReplicaWatch) dial(ctx context.Context) (*Source, error) {
-	src := &Source{of: rw, scope: rw.Watch.Scope, ownReplay: make(chan struct{}, 1)}
+	src := &Source{of: rw, scope: rw.Watch.Scope, ownReplay: make(chan struct{}, 1), auditTurn: make(chan struct{}, 1)}
+	src.replays.byScope = map[wire.Scope]*replay{}
 	src.Ahead, src.markAhead = context.WithCancel(context.Background())
 	src.Confirmed, src.EventsChecked = feed.NewShared(src.confirm), feed.NewShared(src.eventChecker())
 	src.Readiness = feed.NewShared(func(ctx context.Context) (struct{}, error) { return struct{}{}, src.link.Ready(ctx) })
@@ -90,6 +92,7 @@ func (rw *ReplicaWatch) dial(ctx context.Context) (*Source, error) {
 func runSession(s *Session) {
 	src, ctx := s.Source, s.Context()
 	src.session = s
+	defer src.of.schedule.join(src)()
 	defer context.AfterFunc(src.link.Life(), func() { s.End(wire.Explain(context.Cause(src.link.Life()))) })()
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -132,6 +135,7 @@ func (src *Source) Read(ctx context.Context, want versioner.Version) (versioner.
 		position, err := src.link.Position(ctx, src.scope, want)
 		switch status := wire.StatusOf(err); {
 		case err == nil:
+			src.of.schedule.heard.Store(new(time.Now()))
 			return position, nil
 		case status.TooLarge && want != 0:
 			// Where there is no cache, this answer comes at once.
@@ -222,7 +226,7 @@ func (src *Source) acquire(ctx context.Context, shared, own chan struct{}) (rele
 
 // Backlog returns the reads that wait on our own limits, or nil if the replica's etcd is what holds them up.
 func (src *Source) Backlog() *condition.Backlog {
-	if !src.Audited() {
+	if src.of.schedule.etcdAnswers.Passed() {
 		return nil
 	}
 	return &src.backlog
@@ -269,28 +273,6 @@ func (src *Source) Stored(ctx context.Context, s wire.Scope, name string) (m wir
 		return err
 	})
 	return m, err
-}
-
-// Replay watches from the version before v until it has seen v, or something past it.
-func (src *Source) Replay(ctx context.Context, s wire.Scope, name string, v versioner.Version) (feed.Revision, error) {
-	release, err := src.acquire(ctx, src.link.Replays, src.ownReplay)
-	if err != nil {
-		return feed.Revision{}, err
-	}
-	defer release()
-	events, err := src.link.Watch(ctx, s, name, v-1, replayLasts)
-	if err != nil {
-		return feed.Revision{}, err
-	}
-	defer events.Close()
-	for {
-		switch r, err := events.Next(); {
-		case err != nil, r.Version == v:
-			return r, err
-		case r.Version > v:
-			return feed.Revision{Version: v}, nil
-		}
-	}
 }
 
 func (src *Source) storedDigester() func(context.Context) (wire.ListDigest, error) {

@@ -9,6 +9,7 @@ import (
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
 	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/observer/internal/condition"
 )
 
 // historyBytes is some 10,000 writes, for each resource and replica.
@@ -22,6 +23,9 @@ type Watch struct {
 	// Waiting counts the questions that are being put to it.
 	Waiting atomic.Int64
 	asked   atomic.Bool
+	// recalled is set by a question that is answered from memory, and activeUntil follows it.
+	recalled    atomic.Bool
+	activeUntil condition.Expiry
 	// granted is set once a replica has served it, and forbidden while the last to answer refuses it.
 	granted, forbidden atomic.Bool
 	// replicas is replaced, under the pool's mutex, and never changed.
@@ -41,6 +45,21 @@ type Watch struct {
 func (w *Watch) Answered() {
 	w.asked.Store(true)
 	w.Waiting.Add(-1)
+}
+
+// Recalled notes a question that has looked at the history, and may never count as Waiting.
+func (w *Watch) Recalled() {
+	if !w.recalled.Load() {
+		w.recalled.Store(true)
+	}
+}
+
+// active reports whether a question waits, or another that memory can answer is likely to come.
+func (w *Watch) active() bool {
+	if w.recalled.Swap(false) {
+		w.activeUntil.Extend(activeFor)
+	}
+	return w.Waiting.Load() > 0 || !w.activeUntil.Passed()
 }
 
 func (w *Watch) all() []*ReplicaWatch { return *w.replicas.Load() }
@@ -64,16 +83,18 @@ type ReplicaWatch struct {
 
 	cfg      *Config
 	host     *replicas.Host
-	marks    *aheadMarks
+	schedule *schedule
+	// beats has room for one signal, from the schedule.
+	beats    chan struct{}
 	suspects suspects
 	stop     context.CancelFunc
 }
 
-func startReplicaWatch(cfg *Config, w *Watch, host *replicas.Host, marks *aheadMarks) *ReplicaWatch {
-	rw := &ReplicaWatch{Watch: w, cfg: cfg, host: host, marks: marks, suspects: suspects{byKey: map[string]suspect{}}}
+func startReplicaWatch(cfg *Config, w *Watch, host *replicas.Host, s *schedule) *ReplicaWatch {
+	rw := &ReplicaWatch{Watch: w, cfg: cfg, host: host, schedule: s, beats: make(chan struct{}, 1), suspects: suspects{byKey: map[string]suspect{}}}
 	settings := feed.Config[*Source]{
 		ID:   feed.ID{Tier: observer.APIServer, Resource: w.Label, Endpoint: host.URL.String(), Instance: host.Instance},
-		Dial: rw.dial, Tend: runSession, HistoryBytes: historyBytes,
+		Dial: rw.dial, Tend: runSession, HistoryBytes: historyBytes, Budget: cfg.History, Beats: rw.beats, Heard: s.lastHeard,
 	}
 	// A namespace is a caller's text, which may not reach a metric.
 	if w.Namespace == "" {

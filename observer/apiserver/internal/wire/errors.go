@@ -38,9 +38,10 @@ type StatusError struct {
 	// Outage is why the server says that the resource is out of service, if it says.
 	Outage *cause.Cause
 
-	// oldest is the version from which a cache that refused a watch as too old can serve one.
-	oldest versioner.Version
-	need   cause.Text
+	// Oldest is the version from which a cache that refused a watch as too old can serve one.
+	Oldest versioner.Version
+
+	need cause.Text
 	// message is set for a request that quotes.
 	message string
 }
@@ -66,7 +67,7 @@ var outages = [...]struct {
 func newStatusError(code int, status metav1.Status, need cause.Text) *StatusError {
 	e := &StatusError{Code: code, need: need, TooLarge: strings.Contains(status.Message, "required revision is a future revision")}
 	if match := tooOld.FindStringSubmatch(status.Message); match != nil {
-		e.oldest, _ = versioner.Parse(match[1])
+		e.Oldest, _ = versioner.Parse(match[1])
 	}
 	for _, o := range outages {
 		if e.Outage == nil && code >= http.StatusTooManyRequests && strings.Contains(status.Message, o.phrase) {

@@ -92,3 +92,6 @@ func (c *Conn) Stored(ctx context.Context, s Scope, name string) (Metadata, erro
 	}
 	return o.Metadata, err
 }
+
+// Uncached reports whether every kube-apiserver leaves the resource's reads and watches to etcd.
+func (s Scope) Uncached() bool { return !s.Custom && s.Plural == "events" }

@@ -94,7 +94,7 @@ func (c *Conn) FindDelete(ctx context.Context, s Scope, name, uid string, after 
 			return nil
 		}
 	}
-	if oldest := StatusOf(err).oldest; oldest > after {
+	if oldest := StatusOf(err).Oldest; oldest > after {
 		return c.FindDelete(ctx, s, name, uid, oldest)
 	}
 	return err

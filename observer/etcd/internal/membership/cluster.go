@@ -58,6 +58,7 @@ type Config struct {
 	Fixed    bool
 	Dialer   *wire.Dialer
 	Listener feed.Listener
+	History  *feed.HistoryBudget
 }
 
 // link is the feed of one endpoint. The fields after feed are guarded by cluster.mu.
@@ -108,7 +109,7 @@ func (cl *Cluster) linkTo(e wire.Endpoint) *link {
 	l := &link{cluster: cl, endpoint: e}
 	l.feed = feed.New(feed.Config[*Source]{
 		ID:   feed.ID{Tier: observer.Etcd, Store: cl.cfg.Store, Endpoint: e.String()},
-		Dial: l.dial, Tend: l.followMembers,
+		Dial: l.dial, Tend: l.followMembers, Budget: cl.cfg.History,
 		Listener: func(event feed.Event) {
 			if event.Kind == feed.Broke {
 				cl.update(func() { l.live, l.tried = false, true })

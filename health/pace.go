@@ -1,0 +1,100 @@
+package health
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/rvobserver/rvobserver/internal/async"
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/feed"
+)
+
+const (
+	etcdProbeEvery, replicaProbeEvery = time.Second, 2 * time.Second
+	// Replicas may have to list a whole resource, so a slow yes is asked for less often.
+	replicaProbeRest, replicaProbeEveryAtMost = 10, 10 * time.Second
+	// Of all the resources that pass, one is probed in routineEvery. At most probesAtOnce run, whether they pass or not.
+	routineEvery, probesAtOnce = time.Second, 4
+)
+
+// probeBudget bounds the probes of the replicas, however many resources there are and however many of them fail.
+type probeBudget struct {
+	routine *async.Pacer
+	slots   chan struct{}
+}
+
+func newProbeBudget() probeBudget {
+	return probeBudget{async.NewPacer(routineEvery), make(chan struct{}, probesAtOnce)}
+}
+
+// keepProbing probes each resource that q stands for at its own pace, and follows which those are.
+func (m *Monitor) keepProbing(ctx context.Context, o Observer, q observer.Question) {
+	start := time.Now()
+	passed := m.probeAll(ctx, o, q)
+	if q.Tier == observer.Etcd {
+		for feed.Pause(ctx, etcdProbeEvery-time.Since(start)) {
+			start = time.Now()
+			m.probe(ctx, o, q, probeID{q.Tier, q.Resource, q.Resource})
+		}
+		return
+	}
+
+	var running sync.WaitGroup
+	defer running.Wait()
+	stops := map[string]context.CancelFunc{}
+	for {
+		resources, warnings := m.expand(ctx, q)
+		m.warn(probeID{tier: q.Tier, spelling: q.Resource}, warnings)
+		for _, resource := range resources {
+			if stops[resource] == nil {
+				one, ok := q, passed[resource]
+				one.Resource = resource
+				ctx, stop := context.WithCancel(ctx)
+				stops[resource] = stop
+				running.Go(func() { m.keepProbingReplicas(ctx, o, one, probeID{q.Tier, q.Resource, resource}, ok) })
+			}
+		}
+		for resource := range passed {
+			if stops[resource] == nil {
+				m.warn(probeID{q.Tier, q.Resource, resource}, nil)
+			}
+		}
+		passed = nil
+		for resource, stop := range stops {
+			if !slices.Contains(resources, resource) {
+				stop()
+				delete(stops, resource)
+			}
+		}
+		if !feed.Pause(ctx, replicaProbeEvery) {
+			return
+		}
+	}
+}
+
+// keepProbingReplicas lets a resource that has failed skip the routine queue, so that its alarm ends with the fault.
+func (m *Monitor) keepProbingReplicas(ctx context.Context, o Observer, q observer.Question, id probeID, passed bool) {
+	defer m.warn(id, nil)
+	var took time.Duration
+	for {
+		if passed {
+			every := min(max(replicaProbeEvery, replicaProbeRest*took), replicaProbeEveryAtMost)
+			if !feed.Pause(ctx, every-took-routineEvery) || m.budget.routine.Wait(ctx) != nil {
+				return
+			}
+		}
+		select {
+		case m.budget.slots <- struct{}{}:
+		case <-ctx.Done():
+			return
+		}
+		start := time.Now()
+		passed = m.probe(ctx, o, q, id)
+		if took = time.Since(start); !passed {
+			feed.Pause(ctx, replicaProbeEvery-took) // It keeps its slot meanwhile, or quick failures would have no bound.
+		}
+		<-m.budget.slots
+	}
+}

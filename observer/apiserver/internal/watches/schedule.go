@@ -1,0 +1,142 @@
+package watches
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rvobserver/rvobserver/internal/async"
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/internal/condition"
+)
+
+// activeFor is how long after a question from memory a resource keeps its own heartbeats and audits, for the next.
+const activeFor = 2 * time.Second
+
+// schedule gives out one replica's heartbeats and audits, so that their number does not grow with its resources.
+//
+// A resource that is being asked about gets both at every tick. The idle ones share one heartbeat, in rotation, and
+// one audit for each store, which goes to the cache that is furthest: if that is not ahead of etcd, none is.
+// The shared audit only finds faults. It is no evidence, so a yes always rests on an audit of its own resource.
+type schedule struct {
+	marks aheadMarks
+	// heard is when any session's read was last answered, and etcdAnswers holds while any audit does.
+	heard       atomic.Pointer[time.Time]
+	etcdAnswers condition.Expiry
+	// alerted holds for a moment after a cache was found ahead, and makes every resource active. alert has room for one signal.
+	alerted condition.Expiry
+	alert   chan struct{}
+	stop    context.CancelFunc
+
+	mu      sync.Mutex
+	sources map[*Source]*slot
+}
+
+// slot is what the schedule knows of one session. The schedule's mutex guards it.
+type slot struct {
+	joined, lastBeat time.Time
+	// store is equal among resources that were found to be in one etcd, and zero until that is known.
+	store int
+}
+
+func startSchedule(cfg *Config) *schedule {
+	s := &schedule{sources: map[*Source]*slot{}, alert: make(chan struct{}, 1)}
+	s.marks.byResource = map[observer.Resource]aheadMark{}
+	s.heard.Store(new(time.Time))
+	s.stop = cfg.Group.Go(func(ctx context.Context) {
+		var running sync.WaitGroup
+		defer running.Wait()
+		// A program that asks once is never idle.
+		if !cfg.Direct {
+			running.Go(func() { s.keepFindingStores(ctx) })
+		}
+		s.run(ctx)
+	})
+	return s
+}
+
+func (s *schedule) join(src *Source) (leave func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.sources[src] = &slot{joined: time.Now()}
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.sources, src)
+	}
+}
+
+func (s *schedule) lastHeard() time.Time { return *s.heard.Load() }
+
+// auditAll looks at every cache now, before etcd's counter can catch up with any that is ahead.
+func (s *schedule) auditAll() {
+	s.alerted.Extend(activeFor)
+	async.Signal(s.alert)
+}
+
+func (s *schedule) run(ctx context.Context) {
+	ticker := time.NewTicker(auditEvery)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+		case <-s.alert:
+		case <-ctx.Done():
+			return
+		}
+		s.tick()
+	}
+}
+
+func (s *schedule) tick() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	furthest := s.furthest()
+	var idle []*Source
+	for src, slot := range s.sources {
+		active := func() bool { return slot.store == 0 || src.of.Watch.active() || !s.alerted.Passed() }
+		if furthest[slot.store] == src {
+			async.Signal(src.auditTurn)
+		} else if !active() {
+			// No audit will follow, so a question must not count on the last. One that comes just now is seen below.
+			src.audited.Extend(0)
+		}
+		if active() {
+			async.Signal(src.auditTurn)
+			s.beat(src)
+		} else {
+			idle = append(idle, src)
+		}
+	}
+	// A cache's position is what shows that it has passed a peer's event without it, so such a one goes first.
+	if lacking := slices.DeleteFunc(slices.Clone(idle), func(src *Source) bool { return src.PeersEvent() <= src.session.Position() }); len(lacking) > 0 {
+		idle = lacking
+	}
+	if len(idle) > 0 {
+		s.beat(slices.MinFunc(idle, func(a, b *Source) int { return s.sources[a].lastBeat.Compare(s.sources[b].lastBeat) }))
+	}
+}
+
+// The functions below run under the schedule's mutex.
+
+func (s *schedule) beat(src *Source) {
+	s.sources[src].lastBeat = time.Now()
+	async.Signal(src.of.beats)
+}
+
+// furthest returns the cache of each store with the highest position, of those that were not found ahead already.
+func (s *schedule) furthest() map[int]*Source {
+	// The order keeps a tie with one resource, so that a silent etcd holds up one audit at a time.
+	oldestFirst := slices.SortedFunc(maps.Keys(s.sources), func(a, b *Source) int { return s.sources[a].joined.Compare(s.sources[b].joined) })
+	furthest := map[int]*Source{}
+	for _, src := range oldestFirst {
+		store := s.sources[src].store
+		if best := furthest[store]; store != 0 && src.Ahead.Err() == nil && (best == nil || src.session.Position() > best.session.Position()) {
+			furthest[store] = src
+		}
+	}
+	return furthest
+}
