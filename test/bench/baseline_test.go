@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -47,6 +48,18 @@ func serveBaselines(endpoints []string) error {
 	}
 	http.Handle("/watch", onEach(watchFor))
 	http.Handle("/poll", onEach(pollFor))
+	http.HandleFunc("/drain", func(w http.ResponseWriter, r *http.Request) {
+		var draining sync.WaitGroup
+		defer draining.Wait()
+		for _, member := range members {
+			events := member.Watch(r.Context(), "", clientv3.WithPrefix())
+			draining.Go(func() {
+				for range events { //nolint:revive // Receiving is all the work.
+				}
+			})
+		}
+		w.(http.Flusher).Flush()
+	})
 	http.HandleFunc("/empty", func(http.ResponseWriter, *http.Request) {})
 
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -80,7 +93,7 @@ func pollFor(ctx context.Context, member *clientv3.Client, revision int64) error
 	}
 }
 
-// startBaselines returns the URL that has /watch, /poll and /empty under it.
+// startBaselines returns the URL that has /watch, /poll, /drain and /empty under it.
 func startBaselines(b *testing.B, c *sandbox.Cluster) string {
 	cmd := exec.Command(os.Args[0])
 	cmd.Env = []string{baselineEnv + "=" + strings.Join(c.Endpoints(), ",")}

@@ -12,16 +12,6 @@ import (
 	"github.com/rvobserver/rvobserver/test/harness"
 )
 
-func BenchmarkCostToTheCluster(b *testing.B) {
-	c := sandboxtest.Start(b, sandbox.Options{})
-	write := writer(b, c, 1000, 100)
-	writing := func() result {
-		return load(b, 32, func(ctx context.Context) error { _, err := write(ctx); return err })
-	}
-	r := compete(beside(b, c, func(*harness.Service) result { return writing() }), writing)
-	figures(b, map[string]float64{"writes/s-without": r[1].rate, "rate-with/without": r[0].rate / r[1].rate, "p99-with/without": r[0].p99 / r[1].p99})
-}
-
 func BenchmarkCheckLatest(b *testing.B) {
 	etcdctl := tools.Need(b, "etcdctl")
 	c := sandboxtest.Start(b, sandbox.Options{})

@@ -4,14 +4,20 @@ import (
 	"bufio"
 	"context"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/rvobserver/rvobserver/internal/sandbox"
+	"github.com/rvobserver/rvobserver/internal/sandbox/link"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
 	"github.com/rvobserver/rvobserver/test/harness"
 )
@@ -98,15 +104,9 @@ func BenchmarkManyWaiting(b *testing.B) {
 	service := serve(b, c)
 	next := sandboxtest.Put(b, c, "/bench/first", "v") + 1
 
-	// Bare connections, since a client's goroutines would compete with the service for the cores.
 	conns := make([]net.Conn, questions)
 	for i := range conns {
-		conn, err := net.Dial("tcp", strings.TrimPrefix(service.URL, "http://"))
-		sandboxtest.Must(b, err)
-		defer conn.Close()
-		_, err = fmt.Fprintf(conn, "GET %s&timeout=60s HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n", about(gate, next))
-		sandboxtest.Must(b, err)
-		conns[i] = conn
+		conns[i] = sendBare(b, service, about(gate, next)+"&timeout=60s")
 	}
 	service.WaitWaiting(b, questions)
 	waiting := residentMiB(b, service)
@@ -122,4 +122,50 @@ func BenchmarkManyWaiting(b *testing.B) {
 	}
 	took := time.Since(start)
 	figures(b, map[string]float64{"waiting-MiB": waiting, "after-MiB": residentMiB(b, service), "all-answered-s": took.Seconds()})
+}
+
+// sendBare uses no client, whose goroutines would compete with the service for the cores.
+func sendBare(b *testing.B, service *harness.Service, target string) net.Conn {
+	conn, err := net.Dial("tcp", strings.TrimPrefix(service.URL, "http://"))
+	sandboxtest.Must(b, err)
+	b.Cleanup(func() { conn.Close() })
+	_, err = fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n", target)
+	sandboxtest.Must(b, err)
+	return conn
+}
+
+// BenchmarkDeadlines has nearly as many different questions wait as may, for versions that never come.
+func BenchmarkDeadlines(b *testing.B) {
+	const questions, timeout = 19_500, 10 * time.Second
+	c := sandboxtest.Start(b, sandbox.Options{})
+	for name, together := range map[string]bool{"equal timeouts": false, "one deadline": true} {
+		b.Run(name, func(b *testing.B) {
+			service := serve(b, c)
+			late, start := make([]float64, questions), time.Now()
+			var refused atomic.Int64
+			var reading errgroup.Group
+			for i := range late {
+				deadline := time.Now().Add(timeout)
+				if together {
+					deadline = start.Add(timeout)
+				}
+				conn := sendBare(b, service, fmt.Sprintf("%s&timeout=%dms", about(gate, int64(1e6+i*7919%questions)), time.Until(deadline).Milliseconds()))
+				reading.Go(func() error {
+					status := make([]byte, len("HTTP/1.1 504"))
+					_, err := io.ReadFull(conn, status)
+					if late[i] = time.Since(deadline).Seconds(); !strings.HasSuffix(string(status), "504") {
+						refused.Add(1)
+					}
+					return err
+				})
+			}
+			sandboxtest.Must(b, link.Sleep(b.Context(), time.Until(start.Add(timeout-time.Second))))
+			waiting := residentMiB(b, service)
+			sandboxtest.Must(b, reading.Wait())
+			figures(b, map[string]float64{
+				"waiting-MiB": waiting, "after-MiB": residentMiB(b, service), "refused": float64(refused.Load()),
+				"median-late-s": quantile(late, 0.5), "most-late-s": slices.Max(late),
+			})
+		})
+	}
 }

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rvobserver/rvobserver/internal/sandbox"
@@ -153,4 +154,13 @@ func gauge(b *testing.B, service *harness.Service, name string) float64 {
 
 func residentMiB(b *testing.B, service *harness.Service) float64 {
 	return gauge(b, service, "process_resident_memory_bytes") / mib
+}
+
+// cpuSeconds needs Linux.
+func cpuSeconds(b *testing.B, pid int) float64 {
+	process, err := procfs.NewProc(pid)
+	sandboxtest.Must(b, err)
+	stat, err := process.Stat()
+	sandboxtest.Must(b, err)
+	return stat.CPUTime()
 }

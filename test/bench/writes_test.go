@@ -1,0 +1,98 @@
+package bench
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
+
+	"github.com/rvobserver/rvobserver/internal/sandbox"
+	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
+	"github.com/rvobserver/rvobserver/internal/sandbox/tools"
+	"github.com/rvobserver/rvobserver/test/harness"
+)
+
+// BenchmarkSteadyWrites runs the members as programs, so that their CPU can be told from the writer's.
+func BenchmarkSteadyWrites(b *testing.B) {
+	const perSecond, over = 1000, 10 * time.Second
+	c := sandboxtest.Start(b, sandbox.Options{Binaries: []string{tools.Need(b, "etcd")}})
+	service, write := serve(b, c), writer(b, c, 1000, 1000)
+	cpu := func() (ours, theirs float64) {
+		for _, m := range c.Members() {
+			theirs += cpuSeconds(b, m.PID())
+		}
+		return cpuSeconds(b, service.PID()), theirs
+	}
+	oursBefore, theirsBefore := cpu()
+	start, pace := time.Now(), rate.NewLimiter(perSecond, perSecond/100)
+	var writing errgroup.Group
+	writing.SetLimit(32)
+	for range int(perSecond * over.Seconds()) {
+		sandboxtest.Must(b, pace.Wait(b.Context()))
+		writing.Go(func() error { _, err := write(b.Context()); return err })
+	}
+	sandboxtest.Must(b, writing.Wait())
+	took := time.Since(start).Seconds()
+	ours, theirs := cpu()
+	figures(b, map[string]float64{"writes/s": perSecond * over.Seconds() / took, "cores": (ours - oursBefore) / took, "of-members": (ours - oursBefore) / (theirs - theirsBefore)})
+}
+
+// BenchmarkSaturatedWrites compares the service with nothing, and with a process that only drains a watch of each member.
+func BenchmarkSaturatedWrites(b *testing.B) {
+	c := sandboxtest.Start(b, sandbox.Options{})
+	baselines, client, write := startBaselines(b, c), newClient(b), writer(b, c, 1000, 100)
+	writing := func() result {
+		return load(b, 32, func(ctx context.Context) error { _, err := write(ctx); return err })
+	}
+	besideWatches := func() result {
+		response, err := client.Get(baselines + "/drain")
+		sandboxtest.Must(b, err)
+		defer response.Body.Close()
+		return writing()
+	}
+	r := compete(beside(b, c, func(*harness.Service) result { return writing() }), besideWatches, writing)
+	figures(b, map[string]float64{"writes/s-alone": r[2].rate, "of-watches": r[0].rate / r[1].rate, "of-alone": r[0].rate / r[2].rate, "p99-x-alone": r[0].p99 / r[2].p99})
+}
+
+// BenchmarkManyClusters gives one cluster fifty names, and writes until every history is full.
+func BenchmarkManyClusters(b *testing.B) {
+	const clusters, writes = 50, 60_000
+	c := sandboxtest.Start(b, sandbox.Options{})
+	var config strings.Builder
+	config.WriteString("clusters:\n")
+	for i := range clusters {
+		fmt.Fprintf(&config, "  c%d: {endpoints: [%q]}\n", i, c.Member(0).ClientURL)
+	}
+	path := filepath.Join(b.TempDir(), "config.yaml")
+	sandboxtest.Must(b, os.WriteFile(path, []byte(config.String()), 0o600))
+	service, client, write := harness.Serve(b, "--config", path), newClient(b), writer(b, c, 1000, 100)
+	idle := residentMiB(b, service)
+
+	var peak float64
+	for range writes / 1000 {
+		var writing sync.WaitGroup
+		for range 100 {
+			writing.Go(func() {
+				for range 10 {
+					if _, err := write(b.Context()); err != nil {
+						b.Error(err)
+					}
+				}
+			})
+		}
+		writing.Wait()
+		last := sandboxtest.Put(b, c, "/bench/mark", "v")
+		for i := range clusters {
+			sandboxtest.Must(b, get(b.Context(), client, fmt.Sprintf("%s&timeout=1m&cluster=c%d", about(service.URL+gate, last), i)))
+		}
+		peak = max(peak, residentMiB(b, service))
+	}
+	figures(b, map[string]float64{"idle-MiB": idle, "peak-MiB": peak})
+}
