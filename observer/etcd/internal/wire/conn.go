@@ -71,6 +71,7 @@ type Conn struct {
 
 	cfg       *Dialer
 	transport *transport
+	batcher   *batcher
 	grpc      *grpc.ClientConn
 	kv        pb.KVClient
 	release   release
@@ -87,11 +88,11 @@ type Conn struct {
 	running sync.WaitGroup
 }
 
-func (d *Dialer) newConn(raw net.Conn) *Conn {
+func (d *Dialer) newConn(raw net.Conn, batch *batcher) *Conn {
 	t := &transport{Conn: raw}
 	t.life, t.end = context.WithCancelCause(context.Background())
 	return &Conn{
-		cfg: d, transport: t,
+		cfg: d, transport: t, batcher: batch,
 		logins: semaphore.NewWeighted(1), upkeep: semaphore.NewWeighted(1),
 		lists: semaphore.NewWeighted(maxLists), queue: readQueue{maxOps: maxBatch},
 		replays: replays{slot: make(chan struct{}, 1), waiting: map[chan *stretch]versioner.Version{}},
@@ -104,16 +105,21 @@ func (d *Dialer) Dial(ctx context.Context, to Endpoint, preview Preview) (*Conn,
 	if err != nil {
 		return nil, Denied(cause.BadTLSFiles(err.Error()))
 	}
+	batch := newBatcher()
+	batch.beginCall()
+	if !d.Direct { // A program that asks once always waits.
+		defer batch.endCall()
+	}
 	var raw net.Conn
 	if d.Network != nil {
 		raw, err = d.Network(ctx, to.address)
 	} else {
-		raw, err = to.connect(ctx, tlsConfig)
+		raw, err = to.connect(ctx, tlsConfig, batch)
 	}
 	if err != nil {
 		return nil, to.diagnose(ctx, tlsConfig, err)
 	}
-	c := d.newConn(raw)
+	c := d.newConn(raw, batch)
 	// A password waits for the greeting, or http:// for https:// by mistake would send it in the clear.
 	if to.secure || d.Username == "" {
 		c.transport.skipGreeting()
@@ -168,6 +174,8 @@ func (c *Conn) Close() {
 
 // intercept adds the token to each call, renews it once if need be, and checks who answered.
 func (c *Conn) intercept(ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
+	c.batcher.beginCall()
+	defer c.batcher.endCall()
 	if _, ok := req.(*pb.AuthenticateRequest); ok {
 		return invoke(ctx, method, req, reply, cc, opts...)
 	}

@@ -59,8 +59,12 @@ func (t *transport) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (e Endpoint) connect(ctx context.Context, cfg *tls.Config) (net.Conn, error) {
+// connect reads through batch, unless that is nil.
+func (e Endpoint) connect(ctx context.Context, cfg *tls.Config, batch *batcher) (net.Conn, error) {
 	conn, err := (&net.Dialer{}).DialContext(ctx, e.network, e.address)
+	if err == nil && batch != nil {
+		conn = &batchedConn{Conn: conn, batcher: batch}
+	}
 	if err != nil || cfg == nil {
 		return conn, err
 	}
@@ -123,7 +127,7 @@ func (e Endpoint) diagnose(ctx context.Context, cfg *tls.Config, failure error) 
 func (e Endpoint) exchange(ctx context.Context, cfg *tls.Config, request string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, diagnoseFor)
 	defer cancel()
-	conn, err := e.connect(ctx, cfg)
+	conn, err := e.connect(ctx, cfg, nil)
 	if err != nil {
 		return "", err
 	}
