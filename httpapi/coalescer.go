@@ -1,7 +1,6 @@
 package httpapi
 
 import (
-	"context"
 	"sync"
 	"time"
 
@@ -9,8 +8,8 @@ import (
 )
 
 const (
-	// coalesceAbove is how many questions must wait before equal ones share a fan-out.
-	coalesceAbove = 256
+	// crowdedAbove is how many questions must wait before equal ones share a fan-out, and deadlines are counted.
+	crowdedAbove = 256
 	// minAskTime is how long before its deadline a question stops waiting for its leader and asks
 	// the members itself, so that a failure is reported with causes of its own.
 	minAskTime = time.Second
@@ -48,14 +47,14 @@ func (c *check) key() questionKey {
 	return questionKey{c.cluster.Observer, q.Claim, q.Quorum, q.Tier, q.WaitAll}
 }
 
-func (co *coalescer) ask(ctx context.Context, c *check) {
+func (co *coalescer) ask(c *check) {
 	stopWaiting := time.NewTimer(time.Until(c.deadline()) - minAskTime)
 	defer stopWaiting.Stop()
 	for {
 		l, leading := co.join(c)
 		if leading {
-			defer co.finish(ctx, c, l)
-			c.ask(ctx)
+			defer co.finish(c, l)
+			c.ask()
 			return
 		}
 		select {
@@ -67,11 +66,18 @@ func (co *coalescer) ask(ctx context.Context, c *check) {
 			c.setElapsed()
 			return
 		case <-stopWaiting.C:
-		case <-ctx.Done():
+		case <-c.ctx.Done():
+		case <-c.evicted.Done():
 		}
-		c.ask(ctx)
+		c.ask()
 		return
 	}
+}
+
+func (co *coalescer) has(c *check) bool {
+	co.mu.Lock()
+	defer co.mu.Unlock()
+	return co.leaders[c.key()] != nil
 }
 
 func (co *coalescer) join(c *check) (l *leader, leading bool) {
@@ -86,11 +92,11 @@ func (co *coalescer) join(c *check) (l *leader, leading bool) {
 	return l, leading
 }
 
-func (co *coalescer) finish(ctx context.Context, c *check, l *leader) {
+func (co *coalescer) finish(c *check, l *leader) {
 	co.mu.Lock()
 	defer co.mu.Unlock()
 	delete(co.leaders, c.key())
-	if report := c.report; report.Verdict != "" && ctx.Err() == nil && time.Now().Before(c.deadline()) {
+	if report := c.report; report.Verdict != "" && c.ctx.Err() == nil && c.evicted.Err() == nil && time.Now().Before(c.deadline()) {
 		l.report = &report
 	}
 	close(l.done)

@@ -39,29 +39,61 @@ type check struct {
 	start   time.Time
 	request question.Request
 	cluster Cluster
-	// place is its part of Server.waiting. Once it has one, ctx also ends with errEvicted, and evict ends it so.
-	place  fair.Place
-	ctx    context.Context
-	evict  context.CancelCauseFunc
-	report observer.Report
+	// ctx is the request's. place is its part of Server.waiting. Once it has one, evict ends evicted, with errEvicted or errCrowded.
+	ctx     context.Context
+	place   fair.Place
+	evicted context.Context
+	evict   context.CancelCauseFunc
+	report  observer.Report
 }
 
-var errEvicted = errors.New("evicted")
+var errEvicted, errCrowded = errors.New("evicted"), errors.New("crowded")
+
+// workContext ends with the request or its place. Most of a crowd only follow a leader, and are spared its memory.
+func (c *check) workContext() (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(c.ctx)
+	context.AfterFunc(c.evicted, func() { cancel(context.Cause(c.evicted)) })
+	return ctx, func() { cancel(nil) }
+}
 
 // settle fills in the report. An answer from memory needs no place.
 func (s *Server) settle(w http.ResponseWriter, r *http.Request, c *check) error {
 	weight, err := s.accept(w, r, c)
-	if err != nil || c.recall() {
+	if err != nil || !s.hasLeader(c) && c.recall() {
 		return err
 	}
 	if err := s.reserve(c, weight); err != nil {
 		return err
 	}
-	s.ask(c.ctx, c)
-	if c.ranOutOfTime() && errors.Is(context.Cause(c.ctx), errEvicted) {
+	if s.crowded() {
+		defer s.keepDeadline(c, weight)()
+	}
+	s.ask(c)
+	switch why := context.Cause(c.evicted); {
+	case c.ranOutOfTime() && errors.Is(why, errEvicted):
 		return s.tooManyWaiting()
+	case c.ranOutOfTime() && errors.Is(why, errCrowded):
+		return refusef(http.StatusTooManyRequests, "too many questions are waiting for the same deadline to answer each on time; ask again")
 	}
 	return nil
+}
+
+func (s *Server) crowded() bool { return s.waiting.Used() > crowdedAbove }
+
+// hasLeader reports whether an equal question waits, so that memory has no answer. Looking there would double the stack of each that follows it.
+func (s *Server) hasLeader(c *check) bool { return s.crowded() && c.shareable() && s.coalescer.has(c) }
+
+// keepDeadline ends the wait early if too many others end when it does.
+func (s *Server) keepDeadline(c *check, weight int64) (stop func()) {
+	sooner, cancel := s.deadlines.book(c.deadline(), weight)
+	if sooner == 0 {
+		return cancel
+	}
+	timer := time.AfterFunc(time.Until(c.deadline())-sooner, func() { c.evict(errCrowded) })
+	return func() {
+		timer.Stop()
+		cancel()
+	}
 }
 
 // accept reads the question, and fills in the defaults. It returns what the question counts as while it waits.
@@ -78,10 +110,12 @@ func (s *Server) accept(w http.ResponseWriter, r *http.Request, c *check) (weigh
 	case r.Method == http.MethodPost:
 		// A body costs memory while it arrives.
 		if err = s.reserve(c, 1); err == nil {
-			read, bodyBytes, err = s.bodies.parse(c.ctx, w, r, c.place.Caller, fields)
-		}
-		if err != nil && errors.Is(context.Cause(c.ctx), errEvicted) {
-			err = s.tooManyWaiting()
+			ctx, cancel := c.workContext()
+			defer cancel()
+			read, bodyBytes, err = s.bodies.parse(ctx, w, r, c.place.Caller, fields)
+			if err != nil && errors.Is(context.Cause(c.evicted), errEvicted) {
+				err = s.tooManyWaiting()
+			}
 		}
 	case r.ContentLength != 0:
 		err = observer.Invalidf("body", "GET takes none: use POST, or put every field in the query")
@@ -125,7 +159,7 @@ func (s *Server) reserve(c *check, weight int64) error {
 		if s.conns.NearlyFull() {
 			return refusef(http.StatusTooManyRequests, "too many questions are waiting for the service's limit of open files; ask again")
 		}
-		c.ctx, c.evict = context.WithCancelCause(c.ctx)
+		c.evicted, c.evict = context.WithCancelCause(context.Background())
 		c.place.Evict = func() { c.evict(errEvicted) }
 	}
 	switch limit := s.waiting.Limit(); {
@@ -161,14 +195,14 @@ func (s *Server) reject(w http.ResponseWriter, r *http.Request, c *check, err er
 	}
 }
 
-func (s *Server) ask(ctx context.Context, c *check) {
+func (s *Server) ask(c *check) {
 	gate := s.cfg.Metrics.Gate(c.clusterName())
 	gate.Enter()
 	defer gate.Leave()
-	if s.waiting.Used() > coalesceAbove && c.shareable() {
-		s.coalescer.ask(ctx, c)
+	if s.crowded() && c.shareable() {
+		s.coalescer.ask(c)
 	} else {
-		c.ask(ctx)
+		c.ask()
 	}
 }
 
@@ -176,8 +210,11 @@ func (c *check) deadline() time.Time { return c.start.Add(c.request.Timeout) }
 
 // ask gives the members what is left of the timeout, but at least minAskTime, so that
 // a slow upload or a busy service is not reported as their timeout.
-func (c *check) ask(ctx context.Context) {
-	req := c.request
+func (c *check) ask() {
+	ctx, cancel := c.workContext()
+	defer cancel()
+	req := &c.request
+	defer func(asked time.Duration) { req.Timeout = asked }(req.Timeout)
 	req.Timeout = max(time.Until(c.deadline()), min(req.Timeout, minAskTime))
 	c.report = req.Ask(ctx, c.cluster.Observer)
 	c.setElapsed()

@@ -53,12 +53,31 @@ func (o *Observer) Divergences() *divergence.View { return &o.divergences }
 
 // Observe answers one question, by its timeout or the end of ctx. Act on
 // Report.OK or Report.Err: a question that cannot be asked is a report too.
-func (o *Observer) Observe(ctx context.Context, q Question) Report {
-	report := o.observe(ctx, q.withDefaults(), time.Now())
-	if q.Served {
-		return sumUpEffects(report, q, []Report{report})
+func (o *Observer) Observe(ctx context.Context, q Question) (report Report) {
+	start := time.Now()
+	q.setDefaults()
+	report = o.answer(ctx, q, start)
+	if report.finish(&q, start); q.Served {
+		report.sumUpEffect(&q)
 	}
 	return report
+}
+
+// These take pointers, since every copy in Observe would be on the stack of each question that waits.
+
+//go:noinline
+func (q *Question) setDefaults() { *q = q.withDefaults() }
+
+//go:noinline
+func (r *Report) sumUpEffect(q *Question) { *r = sumUpEffects(*r, *q, []Report{*r}) }
+
+func (r *Report) finish(q *Question, start time.Time) {
+	r.ResourceVersion = cmp.Or(r.ResourceVersion, q.versionText())
+	r.Expect = cmp.Or(r.Expect, q.Expect)
+	r.ElapsedSeconds = elapsed.Seconds(start)
+	if r.Verdict == VerdictInvalid {
+		*r = Report{Verdict: VerdictInvalid, Message: r.Message, cause: r.cause}
+	}
 }
 
 // Recall is Observe for a yes that the members have shown already. It never waits, and reports false for any other answer.
@@ -84,12 +103,7 @@ func (o *Observer) Recall(q Question) (Report, bool) {
 // observe answers q, which has its defaults, by q.Timeout after start.
 func (o *Observer) observe(ctx context.Context, q Question, start time.Time) Report {
 	report := o.answer(ctx, q, start)
-	report.ResourceVersion = cmp.Or(report.ResourceVersion, q.versionText())
-	report.Expect = cmp.Or(report.Expect, q.Expect)
-	report.ElapsedSeconds = elapsed.Seconds(start)
-	if report.Verdict == VerdictInvalid {
-		return Report{Verdict: VerdictInvalid, Message: report.Message, cause: report.cause}
-	}
+	report.finish(&q, start)
 	return report
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/internal/count"
@@ -67,7 +68,11 @@ func decide(ballots []ballot, late bool) (verdict Verdict, settled bool, tallies
 
 func (b ballot) tally(late bool) tally {
 	t := tally{TierReport: TierReport{Tier: b.tier, Resource: b.roster.Resource}, allHeard: true}
-	var few [5]entry // keeps the usual copy off the heap
+	few := entryCopies.Get().(*[5]entry)
+	defer func() {
+		clear(few[:min(len(few), len(b.entries))])
+		entryCopies.Put(few)
+	}()
 	entries := append(few[:0], b.entries...)
 	markDuplicates(entries)
 	markContradictions(entries)
@@ -131,6 +136,9 @@ func (b ballot) tally(late bool) tally {
 	}
 	return t
 }
+
+// entryCopies spares the usual count an allocation. On the stack, a copy would double that of every question that waits.
+var entryCopies = sync.Pool{New: func() any { return new([5]entry) }}
 
 // missingMember stands for one that a minimum expects, and nobody lists.
 func missingMember(minimum int) MemberReport {

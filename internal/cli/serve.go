@@ -83,6 +83,9 @@ func (a *app) newService(loader *config.Loader) (*service, error) {
 	s.log = logging.New(a.Stderr, settings.LogFormat, s.level)
 	if a.ownsGlobals {
 		logging.RouteLibraries(s.log)
+		if a.Getenv("GOGC") == "" {
+			debug.SetGCPercent(50) // A large heap is mostly history and waiters, and little of it garbage.
+		}
 	}
 	s.clusters = &clusterSet{build: a.newCluster, metrics: s.metrics, log: s.log, maxTimeout: settings.Service.MaxTimeout, history: feed.NewHistoryBudget(settings.Service.MaxHistory)}
 	var clustersErr, serverErr error
@@ -125,7 +128,7 @@ func (s *service) ready() error {
 func (s *service) run(ctx context.Context) error {
 	// Heap ballast. The live heap is a few MiB, so a busy gate would collect garbage many times a
 	// second. These pages are never touched; unlike a higher GOGC, they do not multiply a large heap.
-	defer runtime.KeepAlive(make([]byte, 24<<20))
+	defer runtime.KeepAlive(make([]byte, 48<<20))
 
 	listener, err := s.server.Listen()
 	if err != nil {

@@ -31,15 +31,20 @@ type Request struct {
 }
 
 // Ask puts the request to o.
-func (r Request) Ask(ctx context.Context, o *observer.Observer) observer.Report {
+func (r *Request) Ask(ctx context.Context, o *observer.Observer) observer.Report {
 	if len(r.Items) > 0 {
-		return r.Warn(o.ObserveItems(ctx, r.Question, r.Items))
+		return r.askItems(ctx, o)
 	}
 	return o.Observe(ctx, r.Question)
 }
 
+// askItems is apart so that its large frame is not on the stack of every question that waits.
+func (r *Request) askItems(ctx context.Context, o *observer.Observer) observer.Report {
+	return r.Warn(o.ObserveItems(ctx, r.Question, r.Items))
+}
+
 // Warn adds the warnings about the input to its answer.
-func (r Request) Warn(report observer.Report) observer.Report {
+func (r *Request) Warn(report observer.Report) observer.Report {
 	if report.Verdict != observer.VerdictInvalid {
 		report.Warnings = append(report.Warnings, r.Warnings...)
 	}
