@@ -15,7 +15,7 @@ const (
 	etcdProbeEvery, replicaProbeEvery = time.Second, 2 * time.Second
 	// Replicas may have to list a whole resource, so a slow yes is asked for less often.
 	replicaProbeRest, replicaProbeEveryAtMost = 10, 10 * time.Second
-	// Of all the resources that pass, one is probed in routineEvery. At most probesAtOnce run, whether they pass or not.
+	// Of all the resources that pass, one is probed in routineEvery. Of those that keep failing, probesAtOnce are at a time.
 	routineEvery, probesAtOnce = time.Second, 4
 )
 
@@ -75,26 +75,34 @@ func (m *Monitor) keepProbing(ctx context.Context, o Observer, q observer.Questi
 }
 
 // keepProbingReplicas lets a resource that has failed skip the routine queue, so that its alarm ends with the fault.
+// The first retry waits for nothing, or those that keep failing would turn a passing fault of another into an alarm.
 func (m *Monitor) keepProbingReplicas(ctx context.Context, o Observer, q observer.Question, id probeID, passed bool) {
 	defer m.warn(id, nil)
 	var took time.Duration
-	for {
+	probe := func() bool {
+		start := time.Now()
+		passed := m.probe(ctx, o, q, id)
+		if took = time.Since(start); !passed {
+			feed.Pause(ctx, replicaProbeEvery-took)
+		}
+		return passed
+	}
+	for ctx.Err() == nil {
 		if passed {
 			every := min(max(replicaProbeEvery, replicaProbeRest*took), replicaProbeEveryAtMost)
 			if !feed.Pause(ctx, every-took-routineEvery) || m.budget.routine.Wait(ctx) != nil {
 				return
 			}
+			if passed = probe(); !passed {
+				passed = probe()
+			}
+			continue
 		}
 		select {
 		case m.budget.slots <- struct{}{}:
+			passed = probe()
+			<-m.budget.slots
 		case <-ctx.Done():
-			return
 		}
-		start := time.Now()
-		passed = m.probe(ctx, o, q, id)
-		if took = time.Since(start); !passed {
-			feed.Pause(ctx, replicaProbeEvery-took) // It keeps its slot meanwhile, or quick failures would have no bound.
-		}
-		<-m.budget.slots
 	}
 }

@@ -188,7 +188,7 @@ func (a *attempt) compare(ctx context.Context, v versioner.Version) (versioner.V
 // Nothing else is worth a list from etcd, which would hit a cluster hardest when a cache is stale.
 func (a *attempt) awaitUnpulled(ctx context.Context, v versioner.Version) error {
 	for {
-		start := time.Now()
+		start, event := time.Now(), a.src.PeersEvent()
 		stored, err := a.session.Latest(ctx)
 		if err != nil {
 			return err
@@ -198,7 +198,7 @@ func (a *attempt) awaitUnpulled(ctx context.Context, v versioner.Version) error 
 			if _, err := a.src.Confirmed.Do(ctx); err != nil {
 				return err
 			}
-			event := a.src.PeersEvent()
+			// A peer's event that this cache lacks shows it stale, unless its etcd lacks that too.
 			if position := a.session.Position(); position < v && (event <= position || event > stored) {
 				return nil
 			}

@@ -74,6 +74,20 @@ func TestIdleResourcesShareTheirHeartbeatsAndAudits(t *testing.T) {
 	}
 }
 
+func TestSessionsThatBeginWithoutEtcdShareThemToo(t *testing.T) {
+	scripted(t, func(s *script) {
+		cfg, heartbeats := counting(s.config(forty...), s.b.Addr, func(req *http.Request) bool { return req.URL.Query().Get("resourceVersionMatch") != "" })
+		s.idle(cfg)
+		s.b.Set(faults{CutOff: true})
+		s.b.Disconnect()
+		time.Sleep(10 * time.Second)
+		heartbeats.Store(0)
+		if time.Sleep(10 * time.Second); heartbeats.Load() > 50 {
+			s.Errorf("%d heartbeats and audits in 10 s", heartbeats.Load())
+		}
+	})
+}
+
 func TestASilentReplicaShowsForIdleResources(t *testing.T) {
 	scripted(t, func(s *script) {
 		g := s.idle(s.config(forty...))
@@ -153,7 +167,7 @@ func TestALostEventIsFoundForAnIdleResource(t *testing.T) {
 			s.b.Set(faults{MissesEvents: true})
 			s.Put(resource, "default", "x")
 			s.b.Set(faults{})
-			time.Sleep(2 * time.Second)
+			time.Sleep(2500 * time.Millisecond)
 			if !slices.ContainsFunc(g.Feeds(), func(f feed.Status) bool { return f.Resource[:7] == resource[:7] && f.State == diverged }) {
 				s.Errorf("the loss in %s was not found", resource)
 			}

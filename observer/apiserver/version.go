@@ -10,6 +10,7 @@ import (
 
 	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/watches"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
 	"github.com/rvobserver/rvobserver/observer/feed"
 )
@@ -58,7 +59,7 @@ func (a *attempt) observeVersion(ctx context.Context) error {
 		if a.scope.Uncached() && a.session.Position()-v > longestUncachedReplay {
 			return a.conclude(ctx, expired(a.claim))
 		}
-		r, err := a.src.Replay(ctx, a.scope, a.claim.Name, v)
+		r, err := watches.Replay(ctx, a.session, a.scope, a.claim.Name, v)
 		switch {
 		case err == nil:
 			return a.conclude(ctx, a.divergedIfMissed(ctx, judge(r, a.scope, a.claim)))

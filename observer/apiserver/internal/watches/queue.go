@@ -19,6 +19,7 @@ const (
 	// shortTurn is enough for most questions. After it a watch gives way to a newcomer, which is
 	// a scope that has not lost its place within displacedFor while a question still waited.
 	shortTurn, displacedFor = 500 * time.Millisecond, 30 * time.Second
+	oldestEvery             = 4
 )
 
 // The functions here run under the pool's mutex.
@@ -42,7 +43,7 @@ func (p *Pool) queueFor(s wire.Scope) *Watch {
 func (p *Pool) moveQueue() {
 	end := time.Now().Add(turn)
 	for _, w := range p.watches {
-		if end.Before(w.turnEnds) && w.sessions() == len(w.all()) {
+		if end.Before(w.turnEnds) && w.up() {
 			w.turnEnds = end
 		}
 	}
@@ -62,19 +63,27 @@ func (p *Pool) admit() {
 				return
 			}
 			p.start(next)
+			p.admitted++
 		}
 		delete(p.queue, next)
 	}
 }
 
-// nextInQueue returns the last newcomer, who would otherwise wait out a whole burst, or else the scope that has waited longest.
+// nextInQueue returns the last newcomer, who would otherwise wait out a whole burst. Every few times, or if
+// there is none, it returns the scope that has waited longest. It also reports whether any newcomer waits.
 func (p *Pool) nextInQueue() (next wire.Scope, newcomer bool) {
-	var since time.Time
+	var oldest wire.Scope
+	var first, last time.Time
 	for s, place := range p.queue {
-		_, displaced := p.displaced[s]
-		if since.IsZero() || !displaced && (!newcomer || place.since.After(since)) || displaced && !newcomer && place.since.Before(since) {
-			next, since, newcomer = s, place.since, !displaced
+		if first.IsZero() || place.since.Before(first) {
+			oldest, first = s, place.since
 		}
+		if _, displaced := p.displaced[s]; !displaced && place.since.After(last) {
+			next, last, newcomer = s, place.since, true
+		}
+	}
+	if !newcomer || p.admitted%oldestEvery == 0 {
+		next = oldest
 	}
 	return next, newcomer
 }
@@ -87,12 +96,11 @@ func (p *Pool) makeRoom(newcomer bool) bool {
 	}
 	now := time.Now()
 	idle := func(w *Watch) bool {
-		return !w.active() && w.asked.Load() || now.Sub(w.lastUsed) > idleAfter && w.Waiting.Load() == 0
+		return !w.active() && w.asked.Load() && now.Sub(w.lastUsed) > tidyEvery || now.Sub(w.lastUsed) > idleAfter && w.Waiting.Load() == 0
 	}
 	hadItsTurn := func(w *Watch) bool { return now.After(w.turnEnds) }
 	givesWay := func(w *Watch) bool {
-		_, displaced := p.displaced[w.Scope]
-		return newcomer && (displaced || now.After(w.turnEnds.Add(shortTurn-turn)))
+		return newcomer && now.After(w.turnEnds.Add(shortTurn-turn))
 	}
 	for _, spare := range [...]func(*Watch) bool{idle, hadItsTurn, givesWay} {
 		var oldest *Watch

@@ -25,9 +25,10 @@ const (
 )
 
 // Replay returns what happened at v, in a scope or to one name in it. The error is io.EOF if the cache did not say.
-func (src *Source) Replay(ctx context.Context, s wire.Scope, name string, v versioner.Version) (feed.Revision, error) {
+func Replay(ctx context.Context, session *Session, s wire.Scope, name string, v versioner.Version) (feed.Revision, error) {
+	src := session.Source
 	if name == "" {
-		return src.replays.ask(ctx, src, s, v)
+		return src.replays.ask(ctx, session, s, v)
 	}
 	release, err := src.acquire(ctx, src.link.Replays, src.ownReplay)
 	if err != nil {
@@ -59,8 +60,8 @@ type replays struct {
 // replay lasts for as long as somebody asks about its scope. The mutex of its replays guards it.
 type replay struct {
 	*replays
-	src   *Source
-	scope wire.Scope
+	session *Session
+	scope   wire.Scope
 	// wanted is in order of version. asked has room for one signal: it is no longer empty.
 	wanted []*replayRequest
 	asked  chan struct{}
@@ -87,14 +88,14 @@ type replayRequest struct {
 	err      error
 }
 
-func (rs *replays) ask(ctx context.Context, src *Source, s wire.Scope, v versioner.Version) (feed.Revision, error) {
+func (rs *replays) ask(ctx context.Context, session *Session, s wire.Scope, v versioner.Version) (feed.Revision, error) {
 	request := &replayRequest{version: v, done: make(chan struct{})}
 	rs.mu.Lock()
 	r := rs.byScope[s]
 	if r == nil {
-		r = &replay{replays: rs, src: src, scope: s, asked: make(chan struct{}, 1)}
+		r = &replay{replays: rs, session: session, scope: s, asked: make(chan struct{}, 1)}
 		rs.byScope[s] = r
-		src.of.cfg.Group.Go(r.run)
+		session.Source.of.cfg.Group.Go(r.run)
 	}
 	i, _ := slices.BinarySearchFunc(r.wanted, v, func(w *replayRequest, v versioner.Version) int { return w.version.Compare(v) })
 	r.wanted = slices.Insert(r.wanted, i, request)
@@ -120,7 +121,7 @@ func (rs *replays) ask(ctx context.Context, src *Source, s wire.Scope, v version
 
 func (r *replay) run(ctx context.Context) {
 	for feed.Pause(ctx, gatherFor) {
-		watchCtx, stop := context.WithCancel(r.src.session.Context())
+		watchCtx, stop := context.WithCancel(r.session.Context())
 		after, ok := r.begin(stop)
 		if !ok {
 			stop()
@@ -128,7 +129,7 @@ func (r *replay) run(ctx context.Context) {
 		}
 		err := r.watch(watchCtx, after)
 		if watchCtx.Err() != nil {
-			err = context.Cause(r.src.session.Context()) // Nil if we stopped it ourselves.
+			err = context.Cause(r.session.Context()) // Nil if we stopped it ourselves.
 		}
 		stop()
 		r.end(after, err)
@@ -144,7 +145,7 @@ func (r *replay) begin(stop context.CancelFunc) (after versioner.Version, ok boo
 		return 0, false
 	}
 	after = r.wanted[0].version - 1
-	if position := r.src.session.Position(); r.widen && position > after && !r.scope.Uncached() {
+	if position := r.session.Position(); r.widen && position > after && !r.scope.Uncached() {
 		// Under writes the start of the history moves, so each further refusal keeps the watch further from it.
 		floor := r.oldest + (after-r.oldest)*versioner.Version(min(max(r.refusals-1, 0), marginPart))/marginPart
 		after = min(after, max(after-min(after, (position-after)/marginPart), floor, 1))
@@ -155,12 +156,13 @@ func (r *replay) begin(stop context.CancelFunc) (after versioner.Version, ok boo
 
 // watch reads only while somebody waits for more.
 func (r *replay) watch(ctx context.Context, after versioner.Version) error {
-	release, err := r.src.acquire(ctx, r.src.link.Replays, r.src.ownReplay)
+	src := r.session.Source
+	release, err := src.acquire(ctx, src.link.Replays, src.ownReplay)
 	if err != nil {
 		return err
 	}
 	defer release()
-	events, err := r.src.link.Watch(ctx, r.scope, "", after, replayLasts)
+	events, err := src.link.Watch(ctx, r.scope, "", after, replayLasts)
 	if err != nil {
 		return err
 	}

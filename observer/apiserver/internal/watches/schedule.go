@@ -33,13 +33,16 @@ type schedule struct {
 
 	mu      sync.Mutex
 	sources map[*Source]*slot
+	// forLacking says that the last shared heartbeat went out of turn.
+	forLacking bool
 }
 
 // slot is what the schedule knows of one session. The schedule's mutex guards it.
 type slot struct {
 	joined, lastBeat time.Time
-	// store is equal among resources that were found to be in one etcd, and zero until that is known.
+	// store is equal among resources that were found to be in one etcd, and found is when that was.
 	store int
+	found time.Time
 }
 
 func startSchedule(cfg *Config) *schedule {
@@ -97,22 +100,24 @@ func (s *schedule) tick() {
 	furthest := s.furthest()
 	var idle []*Source
 	for src, slot := range s.sources {
-		active := func() bool { return slot.store == 0 || src.of.Watch.active() || !s.alerted.Passed() }
-		if furthest[slot.store] == src {
-			async.Signal(src.auditTurn)
-		} else if !active() {
+		active := func() bool { return src.of.cfg.Direct || src.of.Watch.active() || !s.alerted.Passed() }
+		// Until its store is known a cache needs audits of its own, but not while the others' get no answer either.
+		audited := furthest[slot.store] == src || slot.store == unknownStore && !s.etcdAnswers.Passed()
+		if !audited && !active() {
 			// No audit will follow, so a question must not count on the last. One that comes just now is seen below.
 			src.audited.Extend(0)
 		}
 		if active() {
-			async.Signal(src.auditTurn)
 			s.beat(src)
-		} else {
-			idle = append(idle, src)
+		} else if idle = append(idle, src); !audited {
+			continue
 		}
+		async.Signal(src.auditTurn)
 	}
-	// A cache's position is what shows that it has passed a peer's event without it, so such a one goes first.
-	if lacking := slices.DeleteFunc(slices.Clone(idle), func(src *Source) bool { return src.PeersEvent() <= src.session.Position() }); len(lacking) > 0 {
+	// A cache's position is what shows that it has passed a peer's event without it, so such ones get every other heartbeat.
+	lacking := slices.DeleteFunc(slices.Clone(idle), func(src *Source) bool { return src.PeersEvent() <= src.session.Position() })
+	s.forLacking = !s.forLacking && len(lacking) > 0
+	if s.forLacking {
 		idle = lacking
 	}
 	if len(idle) > 0 {
@@ -134,7 +139,7 @@ func (s *schedule) furthest() map[int]*Source {
 	furthest := map[int]*Source{}
 	for _, src := range oldestFirst {
 		store := s.sources[src].store
-		if best := furthest[store]; store != 0 && src.Ahead.Err() == nil && (best == nil || src.session.Position() > best.session.Position()) {
+		if best := furthest[store]; store != unknownStore && src.Ahead.Err() == nil && (best == nil || src.session.Position() > best.session.Position()) {
 			furthest[store] = src
 		}
 	}

@@ -2,9 +2,11 @@ package watches
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/rvobserver/rvobserver/internal/async"
+	"github.com/rvobserver/rvobserver/internal/resource"
 	"github.com/rvobserver/rvobserver/observer/feed"
 	"github.com/rvobserver/rvobserver/versioner"
 )
@@ -12,14 +14,27 @@ import (
 const (
 	// A session must have lasted findStoreAfter to be worth the reads. A read that fails is tried again after findStoreRest.
 	findStoreAfter, findStoreRest = time.Second, 5 * time.Second
+	// Two stores may pass the same revision by chance, so one resource after another is looked at again.
+	recheckEvery = 10 * time.Second
+)
+
+const (
+	unknownStore = 0
+	// noStore is for a cache that is ahead of etcd. Its reads show no store, and it needs no more audits.
+	noStore = -1
 )
 
 // keepFindingStores learns which resources share an etcd. A kubeconfig does not show --etcd-servers-overrides.
 func (s *schedule) keepFindingStores(ctx context.Context) {
-	for stores, pause := 0, auditEvery; feed.Pause(ctx, pause); {
+	stores, rechecked := 0, time.Now()
+	for pause := auditEvery; feed.Pause(ctx, pause); {
 		pause = auditEvery
-		known, unknown := s.byStore()
-		strangers, sure := unknown, true
+		recheck := time.Since(rechecked) >= recheckEvery
+		if recheck {
+			rechecked = time.Now()
+		}
+		known, strangers := s.byStore(recheck)
+		sure := true
 		for store, reference := range known {
 			same, others := sameStore(ctx, reference, strangers)
 			s.setStore(store, same...)
@@ -36,18 +51,29 @@ func (s *schedule) keepFindingStores(ctx context.Context) {
 	}
 }
 
-// byStore returns one session of each known store, and those whose store is to be found.
-func (s *schedule) byStore() (known map[int]*Source, unknown []*Source) {
+// byStore returns one session of each known store, and those whose store is to be found: with recheck, also the one that was found first.
+func (s *schedule) byStore(recheck bool) (known map[int]*Source, unknown []*Source) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	known = s.furthest()
+	var oldest *Source
 	for src, slot := range s.sources {
-		if slot.store == 0 && time.Since(slot.joined) >= findStoreAfter && src.Ahead.Err() == nil {
-			unknown = append(unknown, src)
-		} else if slot.store == 0 && src.Ahead.Err() != nil {
-			slot.store = -1 // Its reads show no store, and it needs no more audits.
+		switch {
+		case src.Ahead.Err() != nil:
+			slot.store = noStore
+		case slot.store == unknownStore:
+			if time.Since(slot.joined) >= findStoreAfter {
+				unknown = append(unknown, src)
+			}
+		case recheck && known[slot.store] != src && (oldest == nil || slot.found.Before(s.sources[oldest].found)):
+			oldest = src
 		}
 	}
-	return s.furthest(), unknown
+	if oldest != nil {
+		s.sources[oldest].found = time.Now()
+		unknown = append(unknown, oldest)
+	}
+	return known, unknown
 }
 
 func (s *schedule) setStore(store int, sources ...*Source) {
@@ -55,7 +81,7 @@ func (s *schedule) setStore(store int, sources ...*Source) {
 	defer s.mu.Unlock()
 	for _, src := range sources {
 		if slot := s.sources[src]; slot != nil {
-			slot.store = store
+			slot.store, slot.found = store, time.Now()
 		}
 	}
 }
@@ -79,11 +105,19 @@ func sameStore(ctx context.Context, reference *Source, sources []*Source) (same,
 	for i, v := range between {
 		switch {
 		case v == 0 || after < before:
-		case before <= v && v <= after:
+		case before <= v && v <= after && sources[i].override() == reference.override():
 			same = append(same, sources[i])
 		default:
 			others = append(others, sources[i])
 		}
 	}
 	return same, others
+}
+
+// override names the store of a resource that the settings put in another etcd.
+func (src *Source) override() string {
+	if store := resource.Store(src.scope.Resource); slices.Contains(src.of.cfg.OtherStores, store) {
+		return store
+	}
+	return ""
 }

@@ -2,6 +2,7 @@ package watches
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -71,6 +72,11 @@ func (w *Watch) sessions() (n int) {
 		}
 	}
 	return n
+}
+
+// up reports whether it has a session, and each replica has been tried.
+func (w *Watch) up() bool {
+	return w.sessions() > 0 && !slices.ContainsFunc(w.all(), func(rw *ReplicaWatch) bool { return rw.Feed.Down().State == observer.StatePending })
 }
 
 // Session is one replica's cache of one resource, over one unbroken connection and watch.
