@@ -30,7 +30,7 @@ func (g *group) outvoted(m *member) bool {
 func (g *group) addConflict(e event) {
 	i, known := slices.BinarySearchFunc(g.conflicts, e.version, func(c conflict, v versioner.Version) int { return c.version.Compare(v) })
 	if !known && len(g.conflicts) < maxEvents {
-		g.conflicts = slices.Insert(g.conflicts, i, conflict{e.version, e.at})
+		g.conflicts = slices.Insert(g.conflicts, i, conflict{e.version, e.at()})
 	}
 }
 

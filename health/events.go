@@ -17,8 +17,13 @@ const (
 type event struct {
 	version versioner.Version
 	digest  uint64
-	at      time.Time
+	// sinceEpoch is a third of the size of a time.Time, and millions are kept.
+	sinceEpoch time.Duration
 }
+
+var epoch = time.Now()
+
+func (e event) at() time.Time { return epoch.Add(e.sinceEpoch) }
 
 // events are the recent ones of one session, oldest first.
 type events []event
@@ -43,7 +48,7 @@ func (s events) at(v versioner.Version) (event, bool) {
 }
 
 func (s *events) expire(now time.Time) {
-	old, _ := slices.BinarySearchFunc(*s, now.Add(-eventLife), func(s event, t time.Time) int { return s.at.Compare(t) })
+	old, _ := slices.BinarySearchFunc(*s, now.Add(-eventLife), func(s event, t time.Time) int { return s.at().Compare(t) })
 	*s = (*s)[old:]
 	if len(*s) == 0 {
 		*s = nil

@@ -95,13 +95,13 @@ func (g *group) began(who *member, start versioner.Version) {
 
 // showed runs for every write on every member.
 func (g *group) showed(who *member, s event) {
-	first, contradicted := s.at, false
+	first, contradicted := s.at(), false
 	for _, other := range g.members {
 		if other == who {
 			continue
 		}
 		if theirs, ok := other.events.at(s.version); ok {
-			first = earlier(first, theirs.at)
+			first = earlier(first, theirs.at())
 			contradicted = contradicted || theirs.digest != s.digest
 		} else if other.live && other.shown >= s.version {
 			first = earlier(first, g.writes.firstAbove(s.version-1))
@@ -109,9 +109,9 @@ func (g *group) showed(who *member, s event) {
 	}
 	who.live, who.shown = true, s.version
 	who.events.add(s)
-	who.propagation.add(s.at.Sub(first))
+	who.propagation.add(s.at().Sub(first))
 	if !who.wasDiverged {
-		g.writes.add(s.version, s.at)
+		g.writes.add(s.version, s.at())
 	}
 	if contradicted {
 		g.addConflict(s)

@@ -97,7 +97,7 @@ func (m *Monitor) Listen(e feed.Event) {
 	case feed.Began:
 		g.began(who, e.Version)
 	case feed.Showed:
-		g.showed(who, event{version: e.Version, digest: e.Digest, at: time.Now()})
+		g.showed(who, event{version: e.Version, digest: e.Digest, sinceEpoch: time.Since(epoch)})
 	case feed.Broke:
 		g.broke(who, time.Now())
 	}

@@ -85,8 +85,6 @@ func (s *Session[S]) trimHistory(size int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	before := s.history.size
-	if s.history.trim(size); s.history.size < before {
-		s.history.revisions = slices.Clone(s.history.revisions) // A history that has gone quiet would keep its whole array.
-		s.feed.cfg.Budget.used.Add(int64(s.history.size - before))
-	}
+	s.history.trim(size)
+	s.feed.cfg.Budget.used.Add(int64(s.history.size - before))
 }

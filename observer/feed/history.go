@@ -22,6 +22,8 @@ type history struct {
 	after, through versioner.Version
 	revisions      []Revision
 	size, limit    int
+	// dropped counts the revisions that the array may still have room for, before the first.
+	dropped int
 }
 
 // add reports false for a revision that is not new: old servers send some from before the start.
@@ -46,6 +48,10 @@ func (h *history) trim(size int) {
 		h.size -= h.revisions[0].size()
 		h.revisions[0] = Revision{}
 		h.revisions = h.revisions[1:]
+		h.dropped++
+	}
+	if h.dropped > len(h.revisions) {
+		h.revisions, h.dropped = slices.Clone(h.revisions), 0
 	}
 }
 

@@ -33,16 +33,15 @@ type Revision struct {
 	Digest uint64
 
 	changes []Change
-	count   int
-	// write is the type of the first Add or Modify, if any.
-	write   observer.EventType
-	deletes bool
+	count   int32
+	// writes says that there is an Add or a Modify, and adds that the first is an Add. Histories hold millions of these, so they are small.
+	writes, adds, deletes bool
 }
 
 // NewRevision sums up the changes at one version, given in the member's order.
 // It takes the slice over.
 func NewRevision(version versioner.Version, changes []Change) Revision {
-	r := Revision{Version: version, count: len(changes)}
+	r := Revision{Version: version, count: int32(len(changes))}
 	kept, keyBytes := 0, 0
 	for i, c := range changes {
 		// A cache that has missed an event calls the next write Added where others say Modified, or the reverse.
@@ -50,8 +49,8 @@ func NewRevision(version versioner.Version, changes []Change) Revision {
 		var deleted uint64
 		if c.Type == observer.Deleted {
 			r.deletes, deleted = true, 1
-		} else if r.write == "" {
-			r.write = c.Type
+		} else if !r.writes {
+			r.writes, r.adds = c.Type != "", c.Type == observer.Added
 		}
 		r.Digest = Digest(xxhash.Sum64String(c.Key), xxhash.Sum64String(c.UID), deleted, c.Digest, r.Digest)
 		keyBytes += len(c.Key)
@@ -88,7 +87,18 @@ func (r Revision) Keys() (keys []string, all bool) {
 	for _, c := range r.changes {
 		keys = append(keys, c.Key)
 	}
-	return keys, len(keys) == r.count
+	return keys, len(keys) == int(r.count)
+}
+
+// write returns the type of the first Add or Modify, if any.
+func (r Revision) write() observer.EventType {
+	switch {
+	case r.adds:
+		return observer.Added
+	case r.writes:
+		return observer.Modified
+	}
+	return ""
 }
 
 // NotWritten is the Digests.Object of a key or object that a version did not leave written.
@@ -99,7 +109,7 @@ const NotWritten uint64 = 1
 // answer lies among the changes that were not kept.
 func (r Revision) Judge(expect observer.Expect, key, uid string) (observer.Evidence, bool) {
 	e := observer.Evidence{State: observer.StateMismatch}
-	write, deletes, whole := r.write, r.deletes, len(r.changes) == r.count
+	write, deletes, whole := r.write(), r.deletes, len(r.changes) == int(r.count)
 	otherUID := false
 	if key != "" {
 		write, deletes = "", false

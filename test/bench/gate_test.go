@@ -17,7 +17,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rvobserver/rvobserver/internal/sandbox"
-	"github.com/rvobserver/rvobserver/internal/sandbox/link"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
 	"github.com/rvobserver/rvobserver/test/harness"
 )
@@ -134,9 +133,9 @@ func sendBare(b *testing.B, service *harness.Service, target string) net.Conn {
 	return conn
 }
 
-// BenchmarkDeadlines has nearly as many different questions wait as may, for versions that never come.
+// BenchmarkDeadlines has nearly as many different questions wait as may, for versions that never come. It needs 25,000 open files.
 func BenchmarkDeadlines(b *testing.B) {
-	const questions, timeout = 19_500, 10 * time.Second
+	const questions, arriving, timeout = 19_500, 10 * time.Second, 15 * time.Second
 	c := sandboxtest.Start(b, sandbox.Options{})
 	for name, together := range map[string]bool{"equal timeouts": false, "one deadline": true} {
 		b.Run(name, func(b *testing.B) {
@@ -145,6 +144,7 @@ func BenchmarkDeadlines(b *testing.B) {
 			var refused atomic.Int64
 			var reading errgroup.Group
 			for i := range late {
+				time.Sleep(time.Until(start.Add(arriving * time.Duration(i) / questions)))
 				deadline := time.Now().Add(timeout)
 				if together {
 					deadline = start.Add(timeout)
@@ -153,13 +153,14 @@ func BenchmarkDeadlines(b *testing.B) {
 				reading.Go(func() error {
 					status := make([]byte, len("HTTP/1.1 504"))
 					_, err := io.ReadFull(conn, status)
-					if late[i] = time.Since(deadline).Seconds(); !strings.HasSuffix(string(status), "504") {
+					if late[i] = time.Since(deadline).Seconds(); strings.HasSuffix(string(status), "429") {
 						refused.Add(1)
+					} else if err == nil && !strings.HasSuffix(string(status), "504") {
+						return fmt.Errorf("got %s", status)
 					}
 					return err
 				})
 			}
-			sandboxtest.Must(b, link.Sleep(b.Context(), time.Until(start.Add(timeout-time.Second))))
 			waiting := residentMiB(b, service)
 			sandboxtest.Must(b, reading.Wait())
 			figures(b, map[string]float64{

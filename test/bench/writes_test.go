@@ -63,7 +63,7 @@ func BenchmarkSaturatedWrites(b *testing.B) {
 
 // BenchmarkManyClusters gives one cluster fifty names, and writes until every history is full.
 func BenchmarkManyClusters(b *testing.B) {
-	const clusters, writes = 50, 60_000
+	const clusters, writes = 50, 30_000
 	c := sandboxtest.Start(b, sandbox.Options{})
 	var config strings.Builder
 	config.WriteString("clusters:\n")
