@@ -13,14 +13,26 @@ var (
 	pageHTML string
 	//go:embed page/style.css
 	pageStyle string
-	//go:embed page/script.js
-	pageScript string
+	//go:embed page/dom.js
+	domScript string
+	//go:embed page/words.js
+	wordsScript string
+	//go:embed page/service.js
+	serviceScript string
+	//go:embed page/status.js
+	statusScript string
+	//go:embed page/question.js
+	questionScript string
+	//go:embed page/main.js
+	mainScript string
 )
 
 // page is the status page as one document, so that it is one route to authorize.
 type page struct{ html, policy string }
 
 func newPage() page {
+	// The scripts become one module and share its scope. Only the last runs anything as it loads.
+	pageScript := domScript + wordsScript + serviceScript + statusScript + questionScript + mainScript
 	return page{
 		html: strings.NewReplacer(
 			"<style></style>", "<style>"+pageStyle+"</style>",
