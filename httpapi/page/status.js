@@ -52,7 +52,7 @@ function canarySection(canary) {
 function scrubSection(scrub) {
   const last = scrub.lastSuccess ? `last finished ${when(scrub.lastSuccess)}` : "has not finished yet";
   const now = scrub.running ? ", running" : scrub.postponed ? `, postponed since ${scrub.postponed}` : "";
-  const run = scrub.lastRun ? `Last run ${when(scrub.lastRun)}, took ${duration(scrub.elapsedSeconds ?? 0)}: ` : "";
+  const run = scrub.lastRun ? `Last run ${when(scrub.lastRun)}, took ${duration(scrub.elapsedSeconds ?? 0)} · ` : "";
   return el("section", {},
     heading(el("h2", {}, "Scrub"), badge(scrub.verdict ?? "pending"), quiet(`every ${duration(scrub.intervalSeconds)}, ${last}${now}`)),
     quiet(run + plain(scrub.message), "p"), ...warnings(scrub.warnings));
