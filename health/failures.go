@@ -92,5 +92,20 @@ func explain(r observer.Report, to cause.Audience) string {
 	if len(parts) == 0 {
 		return "the question could not be put to the members"
 	}
+	if names := stopping(r); len(names) > 0 {
+		parts = slices.Insert(parts, 0, "do not stop "+strings.Join(names, " and "))
+	}
 	return strings.Join(parts, "; ")
+}
+
+// stopping names the members that the question was about stopping.
+func stopping(r observer.Report) (names []string) {
+	for _, t := range r.Tiers {
+		for _, m := range t.Members {
+			if m.State == observer.StateStopping && !slices.Contains(names, m.Name) {
+				names = append(names, m.Name)
+			}
+		}
+	}
+	return names
 }

@@ -127,6 +127,14 @@ func TestStatus(t *testing.T) {
 			t.Errorf("names %q, want %q", got, want)
 		}
 	})
+	bubble(t, "a failed check says whom not to stop", func(t *testing.T) {
+		f := startFake(t, observer.Etcd, 3, Config{})
+		f.change(func() { f.members[0].says, f.members[1].cutOff = observer.StateStopping, true })
+		f.monitor.Record(f.standing("", 10))
+		if got := f.monitor.Status().FailedChecks[0].Message; !strings.HasPrefix(got, "do not stop m0; ") {
+			t.Errorf("got %q", got)
+		}
+	})
 	bubble(t, "keeps recent failed checks without the caller's text", func(t *testing.T) {
 		f := startFake(t, observer.Etcd, 2, Config{})
 		f.change(func() { f.members[1].cutOff = true })

@@ -133,7 +133,7 @@ func sendBare(b *testing.B, service *harness.Service, target string) net.Conn {
 	return conn
 }
 
-// BenchmarkDeadlines has nearly as many different questions wait as may, for versions that never come. It needs 25,000 open files.
+// BenchmarkDeadlines has nearly as many different questions wait as may, for versions that never come.
 func BenchmarkDeadlines(b *testing.B) {
 	const questions, arriving, timeout = 19_500, 10 * time.Second, 15 * time.Second
 	c := sandboxtest.Start(b, sandbox.Options{})
