@@ -30,15 +30,20 @@ func BenchmarkSteadyWrites(b *testing.B) {
 		}
 		return cpuSeconds(b, service.PID()), theirs
 	}
-	oursBefore, theirsBefore := cpu()
-	start, pace := time.Now(), rate.NewLimiter(perSecond, perSecond/100)
-	var writing errgroup.Group
-	writing.SetLimit(32)
-	for range int(perSecond * over.Seconds()) {
-		sandboxtest.Must(b, pace.Wait(b.Context()))
-		writing.Go(func() error { _, err := write(b.Context()); return err })
+	steadily := func() {
+		pace := rate.NewLimiter(perSecond, perSecond/100)
+		var writing errgroup.Group
+		writing.SetLimit(32)
+		for range int(perSecond * over.Seconds()) {
+			sandboxtest.Must(b, pace.Wait(b.Context()))
+			writing.Go(func() error { _, err := write(b.Context()); return err })
+		}
+		sandboxtest.Must(b, writing.Wait())
 	}
-	sandboxtest.Must(b, writing.Wait())
+	steadily() // Every heap grows to its working size.
+	oursBefore, theirsBefore := cpu()
+	start := time.Now()
+	steadily()
 	took := time.Since(start).Seconds()
 	ours, theirs := cpu()
 	figures(b, map[string]float64{"writes/s": perSecond * over.Seconds() / took, "cores": (ours - oursBefore) / took, "of-members": (ours - oursBefore) / (theirs - theirsBefore)})
