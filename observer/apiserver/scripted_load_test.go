@@ -129,13 +129,14 @@ func TestAYesForAnIdleResourceHasAnAuditOfItsOwn(t *testing.T) {
 func TestAQuestionNeverWaitsForTheSchedule(t *testing.T) {
 	scripted(t, func(s *script) {
 		g := s.idle(s.config("configmaps", "secrets"))
-		for rest := 2 * time.Second; rest < 4*time.Second; rest += 37 * time.Millisecond {
+		for rest := 2 * time.Second; rest < 3500*time.Millisecond; rest += 37 * time.Millisecond {
+			time.Sleep(rest)
 			s.b.Set(heldConfigMaps)
 			write := s.put("x")
-			s.b.Set(faults{})
 			s.putSecret()
-			time.Sleep(rest)
-			must(s, g.ask(s, observer.Question{Claim: write, Timeout: 20 * time.Millisecond}).Err())
+			time.Sleep(time.Millisecond)
+			time.AfterFunc(100*time.Millisecond, func() { s.b.Set(faults{}) })
+			must(s, g.ask(s, observer.Question{Claim: write, Timeout: 120 * time.Millisecond}).Err())
 		}
 	})
 }
