@@ -38,7 +38,7 @@ func remedy(name string) string {
 	switch name {
 	case "kube-apiserver", "kubectl":
 		return "run `make tools`, or set KUBEBUILDER_ASSETS to a folder that has it"
-	case "helm":
+	case "helm", "kubeadm":
 		return "run `make tools`"
 	case "prometheus", "promtool":
 		return "put it on PATH (Debian package prometheus)"
