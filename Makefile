@@ -36,7 +36,8 @@ build: ## Build bin/rvobserver
 	go build -ldflags '$(STAMP)' -o bin/rvobserver ./cmd/rvobserver
 
 .PHONY: demo
-demo: ## Watch the gate catch a lagging member of a local cluster
+demo: ## Watch the gate catch a lagging member of a local cluster, and diff a damaged key
+	@echo 'Compiling the demo, etcd included. The first time, that takes a few minutes and prints nothing.'
 	go run ./cmd/rvdemo
 
 .PHONY: test
@@ -69,7 +70,7 @@ $(GOLANGCI_LINT) $(GOTESTSUM) $(APIDIFF):
 	@rm -f .tools/$(notdir $(firstword $(subst @, ,$(PROGRAM))))-v* && touch $@
 
 .PHONY: tools
-tools: ## Install kube-apiserver, kubectl and helm from conda-forge into .tools/
+tools: ## Install kube-apiserver, kubectl, kubeadm and helm from conda-forge into .tools/
 	@hack/install-kubernetes.sh $(KUBERNETES_VERSION) .tools/bin
 	@hack/conda.sh .tools/helm-$(HELM_VERSION) helm kubernetes-helm=$(HELM_VERSION)
 	@ln -sf "$(CURDIR)/.tools/helm-$(HELM_VERSION)/bin/helm" .tools/bin/

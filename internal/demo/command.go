@@ -23,7 +23,7 @@ func rvobserver(ctx context.Context, args []string, output io.Writer) (exit int)
 	})
 }
 
-// answer is the output of check, taken apart.
+// answer is the output of check or diff, taken apart.
 type answer struct {
 	exit           int
 	table, message string
@@ -48,7 +48,8 @@ type outcome struct {
 }
 
 func (want outcome) judge(a answer) error {
-	if a.verdict != want.verdict || (a.exit == 0) != (want.verdict == observer.VerdictObserved) || !strings.Contains(a.message, want.mentions) {
+	passes := want.verdict == observer.VerdictObserved || want.verdict == observer.VerdictEqual
+	if a.verdict != want.verdict || (a.exit == 0) != passes || !strings.Contains(a.message, want.mentions) {
 		return fmt.Errorf("expected %s with %q, but got exit code %d and %s: %s", want.verdict, want.mentions, a.exit, a.verdict, a.message)
 	}
 	return nil

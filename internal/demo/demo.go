@@ -83,7 +83,7 @@ type demo struct {
 
 func (d *demo) run(ctx context.Context, stay bool) error {
 	defer d.close()
-	steps := []func(context.Context) error{d.setUp, d.healthyWrite, d.cutOff, d.majority, d.heal, d.kubernetes, d.finish}
+	steps := []func(context.Context) error{d.setUp, d.healthyWrite, d.cutOff, d.majority, d.heal, d.damage, d.kubernetes, d.finish}
 	if stay {
 		steps[len(steps)-1] = d.stay
 	}

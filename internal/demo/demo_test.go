@@ -55,7 +55,7 @@ func asAUser(t *testing.T) {
 }
 
 func verdicts(output string) (all []string) {
-	for _, match := range regexp.MustCompile(`(?m)^ *(observed|timeout): `).FindAllStringSubmatch(output, -1) {
+	for _, match := range regexp.MustCompile(`(?m)^ *(observed|timeout|diverged|equal): `).FindAllStringSubmatch(output, -1) {
 		all = append(all, match[1])
 	}
 	return all
@@ -68,9 +68,12 @@ func TestStoryWithoutKubernetes(t *testing.T) {
 	t.Setenv("KUBEBUILDER_ASSETS", "")
 	var output strings.Builder
 	exit := execute(t.Context(), nil, &screen{out: &output}, &output)
-	want := []string{"observed", "timeout", "observed", "observed"}
+	want := []string{"observed", "timeout", "observed", "observed", "diverged", "equal"}
 	if text := output.String(); exit != 0 || !slices.Equal(verdicts(text), want) || !strings.Contains(text, "make tools") {
 		t.Errorf("exit %d, want 0 with %q and a hint:\n%s", exit, want, text)
+	}
+	if !regexp.MustCompile(`etcd +/shop/price +altered +m0, m1: at 3; m2: something else`).MatchString(output.String()) {
+		t.Errorf("diff does not name the damaged key and its member:\n%s", &output)
 	}
 }
 
@@ -115,7 +118,7 @@ func TestSuggestedCommandsWorkAsPrinted(t *testing.T) {
 	asAUser(t)
 	output, interrupt := runUntil(t, "Ctrl-C stops", "--stay")
 	story, suggestions, _ := strings.Cut(output, "make build\n")
-	if want := []string{"observed", "timeout", "observed", "observed", "timeout", "observed"}; !slices.Equal(verdicts(story), want) {
+	if want := []string{"observed", "timeout", "observed", "observed", "diverged", "equal", "timeout", "observed"}; !slices.Equal(verdicts(story), want) {
 		t.Errorf("want %q:\n%s", want, story)
 	}
 

@@ -57,7 +57,7 @@ func (s *screen) command(args []string) {
 	s.indent("     ", "\n"+s.paint(cyan, "$ rvobserver "+wrap.Replace(strings.Join(args, " "))))
 }
 
-// answer shows what check printed, whose last line starts with the verdict.
+// answer shows what check or diff printed, whose last line starts with the verdict.
 func (s *screen) answer(a answer) {
 	style := red
 	if a.exit == 0 {
