@@ -106,6 +106,9 @@ func (a *app) rootCommand() *cobra.Command {
 		Example: `  # Has every member of this etcd caught up?
   rvobserver check latest --endpoints 127.0.0.1:2379
 
+  # The same for both tiers, on a kubeadm control-plane node
+  sudo rvobserver check latest --kubeadm
+
   # Wait until every kube-apiserver replica has what kubectl just wrote
   kubectl apply -f app.yaml -o json | rvobserver check -f -`,
 		Version:       buildVersion(),
@@ -134,6 +137,7 @@ func (a *app) rootCommand() *cobra.Command {
 			}
 		default:
 			addCompletions(cmd)
+			cmd.Args = cobra.MatchAll(noStrayFolder, cmd.Args)
 		}
 	}
 	return root

@@ -123,7 +123,7 @@ func (a *app) apiserverAccess(cfg config.Cluster, name string, opts clusterOptio
 // checkTiers refuses settings that refer to a tier which is off, so that none is ignored silently.
 func (c *cluster) checkTiers(cfg config.Cluster, only observer.TierName) error {
 	if len(c.tiers) == 0 && only == "" {
-		return errors.New("no cluster to look at: give --endpoints for etcd, or --kubeconfig for kube-apiserver; " + errNoKubeconfig.Error())
+		return errors.New("no cluster to look at: give --endpoints for etcd, --kubeconfig for kube-apiserver, or --kubeadm on a control-plane node; " + errNoKubeconfig.Error())
 	}
 	for _, t := range []struct {
 		name   observer.TierName

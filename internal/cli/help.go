@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -58,7 +59,9 @@ func addCompletions(cmd *cobra.Command) {
 		cmd.ValidArgsFunction = cobra.NoFileCompletions
 	}
 	cmd.Flags().VisitAll(func(f *pflag.Flag) {
-		if kind, _ := pflag.UnquoteUsage(f); kind != "file" {
+		if f.Name == "kubeadm" {
+			f.Annotations[cobra.BashCompSubdirsInDir] = nil
+		} else if kind, _ := pflag.UnquoteUsage(f); kind != "file" {
 			// It fails only for a flag that is missing or has its completion already.
 			_ = cmd.RegisterFlagCompletionFunc(f.Name, cobra.FixedCompletions(f.Annotations[config.ChoicesAnnotation], cobra.ShellCompDirectiveNoFileComp))
 		}
@@ -124,6 +127,15 @@ func atMost(n int) cobra.PositionalArgs {
 		}
 		return fmt.Errorf("%s takes one version, and got %d arguments: is a shell variable unset, or a list not joined by commas?", cmd.Name(), len(args))
 	}
+}
+
+// noStrayFolder catches --kubeadm DIR, which would read the default folder and take DIR for an argument.
+func noStrayFolder(cmd *cobra.Command, args []string) error {
+	isPath := func(arg string) bool { return filepath.IsAbs(arg) || strings.Contains(arg, "/") && exists(arg) }
+	if cmd.Flags().Changed("kubeadm") && slices.ContainsFunc(args, isPath) {
+		return errors.New("an argument is a path: --kubeadm takes its folder after an equals sign, as in --kubeadm=DIR")
+	}
+	return nil
 }
 
 // flagGroup defines, under one heading of the help, flags that are not settings.

@@ -41,6 +41,7 @@ func TestCompletion(t *testing.T) {
 	run(t, "completion bash").expect(t, exitOK, "__start_rvobserver")
 	run(t, "__complete check --expect ''").expect(t, exitOK, "write\ndelete\nany\nreached\npresent\n")
 	run(t, "__complete check ''").expect(t, exitOK, "latest\n")
+	run(t, "__complete check --kubeadm=").expect(t, exitOK, "ShellCompDirectiveFilterDirs")
 	run(t, "__complete serve --log-format ''").expect(t, exitOK, "json\nconsole\n")
 }
 
@@ -102,6 +103,12 @@ func TestMistakesExitTwo(t *testing.T) {
 		"check 5 --kubeconfig /none/config":        "/none/config",
 		"check 5 ETCD --context prod":              `"prod"`,
 		"check 5 --config /none/rv.yaml":           "/none/rv.yaml",
+		"check 5 --kubeadm=/none":                  "there is no folder /none",
+		"serve --kubeadm=/none":                    "there is no folder /none",
+		"diff --kubeadm=testdata/help.txt":         "is not a folder",
+		"status --kubeadm=testdata":                "holds neither",
+		"check latest --kubeadm=/none /none":       "after an equals sign",
+		"status --kubeadm=/none ./testdata":        "after an equals sign",
 		"check deploy/web ETCD":                    "needs latest",
 		"check latest deploy web ETCD":             "KIND/NAME",
 		"check latest app.yaml ETCD":               "give each with -f",

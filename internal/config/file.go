@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"regexp"
 	"slices"
@@ -21,17 +22,27 @@ const (
 )
 
 func readFile(path string) ([]byte, error) {
-	f, err := os.Open(path)
+	data, err := readSmall(openFile, path)
 	if err != nil {
 		return nil, fmt.Errorf("config: %w", err)
+	}
+	return data, nil
+}
+
+func openFile(path string) (fs.File, error) { return os.Open(path) }
+
+func readSmall(open func(string) (fs.File, error), path string) ([]byte, error) {
+	f, err := open(path)
+	if err != nil {
+		return nil, err
 	}
 	defer f.Close()
 	data, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
 	if err != nil {
-		return nil, fmt.Errorf("config: %w", err)
+		return nil, err
 	}
 	if len(data) > maxFileSize {
-		return nil, fmt.Errorf("config: %s is larger than 1 MiB: is it the right file?", path)
+		return nil, fmt.Errorf("%s is larger than 1 MiB: is it the right file?", path)
 	}
 	return data, nil
 }

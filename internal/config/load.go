@@ -22,7 +22,7 @@ func (l *Loader) Load() (Settings, []byte, error) {
 }
 
 // Resolve merges the sources by precedence, given the file's text and the ConfigMap's data.
-// The error joins every mistake found.
+// The error joins every mistake found. Calls must not overlap.
 func (l *Loader) Resolve(file []byte, configMap map[string]string) (Settings, error) {
 	var p problems
 	flags := l.flagLayer(&p)
@@ -33,7 +33,9 @@ func (l *Loader) Resolve(file []byte, configMap map[string]string) (Settings, er
 	// Report mistakes in the file even where a flag overrides the value.
 	l.apply(top, new(Settings), new(Cluster), &p)
 	l.apply(s.given, &s, &s.Top, &p)
-	if l.command == Serve || s.Remote.URL == "" && cmp.Or(s.ClusterName, DefaultCluster) == DefaultCluster {
+	if l.reaches(s, DefaultCluster) {
+		s.given = l.withKubeadm(s.given, &p)
+		l.apply(s.given, new(Settings), &s.Top, &p)
 		s.Top.finish(s.given, "", &p)
 	}
 	if s.Top.isSet() || len(named) == 0 {
@@ -47,11 +49,17 @@ func (l *Loader) Resolve(file []byte, configMap map[string]string) (Settings, er
 		if name == s.ClusterName && l.command != Serve {
 			values = merge(values, flags)
 		}
+		if l.reaches(s, name) {
+			values = l.withKubeadm(values, &p)
+		}
 		var c Cluster
 		l.apply(values, new(Settings), &c, &p)
-		c.finish(values, "cluster "+name+": ", &p)
+		// Where kubeadm's folder was left unread, the keys are incomplete and cannot be judged together.
+		if c.Kubeadm == "" || l.reaches(s, name) {
+			c.finish(values, "cluster "+name+": ", &p)
+		}
 		if !c.isSet() && len(p) == 0 {
-			p.addf("cluster %s: needs endpoints, kubeconfig, context or apiservers", name)
+			p.addf("cluster %s: needs endpoints, kubeconfig, context, apiservers or kubeadm", name)
 		}
 		s.Clusters[name] = c
 	}
@@ -61,6 +69,11 @@ func (l *Loader) Resolve(file []byte, configMap map[string]string) (Settings, er
 		return Settings{}, err
 	}
 	return s, nil
+}
+
+// reaches reports whether the command itself connects to the cluster of that name.
+func (l *Loader) reaches(s Settings, cluster string) bool {
+	return l.command == Serve || s.Remote.URL == "" && cmp.Or(s.ClusterName, DefaultCluster) == cluster
 }
 
 func merge(layers ...layer) layer {
@@ -99,7 +112,8 @@ func (l *Loader) textOf(o option, v value) string {
 		text = strings.Join(v.texts, ",")
 	}
 	text = strings.TrimSpace(text)
-	if o.shape != pathShape || text == "" {
+	_, isSwitch := parseSwitch(text)
+	if isPath := o.shape == pathShape || o.shape == switchOrPathShape && !isSwitch; !isPath || text == "" {
 		return text
 	}
 	if rest, ok := strings.CutPrefix(text, "~/"); ok && l.getenv("HOME") != "" {

@@ -25,6 +25,7 @@ func newLoader(t testing.TB, command Command, line string) *Loader {
 	}
 	set := pflag.NewFlagSet("", pflag.ContinueOnError)
 	l := NewLoader(command, set, func(name string) string { return env[name] })
+	l.open = machine{}.open // never this machine's /etc/kubernetes
 	if err := set.Parse(args); err != nil {
 		t.Fatal(err)
 	}

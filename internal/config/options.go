@@ -47,6 +47,10 @@ func options(s *Settings, c *Cluster) []option {
 			{name: "max-lag", commands: Serve | Status, live: true, defaultText: "5s", parser: duration(&s.MaxLag),
 				usage: "`duration` by which a member may lag and count as healthy"},
 		}),
+		group("kubeadm", []option{
+			{name: "kubeadm", perCluster: true, parser: kubeadm(&c.Kubeadm),
+				usage: "on a control-plane node, take the settings of both tiers from " + kubeadmFolder + ", or with --kubeadm=DIR from that folder"},
+		}),
 		group("etcd", etcdOptions(c)),
 		group("kube-apiserver", []option{
 			{name: "kubeconfig", perCluster: true, parser: path(&c.Kubeconfig), usage: "kubeconfig `file`; turns the apiserver tier on"},

@@ -25,8 +25,9 @@ const (
 	verbatimShape       // spaces count, and it may look like a flag
 	boolShape
 	pathShape
-	listShape    // repeats and YAML lists are joined with commas
-	perTierShape // a list that the file may also write as a mapping
+	switchOrPathShape // true, false, or else a path
+	listShape         // repeats and YAML lists are joined with commas
+	perTierShape      // a list that the file may also write as a mapping
 )
 
 // parser reads the text of a setting into its field.
@@ -75,16 +76,30 @@ func logLevel(to *zapcore.Level) parser {
 	}}
 }
 
+func parseSwitch(text string) (on, ok bool) {
+	switch strings.ToLower(text) {
+	case "true", "t", "yes", "y", "on", "1":
+		return true, true
+	case "false", "f", "no", "n", "off", "0":
+		return false, true
+	}
+	return false, false
+}
+
 func boolean(to *bool) parser {
 	return parser{shape: boolShape, set: func(text string) error {
-		switch strings.ToLower(text) {
-		case "true", "t", "yes", "y", "on", "1":
-			*to = true
-		case "false", "f", "no", "n", "off", "0":
-			*to = false
-		default:
+		on, ok := parseSwitch(text)
+		if !ok {
 			return want(text, "true or false")
 		}
+		*to = on
+		return nil
+	}}
+}
+
+func kubeadm(to *string) parser {
+	return parser{shape: switchOrPathShape, set: func(text string) error {
+		*to = kubeadmFolderOf(text)
 		return nil
 	}}
 }

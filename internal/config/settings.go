@@ -41,6 +41,9 @@ type Settings struct {
 
 // Cluster says how to reach one cluster.
 type Cluster struct {
+	// Kubeadm is the folder that fills in the fields which no other source gives, or empty.
+	Kubeadm string
+
 	Endpoints             []string
 	CACert, Cert, Key     string
 	User                  string
@@ -95,7 +98,7 @@ func (c Cluster) NamesAPIServers() bool {
 }
 
 func (c Cluster) isSet() bool {
-	return len(c.Endpoints) > 0 || c.NamesAPIServers() || len(c.Resources) > 0
+	return c.Kubeadm != "" || len(c.Endpoints) > 0 || c.NamesAPIServers() || len(c.Resources) > 0
 }
 
 // ClusterNames lists the clusters in order.

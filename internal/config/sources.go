@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"slices"
 	"strings"
@@ -21,6 +22,7 @@ type source int
 
 const (
 	fromDefault source = iota
+	fromKubeadm
 	fromEtcdctl
 	fromFile
 	fromEnv
@@ -46,6 +48,9 @@ type Loader struct {
 	getenv  func(string) string
 	flags   map[string]*Flag
 	options map[string]option
+	// open opens kubeadm's files, and nodes holds the settings that each of its folders gave.
+	open  func(path string) (fs.File, error)
+	nodes map[string]layer
 }
 
 // Flag keeps what was typed, to be validated later. A parser's own error would stop
@@ -96,14 +101,14 @@ var errEmpty = errors.New("is empty: give a value, or leave it out")
 
 // NewLoader defines the command's settings as flags of set.
 func NewLoader(command Command, set *pflag.FlagSet, getenv func(string) string) *Loader {
-	l := &Loader{command: command, getenv: getenv, flags: map[string]*Flag{}, options: map[string]option{}}
+	l := &Loader{command: command, getenv: getenv, flags: map[string]*Flag{}, options: map[string]option{}, open: openFile, nodes: map[string]layer{}}
 	for _, o := range options(new(Settings), new(Cluster)) {
 		l.options[o.name] = o
 		if o.commands&command == 0 {
 			continue
 		}
 		f := AddFlag(set, o.group, o.name, "", o.usage)
-		f.defaultText, f.isBool = o.defaultText, o.shape == boolShape
+		f.defaultText, f.isBool = o.defaultText, o.shape == boolShape || o.shape == switchOrPathShape
 		l.flags[o.name] = f
 		defined := set.Lookup(o.name)
 		defined.DefValue, defined.Hidden, defined.Annotations[ChoicesAnnotation] = o.defaultText, o.usage == "", o.choices
