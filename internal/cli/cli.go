@@ -49,6 +49,8 @@ func exitCode(err error) int {
 
 // Process holds a command's standard streams and environment.
 type Process struct {
+	// Program is the name that it was started by. Under kubectl's name for a plugin, it is one.
+	Program        string
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 	Getenv         func(string) string
@@ -64,7 +66,7 @@ func Main() int {
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)
 	logging.RouteLibraries(zap.NewNop())
-	return Run(ctx, os.Args[1:], Process{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Getenv: os.Getenv, ownsGlobals: true})
+	return Run(ctx, os.Args[1:], Process{Program: os.Args[0], Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Getenv: os.Getenv, ownsGlobals: true})
 }
 
 // app is one run of the program. A command sets exit, or returns an error, which is always the caller's mistake.
@@ -81,6 +83,9 @@ type app struct {
 func Run(ctx context.Context, args []string, p Process) int {
 	a := &app{Process: p}
 	root := a.rootCommand()
+	if p.runsAs(completerProgram) {
+		args = append([]string{cobra.ShellCompRequestCmd}, args...)
+	}
 	root.SetArgs(append([]string{}, args...))
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
@@ -122,6 +127,9 @@ func (a *app) rootCommand() *cobra.Command {
 	root.SetUsageFunc(printUsage)
 	root.SetFlagErrorFunc(explainFlagError)
 	root.AddCommand(a.checkCommand(), a.statusCommand(), a.diffCommand(), a.serveCommand(), versionCommand())
+	if a.runsAs(pluginProgram) {
+		a.wordAsPlugin(root)
+	}
 	root.InitDefaultHelpCmd()
 	root.InitDefaultCompletionCmd()
 

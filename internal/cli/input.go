@@ -45,7 +45,7 @@ func (in *inputs) expand(path string, folders bool) ([]string, error) {
 	info, err := os.Stat(path)
 	switch {
 	case err != nil && strings.Contains(path, "://"):
-		return nil, errors.New("is a URL, which is not fetched: pipe it in, as in curl -fsSL URL | rvobserver check latest -f -")
+		return nil, fmt.Errorf("is a URL, which is not fetched: pipe it in, as in curl -fsSL URL | %s check latest -f -", in.commandName())
 	case path == "-" || err != nil || !info.IsDir():
 		return []string{path}, nil
 	case !folders:

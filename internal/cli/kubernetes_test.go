@@ -57,6 +57,13 @@ func TestWithKubernetes(t *testing.T) {
 		run(t, "status --timeout 30 --resource cm --apiservers "+replica.URL+" --kubeconfig "+own).expect(t, exitOK, "configmaps")
 	})
 
+	t.Run("as a plugin of kubectl", func(t *testing.T) {
+		plugin, written := installPlugin(t), kubectl(t, "create configmap gated -o json")
+		gate := "rvobserver check -f - --timeout 30 --kubeconfig " + kubeconfig + " --apiservers " + replica.URL
+		plugin.run(t, written, gate).expect(t, exitOK, "1 of 1 apiserver")
+		plugin.run(t, written, gate+" --expect delete").expect(t, exitMismatch)
+	})
+
 	t.Run("ConfigMap", func(t *testing.T) {
 		before := goleak.IgnoreCurrent()
 		flags := "--max-lag 7 --configmap default/settings --apiservers " + replica.URL + " --kubeconfig " + kubeconfig + endpoints
