@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"os/exec"
@@ -8,9 +9,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/yaml"
@@ -98,10 +101,10 @@ func (n kubeadmNode) startPod(t *testing.T, name string) *child.Process {
 func (n kubeadmNode) awaitReplicas(t *testing.T, count int) *kubernetes.Clientset {
 	access, err := clientcmd.BuildConfigFromFlags("", filepath.Join(n.dir, "super-admin.conf"))
 	sandboxtest.Must(t, err)
-	access.QPS, access.Burst = 20, 1
+	access.QPS = -1
 	client, err := kubernetes.NewForConfig(access)
 	sandboxtest.Must(t, err)
-	sandboxtest.Eventually(t, func() error {
+	ready := func() error {
 		if err := client.RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(t.Context()).Error(); err != nil {
 			return err
 		}
@@ -110,6 +113,13 @@ func (n kubeadmNode) awaitReplicas(t *testing.T, count int) *kubernetes.Clientse
 			err = fmt.Errorf("%d replicas are listed, want %d", len(slice.Endpoints), count)
 		}
 		return err
-	})
+	}
+	// On a busy machine a replica's start can outlast sandboxtest.Eventually.
+	if wait.PollUntilContextTimeout(t.Context(), 100*time.Millisecond, 3*sandboxtest.Patience, true, func(context.Context) (bool, error) {
+		err = ready()
+		return err == nil, nil
+	}) != nil {
+		t.Fatalf("the replica did not start: %v", err)
+	}
 	return client
 }

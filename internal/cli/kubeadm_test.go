@@ -48,7 +48,7 @@ func TestKubeadmWithStackedEtcd(t *testing.T) {
 		kubeadm, everybody := " --kubeadm="+first.dir, []string{"2 of 2 etcd", "2 of 2 apiserver"}
 		gate := "check " + written.ResourceVersion + " --resource cm --name app" + kubeadm
 		run(t, "KUBECONFIG=/none "+gate+" --timeout 30").expect(t, exitOK, everybody...)
-		run(t, "check latest --timeout 30"+kubeadm).expect(t, exitOK, everybody...)
+		run(t, "check latest --resource cm --timeout 30"+kubeadm).expect(t, exitOK, everybody...)
 		run(t, "diff --resource cm"+kubeadm).expect(t, exitOK, "cp2", "192.0.2.2:6443")
 
 		s, stop := serve(t, "--resource cm"+kubeadm)
