@@ -287,10 +287,12 @@ func TestABurstOverManyScopesHoldsNobodyUp(t *testing.T) {
 					c.Resource, c.Namespace = "configmaps", fmt.Sprint("burst-", i)
 					burst.Go(func() { svc.Observe(ctx, observer.Question{Claim: c, Timeout: time.Minute}) })
 				}
-				for i, resource := range replicatest.CustomResources[:8] {
-					time.Sleep(time.Duration(1+i*100) * time.Millisecond)
-					must(s, svc.ask(s, observer.Question{Claim: s.Put(resource, "default", "x"), Timeout: 1100 * time.Millisecond}).Err())
+				time.Sleep(time.Second)
+				var items []observer.Item
+				for _, resource := range replicatest.CustomResources[:8] {
+					items = append(items, observer.Item{s.Put(resource, "default", "x")})
 				}
+				must(s, svc.ObserveItems(s.Context(), observer.Question{Timeout: time.Second}, items).Err())
 			})
 		})
 	}
