@@ -57,6 +57,8 @@ test-all: build $(GOTESTSUM) ## Run every test, with -race and real servers, and
 lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint
 	go vet -tags=install,kine,mixed $(PACKAGES)
 	.tools/bin/golangci-lint run $(PACKAGES)
+	go vet -C hack/image ./...
+	cd hack/image && ../../.tools/bin/golangci-lint run ./...
 
 .PHONY: apidiff
 apidiff: $(APIDIFF) ## Fail if the exported Go API would break a user of the release
@@ -94,6 +96,14 @@ fuzz: ## Fuzz each parser for FUZZTIME (30s)
 .PHONY: dist
 dist: ## Build release archives and checksums in dist/; PLATFORMS=linux/amd64 narrows it
 	@hack/dist.sh '$(DIST)' '$(VERSION)' '$(STAMP)' $(PLATFORMS)
+
+# Only the command line sets this, so that a stray variable publishes nothing.
+PUSH :=
+
+.PHONY: image
+image: ## Build the OCI image in dist/, or with PUSH=REGISTRY/NAME:TAG push it; PLATFORMS narrows it
+	@go build -C hack/image -o '$(CURDIR)/.tools/image' .
+	@.tools/image -version '$(VERSION)' -ldflags '$(STAMP)' -folder '$(DIST)' -push '$(PUSH)' $(filter-out darwin/%,$(PLATFORMS))
 
 .PHONY: clean
 clean: ## Remove bin/ and dist/
