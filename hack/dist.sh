@@ -1,6 +1,6 @@
 #!/bin/sh
 # Builds a static binary for each platform, packs each with the README, and writes checksums.txt.
-# `make dist` runs it.
+# The binary is also there as kubectl-rvobserver, the name of a kubectl plugin. `make dist` runs it.
 set -eu
 
 if [ $# -lt 4 ]; then
@@ -30,7 +30,11 @@ for platform; do
 	CGO_ENABLED=0 GOOS=$os GOARCH=$arch go build -trimpath -ldflags "-s -w $ldflags" -o "$stage/$name/rvobserver" ./cmd/rvobserver
 	cp README.md "$stage/$name/"
 	[ ! -f LICENSE ] || cp LICENSE "$stage/$name/"
-	tar -czf "$out/$name.tar.gz" -C "$stage" "$name"
+	# A hard link takes no room and, unlike a symbolic one, can be moved. It goes last, since
+	# only the first name of a file can be extracted alone.
+	(cd "$stage" && printf '%s\n' "$name" "$name"/* "$name/kubectl-rvobserver") >"$stage/files"
+	ln "$stage/$name/rvobserver" "$stage/$name/kubectl-rvobserver"
+	tar -czf "$out/$name.tar.gz" -C "$stage" --no-recursion -T "$stage/files"
 	echo "$out/$name.tar.gz"
 done
 
