@@ -3,7 +3,6 @@
 package deploy
 
 import (
-	"crypto/tls"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -23,17 +22,7 @@ import (
 	"github.com/rvobserver/rvobserver/test/harness"
 )
 
-const serviceName = "rvobserver.rvobserver.svc"
-
-// installation is a cluster with the base applied and its Secret made, and an account that may call.
-type installation struct {
-	*kube.Cluster
-	etcd   *sandbox.Cluster
-	caFile string
-	trust  *tls.Config
-	caller string
-}
-
+// TestManifests installs with kustomize and with Helm, side by side in one cluster, and asks the same of both.
 func TestManifests(t *testing.T) {
 	t.Parallel()
 	kubetest.Isolated(t, func(t *testing.T) {
@@ -41,51 +30,21 @@ func TestManifests(t *testing.T) {
 		in := installation{etcd: etcd, Cluster: kubetest.StartDiscoverable(t, kube.Options{
 			Etcd: etcd.Endpoints(), EtcdTLS: etcd.CA.ClientConfig(etcd.Root.Cert), Replicas: 2,
 		})}
-		apply(t, in.Replicas[0])
-		ca, pair, trust := selfMade(t, serviceName, podIP)
-		in.caFile, in.trust = ca.File, trust
-		in.createSecret(t, "rvobserver-tls", ca.File, pair.CertFile, pair.KeyFile)
-		in.kubectl(t, "create", "serviceaccount", "deployer")
-		in.kubectl(t, "create", "clusterrolebinding", "deployer", "--clusterrole=rvobserver-caller", "--serviceaccount=rvobserver:deployer")
-		in.caller = token(t, in.Replicas[0], "deployer")
-
-		t.Run("the pod is hardened", in.testPod)
-		t.Run("the account has few rights", in.testRights)
-		t.Run("the base gates a write", in.testGate)
-		t.Run("settings are live", in.testSettings)
-		t.Run("components", in.testComponents)
+		t.Run("kustomize", in.testKustomize)
+		t.Run("helm", in.testChart)
 	})
 }
 
-func (in installation) kubectl(t *testing.T, args ...string) string {
-	t.Helper()
-	return kubetest.Kubectl(t, in.Replicas[0], "", append([]string{"-n", namespace}, args...)...)
-}
-
-func (in installation) createSecret(t *testing.T, name, ca, cert, key string, flags ...string) {
-	t.Helper()
-	in.kubectl(t, append([]string{"create", "secret", "generic", name, "--from-file=ca.crt=" + ca, "--from-file=tls.crt=" + cert, "--from-file=tls.key=" + key}, flags...)...)
-}
-
-// start runs a pod, and reaches it at the port that the Service and the probes name.
-func (in installation) start(t *testing.T) *harness.Service {
-	t.Helper()
-	container := deployment(t, in.Replicas[0]).Spec.Template.Spec.Containers[0]
-	service, err := in.Replicas[0].Client.CoreV1().Services(namespace).Get(t.Context(), "rvobserver", metav1.GetOptions{})
-	sandboxtest.Must(t, err)
-	port := container.Ports[0]
-	s := startPod(t, in.Cluster).Service(t, fmt.Sprint(podIP, ":", port.ContainerPort), in.caller, in.trust)
-	for _, probe := range []*corev1.HTTPGetAction{container.ReadinessProbe.HTTPGet, container.LivenessProbe.HTTPGet} {
-		if probe.Port.StrVal != port.Name || probe.Scheme != corev1.URISchemeHTTPS || service.Spec.Ports[0].TargetPort != probe.Port {
-			t.Fatalf("the probe %v or the Service %v misses the port %v", probe, service.Spec.Ports, port)
-		}
-		wantResponse(t, s.As(t, "", in.trust).Get(t, probe.Path), http.StatusOK, "ok")
-	}
-	return s
+// testDefaults runs what must hold however the service was installed.
+func (in installation) testDefaults(t *testing.T) {
+	t.Run("the pod is hardened", in.testPod)
+	t.Run("the account has few rights", in.testRights)
+	t.Run("it gates a write", in.testGate)
+	t.Run("settings are live", in.testSettings)
 }
 
 func (in installation) testPod(t *testing.T) {
-	d := deployment(t, in.Replicas[0])
+	d := in.deployment(t)
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "trial", Labels: d.Spec.Template.Labels}, Spec: d.Spec.Template.Spec}
 	container := &pod.Spec.Containers[0]
 	if *d.Spec.Replicas != 2 || !*container.SecurityContext.ReadOnlyRootFilesystem {
@@ -97,15 +56,12 @@ func (in installation) testPod(t *testing.T) {
 	if grace, needed := *pod.Spec.TerminationGracePeriodSeconds, container.Lifecycle.PreStop.Sleep.Seconds+int64(drain.Seconds()); grace <= needed {
 		t.Errorf("a grace period of %d s cuts short a shutdown of %d s", grace, needed)
 	}
-	if user := fmt.Sprintf("USER %d:", *pod.Spec.SecurityContext.RunAsUser); !strings.Contains(read(t, shipped(t, "Dockerfile")), user) {
-		t.Errorf("the Dockerfile lacks %s", user)
-	}
 
-	pods := in.Replicas[0].Client.CoreV1().Pods(namespace)
+	pods := in.Replicas[0].Client.CoreV1().Pods(in.namespace)
 	_, err = pods.Create(t.Context(), pod, metav1.CreateOptions{})
 	sandboxtest.Must(t, err)
-	for _, kind := range []string{"service/rvobserver", "poddisruptionbudget/rvobserver"} {
-		selector := in.kubectl(t, "get", kind, "-o", `go-template={{range $k, $v := or .spec.selector.matchLabels .spec.selector}}{{$k}}={{$v}},{{end}}`)
+	for _, kind := range []string{"service", "poddisruptionbudget"} {
+		selector := in.kubectl(t, "get", kind, in.name, "-o", `go-template={{range $k, $v := or .spec.selector.matchLabels .spec.selector}}{{$k}}={{$v}},{{end}}`)
 		if found := in.kubectl(t, "get", "pods", "-o", "name", "-l", strings.TrimSuffix(selector, ",")); selector == "" || found != "pod/trial\n" {
 			t.Errorf("%s selects %q with %q", kind, found, selector)
 		}
@@ -117,12 +73,13 @@ func (in installation) testPod(t *testing.T) {
 }
 
 func (in installation) testRights(t *testing.T) {
+	canI := fmt.Sprintf("auth can-i --as=system:serviceaccount:%s:%s -n %[1]s ", in.namespace, in.name)
 	for question, want := range map[string]string{
-		"watch configmaps -A": "yes", "list secrets": "no", "get secrets/rvobserver-tls": "no", "update configmaps/rvobserver": "no",
+		"watch configmaps -A": "yes", "list secrets": "no", "get secrets/" + in.name + "-tls": "no", "update configmaps/" + in.name: "no",
 		"create leases": "no", "list leases -n kube-system": "yes", "get /metrics/slis": "yes", "get /metrics": "no",
 		"list endpointslices -n default": "no", "get namespaces/default": "no",
 	} {
-		cmd, err := in.Replicas[0].Kubectl(t.Context(), strings.Fields("auth can-i --as=system:serviceaccount:rvobserver:rvobserver -n rvobserver "+question)...)
+		cmd, err := in.Replicas[0].Kubectl(t.Context(), strings.Fields(canI+question)...)
 		sandboxtest.Must(t, err)
 		if answer, _ := cmd.Output(); strings.TrimSpace(string(answer)) != want {
 			t.Errorf("can it %s? Got %q, want %s", question, answer, want)
@@ -132,7 +89,7 @@ func (in installation) testRights(t *testing.T) {
 
 func (in installation) testGate(t *testing.T) {
 	s := in.start(t)
-	written := in.kubectl(t, "create", "deployment", "shop", "--image=shop", "-n", "default", "-o", "json")
+	written := in.kubectl(t, "create", "deployment", in.name, "--image=shop", "-n", "default", "-o", "json")
 	const gate = "/v1/observe?timeout=" + patient
 	report := s.Do(t, http.MethodPost, gate, written).Report(t)
 	wantReport(t, report, observer.VerdictObserved, "apiserver: 2 of 2")
@@ -156,8 +113,9 @@ func (in installation) testGate(t *testing.T) {
 		return differs(s.Do(t, http.MethodPost, "/v1/observe?timeout=1s", written).Report(t), observer.VerdictTimeout, in.Replicas[1].Addr+" is behind")
 	})
 	in.Replicas[1].ReleaseWatches()
+	// As through kubectl port-forward.
 	remote := harness.Check(t, "-f", write(t, t.TempDir(), "late.json", written), "--timeout", patient,
-		"--server", s.URL, "--server-cacert", in.caFile, "--server-token-file", write(t, t.TempDir(), "token", in.caller))
+		"--server", strings.Replace(s.URL, podIP, "localhost", 1), "--server-cacert", in.caFile, "--server-token-file", write(t, t.TempDir(), "token", in.caller))
 	wantReport(t, remote, observer.VerdictObserved, "apiserver: 2 of 2")
 
 	s.Signal(t, syscall.SIGTERM)
@@ -172,8 +130,8 @@ func latest(resource string) url.Values {
 
 // testSettings takes away the right to read all ConfigMaps, so that the Role for this one has to do.
 func (in installation) testSettings(t *testing.T) {
-	in.kubectl(t, "patch", "clusterrole", "rvobserver-resources", "--type=json", "-p", `[{"op": "remove", "path": "/rules/0"}]`)
-	defer apply(t, in.Replicas[0])
+	in.kubectl(t, "patch", "clusterrole", in.name+"-resources", "--type=json", "-p", `[{"op": "remove", "path": "/rules/0"}]`)
+	defer in.reset(t)
 	s := in.start(t)
 	wantReport(t, s.Observe(t, latest("configmaps")), observer.VerdictUnavailable, "forbidden (403)")
 	required := func(want string) {
@@ -183,11 +141,11 @@ func (in installation) testSettings(t *testing.T) {
 		})
 	}
 	required("2")
-	in.kubectl(t, "create", "configmap", "rvobserver", "--from-literal=quorum=1")
+	in.kubectl(t, "create", "configmap", in.name, "--from-literal=quorum=1")
 	required("1")
-	in.kubectl(t, "patch", "configmap", "rvobserver", "-p", `{"data": {"quorum": "most"}}`)
+	in.kubectl(t, "patch", "configmap", in.name, "-p", `{"data": {"quorum": "most"}}`)
 	s.As(t, in.Token(kube.Admin), in.trust).WaitMetric(t, "rvobserver_config_last_reload_successful", nil, func(ok float64) bool { return ok == 0 })
 	required("1")
-	in.kubectl(t, "delete", "configmap", "rvobserver")
+	in.kubectl(t, "delete", "configmap", in.name)
 	required("2")
 }
