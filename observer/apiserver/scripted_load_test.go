@@ -118,7 +118,7 @@ func TestAYesForAnIdleResourceHasAnAuditOfItsOwn(t *testing.T) {
 		// Questions that keep coming are answered from memory again.
 		for i := range 50 {
 			time.Sleep(100 * time.Millisecond)
-			if _, ok := g.Observer.Recall(ask(write)); !ok {
+			if _, ok := g.Recall(ask(write)); !ok {
 				s.Fatalf("question %d had to wait", i)
 			}
 		}

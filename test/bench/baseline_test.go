@@ -54,7 +54,7 @@ func serveBaselines(endpoints []string) error {
 		for _, member := range members {
 			events := member.Watch(r.Context(), "", clientv3.WithPrefix())
 			draining.Go(func() {
-				for range events { //nolint:revive // Receiving is all the work.
+				for range events { // Receiving is all the work.
 				}
 			})
 		}

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"context"
 	"strings"
 	"testing"
 	"time"
@@ -83,11 +84,11 @@ func BenchmarkOldVersions(b *testing.B) {
 	}
 	sandboxtest.Must(b, writing.Wait())
 	var versions []int64
-	for event := range etcd.Member(0).Client().Watch(b.Context(), string(stored.Kvs[0].Key), clientv3.WithRev(stored.Kvs[0].ModRevision+1)) {
-		for _, e := range event.Events[:min(len(event.Events), 1000)] {
-			versions = append(versions, e.Kv.ModRevision)
-		}
-		break
+	watching, stop := context.WithCancel(b.Context())
+	oldest := <-etcd.Member(0).Client().Watch(watching, string(stored.Kvs[0].Key), clientv3.WithRev(stored.Kvs[0].ModRevision+1))
+	stop()
+	for _, e := range oldest.Events[:1000] {
+		versions = append(versions, e.Kv.ModRevision)
 	}
 
 	s, client := harness.Serve(b, "--kubeconfig", c.Replicas[0].Kubeconfig(kube.Admin), "--apiservers", strings.Join(c.URLs(), ",")), newClient(b)
