@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
 
@@ -41,13 +40,14 @@ without a restart. After SIGTERM, waiting questions get their answers.`,
 		Args: atMost(0),
 	}
 	loader := config.NewLoader(config.Serve, cmd.Flags(), a.Getenv)
-	loader.MemoryLimit = debug.SetMemoryLimit(-1) // That only reads it.
+	loader.MemoryLimit = memoryLimit()
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		a.stdinUnavailable = "rvobserver serve runs unattended"
 		s, err := a.newService(loader)
 		if err != nil {
 			return err
 		}
+		defer runtime.KeepAlive(a.tuneCollector())
 		if err := s.run(cmd.Context()); err != nil {
 			s.log.Error("cannot serve", zap.Error(err))
 			a.exit = exitNotYet
@@ -83,9 +83,6 @@ func (a *app) newService(loader *config.Loader) (*service, error) {
 	s.log = logging.New(a.Stderr, settings.LogFormat, s.level)
 	if a.ownsGlobals {
 		logging.RouteLibraries(s.log)
-		if a.Getenv("GOGC") == "" {
-			debug.SetGCPercent(50) // A large heap is mostly history and waiters, and little of it garbage.
-		}
 	}
 	s.clusters = &clusterSet{build: a.newCluster, metrics: s.metrics, log: s.log, maxTimeout: settings.Service.MaxTimeout, history: feed.NewHistoryBudget(settings.Service.MaxHistory)}
 	var clustersErr, serverErr error
@@ -126,10 +123,6 @@ func (s *service) ready() error {
 
 // run serves until ctx ends and the drain is over.
 func (s *service) run(ctx context.Context) error {
-	// Heap ballast. The live heap is a few MiB, so a busy gate would collect garbage many times a
-	// second. These pages are never touched; unlike a higher GOGC, they do not multiply a large heap.
-	defer runtime.KeepAlive(make([]byte, 48<<20))
-
 	listener, err := s.server.Listen()
 	if err != nil {
 		return err

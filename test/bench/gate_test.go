@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"slices"
@@ -125,7 +126,9 @@ func BenchmarkManyWaiting(b *testing.B) {
 
 // sendBare uses no client, whose goroutines would compete with the service for the cores.
 func sendBare(b *testing.B, service *harness.Service, target string) net.Conn {
-	conn, err := net.Dial("tcp", strings.TrimPrefix(service.URL, "http://"))
+	// From one address, the search for a free port soon takes longer than all the rest.
+	dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, byte(1+rand.IntN(100)))}}
+	conn, err := dialer.Dial("tcp", strings.TrimPrefix(service.URL, "http://"))
 	sandboxtest.Must(b, err)
 	b.Cleanup(func() { conn.Close() })
 	_, err = fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n", target)

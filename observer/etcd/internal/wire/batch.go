@@ -11,7 +11,7 @@ import (
 
 const (
 	// batchEvery is the longest that an event waits in the socket. All connections keep the same beat, so the process wakes once.
-	batchEvery = 10 * time.Millisecond
+	batchEvery = 20 * time.Millisecond
 	// hurryFor covers the usual wait for a write that is on its way.
 	hurryFor = 100 * time.Millisecond
 )

@@ -21,7 +21,7 @@ func TestABusyConnectionIsReadInBatchesUnlessSomebodyWaits(t *testing.T) {
 		buffer      int
 		least, most int
 	}{
-		"nobody waits":      {func(*Conn) {}, 100, 9, 12},
+		"nobody waits":      {func(*Conn) {}, 100, 5, 8},
 		"more has arrived":  {func(*Conn) {}, 1, 90, 90},
 		"a question waits":  {(*Conn).Hurry, 100, 85, 90},
 		"a call is pending": {func(c *Conn) { c.batcher.beginCall() }, 100, 85, 90},
