@@ -74,17 +74,16 @@ func (o *Observer) newFanout(q Question, tiers []Tier, start time.Time) *fanout 
 }
 
 func (f *fanout) run(ctx context.Context) Report {
+	f.settle(ctx)
+	return f.answer
+}
+
+// settle sets the answer.
+func (f *fanout) settle(ctx context.Context) {
 	f.fromMemory()
 	if f.answer.Verdict == "" {
 		f.wait(ctx)
 	}
-	return f.answer
-}
-
-// recall has no verdict if the question would have to wait.
-func (f *fanout) recall() Report {
-	f.fromMemory()
-	return f.answer
 }
 
 // fromMemory answers what needs no waiting. Most questions are about a write that the members have shown already.

@@ -56,7 +56,8 @@ func (o *Observer) Divergences() *divergence.View { return &o.divergences }
 func (o *Observer) Observe(ctx context.Context, q Question) (report Report) {
 	start := time.Now()
 	q.setDefaults()
-	report = o.answer(ctx, q, start)
+	resolved := q
+	report = o.answer(ctx, &resolved, start)
 	if report.finish(&q, start); q.Served {
 		report.sumUpEffect(&q)
 	}
@@ -95,52 +96,67 @@ func (o *Observer) Recall(q Question) (Report, bool) {
 	if q.Served || q.Resource != "" && q.Resolved.Plural == "" {
 		return Report{}, false
 	}
-	report := o.ask(q, tiers, start, (*fanout).recall)
+	report := o.ask(&q, tiers, start, (*fanout).fromMemory)
 	report.ElapsedSeconds = elapsed.Seconds(start)
 	return report, report.OK
 }
 
 // observe answers q, which has its defaults, by q.Timeout after start.
 func (o *Observer) observe(ctx context.Context, q Question, start time.Time) Report {
-	report := o.answer(ctx, q, start)
+	report := o.answer(ctx, new(q), start)
 	report.finish(&q, start)
 	return report
 }
 
-func (o *Observer) answer(ctx context.Context, q Question, start time.Time) Report {
-	if err := q.validate(); err != nil {
-		return Refusal(err)
-	}
-	tiers, err := o.tiersFor(q)
-	if err != nil {
-		return Refusal(err)
-	}
+func (o *Observer) answer(ctx context.Context, q *Question, start time.Time) Report {
 	if q.Resource != "" {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithDeadline(ctx, start.Add(q.Timeout))
 		defer cancel()
-		q = o.throughDefinition(q, tiers)
+	}
+	tiers, refusal := o.prepare(ctx, q)
+	switch {
+	case refusal != nil:
+		return *refusal
+	case q.Printed || q.Declared != nil && q.Expect == ExpectDelete:
+		return o.askInSteps(ctx, q, tiers, start)
+	}
+	return o.ask(q, tiers, start, func(f *fanout) { f.settle(ctx) })
+}
+
+// prepare validates and resolves q, and returns its tiers or else the answer.
+func (o *Observer) prepare(ctx context.Context, q *Question) ([]Tier, *Report) {
+	if err := q.validate(); err != nil {
+		return nil, new(Refusal(err))
+	}
+	tiers, err := o.tiersFor(*q)
+	if err != nil {
+		return nil, new(Refusal(err))
+	}
+	if q.Resource != "" {
+		*q = o.throughDefinition(*q, tiers)
 		if q.Claim, err = o.resolve(ctx, q.Claim); errors.Is(err, errKindUnserved) {
-			return Report{Verdict: VerdictTimeout}.Because(cause.KindUnserved)
+			return nil, new(Report{Verdict: VerdictTimeout}.Because(cause.KindUnserved))
 		} else if err != nil {
-			return Refusal(err)
+			return nil, new(Refusal(err))
 		}
 	}
-	if q.Served, err = servedOrNot(q); err != nil {
-		return Refusal(err)
+	if q.Served, err = servedOrNot(*q); err != nil {
+		return nil, new(Refusal(err))
 	}
-	run := func(f *fanout) Report { return f.run(ctx) }
-	switch {
-	case q.Printed:
-		return warnOfEffect(o.observePrinted(ctx, q, tiers, start), q)
-	case q.Declared != nil && q.Expect == ExpectDelete:
-		return o.observeDeletion(ctx, func() Report { return o.ask(q, tiers, start, run) }, q.Claim)
+	return tiers, nil
+}
+
+// askInSteps answers about an object that was printed, or is to be deleted, which may take several fan-outs.
+func (o *Observer) askInSteps(ctx context.Context, q *Question, tiers []Tier, start time.Time) Report {
+	if q.Printed {
+		return warnOfEffect(o.observePrinted(ctx, *q, tiers, start), *q)
 	}
-	return o.ask(q, tiers, start, run)
+	return o.observeDeletion(ctx, func() Report { return o.ask(q, tiers, start, func(f *fanout) { f.settle(ctx) }) }, q.Claim)
 }
 
 // ask has run take a resolved question's fan-out, and adds the warnings that follow from the question.
-func (o *Observer) ask(q Question, tiers []Tier, start time.Time, run func(*fanout) Report) Report {
+func (o *Observer) ask(q *Question, tiers []Tier, start time.Time, run func(*fanout)) Report {
 	var warning *cause.Cause
 	switch etcd := indexOf(tiers, Etcd); {
 	case len(tiers) > 1 && q.Key != "" && len(q.Stopping) == 0 && outsideKubernetes(tiers[etcd], q.Key):
@@ -148,7 +164,13 @@ func (o *Observer) ask(q Question, tiers []Tier, start time.Time, run func(*fano
 	case q.UID != "" && indexOf(tiers, APIServer) < 0:
 		warning = cause.UIDUnchecked
 	}
-	report := warnOfEffect(run(o.newFanout(q, tiers, start)), q)
+	f := o.newFanout(*q, tiers, start)
+	run(f)
+	return f.warned(warning)
+}
+
+func (f *fanout) warned(warning *cause.Cause) Report {
+	report := warnOfEffect(f.answer, f.q)
 	if warning != nil {
 		return report.warning(warning)
 	}

@@ -132,8 +132,8 @@ func TestACallerWhoLeavesFreesItsWaiter(t *testing.T) {
 		err := s.AwaitPosition(ctx, 99)
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if err == nil || len(s.forRead) != 0 {
-			t.Errorf("got %v, with %d latches left", err, len(s.forRead))
+		if err == nil || len(s.forRead.latches) != 0 {
+			t.Errorf("got %v, with %d latches left", err, len(s.forRead.latches))
 		}
 	})
 }

@@ -80,7 +80,7 @@ func (s *Session[S]) checkStall() error {
 // wanted returns the version to read for, or zero if a read would help nobody:
 // with a gapless watch, the event comes first. The caller holds s.mu.
 func (s *Session[S]) wanted() versioner.Version {
-	if len(s.forRead) == 0 || s.scope.Gapless && s.forRead[0].version > s.history.through {
+	if v := s.forRead.lowest(); v == 0 || s.scope.Gapless && v > s.history.through {
 		return 0
 	}
 	return s.position + 1
@@ -97,7 +97,7 @@ func (s *Session[S]) askToConfirm() {
 func (s *Session[S]) busy() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return len(s.forRead) > 0
+	return s.forRead.lowest() != 0
 }
 
 // confirmReads keeps one read in flight for as long as somebody needs one.
