@@ -11,6 +11,8 @@ const (
 	deadlinesPerStep = 200
 	// lateSteps is how many steps an answer may wait behind others, within the 0.25 s that it is allowed.
 	lateSteps = 2
+	// A caller with no more than fewQuestions waiting keeps its deadlines, whatever others do.
+	fewQuestions = 16
 )
 
 // deadlines counts the waiting questions by when they end, since thousands that end together cannot all be answered on time.

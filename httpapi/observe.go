@@ -86,7 +86,7 @@ func (s *Server) hasLeader(c *check) bool { return s.crowded() && c.shareable() 
 // keepDeadline ends the wait early if too many others end when it does.
 func (s *Server) keepDeadline(c *check, weight int64) (stop func()) {
 	sooner, cancel := s.deadlines.book(c.deadline(), weight)
-	if sooner == 0 {
+	if sooner == 0 || s.waiting.Held(c.place.Caller) <= fewQuestions {
 		return cancel
 	}
 	timer := time.AfterFunc(time.Until(c.deadline())-sooner, func() { c.evict(errCrowded) })

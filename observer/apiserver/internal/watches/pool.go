@@ -57,7 +57,8 @@ type Pool struct {
 	queue map[wire.Scope]ticket
 	// displaced holds when a scope last lost its watch while a question waited.
 	displaced map[wire.Scope]time.Time
-	admitted  int
+	// admitted counts the scopes that have left the queue for a watch.
+	admitted int
 	// confined holds the resources that we may not read in all namespaces at once.
 	confined map[observer.Resource]bool
 	// tidied is closed when a question that waits for a watch should ask again.

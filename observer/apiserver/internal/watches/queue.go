@@ -19,7 +19,8 @@ const (
 	// shortTurn is enough for most questions. After it a watch gives way to a newcomer, which is
 	// a scope that has not lost its place within displacedFor while a question still waited.
 	shortTurn, displacedFor = 500 * time.Millisecond, 30 * time.Second
-	oldestEvery             = 4
+	// One place in oldestEvery goes to the scope that has waited longest, so that newcomers starve nobody.
+	oldestEvery = 4
 )
 
 // The functions here run under the pool's mutex.
