@@ -15,8 +15,8 @@ import (
 	"github.com/rvobserver/rvobserver/observer/feed"
 )
 
-// A scrub that comes early, to look for a repair or after one that failed, waits earlyRest times as long as the last took.
-// Each further failure doubles that. After a member's restart it waits only as long. Either way it waits at least shortestRest.
+// A scrub after one that failed waits earlyRest times as long as the last took, and each further failure doubles that.
+// After a member's restart or a repair it waits only as long, since the alarm may be false by then. It waits at least shortestRest.
 const earlyRest, shortestRest = 10, time.Second
 
 // differ is an Observer that can compare the members.
@@ -65,11 +65,11 @@ func (s *scrubber) due(ctx context.Context) bool {
 	switch {
 	case interval > 0 && since >= max(interval-s.took, s.took):
 		return true
-	case slices.ContainsFunc(s.findings(), func(f divergence.Finding) bool { return f.InDoubt }):
+	case s.repairLikely || slices.ContainsFunc(s.findings(), func(f divergence.Finding) bool { return f.InDoubt }):
 		return since >= max(s.took, shortestRest)
 	}
 	rest := max(earlyRest*s.took, shortestRest)
-	return s.repairLikely && since >= rest || s.failures > 0 && interval > 0 && since>>(s.failures-1) >= rest
+	return s.failures > 0 && interval > 0 && since>>(s.failures-1) >= rest
 }
 
 // findings returns those of earlier scrubs, about members that are connected.
