@@ -6,13 +6,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
-
-	"sigs.k8s.io/yaml"
 
 	"github.com/rvobserver/rvobserver/internal/sandbox"
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube"
@@ -32,18 +29,25 @@ func pipelineRuns(t *testing.T) int {
 // shell runs scripts with the real programs, against one cluster and no other.
 type shell []string
 
+var shellPrograms = []string{"kubectl", "helm", "etcdctl", "curl"}
+
 func newShell(t *testing.T, kubeconfig string) shell {
 	bin := t.TempDir()
-	for name, path := range map[string]string{"rvobserver": harness.Binary(t), "kubectl": tools.Need(t, "kubectl"), "helm": tools.Need(t, "helm")} {
-		sandboxtest.Must(t, os.Symlink(path, filepath.Join(bin, name)))
+	sandboxtest.Must(t, os.Symlink(harness.Binary(t), filepath.Join(bin, "rvobserver")))
+	for _, name := range shellPrograms {
+		sandboxtest.Must(t, os.Symlink(tools.Need(t, name), filepath.Join(bin, name)))
 	}
 	return shell{"PATH=" + bin + ":/usr/bin:/bin", "HOME=" + t.TempDir(), "KUBECONFIG=" + kubeconfig}
 }
 
-func (s shell) run(t *testing.T, dir, script string, env ...string) error {
+func (s shell) command(t *testing.T, dir, script string, env ...string) *exec.Cmd {
 	cmd := exec.CommandContext(t.Context(), "bash", "-euo", "pipefail", "-c", script)
 	cmd.Dir, cmd.Env = dir, append(env, s...)
-	if output, err := cmd.CombinedOutput(); err != nil {
+	return cmd
+}
+
+func (s shell) run(t *testing.T, dir, script string, env ...string) error {
+	if output, err := s.command(t, dir, script, env...).CombinedOutput(); err != nil {
 		return fmt.Errorf("%w:\n%s\n%s", err, script, output)
 	}
 	return nil
@@ -52,40 +56,18 @@ func (s shell) run(t *testing.T, dir, script string, env ...string) error {
 // TestPipelines has two replicas behind haproxy, as a provider runs them, and one of them hears etcd late.
 func TestPipelines(t *testing.T) {
 	needKubernetes(t)
-	tools.Need(t, "helm")
+	for _, name := range shellPrograms {
+		tools.Need(t, name)
+	}
 	t.Parallel()
 	kubetest.Isolated(t, func(t *testing.T) {
-		c, balancer := kubetest.StartHosted(t, kube.Options{Etcd: sandboxtest.Start(t, sandbox.Options{Size: 1}).Endpoints(), Replicas: 2})
+		etcd := sandboxtest.Start(t, sandbox.Options{})
+		c, balancer := kubetest.StartHosted(t, kube.Options{Etcd: etcd.Endpoints(), Replicas: 2})
 		sh := newShell(t, balancer.Kubeconfig(kube.Admin))
 		c.Replicas[1].Etcd.Delay(50 * time.Millisecond)
-		t.Run("the recipes", func(t *testing.T) { testRecipes(t, sh) })
+		t.Run("the manual", func(t *testing.T) { testManual(t, sh, etcd) })
 		t.Run("install and use", func(t *testing.T) { testInstallAndUse(t, sh) })
 	})
-}
-
-func testRecipes(t *testing.T, sh shell) {
-	page, err := os.ReadFile("../../docs/pipelines.md")
-	sandboxtest.Must(t, err)
-	var scripts []string
-	for _, block := range regexp.MustCompile("(?ms)^```(\\w*)\n(.*?)^```").FindAllStringSubmatch(string(page), -1) {
-		if block[1] == "sh" {
-			scripts = append(scripts, block[2])
-			continue
-		}
-		var workflow struct {
-			Jobs map[string]struct{ Steps []struct{ Run string } }
-		}
-		sandboxtest.Must(t, yaml.Unmarshal([]byte(block[2]), &workflow))
-		for _, step := range workflow.Jobs["deploy"].Steps {
-			scripts = append(scripts, step.Run)
-		}
-	}
-	if ran, written := strings.Count(strings.Join(scripts, ""), "rvobserver check "), strings.Count(string(page), "rvobserver check "); ran == 0 || ran != written {
-		t.Fatalf("found %d of the page's %d checks", ran, written)
-	}
-	for _, script := range scripts {
-		sandboxtest.Must(t, sh.run(t, "../../docs/examples", script))
-	}
 }
 
 const (

@@ -35,14 +35,17 @@ type Link struct {
 }
 
 // New listens on a free loopback port and forwards to target, a host:port.
-func New(target string) (*Link, error) {
+func New(target string) (*Link, error) { return Listen("127.0.0.1:0", target) }
+
+// Listen is New on a given host:port.
+func Listen(addr, target string) (*Link, error) {
 	if _, _, err := net.SplitHostPort(target); err != nil {
 		return nil, fmt.Errorf("link target must be host:port: %w", err)
 	}
 	l := &Link{target: target}
 	l.ctx, l.cut = context.WithCancel(context.Background())
 	var err error
-	if l.listener, err = new(net.ListenConfig).Listen(l.ctx, "tcp", "127.0.0.1:0"); err != nil {
+	if l.listener, err = new(net.ListenConfig).Listen(l.ctx, "tcp", addr); err != nil {
 		l.cut()
 		return nil, err
 	}
