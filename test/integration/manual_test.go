@@ -125,6 +125,7 @@ func testManual(t *testing.T, sh shell, etcd *sandbox.Cluster) {
 	front, err := link.Listen(manualEtcd, etcd.Member(0).Addr)
 	sandboxtest.Must(t, err)
 	t.Cleanup(front.Close)
+	sh = append(slices.Clone(sh), "RVOBSERVER_TIMEOUT=1m") // The default is too short for a machine that runs other tests too.
 	for _, page := range guides(t) {
 		t.Run(path.Base(page), func(t *testing.T) { followPage(t, sh, page) })
 	}
