@@ -49,7 +49,6 @@ func TestReplicas(t *testing.T) {
 		"two stores":       w.testTwoStores,
 		"canary":           w.testCanary,
 		"rights":           w.testRights,
-		"credentials":      w.testCredentials,
 		"rotation":         w.testRotation,
 		"duplicates":       w.testDuplicates,
 		"starting replica": w.testStarting,
@@ -73,6 +72,7 @@ func TestReplicas(t *testing.T) {
 		"unknown names":   w.testUnknownNames,
 		"many watches":    w.testManyWatches,
 		"slow audits":     w.testSlowAudits,
+		"credentials":     w.testCredentials,
 		"idle load":       w.testIdleLoad,
 	} {
 		t.Run(name, test)
