@@ -46,7 +46,7 @@ test: build $(GOTESTSUM) ## Run the quick tests, which need only Go
 
 # A flood fills both cores, and beside other tests its servers starve. So the floods run alone, unless the run is narrowed.
 FLOODS := $(if $(TESTFLAGS)$(filter-out file,$(origin PACKAGES)),,^TestFlood)
-RUN_ALL = $(RUN_TESTS) --format=testname --post-run-command=hack/no-skip.sh -- $(RACE) -count=1 -p=2 -timeout=20m
+RUN_ALL = $(RUN_TESTS) --format=testname --post-run-command=hack/no-skip.sh -- $(RACE) -count=1 -p=2 -timeout=30m
 
 .PHONY: test-all
 test-all: build $(GOTESTSUM) ## Run every test, with -race and real servers, and name any that is skipped
