@@ -95,7 +95,8 @@ func (g *group) began(who *member, start versioner.Version) {
 
 // showed runs for every write on every member.
 func (g *group) showed(who *member, s event) {
-	first, contradicted := s.at(), false
+	at := s.at()
+	first, contradicted := at, false
 	for _, other := range g.members {
 		if other == who {
 			continue
@@ -109,9 +110,9 @@ func (g *group) showed(who *member, s event) {
 	}
 	who.live, who.shown = true, s.version
 	who.events.add(s)
-	who.propagation.add(s.at().Sub(first))
+	who.propagation.add(at.Sub(first))
 	if !who.wasDiverged {
-		g.writes.add(s.version, s.at())
+		g.writes.add(s.version, at)
 	}
 	if contradicted {
 		g.addConflict(s)
