@@ -1,11 +1,13 @@
 package config
 
+import "github.com/rvobserver/rvobserver/internal/question"
+
 // memoryPerWaiting is the part of a memory limit that one waiting question is given. It costs
 // up to 90 KiB, and the rest is for the history, the bodies and the garbage.
 const memoryPerWaiting = 160 << 10
 
 // leastWaiting lets a request with as many items as there may be still wait.
-const leastWaiting = 1000
+const leastWaiting = question.MaxItems
 
 // fitMemory lowers the default of max-waiting to what the memory limit has room for.
 func (l *Loader) fitMemory(s *Settings) {
