@@ -1,20 +1,26 @@
 package apiserver_test
 
 import (
+	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/apiserver"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicatest"
 )
 
-// askOnce asks as a program does that then ends.
-func (s *script) askOnce(c observer.Claim) observer.Report {
-	cfg := s.config()
+// serveOnce has the tier of a program that asks and then ends.
+func (s *script) serveOnce(cfg apiserver.Config) *service {
 	cfg.Direct = true
-	svc := serve(s, cfg)
+	return serve(s, cfg)
+}
+
+func (s *script) askOnce(c observer.Claim) observer.Report {
+	svc := s.serveOnce(s.config())
 	defer svc.stop()
 	return svc.ask(s, observer.Question{Claim: c, Timeout: observer.DefaultTimeout})
 }
@@ -84,5 +90,65 @@ func TestResourceThatOnlyASlowReplicaLists(t *testing.T) {
 		must(s, differs(s.askOnce(latest(widgets)), unavailable, s.b.Addr, nil))
 		s.b.Set(faults{Silent: true})
 		must(s, differs(s.askOnce(latest(widgets)), observer.VerdictInvalid, "not a known resource", nil))
+	})
+}
+
+func TestEveryResourceOnAStarvedReplica(t *testing.T) {
+	scripted(t, func(s *script) {
+		const answersPerSecond = 55
+		s.Aggregate("")
+		busy := make(chan struct{}, 1)
+		svc := s.serveOnce(tapped(s.config(), func(req *http.Request) func() {
+			if req.URL.Host == s.b.Addr {
+				busy <- struct{}{}
+				time.Sleep(time.Second / answersPerSecond)
+				<-busy
+			}
+			return nil
+		}))
+		must(s, svc.ask(s, observer.Question{Claim: latest("*"), Timeout: time.Minute}).Err())
+	})
+}
+
+func TestCachesWithoutAFindingTakeTurns(t *testing.T) {
+	scripted(t, func(s *script) {
+		cfg, requests := counting(s.config(), s.b.Addr, func(req *http.Request) bool {
+			q := req.URL.Query()
+			return q.Get("resourceVersion") == "1" || q.Get("resourceVersionMatch") == "Exact"
+		})
+		s.Aggregate("")
+		svc := s.serveOnce(cfg)
+		s.b.Set(faults{Held: replicatest.CustomResources})
+		for _, resource := range replicatest.CustomResources {
+			s.Put(resource, "default", "x")
+		}
+		time.AfterFunc(10*time.Second, func() { requests.Store(0) })
+		must(s, differs(svc.ask(s, observer.Question{Claim: latest("*"), Timeout: 30 * time.Second}), timeout, "1 of 2", nil))
+		if rate := requests.Load() / 20; rate == 0 || rate > 25 {
+			s.Errorf("%d heartbeats and audits a second, want some, and at most 25", rate)
+		}
+	})
+}
+
+func TestARestoreIsFoundWhileCachesTakeTurns(t *testing.T) {
+	scripted(t, func(s *script) {
+		s.Aggregate("")
+		s.a.Set(faults{NoPull: true})
+		s.b.Set(faults{NoPull: true})
+		kept := s.put("kept")
+		s.putSecret()
+		var restoring sync.WaitGroup
+		defer restoring.Wait()
+		restoring.Go(func() {
+			time.Sleep(3 * time.Second)
+			s.Restore(kept.Version)
+			time.Sleep(600 * time.Millisecond)
+			for range 100 {
+				s.put("new") // From here on every audit passes.
+			}
+		})
+		c := observer.Claim{Resource: "*", Version: kept.Version + 50, Expect: observer.ExpectReached}
+		r := s.serveOnce(s.config()).ask(s, observer.Question{Claim: c, Timeout: time.Minute, WaitAll: true})
+		must(s, differs(r, observer.VerdictDiverged, "in secrets", []observer.State{diverged, diverged}))
 	})
 }

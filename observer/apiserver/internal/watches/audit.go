@@ -59,6 +59,7 @@ func (src *Source) audit(ctx context.Context, position versioner.Version) error 
 func (src *Source) Audited() bool { return !src.audited.Passed() }
 
 func (src *Source) confirm(ctx context.Context) (done struct{}, _ error) {
+	src.confirming.Store(true)
 	before := src.session.Position()
 	// Unless the cache has moved on, this audit is the one that is needed.
 	auditCtx, cancel := context.WithCancel(ctx)

@@ -1,6 +1,7 @@
 package watches
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -13,8 +14,12 @@ import (
 	"github.com/rvobserver/rvobserver/observer/internal/condition"
 )
 
-// activeFor is how long after a question from memory a resource keeps its own heartbeats and audits, for the next.
-const activeFor = 2 * time.Second
+const (
+	// activeFor is how long after a question from memory a resource keeps its own heartbeats and audits, for the next.
+	activeFor = 2 * time.Second
+	// directTurns is how many caches of a program that asks once have their turn at each tick.
+	directTurns = 4
+)
 
 // schedule gives out one replica's heartbeats and audits, so that their number does not grow with its resources.
 //
@@ -52,11 +57,12 @@ func startSchedule(cfg *Config) *schedule {
 	s.stop = cfg.Group.Go(func(ctx context.Context) {
 		var running sync.WaitGroup
 		defer running.Wait()
-		// A program that asks once is never idle.
+		tick := s.tickDirect
 		if !cfg.Direct {
+			tick = s.tick
 			running.Go(func() { s.keepFindingStores(ctx) })
 		}
-		s.run(ctx)
+		s.run(ctx, tick)
 	})
 	return s
 }
@@ -80,7 +86,7 @@ func (s *schedule) auditAll() {
 	async.Signal(s.alert)
 }
 
-func (s *schedule) run(ctx context.Context) {
+func (s *schedule) run(ctx context.Context, tick func()) {
 	ticker := time.NewTicker(auditEvery)
 	defer ticker.Stop()
 	for {
@@ -90,7 +96,27 @@ func (s *schedule) run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		s.tick()
+		tick()
+	}
+}
+
+// tickDirect is for a program that asks once, perhaps about every resource. Each finding there has an audit of its own,
+// which must then be kept fresh. The other caches, but for the furthest, take turns, or a slow replica would get to no finding.
+func (s *schedule) tickDirect() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	sources := slices.SortedFunc(maps.Keys(s.sources), s.byLastBeat)
+	if len(sources) == 0 {
+		return
+	}
+	furthest := slices.MaxFunc(sources, func(a, b *Source) int { return cmp.Compare(a.session.Position(), b.session.Position()) })
+	for i, src := range sources {
+		if i < directTurns {
+			s.beat(src)
+		}
+		if i < directTurns || src == furthest || src.confirming.Load() || !s.alerted.Passed() {
+			async.Signal(src.auditTurn)
+		}
 	}
 }
 
@@ -100,7 +126,7 @@ func (s *schedule) tick() {
 	furthest := s.furthest()
 	var idle []*Source
 	for src, slot := range s.sources {
-		active := func() bool { return src.of.cfg.Direct || src.of.Watch.active() || !s.alerted.Passed() }
+		active := func() bool { return src.of.Watch.active() || !s.alerted.Passed() }
 		// Until its store is known a cache needs audits of its own, but not while the others' get no answer either.
 		audited := furthest[slot.store] == src || slot.store == unknownStore && !s.etcdAnswers.Passed()
 		if !audited && !active() {
@@ -121,11 +147,15 @@ func (s *schedule) tick() {
 		idle = lacking
 	}
 	if len(idle) > 0 {
-		s.beat(slices.MinFunc(idle, func(a, b *Source) int { return s.sources[a].lastBeat.Compare(s.sources[b].lastBeat) }))
+		s.beat(slices.MinFunc(idle, s.byLastBeat))
 	}
 }
 
 // The functions below run under the schedule's mutex.
+
+func (s *schedule) byLastBeat(a, b *Source) int {
+	return s.sources[a].lastBeat.Compare(s.sources[b].lastBeat)
+}
 
 func (s *schedule) beat(src *Source) {
 	s.sources[src].lastBeat = time.Now()

@@ -54,7 +54,9 @@ type Source struct {
 	auditTurn chan struct{}
 	markAhead context.CancelFunc
 	audited   condition.Expiry
-	backlog   condition.Backlog
+	// confirming is set from the first use of Confirmed on.
+	confirming atomic.Bool
+	backlog    condition.Backlog
 	// lastEvent is the last change that the standing watch showed.
 	lastEvent atomic.Pointer[feed.Revision]
 	beating   atomic.Bool
