@@ -2,7 +2,9 @@ package bench
 
 import (
 	"context"
+	"fmt"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -110,6 +112,40 @@ func BenchmarkOldVersions(b *testing.B) {
 	r := compete(cost(0), cost(1), cost(100))
 	one, hundred := r[1].rate-r[0].rate, r[2].rate-r[0].rate
 	figures(b, map[string]float64{"cpu-s-for-one": one, "cpu-s-for-100": hundred, "x-one": hundred / one})
+}
+
+// BenchmarkBurst times a question about a resource that has no watch yet, right after a question about each of 300 others.
+func BenchmarkBurst(b *testing.B) {
+	const resources = 300
+	etcd := sandboxtest.Start(b, sandbox.Options{Size: 1})
+	c := kubetest.Start(b, kube.Options{Etcd: etcd.Endpoints(), Replicas: 2})
+	for i := range resources {
+		kubetest.CreateCRD(b, kubetest.CRD{Kind: fmt.Sprint("Widget", i)}, c.Replicas[0], c.Replicas[1])
+	}
+	others := strings.Fields(kubetest.Kubectl(b, c.Replicas[0], "", "api-resources", "--api-group=example.com", "-o", "name"))
+	client := newClient(b)
+	beside := func(others []string) func() result {
+		return func() result {
+			s := harness.Serve(b, "--kubeconfig", c.Replicas[0].Kubeconfig(kube.Admin), "--apiservers", strings.Join(c.URLs(), ","))
+			defer s.Signal(b, syscall.SIGTERM)
+			latest := func(resource string) error {
+				return get(b.Context(), client, s.URL+gate+"?resourceVersion=latest&timeout=1m&resource="+resource)
+			}
+			sandboxtest.Must(b, latest("secrets"))
+			var burst errgroup.Group
+			for _, resource := range others {
+				burst.Go(func() error { return latest(resource) })
+			}
+			sandboxtest.Must(b, link.Sleep(b.Context(), 200*time.Millisecond))
+			start := time.Now()
+			sandboxtest.Must(b, latest("configmaps"))
+			took := time.Since(start)
+			sandboxtest.Must(b, burst.Wait())
+			return result{p50: took.Seconds(), p99: time.Since(start).Seconds()}
+		}
+	}
+	r := compete(beside(nil), beside(others))
+	figures(b, map[string]float64{"resources": float64(len(others)), "alone-s": r[0].p50, "beside-s": r[1].p50, "burst-s": r[1].p99})
 }
 
 func createConfigMaps(b *testing.B, r *kube.Replica, n, bytes int) []*corev1.ConfigMap {

@@ -47,18 +47,15 @@ func flood(t *testing.T, s *harness.Service, n int, next func(i int64) url.Value
 func TestFloodGetsItsAnswersAtAShutdown(t *testing.T) {
 	tools.Long(t)
 	etcd := sandboxtest.Start(t, sandbox.Options{Size: 1})
-	s := harness.Serve(t, "--endpoints", etcd.Member(0).ClientURL)
+	s := serveCapped(t, nil, "--endpoints", etcd.Member(0).ClientURL)
 	request := fmt.Sprintf("GET /v1/observe?resourceVersion=%d HTTP/1.1\r\nHost: localhost\r\n\r\n", sandboxtest.Put(t, etcd, "/app/flag", "on"))
 	const callers = 200
 	var busy atomic.Int64
 	var asking errgroup.Group
 	for range callers {
 		// Unlike Go's client, this does not ask again on a new connection.
+		conn := dial(t, s)
 		asking.Go(func() error {
-			conn, err := net.Dial("tcp", strings.TrimPrefix(s.URL, "http://"))
-			if err != nil {
-				return err
-			}
 			defer conn.Close()
 			for n, answers := 0, bufio.NewReader(conn); ; n++ {
 				_, _ = io.WriteString(conn, request)
@@ -85,6 +82,57 @@ func TestFloodGetsItsAnswersAtAShutdown(t *testing.T) {
 	if err, exit := asking.Wait(), s.Wait(t).Exit; err != nil || exit != 0 {
 		t.Errorf("exit %d, and a request got %v", exit, err)
 	}
+}
+
+// TestFloodOfDifferentQuestions has more of them than may wait, each on a connection of its own, and about a version that never comes.
+func TestFloodOfDifferentQuestions(t *testing.T) {
+	tools.Long(t)
+	const refused = 500
+	etcd := sandboxtest.Start(t, sandbox.Options{})
+	s := serveCapped(t, nil, "--endpoints", etcd.Member(0).ClientURL, "--shutdown-timeout", "1s")
+	send := func(t *testing.T, n int, timeout func() time.Duration) (conns []net.Conn) {
+		for i := range n {
+			conn := dial(t, s)
+			_, err := fmt.Fprintf(conn, "GET /v1/observe?resourceVersion=%d&timeout=%dms HTTP/1.1\r\nHost: localhost\r\n\r\n", 1_000_000+i, timeout().Milliseconds())
+			sandboxtest.Must(t, err)
+			conns = append(conns, conn)
+		}
+		return conns
+	}
+	statuses := func(t *testing.T, conns []net.Conn) map[int]int {
+		count := map[int]int{}
+		for _, conn := range conns {
+			r, err := http.ReadResponse(bufio.NewReader(conn), nil)
+			sandboxtest.Must(t, err)
+			_, err = io.Copy(io.Discard, r.Body)
+			sandboxtest.Must(t, errors.Join(err, r.Body.Close()))
+			count[r.StatusCode]++
+		}
+		return count
+	}
+
+	t.Run("with one deadline", func(t *testing.T) {
+		deadline := time.Now().Add(10 * time.Second)
+		got := statuses(t, send(t, maxWaiting+refused, func() time.Duration { return max(time.Until(deadline), time.Second) }))
+		if len(got) != 2 || got[http.StatusGatewayTimeout] == 0 || got[http.StatusTooManyRequests] == 0 {
+			t.Errorf("got %v, want timeouts, and refusals of those that could not be answered on time", got)
+		}
+		wantReport(t, s.Observe(t, version(sandboxtest.Put(t, etcd, "/app/flag", "on"), patient)), observer.VerdictObserved, "")
+		logPeakMemory(t, s)
+	})
+	t.Run("at a shutdown", func(t *testing.T) {
+		long := func() time.Duration { return time.Minute }
+		waiting := send(t, maxWaiting, long)
+		s.WaitWaiting(t, maxWaiting)
+		if got := statuses(t, send(t, refused, long)); got[http.StatusTooManyRequests] != refused {
+			t.Errorf("past the limit, got %v", got)
+		}
+		logPeakMemory(t, s)
+		s.Signal(t, syscall.SIGTERM)
+		if got, exit := statuses(t, waiting), s.Wait(t).Exit; exit != 0 || got[http.StatusServiceUnavailable] != maxWaiting {
+			t.Errorf("exit %d, and got %v: want 503 for all that waited", exit, got)
+		}
+	})
 }
 
 // TestFloodOfOldVersions is not parallel, since all embedded members of a process share their counters.
@@ -157,7 +205,7 @@ func TestFloodOfResources(t *testing.T) {
 		return open
 	}
 	own := watches()
-	s := harness.Serve(t, "--kubeconfig", r.Kubeconfig(kube.Admin), "--apiservers", r.URL, "--resource", "configmaps")
+	s := serveCapped(t, nil, "--kubeconfig", r.Kubeconfig(kube.Admin), "--apiservers", r.URL, "--resource", "configmaps")
 
 	answered, stop := flood(t, s, 2*len(resources), func(i int64) url.Values {
 		fields := version(1<<40, "1s")

@@ -32,25 +32,45 @@ const (
 	goMemLimit = "GOMEMLIMIT=800MiB"
 )
 
-// TestLimitsUnderAMemoryCap runs the service with RLIMIT_DATA set, past which it dies.
-func TestLimitsUnderAMemoryCap(t *testing.T) {
+// serveCapped runs the service with RLIMIT_DATA set, past which it dies. limits are further flags of prlimit.
+func serveCapped(t *testing.T, limits []string, args ...string) *harness.Service {
+	t.Helper()
 	prlimit := tools.Need(t, "prlimit")
-	t.Parallel()
-	etcd := sandboxtest.Start(t, sandbox.Options{})
 	listen, err := port.Reserve()
 	sandboxtest.Must(t, err)
-	defer listen.Release()
-	s := harness.Command{
-		Args: []string{"serve", "--listen", listen.Addr, "--endpoints", etcd.Member(0).ClientURL},
+	t.Cleanup(listen.Release)
+	return harness.Command{
+		Args: append([]string{"serve", "--listen", listen.Addr}, args...),
 		Env:  []string{goMemLimit},
 		// With a C compiler the binary's threads get stacks of the stack limit, which count as data.
-		Under: []string{prlimit, fmt.Sprint("--data=", memoryCap), fmt.Sprint("--stack=", 1<<20)},
+		Under: append([]string{prlimit, fmt.Sprint("--data=", memoryCap), fmt.Sprint("--stack=", 1<<20)}, limits...),
 	}.Start(t).Service(t, listen.Addr, "", nil)
+}
+
+func logPeakMemory(t *testing.T, s *harness.Service) {
+	t.Helper()
+	_, peak, _ := strings.Cut(read(t, fmt.Sprintf("/proc/%d/status", s.PID())), "VmHWM:")
+	t.Logf("peak resident memory so far: %s KiB", strings.Fields(peak)[0])
+}
+
+// dial opens a bare connection, which lasts no longer than the test.
+func dial(t *testing.T, s *harness.Service) net.Conn {
+	t.Helper()
+	conn, err := net.Dial("tcp", strings.TrimPrefix(s.URL, "http://"))
+	sandboxtest.Must(t, err)
+	t.Cleanup(func() { conn.Close() })
+	return conn
+}
+
+func TestLimitsUnderAMemoryCap(t *testing.T) {
+	tools.Need(t, "prlimit")
+	t.Parallel()
+	etcd := sandboxtest.Start(t, sandbox.Options{})
+	s := serveCapped(t, nil, "--endpoints", etcd.Member(0).ClientURL)
 	then := func(t *testing.T) {
 		t.Helper()
 		wantReport(t, s.Observe(t, version(sandboxtest.Put(t, etcd, "/app/flag", "on"), patient)), observer.VerdictObserved, "")
-		_, peak, _ := strings.Cut(read(t, fmt.Sprintf("/proc/%d/status", s.PID())), "VmHWM:")
-		t.Logf("peak resident memory so far: %s KiB", strings.Fields(peak)[0])
+		logPeakMemory(t, s)
 	}
 
 	const object = "kind: ConfigMap\napiVersion: v1\nmetadata: {name: a, resourceVersion: '5'}\n"
@@ -98,8 +118,7 @@ func TestLimitsUnderAMemoryCap(t *testing.T) {
 		defer reading.Wait()
 		defer hangUp()
 		for range 300 {
-			conn, err := net.Dial("tcp", listen.Addr)
-			sandboxtest.Must(t, err)
+			conn := dial(t, s)
 			context.AfterFunc(ctx, func() { conn.Close() })
 			sending.Go(func() { _, _ = conn.Write(request) })
 			reading.Go(func() {
@@ -140,25 +159,16 @@ func TestLimitsUnderAMemoryCap(t *testing.T) {
 }
 
 func TestNearTheLimitOfOpenFiles(t *testing.T) {
-	prlimit := tools.Need(t, "prlimit")
+	tools.Need(t, "prlimit")
 	t.Parallel()
 	const files = 128
 	etcd := sandboxtest.Start(t, sandbox.Options{Size: 1})
-	listen, err := port.Reserve()
-	sandboxtest.Must(t, err)
-	defer listen.Release()
-	s := harness.Command{
-		Args:  []string{"serve", "--listen", listen.Addr, "--endpoints", etcd.Member(0).ClientURL},
-		Under: []string{prlimit, fmt.Sprint("--nofile=", files)},
-	}.Start(t).Service(t, listen.Addr, "", nil)
+	s := serveCapped(t, []string{fmt.Sprint("--nofile=", files)}, "--endpoints", etcd.Member(0).ClientURL)
 
 	// These connections send nothing, have had an answer, or wait for one.
 	for _, target := range []string{"", "/livez", "/v1/observe?resourceVersion=999999&timeout=" + patient} {
 		for range 2 * files {
-			conn, err := net.Dial("tcp", listen.Addr)
-			sandboxtest.Must(t, err)
-			defer conn.Close()
-			if target != "" {
+			if conn := dial(t, s); target != "" {
 				_, _ = fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: localhost\r\n\r\n", target)
 			}
 		}
