@@ -64,6 +64,7 @@ func writeReport(w http.ResponseWriter, status int, report *observer.Report) {
 	body := encoders.Get().(*encoder)
 	body.report(report)
 	*body = append(*body, '\n')
+	forbidCaching(w.Header()) // Set any sooner, headers would take memory for as long as a question waits.
 	setContentHeaders(w, jsonType, len(*body))
 	w.WriteHeader(status)
 	_, _ = w.Write(*body) // fails only if the caller has gone
@@ -83,4 +84,10 @@ func setContentHeaders(w http.ResponseWriter, contentType string, length int) {
 	values := []string{contentType, strconv.Itoa(length)}
 	header := w.Header()
 	header["Content-Type"], header["Content-Length"] = values[:1:1], values[1:]
+}
+
+// forbidCaching also keeps a browser from guessing the type.
+func forbidCaching(header http.Header) {
+	values := []string{"no-store", "nosniff"}
+	header["Cache-Control"], header["X-Content-Type-Options"] = values[:1:1], values[1:]
 }

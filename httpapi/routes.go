@@ -57,11 +57,8 @@ func (s *Server) routes() *mux.Router {
 }
 
 func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
-	values := []string{"no-store", "nosniff"}
-	header := w.Header()
-	header["Cache-Control"], header["X-Content-Type-Options"] = values[:1:1], values[1:]
 	if s.draining.Load() {
-		header.Set("Connection", "close")
+		w.Header().Set("Connection", "close")
 	}
 
 	// The router copies the request and runs regular expressions, which the gate can do without.
@@ -69,6 +66,7 @@ func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		s.observe(w, r)
 		return
 	}
+	forbidCaching(w.Header())
 	s.router.ServeHTTP(w, r)
 }
 

@@ -4,14 +4,16 @@ package fair
 import (
 	"container/list"
 	"sync"
+	"sync/atomic"
 )
 
 // Budget hands out the amount, and refuses instead of queueing.
 type Budget struct {
 	limit int64
 
-	mu      sync.Mutex
-	used    int64
+	mu sync.Mutex
+	// used changes under mu. Every question reads it, without.
+	used    atomic.Int64
 	callers map[string]*caller
 }
 
@@ -41,11 +43,7 @@ func New(limit int64) *Budget { return &Budget{limit: limit, callers: map[string
 func (b *Budget) Limit() int64 { return b.limit }
 
 // Used is how much all places hold.
-func (b *Budget) Used() int64 {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.used
-}
+func (b *Budget) Used() int64 { return b.used.Load() }
 
 // Held is how much one caller's places hold.
 func (b *Budget) Held(caller string) int64 {
@@ -70,11 +68,11 @@ func (b *Budget) Grow(p *Place, to int64) bool {
 	if c == nil {
 		c, callers = new(caller), callers+1
 	}
-	if b.used+more > b.limit && c.held+more > b.limit/callers {
+	if b.Used()+more > b.limit && c.held+more > b.limit/callers {
 		return false
 	}
 	// Somebody else holds more than an equal share for as long as this goes on.
-	for b.used+more > b.limit {
+	for b.Used()+more > b.limit {
 		newest, _ := b.largest().places.Back().Value.(*Place)
 		b.remove(newest)
 		newest.evicted = true
@@ -83,7 +81,8 @@ func (b *Budget) Grow(p *Place, to int64) bool {
 	if p.element == nil {
 		b.callers[p.Caller], p.element = c, c.places.PushBack(p)
 	}
-	p.held, c.held, b.used = to, c.held+more, b.used+more
+	b.used.Add(more)
+	p.held, c.held = to, c.held+more
 	return true
 }
 
@@ -110,7 +109,8 @@ func (b *Budget) remove(p *Place) {
 	}
 	c := b.callers[p.Caller]
 	c.places.Remove(p.element)
-	c.held, b.used, p.held, p.element = c.held-p.held, b.used-p.held, 0, nil
+	b.used.Add(-p.held)
+	c.held, p.held, p.element = c.held-p.held, 0, nil
 	if c.places.Len() == 0 {
 		delete(b.callers, p.Caller)
 	}
