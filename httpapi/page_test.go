@@ -1,17 +1,24 @@
 package httpapi_test
 
 import (
+	"context"
 	"strconv"
 	"strings"
 	"sync"
 	"testing"
 
 	"github.com/chromedp/chromedp"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/rvobserver/rvobserver/health"
 	"github.com/rvobserver/rvobserver/httpapi"
 	"github.com/rvobserver/rvobserver/internal/sandbox"
+	"github.com/rvobserver/rvobserver/internal/sandbox/kube"
+	"github.com/rvobserver/rvobserver/internal/sandbox/kube/kubetest"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
+	"github.com/rvobserver/rvobserver/internal/sandbox/tools"
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/apiserver"
 	"github.com/rvobserver/rvobserver/observer/etcd"
 )
 
@@ -26,6 +33,7 @@ func TestPageInABrowser(t *testing.T) {
 		t.Run("absent key", func(t *testing.T) { absentKey(browser{t, shared.ctx}, c) })
 		t.Run("lagging member", func(t *testing.T) { laggingMember(browser{t, shared.ctx}, c) })
 	})
+	t.Run("absent object", func(t *testing.T) { absentObject(browser{t, shared.ctx}) })
 	for _, scene := range []struct {
 		name string
 		play func(browser)
@@ -55,11 +63,22 @@ func watch(t testing.TB, c *sandbox.Cluster) httpapi.Cluster {
 	monitor := health.New(health.Config{Cluster: "default"})
 	tier, err := etcd.New(etcd.Config{Endpoints: c.Endpoints(), Listener: monitor.Listen})
 	sandboxtest.Must(t, err)
+	return running(t, tier, monitor)
+}
+
+type realTier interface {
+	observer.Tier
+	health.Tier
+	Run(context.Context)
+}
+
+func running(t testing.TB, tier realTier, monitor *health.Monitor) httpapi.Cluster {
+	t.Helper()
 	cluster := clusterOf(t, tier, monitor)
-	var running sync.WaitGroup
-	running.Go(func() { tier.Run(t.Context()) })
-	running.Go(func() { monitor.Run(t.Context(), cluster.Observer, tier) })
-	t.Cleanup(running.Wait)
+	var both sync.WaitGroup
+	both.Go(func() { tier.Run(t.Context()) })
+	both.Go(func() { monitor.Run(t.Context(), cluster.Observer, tier) })
+	t.Cleanup(both.Wait)
 	return cluster
 }
 
@@ -79,6 +98,27 @@ func absentKey(b browser, c *sandbox.Cluster) {
 	b.look("absent")
 	b.ask(map[string]string{"expect": "delete"})
 	b.see("#answer .badge.good:first-child", "observed")
+}
+
+func absentObject(b browser) {
+	t := b.t
+	tools.Need(t, "kube-apiserver")
+	replica := kubetest.Start(t, kube.Options{Etcd: sandboxtest.Start(t, sandbox.Options{Size: 1}).Endpoints()}).Replicas[0]
+	access, err := clientcmd.BuildConfigFromFlags("", replica.Kubeconfig(kube.Admin))
+	sandboxtest.Must(t, err)
+	tier, err := apiserver.New(apiserver.Config{REST: access, Replicas: []string{replica.URL}})
+	sandboxtest.Must(t, err)
+	cluster := running(t, tier, health.New(health.Config{Cluster: "default"}))
+	s := start(t, httpapi.Config{})
+	s.state.Store(&httpapi.State{Clusters: map[string]httpapi.Cluster{"default": cluster}, Timeout: sandboxtest.Patience})
+	b.open(s.url)
+	b.click("summary")
+
+	b.ask(map[string]string{"resource": "namespaces", "name": "kube-system"})
+	b.see("#answer .badge.good:first-child", "observed")
+	b.ask(map[string]string{"name": "gone"})
+	b.see("#answer .badge:first-child", "absent")
+	b.wantGreen("#answer", false)
 }
 
 func laggingMember(b browser, c *sandbox.Cluster) {
