@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rvobserver/rvobserver/internal/async"
+	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/internal/divergence"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/observer/feed"
@@ -158,7 +159,19 @@ func (m *Monitor) Survey(ctx context.Context, o Observer, tiers ...Tier) Status 
 	for {
 		status := m.Status()
 		if !status.pending() || time.Now().After(deadline) || !feed.Pause(ctx, tick/10) {
+			status.giveUpOnPending()
 			return status
+		}
+	}
+}
+
+// giveUpOnPending words a member that has had its time as a check does.
+func (s Status) giveUpOnPending() {
+	for _, t := range s.Tiers {
+		for i := range t.Members {
+			if m := &t.Members[i]; m.State == observer.StatePending {
+				m.State, m.Reason, m.Message = observer.StateUnreachable, string(cause.NoAnswer), cause.SilentAtDeadline.Error()
+			}
 		}
 	}
 }

@@ -98,6 +98,13 @@ func TestSurvey(t *testing.T) {
 		f.want(false, current, behind)
 		f.wantLag(0, 0, 1)
 	})
+	bubble(t, "calls a member that never answers unreachable", func(t *testing.T) {
+		f := newFake(t, observer.Etcd, 2, Config{Settings: Settings{Timeout: time.Second}})
+		f.members[1].Tried, f.members[1].Up = false, false
+		if m := f.monitor.Survey(t.Context(), f, f).Tiers[0].Members[1]; m.State != observer.StateUnreachable || m.Message != "no answer by the deadline" {
+			t.Errorf("got %+v", m)
+		}
+	})
 }
 
 func TestStatus(t *testing.T) {

@@ -44,5 +44,5 @@ func TestCheckAndStatusOnEtcd(t *testing.T) {
 	if quiet := run(t, env+"RVOBSERVER_QUORUM=majority check -q "+written).expect(t, exitOK); quiet.stdout.String()+quiet.stderr.String() != "" {
 		t.Errorf("-q printed %s%s", &quiet.stdout, &quiet.stderr)
 	}
-	run(t, env+"status --timeout 4 --max-lag 500ms").expect(t, exitNotYet, "unhealthy: 2 of 3 etcd members", "; "+lagging.Name+" is behind")
+	run(t, env+"status --timeout 4 --max-lag 500ms").expect(t, exitNotYet, "unhealthy: 2 of 3 etcd members", "; "+lagging.Name+" is behind: ")
 }

@@ -136,6 +136,7 @@ func byReplica(s health.Status, named int) health.Status {
 func (a *app) statusText(s health.Status) string {
 	var rows [][]string
 	var summary, problems []string
+	var firstCause string
 	for _, tier := range s.Tiers {
 		for _, m := range tier.Members {
 			lag := ""
@@ -145,7 +146,9 @@ func (a *app) statusText(s health.Status) string {
 			rows = append(rows, append(memberCells(tier.Tier, tier.Resource, m.Identity, m.State, m.ResourceVersion), lag, m.Message))
 			problem := strings.Replace(m.Name+" is "+string(m.State), " is diverged", " has diverged", 1)
 			if m.State != health.StateCurrent && !slices.Contains(problems, problem) {
-				problems = append(problems, problem)
+				if problems = append(problems, problem); len(problems) == 1 {
+					firstCause = m.Message
+				}
 			}
 		}
 		count := fmt.Sprintf("%d of %d %s current", tier.Current, tier.Total, tier.Tier.Members())
@@ -153,6 +156,10 @@ func (a *app) statusText(s health.Status) string {
 			count += " for " + tier.Resource
 		}
 		summary = append(summary, fmt.Sprintf("%s, %d required", count, tier.Required))
+	}
+	// The table has every cause. The last line, which may be all that a log keeps, has one.
+	if firstCause != "" {
+		problems[0] += ": " + firstCause
 	}
 	summary = append(summary, problems...)
 	if c := s.Canary; c != nil && !c.LastRun.IsZero() {

@@ -1,6 +1,7 @@
 package apiserver_test
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -340,6 +341,30 @@ func TestLeasesOfDirectReplicasDoNotCount(t *testing.T) {
 		r := serve(s, apiserver.Config{REST: s.REST()}).ask(s, observer.Question{Claim: s.put("x"), Timeout: time.Second})
 		must(s, differs(r, yes, "1 of 1", nil))
 	})
+}
+
+func TestALeaseThatNoListedReplicaAccountsForIsNamed(t *testing.T) {
+	for listed := 1; listed <= 3; listed++ {
+		t.Run(fmt.Sprint(listed, " listed"), func(t *testing.T) {
+			scripted(t, func(s *script) {
+				var addresses []string
+				for i, r := range s.Replicas {
+					if i < listed {
+						addresses = append(addresses, r.Addr)
+					} else {
+						r.Set(faults{CutOff: true})
+					}
+				}
+				time.Sleep(time.Minute)
+				s.List(addresses...)
+				r := serve(s, apiserver.Config{REST: s.REST(), Direct: true}).ask(s, ask(s.put("x")))
+				must(s, r.Err())
+				if warned := strings.Contains(r.Message, fmt.Sprintf("3 replicas have a Lease, and %d could be checked", listed)); warned != (listed < 3) {
+					s.Errorf("got %s", r.Message)
+				}
+			})
+		})
+	}
 }
 
 func TestLeaseLeadsToAReplicaThatHasLeftTheList(t *testing.T) {

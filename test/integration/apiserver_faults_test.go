@@ -151,7 +151,7 @@ func TestStaleReplicaLeavesTheEndpointSlice(t *testing.T) {
 	t.Parallel()
 	kubetest.Isolated(t, func(t *testing.T) {
 		p := &plane{etcd: sandboxtest.Start(t, sandbox.Options{Size: 1})}
-		p.kube = kubetest.StartDiscoverable(t, kube.Options{Etcd: p.etcd.Endpoints(), Replicas: 2})
+		p.kube = kubetest.StartDiscoverable(t, kube.Options{Etcd: p.etcd.Endpoints(), Replicas: 2, Hostnames: true})
 		p.writer, p.other = p.kube.Replicas[0], p.kube.Replicas[1]
 		kubeconfig := p.writer.Kubeconfig(kube.Admin)
 		g := newGate(t, "--kubeconfig", kubeconfig)
@@ -174,7 +174,7 @@ func TestStaleReplicaLeavesTheEndpointSlice(t *testing.T) {
 		// A new process never saw that replica, and says so; --min-members keeps it in the total.
 		_, args := write.spell()
 		args = append(args, g.flags...)
-		wantCheck(t, observed("1 of 1", "only listed replicas"), args...)
+		wantCheck(t, observed("1 of 1", "only listed replicas", "2 replicas have a Lease, and 1 could be checked"), args...)
 		two := p.apply(t, configMap("one", "x")+"\n---\n"+configMap("two", "x"), "json")
 		for _, command := range []harness.Command{{Args: []string{"check", "-f", "-"}, Stdin: two}, {Args: []string{"status", "--resource=cm"}}} {
 			command.Args = append(command.Args, "--kubeconfig", kubeconfig, "--timeout", longTimeout.String())

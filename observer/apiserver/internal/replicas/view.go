@@ -132,6 +132,7 @@ func (s *Set) warnings(members int) (warnings []string) {
 	}
 	warn(members > 0 && s.Seed != nil && s.list.outcome.State != observer.StateObserved, cause.ListNotRead)
 	warn(members > 1 && slices.ContainsFunc(s.links, func(l *Link) bool { return l.Cluster == "" }), cause.ClusterUnknown)
+	general := len(warnings)
 	for _, a := range s.addresses {
 		warn(a.origin == fallback && a.perRequest, cause.SeedBalancesRequests)
 		if !s.mayBalance(a) || s.looksDirect(a) || !s.leases.known {
@@ -146,6 +147,10 @@ func (s *Set) warnings(members int) (warnings []string) {
 		if live := s.leases.live(); a.origin != fallback && a.search.settled && a.tellsApart() && !a.advertisesItself() && s.alive() == 0 {
 			warn(live > s.accountedFor(), cause.OnlySome(s.accountedFor(), live))
 		}
+	}
+	// The list has dropped a replica or it has stopped, and nothing here can tell which.
+	if found := max(members, s.accountedFor()); len(warnings) == general && s.Seed != nil && s.cfg.Minimum == 0 && s.alive() <= found {
+		warn(members > 0 && len(s.leases.all) > found && !slices.ContainsFunc(s.addresses, s.searches), cause.LeasesLeftOver(len(s.leases.all), found))
 	}
 	return warnings
 }
