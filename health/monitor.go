@@ -165,11 +165,11 @@ func (m *Monitor) Survey(ctx context.Context, o Observer, tiers ...Tier) Status 
 	}
 }
 
-// giveUpOnPending words a member that has had its time as a check does.
+// giveUpOnPending words a member that has had its time, and has no other cause, as a check does.
 func (s Status) giveUpOnPending() {
 	for _, t := range s.Tiers {
 		for i := range t.Members {
-			if m := &t.Members[i]; m.State == observer.StatePending {
+			if m := &t.Members[i]; m.State == observer.StatePending && m.Message == "" {
 				m.State, m.Reason, m.Message = observer.StateUnreachable, string(cause.NoAnswer), cause.SilentAtDeadline.Error()
 			}
 		}

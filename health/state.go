@@ -23,7 +23,7 @@ func (m *Monitor) stateOf(g *group, who *member, lag time.Duration, now time.Tim
 	case who.duplicate:
 		return observer.StateDuplicate, cause.SameMemberAs("another endpoint")
 	case !who.feed.Tried:
-		return observer.StatePending, nil
+		return observer.StatePending, who.feed.Cause
 	case !who.feed.Up:
 		return cmp.Or(who.feed.State, observer.StateUnreachable), causeOf(who.feed.Cause, who.feed.Message)
 	case lag > maxLag && explained:

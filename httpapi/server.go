@@ -24,8 +24,8 @@ const (
 	transferTimeout = 30 * time.Second
 	idleTimeout     = 2 * time.Minute
 	maxHeaderBytes  = 32 << 10
-	// flushTimeout is the time allowed for sending the answers to questions that a shutdown cancelled.
-	flushTimeout = 2 * time.Second
+	// flushTimeout, and flushEach for every question, is the time allowed for sending the answers to those that a shutdown cancelled.
+	flushTimeout, flushEach = 2 * time.Second, time.Millisecond
 )
 
 var errShutdown = errors.New("the service shut down before the verdict was settled; ask again")
@@ -171,7 +171,7 @@ func (s *Server) drain(server *http.Server, cancelRequests func()) {
 	s.draining.Store(true)
 	s.cfg.Logger.Info("draining", zap.Int64("waiting", s.waiting.Used()), zap.Duration("timeout", s.cfg.ShutdownTimeout))
 	defer time.AfterFunc(s.cfg.ShutdownTimeout, cancelRequests).Stop()
-	ctx, cancel := context.WithTimeout(context.Background(), s.cfg.ShutdownTimeout+flushTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), s.cfg.ShutdownTimeout+flushTimeout+time.Duration(s.inFlight.Load())*flushEach)
 	defer cancel()
 
 	await := func(done func() bool) {

@@ -51,7 +51,7 @@ var (
 	WatchTooOld     = of0(WatchRestarted, "its watch fell out of its cache's history")
 
 	Unaudited        = of0(NoEtcd, "its etcd does not answer it, so its cache cannot be trusted")
-	NoConsistentRead = of0(Unconfirmed, "it has not finished a consistent read, so its cache is stale or its etcd does not answer it")
+	NoConsistentRead = of0(Unconfirmed, "it has not finished a consistent read, as when its cache is stale or its etcd is slow or cut off")
 	WriteNotShown    = of1[string](Unconfirmed, "it is past that version, but has not shown a write of %s there")
 	EtcdBehind       = of1[version](Behind, "its etcd is at %d")
 	StillCached      = of0(Behind, "its cache still holds the object")

@@ -65,7 +65,7 @@ var (
 // The warnings, which say what an answer does not cover.
 var (
 	OnlyListed           = New("only listed replicas were checked, and a stale one can leave the list: say how many there are with --min-members apiserver=N")
-	LeasesLeftOver       = of2[int, int]("", "%d replicas have a Lease, and %d could be checked: another has stopped within the hour, or is cut off from etcd and serves stale data")
+	LeasesLeftOver       = of2[int, int]("", "%d replicas have a Lease, and the list shows %d: another has stopped lately, is starting, or is cut off from etcd and serves stale data")
 	OnlyMainEtcd         = New("only the main etcd was asked: for one of --etcd-servers-overrides, give its resource")
 	ListNotRead          = New("the list of replicas could not be read again")
 	MayNotCount          = New("a load balancer may hide more replicas: to count them, grant %s", LeaseRight)

@@ -359,7 +359,7 @@ func TestALeaseThatNoListedReplicaAccountsForIsNamed(t *testing.T) {
 				s.List(addresses...)
 				r := serve(s, apiserver.Config{REST: s.REST(), Direct: true}).ask(s, ask(s.put("x")))
 				must(s, r.Err())
-				if warned := strings.Contains(r.Message, fmt.Sprintf("3 replicas have a Lease, and %d could be checked", listed)); warned != (listed < 3) {
+				if warned := strings.Contains(r.Message, fmt.Sprintf("3 replicas have a Lease, and the list shows %d", listed)); warned != (listed < 3) {
 					s.Errorf("got %s", r.Message)
 				}
 			})

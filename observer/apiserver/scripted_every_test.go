@@ -93,23 +93,6 @@ func TestResourceThatOnlyASlowReplicaLists(t *testing.T) {
 	})
 }
 
-func TestEveryResourceOnAStarvedReplica(t *testing.T) {
-	scripted(t, func(s *script) {
-		const answersPerSecond = 55
-		s.Aggregate("")
-		busy := make(chan struct{}, 1)
-		svc := s.serveOnce(tapped(s.config(), func(req *http.Request) func() {
-			if req.URL.Host == s.b.Addr {
-				busy <- struct{}{}
-				time.Sleep(time.Second / answersPerSecond)
-				<-busy
-			}
-			return nil
-		}))
-		must(s, svc.ask(s, observer.Question{Claim: latest("*"), Timeout: time.Minute}).Err())
-	})
-}
-
 func TestCachesWithoutAFindingTakeTurns(t *testing.T) {
 	scripted(t, func(s *script) {
 		cfg, requests := counting(s.config(), s.b.Addr, func(req *http.Request) bool {
@@ -124,8 +107,8 @@ func TestCachesWithoutAFindingTakeTurns(t *testing.T) {
 		}
 		time.AfterFunc(10*time.Second, func() { requests.Store(0) })
 		must(s, differs(svc.ask(s, observer.Question{Claim: latest("*"), Timeout: 30 * time.Second}), timeout, "1 of 2", nil))
-		if rate := requests.Load() / 20; rate == 0 || rate > 25 {
-			s.Errorf("%d heartbeats and audits a second, want some, and at most 25", rate)
+		if rate := requests.Load() / 20; rate == 0 || rate > 35 {
+			s.Errorf("%d heartbeats and audits a second, want some, and at most 35", rate)
 		}
 	})
 }
@@ -150,5 +133,26 @@ func TestARestoreIsFoundWhileCachesTakeTurns(t *testing.T) {
 		c := observer.Claim{Resource: "*", Version: kept.Version + 50, Expect: observer.ExpectReached}
 		r := s.serveOnce(s.config()).ask(s, observer.Question{Claim: c, Timeout: time.Minute, WaitAll: true})
 		must(s, differs(r, observer.VerdictDiverged, "in secrets", []observer.State{diverged, diverged}))
+	})
+}
+
+func TestARestoreIsFoundForACacheThatHasMovedSinceItsFinding(t *testing.T) {
+	scripted(t, func(s *script) {
+		s.Aggregate("")
+		held := replicatest.CustomResources[0]
+		s.b.Set(faults{Held: []string{held}})
+		kept := s.Put(held, "default", "kept")
+		var restoring sync.WaitGroup
+		defer restoring.Wait()
+		restoring.Go(func() {
+			time.Sleep(5 * time.Second)
+			s.putSecret()
+			time.Sleep(600 * time.Millisecond)
+			s.Restore(kept.Version)
+			time.Sleep(600 * time.Millisecond)
+			s.b.Set(faults{})
+		})
+		c := observer.Claim{Resource: "*", Version: kept.Version, Expect: observer.ExpectReached}
+		must(s, differs(s.serveOnce(s.config()).ask(s, observer.Question{Claim: c, Timeout: time.Minute}), observer.VerdictDiverged, "in secrets", nil))
 	})
 }

@@ -174,7 +174,13 @@ func TestStaleReplicaLeavesTheEndpointSlice(t *testing.T) {
 		// A new process never saw that replica, and says so; --min-members keeps it in the total.
 		_, args := write.spell()
 		args = append(args, g.flags...)
-		wantCheck(t, observed("1 of 1", "only listed replicas", "2 replicas have a Lease, and 1 could be checked"), args...)
+		if strings.Contains(p.kubectl(t, "get leases -o json --namespace=kube-system"), p.other.Addr) {
+			t.Log("this release gives its address in its Lease")
+			wantCheck(t, behind(p.other.Addr, "1 of 2"), args...)
+			opensOn(t, p.other.Etcd.Release, waiting)
+			return
+		}
+		wantCheck(t, observed("1 of 1", "only listed replicas", "2 replicas have a Lease, and the list shows 1"), args...)
 		two := p.apply(t, configMap("one", "x")+"\n---\n"+configMap("two", "x"), "json")
 		for _, command := range []harness.Command{{Args: []string{"check", "-f", "-"}, Stdin: two}, {Args: []string{"status", "--resource=cm"}}} {
 			command.Args = append(command.Args, "--kubeconfig", kubeconfig, "--timeout", longTimeout.String())

@@ -100,8 +100,8 @@ func (s *schedule) run(ctx context.Context, tick func()) {
 	}
 }
 
-// tickDirect is for a program that asks once, perhaps about every resource. Each finding there has an audit of its own,
-// which must then be kept fresh. The other caches, but for the furthest, take turns, or a slow replica would get to no finding.
+// tickDirect is for a program that asks once, perhaps about every resource. Each finding there has an audit of its own, and
+// from then on its cache is active. Until then caches take turns, but for the furthest, which spares a replica that is in trouble.
 func (s *schedule) tickDirect() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -110,13 +110,15 @@ func (s *schedule) tickDirect() {
 		return
 	}
 	furthest := slices.MaxFunc(sources, func(a, b *Source) int { return cmp.Compare(a.session.Position(), b.session.Position()) })
-	for i, src := range sources {
-		if i < directTurns {
-			s.beat(src)
+	turns := directTurns
+	for _, src := range sources {
+		if active := src == furthest || src.confirming.Load() || !s.alerted.Passed(); !active {
+			if turns--; turns < 0 {
+				continue
+			}
 		}
-		if i < directTurns || src == furthest || src.confirming.Load() || !s.alerted.Passed() {
-			async.Signal(src.auditTurn)
-		}
+		s.beat(src)
+		async.Signal(src.auditTurn)
 	}
 }
 
