@@ -101,7 +101,7 @@ func (s *schedule) run(ctx context.Context, tick func()) {
 }
 
 // tickDirect is for a program that asks once, perhaps about every resource. Each finding there has an audit of its own, and
-// from then on its cache is active. Until then caches take turns, but for the furthest, which spares a replica that is in trouble.
+// from then on its cache is active. Until then all but the furthest take turns, to spare a replica that is in trouble.
 func (s *schedule) tickDirect() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
