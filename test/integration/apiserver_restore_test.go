@@ -29,7 +29,7 @@ func TestPrintedObjectIsGone(t *testing.T) {
 	}
 	prune := func(t *testing.T, keep string) string {
 		t.Helper()
-		return kubetest.Kubectl(t, p.writer, labelled(keep), "apply", "--validate=false", "-f", "-", "-o", "json",
+		return kubetest.Kubectl(t, p.writer, "---\n"+labelled(keep), "apply", "--validate=false", "-f", "-", "-o", "json",
 			"--prune", "-l", "app=shop", "--prune-allowlist=core/v1/ConfigMap")
 	}
 	compact := func(t *testing.T) {

@@ -75,6 +75,10 @@ func (p *plane) kubectl(t *testing.T, line string) string {
 
 func (p *plane) apply(t *testing.T, manifest, format string) string {
 	t.Helper()
+	// An older kubectl takes YAML that begins with a brace for JSON.
+	if strings.HasPrefix(manifest, "{apiVersion") || strings.Contains(manifest, "}\n---\n") {
+		manifest = "---\n" + manifest
+	}
 	return kubetest.Kubectl(t, p.writer, manifest, "apply", "--validate=false", "-f", "-", "-o", format)
 }
 
