@@ -11,6 +11,8 @@ import (
 	"github.com/rvobserver/rvobserver/observer"
 )
 
+const onlyListed = "only listed replicas were checked, and a stale one can leave the list: say how many there are with --min-members apiserver=N"
+
 func finds(state observer.State, why *cause.Cause) script {
 	return func(_ context.Context, _ observer.Claim, report func(observer.Evidence)) {
 		report(observer.Evidence{State: state, Cause: why})
@@ -26,7 +28,7 @@ func TestEachAudienceHasItsWords(t *testing.T) {
 		r := observerOf(t, unknown, replicas).Observe(t.Context(), observer.Question{Claim: at42})
 		for to, want := range map[cause.Audience]string{
 			cause.API: "etcd: the members are not known; m0: forbidden (403): grant shop; apiserver: 1 of 2 members observed 42, 2 required; " +
-				"m1: version 42 is a delete; to confirm a delete, use --expect delete (expect=delete); " + cause.OnlyListed.Error(),
+				"m1: version 42 is a delete; to confirm a delete, use --expect delete (expect=delete); " + onlyListed,
 			cause.Command: "on etcd, the members are not known; m0: forbidden (403): grant shop; 1 of 2 apiserver replicas observed 42, 2 required; " +
 				"m1: version 42 is a delete; to confirm a delete, use --expect delete",
 		} {
@@ -64,7 +66,7 @@ func TestWarningsOfItemsAreGivenOnce(t *testing.T) {
 		tier := tierOf(observer.Etcd, yes)
 		tier.roster.Open, tier.roster.Note = true, "a note"
 		r := observerOf(t, tier).ObserveItems(t.Context(), observer.Question{}, []observer.Item{{at42}, {at42, latest}})
-		if want := []string{cause.OnlyListed.Error(), "a note"}; !r.OK || !slices.Equal(r.Warnings, want) || len(r.Items[1].Warnings) > 0 {
+		if want := []string{onlyListed, "a note"}; !r.OK || !slices.Equal(r.Warnings, want) || len(r.Items[1].Warnings) > 0 {
 			t.Errorf("got %+v", r)
 		}
 	})
