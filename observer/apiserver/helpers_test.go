@@ -103,11 +103,16 @@ func newGate(t *testing.T, cfg apiserver.Config, others ...observer.Tier) *gate 
 	return &gate{serve(t, cfg, others...), t, cfg, others, brief}
 }
 
+// serveOnce has the tier of a program that asks and then ends.
+func serveOnce(t testing.TB, cfg apiserver.Config, others ...observer.Tier) *service {
+	t.Helper()
+	cfg.Direct = true
+	return serve(t, cfg, others...)
+}
+
 // both returns the report of the feed, and then the direct one.
 func (g *gate) both(q observer.Question) [2]observer.Report {
-	cfg := g.cfg
-	cfg.Direct = true
-	direct := serve(g.t, cfg, g.others...)
+	direct := serveOnce(g.t, g.cfg, g.others...)
 	defer direct.stop()
 	var reports [2]observer.Report
 	var asking sync.WaitGroup

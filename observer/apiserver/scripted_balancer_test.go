@@ -357,7 +357,7 @@ func TestALeaseThatNoListedReplicaAccountsForIsNamed(t *testing.T) {
 				}
 				time.Sleep(time.Minute)
 				s.List(addresses...)
-				r := serve(s, apiserver.Config{REST: s.REST(), Direct: true}).ask(s, ask(s.put("x")))
+				r := serveOnce(s, apiserver.Config{REST: s.REST()}).ask(s, ask(s.put("x")))
 				must(s, r.Err())
 				if warned := strings.Contains(r.Message, fmt.Sprintf("3 replicas have a Lease, and the list shows %d", listed)); warned != (listed < 3) {
 					s.Errorf("got %s", r.Message)

@@ -9,18 +9,12 @@ import (
 	"time"
 
 	"github.com/rvobserver/rvobserver/observer"
-	"github.com/rvobserver/rvobserver/observer/apiserver"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicatest"
 )
 
-// serveOnce has the tier of a program that asks and then ends.
-func (s *script) serveOnce(cfg apiserver.Config) *service {
-	cfg.Direct = true
-	return serve(s, cfg)
-}
-
+// askOnce asks as a program does that then ends.
 func (s *script) askOnce(c observer.Claim) observer.Report {
-	svc := s.serveOnce(s.config())
+	svc := serveOnce(s, s.config())
 	defer svc.stop()
 	return svc.ask(s, observer.Question{Claim: c, Timeout: observer.DefaultTimeout})
 }
@@ -100,7 +94,7 @@ func TestCachesWithoutAFindingTakeTurns(t *testing.T) {
 			return q.Get("resourceVersion") == "1" || q.Get("resourceVersionMatch") == "Exact"
 		})
 		s.Aggregate("")
-		svc := s.serveOnce(cfg)
+		svc := serveOnce(s, cfg)
 		s.b.Set(faults{Held: replicatest.CustomResources})
 		for _, resource := range replicatest.CustomResources {
 			s.Put(resource, "default", "x")
@@ -131,7 +125,7 @@ func TestARestoreIsFoundWhileCachesTakeTurns(t *testing.T) {
 			}
 		})
 		c := observer.Claim{Resource: "*", Version: kept.Version + 50, Expect: observer.ExpectReached}
-		r := s.serveOnce(s.config()).ask(s, observer.Question{Claim: c, Timeout: time.Minute, WaitAll: true})
+		r := serveOnce(s, s.config()).ask(s, observer.Question{Claim: c, Timeout: time.Minute, WaitAll: true})
 		must(s, differs(r, observer.VerdictDiverged, "in secrets", []observer.State{diverged, diverged}))
 	})
 }
@@ -153,6 +147,6 @@ func TestARestoreIsFoundForACacheThatHasMovedSinceItsFinding(t *testing.T) {
 			s.b.Set(faults{})
 		})
 		c := observer.Claim{Resource: "*", Version: kept.Version, Expect: observer.ExpectReached}
-		must(s, differs(s.serveOnce(s.config()).ask(s, observer.Question{Claim: c, Timeout: time.Minute}), observer.VerdictDiverged, "in secrets", nil))
+		must(s, differs(serveOnce(s, s.config()).ask(s, observer.Question{Claim: c, Timeout: time.Minute}), observer.VerdictDiverged, "in secrets", nil))
 	})
 }
