@@ -121,7 +121,10 @@ func fieldsOf(q observer.Question) url.Values {
 		fields.Set("waitAll", "true")
 	}
 	if q.Served {
-		fields.Set("served", "true")
+		fields.Add("served", "true")
+	}
+	if q.SkipServed {
+		fields.Add("served", "false")
 	}
 	if len(q.Stopping) > 0 {
 		fields["stopping"] = q.Stopping

@@ -23,11 +23,12 @@ type coalescer struct {
 
 // questionKey holds everything that decides a verdict, except the timeout.
 type questionKey struct {
-	observer *observer.Observer
-	claim    observer.Claim
-	quorum   observer.Quorums
-	tier     observer.TierName
-	waitAll  bool
+	observer   *observer.Observer
+	claim      observer.Claim
+	quorum     observer.Quorums
+	tier       observer.TierName
+	waitAll    bool
+	skipServed bool
 }
 
 type leader struct {
@@ -44,7 +45,7 @@ func (c *check) shareable() bool {
 
 func (c *check) key() questionKey {
 	q := &c.request.Question
-	return questionKey{c.cluster.Observer, q.Claim, q.Quorum, q.Tier, q.WaitAll}
+	return questionKey{c.cluster.Observer, q.Claim, q.Quorum, q.Tier, q.WaitAll, q.SkipServed}
 }
 
 func (co *coalescer) ask(c *check) {

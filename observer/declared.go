@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/rvobserver/rvobserver/internal/applied"
 	"github.com/rvobserver/rvobserver/internal/cause"
 )
 
@@ -22,6 +23,13 @@ type Declared struct {
 	DefinedBy string
 	// MayBeNew says that the replicas may have yet to list its kind.
 	MayBeNew bool
+	// Values is the digest of the manifest, and is empty for a bare name. Versions are those that a CRD marks as served.
+	Values   applied.Digest
+	Versions []string
+	// InCRDsFolder marks a CRD of a chart's crds folder, which Helm may have been told to skip.
+	InCRDsFolder bool
+	// Expires marks a Job that is removed once it has run.
+	Expires bool
 	// Sample is the object as JSON, for ExpectAdmitted and ExpectRejected. Because is text that a rejection must hold.
 	Sample  []byte
 	Because string

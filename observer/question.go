@@ -28,9 +28,9 @@ type Question struct {
 	// replica's cache of the resources asked about with its etcd.
 	// It needs Latest, and implies WaitAll.
 	Hash bool
-	// Served, for a CRD or APIService, also needs each replica itself to serve the versions that are marked
-	// served, and no other. After a delete it must serve none. Any other claim is unaffected.
-	Served bool
+	// A replica must also act on a write: serve just what a CRD or APIService says, and enforce an admission policy.
+	// SkipServed asks only that it has the write. Served refuses a question in which the effect cannot be checked.
+	Served, SkipServed bool
 
 	// Progress, if set, gets the standing of the members whenever it changes.
 	// Its reports are never OK. Calls may be concurrent and must not block.

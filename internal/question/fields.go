@@ -139,6 +139,7 @@ func (r *Request) set(field, value string) (ok bool) {
 		r.WaitAll, err = strconv.ParseBool(value)
 	case "served":
 		r.Served, err = strconv.ParseBool(value)
+		r.SkipServed = !r.Served
 	}
 	return err == nil
 }

@@ -1,0 +1,94 @@
+package applied
+
+import (
+	"encoding/json"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Annotation is where kubectl apply keeps the manifest that it was last given.
+const Annotation = "kubectl.kubernetes.io/last-applied-configuration"
+
+const clientSideApply = "kubectl-client-side-apply"
+
+// The paths at which a printed object differs from its manifest by nature.
+var (
+	versionPath    = hashPath("metadata", "resourceVersion")
+	annotationPath = hashPath("metadata", "annotations", Annotation)
+)
+
+// Differs reports whether lastApplied, the text of an object's Annotation, is another manifest than d.
+// Only then is the whole object worth reading, for Lacks.
+func (d Digest) Differs(lastApplied string) bool { return len(d.changesFrom(lastApplied)) > 0 }
+
+// change is a path at which a manifest differs from the one that was last applied.
+type change struct {
+	path, was uint32
+	removed   bool
+}
+
+func (d Digest) changesFrom(lastApplied string) (changes []change) {
+	old, tagged := Digest{}, map[uint32]bool{}
+	err := walk([]byte(lastApplied), func(steps []string, value uint32) {
+		path := hashPath(steps...)
+		old[path] += value
+		tagged[path] = slices.ContainsFunc(steps, holdsTags)
+	})
+	if err != nil || len(d) == 0 {
+		return nil // Nothing was applied that way, or only the object's name was given.
+	}
+	for path, value := range d {
+		if was, had := old[path]; !had || was != value {
+			changes = append(changes, change{path, was, false})
+		}
+	}
+	for path, was := range old {
+		if _, has := d[path]; !has && !tagged[path] && was != 0 {
+			changes = append(changes, change{path, was, true})
+		}
+	}
+	return slices.DeleteFunc(changes, func(c change) bool { return c.path == versionPath || c.path == annotationPath })
+}
+
+// holdsTags is true of the maps that deploy tools add to before they apply a manifest.
+func holdsTags(key string) bool {
+	return key == "labels" || key == "annotations" || key == "matchLabels" || key == "selector"
+}
+
+// Lacks reports whether a stored object, in JSON, shows that another manifest was applied last, and lacks a
+// change that d makes to that one. Values that both manifests share may have been changed since, as by kubectl scale.
+func (d Digest) Lacks(stored []byte) (bool, error) {
+	var object metav1.PartialObjectMetadata
+	if err := json.Unmarshal(stored, &object); err != nil {
+		return false, err
+	}
+	live, err := Of(stored)
+	if err != nil {
+		return false, err
+	}
+	// A printed object has the server's values too, which go on changing.
+	if d[versionPath] != 0 && d[versionPath] != live[versionPath] && d[annotationPath] == live[annotationPath] {
+		return false, nil
+	}
+	outdated := writtenSinceApply(object.ManagedFields)
+	return slices.ContainsFunc(d.changesFrom(object.Annotations[Annotation]), func(c change) bool {
+		now, has := live[c.path]
+		switch {
+		case c.removed:
+			return !outdated && now == c.was
+		case outdated:
+			// The server may have respelled the new value, or somebody changed it again. Only the old one is evidence.
+			return now != d[c.path] && now == c.was
+		}
+		return !has || now != d[c.path]
+	}), nil
+}
+
+// writtenSinceApply reports whether a tool such as Helm, which leaves the annotation as it is, may have applied a later manifest.
+func writtenSinceApply(writers []metav1.ManagedFieldsEntry) bool {
+	i := slices.IndexFunc(writers, func(w metav1.ManagedFieldsEntry) bool { return w.Manager == clientSideApply })
+	return slices.ContainsFunc(writers, func(w metav1.ManagedFieldsEntry) bool {
+		return w.Manager != clientSideApply && w.Subresource == "" && (i < 0 || !w.Time.Before(writers[i].Time))
+	})
+}
