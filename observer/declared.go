@@ -54,9 +54,6 @@ func (o *Observer) throughDefinition(q Question, tiers []Tier) Question {
 	return q
 }
 
-// errKindUnserved says that the deadline came before any replica listed a kind that is being defined.
-var errKindUnserved = errors.New("the kind is not served")
-
 // resolve waits for a kind that may be new. Each try waits for fresh discovery.
 func (o *Observer) resolve(ctx context.Context, c Claim) (Claim, error) {
 	if o.resolver == nil {
@@ -72,7 +69,7 @@ func (o *Observer) resolve(ctx context.Context, c Claim) (Claim, error) {
 			return resolved, err
 		}
 		if ctx.Err() != nil && c.Declared.DefinedBy != "" {
-			return c, errKindUnserved
+			return c, cause.KindUnserved
 		} else if ctx.Err() != nil {
 			return c, unknown
 		}

@@ -126,7 +126,7 @@ func uncompared(ctx context.Context, tier TierName, err error) DiffScope {
 
 func (o *Observer) tiersToCompare(opts DiffOptions) ([]Tier, error) {
 	q := Question{Claim: Claim{Latest: true}, Tier: opts.Tier, Timeout: opts.Timeout}
-	if err := q.validate(); err != nil {
+	if err := q.Validate(); err != nil {
 		return nil, err
 	}
 	tiers, err := o.tiersFor(q)

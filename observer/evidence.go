@@ -58,8 +58,8 @@ type Evidence struct {
 	Message string
 	// Cause is Message as a value, in this module's backends.
 	Cause *cause.Cause
-	// Warning says what a yes does not cover, in this module's backends.
-	Warning *cause.Cause
+	// Narrowed says what a yes leaves out, in this module's backends.
+	Narrowed *cause.Cause
 	// Final says that waiting will not clear StateUnready.
 	Final bool
 

@@ -308,10 +308,11 @@ func (f *fanout) report(verdict Verdict, ballots []ballot, tallies []tally) Repo
 	if verdict == VerdictDiverged && f.q.Key+f.q.Name != "" {
 		r.suspects = []divergence.Suspect{{Key: f.q.Key, Resource: f.q.Resource, Namespace: f.q.Namespace, Name: f.q.Name}}
 	}
+	leftOut := narrowed(ballots)
 	for i := range tallies {
 		r.Tiers[i] = tallies[i].TierReport
 		// A report that is kept must not keep sessions, and their history, in memory.
 		ballots[i].entries, ballots[i].roster.Members = nil, nil
 	}
-	return r.Because(s)
+	return r.Because(s).Narrow(leftOut...)
 }

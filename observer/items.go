@@ -71,11 +71,12 @@ func Combine(items []Report) Report {
 	}
 	switch {
 	case len(items) == 1 && (first.OK || first.Origin == ""):
+		all.Narrowed = first.Narrowed
 		return all
 	case len(items) == 1:
 		return all.Because(cause.New("%s: %s", cause.Private(subject), first.why()))
 	case first.OK:
-		return all.Because(cause.New("%d of %d items observed", observed, len(items)))
+		return all.Because(cause.New("%d of %d items observed", observed, len(items))).Narrow(first.Narrowed...)
 	}
 	return all.Because(cause.New("%d of %d items observed; %s: %s", observed, len(items), cause.Private(subject), first.why()))
 }
@@ -105,6 +106,7 @@ func decisive(reports []Report) Report {
 	first.Warnings = nil
 	for _, r := range reports {
 		first.Warnings = union(first.Warnings, r.Warnings...)
+		first = first.Narrow(r.Narrowed...)
 	}
 	return first
 }

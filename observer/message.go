@@ -237,6 +237,32 @@ func (r Report) why() cause.Text {
 // Noting returns r with a clause added to its message. For this module's command and service only.
 func (r Report) Noting(note string) Report { return r.Because(cause.New("%s; %s", r.why(), note)) }
 
+// Narrow adds to the message of a yes the clauses that say what it leaves out, once each.
+func (r Report) Narrow(clauses ...string) Report {
+	for _, clause := range clauses {
+		if r.OK && !slices.Contains(r.Narrowed, clause) {
+			r = r.Noting(clause)
+			r.Narrowed = append(slices.Clip(r.Narrowed), clause)
+		}
+	}
+	return r
+}
+
+// narrowed lists what the rosters, and the evidence that counted, leave out.
+func narrowed(ballots []ballot) (clauses []string) {
+	for i := range ballots {
+		for _, why := range ballots[i].roster.Narrowed {
+			clauses = append(clauses, why.Error())
+		}
+		for j := range ballots[i].entries {
+			if e := &ballots[i].entries[j].Evidence; e.State == StateObserved && e.Narrowed != nil {
+				clauses = append(clauses, e.Narrowed.Error())
+			}
+		}
+	}
+	return clauses
+}
+
 // warning returns r with one more warning, in its list and in the API's message.
 func (r Report) warning(w *cause.Cause) Report {
 	r.Warnings = union(r.Warnings, w.Error())

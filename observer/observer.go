@@ -87,7 +87,7 @@ func (o *Observer) Recall(q Question) (Report, bool) {
 	start := time.Now()
 	q = q.withDefaults()
 	tiers, err := o.tiersFor(q)
-	if err != nil || q.Printed || q.Declared != nil || q.validate() != nil {
+	if err != nil || q.Printed || q.Declared != nil || q.Validate() != nil {
 		return Report{}, false
 	}
 	if q.Resource != "" {
@@ -114,37 +114,42 @@ func (o *Observer) answer(ctx context.Context, q *Question, start time.Time) Rep
 		ctx, cancel = context.WithDeadline(ctx, start.Add(q.Timeout))
 		defer cancel()
 	}
-	tiers, refusal := o.prepare(ctx, q)
+	tiers, err := o.prepare(ctx, q)
 	switch {
-	case refusal != nil:
-		return *refusal
+	case errors.Is(err, cause.KindUnserved):
+		return Report{Verdict: VerdictTimeout}.Because(cause.KindUnserved)
+	case err != nil:
+		return Refusal(err)
 	case q.Printed || q.Declared != nil && q.Expect == ExpectDelete:
 		return o.askInSteps(ctx, q, tiers, start)
 	}
 	return o.ask(q, tiers, start, func(f *fanout) { f.settle(ctx) })
 }
 
-// prepare validates and resolves q, and returns its tiers or else the answer.
-func (o *Observer) prepare(ctx context.Context, q *Question) ([]Tier, *Report) {
-	if err := q.validate(); err != nil {
-		return nil, new(Refusal(err))
+// Resolve returns the claim that the members would be asked for q, with its resource resolved. It reads no object.
+func (o *Observer) Resolve(ctx context.Context, q Question) (Claim, error) {
+	q = q.withDefaults()
+	_, err := o.prepare(ctx, &q)
+	return q.Claim, err
+}
+
+// prepare validates and resolves q, and returns its tiers.
+func (o *Observer) prepare(ctx context.Context, q *Question) ([]Tier, error) {
+	if err := q.Validate(); err != nil {
+		return nil, err
 	}
 	tiers, err := o.tiersFor(*q)
 	if err != nil {
-		return nil, new(Refusal(err))
+		return nil, err
 	}
 	if q.Resource != "" {
 		*q = o.throughDefinition(*q, tiers)
-		if q.Claim, err = o.resolve(ctx, q.Claim); errors.Is(err, errKindUnserved) {
-			return nil, new(Report{Verdict: VerdictTimeout}.Because(cause.KindUnserved))
-		} else if err != nil {
-			return nil, new(Refusal(err))
+		if q.Claim, err = o.resolve(ctx, q.Claim); err != nil {
+			return nil, err
 		}
 	}
-	if q.Served, err = servedOrNot(*q); err != nil {
-		return nil, new(Refusal(err))
-	}
-	return tiers, nil
+	q.Served, err = servedOrNot(*q)
+	return tiers, err
 }
 
 // askInSteps answers about an object that was printed, or is to be deleted, which may take several fan-outs.

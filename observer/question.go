@@ -48,7 +48,8 @@ func (q Question) withDefaults() Question {
 	return q
 }
 
-func (q Question) validate() error {
+// Validate says why the question cannot be asked of any cluster, or is nil.
+func (q Question) Validate() error {
 	if err := q.Claim.validate(); err != nil {
 		return err
 	}

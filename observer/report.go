@@ -52,6 +52,8 @@ type Report struct {
 
 	ElapsedSeconds float64 `json:"elapsedSeconds"`
 	Message        string  `json:"message"`
+	// Narrowed holds the clauses of Message that say what a yes leaves out.
+	Narrowed []string `json:"-"`
 	// Warnings say what the answer does not cover. Those of Items stand here, once each.
 	Warnings []string     `json:"warnings,omitempty"`
 	Tiers    []TierReport `json:"tiers,omitempty"`

@@ -3,6 +3,7 @@ package observer
 import (
 	"context"
 
+	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
@@ -54,6 +55,8 @@ type Roster struct {
 
 	// Resource is what the members are asked about, where they have a cache per resource.
 	Resource string
+	// Narrowed says what a yes leaves out, in its verdict line.
+	Narrowed []*cause.Cause
 	// Warnings say what an answer does not cover. Note is the same as one text, and is used if there are none.
 	Warnings []string
 	Note     string

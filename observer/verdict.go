@@ -90,9 +90,6 @@ func (b ballot) tally(late bool) tally {
 			m.Voting = false
 		}
 		t.Members = append(t.Members, m)
-		if e.Warning != nil {
-			t.warnings = union(t.warnings, e.Warning.Error())
-		}
 		if !m.Voting {
 			continue
 		}

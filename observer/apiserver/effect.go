@@ -22,7 +22,7 @@ func (a *attempt) ifServed(ctx context.Context, e observer.Evidence) (observer.E
 	a.awaiting(cause.DiscoveryUnanswered)
 	found, err := effect.AwaitServed(ctx, effect.Replica{Do: a.src.Do, Polls: a.src.Polls(), Waiting: a.behind}, a.claim)
 	if found.State == observer.StateObserved {
-		e.Warning = found.Warning
+		e.Narrowed = found.Narrowed
 		return e, nil
 	}
 	found.Conditions.CurrentTo = forever

@@ -50,8 +50,8 @@ type serving struct {
 	changedAt time.Time
 	polls     int
 	// steps are those that have yet to pass. Only the first is polled.
-	steps   []step
-	warning *cause.Cause
+	steps    []step
+	narrowed *cause.Cause
 }
 
 // AwaitServed returns once the replica serves just what the claim's CRD or APIService now says, or never will.
@@ -75,7 +75,7 @@ func AwaitServed(ctx context.Context, r Replica, c observer.Claim) (observer.Evi
 			if waited {
 				r.Polls.Passed()
 			}
-			return observer.Evidence{State: observer.StateObserved, Warning: s.warning}, nil
+			return observer.Evidence{State: observer.StateObserved, Narrowed: s.narrowed}, nil
 		}
 		r.Waiting(why)
 		if err := r.Polls.Wait(ctx); err != nil {
@@ -177,7 +177,7 @@ func (s *serving) lists(scope wire.Scope, served bool) step {
 		err := conn.Lists(ctx, scope)
 		switch code := wire.StatusOf(err).Code; {
 		case code == http.StatusForbidden:
-			s.warning = cause.ServedByDiscovery
+			s.narrowed = cause.ServedByDiscovery
 			return nil, nil
 		case code == http.StatusNotFound && !served:
 			return nil, nil
