@@ -60,12 +60,11 @@ func (g Gate) Rejects(ctx context.Context, samples []byte, because string) (obse
 }
 
 func (g Gate) objects(ctx context.Context, manifest []byte, expect observer.Expect) (observer.Report, error) {
-	fields := url.Values{"resourceVersion": {"latest"}, "expect": {string(expect)}, "served": {"true"}}
+	fields := url.Values{"resourceVersion": {"latest"}, "expect": {string(expect)}}
 	if g.Namespace != "" {
 		fields.Set("namespace", g.Namespace)
 	}
 	request, err := question.FromManifests([]question.File{{Data: manifest}}, fields)
-	request.Served = request.HasDefinitions
 	return g.ask(ctx, request, err)
 }
 

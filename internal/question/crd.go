@@ -60,7 +60,11 @@ func (d declared) isDefinedBy(crd declared) bool {
 	})
 }
 
-func (d declared) isDefinition() bool {
-	r, _ := resource.Builtin(d.resource())
-	return d.isCRD() || r.Plural == "apiservices"
+func servedVersionsIn(versions *node) (served []string) {
+	for _, version := range versions.elements() {
+		if slices.Contains([]string{"true", "yes", "y", "on"}, strings.ToLower(version.textOf("served"))) {
+			served = append(served, version.textOf("name"))
+		}
+	}
+	return served
 }

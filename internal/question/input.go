@@ -19,7 +19,7 @@ func FromInput(data []byte, fields url.Values) (Request, error) {
 // FromFile is FromInput for a file with a name.
 func FromFile(file File, fields url.Values) (Request, error) {
 	documents, err := parse(file.Data)
-	if _, latest, _ := parseVersion(fields.Get("resourceVersion")); len(documents) == 1 && holdsFields(documents[0]) {
+	if _, latest, _ := parseVersion(fields.Get("resourceVersion")); err == nil && len(documents) == 1 && holdsFields(documents[0]) {
 		return fromFieldsDocument(documents[0], fields)
 	} else if latest {
 		return FromManifests([]File{file}, fields)

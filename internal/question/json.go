@@ -13,12 +13,13 @@ import (
 // jsonReader reads one JSON value, and moves its parser along to know the line.
 type jsonReader struct {
 	*parser
+	text    string
 	decoder *json.Decoder
 	offset  int64
 }
 
 func (p *parser) json() (*node, error) {
-	r := jsonReader{parser: p, decoder: json.NewDecoder(strings.NewReader(p.rest))}
+	r := jsonReader{parser: p, text: p.rest, decoder: json.NewDecoder(strings.NewReader(p.rest))}
 	r.decoder.UseNumber()
 	n, err := r.value(0)
 	r.syncParser()
@@ -54,12 +55,11 @@ func (r *jsonReader) value(depth int) (*node, error) {
 	case string:
 		n.text = token
 	case json.Number:
-		n.text, n.literal = token.String(), token.String()
+		n.text = token.String()
 	case bool:
-		n.text, n.literal = strconv.FormatBool(token), strconv.FormatBool(token)
-	case nil:
-		n.literal = "null"
+		n.text = strconv.FormatBool(token)
 	case json.Delim:
+		start := r.offset - 1
 		n.shape = sequence
 		read := r.value
 		if token == '{' {
@@ -73,6 +73,7 @@ func (r *jsonReader) value(depth int) (*node, error) {
 			n.children = append(n.children, child)
 		}
 		_, err = r.decoder.Token()
+		n.json = r.text[start:r.decoder.InputOffset()]
 	}
 	return n, err
 }

@@ -1,6 +1,7 @@
 package question
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/base64"
 	"encoding/json"
@@ -12,7 +13,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rvobserver/rvobserver/internal/applied"
 	"github.com/rvobserver/rvobserver/observer"
+)
+
+const (
+	// maxObjectBytes bounds the memory for one digest, which may be fifty times that. maxValues bounds all digests.
+	maxObjectBytes = 4 << 20
+	maxValues      = 2_000_000
 )
 
 // File is one input. Its name may be empty.
@@ -32,31 +40,12 @@ func IsManifestName(name string) bool {
 type declared struct {
 	typeMeta
 	namespace, name string
-	origin          string
+	observer.Declared
 	// names is spec.names, of a CRD.
 	names crdNames
-	// source is nil for a bare KIND/NAME.
-	source *node
-}
-
-// appendLine writes d as the least JSON that reads as d.
-func (d declared) appendLine(to []byte) []byte {
-	var object struct {
-		APIVersion string `json:"apiVersion,omitempty"`
-		Kind       string `json:"kind"`
-		Metadata   struct {
-			Name      string `json:"name"`
-			Namespace string `json:"namespace,omitempty"`
-		} `json:"metadata"`
-		Spec struct {
-			Names crdNames `json:"names"`
-		} `json:"spec,omitzero"`
-		Origin string `json:"rvobserverOrigin"`
-	}
-	object.APIVersion, object.Kind, object.Origin, object.Spec.Names = d.apiVersion, d.kind, d.origin, d.names
-	object.Metadata.Name, object.Metadata.Namespace = d.name, d.namespace
-	line, _ := json.Marshal(object) // It holds only strings.
-	return append(append(to, line...), '\n')
+	// bare marks a KIND/NAME. sample is the whole object, for a dry run.
+	bare   bool
+	sample []byte
 }
 
 // FromManifests asks that each object of manifests, of kubectl -o name or of a Helm release exists or,
@@ -79,19 +68,19 @@ func FromManifests(files []File, fields url.Values) (Request, error) {
 			return Request{}, observer.Invalidf(field, "does not fit a manifest, which names its own objects: leave it out")
 		}
 	}
-	reader := manifestReader{keep: isRelevantInManifest, chartCRDs: r.Served && expect == observer.ExpectPresent}
+	reader := manifestReader{expect: expect, skipCRDs: r.SkipServed}
 	if err := reader.readAll(files); err != nil {
 		return Request{}, err
 	}
-	r.Items, r.HasDefinitions = itemsOf(reader.objects, expect, r.Namespace), slices.ContainsFunc(reader.objects, declared.isDefinition)
+	r.Items = itemsOf(reader.objects, expect, r.Namespace)
 	for _, d := range reader.objects {
-		r.Manifest = d.appendLine(r.Manifest)
+		r.Manifest = d.compact().appendTo(r.Manifest)
 	}
 	if expect == observer.ExpectDelete && reader.listedNames {
 		r.Warnings = append(r.Warnings, "names carry no namespace, so the namespaced objects were all looked for in one: for several, give the manifests")
 	}
 	if expect == observer.ExpectPresent && reader.skippedCRDs {
-		r.Warnings = append(r.Warnings, "the CRDs in the chart's crds folder were not checked: add --served")
+		r.Warnings = append(r.Warnings, "the CRDs in the chart's crds folder were not checked")
 	}
 	r.Claim = observer.Claim{}
 	return r, nil
@@ -101,7 +90,7 @@ func itemsOf(objects []declared, expect observer.Expect, namespace string) []obs
 	crds := slices.DeleteFunc(slices.Clone(objects), func(d declared) bool { return !d.isCRD() })
 	items := make([]observer.Item, len(objects))
 	for i, d := range objects {
-		facts := &observer.Declared{Origin: d.origin}
+		facts := &d.Declared
 		if j := slices.IndexFunc(crds, d.isDefinedBy); j >= 0 {
 			facts.DefinedBy, facts.MayBeNew = crds[j].name, true
 		}
@@ -113,21 +102,22 @@ func itemsOf(objects []declared, expect observer.Expect, namespace string) []obs
 }
 
 func isRelevantInManifest(key string) bool {
-	return slices.Contains([]string{"metadata", "items", "spec", "names", "shortNames", "chart", "files"}, key)
+	return slices.Contains([]string{"metadata", "items", "spec", "names", "shortNames", "versions", "chart", "files"}, key)
 }
 
 // manifestReader collects the objects of several files.
 type manifestReader struct {
-	keep func(key string) bool
-	// chartCRDs takes in the crds folder of a release's chart, which its manifest leaves out. The release does not say whether they were installed.
-	chartCRDs bool
+	expect observer.Expect
+	// skipCRDs leaves out the crds folder of a release's chart. samples keeps each object whole.
+	skipCRDs, samples bool
 
 	objects []declared
+	values  int
 	// listedNames says that a tool printed bare names, and skippedCRDs that a chart has CRDs which were left out.
 	listedNames, skippedCRDs bool
 	// file and namespace are those of the text being read. Only a release has a namespace.
-	file, namespace string
-	inRelease       bool
+	file, namespace         string
+	inRelease, inCRDsFolder bool
 }
 
 func (m *manifestReader) readAll(files []File) error {
@@ -135,7 +125,7 @@ func (m *manifestReader) readAll(files []File) error {
 		if err := m.within(f.Name, func() error { return m.readText(f.Data) }); err != nil {
 			return err
 		}
-		m.listedNames = m.listedNames || !f.Typed && m.objects[len(m.objects)-1].source == nil
+		m.listedNames = m.listedNames || !f.Typed && m.objects[len(m.objects)-1].bare
 	}
 	return nil
 }
@@ -161,14 +151,9 @@ func (m *manifestReader) readText(data []byte) error {
 	if listed, err := m.readNames(text); listed {
 		return err
 	}
-	documents, err := parseText(text, parser{keep: m.keep, manifest: true})
-	if err != nil {
+	read := func(n *node) error { return m.readDocument(n, typeMeta{}) }
+	if err := parseText(text, parser{keep: isRelevantInManifest, manifest: true}, read); err != nil {
 		return err
-	}
-	for _, n := range documents {
-		if err := m.readDocument(n, typeMeta{}); err != nil {
-			return err
-		}
 	}
 	if len(m.objects) == before {
 		return badInput("holds no object from line 1 to its end, so there is nothing to wait for: did the command that should print it fail?")
@@ -195,7 +180,9 @@ func (m *manifestReader) readNames(text string) (listed bool, _ error) {
 			}
 			if len(found) <= MaxItems {
 				kind, name, _ := strings.Cut(word, "/")
-				found = append(found, declared{typeMeta: typeMeta{kind: kind}, name: name, origin: m.origin(number)})
+				d := declared{typeMeta: typeMeta{kind: kind}, name: name, bare: true}
+				d.Origin = m.origin(number)
+				found = append(found, d)
 			}
 		}
 	}
@@ -217,9 +204,6 @@ const manifestForms = "a manifest, the output of kubectl -o name or helm get man
 
 // identifyingKeys are those that an object has once. Charts repeat others, and helm takes the last.
 var identifyingKeys = []string{"apiVersion", "kind", "metadata"}
-
-// originKey carries an object's origin to a service, which does not get the files themselves.
-const originKey = "rvobserverOrigin"
 
 func (m *manifestReader) readDocument(n *node, inherited typeMeta) error {
 	metadata := n.get("metadata")
@@ -250,14 +234,61 @@ func (m *manifestReader) readDocument(n *node, inherited typeMeta) error {
 	case metadata.textOf("name") == "":
 		return n.invalid("has no metadata.name")
 	}
-	d := declared{
-		typeMeta: t, namespace: cmp.Or(metadata.textOf("namespace"), m.namespace), name: metadata.textOf("name"),
-		origin: cmp.Or(fmt.Sprintf("%.300s", n.textOf(originKey)), m.origin(n.line)), source: n,
-	}
+	return m.readObject(n, t)
+}
+
+func (m *manifestReader) readObject(n *node, t typeMeta) (err error) {
+	metadata, spec := n.get("metadata"), n.get("spec")
+	d := declared{typeMeta: t, namespace: cmp.Or(metadata.textOf("namespace"), m.namespace), name: metadata.textOf("name")}
+	d.Origin = cmp.Or(fmt.Sprintf("%.300s", n.textOf(originKey)), m.origin(n.line))
+	d.Expires = t.kind == "Job" && strings.HasPrefix(t.apiVersion, "batch/") && spec.textOf("ttlSecondsAfterFinished") != ""
 	if d.isCRD() {
-		d.names = crdNamesIn(n.get("spec").get("names"))
+		d.names, d.Versions = crdNamesIn(spec.get("names")), servedVersionsIn(spec.get("versions"))
+		d.InCRDsFolder = m.inCRDsFolder || n.has(crdsFolderKey)
+	}
+	switch {
+	case m.samples:
+		d.sample, err = objectJSONOf(n)
+	case m.expect != observer.ExpectPresent, m.inCRDsFolder: // Helm never updates what is in that folder.
+	default:
+		d.Values, err = valuesOf(n)
+	}
+	if err != nil {
+		return err
+	}
+	if m.values += len(d.Values); m.values > maxValues {
+		return tooLarge{badInput("holds more than the limit of %d values: check it in parts", maxValues)}
 	}
 	return m.add(d)
+}
+
+func valuesOf(n *node) (values applied.Digest, _ error) {
+	if n.has(originKey) {
+		if text := n.textOf(valuesKey); text != "" && values.UnmarshalText([]byte(text)) != nil {
+			return nil, n.invalid("has a digest that cannot be read")
+		}
+		return values, nil
+	}
+	object, err := objectJSONOf(n)
+	if err != nil {
+		return nil, err
+	}
+	if values, err = applied.Of(object); err != nil {
+		return nil, n.invalid("starts an object that kubectl cannot read: is a number out of range?")
+	}
+	return values, nil
+}
+
+func objectJSONOf(n *node) ([]byte, error) {
+	var object bytes.Buffer
+	if err := json.Compact(&object, []byte(n.json)); err != nil {
+		return nil, n.invalid("starts an object that kubectl would not read: put --- before it, on a line of its own")
+	}
+	if object.Len() > maxObjectBytes {
+		return nil, tooLarge{badInput("line %d starts an object past the limit of %d MiB, which is more than kube-apiserver takes",
+			n.line, maxObjectBytes>>20)}
+	}
+	return object.Bytes(), nil
 }
 
 func isRelease(n *node) bool {
@@ -270,11 +301,13 @@ func (m *manifestReader) readRelease(n *node) error {
 	defer func() { m.namespace, m.inRelease = "", false }()
 	manifest := n.textOf("manifest")
 	hasCRDs := false
+	m.inCRDsFolder = true
 	for _, file := range n.get("chart").get("files").elements() {
 		name := file.textOf("name")
-		if !strings.HasPrefix(name, "crds/") || !IsManifestName(name) {
+		if !strings.HasPrefix(name, "crds/") || !IsManifestName(name) || m.expect != observer.ExpectPresent {
 			continue
-		} else if m.skippedCRDs = !m.chartCRDs; m.skippedCRDs {
+		} else if m.skipCRDs {
+			m.skippedCRDs = true
 			continue
 		}
 		data, err := base64.StdEncoding.DecodeString(file.textOf("data"))
@@ -286,6 +319,7 @@ func (m *manifestReader) readRelease(n *node) error {
 		}
 		hasCRDs = true
 	}
+	m.inCRDsFolder = false
 	if hasCRDs && strings.TrimSpace(manifest) == "" {
 		return nil
 	}

@@ -8,8 +8,10 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	"sigs.k8s.io/yaml"
 
+	"github.com/rvobserver/rvobserver/internal/applied"
 	"github.com/rvobserver/rvobserver/observer"
 )
 
@@ -58,8 +60,8 @@ func TestManifests(t *testing.T) {
 			"crd /policies.example.com present @f, line 1", "policy.example.com /a present @f, line 1 policies.example.com",
 			"policies.v1.example.com /b present @f, line 1 policies.example.com", "policy.other.example.com /c present @f, line 1", "police /d present @f, line 1",
 		}},
-		"a release": {release("---\n" + prices), "&namespace=other", []string{"ConfigMap.v1. rel/prices present @f, the release's manifest, line 2"}},
-		"a release, served": {release(prices), "&served=true", []string{
+		"a release": {release("---\n" + prices), "&namespace=other&served=false", []string{"ConfigMap.v1. rel/prices present @f, the release's manifest, line 2"}},
+		"a release, served": {release(prices), "", []string{
 			crdItem + "rel/widgets.example.com present @f, the chart's crds/w.yaml, line 1", "ConfigMap.v1. rel/prices present @f, the release's manifest, line 1",
 		}},
 		"a release, uninstalled": {release(prices), "&served=true&expect=delete", []string{"ConfigMap.v1. rel/prices delete @f, the release's manifest, line 1"}},
@@ -78,9 +80,62 @@ func TestManifests(t *testing.T) {
 	}
 }
 
+func TestWhatAManifestDeclares(t *testing.T) {
+	const (
+		yamlObject = "apiVersion: v1\nkind: A\nmetadata: {name: a, labels: &l {x: hunter2}}\n" +
+			"spec:\n  on: [yes, 0440, '1']\n  twice: 1\n  twice: 2\n  merged: {<<: *l}\n  text: |\n    end"
+		jsonObject = `{"apiVersion": "v1", "kind": "A", "metadata": {"name": "a", "labels": {"x": "hunter2"}},
+			"spec": {"true": [true, 288, "1"], "twice": 2, "merged": {"x": "hunter2"}, "text": "end\n"}}`
+		job      = "apiVersion: batch/v1\nkind: Job\nmetadata: {name: j}\n"
+		ttl      = "spec: {ttlSecondsAfterFinished: 0}\n"
+		versions = "  versions: [{name: v1, served: true}, {name: v2, served: false}, {name: v3, served: yes}]\n"
+	)
+	digest := func(object string) applied.Digest {
+		converted, err := yaml.YAMLToJSON([]byte(object))
+		d, digestErr := applied.Of(converted)
+		if err != nil || digestErr != nil {
+			t.Fatal(err, digestErr)
+		}
+		return d
+	}
+	type all = []observer.Declared
+	whole, second := observer.Declared{Values: digest(jsonObject)}, observer.Declared{Values: digest(prices)}
+	for name, tc := range map[string]struct {
+		input, fields string
+		want          all
+	}{
+		"YAML":            {yamlObject, "", all{whole}},
+		"JSON":            {jsonObject, "", all{whole}},
+		"KYAML":           {"---\n{\n  kind: \"ConfigMap\",\n  metadata: {name: \"a\"},\n  data: {pin: \"hunter2\",},\n}\n", "", all{second}},
+		"a list in JSON":  {`{"kind": "List", "items": [` + jsonObject + "," + jsonObject + "]}", "", all{whole, whole}},
+		"a list in YAML":  {"kind: List\nitems:\n- " + strings.ReplaceAll(yamlObject, "\n", "\n  "), "", all{whole}},
+		"no --- between":  {prices + yamlObject + "\n" + prices, "", all{second, whole, second}},
+		"a name":          {"cm/a", "", all{{}}},
+		"a delete":        {yamlObject, "&expect=delete", all{{}}},
+		"a CRD":           {widgetCRD + versions, "", all{{Values: digest(widgetCRD + versions), Versions: []string{"v1", "v3"}}}},
+		"a release":       {release(prices), "", all{{InCRDsFolder: true}, second}},
+		"a Job":           {job, "", all{{}}},
+		"a Job that goes": {job + ttl, "", all{{Values: digest(job + ttl), Expires: true}}},
+		"another Job":     {strings.Replace(job, "batch", "example.com", 1) + ttl, "", all{{Values: digest(job + ttl)}}},
+	} {
+		input := []byte(tc.input)
+		for _, form := range []string{"as it is", "compact"} {
+			r, err := FromInput(input, query(t, "resourceVersion=latest"+tc.fields))
+			var got all
+			for _, item := range r.Items {
+				got = append(got, *item[0].Declared)
+			}
+			diff := cmp.Diff(tc.want, got, cmpopts.EquateEmpty(), cmpopts.IgnoreFields(observer.Declared{}, "Origin"))
+			if input = r.Manifest; err != nil || diff != "" || strings.Contains(string(input), "hunter2") {
+				t.Errorf("%s, %s: %v\n%s%s", name, form, err, input, diff)
+			}
+		}
+	}
+}
+
 func TestWarningsAboutWhatIsNotChecked(t *testing.T) {
 	for _, tc := range []struct{ input, fields, want string }{
-		{release(prices), "", "crds folder"}, {release(prices), "&served=true", ""}, {release(prices), "&expect=delete", ""},
+		{release(prices), "&served=false", "crds folder"}, {release(prices), "", ""}, {release(prices), "&expect=delete", ""},
 		{"cm/a", "&expect=delete", "no namespace"}, {"cm/a", "", ""}, {prices, "&expect=delete", ""},
 	} {
 		r, err := FromInput([]byte(tc.input), query(t, "resourceVersion=latest"+tc.fields))
@@ -95,16 +150,16 @@ func TestBadManifests(t *testing.T) {
 		"":                              "b.yaml: holds no object",
 		"# nothing\n---\n":              "b.yaml: holds no object",
 		`{"kind": "List", "items": []}`: "b.yaml: holds no object",
-		release(""):                     "b.yaml: the release's manifest: holds no object",
-		prices + "---\nreplicas: 3\n":   "b.yaml: line 7 is not an object",
-		"kind: Job\nmetadata:\n  generateName: a-\n": "b.yaml: line 1 has a generateName and no name",
-		"kind: Job\nname: a\n":                       "b.yaml: line 1 has no metadata.name",
-		"kind: Kustomization\nresources: [a]\n":      "kubectl kustomize",
-		"NAME: r\nLAST DEPLOYED: now\n":              "add -o json",
-		"cm/a\nconfigmap/b created\n":                "add -o name",
-		"cm/a\nError from server (NotFound)\n":       "b.yaml: line",
-		prices + "  name: {{ .Values.x }}\n":         "b.yaml: is not valid JSON or YAML near line",
-		"kind: Job\nmetadata: {name: a, name: b}\n":  "repeats a key",
+		strings.Replace(release(""), "crds/", "files/", 1): "b.yaml: the release's manifest: holds no object",
+		prices + "---\nreplicas: 3\n":                      "b.yaml: line 7 is not an object",
+		"kind: Job\nmetadata:\n  generateName: a-\n":       "b.yaml: line 1 has a generateName and no name",
+		"kind: Job\nname: a\n":                             "b.yaml: line 1 has no metadata.name",
+		"kind: Kustomization\nresources: [a]\n":            "kubectl kustomize",
+		"NAME: r\nLAST DEPLOYED: now\n":                    "add -o json",
+		"cm/a\nconfigmap/b created\n":                      "add -o name",
+		"cm/a\nError from server (NotFound)\n":             "b.yaml: line",
+		prices + "  name: {{ .Values.x }}\n":               "b.yaml: is not valid JSON or YAML near line",
+		"kind: Job\nmetadata: {name: a, name: b}\n":        "repeats a key",
 		"42":                           "has its own version",
 		strings.Repeat("cm/a\n", 1000): "limit of 1000",
 	} {

@@ -23,8 +23,8 @@ type node struct {
 	line  int
 	key   string
 	text  string
-	// literal is the JSON of a scalar that is no string. YAML has it only in a manifest.
-	literal  string
+	// json is the whole value, its opaque parts included. YAML has it only for the objects of a manifest.
+	json     string
 	children []*node
 }
 

@@ -16,6 +16,9 @@ const (
 // bareVersion is a word that can only be meant as a version.
 var bareVersion = regexp.MustCompile(`^(?:\d+|"\d+"|'\d+'|latest)(?:\s|$)`)
 
+// flowYAML starts as JSON does, but with no quotes around its first key. kubectl -o kyaml prints that.
+var flowYAML = regexp.MustCompile(`^\{\s*[A-Za-z]\w*:\s`)
+
 // parser splits text into documents, each in whichever syntax it starts with.
 type parser struct {
 	rest  string
@@ -27,25 +30,28 @@ type parser struct {
 	manifest bool
 }
 
-func parse(data []byte) ([]*node, error) {
-	documents, err := parseText(decode(data), parser{keep: isRelevant})
+func parse(data []byte) (documents []*node, _ error) {
+	err := parseText(decode(data), parser{keep: isRelevant}, func(n *node) error {
+		documents = append(documents, n)
+		return nil
+	})
 	if err == nil && len(documents) == 0 {
 		return nil, badInput("is empty, so nothing was written: did the command that should print it fail? Want %s", inputForms)
 	}
 	return documents, err
 }
 
-func parseText(text string, p parser) ([]*node, error) {
+// parseText hands over one document at a time, so that the memory of each is free for the next.
+func parseText(text string, p parser, read func(*node) error) error {
 	text, err := dropNoise(text, p.manifest)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	p.rest, p.line = text, 1
-	var documents []*node
 	for p.skipSpace(); p.rest != ""; p.skipSpace() {
 		var n *node
 		switch {
-		case p.rest[0] == '{' || p.rest[0] == '[':
+		case p.rest[0] == '{' && !flowYAML.MatchString(p.rest) || p.rest[0] == '[':
 			n, err = p.json()
 		case strings.HasPrefix(p.rest, `"ClusterID" : `):
 			n, err = p.table()
@@ -56,19 +62,16 @@ func parseText(text string, p parser) ([]*node, error) {
 			// In YAML, the first line's indent counts.
 			before := text[:len(text)-len(p.rest)]
 			p.rest = text[len(strings.TrimRight(before, " ")):]
-			more, err := p.yaml()
-			if err != nil {
-				return nil, err
-			}
-			documents = append(documents, more...)
-			continue
+			err = p.yaml(read)
+		}
+		if err == nil && n != nil {
+			err = read(n)
 		}
 		if err != nil {
-			return nil, err
+			return err
 		}
-		documents = append(documents, n)
 	}
-	return documents, nil
+	return nil
 }
 
 // forms says what the text should have been.

@@ -23,9 +23,7 @@ type Request struct {
 	// Items, when there are any, stand in for the Question's own claim.
 	Items []observer.Item
 	// Manifest holds just what manifests said about their objects, as an input for a service, which so gets no value.
-	// HasDefinitions says that a CRD or an APIService is among them.
-	Manifest       []byte
-	HasDefinitions bool
+	Manifest []byte
 	// Warnings say what of the input is not checked.
 	Warnings []string
 }

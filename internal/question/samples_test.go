@@ -39,8 +39,8 @@ var samples = map[string]string{
 	"gateway-del.json":                   "delete 12 etcd",
 	"gateway-nested-txn.json":            "write 11 etcd + delete 11 etcd",
 	"gateway-put.json":                   "any 11 etcd",
-	"kubectl-apply-list.json":            applied,
-	"kubectl-apply-unchanged-list.yaml":  applied,
+	"kubectl-apply-list.json":            appliedList,
+	"kubectl-apply-unchanged-list.yaml":  appliedList,
 	"kubectl-create-cluster-scoped.yaml": "211 Namespace.v1. shop 1ad6 printed",
 	"kubectl-create-custom.json":         "226 Widget.v1.example.com default w 2261 printed",
 	"kubectl-create-two.json":            "214 ConfigMap.v1. default c1 a827 printed; 215 ConfigMap.v1. default c2 6aa8 printed",
@@ -66,7 +66,7 @@ const (
 	watched      = watchedFirst + "; 68 ConfigMap.v1. default w bb0a printed; any 69 ConfigMap.v1. default w bb0a printed"
 )
 
-const applied = "212 ConfigMap.v1. default app 7fc6 printed; 213 Deployment.v1.apps default app 0762 printed"
+const appliedList = "212 ConfigMap.v1. default app 7fc6 printed; 213 Deployment.v1.apps default app 0762 printed"
 
 // savedForms returns text as editors and shells save it.
 func savedForms(t *testing.T, text string) map[string]string {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	kubeyaml "sigs.k8s.io/yaml"
 )
 
 const (
@@ -26,30 +27,62 @@ type yamlReader struct {
 	aliased int
 }
 
-// otherSyntax finds the output of another command. YAML would take that of etcdctl for more keys of an object.
-var otherSyntax = regexp.MustCompile(`\n(?:\{|"ClusterID" : )`)
+// documentEnd finds the next document, or the output of another command. YAML would take that of etcdctl for more
+// keys of an object.
+var documentEnd = regexp.MustCompile(`\n(?:---\s|\{|"ClusterID" : )`)
 
-// yaml reads up to the end of the input, or to a line in another syntax.
-func (p *parser) yaml() ([]*node, error) {
+// yaml reads one document.
+func (p *parser) yaml(read func(*node) error) error {
 	text := p.rest
-	if at := otherSyntax.FindStringIndex(text); at != nil {
+	if at := documentEnd.FindStringIndex(text); at != nil {
 		text = text[:at[0]+1]
 	}
 	defer p.advance(len(text))
+	objects, err := p.yamlObjects(text)
+	if err != nil {
+		return err
+	}
+	line := p.line
+	for i, n := range objects {
+		own := text
+		if i+1 < len(objects) {
+			text = afterLines(text, objects[i+1].line-line)
+			own, line = own[:len(own)-len(text)], objects[i+1].line
+		}
+		if p.manifest && n.shape != scalar {
+			if err := n.convertToJSON(own); err != nil {
+				return err
+			}
+		}
+		if err := read(n); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func afterLines(text string, lines int) string {
+	for range lines {
+		_, text, _ = strings.Cut(text, "\n")
+	}
+	return text
+}
+
+func (p *parser) yamlObjects(text string) (objects []*node, _ error) {
 	separators := 0
 	for _, separator := range []string{"\n", "\u0085", "\u2028", "\u2029", ",", "[", "{", "- ", "? "} {
 		separators += strings.Count(text, separator)
 	}
 	if separators > maxSeparators {
-		return nil, tooLarge{badInput("is past the limit for YAML of %d lines, commas and brackets: use -o json", maxSeparators)}
+		return nil, tooLarge{badInput("line %d starts a document past the limit for YAML of %d lines, commas and brackets: give it as JSON",
+			p.line, maxSeparators)}
 	}
 	r := yamlReader{parser: p, sizes: map[*yaml.Node]int{}}
 	decoder := yaml.NewDecoder(strings.NewReader(text))
-	var documents []*node
 	for {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return documents, nil
+			return objects, nil
 		} else if err != nil {
 			return nil, r.syntaxError(err, text)
 		}
@@ -64,11 +97,40 @@ func (p *parser) yaml() ([]*node, error) {
 		if root.Kind == yaml.ScalarNode && root.Value == "" {
 			continue
 		}
-		objects, err := p.splitObjects(n)
+		more, err := p.splitObjects(n)
 		if err != nil {
 			return nil, err
 		}
-		documents = append(documents, objects...)
+		objects = append(objects, more...)
+	}
+}
+
+// convertToJSON uses kubectl's library on the text of n. It reads YAML 1.1, where on is true and 0440 is octal.
+func (n *node) convertToJSON(text string) error {
+	// kubectl ends the last line, which matters to a block of text.
+	converted, err := kubeyaml.YAMLToJSON([]byte(strings.TrimSuffix(text, "\n") + "\n"))
+	if err != nil {
+		return n.invalid("starts YAML that kubectl cannot turn into JSON")
+	}
+	p := parser{rest: string(converted), keep: func(key string) bool { return key == "items" }}
+	same, err := p.json()
+	if err == nil {
+		n.takeJSON(same)
+	}
+	return err
+}
+
+// takeJSON gives n and the items of its lists their JSON, from the same value in that syntax.
+func (n *node) takeJSON(same *node) {
+	if n == nil || same == nil {
+		return
+	}
+	n.json = same.json
+	n.get("items").takeJSON(same.get("items"))
+	if n.shape == sequence {
+		for i := range min(len(n.children), len(same.children)) {
+			n.children[i].takeJSON(same.children[i])
+		}
 	}
 }
 
@@ -135,9 +197,6 @@ func (r *yamlReader) value(y *yaml.Node, depth int) (*node, error) {
 		n.shape = mapping
 		return n, r.members(n, y, depth)
 	default:
-		if r.manifest {
-			n.literal = literalOf(y)
-		}
 		if y.Tag != "!!null" {
 			n.text = y.Value
 		}
