@@ -28,11 +28,10 @@ func (m *Monitor) Record(r observer.Report) {
 	}
 	failed := deciding(r)
 	check := FailedCheck{Time: time.Now(), Verdict: r.Verdict, ElapsedSeconds: r.ElapsedSeconds, Message: explain(failed, cause.Public)}
-	version, err := versioner.Parse(failed.ResourceVersion)
-	if err == nil || failed.ResourceVersion == "latest" {
+	if _, err := versioner.Parse(failed.ResourceVersion); err == nil || failed.ResourceVersion == "latest" {
 		check.ResourceVersion = failed.ResourceVersion
 	}
-	m.recordDivergence(failed, version)
+	m.recordDivergence(r)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.failures = keep(m.failures, check)
@@ -49,11 +48,18 @@ func deciding(r observer.Report) observer.Report {
 // recordDivergence keeps a divergence that a check found in an old write on etcd, where no feed or
 // probe looks. A tie is left out, since it names a sound member too. So is a member that has not
 // caught up since it connected: the leader's snapshot may be about to replace its data.
-func (m *Monitor) recordDivergence(r observer.Report, version versioner.Version) {
-	if r.Verdict != observer.VerdictDiverged || version == 0 {
+func (m *Monitor) recordDivergence(r observer.Report) {
+	if r.Verdict != observer.VerdictDiverged {
 		return
 	}
-	m.eachMember(r, func(who *member, t observer.TierReport, said observer.MemberReport) {
+	for _, item := range r.Items {
+		m.recordDivergence(item)
+	}
+	version, err := versioner.Parse(r.ResourceVersion)
+	if err != nil {
+		return
+	}
+	m.eachMember(r.For(cause.Public), func(who *member, t observer.TierReport, said observer.MemberReport) {
 		outvoted := said.Reason != string(cause.Tied) &&
 			slices.ContainsFunc(t.Members, func(m observer.MemberReport) bool { return m.State == observer.StateObserved })
 		if t.Tier == observer.Etcd && said.State == observer.StateDiverged && outvoted && who.has() >= who.levelAt {

@@ -44,7 +44,8 @@ func (m *Monitor) probesOf(tier Tier) (probes []observer.Question) {
 	}
 	for _, resource := range resources {
 		probes = append(probes, observer.Question{
-			Claim: observer.Claim{Latest: true, Resource: resource}, Tier: tier.Name(), WaitAll: true, Timeout: timeout,
+			Claim: observer.Claim{Latest: true, Resource: resource}, SkipServed: true,
+			Tier: tier.Name(), WaitAll: true, Timeout: timeout,
 		})
 	}
 	return probes
@@ -103,10 +104,8 @@ type probeID struct {
 func (m *Monitor) warn(id probeID, warnings []string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	// The other etcd clusters have probes of their own, and a probe is about no write.
-	m.warnings[id] = slices.DeleteFunc(slices.Clone(warnings), func(w string) bool {
-		return w == cause.OnlyMainEtcd.Error() || w == cause.MayNotBeServed.Error() || w == cause.MayNotBeEnforced.Error()
-	})
+	// The other etcd clusters have probes of their own.
+	m.warnings[id] = slices.DeleteFunc(slices.Clone(warnings), func(w string) bool { return w == cause.OnlyMainEtcd.Error() })
 }
 
 // probe asks about one resource, and reports whether it passed.

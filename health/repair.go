@@ -98,8 +98,11 @@ func (m *Monitor) agreesAbout(ctx context.Context, o Observer, f divergence.Find
 	start := time.Now()
 	m.record.Update(f, func(f *divergence.Finding) { f.ReadAt = start })
 	report := o.Observe(ctx, observer.Question{
-		Claim: observer.Claim{Latest: true, Key: s.Key, Resource: s.Resource, Namespace: s.Namespace, Name: s.Name},
-		Tier:  observer.TierName(f.Tier), WaitAll: true, Timeout: etcdProbeTimeout,
+		Claim: observer.Claim{
+			Latest: true, Key: s.Key, Resource: s.Resource, Namespace: s.Namespace, Name: s.Name,
+			Expect: observer.ExpectAny, // the members may agree that it is gone
+		},
+		Tier: observer.TierName(f.Tier), SkipServed: true, WaitAll: true, Timeout: etcdProbeTimeout,
 	})
 	m.eachMember(report, func(who *member, t observer.TierReport, said observer.MemberReport) {
 		switch {

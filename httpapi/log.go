@@ -60,7 +60,7 @@ func (l *throttledLog) Write(line []byte) (int, error) {
 func (s *Server) recordFailure(r *http.Request, c *check) {
 	public := c.publicReport()
 	if public.Verdict != observer.VerdictInvalid {
-		c.cluster.Monitor.Record(public)
+		c.cluster.Monitor.Record(c.report) // It needs the key of a divergence, and shows none.
 	}
 	log := s.failureLog.next()
 	if log == nil {
