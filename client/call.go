@@ -65,6 +65,9 @@ func (c *Client) exchange(ctx context.Context, call call) (reply, error) {
 	}
 	request.Header.Set("Accept", "application/json")
 	request.Header.Set("Cache-Control", "no-cache, no-store")
+	if c.cfg.AllowShorterTimeout && call.fields.Has("timeout") {
+		request.Header.Set("Prefer", "handling=lenient")
+	}
 	if to, ok := ctx.Value(cause.AudienceKey{}).(cause.Audience); ok {
 		request.Header.Set(cause.AudienceHeader, string(to))
 	}

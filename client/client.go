@@ -7,12 +7,15 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // Config says where the service is and how to prove who asks. Only Server is required.
@@ -27,6 +30,10 @@ type Config struct {
 	CAFile string
 	// CertFile and KeyFile are a client certificate. They are read for each new connection.
 	CertFile, KeyFile string
+	// AllowPlaintext lets the token go to an http server beyond loopback, as where a mesh encrypts it.
+	AllowPlaintext bool
+	// AllowShorterTimeout has the service cut a timeout to its --max-timeout, instead of refusing the question.
+	AllowShorterTimeout bool
 }
 
 // Client is a client of one service. It is safe for concurrent use, and never retries.
@@ -74,20 +81,26 @@ func (cfg Config) serverURL() (*url.URL, error) {
 		return nil, errors.New("the server's URL has a user, a query or a fragment: want one such as http://127.0.0.1:8379")
 	case certificates && server.Scheme == "http":
 		return nil, errors.New("certificate files are given, but the server's URL is http: use https")
+	case cfg.TokenFile != "" && server.Scheme == "http" && !isLoopback(server.Hostname()) && !cfg.AllowPlaintext:
+		return nil, fmt.Errorf("the token would go to %s in the clear: use https or, if a mesh encrypts it, "+
+			"--allow-plaintext (Config.AllowPlaintext)", server.Host)
 	}
 	server.Path, server.RawPath = strings.TrimSuffix(strings.TrimRight(server.Path, "/"), observePath), ""
 	return server, nil
 }
 
+// isLoopback takes only the spellings that net/http never sends through a proxy.
+func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
+
 func (cfg Config) tls() (*tls.Config, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	if cfg.CAFile != "" {
-		pem, err := os.ReadFile(cfg.CAFile)
+		pem, err := readText(cfg.CAFile)
 		if err != nil {
 			return nil, fmt.Errorf("the CA file: %w", err)
 		}
 		config.RootCAs = x509.NewCertPool()
-		if !config.RootCAs.AppendCertsFromPEM([]byte(strings.TrimPrefix(string(pem), byteOrderMark))) {
+		if !config.RootCAs.AppendCertsFromPEM(pem) {
 			return nil, fmt.Errorf("the CA file %s holds no certificate: want PEM", cfg.CAFile)
 		}
 	}
@@ -108,19 +121,30 @@ func (cfg Config) tls() (*tls.Config, error) {
 	return config, err
 }
 
-const byteOrderMark = "\uFEFF"
+// readText also reads what Windows saves: with a byte order mark, or as UTF-16.
+func readText(path string) ([]byte, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	return data, err
+}
 
 func (cfg Config) token() (string, error) {
 	if cfg.TokenFile == "" {
 		return "", nil
 	}
-	data, err := os.ReadFile(cfg.TokenFile)
+	data, err := readText(cfg.TokenFile)
 	if err != nil {
 		return "", fmt.Errorf("the token file: %w", err)
 	}
-	token := strings.TrimSpace(strings.TrimPrefix(string(data), byteOrderMark))
+	token := strings.TrimSpace(string(data))
+	if strings.Contains(token, "\r") && !strings.Contains(token, "\n") {
+		return "", fmt.Errorf("the token file %s has several lines, which end in CR: want the token alone", cfg.TokenFile)
+	}
 	if token == "" || !httpguts.ValidHeaderFieldValue(token) {
-		return "", fmt.Errorf("the token file %s holds no token: want the token alone, on one line, in UTF-8", cfg.TokenFile)
+		return "", fmt.Errorf("the token file %s holds no token: want the token alone, on one line", cfg.TokenFile)
 	}
 	return token, nil
 }

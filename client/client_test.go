@@ -216,9 +216,45 @@ func TestCredentials(t *testing.T) {
 		"no certificate": {Server: "localhost", CAFile: token},
 		"needs both":     {Server: "localhost", CertFile: pair.CertFile},
 		"holds no token": {Server: "localhost", TokenFile: ca.File},
+		"end in CR":      {Server: "localhost", TokenFile: tokenFile(t, "one\rtwo\r")},
 	} {
 		if _, err := client.New(cfg); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func tokenFile(t *testing.T, contents string) string {
+	path := filepath.Join(t.TempDir(), "token")
+	check(t, os.WriteFile(path, []byte(contents), 0o600))
+	return path
+}
+
+func TestATokenNeedsTLSBeyondLoopback(t *testing.T) {
+	token := tokenFile(t, "secret")
+	for server, refused := range map[string]bool{
+		"http://gate.example": true, "gate.example:8379": true, "http://192.0.2.1": true, "localhost.example": true,
+		"https://gate.example": false, "localhost:8379": false, "http://127.0.0.2": false, "http://[::1]:8379": false,
+	} {
+		if _, err := client.New(client.Config{Server: server, TokenFile: token}); (err != nil) != refused {
+			t.Errorf("%s: got %v", server, err)
+		}
+		connect(t, client.Config{Server: server, TokenFile: token, AllowPlaintext: true})
+		connect(t, client.Config{Server: server})
+	}
+}
+
+func TestTokenFilesAsPeopleSaveThem(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") == "Bearer ab" {
+			fmt.Fprint(w, yes("42"))
+		}
+	}))
+	defer server.Close()
+	for _, contents := range []string{"ab", " ab \n\n", "ab\r", "\xff\xfea\x00b\x00\r\x00\n\x00"} {
+		c := connect(t, client.Config{Server: server.URL, TokenFile: tokenFile(t, contents)})
+		if _, err := c.Observe(t.Context(), write42); err != nil {
+			t.Errorf("%q: %v", contents, err)
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
+	"k8s.io/client-go/rest"
 
 	"github.com/rvobserver/rvobserver/httpapi"
 	"github.com/rvobserver/rvobserver/internal/sandbox/certs"
@@ -138,7 +139,14 @@ func TestBadSettings(t *testing.T) {
 		{"localhost:0", httpapi.Auth{}, ""},
 		{"[::1]:0", httpapi.Auth{}, ""},
 		{":0", httpapi.Auth{AllowAnonymous: true}, ""},
-		{":0", httpapi.Auth{TokenFile: tokens}, ""},
+		{":0", httpapi.Auth{TokenFile: tokens}, "--allow-plaintext"},
+		{":0", httpapi.Auth{TokenFile: tokens, AllowPlaintext: true}, ""},
+		{":0", httpapi.Auth{TokenFile: tokens, TLSCertFile: one.CertFile, TLSKeyFile: one.KeyFile}, ""},
+		{":0", httpapi.Auth{Delegate: &rest.Config{Host: "https://api.example"}}, "--allow-plaintext"},
+		{":0", httpapi.Auth{AllowPlaintext: true}, "--allow-anonymous"},
+		{"", httpapi.Auth{Delegate: &rest.Config{Host: "http://api.example"}}, "api.example in the clear"},
+		{"", httpapi.Auth{Delegate: &rest.Config{Host: "http://api.example"}, AllowPlaintext: true}, ""},
+		{"", httpapi.Auth{Delegate: &rest.Config{Host: "http://127.0.0.1:8001"}}, ""},
 		{":0", httpapi.Auth{}, "--allow-anonymous"},
 		{"0.0.0.0:0", httpapi.Auth{TLSCertFile: one.CertFile, TLSKeyFile: one.KeyFile}, "--allow-anonymous"},
 		{"8379", httpapi.Auth{}, "host:port"},
@@ -151,6 +159,8 @@ func TestBadSettings(t *testing.T) {
 		{"", httpapi.Auth{TokenFile: newFile(t, "\nMARKED\n")}, "line 2: want token,user,uid"},
 		{"", httpapi.Auth{TokenFile: newFile(t, "MARKED,a,1\nMARKED,b,2")}, "line 2 repeats"},
 		{"", httpapi.Auth{TokenFile: newFile(t, `"MARKED,a,1`)}, "quote"},
+		{"", httpapi.Auth{TokenFile: newFile(t, "MARKED,a,1\rother,b,2\r")}, "line 1 ends in CR"},
+		{"", httpapi.Auth{TokenFile: newFile(t, "# callers\rMARKED,a,1\r")}, "line 1 ends in CR"},
 	} {
 		_, err := httpapi.New(httpapi.Config{State: state, Listen: c.listen, Auth: c.auth})
 		if (err == nil) != (c.want == "") || err != nil && (!strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "MARKED")) {

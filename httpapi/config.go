@@ -84,6 +84,8 @@ type Auth struct {
 	Delegate *rest.Config
 	// AllowAnonymous permits listening beyond loopback with none of the three.
 	AllowAnonymous bool
+	// AllowPlaintext permits tokens without TLS beyond loopback: from callers, and on to Delegate.
+	AllowPlaintext bool
 }
 
 func (cfg Config) withDefaults() Config {

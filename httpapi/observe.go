@@ -131,7 +131,7 @@ func (s *Server) accept(w http.ResponseWriter, r *http.Request, c *check) (weigh
 	if c.cluster, err = state.cluster(c.clusterName()); err != nil {
 		return 0, err
 	}
-	if req.Timeout > s.cfg.MaxTimeout {
+	if req.Timeout > s.cfg.MaxTimeout && r.Header.Get("Prefer") != "handling=lenient" {
 		return 0, observer.Invalidf("timeout", "%v is over this service's --max-timeout: want at most %v", req.Timeout, s.cfg.MaxTimeout)
 	}
 	req.Timeout = min(cmp.Or(req.Timeout, state.Timeout, observer.DefaultTimeout), s.cfg.MaxTimeout)

@@ -36,7 +36,9 @@ func stopQuestion(b browser) {
 	b.see("#answer", "do not stop m1 and m2")
 	b.look("stop")
 
-	// The service has no advice for these two.
+	// The service has no advice for these.
+	b.ask(map[string]string{"stopping": " , "})
+	b.see("#answer", "do not stop", "invalid", "Stopping: is empty")
 	b.ask(map[string]string{"stopping": "m7"})
 	b.see("#answer .badge.bad", "do not stop", "invalid")
 	s.fail(down, observeRoute)

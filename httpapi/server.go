@@ -12,6 +12,7 @@ import (
 
 	"github.com/gorilla/mux"
 	"go.uber.org/zap"
+	"k8s.io/client-go/rest"
 
 	"github.com/rvobserver/rvobserver/httpapi/internal/access"
 	"github.com/rvobserver/rvobserver/httpapi/internal/conns"
@@ -75,18 +76,38 @@ func New(cfg Config) (*Server, error) {
 	case control.Authenticates() && cfg.Auth.AllowAnonymous:
 		return nil, errors.New("--allow-anonymous contradicts --client-ca-file, --token-auth-file and --delegate-auth: give one or the other")
 	}
-	if err := s.mayListen(host, cfg.Listen); err != nil {
+	if err := errors.Join(s.mayListen(host, cfg.Listen), cfg.Auth.mayDelegate()); err != nil {
 		return nil, err
 	}
 	return s, nil
 }
 
+const unlessEncrypted = "or, if a mesh or proxy encrypts them, --allow-plaintext"
+
 func (s *Server) mayListen(host, address string) error {
-	if isLoopback(host) || s.access.Authenticates() || s.cfg.Auth.AllowAnonymous {
+	switch {
+	case isLoopback(host):
+	case !s.access.Authenticates() && !s.cfg.Auth.AllowAnonymous:
+		return fmt.Errorf("--listen: %s is not a loopback address, so it needs authentication "+
+			"(--token-auth-file, --client-ca-file or --delegate-auth) or --allow-anonymous", address)
+	case s.access.TakesTokens() && s.access.TLS() == nil && !s.cfg.Auth.AllowPlaintext:
+		return fmt.Errorf("--listen: %s is not a loopback address, so tokens would come in the clear: "+
+			"give --tls-cert-file and --tls-private-key-file %s", address, unlessEncrypted)
+	}
+	return nil
+}
+
+// mayDelegate refuses a kube-apiserver that would get the callers' tokens in the clear, inside their reviews.
+func (a Auth) mayDelegate() error {
+	if a.Delegate == nil || a.AllowPlaintext {
 		return nil
 	}
-	return fmt.Errorf("--listen: %s is not a loopback address, so it needs authentication "+
-		"(--token-auth-file, --client-ca-file or --delegate-auth) or --allow-anonymous", address)
+	server, _, err := rest.DefaultServerUrlFor(a.Delegate)
+	if err == nil && server.Scheme == "http" && !isLoopback(server.Hostname()) {
+		return fmt.Errorf("--delegate-auth: callers' tokens would go to %s in the clear: "+
+			"give a kubeconfig with an https server %s", server.Host, unlessEncrypted)
+	}
+	return err
 }
 
 // Listen opens Config.Listen, for Serve.
@@ -117,9 +138,6 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		return err
 	}
 	s.localOnly = isLoopback(host) && !s.access.Authenticates()
-	if !isLoopback(host) && s.access.TakesTokens() && s.access.TLS() == nil {
-		s.cfg.Logger.Warn("tokens cross the network in the clear; give --tls-cert-file, unless a proxy or mesh encrypts them")
-	}
 
 	var running sync.WaitGroup
 	defer running.Wait()

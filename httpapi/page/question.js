@@ -13,8 +13,15 @@ let fresh = null;
 // readForm returns the question as pairs of name and value, without the blank ones. An etcd key may start or end with a space.
 function readForm() {
   return [...new FormData($("ask"))]
-    .flatMap(([name, text]) => (name === "stopping" ? text.split(",") : [text]).map((value) => [name, name === "key" ? value : value.trim()]))
-    .filter(([, value]) => value !== "");
+    .map(([name, text]) => [name, name === "key" ? text : text.trim()])
+    .filter(([, text]) => text !== "")
+    .flatMap(([name, text]) => (name === "stopping" ? memberNames(text) : [text]).map((value) => [name, value]));
+}
+
+// memberNames gives one empty name for commas alone, which the service refuses. With none, it would answer a weaker question.
+function memberNames(text) {
+  const names = text.split(",").map((name) => name.trim()).filter((name) => name !== "");
+  return names.length > 0 ? names : [""];
 }
 
 // timeoutMs may be lax, since the service refuses a malformed timeout at once.

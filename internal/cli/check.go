@@ -149,8 +149,7 @@ func (a *app) noAnswer(s config.Settings, timeout time.Duration) error {
 }
 
 func newClient(s config.Settings) (*client.Client, error) {
-	r := s.Remote
-	return client.New(client.Config{Server: r.URL, Cluster: s.ClusterName, TokenFile: r.TokenFile, CAFile: r.CACert, CertFile: r.Cert, KeyFile: r.Key})
+	return client.New(clientConfig(s))
 }
 
 func askService(ctx context.Context, q checkRequest, s config.Settings) observer.Report {

@@ -89,7 +89,10 @@ func (a *app) newService(loader *config.Loader) (*service, error) {
 	s.initial, clustersErr = s.clusters.prepare(settings)
 
 	cfg := settings.Service
-	auth := httpapi.Auth{TLSCertFile: cfg.TLSCert, TLSKeyFile: cfg.TLSKey, ClientCAFile: cfg.ClientCA, TokenFile: cfg.TokenAuth, AllowAnonymous: cfg.AllowAnonymous}
+	auth := httpapi.Auth{
+		TLSCertFile: cfg.TLSCert, TLSKeyFile: cfg.TLSKey, ClientCAFile: cfg.ClientCA, TokenFile: cfg.TokenAuth,
+		AllowAnonymous: cfg.AllowAnonymous, AllowPlaintext: settings.AllowPlaintext,
+	}
 	if cfg.DelegateAuth || cfg.ConfigMapName != "" {
 		access, _, err := a.kubeconfig(settings.Top)
 		if err == nil && cfg.ConfigMapName != "" {

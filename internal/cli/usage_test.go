@@ -159,6 +159,31 @@ func TestMistakesExitTwo(t *testing.T) {
 	}
 }
 
+func TestAVariableIsNeverDroppedSilently(t *testing.T) {
+	nowhere := " --endpoints unix://" + filepath.Join(t.TempDir(), "none")
+	for variable, command := range map[string]string{
+		"REJECTS": "check latest", "SERVED": "check latest", "STOPPING": "check latest", "HASH": "check latest",
+		"WAIT_ALL": "check latest", "FILE": "check latest", "OUTPUT": "status", "PREFIX": "diff", "TIER": "diff",
+	} {
+		variable = "RVOBSERVER_" + variable
+		run(t, variable+"=x "+command+" --timeout 10ms"+nowhere).expect(t, exitInvalid, variable+": is not read")
+	}
+	// One environment serves every command, so the settings and flags of the others are no mistake.
+	run(t, "RVOBSERVER_TIMEOUT=30 RVOBSERVER_LISTEN=:1 RVOBSERVER_HASH=1 diff --timeout 10ms"+nowhere).expect(t, exitUnavailable)
+}
+
+func TestNoTokenInTheClear(t *testing.T) {
+	// Each has a second mistake, a missing file or no cluster, so that none dials or listens.
+	remote := " --server http://gate.example --server-token-file " + filepath.Join(t.TempDir(), "none")
+	serve := "serve --listen :0 --token-auth-file " + writeFile(t, "tokens", "secret,alice,1")
+	for _, line := range []string{"check latest" + remote, "status" + remote, serve} {
+		run(t, line).expect(t, exitInvalid, "in the clear", "--allow-plaintext")
+		if got := run(t, line+" --allow-plaintext").stderr.String(); strings.Contains(got, "plaintext") {
+			t.Errorf("%s --allow-plaintext: %s", line, got)
+		}
+	}
+}
+
 func TestRefusedCallerExitsTwo(t *testing.T) {
 	for status, hint := range map[int]string{http.StatusUnauthorized: "--server-token-file", http.StatusForbidden: "403"} {
 		service := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(status) }))

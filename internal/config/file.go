@@ -163,8 +163,8 @@ func (d *document) setting(e entry, into layer, inCluster bool) {
 	name := e.key.Value
 	o, known := d.options[name]
 	switch {
-	case slices.Contains(flagOnly(), name):
-		d.failf(e.key, "%s is part of one question, not a setting: give --%s to check", name, name)
+	case d.isFlagOnly(name):
+		d.failf(e.key, "%s is a flag, not a setting: give --%s", name, name)
 	case !known:
 		d.failf(e.key, "%s", unknown(name, append(d.names(func(o option) bool { return o.perCluster || !inCluster }), "clusters")))
 	case inCluster && !o.perCluster:

@@ -92,7 +92,7 @@ func (l *Loader) apply(values layer, s *Settings, c *Cluster, p *problems) {
 			if o.defaultText == "" {
 				continue
 			}
-			v = value{texts: []string{o.defaultText}, origin: o.name}
+			v = value{texts: []string{o.defaultFor(l.command)}, origin: o.name}
 		}
 		text := l.textOf(o, v)
 		if text == "" && !o.mayBeEmpty {

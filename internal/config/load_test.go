@@ -24,6 +24,10 @@ func newLoader(t testing.TB, command Command, line string) *Loader {
 		env[name], args = value, args[1:]
 	}
 	set := pflag.NewFlagSet("", pflag.ContinueOnError)
+	if command == Check {
+		set.String("expect", "", "")
+		set.String("stopping", "", "")
+	}
 	l := NewLoader(command, set, func(name string) string { return env[name] })
 	l.open = machine{}.open // never this machine's /etc/kubernetes
 	if err := set.Parse(args); err != nil {
@@ -54,6 +58,8 @@ func TestDefaults(t *testing.T) {
 	equal(t, s.Clusters, map[string]Cluster{"default": {Discover: true, InsecureTransport: true, EtcdPrefix: "/registry", CanaryPrefix: "/rvobserver/canary/"}})
 	equal(t, []time.Duration{s.Timeout, s.MaxLag, s.CanaryInterval}, []time.Duration{5 * time.Second, 5 * time.Second, 0})
 	equal(t, resolve(t, Serve, "--max-timeout 2", "").Timeout, 2*time.Second)
+	equal(t, resolve(t, Check, "", "").Timeout, 30*time.Second)
+	equal(t, resolve(t, Status, "", "").Timeout, 30*time.Second)
 }
 
 func TestPrecedence(t *testing.T) {
@@ -157,7 +163,7 @@ func TestMistakes(t *testing.T) {
 		{Check, "RVOBSERVER_RESOURCES=pods --endpoints a", "", "did you mean RVOBSERVER_RESOURCE?"},
 		{Serve, "RVOBSERVER_MIN_MEMBER=etcd=3", "", "did you mean RVOBSERVER_MIN_MEMBERS?"},
 		{Check, "RVOBSERVER_STOPPING=m1", "", "give --stopping"},
-		{Check, "", "tier: etcd", "c.yaml:1: tier is part of one question"},
+		{Check, "", "expect: any", "c.yaml:1: expect is a flag, not a setting"},
 		{Check, "--endpoints a --user root", "", "needs a password"},
 		{Check, "--endpoints a --key /app/x", "", "--etcd-key"},
 		{Check, "--cacert ca.crt", "", "add --endpoints"},

@@ -23,6 +23,8 @@ const (
 // option describes one setting: a flag, a variable and a key of the same name.
 type option struct {
 	name, usage, defaultText string
+	// serveDefault, if set, replaces defaultText for serve.
+	serveDefault string
 	parser
 	group    string
 	commands Command
@@ -34,12 +36,20 @@ type option struct {
 	mayBeEmpty bool
 }
 
+func (o option) defaultFor(command Command) string {
+	if command == Serve && o.serveDefault != "" {
+		return o.serveDefault
+	}
+	return o.defaultText
+}
+
 // options returns every setting, bound to the fields of s and c.
 func options(s *Settings, c *Cluster) []option {
 	return slices.Concat(
 		group("Verdict", []option{
-			{name: "timeout", commands: Check | Status | Serve, live: true, defaultText: observer.DefaultTimeout.String(), parser: duration(&s.Timeout),
-				usage: "how long a question may take, dialling included: a `duration`, or a number of seconds"},
+			{name: "timeout", commands: Check | Status | Serve, live: true, defaultText: "30s", parser: duration(&s.Timeout),
+				serveDefault: observer.DefaultTimeout.String(),
+				usage:        "how long a question may take, dialling included: a `duration`, or a number of seconds"},
 			{name: "quorum", commands: Check | Status | Serve, live: true, parser: quorum(&s.Quorum),
 				usage: "`votes` that each tier needs: all, majority, a number, or as in etcd=majority,apiserver=all (default all)"},
 			{name: "min-members", perCluster: true, parser: minMembers(&c.MinMembers),
@@ -74,6 +84,10 @@ func options(s *Settings, c *Cluster) []option {
 		group("Service", remoteOptions(&s.Remote)),
 		group("Serving", servingOptions(&s.Service)),
 		group("Access", accessOptions(&s.Service)),
+		group("Access", []option{
+			{name: "allow-plaintext", commands: Check | Status | Serve, parser: boolean(&s.AllowPlaintext),
+				usage: "let tokens travel without TLS beyond loopback, where a mesh or proxy encrypts them"},
+		}),
 		group("Settings", []option{
 			{name: "cluster-name", commands: Check | Status | Diff, parser: text(&s.ClusterName), usage: "`name` of a cluster of the config file, or of the service"},
 			{name: "configmap", commands: Serve, parser: configMap(&s.Service), usage: "ConfigMap whose settings beat all others, live, as `namespace/name`"},
@@ -159,10 +173,4 @@ func only(commands Command, members []option) []option {
 		members[i].commands = commands
 	}
 	return members
-}
-
-// flagOnly lists the flags that make up one question. A stale variable or
-// key would change what every later check means, so they are never settings.
-func flagOnly() []string {
-	return []string{"expect", "etcd-key", "namespace", "name", "uid", "tier", "wait-all", "stopping", "hash", "canary"}
 }

@@ -34,6 +34,8 @@ type Settings struct {
 
 	Remote  Remote
 	Service Service
+	// AllowPlaintext lets either end use tokens without TLS beyond loopback.
+	AllowPlaintext bool
 
 	// given holds the top-level values, each from its source of highest precedence.
 	given layer
@@ -105,6 +107,9 @@ func (c Cluster) isSet() bool {
 func (s Settings) ClusterNames() []string {
 	return slices.Sorted(maps.Keys(s.Clusters))
 }
+
+// IsDefault reports whether no source gave the setting.
+func (s Settings) IsDefault(name string) bool { return s.given[name].source == fromDefault }
 
 // FromFlag reports whether the setting was given on the command line.
 func (s Settings) FromFlag(name string) bool { return s.given[name].source == fromFlag }

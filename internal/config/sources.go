@@ -46,6 +46,8 @@ type Loader struct {
 
 	command Command
 	getenv  func(string) string
+	// set holds all the command's flags, and flags those that are settings.
+	set     *pflag.FlagSet
 	flags   map[string]*Flag
 	options map[string]option
 	// open opens kubeadm's files, and nodes holds the settings that each of its folders gave.
@@ -101,17 +103,17 @@ var errEmpty = errors.New("is empty: give a value, or leave it out")
 
 // NewLoader defines the command's settings as flags of set.
 func NewLoader(command Command, set *pflag.FlagSet, getenv func(string) string) *Loader {
-	l := &Loader{command: command, getenv: getenv, flags: map[string]*Flag{}, options: map[string]option{}, open: openFile, nodes: map[string]layer{}}
+	l := &Loader{command: command, getenv: getenv, set: set, flags: map[string]*Flag{}, options: map[string]option{}, open: openFile, nodes: map[string]layer{}}
 	for _, o := range options(new(Settings), new(Cluster)) {
 		l.options[o.name] = o
 		if o.commands&command == 0 {
 			continue
 		}
 		f := AddFlag(set, o.group, o.name, "", o.usage)
-		f.defaultText, f.isBool = o.defaultText, o.shape == boolShape || o.shape == switchOrPathShape
+		f.defaultText, f.isBool = o.defaultFor(command), o.shape == boolShape || o.shape == switchOrPathShape
 		l.flags[o.name] = f
 		defined := set.Lookup(o.name)
-		defined.DefValue, defined.Hidden, defined.Annotations[ChoicesAnnotation] = o.defaultText, o.usage == "", o.choices
+		defined.DefValue, defined.Hidden, defined.Annotations[ChoicesAnnotation] = f.defaultText, o.usage == "", o.choices
 		if f.isBool {
 			defined.NoOptDefVal = "true"
 		}
@@ -126,6 +128,13 @@ func (l *Loader) Path() string {
 		return texts[len(texts)-1]
 	}
 	return l.getenv(variable("RVOBSERVER_", "config"))
+}
+
+// isFlagOnly reports whether the command has this flag, and no command takes it as a setting.
+// Such a flag is about one run: a stale variable or key would change what every later one means.
+func (l *Loader) isFlagOnly(name string) bool {
+	_, isSetting := l.options[name]
+	return !isSetting && l.flags[name] == nil && l.set.Lookup(name) != nil
 }
 
 func variable(prefix, name string) string {

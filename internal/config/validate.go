@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/spf13/pflag"
+
 	"github.com/rvobserver/rvobserver/internal/resource"
 )
 
@@ -52,15 +54,10 @@ func requireBoth(a, b, names string, p *problems) {
 
 func (l *Loader) validate(s *Settings, p *problems) {
 	l.refusePluralTypos(s, p)
+	l.refuseUnreadVariables(p)
 	if l.command == Serve {
 		s.validateService(p)
 		return
-	}
-	for _, name := range flagOnly() {
-		// Ignoring the variable would make the check weaker than the user intended.
-		if env := variable("RVOBSERVER_", name); l.command == Check && l.getenv(env) != "" {
-			p.addf("%s: is part of one question, not a setting: unset it, and give --%s", env, name)
-		}
 	}
 	l.refuseUnusedFlags(s, p)
 	if s.Remote.URL != "" {
@@ -71,6 +68,15 @@ func (l *Loader) validate(s *Settings, p *problems) {
 	if _, ok := s.Clusters[s.ClusterName]; !ok && len(*p) == 0 {
 		p.addf("--cluster-name: there is no cluster %.60q: want one of %s", s.ClusterName, strings.Join(s.ClusterNames(), ", "))
 	}
+}
+
+// refuseUnreadVariables catches a variable named after a flag that has none. To ignore it would weaken the check.
+func (l *Loader) refuseUnreadVariables(p *problems) {
+	l.set.VisitAll(func(f *pflag.Flag) {
+		if env := variable("RVOBSERVER_", f.Name); l.isFlagOnly(f.Name) && l.getenv(env) != "" {
+			p.addf("%s: is not read from the environment: unset it, and give --%s", env, f.Name)
+		}
+	})
 }
 
 // refusePluralTypos catches a list's variable with an S too many or too few. To ignore

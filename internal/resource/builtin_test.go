@@ -63,6 +63,9 @@ func TestOverridesThatKubeAPIServerIgnores(t *testing.T) {
 		"example.com/*":                "",
 		"gateway.networking.k8s.io/gw": "",
 		"events.k8s.io/events":         "",
+
+		"apiextensions.k8s.io/customresourcedefinitions": "",
+		"apiregistration.k8s.io/apiservices":             "",
 	} {
 		if store, _, err := resource.ParseOverride(entry + "#http://etcd.example:2379"); err != nil || store != want {
 			t.Errorf("%s: got %q, %v; want %q", entry, store, err, want)

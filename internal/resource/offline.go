@@ -71,8 +71,14 @@ func StorageRoot(prefix string) string {
 	return strings.TrimSuffix("/"+strings.Trim(cmp.Or(prefix, "/registry"), "/"), "/") + "/"
 }
 
+// isExtension is true for the groups of CRDs and APIServices. Each has a server of its own inside kube-apiserver,
+// which sets up its storage without the overrides and special folders of the other groups.
+func isExtension(group string) bool {
+	return group == "apiextensions.k8s.io" || group == "apiregistration.k8s.io"
+}
+
 func folder(r observer.Resource) string {
-	if r.Custom || r.Group == "apiextensions.k8s.io" || r.Group == "apiregistration.k8s.io" {
+	if r.Custom || isExtension(r.Group) {
 		return r.Group + "/" + r.Plural
 	}
 	switch r.Plural {

@@ -10,14 +10,14 @@ import (
 
 // ParseOverride reads an entry of kube-apiserver's --etcd-servers-overrides.
 // It names the store after what it holds, as "plural.group". The name is empty for an entry that
-// kube-apiserver ignores: one for a custom resource, or for Events by their other group.
+// kube-apiserver ignores: one for a custom resource, for CRDs or APIServices, or for Events by their other group.
 func ParseOverride(entry string) (store string, endpoints []string, err error) {
 	groupResource, servers, _ := strings.Cut(strings.TrimSpace(entry), "#")
 	group, plural, _ := strings.Cut(groupResource, "/")
 	if plural == "" || servers == "" || strings.Contains(plural, "/") {
 		return "", nil, badOverride("want group/resource#url;url, such as /events#https://10.0.0.1:2379")
 	}
-	if IsCustom(group) || group == "events.k8s.io" {
+	if IsCustom(group) || isExtension(group) || group == "events.k8s.io" {
 		return "", nil, nil
 	}
 	if plural == "*" {

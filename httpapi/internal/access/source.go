@@ -111,6 +111,9 @@ func parseTokens(contents [][]byte) (*tokenfile.TokenAuthenticator, error) {
 	for line := range strings.Lines(string(contents[0])) {
 		number++
 		line = strings.TrimSpace(line)
+		if strings.Contains(line, "\r") {
+			return nil, fmt.Errorf("line %d ends in CR alone: save the file with LF or CRLF for line ends", number)
+		}
 		if line == "" || line[0] == '#' {
 			continue
 		}
