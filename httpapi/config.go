@@ -68,7 +68,7 @@ type Cluster struct {
 // Monitor knows a cluster's health, as *health.Monitor does.
 type Monitor interface {
 	Status() health.Status
-	// Record is given each failed check, with no text of its caller in it.
+	// Record is given each failed check. Status must show none of its caller's text.
 	Record(observer.Report)
 }
 

@@ -11,6 +11,9 @@ import (
 	"testing"
 	"time"
 
+	"go.uber.org/zap"
+
+	"github.com/rvobserver/rvobserver/health"
 	"github.com/rvobserver/rvobserver/httpapi"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
 	"github.com/rvobserver/rvobserver/observer"
@@ -134,7 +137,11 @@ func TestCallersTextStaysWithTheCaller(t *testing.T) {
 	s.get(gate + held + "&timeout=10ms&key=" + mark).want(504)
 	s.get(gate + mismatched).want(409)
 
-	failures := s.monitor.failures()
+	monitor := health.New(health.Config{})
+	for _, r := range s.monitor.failures() {
+		monitor.Record(r)
+	}
+	failures := monitor.Status().FailedChecks
 	for where, text := range map[string]string{"page": fmt.Sprintf("%+v", failures), "log": s.logged(), "metrics": s.get("/metrics").body} {
 		if strings.Contains(text, mark) {
 			t.Errorf("the %s holds the caller's text: %s", where, text)
@@ -144,8 +151,8 @@ func TestCallersTextStaysWithTheCaller(t *testing.T) {
 		t.Fatalf("%d lines and %d failures, want 9 and 5: %s", lines, len(failures), s.logged())
 	}
 	for i, want := range []string{"m0, m1, m2: mismatch", "m2: expired", "item 2 of 2: etcd: 0 of 3", "m2 is behind, at 40: has no leader", "cannot show"} {
-		if !strings.Contains(failures[i].Message, want) {
-			t.Errorf("no %q in %q", want, failures[i].Message)
+		if line := fmt.Sprint(s.logs.FilterMessage("check failed").FilterLevelExact(zap.WarnLevel).All()[i].Context); !strings.Contains(line, want) {
+			t.Errorf("no %q in %s", want, line)
 		}
 	}
 }
