@@ -59,7 +59,7 @@ func switchWithServiceDown(b browser) {
 func adviceInStatus(b browser) {
 	s := openStage(b)
 	s.main.script(func(status *health.Status) {
-		status.Warnings = []string{cause.OnlyWatchPrefix.Error(), cause.MayNotBeServed.Error()}
+		status.Warnings = []string{cause.OnlyWatchPrefix.Error(), cause.GrantHash.Error()}
 		status.Tiers[0].Members[0].Message = cause.WrongPassword.Error()
 		status.Canary = &health.CanaryStatus{IntervalSeconds: 30, Verdict: observer.VerdictInvalid, Message: cause.NoNamespace("probes").Error()}
 		status.FailedChecks = []health.FailedCheck{
@@ -69,7 +69,7 @@ func adviceInStatus(b browser) {
 	})
 	b.see("#failures", "to confirm a delete, use “Expect: delete”)", "raise the “Timeout” field, or")
 	b.see("#canary", "give another “canary-namespace” setting")
-	b.see("main", "add the command's “served” option", "check the service's “user” setting")
+	b.see("main", "the command's “hash” option", "check the service's “user” setting")
 	b.want(`/--|=/.test(document.body.innerText)`, "false")
 	b.look("advice")
 }

@@ -7,7 +7,8 @@ import (
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
-// Expect is what a claim says happened at its version. The zero value means ExpectWrite.
+// Expect is what a claim says happened at its version. The zero value means ExpectWrite,
+// which for Latest with a key or name is ExpectPresent.
 type Expect string
 
 // The things that can be expected at a version.
@@ -16,7 +17,7 @@ const (
 	ExpectDelete  Expect = "delete"  // a delete there
 	ExpectAny     Expect = "any"     // either
 	ExpectReached Expect = "reached" // the member is at or past it, whatever happened there
-	ExpectPresent Expect = "present" // with Latest, the key or object exists
+	ExpectPresent Expect = "present" // with Latest, the key or object exists and is not being deleted
 
 	// These are for package pipeline and the command. The service offers neither.
 	ExpectAdmitted Expect = "admitted" // a dry run of a sample is accepted

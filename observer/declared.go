@@ -4,15 +4,10 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/rvobserver/rvobserver/internal/applied"
 	"github.com/rvobserver/rvobserver/internal/cause"
-)
-
-// The resources that define others.
-const (
-	crds        = "customresourcedefinitions.apiextensions.k8s.io"
-	apiServices = "apiservices.apiregistration.k8s.io"
 )
 
 // Declared is what a manifest says of an object, beyond its name. For this module's input reader only; others use package pipeline.
@@ -37,17 +32,14 @@ type Declared struct {
 
 func (e Expect) isDryRun() bool { return e == ExpectAdmitted || e == ExpectRejected }
 
-// definesResources reports whether r is that of CRDs or APIServices.
-func (r Resource) definesResources() bool { return r.String() == crds || r.String() == apiServices }
-
 // throughDefinition restates a question about an object whose kind no server may know, by the CRD beside it.
-func (o *Observer) throughDefinition(q Question, tiers []Tier) Question {
+func (o *Observer) throughDefinition(q Question) Question {
 	switch {
 	case q.Declared == nil || q.Declared.DefinedBy == "":
 	case q.Expect == ExpectDelete:
 		// A CRD goes only after all of its objects, and a replica that no longer serves it shows none.
 		q.Claim = Claim{Latest: true, Expect: ExpectDelete, Resource: crds, Name: q.Declared.DefinedBy, Declared: &Declared{}}
-		q.Served = indexOf(tiers, APIServer) >= 0
+		q.SkipServed = false
 	case indexOf(o.tiers, APIServer) < 0:
 		q.Resource = q.Declared.DefinedBy
 	}
@@ -97,43 +89,68 @@ func (o *Observer) observeDeletion(ctx context.Context, ask func() Report, c Cla
 	}
 }
 
-// warnOfEffect says what a yes leaves open, if it is about an object that a replica acts on late.
-func warnOfEffect(report Report, q Question) Report {
-	policies := []string{"validatingadmissionpolicies", "validatingadmissionpolicybindings", "mutatingadmissionpolicies", "mutatingadmissionpolicybindings"}
-	switch r := q.Resolved; {
-	case !report.OK || q.Expect.isDryRun() || len(q.Stopping) > 0:
-	case r.definesResources() && !q.Served:
-		return report.warning(cause.MayNotBeServed)
-	case r.Group == "admissionregistration.k8s.io" && slices.Contains(policies, r.Plural):
-		return report.warning(cause.MayNotBeEnforced)
+// omission is why an item passed without its object. It takes the names of all that did.
+type omission struct {
+	why func(names string) *cause.Cause
+}
+
+var (
+	crdsAbsent    = &omission{cause.CRDsAbsent}
+	crdsForbidden = &omission{cause.CRDsForbidden}
+	jobsGone      = &omission{cause.JobsGone}
+)
+
+// observeDeclared lets an object of a manifest be missing, where the manifest allows that.
+func (o *Observer) observeDeclared(ctx context.Context, q Question, start time.Time) Report {
+	report := o.observe(ctx, q, start)
+	if q.Declared == nil || q.Expect != ExpectPresent {
+		return report
 	}
+	var why *omission
+	switch missing := report.mismatchFor(cause.IsAbsent); {
+	case q.Declared.Expires && (missing || report.mismatchFor(cause.ObjectGoing)):
+		why = jobsGone
+	case q.Declared.InCRDsFolder && missing:
+		why = crdsAbsent
+	case q.Declared.InCRDsFolder && report.Verdict == VerdictUnavailable && report.forbiddenByEveryReplica():
+		return Report{OK: true, Verdict: VerdictObserved, ResourceVersion: report.ResourceVersion, leftOut: crdsForbidden}.Because(report.why())
+	default:
+		return report
+	}
+	// A member that still holds it must not pass.
+	q.Expect = ExpectAny
+	report = o.observe(ctx, q, start)
+	report.leftOut = why
 	return report
 }
 
-// servedOrNot keeps Served for the claims that it is about.
-func servedOrNot(q Question) (served bool, _ error) {
-	if !q.Served || !q.Resolved.definesResources() || q.Expect.isDryRun() {
-		return false, nil
-	}
-	if q.Name == "" && q.Deleted.Name == "" {
-		return false, Invalidf("served", "needs the name of the CRD or APIService")
-	}
-	return true, nil
+func (r Report) mismatchFor(why *cause.Cause) bool {
+	return r.Verdict == VerdictMismatch && slices.ContainsFunc(r.Tiers, func(t TierReport) bool {
+		return slices.ContainsFunc(t.Members, func(m MemberReport) bool { return m.Cause == why })
+	})
 }
 
-// sumUpEffects gives a yes of one or more items the warnings that depend on all of them.
-func sumUpEffects(r Report, q Question, items []Report) Report {
-	if r.OK && q.Served && !slices.ContainsFunc(items, func(item Report) bool { return item.served }) {
-		r = r.warning(cause.NothingToServe)
+func (r Report) forbiddenByEveryReplica() bool {
+	return slices.ContainsFunc(r.Tiers, func(t TierReport) bool {
+		return t.Tier == APIServer && len(t.Members) > 0 &&
+			!slices.ContainsFunc(t.Members, func(m MemberReport) bool { return m.Reason != string(cause.Forbidden) })
+	})
+}
+
+// omissions names the items that passed without their objects.
+func omissions(items []Report) (clauses []string) {
+	for _, kind := range []*omission{crdsAbsent, crdsForbidden, jobsGone} {
+		var names []string
+		for _, item := range items {
+			if item.leftOut == kind {
+				names = append(names, item.Name)
+			}
+		}
+		if len(names) > 0 {
+			clauses = append(clauses, kind.why(cause.FirstFew(names)).Error())
+		}
 	}
-	has := func(e Expect) bool {
-		return slices.ContainsFunc(items, func(item Report) bool { return item.Expect == e })
-	}
-	// A rejection shows a new policy in effect, and an admission that one has gone.
-	if has(ExpectRejected) || has(ExpectAdmitted) && has(ExpectDelete) {
-		r.Warnings = slices.DeleteFunc(r.Warnings, func(w string) bool { return w == cause.MayNotBeEnforced.Error() })
-	}
-	return r
+	return clauses
 }
 
 // known resolves a claim from memory, and leaves it as it is otherwise.

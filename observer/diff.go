@@ -66,6 +66,9 @@ func (o *Observer) Diff(ctx context.Context, opts DiffOptions) DiffReport {
 		return DiffReport{Verdict: refusal.Verdict, Message: refusal.Message, cause: refusal.cause}
 	}
 	r.conclude(opts.Limit)
+	if r.OK && opts.Prefix != "" && !slices.ContainsFunc(r.Scopes, func(s DiffScope) bool { return s.Tier == Etcd && s.Compared > 0 }) {
+		r.OK, r.Verdict, r.Message, r.cause = false, VerdictMismatch, cause.NoKeysThere.Error(), cause.NoKeysThere
+	}
 	r.ElapsedSeconds = elapsed.Seconds(start)
 	return r
 }
@@ -76,7 +79,7 @@ func (o *Observer) compare(ctx context.Context, opts DiffOptions) (all DiffRepor
 		return all, err
 	}
 	if len(tiers) < len(o.tiers) && opts.Tier == "" {
-		all.Warnings = []string{cause.PrefixSparesCaches.Error()}
+		all.Narrowed = []*cause.Cause{cause.PrefixSparesCaches}
 	}
 	within, err := o.resolveAll(ctx, opts)
 	if err != nil {
@@ -107,7 +110,7 @@ func (o *Observer) compare(ctx context.Context, opts DiffOptions) (all DiffRepor
 			part.Scopes[i].expect(o.minMembers[tier.Name()])
 		}
 		all.Scopes, all.Differences = append(all.Scopes, part.Scopes...), append(all.Differences, part.Differences...)
-		all.Warnings = union(all.Warnings, part.Warnings...)
+		all.Warnings, all.Narrowed = union(all.Warnings, part.Warnings...), append(all.Narrowed, part.Narrowed...)
 	}
 	if len(all.Scopes) == 0 {
 		return all, Invalidf("resource", "%s", cause.NothingToCompare)

@@ -18,12 +18,14 @@ const (
 
 // DiffReport is the result of a comparison. Its JSON form is the output of diff -o json.
 type DiffReport struct {
-	// OK is true for VerdictEqual alone. The other verdicts are diverged, timeout, unavailable and invalid.
+	// OK is true for VerdictEqual alone. The other verdicts are diverged, mismatch, timeout, unavailable and invalid.
 	OK             bool    `json:"ok"`
 	Verdict        Verdict `json:"verdict"`
 	ElapsedSeconds float64 `json:"elapsedSeconds"`
 	Message        string  `json:"message"`
-	// Warnings say what was not compared.
+	// Narrowed is what the Message of equal says was not compared. For backends only.
+	Narrowed []*cause.Cause `json:"-"`
+	// Warnings say what else was noticed.
 	Warnings []string    `json:"warnings,omitempty"`
 	Scopes   []DiffScope `json:"scopes,omitempty"`
 	// Total counts the differences, of which Differences lists up to DiffOptions.Limit.
@@ -91,6 +93,11 @@ func (r *DiffReport) conclude(limit int) {
 		r.Differences = r.Differences[:min(len(r.Differences), limit)]
 	}
 	r.OK, r.cause = r.Verdict == VerdictEqual, diffSummary(r.Scopes)
+	if r.OK {
+		for _, clause := range union(nil, cause.Texts(r.Narrowed)...) {
+			r.cause = cause.New("%s; %s", r.cause, clause)
+		}
+	}
 	r.Message = r.cause.Words(cause.API)
 }
 

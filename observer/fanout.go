@@ -300,10 +300,10 @@ func (f *fanout) snapshot() (ballots []ballot, lapsed bool) {
 }
 
 func (f *fanout) report(verdict Verdict, ballots []ballot, tallies []tally) Report {
-	s := &summary{verdict: verdict, version: f.q.versionText(), asked: f.q.Version, expect: f.q.Expect, served: f.q.Served, ballots: ballots, tallies: tallies}
+	s := &summary{verdict: verdict, version: f.q.versionText(), asked: f.q.Version, expect: f.q.Expect, served: f.q.AwaitsEffect(f.q.Resolved), ballots: ballots, tallies: tallies}
 	r := Report{
 		OK: verdict == VerdictObserved, Verdict: verdict, ResourceVersion: s.version, Expect: f.q.Expect,
-		Tiers: make([]TierReport, len(tallies)), Warnings: s.warnings(), served: f.q.Served,
+		Tiers: make([]TierReport, len(tallies)), Warnings: s.warnings(),
 	}
 	if verdict == VerdictDiverged && f.q.Key+f.q.Name != "" {
 		r.suspects = []divergence.Suspect{{Key: f.q.Key, Resource: f.q.Resource, Namespace: f.q.Namespace, Name: f.q.Name}}

@@ -58,6 +58,7 @@ func (c *cacheComparison) apply(b *ballot) {
 	var all DiffScope
 	if result := c.result.Load(); result != nil {
 		b.roster.Warnings = union(slices.Clip(b.roster.Warnings), result.Warnings...)
+		b.roster.Narrowed = slices.Concat(b.roster.Narrowed, result.Narrowed)
 		for _, s := range result.Scopes {
 			all.absorb(s)
 		}

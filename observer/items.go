@@ -35,14 +35,14 @@ func (o *Observer) ObserveItems(ctx context.Context, q Question, items []Item) R
 	}
 	all := Combine(reports)
 	all.ElapsedSeconds = elapsed.Seconds(start)
-	return sumUpEffects(all, q, all.Items)
+	return all.Narrow(omissions(reports)...)
 }
 
 func (o *Observer) observeItem(ctx context.Context, q Question, item Item, start time.Time) Report {
 	r := decisive(async.Map(item, func(c Claim) Report {
 		q := q
 		q.Claim = c
-		return o.observe(ctx, q.withDefaults(), start)
+		return o.observeDeclared(ctx, q.withDefaults(), start)
 	}))
 	about := item[0]
 	if about.Declared != nil {

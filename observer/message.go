@@ -52,6 +52,9 @@ func (s *summary) Words(to cause.Audience) string {
 	if s.verdict == VerdictTimeout && slices.ContainsFunc(s.tallies, waitsOnUs) {
 		parts = append(parts, cause.StillQueued.Words(to))
 	}
+	if s.verdict == VerdictMismatch && s.expect == ExpectPresent && slices.ContainsFunc(s.tallies, foundAbsent) {
+		parts = append(parts, cause.AcceptAbsent.Words(to))
+	}
 	if s.verdict == VerdictObserved && s.expect != ExpectDelete && slices.ContainsFunc(s.tallies, foundAbsent) {
 		parts = append(parts, "the key or object is absent")
 	}
@@ -251,9 +254,7 @@ func (r Report) Narrow(clauses ...string) Report {
 // narrowed lists what the rosters, and the evidence that counted, leave out.
 func narrowed(ballots []ballot) (clauses []string) {
 	for i := range ballots {
-		for _, why := range ballots[i].roster.Narrowed {
-			clauses = append(clauses, why.Error())
-		}
+		clauses = append(clauses, cause.Texts(ballots[i].roster.Narrowed)...)
 		for j := range ballots[i].entries {
 			if e := &ballots[i].entries[j].Evidence; e.State == StateObserved && e.Narrowed != nil {
 				clauses = append(clauses, e.Narrowed.Error())
@@ -261,24 +262,6 @@ func narrowed(ballots []ballot) (clauses []string) {
 		}
 	}
 	return clauses
-}
-
-// warning returns r with one more warning, in its list and in the API's message.
-func (r Report) warning(w *cause.Cause) Report {
-	r.Warnings = union(r.Warnings, w.Error())
-	return r.Because(warned{r.why(), w})
-}
-
-type warned struct {
-	cause.Text
-	warning *cause.Cause
-}
-
-func (w warned) Words(to cause.Audience) string {
-	if to == cause.API {
-		return w.Text.Words(to) + "; " + w.warning.Error()
-	}
-	return w.Text.Words(to)
 }
 
 // For returns a copy of r whose messages are in the words for an audience.

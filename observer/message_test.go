@@ -78,6 +78,6 @@ func TestNoPartOfAQuestionIsIgnoredSilently(t *testing.T) {
 		key := observer.Question{Claim: observer.Claim{Version: 42, Key: "k"}, Tier: observer.APIServer}
 		expect(t, o.Observe(t.Context(), key), observer.VerdictInvalid, "key: apiservers know no keys")
 		uid := observer.Question{Claim: observer.Claim{Version: 42, Resource: "cm", Name: "n", UID: "u"}, Tier: observer.Etcd}
-		expect(t, o.Observe(t.Context(), uid), observer.VerdictObserved, "the uid was not checked")
+		expect(t, o.Observe(t.Context(), uid), observer.VerdictInvalid, "uid: is known only to apiservers")
 	})
 }

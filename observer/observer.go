@@ -53,24 +53,9 @@ func (o *Observer) Divergences() *divergence.View { return &o.divergences }
 
 // Observe answers one question, by its timeout or the end of ctx. Act on
 // Report.OK or Report.Err: a question that cannot be asked is a report too.
-func (o *Observer) Observe(ctx context.Context, q Question) (report Report) {
-	start := time.Now()
-	q.setDefaults()
-	resolved := q
-	report = o.answer(ctx, &resolved, start)
-	if report.finish(&q, start); q.Served {
-		report.sumUpEffect(&q)
-	}
-	return report
+func (o *Observer) Observe(ctx context.Context, q Question) Report {
+	return o.observe(ctx, q.withDefaults(), time.Now())
 }
-
-// These take pointers, since every copy in Observe would be on the stack of each question that waits.
-
-//go:noinline
-func (q *Question) setDefaults() { *q = q.withDefaults() }
-
-//go:noinline
-func (r *Report) sumUpEffect(q *Question) { *r = sumUpEffects(*r, *q, []Report{*r}) }
 
 func (r *Report) finish(q *Question, start time.Time) {
 	r.ResourceVersion = cmp.Or(r.ResourceVersion, q.versionText())
@@ -93,7 +78,7 @@ func (o *Observer) Recall(q Question) (Report, bool) {
 	if q.Resource != "" {
 		q.Claim = o.known(q.Claim)
 	}
-	if q.Served || q.Resource != "" && q.Resolved.Plural == "" {
+	if q.Resource != "" && q.Resolved.Plural == "" || q.validateEffect() != nil {
 		return Report{}, false
 	}
 	report := o.ask(&q, tiers, start, (*fanout).fromMemory)
@@ -143,43 +128,31 @@ func (o *Observer) prepare(ctx context.Context, q *Question) ([]Tier, error) {
 		return nil, err
 	}
 	if q.Resource != "" {
-		*q = o.throughDefinition(*q, tiers)
+		*q = o.throughDefinition(*q)
 		if q.Claim, err = o.resolve(ctx, q.Claim); err != nil {
 			return nil, err
 		}
 	}
-	q.Served, err = servedOrNot(*q)
-	return tiers, err
+	return tiers, q.validateEffect()
 }
 
 // askInSteps answers about an object that was printed, or is to be deleted, which may take several fan-outs.
 func (o *Observer) askInSteps(ctx context.Context, q *Question, tiers []Tier, start time.Time) Report {
 	if q.Printed {
-		return warnOfEffect(o.observePrinted(ctx, *q, tiers, start), *q)
+		return o.observePrinted(ctx, *q, tiers, start).Narrow(q.effectLeftOut(tiers)...)
 	}
 	return o.observeDeletion(ctx, func() Report { return o.ask(q, tiers, start, func(f *fanout) { f.settle(ctx) }) }, q.Claim)
 }
 
-// ask has run take a resolved question's fan-out, and adds the warnings that follow from the question.
+// ask runs the fan-out of a resolved question, and adds what the question itself leaves out.
 func (o *Observer) ask(q *Question, tiers []Tier, start time.Time, run func(*fanout)) Report {
-	var warning *cause.Cause
-	switch etcd := indexOf(tiers, Etcd); {
-	case len(tiers) > 1 && q.Key != "" && len(q.Stopping) == 0 && outsideKubernetes(tiers[etcd], q.Key):
-		tiers, warning = tiers[etcd:etcd+1], cause.NotKubernetes
-	case q.UID != "" && indexOf(tiers, APIServer) < 0:
-		warning = cause.UIDUnchecked
+	leftOut := q.effectLeftOut(tiers)
+	if etcd := indexOf(tiers, Etcd); len(tiers) > 1 && q.Key != "" && len(q.Stopping) == 0 && outsideKubernetes(tiers[etcd], q.Key) {
+		tiers, leftOut = tiers[etcd:etcd+1], append(leftOut, cause.NotKubernetes.Error())
 	}
 	f := o.newFanout(*q, tiers, start)
 	run(f)
-	return f.warned(warning)
-}
-
-func (f *fanout) warned(warning *cause.Cause) Report {
-	report := warnOfEffect(f.answer, f.q)
-	if warning != nil {
-		return report.warning(warning)
-	}
-	return report
+	return f.answer.Narrow(leftOut...)
 }
 
 func outsideKubernetes(etcd Tier, key string) bool {
@@ -206,6 +179,8 @@ func (o *Observer) tiersFor(q Question) ([]Tier, error) {
 		return tiers[replicas : replicas+1], nil
 	case q.Resource != "" && q.Tier == "" && replicas < 0:
 		return nil, Invalidf("resource", "%s", cause.NeedsAPIServers)
+	case q.UID != "" && !q.Printed && replicas < 0:
+		return nil, Invalidf("uid", "%s", cause.UIDNeedsAPIServers)
 	case q.Key != "" && q.Tier == APIServer:
 		return nil, Invalidf("key", "%s", cause.KeyNotOnAPIServers)
 	case q.Key != "" && !hasEtcd:

@@ -43,6 +43,9 @@ type Item []Claim
 
 func (q Question) withDefaults() Question {
 	q.Expect = cmp.Or(q.Expect, ExpectWrite)
+	if q.Latest && q.Expect == ExpectWrite && q.Key+q.Name != "" {
+		q.Expect = ExpectPresent // or a mistyped name would be a yes
+	}
 	q.Timeout = cmp.Or(q.Timeout, DefaultTimeout)
 	q.WaitAll = q.WaitAll || q.Hash
 	return q
@@ -64,6 +67,8 @@ func (q Question) Validate() error {
 		return Invalidf("stopping", "needs the version latest: one write does not show that the others are current")
 	case q.Expect.isDryRun() && (q.Hash || len(q.Stopping) > 0):
 		return Invalidf("expect", "a dry run cannot be combined with hash or stopping")
+	case q.Served && q.SkipServed:
+		return Invalidf("served", "is both asked for and skipped")
 	case q.Hash && !q.Latest:
 		return Invalidf("hash", "needs the version latest")
 	}

@@ -63,8 +63,8 @@ type Report struct {
 	// cause is Message as a value, and may be nil.
 	cause    cause.Text
 	suspects []divergence.Suspect
-	// served says that Question.Served applied.
-	served bool
+	// leftOut, given the subjects of the items that share it, says why this one was not checked.
+	leftOut *omission
 }
 
 // Suspects returns the key or object that a diverged question named, if any. For package health only.

@@ -29,14 +29,17 @@ type change struct {
 }
 
 func (d Digest) changesFrom(lastApplied string) (changes []change) {
+	if len(d) == 0 {
+		return nil // Only the object's name was given.
+	}
 	old, tagged := Digest{}, map[uint32]bool{}
 	err := walk([]byte(lastApplied), func(steps []string, value uint32) {
 		path := hashPath(steps...)
 		old[path] += value
 		tagged[path] = slices.ContainsFunc(steps, holdsTags)
 	})
-	if err != nil || len(d) == 0 {
-		return nil // Nothing was applied that way, or only the object's name was given.
+	if err != nil {
+		return nil // kubectl apply has left no record.
 	}
 	for path, value := range d {
 		if was, had := old[path]; !had || was != value {

@@ -69,6 +69,7 @@ var (
 
 	AheadOfEtcd  = of0(CacheAhead, "its cache holds writes that its etcd has lost, as after a restore: restart this replica")
 	MissedEvent  = of0(LostEvent, "its cache has missed an event, and holds something else for an object than its etcd: restart this replica")
+	MayHaveLost  = of0(LostEvent, "its cache has missed an event that another replica has: restart this replica, or grant get on that resource to show that no harm was done")
 	WrongObjects = of1[string](CacheDiffers, "its cache of %s differs from its etcd: restart this replica")
 	StoreDiffers = of0(Contradicted, "its etcd member gives something else for some objects than another replica's")
 	WrongObject  = of0(CacheDiffers, "its cache holds something else for that object than its etcd: restart this replica")
@@ -85,6 +86,7 @@ var (
 	MayBeSurvivor   = of1[string]("", "%s has not said who it is, and may be another address of a replica that must stay: "+
 		"if it is not, ask for latest with only the others in --apiservers")
 	CannotLookUp = of2[Private, Text]("", "apiserver: cannot look up the resource %.80q: %s")
+	APIDown      = of2[Private, string]("", "apiserver: cannot look up the resource %.80q, since the API %s is down: see kubectl get apiservices")
 	NoNamespace  = of1[string]("", "the namespace %s does not exist: create it, or give another --canary-namespace")
 	NoServer     = New("kubeconfig: it names no server: want one such as https://host:6443, or give --apiservers")
 

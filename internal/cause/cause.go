@@ -125,6 +125,14 @@ func (to Audience) advise(placeholder string) string {
 	return flag + " (" + parameter + ")"
 }
 
+// Texts returns the words of each.
+func Texts(causes []*Cause) (texts []string) {
+	for _, c := range causes {
+		texts = append(texts, c.Error())
+	}
+	return texts
+}
+
 // FirstFew names the start of a list, and counts the rest.
 func FirstFew[T any](list []T) string {
 	const few = 3

@@ -47,15 +47,23 @@ var (
 // StillQueued is the cause of a member that is pending because of our own limits. It blames nobody, and stands alone.
 var StillQueued = of0(Queued, "rvobserver's own requests were still queued: raise {timeout=}, or ask about less at once")
 
+// AcceptAbsent follows the members that lack a key or object.
+var AcceptAbsent = New("check the name or, if it may rightly be absent, use {expect=any}")
+
+// NoKeysThere is why a comparison that was narrowed to nothing is no yes.
+var NoKeysThere = of0(Absent, "etcd has no key under that prefix")
+
 // DiffUnfinished stands alone too.
 var DiffUnfinished = of0(Queued, "the comparison had not finished by the deadline: raise {timeout=} or {rate=}, or narrow it")
 
-// What a comparison does not cover.
+// What a yes leaves out, which its verdict line says.
 var (
+	LeftOutForRights    = of1[string]("", "left out, since we may not list them: %s")
+	LeftOutUneven       = of1[string]("", "left out, since only some replicas serve them: %s")
+	NotKubernetes       = New("no replica was asked, since Kubernetes keeps no key outside --etcd-prefix")
 	PrefixSparesCaches  = New("no replica was compared, since a prefix selects etcd keys")
 	NoCachesConfigured  = New("no replica was compared, since no resource is configured")
 	OnlyWatchPrefix     = New("only the keys under --watch-prefix were compared, since the user may read no others")
-	NoKeysThere         = New("etcd has no key where the comparison was narrowed to")
 	NobodyToCompareWith = New("there is only one etcd member, so nothing could contradict it")
 	NoSecondCache       = New("only one replica was compared, so an object that its cache lacks may go unseen")
 	ListsAlone          = of1[string]("", "an event that every replica has missed may go unseen, since not every object was read from etcd, in %s")
@@ -75,12 +83,7 @@ var (
 	NoLeases             = New("a load balancer may hide more replicas: the cluster has no identity Leases to count them by")
 	OnlySome             = of2[int, int]("", "the addresses led to %d of the %d replicas that are alive by their Leases")
 	SeedBalancesRequests = New("the kubeconfig's server is a balancer of requests, so no replica can be checked through it")
-	LeftOutForRights     = of1[string]("", "left out, since we may not list them: %s")
-	LeftOutUneven        = of1[string]("", "left out, since only some replicas serve them: %s")
 	ClusterUnknown       = New("replicas were not tested for being of one cluster, which takes get on the namespace kube-system")
-	NotKubernetes        = New("no replica was asked, since Kubernetes keeps no key outside --etcd-prefix")
-	UIDUnchecked         = New("the uid was not checked, since only apiservers know it")
-	MayHaveLost          = of2[string, string]("", "%s has missed an event of %s, and may hold a wrong object: to tell takes get on that resource")
 	EndpointUnused       = of2[string, string]("", "the endpoint %s is not counted: %s")
 	HasDiverged          = of1[string]("", "%s is known to have diverged, so other reads from it may be wrong")
 )
@@ -91,6 +94,7 @@ var (
 	KeyNeedsEtcd          = New("no etcd tier is configured: give --endpoints, or name the object with resource and name")
 	KeyNotOnAPIServers    = New("apiservers know no keys: name the object with resource and name, or ask etcd with {tier=etcd}")
 	EffectNeedsAPIServers = New("is shown only by apiservers, and none is asked: give --kubeconfig, and leave out {tier=etcd}")
+	UIDNeedsAPIServers    = New("is known only to apiservers, and none is asked: give --kubeconfig, and leave out {tier=etcd}")
 	VersionNeedsEtcd      = New("the version came from etcd, but no etcd tier is asked: give --endpoints")
 	PrefixNeedsEtcd       = New("selects etcd keys, but no etcd tier is compared: give --endpoints, or narrow the caches with {resource=configmaps}")
 	PrefixExcludes        = New("no key of those objects is under it: leave it out")

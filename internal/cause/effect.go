@@ -8,6 +8,7 @@ var (
 	NotDiscovered         = of1[Private](NotServed, "its discovery does not list version %s yet")
 	StillServed           = of1[Private](NotInEffect, "it still serves version %s")
 	ServesBadly           = of1[Text](NotServed, "it has the write, and %s")
+	PoliciesUnloaded      = of0(NotInEffect, "it has the write, and takes a second to load its admission policies again")
 	NamesPending          = of0(NotServed, "the CRD's names have not been accepted yet")
 	DefinitionGoing       = of0(NotInEffect, "the definition is being deleted")
 	NamesClash            = of1[Private](NameInUse, "the CRD cannot be served as written, since another of its group has the name %q")
@@ -29,12 +30,24 @@ var (
 	KindUnserved      = New("its CRD is in the input, and no replica serves that kind yet")
 )
 
-// What a yes leaves open about the effect.
+// Why an object that exists is not what was asked about.
 var (
-	MayNotBeServed    = New("a CRD or APIService may not be in effect yet: add --served to wait for that")
-	MayNotBeEnforced  = New("an admission policy may not be in effect yet: wait for that with --rejects or --admits")
-	NothingToServe    = New("--served had no effect, since no CRD or APIService was asked about")
+	ObjectGoing    = of0(BeingDeleted, "it is being deleted")
+	NamespaceGoing = of1[Private](BeingDeleted, "its namespace %s is being deleted")
+	OtherManifest  = of0(NotApplied, "another manifest was applied last, and the object lacks this one's changes: did the apply fail? kubectl diff shows them")
+	VersionLacking = of1[Private](NotApplied, "the stored CRD does not serve version %s: apply this one, which helm upgrade does not do for a crds folder")
+)
+
+// What a yes leaves out about the objects and their effect.
+var (
+	EffectSkipped     = New("the effect was not awaited")
+	NoDefinitionNamed = New("no CRD or APIService was named, so none was checked for being served")
+	StoredOnly        = New("only etcd was asked, which does not show what an object holds or whether it is in effect")
 	ServedByDiscovery = New("without the right to list a CRD's objects, only discovery showed that it is served")
+	NamespaceUnread   = of1[string]("", "without the right to get the namespace %s, it was not checked for being deleted")
+	CRDsAbsent        = of1[string]("", "left out of the chart's crds folder, since they are absent: %s")
+	CRDsForbidden     = of1[string]("", "left out of the chart's crds folder, since we may not read them: %s")
+	JobsGone          = of1[string]("", "gone, as their ttlSecondsAfterFinished allows: %s")
 )
 
 // ErrUnknownResource is wrapped by the refusal of a name that no replica lists.

@@ -24,6 +24,7 @@ Exit codes:
   1  timeout      a member is down or behind, or the time ran out
   2  invalid      a bad flag or setting
   3  unavailable  a member refuses us, or a whole tier is silent
+  4  mismatch     no key is under --prefix
   5  diverged     something differs`
 
 func (a *app) diffCommand() *cobra.Command {

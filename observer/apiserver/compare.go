@@ -26,7 +26,7 @@ func (t *Tier) Compare(ctx context.Context, opts observer.DiffOptions, within []
 	case t.direct:
 		within = []observer.Claim{{Latest: true, Resource: resource.Every, Namespace: opts.Namespace}}
 	default:
-		return observer.DiffReport{Warnings: []string{cause.NoCachesConfigured.Error()}}, nil
+		return observer.DiffReport{Narrowed: []*cause.Cause{cause.NoCachesConfigured}}, nil
 	}
 	return t.compare(ctx, diff.Job{Options: opts}, within)
 }
@@ -47,6 +47,7 @@ func (t *Tier) compare(ctx context.Context, job diff.Job, within []observer.Clai
 		cancel()
 		job.Replicas, job.Absent, job.Targets = view.Replicas, view.Absent, nil
 		warnings := slices.Clone(view.Warnings)
+		var narrowed []*cause.Cause
 		if !slices.ContainsFunc(view.Replicas, func(r replicas.Replica) bool { return r.Tried && r.Fault == nil }) {
 			return nobodyToCompare(view), nil
 		}
@@ -59,10 +60,10 @@ func (t *Tier) compare(ctx context.Context, job diff.Job, within []observer.Clai
 				return observer.DiffReport{}, err
 			}
 			targets = slices.DeleteFunc(targets, func(one diff.Target) bool { return slices.Contains(job.Targets, one) })
-			job.Targets, warnings = append(job.Targets, targets...), append(warnings, leftOut...)
+			job.Targets, narrowed = append(job.Targets, targets...), append(narrowed, leftOut...)
 		}
 		report := job.Run(ctx)
-		report.Warnings = append(warnings, report.Warnings...)
+		report.Warnings, report.Narrowed = warnings, append(narrowed, report.Narrowed...)
 		now := t.replicas.View()
 		isNew := func(r replicas.Replica) bool {
 			return !slices.ContainsFunc(view.Replicas, func(old replicas.Replica) bool { return old.Host == r.Host })
@@ -100,7 +101,7 @@ func nobodyToCompare(view *replicas.View) (report observer.DiffReport) {
 }
 
 // targets returns the caches that a claim covers: those of its resource or category, or else the configured ones.
-func (t *Tier) targets(ctx context.Context, c observer.Claim) (targets []diff.Target, warnings []string, _ error) {
+func (t *Tier) targets(ctx context.Context, c observer.Claim) (targets []diff.Target, narrowed []*cause.Cause, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, lookUpTimeout)
 	defer cancel()
 	if c.Resource == "" {
@@ -111,7 +112,7 @@ func (t *Tier) targets(ctx context.Context, c observer.Claim) (targets []diff.Ta
 				targets = append(targets, diff.Target{Scope: w.Within(c.Namespace), Label: w.Label, Optional: slices.Contains(selected.Optional, w)})
 			}
 		}
-		return targets, selected.Warnings, err
+		return targets, selected.Narrowed, err
 	}
 	e, err := t.expansion(ctx, c)
 	every := catalog.IsEvery(c.Resource)
@@ -122,9 +123,9 @@ func (t *Tier) targets(ctx context.Context, c observer.Claim) (targets []diff.Ta
 		}
 	}
 	if len(e.Uneven) > 0 {
-		warnings = append(warnings, cause.LeftOutUneven(cause.FirstFew(e.Uneven)).Error())
+		narrowed = append(narrowed, cause.LeftOutUneven(cause.FirstFew(e.Uneven)))
 	}
-	return targets, warnings, err
+	return targets, narrowed, err
 }
 
 // Resources returns what a claim's category or "*" stands for. For package observer only.

@@ -1,6 +1,7 @@
 package apiserver
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -13,14 +14,28 @@ import (
 	"github.com/rvobserver/rvobserver/observer/feed"
 )
 
-// ifServed holds back a finding that may count as a yes, until the replica also serves what the question is about.
+// policyRefresh is how long after its cache a replica has loaded an admission policy. It looks for changes once a second.
+const policyRefresh = 1500 * time.Millisecond
+
+// ifServed holds back a finding that may count as a yes, until the replica also acts on what the question is about.
 // It comes after that finding, so that the definition which it reads is no older than the claim's.
 func (a *attempt) ifServed(ctx context.Context, e observer.Evidence) (observer.Evidence, error) {
 	if !a.served || e.State != observer.StateObserved && e.State != observer.StateExpired {
 		return e, nil
 	}
+	if !a.scope.DefinesResources() {
+		a.heldSince = cmp.Or(a.heldSince, time.Now())
+		a.behind(cause.PoliciesUnloaded)
+		feed.Pause(ctx, time.Until(a.heldSince.Add(policyRefresh)))
+		return e, ctx.Err()
+	}
+	about := a.claim
+	about.Resolved, about.Name = a.scope.Resource, cmp.Or(about.Name, about.Deleted.Name, a.written)
+	if about.Name == "" {
+		return e, nil // Its version has expired, or is only to be reached.
+	}
 	a.awaiting(cause.DiscoveryUnanswered)
-	found, err := effect.AwaitServed(ctx, effect.Replica{Do: a.src.Do, Polls: a.src.Polls(), Waiting: a.behind}, a.claim)
+	found, err := effect.AwaitServed(ctx, effect.Replica{Do: a.src.Do, Polls: a.src.Polls(), Waiting: a.behind}, about)
 	if found.State == observer.StateObserved {
 		e.Narrowed = found.Narrowed
 		return e, nil

@@ -213,20 +213,14 @@ func (a *attempt) awaitUnpulled(ctx context.Context, v versioner.Version) error 
 }
 
 // currentForObject compares one object in the cache with etcd.
-func (a *attempt) currentForObject(ctx context.Context) (e observer.Evidence, _ versioner.Version, _ error) {
+func (a *attempt) currentForObject(ctx context.Context) (observer.Evidence, versioner.Version, error) {
 	a.awaiting(cause.NoConsistentRead)
-	stored, err := a.src.Stored(ctx, a.scope, a.claim.Name)
-	if err != nil {
-		return e, 0, err
-	}
-	if stored.Version == 0 && a.claim.Expect == observer.ExpectPresent {
-		return observer.Evidence{State: observer.StateMismatch, Cause: cause.IsAbsent}, forever, nil
-	}
-	if stored.Version == 0 {
+	stored, e, err := a.readStored(ctx)
+	switch {
+	case err != nil || e.State == observer.StateMismatch:
+		return e, forever, err
+	case stored.Version == 0:
 		return a.currentForAbsence(ctx, wire.Metadata{})
-	}
-	if why := mismatchOf(stored, a.claim); why != nil {
-		return observer.Evidence{State: observer.StateMismatch, Cause: why}, forever, nil
 	}
 	a.join(stored.Version)
 	if err := a.awaitPosition(ctx, stored.Version); err != nil {
@@ -234,28 +228,15 @@ func (a *attempt) currentForObject(ctx context.Context) (e observer.Evidence, _ 
 	}
 	cached, position, err := a.cached(ctx)
 	if err != nil || cached.Digest() == stored.Digest() {
-		return observer.Evidence{State: observer.StateObserved, Basis: observer.ByState}, position, err
+		e.Basis = observer.ByState
+		return e, position, err
 	}
 	// Either the object has been written again, or the cache is wrong about it.
 	again, err := a.src.Stored(ctx, a.scope, a.claim.Name)
 	if err == nil && again.Version == stored.Version && position >= stored.Version {
 		return observer.Evidence{State: observer.StateDiverged, Cause: cause.WrongObject}, forever, nil
 	}
-	return byPosition(), position, err
-}
-
-// mismatchOf says why the object that etcd holds is not what a claim of latest expects.
-func mismatchOf(stored wire.Metadata, c observer.Claim) *cause.Cause {
-	same := c.UID == "" || c.UID == stored.UID
-	switch {
-	case c.Expect != observer.ExpectDelete && !same:
-		return cause.NameReused
-	case c.Expect != observer.ExpectDelete || !same:
-		return nil
-	case !stored.Deleted.IsZero():
-		return cause.Terminating
-	}
-	return cause.ObjectStands
+	return e, position, err
 }
 
 // currentForAbsence waits for the cache to lack an object that etcd lacks.

@@ -61,7 +61,7 @@ func (m *member) Observe(ctx context.Context, c observer.Claim, report func(obse
 	m.Watch.Waiting.Add(1)
 	defer m.Watch.Answered()
 	m.Feed.Observe(ctx, func(e observer.Evidence) {
-		if e.State != observer.StateDenied || !m.tier.pool.Avoid(m.Watch, c.Namespace, m.optional) {
+		if e.State != observer.StateDenied || !m.tier.pool.Avoid(ctx, m.Watch, c.Namespace, m.optional) {
 			report(e)
 		}
 	}, func(ctx context.Context, s *watches.Session, report func(observer.Evidence)) {
@@ -82,6 +82,10 @@ type attempt struct {
 	joined bool
 	// unready stays set while /readyz is asked again, which takes seconds when it fails.
 	unready bool
+	// written is the name that the claim's version turned out to be about.
+	written string
+	// heldSince is when the cache was first found to have the write.
+	heldSince time.Time
 }
 
 // run tries until it has an answer. It returns when the question or the session ends.
@@ -131,8 +135,12 @@ func (a *attempt) try(ctx context.Context) error {
 func (a *attempt) coversScope() bool { return a.stopping || a.claim.Latest && a.claim.Name == "" }
 
 func (a *attempt) report(e observer.Evidence) {
-	if a.stopping && a.Lost("") || a.coversScope() && a.Lost(a.scope.Namespace) {
-		e = missedEvent()
+	covered := a.scope.Namespace
+	if a.stopping {
+		covered = ""
+	}
+	if why := a.Lost(covered); why != nil && a.coversScope() {
+		e = observer.Evidence{State: observer.StateDiverged, Cause: why}
 	}
 	e.Conditions.TargetNotRisen = &a.round.target
 	a.deliver(a.src.Bind(e))

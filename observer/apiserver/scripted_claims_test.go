@@ -37,7 +37,7 @@ func TestHealthyReplicas(t *testing.T) {
 				for _, c := range []observer.Claim{
 					h.write, unnamed(h.write), h.overwritten, h.doomed, h.deleted, unnamed(h.deleted),
 					expecting(observer.ExpectAny, h.write), expecting(observer.ExpectAny, h.deleted), reached(h.overwritten),
-					latest("cm"), asItStands(h.write), asItStands(h.doomed), asItStands(h.deleted),
+					latest("cm"), asItStands(h.write), expecting(observer.ExpectAny, asItStands(h.doomed)), asItStands(h.deleted),
 					edited(h.overwritten, func(c *observer.Claim) { c.Printed = true }),
 				} {
 					g.want(ask(c), yes, "", observed, observed)

@@ -32,7 +32,11 @@ func TestEveryResource(t *testing.T) {
 			s.put("x")
 			s.putSecret()
 		}, timeout, "in configmaps, secrets", 3},
-		"forbidden":  {func(s *script) { s.Forbid(forbid("list", "secrets")) }, yes, "we may not list them: secrets", 2},
+		"forbidden": {func(s *script) { s.Forbid(forbid("list", "secrets")) }, yes, "we may not list them: secrets", 2},
+		"forbidden by one": {func(s *script) {
+			s.b.Set(faults{Held: []string{"secrets"}, Refuses: "secrets"})
+			s.putSecret()
+		}, unavailable, "grant list on secrets", 3},
 		"uneven":     {func(s *script) { s.b.Set(faults{Unserved: "secrets"}) }, yes, "only some replicas serve them: secrets", 2},
 		"aggregated": {func(*script) {}, yes, "2 of 2", 3},
 		"all forbidden": {func(s *script) {

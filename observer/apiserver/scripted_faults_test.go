@@ -73,7 +73,7 @@ func TestRecheck(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			scripted(t, func(s *script) {
 				g := s.gate(s.config("configmaps"))
-				c, err := g.Resolve(s.Context(), latest("configmaps"))
+				c, err := g.Tier.Resolve(s.Context(), latest("configmaps"))
 				must(s, err)
 				roster, err := g.Members(ask(c))
 				must(s, err)

@@ -1,8 +1,6 @@
 package apiserver_test
 
 import (
-	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -90,10 +88,9 @@ func TestLostEventOfAnObjectThatWeMayNotRead(t *testing.T) {
 		g := s.gate(s.config("configmaps"))
 		s.miss(func() { s.put("x") })
 		time.Sleep(time.Second)
-		r := g.ask(s, ask(latest("configmaps")))
-		if !r.OK || !slices.ContainsFunc(r.Warnings, func(w string) bool { return strings.HasPrefix(w, s.b.Addr+" has missed an event") }) {
-			s.Errorf("got %+v", r)
-		}
+		g.wantServed(ask(latest("configmaps")), observer.VerdictDiverged, "or grant get", observed, diverged)
+		s.put("x")
+		g.wantServed(ask(latest("configmaps")), yes, "")
 	})
 }
 
@@ -118,7 +115,7 @@ func TestLostEventOfANamedObject(t *testing.T) {
 		s.miss(func() { s.Delete(old); made = s.put("x") })
 		status := latest("configmaps")
 		status.Deleted.Name, status.Deleted.UID = old.Name, old.UID
-		for _, c := range []observer.Claim{made, asItStands(old), expecting(observer.ExpectDelete, asItStands(old)), status} {
+		for _, c := range []observer.Claim{made, expecting(observer.ExpectAny, asItStands(old)), expecting(observer.ExpectDelete, asItStands(old)), status} {
 			g.want(ask(c), observer.VerdictDiverged, "restart this replica", observed, diverged)
 		}
 		g.want(ask(unnamed(made)), observer.VerdictDiverged, "")
@@ -166,8 +163,8 @@ func TestPresence(t *testing.T) {
 		there := asItStands(s.put("x"))
 		misspelt := there
 		misspelt.Name = "y"
-		g.passes(expecting(observer.ExpectPresent, there))
-		g.want(ask(misspelt), yes, "the key or object is absent")
-		g.want(ask(expecting(observer.ExpectPresent, misspelt)), observer.VerdictMismatch, "it is absent")
+		g.passes(there)
+		g.want(ask(expecting(observer.ExpectAny, misspelt)), yes, "the key or object is absent")
+		g.want(ask(misspelt), observer.VerdictMismatch, "it is absent")
 	})
 }

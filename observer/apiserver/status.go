@@ -58,8 +58,8 @@ func watchStatus(rw *watches.ReplicaWatch, r replicas.Replica) feed.Status {
 	if s := rw.Feed.Session(); s != nil && st.Up {
 		if e := s.Source.Bind(observer.Evidence{}).Check(); e.State == observer.StateDiverged {
 			st.Up, st.State, st.Message, st.Cause = false, e.State, e.Message, e.Cause
-		} else if rw.Lost("") {
-			st.State, st.Message, st.Cause = observer.StateDiverged, cause.MissedEvent.Error(), cause.MissedEvent
+		} else if why := rw.Lost(""); why != nil {
+			st.State, st.Message, st.Cause = observer.StateDiverged, why.Error(), why
 		}
 	}
 	return st

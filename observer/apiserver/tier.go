@@ -69,9 +69,9 @@ func (t *Tier) WasStored(ctx context.Context, c observer.Claim) bool {
 	return err == nil
 }
 
-// Expand returns the resources that a category or "*" stands for, and warnings about those left out.
+// Expand returns the resources that a category or "*" stands for, and the clauses that name those left out.
 // It returns none for any other spelling, or if ctx ends before the replicas have listed them. For package health only.
-func (t *Tier) Expand(ctx context.Context, spelling string) (resources, warnings []string) {
+func (t *Tier) Expand(ctx context.Context, spelling string) (resources, narrowed []string) {
 	c, err := t.Resolve(ctx, observer.Claim{Latest: true, Resource: spelling})
 	if err != nil || c.Resolved.Plural != "" {
 		return nil, nil
@@ -80,7 +80,7 @@ func (t *Tier) Expand(ctx context.Context, spelling string) (resources, warnings
 	for _, row := range selected.Watches {
 		resources = append(resources, row[0].Watch.Label)
 	}
-	return resources, selected.Warnings
+	return resources, cause.Texts(selected.Narrowed)
 }
 
 // awaitSelection returns the watches of a claim once the pool has them.
@@ -135,7 +135,7 @@ func (t *Tier) Members(q observer.Question) (observer.Roster, error) {
 	}
 	selected, err := t.pool.Select(view, claim)
 	roster.Unknown, roster.Changed = selected.Wait, selected.Changed
-	roster.Warnings = append(roster.Warnings, selected.Warnings...)
+	roster.Narrowed = selected.Narrowed
 	if selected.Unlisted {
 		roster.Members = placeholders(view)
 	} else if err == nil && selected.Wait == "" {
@@ -169,10 +169,7 @@ func (t *Tier) addMembers(roster *observer.Roster, view *replicas.View, selectio
 		for j, row := range selected {
 			parts[j] = &member{
 				tier: t, identity: identity, ReplicaWatch: row[i], round: &rounds[j],
-				stopping: stopping, served: q.Served, optional: slices.Contains(selection.Optional, row[i].Watch),
-			}
-			if row[i].MayHaveLost() {
-				roster.Warnings = append(roster.Warnings, cause.MayHaveLost(r.Name(), labels[j]).Error())
+				stopping: stopping, served: q.AwaitsEffect(row[i].Watch.Resource), optional: slices.Contains(selection.Optional, row[i].Watch),
 			}
 		}
 		if len(parts) == 1 {

@@ -49,7 +49,7 @@ func (w *world) testBothTiers(t *testing.T) {
 		claimOf(t, "nodes", node), {Resource: "svc", Namespace: "default", Name: "kubernetes"},
 		{Resource: "crd", Name: "gadgets.example.com"}, {Resource: "apiservices", Name: "v1.apps"}, {Resource: "clusterroles", Name: "system:discovery"},
 	} {
-		c, err := g.Resolve(t.Context(), c)
+		c, err := g.Tier.Resolve(t.Context(), c)
 		must(t, err)
 		if builtin, _ := resource.Builtin(c.Resource); builtin != c.Resolved {
 			t.Errorf("%s is %+v in the table and %+v on the server", c.Resource, builtin, c.Resolved)

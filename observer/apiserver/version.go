@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/rvobserver/rvobserver/internal/cause"
@@ -18,6 +19,8 @@ import (
 const (
 	// eventLag is how long the standing watch is given to show what a probe has seen.
 	eventLag = 100 * time.Millisecond
+	// stuckAfter is how long a cache may lack a write before we look for a cause.
+	stuckAfter = 500 * time.Millisecond
 	// storedPatience is how long the test for a missed event waits for a read of the object from etcd.
 	storedPatience = time.Second
 	// longestUncachedReplay bounds a watch that etcd must serve, since it stalls writes meanwhile.
@@ -28,7 +31,7 @@ const (
 // watch, else from the object as the cache holds it, else from the cache's history.
 func (a *attempt) observeVersion(ctx context.Context) error {
 	v := a.claim.Version
-	if err := a.awaitPosition(ctx, v); err != nil {
+	if err := a.awaitWrite(ctx); err != nil {
 		return err
 	}
 	if _, coverage := a.session.Lookup(v); coverage == feed.NotYet {
@@ -37,7 +40,7 @@ func (a *attempt) observeVersion(ctx context.Context) error {
 		cancel()
 	}
 	if r, coverage := a.session.Lookup(v); coverage == feed.Covered {
-		return a.concludeFromWatch(ctx, a.divergedIfMissed(ctx, judge(r, a.scope, a.claim)))
+		return a.concludeFromWatch(ctx, a.judgeEvent(ctx, r))
 	}
 
 	a.awaiting(cause.WriteNotShown(a.scope.String()))
@@ -62,13 +65,33 @@ func (a *attempt) observeVersion(ctx context.Context) error {
 		r, err := watches.Replay(ctx, a.session, a.scope, a.claim.Name, v)
 		switch {
 		case err == nil:
-			return a.conclude(ctx, a.divergedIfMissed(ctx, judge(r, a.scope, a.claim)))
+			return a.conclude(ctx, a.judgeEvent(ctx, r))
 		case wire.StatusOf(err).Code == http.StatusGone:
 			return a.conclude(ctx, expired(a.claim))
 		case !errors.Is(err, io.EOF) || !feed.Pause(ctx, retryPause):
 			return err
 		}
 	}
+}
+
+// awaitWrite returns once the cache has reached the claim's version. A cache that is stuck at an object which
+// it cannot read does not say so, but a read of that object does.
+func (a *attempt) awaitWrite(ctx context.Context) error {
+	if a.claim.Name != "" && a.session.Position() < a.claim.Version {
+		var asking sync.WaitGroup
+		defer asking.Wait()
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		asking.Go(func() {
+			if !feed.Pause(ctx, stuckAfter) {
+				return
+			}
+			if why := a.src.Outage(ctx, a.scope, a.claim.Name); why != nil {
+				a.behind(why)
+			}
+		})
+	}
+	return a.awaitPosition(ctx, a.claim.Version)
 }
 
 func (a *attempt) observeReached(ctx context.Context) error {
@@ -80,6 +103,11 @@ func (a *attempt) observeReached(ctx context.Context) error {
 		return err
 	}
 	return a.conclude(ctx, e)
+}
+
+func (a *attempt) judgeEvent(ctx context.Context, r feed.Revision) observer.Evidence {
+	_, a.written, _ = strings.Cut(r.FirstKey(), "/")
+	return a.divergedIfMissed(ctx, judge(r, a.scope, a.claim))
 }
 
 // divergedIfMissed tells a version that did not write the named object from one that the cache has missed.

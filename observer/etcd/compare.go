@@ -24,7 +24,7 @@ func (t *Tier) Compare(ctx context.Context, opts observer.DiffOptions, within []
 		if opts.Namespace != "" && len(within) == 0 {
 			job.Wanted = func(key string) bool { return resource.ObjectAt(s.storagePrefix, key).Namespace == opts.Namespace }
 		}
-		tally, warnings := job.Run(ctx)
+		tally, warnings, narrowed := job.Run(ctx)
 		tally.Resource = name
 		slices.SortFunc(tally.Listed, func(a, b observer.Difference) int { return strings.Compare(string(a.Key), string(b.Key)) })
 		for i := range tally.Listed {
@@ -33,7 +33,7 @@ func (t *Tier) Compare(ctx context.Context, opts observer.DiffOptions, within []
 			d.Resource, d.Namespace, d.Name = object.Resource, object.Namespace, object.Name
 		}
 		tally.AddTo(&r)
-		r.Warnings = append(r.Warnings, warnings...)
+		r.Warnings, r.Narrowed = append(r.Warnings, warnings...), append(r.Narrowed, narrowed...)
 	}
 	if len(r.Scopes) == 0 {
 		return r, observer.Invalidf("prefix", "%s", cause.PrefixExcludes)

@@ -36,7 +36,7 @@ func TestManifestsAndEffects(t *testing.T) {
 	needKubernetes(t)
 	t.Parallel()
 	p := &plane{etcd: sandboxtest.Start(t, sandbox.Options{Size: 1})}
-	p.kube = kubetest.Start(t, kube.Options{Etcd: p.etcd.Endpoints(), Replicas: 2})
+	p.kube = kubetest.Start(t, kube.Options{Etcd: p.etcd.Endpoints(), Replicas: 2, ReplicaFlags: map[int][]string{0: {encryptSecrets(t)}}})
 	p.writer, p.other = p.kube.Replicas[0], p.kube.Replicas[1]
 	p.replicas = newGate(t, p.flags(kube.Admin)...)
 	p.both = newGate(t, append(p.flags(kube.Admin), endpoints(p.etcd))...)
@@ -50,6 +50,14 @@ func TestManifestsAndEffects(t *testing.T) {
 	t.Run("a policy", p.testPolicy)
 	t.Run("a webhook", p.testWebhook)
 	t.Run("refusals that are no rejection", p.testOtherRefusals)
+	t.Run("a mistyped name", p.testMistypedName)
+	t.Run("another manifest", p.testOtherManifest)
+	t.Run("a manifest that other tools add to", p.testManifestWithAdditions)
+	t.Run("a namespace that is being deleted", p.testTerminatingNamespace)
+	t.Run("a Job that has gone", p.testExpiredJob)
+	t.Run("the CRDs of a chart", p.testChartCRDs)
+	t.Run("a policy is in effect", p.testPolicyInEffect)
+	t.Run("a Secret that one replica cannot decrypt", p.testUndecryptableSecret)
 }
 
 func served(q question) question {
@@ -92,12 +100,12 @@ func (p *plane) testServedCRD(t *testing.T) {
 	p.goStale(t)
 	manifest := gizmoCRD("gizmos", "Gizmo", "v1", "v2")
 	p.apply(t, manifest, "name")
-	if all := opensOn(t, p.other.ReleaseWatches, p.both.begin(t, served(declared(manifest)))); len(all["check"].Warnings)+len(all["serve"].Warnings) > 0 {
+	if all := opensOn(t, p.other.ReleaseWatches, p.both.begin(t, declared(manifest))); len(all["check"].Warnings)+len(all["serve"].Warnings) > 0 {
 		t.Errorf("it warns: %+v", all)
 	}
 	p.wantVersions(t, group, "gizmos", "v1", "v2")
 
-	p.replicas.want(t, served(question{input: p.apply(t, gizmoCRD("gizmos", "Gizmo", "v1", "-v2", "v3"), "json")}), observed("and act on it"))
+	p.replicas.want(t, question{input: p.apply(t, gizmoCRD("gizmos", "Gizmo", "v1", "-v2", "v3"), "json")}, observed("and act on it"))
 	p.wantVersions(t, group, "gizmos", "v1", "v3")
 	_, err := p.other.Dynamic.Resource(schema.GroupVersionResource{Group: group, Version: "v2", Resource: "gizmos"}).List(t.Context(), metav1.ListOptions{})
 	if !apierrors.IsNotFound(err) {
@@ -105,9 +113,9 @@ func (p *plane) testServedCRD(t *testing.T) {
 	}
 
 	kubetest.Grant(t, p.kube, kube.Bob, "", kubetest.Rule("customresourcedefinitions.apiextensions.k8s.io", "get", "list", "watch"))
-	r := wantCheck(t, observed(), append([]string{latest, "crd/gizmos." + group, "--served"}, p.flags(kube.Bob)...)...)
-	wantWarning(t, reports{"check": r}, "only discovery")
-	wantWarning(t, p.replicas.want(t, served(declared("ns/default")), observed()), "--served had no effect")
+	wantCheck(t, observed("only discovery"), append([]string{latest, "crd/gizmos." + group}, p.flags(kube.Bob)...)...)
+	p.replicas.want(t, served(declared("ns/default")), observed())
+	p.replicas.want(t, question{version: latest, resource: "crd"}, observed("no CRD or APIService was named"))
 	p.replicas.want(t, served(question{version: latest, resource: "crd"}), invalid("needs the name"))
 
 	p.kubectl(t, "delete crd gizmos."+group+" --wait=false")
@@ -126,9 +134,12 @@ func (p *plane) testClashingCRD(t *testing.T) {
 	_, err := p.pipeline().Applied(t.Context(), []byte(first))
 	sandboxtest.Must(t, err)
 	p.wantVersions(t, "gizmo.example.com", "cogs", "v1")
-	p.apply(t, second, "name")
-	wantWarning(t, p.replicas.want(t, declared(second), observed()), "--served")
-	p.replicas.want(t, served(declared(second)), mismatch("another of its group has the name"))
+	write := about(t, "crd", p.apply(t, second, "json"))
+	for _, q := range []question{declared(second), write, {version: write.version, resource: "crd"}} {
+		p.replicas.want(t, q, mismatch("another of its group has the name"))
+	}
+	wantCheck(t, observed("the effect was not awaited"), slices.Concat([]string{latest, "crd/" + write.name, "--served=false"}, p.replicas.flags)...)
+	wantCheck(t, observed("only etcd was asked"), slices.Concat([]string{latest, "crd/" + write.name, "--tier=etcd"}, p.both.flags)...)
 
 	p.kubectl(t, "delete crd cogs.gizmo.example.com --wait=false")
 	p.replicas.want(t, served(deleted(first)), observed())
@@ -177,8 +188,13 @@ func (p *plane) testServedAPIService(t *testing.T) {
 		{"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService", "metadata": {"name": "v1.%s"}, "spec": {"group": %[1]q, "version": "v1",
 		"groupPriorityMinimum": 100, "versionPriority": 1, "insecureSkipTLSVerify": true, "service": {"namespace": "default", "name": "meters", "port": %s}}}`, group, b.port)
 	p.apply(t, manifest, "name")
-	wantWarning(t, p.replicas.want(t, declared(manifest), observed()), "--served")
-	p.replicas.want(t, served(declared(manifest)), behind(p.other.Addr, "503"))
+	p.replicas.want(t, declared(manifest), behind(p.other.Addr, "503"))
+	sandboxtest.Eventually(t, func() error {
+		r := harness.Check(t, slices.Concat([]string{latest, "--resource=meters." + group}, p.replicas.flags)...)
+		return unavailable("the API " + group + "/v1 is down").judge(r)
+	})
+	p.replicas.want(t, question{version: latest, resource: "meters"}, unavailable("the API "+group+"/v1 is down"))
+	p.replicas.want(t, question{version: latest, resource: "deploymnts.apps"}, invalid("did you mean deployments.apps"))
 	b.up.Store(true)
 	p.kubectl(t, `patch apiservice v1.`+group+` --type=merge -p {"spec":{"versionPriority":2}}`) // or the replicas back off for long
 	p.replicas.want(t, served(declared(manifest)), observed())
@@ -235,7 +251,6 @@ spec: {policyName: names, validationActions: [Deny]}`
 	p.other.ReleaseWatches()
 	sandboxtest.Must(t, waiting.Wait(t).Report(t).Err())
 	p.wantDenied(t, "invalid", true)
-	wantWarning(t, p.replicas.want(t, declared(policy), observed()), "--rejects")
 
 	wantCheck(t, observed("3 of 3 items"), p.dryRun(t, kube.Admin, "--rejects", bad+configMap("forbidden", "1")+configMap("frozen", "2"))...)
 	wantCheck(t, observed("2 of 2 items"), p.dryRun(t, kube.Admin, "--admits", configMap("fresh", "1")+configMap("old", "2"))...)

@@ -80,7 +80,7 @@ func (p *plane) testKindBesideItsCRD(t *testing.T) {
 
 	kubetest.CreateCRD(t, crd, p.writer, p.other)
 	p.createCustom(t, crd, "first")
-	wantWarning(t, p.both.want(t, declared(both), observed("2 of 2 items")), "--served")
+	p.both.want(t, declared(both), observed("2 of 2 items"))
 	p.both.want(t, deleted(both), mismatch())
 
 	p.goStale(t)

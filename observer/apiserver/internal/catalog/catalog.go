@@ -26,9 +26,9 @@ const (
 
 // look is what one host's discovery showed. It may have entries, though incomplete, beside an error.
 type look struct {
-	began   time.Time
-	entries resource.Catalog
-	err     error
+	began time.Time
+	wire.Discovery
+	err error
 }
 
 // Catalog is what the hosts serve, taken together: a stale one lacks the newest resources.
@@ -102,7 +102,7 @@ func (c *Catalog) follow(ctx context.Context, h *replicas.Host) {
 	for c.takeRequest(h) {
 		l := look{began: time.Now()}
 		lookCtx, cancel := context.WithTimeout(ctx, lookTimeout)
-		l.entries, l.err = replicas.Ask(lookCtx, h, (*wire.Conn).Discover)
+		l.Discovery, l.err = replicas.Ask(lookCtx, h, (*wire.Conn).Discover)
 		cancel()
 		c.record(h, l, c.set.Hosts())
 		if !feed.Pause(ctx, lookRest) {
@@ -131,7 +131,7 @@ func (c *Catalog) record(from *replicas.Host, l look, hosts []*replicas.Host) {
 	maps.DeleteFunc(looks, func(h *replicas.Host, _ look) bool { return !slices.Contains(hosts, h) })
 	c.now.looks = looks
 	defer async.Broadcast(&c.now.replaced)
-	if len(l.entries) == 0 {
+	if len(l.Entries) == 0 {
 		return
 	}
 
@@ -141,7 +141,7 @@ func (c *Catalog) record(from *replicas.Host, l look, hosts []*replicas.Host) {
 		if l.began.Sub(looks[h].began) > lookOutdated {
 			continue
 		}
-		for _, e := range looks[h].entries {
+		for _, e := range looks[h].Entries {
 			servedBy[e.Resource]++
 			if servedBy[e.Resource] == 1 {
 				merged = append(merged, e)

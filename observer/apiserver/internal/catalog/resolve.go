@@ -3,6 +3,7 @@ package catalog
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/rvobserver/rvobserver/internal/cause"
@@ -48,7 +49,7 @@ func (cat *Catalog) Resolve(ctx context.Context, c observer.Claim) (observer.Cla
 		case lacking > 0 && slow >= 0:
 			return c, Unresolved(c.Resource, replicas.Failures{{Host: membership.Replicas[slow].Host, Err: ctx.Err()}})
 		case lacking > 0 && (late || lastLook.Sub(start) >= discoveryLag):
-			return c, unknown{view.entries.Unknown(c.Resource)}
+			return c, unknown{view.whyUnknown(c.Resource)}
 		case lacking == 0:
 			if guessed, ok, err := guess(c, len(failed) == len(hosts)); ok {
 				return guessed, err
@@ -68,7 +69,28 @@ func (cat *Catalog) Resolve(ctx context.Context, c observer.Claim) (observer.Cla
 	}
 }
 
-// unknown is an *observer.InvalidError that is also cause.ErrUnknownResource.
+// whyUnknown blames the spelling only if no API that may have it is down.
+func (v view) whyUnknown(spelling string) error {
+	_, group, qualified := strings.Cut(strings.ToLower(strings.TrimSpace(spelling)), ".")
+	var down []string
+	for _, l := range v.looks {
+		for _, api := range l.Down {
+			if !qualified || group == api.Group || group == api.Version+"."+api.Group {
+				down = append(down, api.String())
+			}
+		}
+	}
+	if len(down) == 0 {
+		return v.entries.Unknown(spelling)
+	}
+	apis := cause.FirstFew(slices.Compact(slices.Sorted(slices.Values(down))))
+	if !qualified {
+		return cause.New("%s; among the others, %s", cause.APIDown(cause.Private(spelling), apis), cause.Private(v.entries.Unknown(spelling).Error()))
+	}
+	return cause.APIDown(cause.Private(spelling), apis)
+}
+
+// unknown is an error that is also cause.ErrUnknownResource.
 type unknown struct{ error }
 
 func (e unknown) Unwrap() []error { return []error{e.error, cause.ErrUnknownResource} }

@@ -46,7 +46,7 @@ func (c *Catalog) Expand(spelling string, members *replicas.View) (e Expansion) 
 	for _, r := range members.Replicas {
 		l, looked := v.looks[r.Host]
 		if l.err == nil && looked {
-			served = append(served, l.entries)
+			served = append(served, l.Entries)
 		}
 		ready = (looked || c.lookAt(r.Host) > resolvePatience) && ready
 	}

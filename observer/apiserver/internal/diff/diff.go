@@ -38,7 +38,7 @@ type Job struct {
 	StoragePrefix string
 }
 
-// Run returns the Scopes, Differences and Warnings. What has not been compared when ctx ends is pending.
+// Run returns the Scopes, Differences and Narrowed. What has not been compared when ctx ends is pending.
 func (j Job) Run(ctx context.Context) (report observer.DiffReport) {
 	readers := make([]*reader, len(j.Replicas))
 	for i, r := range j.Replicas {
@@ -60,7 +60,7 @@ func (j Job) Run(ctx context.Context) (report observer.DiffReport) {
 	}
 	_ = running.Wait() // None returns an error.
 
-	warn := func(about func(string) *cause.Cause, applies func(*comparison) bool) {
+	narrow := func(about func(string) *cause.Cause, applies func(*comparison) bool) {
 		var labels []string
 		for _, c := range all {
 			if applies(c) {
@@ -68,18 +68,18 @@ func (j Job) Run(ctx context.Context) (report observer.DiffReport) {
 			}
 		}
 		if len(labels) > 0 {
-			report.Warnings = append(report.Warnings, about(cause.FirstFew(labels)).Error())
+			report.Narrowed = append(report.Narrowed, about(cause.FirstFew(labels)))
 		}
 	}
 	// If all are refused, that is the answer.
 	if slices.ContainsFunc(all, func(c *comparison) bool { return !c.dispensable() }) {
-		warn(cause.LeftOutForRights, func(c *comparison) bool { return c.dispensable() && c.forbidden > 0 })
+		narrow(cause.LeftOutForRights, func(c *comparison) bool { return c.dispensable() && c.forbidden > 0 })
 		all = slices.DeleteFunc(all, (*comparison).dispensable)
 	}
-	warn(cause.MayNotGet, func(c *comparison) bool { return c.mayNotGet.Load() })
-	warn(cause.ListsAlone, func(c *comparison) bool { return c.sampled })
+	narrow(cause.MayNotGet, func(c *comparison) bool { return c.mayNotGet.Load() })
+	narrow(cause.ListsAlone, func(c *comparison) bool { return c.sampled })
 	if len(readers) == 1 {
-		report.Warnings = append(report.Warnings, cause.NoSecondCache.Error())
+		report.Narrowed = append(report.Narrowed, cause.NoSecondCache)
 	}
 	for _, c := range all {
 		c.tally.AddTo(&report)

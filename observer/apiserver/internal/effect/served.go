@@ -44,6 +44,8 @@ type serving struct {
 	name  string
 	// deleted says that the claim allows it to be absent.
 	deleted bool
+	// declared are the versions that its manifest marks as served.
+	declared []string
 
 	definition wire.Definition
 	// changedAt is when it was first read as it stands.
@@ -57,7 +59,10 @@ type serving struct {
 // AwaitServed returns once the replica serves just what the claim's CRD or APIService now says, or never will.
 // The evidence is observed or a mismatch.
 func AwaitServed(ctx context.Context, r Replica, c observer.Claim) (observer.Evidence, error) {
-	s := &serving{scope: wire.Scope{Resource: c.Resolved}, name: c.Name + c.Deleted.Name}
+	s := &serving{scope: wire.Scope{Resource: c.Resolved}, name: c.Name}
+	if c.Declared != nil {
+		s.declared = c.Declared.Versions
+	}
 	s.deleted = c.Expect == observer.ExpectDelete || c.Expect == observer.ExpectAny || c.Deleted.Name != ""
 	for waited := false; ; waited = true {
 		var why *cause.Cause
@@ -126,11 +131,14 @@ func (s *serving) isCRD() bool { return s.scope.Plural == "customresourcedefinit
 // unfit says why the definition, as it stands, cannot be served.
 func (s *serving) unfit() (why *cause.Cause, final bool) {
 	d := s.definition
+	lacking := slices.IndexFunc(s.declared, func(version string) bool { return !d.Serves(version) })
 	switch {
 	case d.Metadata.Version == 0 && !s.deleted:
 		return cause.IsAbsent, true
 	case !d.Metadata.Deleted.IsZero():
 		return cause.DefinitionGoing, false
+	case d.Metadata.Version != 0 && lacking >= 0:
+		return cause.VersionLacking(cause.Private(s.declared[lacking])), true
 	case slices.Equal(d.Spec.Names.All(), d.Status.AcceptedNames.All()):
 		return nil, false
 	}

@@ -3,6 +3,7 @@ package replicas
 import (
 	"context"
 
+	"github.com/rvobserver/rvobserver/internal/async"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
 	"github.com/rvobserver/rvobserver/observer/internal/condition"
 )
@@ -27,6 +28,8 @@ type Link struct {
 	OtherCluster condition.Flag
 	// Reads and Replays have a slot for each stream that its watches share for reads of one object, and for further replays.
 	Reads, Replays chan struct{}
+	// Namespaces shares the reads of each namespace.
+	Namespaces async.Shared[string, wire.Metadata]
 
 	// The set's mutex guards what via points to, and kept.
 	via  *address

@@ -128,7 +128,7 @@ func (r *Replica) answer(w http.ResponseWriter, req *http.Request) any {
 	}
 	version, _ := versioner.Parse(query.Get("resourceVersion")) // None, like "0", is zero.
 	switch cache := caches[s.resource]; {
-	case forbids != nil && forbids(verb, s.resource, s.namespace):
+	case s.resource == faults.Refuses, forbids != nil && forbids(verb, s.resource, s.namespace):
 		return failure(http.StatusForbidden)
 	case s.resource == "namespaces":
 		return event{name: s.name, uid: fmt.Sprint("other-", faults.OtherCluster), version: 1}.object()

@@ -27,6 +27,8 @@ type Faults struct {
 	NoPull bool
 	// Unserved names a resource that it does not serve.
 	Unserved string
+	// Refuses names a resource that it alone forbids, as when its roles are stale.
+	Refuses string
 	// SlowDiscovery delays its list of groups.
 	SlowDiscovery time.Duration
 	// GoAways is how many of the next requests are answered with a GOAWAY.

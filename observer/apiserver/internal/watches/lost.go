@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
 	"github.com/rvobserver/rvobserver/observer/feed"
 	"github.com/rvobserver/rvobserver/versioner"
@@ -77,16 +78,18 @@ func (ss *suspects) put(s suspect, add bool) {
 	ss.count.Store(int64(len(ss.byKey)))
 }
 
-// Lost reports whether the cache is known to have lost an event in a namespace, or in any if that is empty.
-func (rw *ReplicaWatch) Lost(namespace string) bool {
-	return slices.ContainsFunc(rw.suspects.all(), func(s suspect) bool {
-		return s.finding == lost && (namespace == "" || strings.HasPrefix(s.key, wire.ObjectKey(namespace, "")))
-	})
-}
-
-// MayHaveLost reports whether the watch has missed an event of an object that we may not read.
-func (rw *ReplicaWatch) MayHaveLost() bool {
-	return slices.ContainsFunc(rw.suspects.all(), func(s suspect) bool { return s.finding == unreadable })
+// Lost says how the cache is known to have lost an event in a namespace, or in any if that is empty. It is nil if it is not.
+func (rw *ReplicaWatch) Lost(namespace string) (why *cause.Cause) {
+	for _, s := range rw.suspects.all() {
+		switch {
+		case namespace != "" && !strings.HasPrefix(s.key, wire.ObjectKey(namespace, "")):
+		case s.finding == lost:
+			return cause.MissedEvent
+		case s.finding == unreadable:
+			why = cause.MayHaveLost
+		}
+	}
+	return why
 }
 
 // peers yields the same watch's sessions on the other replicas, but for those known to be of another history.

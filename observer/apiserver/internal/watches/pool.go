@@ -104,7 +104,7 @@ func (p *Pool) Snapshot(all bool) Snapshot {
 	p.fit()
 	s := Snapshot{View: p.view, Configured: slices.Clone(p.configured)}
 	for _, w := range slices.SortedFunc(maps.Values(p.watches), func(a, b *Watch) int { return strings.Compare(a.Label, b.Label) }) {
-		if p.isConfigured(w) && (p.isNamed(w) || !w.forbidden.Load()) || all && w.Namespace == "" && w.granted.Load() && !w.forbidden.Load() {
+		if p.isConfigured(w) && (p.isNamed(w) || !w.forbidden()) || all && w.Namespace == "" && w.granted.Load() && !w.forbidden() {
 			s.Watches = append(s.Watches, w.all())
 		}
 	}
@@ -223,7 +223,7 @@ func (p *Pool) dropFutile() {
 			continue
 		}
 		gone := len(served) > 0 && !slices.ContainsFunc(served, func(e resource.Entry) bool { return e.Resource == w.Resource })
-		if gone || (!w.granted.Load() || w.forbidden.Load()) && time.Since(w.lastUsed) > futileAfter {
+		if gone || (!w.granted.Load() || w.forbidden()) && time.Since(w.lastUsed) > futileAfter {
 			p.drop(w)
 		}
 	}
@@ -232,7 +232,7 @@ func (p *Pool) dropFutile() {
 // dropAnswered ends the sessions that have no watch to keep, once their questions have ended. They would only cost heartbeats.
 func (p *Pool) dropAnswered() {
 	for _, w := range p.watches {
-		if p.cfg.Direct && w.asked.Load() && w.Waiting.Load() == 0 && !w.inSeveral && !w.forbidden.Load() && !p.isConfigured(w) && time.Since(w.lastUsed) > tidyEvery {
+		if p.cfg.Direct && w.asked.Load() && w.Waiting.Load() == 0 && !w.inSeveral && !w.forbidden() && !p.isConfigured(w) && time.Since(w.lastUsed) > tidyEvery {
 			p.drop(w)
 		}
 	}

@@ -1,10 +1,13 @@
 package watches
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/rvobserver/rvobserver/internal/async"
 	"github.com/rvobserver/rvobserver/internal/cause"
@@ -21,8 +24,8 @@ type Selection struct {
 	Watches [][]*ReplicaWatch
 	// Optional holds those that were not named, and are left out if we lack the rights.
 	Optional []*Watch
-	// Warnings name what has been left out.
-	Warnings []string
+	// Narrowed names what has been left out.
+	Narrowed []*cause.Cause
 	// Wait, if not empty, says why there are none yet. Unlisted is set if that is for want of an answer from the replicas.
 	Wait     string
 	Unlisted bool
@@ -65,7 +68,7 @@ func (p *Pool) Select(view *replicas.View, c observer.Claim) (Selection, error) 
 		}
 		w.inSeveral = true
 		switch {
-		case i >= len(want.named) && w.forbidden.Load() && w.Within(c.Namespace) == w.Scope:
+		case i >= len(want.named) && w.forbidden() && w.Within(c.Namespace) == w.Scope:
 			forbidden, refused = append(forbidden, r), w
 		case i >= len(want.named):
 			sel.Optional = append(sel.Optional, w)
@@ -77,7 +80,7 @@ func (p *Pool) Select(view *replicas.View, c observer.Claim) (Selection, error) 
 	if len(sel.Watches) == 0 {
 		sel.Watches = [][]*ReplicaWatch{refused.all()} // Its refusal is the answer.
 	}
-	sel.Warnings = leftOut(forbidden, want.uneven)
+	sel.Narrowed = leftOut(forbidden, want.uneven)
 	return sel, nil
 }
 
@@ -85,20 +88,20 @@ func (p *Pool) full() Selection {
 	return Selection{Wait: fmt.Sprintf("the limit of %d watched resources is reached, and none is idle", Max), Changed: p.tidied}
 }
 
-func leftOut(forbidden, uneven []observer.Resource) (warnings []string) {
+func leftOut(forbidden, uneven []observer.Resource) (why []*cause.Cause) {
 	if len(forbidden) > 0 {
-		warnings = append(warnings, cause.LeftOutForRights(cause.FirstFew(forbidden)).Error())
+		why = append(why, cause.LeftOutForRights(cause.FirstFew(forbidden)))
 	}
 	if len(uneven) > 0 {
-		warnings = append(warnings, cause.LeftOutUneven(cause.FirstFew(uneven)).Error())
+		why = append(why, cause.LeftOutUneven(cause.FirstFew(uneven)))
 	}
-	return warnings
+	return why
 }
 
 // watchFor returns the watch that covers a resource for a claim, or nil if there is no room for one. The caller holds p.mu.
 func (p *Pool) watchFor(r observer.Resource, c observer.Claim) *Watch {
 	s := wire.Scope{Resource: r}
-	if wide := p.watches[s]; p.confined[r] && (wide == nil || wide.forbidden.Load()) {
+	if wide := p.watches[s]; p.confined[r] && (wide == nil || wide.refused()) {
 		s = s.Within(c.Namespace)
 	}
 	w := p.watches[s]
@@ -170,9 +173,12 @@ func (p *Pool) Tidied() <-chan struct{} {
 
 // Avoid reports whether a question that w denies can start over without it, and makes it:
 // within the question's namespace or, if w is optional, without that resource.
-func (p *Pool) Avoid(w *Watch, namespace string, optional bool) bool {
+func (p *Pool) Avoid(ctx context.Context, w *Watch, namespace string, optional bool) bool {
 	narrower := w.Within(namespace) != w.Scope
-	if !w.forbidden.Load() || !narrower && !optional {
+	if optional && !narrower {
+		_ = wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, func(context.Context) (bool, error) { return !w.untried(), nil })
+	}
+	if avoidable := narrower && w.refused() || optional && w.forbidden(); !avoidable {
 		return false
 	}
 	p.mu.Lock()

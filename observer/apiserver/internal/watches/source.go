@@ -50,6 +50,7 @@ type Source struct {
 	// ownReplay is one slot that other resources' replays cannot take.
 	ownReplay chan struct{}
 	replays   replays
+	outages   async.Shared[wire.Scope, wire.Metadata]
 	// auditTurn has room for one signal, from the schedule.
 	auditTurn chan struct{}
 	markAhead context.CancelFunc
@@ -120,7 +121,7 @@ func (src *Source) Bind(e observer.Evidence) observer.Evidence {
 func (src *Source) broken(err error) error {
 	switch wire.StatusOf(err).Code {
 	case http.StatusForbidden:
-		src.of.Watch.forbidden.Store(true)
+		src.of.refuses.Store(true)
 	case http.StatusNotFound:
 		src.of.cfg.Catalog.Refresh(refreshWithin)
 	}
@@ -161,7 +162,7 @@ func (src *Source) Latest(ctx context.Context) (versioner.Version, error) {
 func (src *Source) Watch(ctx context.Context, sink feed.Sink) error {
 	begin := sync.OnceFunc(func() {
 		src.of.Watch.granted.Store(true)
-		src.of.Watch.forbidden.Store(false)
+		src.of.refuses.Store(false)
 		sink.Begin(src.start, feed.Scope{Watching: !src.of.cfg.Direct, Readable: true})
 	})
 	if src.of.cfg.Direct {
@@ -275,6 +276,19 @@ func (src *Source) Stored(ctx context.Context, s wire.Scope, name string) (m wir
 		return err
 	})
 	return m, err
+}
+
+// Outage says why the replica cannot read an object from etcd, if that is so. Callers share reads, since any such object stops the cache.
+func (src *Source) Outage(ctx context.Context, s wire.Scope, name string) *cause.Cause {
+	_, err := src.outages.Do(ctx, s, func(ctx context.Context) (wire.Metadata, error) { return src.Stored(ctx, s, name) })
+	return wire.StatusOf(err).Outage
+}
+
+// Namespace reads a namespace from etcd, once for all the objects in it that are being asked about.
+func (src *Source) Namespace(ctx context.Context, name string) (wire.Metadata, error) {
+	return src.link.Namespaces.Do(ctx, name, func(ctx context.Context) (wire.Metadata, error) {
+		return src.Stored(ctx, wire.Namespaces, name)
+	})
 }
 
 func (src *Source) storedDigester() func(context.Context) (wire.ListDigest, error) {

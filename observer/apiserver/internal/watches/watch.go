@@ -27,8 +27,8 @@ type Watch struct {
 	// recalled is set by a question that is answered from memory, and activeUntil follows it.
 	recalled    atomic.Bool
 	activeUntil condition.Expiry
-	// granted is set once a replica has served it, and forbidden while the last to answer refuses it.
-	granted, forbidden atomic.Bool
+	// granted is set once a replica has served it.
+	granted atomic.Bool
 	// replicas is replaced, under the pool's mutex, and never changed.
 	replicas atomic.Pointer[[]*ReplicaWatch]
 
@@ -65,6 +65,22 @@ func (w *Watch) active() bool {
 
 func (w *Watch) all() []*ReplicaWatch { return *w.replicas.Load() }
 
+// refused reports whether any replica refuses it.
+func (w *Watch) refused() bool {
+	return slices.ContainsFunc(w.all(), func(rw *ReplicaWatch) bool { return rw.refuses.Load() })
+}
+
+// forbidden reports whether every replica that answers refuses it. One alone may be stale in the roles, as in much else.
+func (w *Watch) forbidden() bool {
+	return w.refused() && !slices.ContainsFunc(w.all(), func(rw *ReplicaWatch) bool {
+		return !rw.refuses.Load() && rw.Feed.Down().State != observer.StateUnreachable
+	})
+}
+
+func (w *Watch) untried() bool {
+	return slices.ContainsFunc(w.all(), func(rw *ReplicaWatch) bool { return rw.Feed.Down().State == observer.StatePending })
+}
+
 func (w *Watch) sessions() (n int) {
 	for _, rw := range w.all() {
 		if rw.Feed.Session() != nil {
@@ -75,9 +91,7 @@ func (w *Watch) sessions() (n int) {
 }
 
 // up reports whether it has a session, and each replica has been tried.
-func (w *Watch) up() bool {
-	return w.sessions() > 0 && !slices.ContainsFunc(w.all(), func(rw *ReplicaWatch) bool { return rw.Feed.Down().State == observer.StatePending })
-}
+func (w *Watch) up() bool { return w.sessions() > 0 && !w.untried() }
 
 // Session is one replica's cache of one resource, over one unbroken connection and watch.
 type Session = feed.Session[*Source]
@@ -93,7 +107,9 @@ type ReplicaWatch struct {
 	// beats has room for one signal, from the schedule.
 	beats    chan struct{}
 	suspects suspects
-	stop     context.CancelFunc
+	// refuses is set while its last answer was a 403.
+	refuses atomic.Bool
+	stop    context.CancelFunc
 }
 
 func startReplicaWatch(cfg *Config, w *Watch, host *replicas.Host, s *schedule) *ReplicaWatch {

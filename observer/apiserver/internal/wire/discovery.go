@@ -2,6 +2,7 @@ package wire
 
 import (
 	"context"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/go-logr/logr"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 
@@ -21,12 +23,19 @@ import (
 // readyPatience is how long discovery waits for /readyz.
 const readyPatience = time.Second
 
-// Discover returns the resources that the server lists. With an error, they may be incomplete.
-func (c *Conn) Discover(ctx context.Context) (resource.Catalog, error) {
+// Discovery is what a server lists.
+type Discovery struct {
+	Entries resource.Catalog
+	// Down holds the APIs whose resources it cannot list, as when their aggregated server is dead.
+	Down []schema.GroupVersion
+}
+
+// Discover asks the server what it serves. With an error, that may be incomplete.
+func (c *Conn) Discover(ctx context.Context) (found Discovery, _ error) {
 	// This request names the cause of a refusal, which client-go's would not.
 	if !c.accepted.Load() {
 		if _, err := c.Advertised(ctx); err != nil {
-			return nil, err
+			return found, err
 		}
 	}
 	var running sync.WaitGroup
@@ -44,21 +53,23 @@ func (c *Conn) Discover(ctx context.Context) (resource.Catalog, error) {
 		&rest.Config{Host: c.base.String(), QPS: -1, WarningHandler: rest.NoWarnings{}},
 		&http.Client{Transport: c.prefetchingGroups(ctx, &running)})
 	if err != nil {
-		return nil, err
+		return found, err
 	}
 	client.NoPeerDiscovery = true // or a replica would list what only its peers serve
 	// A group that fails, as a dead aggregated API does, leaves the others usable.
 	groups, lists, err := client.ServerGroupsAndResourcesWithContext(logr.NewContext(ctx, logr.Discard())) // It would log a closed connection.
 	if err != nil && !discovery.IsGroupDiscoveryFailedError(err) {
 		if _, err := c.Advertised(ctx); err != nil {
-			return nil, err
+			return found, err
 		}
-		return nil, cause.DiscoveryFailed
+		return found, cause.DiscoveryFailed
 	}
+	failed, _ := discovery.GroupDiscoveryFailedErrorGroups(err)
+	found = Discovery{entriesOf(groups, lists), slices.Collect(maps.Keys(failed))}
 	if unready := <-readiness; unready != nil && !refused(unready) {
-		return entriesOf(groups, lists), Behind(cause.MayNotListAll)
+		return found, Behind(cause.MayNotListAll)
 	}
-	return entriesOf(groups, lists), nil
+	return found, nil
 }
 
 // prefetchingGroups sends client-go's request for /apis along with that for /api, whose answer it would wait for.

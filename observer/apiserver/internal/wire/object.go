@@ -52,6 +52,9 @@ type Scope struct {
 	Namespace string
 }
 
+// Namespaces is the scope of the objects of that name.
+var Namespaces = Scope{Resource: observer.Resource{Version: "v1", Plural: "namespaces"}}
+
 // Within narrows s to a namespace, if the resource has any.
 func (s Scope) Within(namespace string) Scope {
 	if s.Namespaced && namespace != "" {

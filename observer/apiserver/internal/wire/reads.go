@@ -2,8 +2,10 @@ package wire
 
 import (
 	"context"
+	"encoding/json"
 	"net/http"
 
+	"github.com/rvobserver/rvobserver/internal/applied"
 	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/versioner"
 )
@@ -83,14 +85,47 @@ func (c *Conn) CachedUID(ctx context.Context, s Scope, name, uid string) (Metada
 
 // Stored reads an object from etcd, as a GET without a version always does.
 func (c *Conn) Stored(ctx context.Context, s Scope, name string) (Metadata, error) {
-	o, err := fetch[object](ctx, c, request{path: s.path() + "/" + name, as: "PartialObjectMetadata", need: s.need("get")})
+	m, _, err := c.Applied(ctx, s, name)
+	return m, err
+}
+
+// Applied is Stored, and also returns the manifest that kubectl last applied to the object, if any.
+func (c *Conn) Applied(ctx context.Context, s Scope, name string) (_ Metadata, lastApplied string, _ error) {
+	o, err := fetch[struct {
+		Metadata struct {
+			Metadata
+			Annotations map[string]string `json:"annotations"`
+		} `json:"metadata"`
+	}](ctx, c, s.get(name, "PartialObjectMetadata"))
+	m := o.Metadata
+	if absent, err := checkGet(m.Metadata, name, err); absent || err != nil {
+		return Metadata{}, "", err
+	}
+	return m.Metadata, m.Annotations[applied.Annotation], nil
+}
+
+// Whole reads an object from etcd, values and all. It is empty if there is none.
+func (c *Conn) Whole(ctx context.Context, s Scope, name string) (json.RawMessage, error) {
+	o, err := fetch[json.RawMessage](ctx, c, s.get(name, ""))
+	if status := StatusOf(err); status.Code == http.StatusNotFound && status.Named {
+		return nil, nil
+	}
+	return o, err
+}
+
+func (s Scope) get(name, as string) request {
+	return request{path: s.path() + "/" + name, as: as, need: s.need("get")}
+}
+
+// checkGet tells an absent object from an absent resource, and from an answer that is not about that object.
+func checkGet(m Metadata, name string, err error) (absent bool, _ error) {
 	switch status := StatusOf(err); {
 	case status.Code == http.StatusNotFound && status.Named:
-		return Metadata{}, nil
-	case err == nil && (o.Metadata.Version == 0 || o.Metadata.Name != name):
-		return Metadata{}, cause.NotAPIServer
+		return true, nil
+	case err == nil && (m.Version == 0 || m.Name != name):
+		return false, cause.NotAPIServer
 	}
-	return o.Metadata, err
+	return false, err
 }
 
 // Uncached reports whether every kube-apiserver leaves the resource's reads and watches to etcd.

@@ -3,7 +3,6 @@ package wire
 import (
 	"context"
 	"encoding/json"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -32,6 +31,16 @@ type Definition struct {
 	} `json:"status"`
 }
 
+// Serves reports whether a CRD marks a version as served.
+func (d Definition) Serves(version string) bool {
+	for _, v := range d.Spec.Versions {
+		if v.Name == version {
+			return v.Served
+		}
+	}
+	return false
+}
+
 // Names are what a CRD's resource is called.
 type Names struct {
 	Plural     string   `json:"plural"`
@@ -49,14 +58,11 @@ func (n Names) All() []string {
 
 // Definition reads a CRD or an APIService from etcd.
 func (c *Conn) Definition(ctx context.Context, s Scope, name string) (Definition, error) {
-	d, err := fetch[Definition](ctx, c, request{path: s.path() + "/" + name, need: s.need("get")})
-	switch status := StatusOf(err); {
-	case status.Code == http.StatusNotFound && status.Named:
-		return Definition{}, nil
-	case err == nil && (d.Metadata.Version == 0 || d.Metadata.Name != name):
-		return Definition{}, cause.NotAPIServer
+	d, err := fetch[Definition](ctx, c, s.get(name, ""))
+	if absent, err := checkGet(d.Metadata, name, err); absent || err != nil {
+		return Definition{}, err
 	}
-	return d, err
+	return d, nil
 }
 
 // ResourcesOf returns the plurals in the replica's own discovery of one version of a group.

@@ -30,6 +30,7 @@ type comparison struct {
 	Job
 	tally    compare.Tally
 	warnings []string
+	narrowed []*cause.Cause
 	// readers is replaced and never changed. It only shrinks.
 	readers []*reader
 	// target is the revision that every sound member is paged at.
@@ -39,19 +40,19 @@ type comparison struct {
 
 // Run compares until ctx ends. It starts over when a member reconnects or the membership changes,
 // since what was read before may be gone by then. If time runs out, it returns the attempt that found most.
-func (j Job) Run(ctx context.Context) (_ compare.Tally, warnings []string) {
+func (j Job) Run(ctx context.Context) (_ compare.Tally, warnings []string, narrowed []*cause.Cause) {
 	var best *comparison
 	for {
 		c := &comparison{Job: j, tally: compare.Tally{Limit: j.Options.Limit}, progress: observer.DiffProgress{Tier: observer.Etcd}}
 		c.tally.Tier = observer.Etcd
 		if c.attempt(ctx) {
-			return c.tally, c.warnings
+			return c.tally, c.warnings, c.narrowed
 		}
 		if best == nil || c.tally.Differences >= best.tally.Differences {
 			best = c
 		}
 		if ctx.Err() != nil {
-			return best.tally, best.warnings
+			return best.tally, best.warnings, best.narrowed
 		}
 	}
 }
@@ -80,7 +81,9 @@ func (c *comparison) attempt(ctx context.Context) bool {
 	switch {
 	case err == nil:
 		c.blameShortfall()
-		c.warn(len(c.tally.Members) == 1, cause.NobodyToCompareWith)
+		if len(c.tally.Members) == 1 {
+			c.narrowed = append(c.narrowed, cause.NobodyToCompareWith)
+		}
 		c.tally.Finish()
 	case errors.Is(err, errNobodyLeft):
 		for _, r := range c.readers {
@@ -92,12 +95,6 @@ func (c *comparison) attempt(ctx context.Context) bool {
 	return true
 }
 
-func (c *comparison) warn(applies bool, why *cause.Cause) {
-	if applies {
-		c.warnings = append(c.warnings, why.Error())
-	}
-}
-
 func (c *comparison) compareAll(ctx context.Context) error {
 	voters := c.voters()
 	if len(voters) == 0 {
@@ -106,7 +103,7 @@ func (c *comparison) compareAll(ctx context.Context) error {
 	prefixes := c.Prefixes
 	if src := voters[0].Source; len(prefixes) == 0 && src.Access == wire.WatchPrefix {
 		prefixes = []string{src.WatchPrefix()}
-		c.warn(true, cause.OnlyWatchPrefix)
+		c.narrowed = append(c.narrowed, cause.OnlyWatchPrefix)
 	}
 	if len(prefixes) == 0 {
 		prefixes = []string{""}
@@ -122,7 +119,6 @@ func (c *comparison) compareAll(ctx context.Context) error {
 			return err
 		}
 	}
-	c.warn(c.tally.Compared == 0 && prefixes[0] != "", cause.NoKeysThere)
 	return nil
 }
 
@@ -200,7 +196,7 @@ func (c *comparison) blameShortfall() {
 		switch {
 		case r.at == c.target || c.tally.Members[r.index].State == observer.StateDiverged:
 		case len(c.Prefixes) > 0:
-			c.warn(true, cause.HasDiverged(c.tally.Members[r.index].Name))
+			c.warnings = append(c.warnings, cause.HasDiverged(c.tally.Members[r.index].Name).Error())
 		default:
 			c.tally.Mark(r.index, observer.StateDiverged, cause.WritesLost(r.at, c.target))
 		}

@@ -1,0 +1,93 @@
+package apiserver
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"sync"
+
+	"github.com/rvobserver/rvobserver/internal/applied"
+	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
+)
+
+// readStored reads the object of a claim of latest from etcd. The evidence is a mismatch if the object is
+// not what the claim expects, and otherwise what a cache that holds it will have shown.
+func (a *attempt) readStored(ctx context.Context) (stored wire.Metadata, e observer.Evidence, err error) {
+	var namespace wire.Metadata
+	var namespaceErr error
+	var reading sync.WaitGroup
+	// An object shows that its namespace is being deleted only once its own turn has come.
+	if a.claim.Expect == observer.ExpectPresent && a.scope.Namespace != "" {
+		reading.Go(func() { namespace, namespaceErr = a.src.Namespace(ctx, a.scope.Namespace) })
+	}
+	var why *cause.Cause
+	err = a.src.Do(ctx, func(conn *wire.Conn) (err error) {
+		var lastApplied string
+		if stored, lastApplied, err = conn.Applied(ctx, a.scope, a.claim.Name); err != nil {
+			return err
+		}
+		if why = mismatchOf(stored, a.claim); why == nil && a.manifest().Differs(lastApplied) {
+			why, err = a.compareWithManifest(ctx, conn)
+		}
+		return err
+	})
+	reading.Wait()
+
+	e = byPosition()
+	if wire.StatusOf(namespaceErr).Code == http.StatusForbidden {
+		e.Narrowed, namespaceErr = cause.NamespaceUnread(a.scope.Namespace), nil
+	}
+	if !namespace.Deleted.IsZero() {
+		why = cause.NamespaceGoing(cause.Private(a.scope.Namespace))
+	}
+	if why != nil {
+		e = observer.Evidence{State: observer.StateMismatch, Cause: why}
+	}
+	return stored, e, cmp.Or(err, namespaceErr)
+}
+
+// manifest is empty unless the object must be what a manifest says.
+func (a *attempt) manifest() applied.Digest {
+	if a.claim.Declared == nil || a.claim.Expect != observer.ExpectPresent {
+		return nil
+	}
+	return a.claim.Declared.Values
+}
+
+func (a *attempt) compareWithManifest(ctx context.Context, conn *wire.Conn) (*cause.Cause, error) {
+	whole, err := conn.Whole(ctx, a.scope, a.claim.Name)
+	switch {
+	case err != nil:
+		return nil, err
+	case whole == nil:
+		return cause.IsAbsent, nil
+	}
+	if lacks, err := a.manifest().Lacks(whole); err != nil {
+		return nil, cause.NotAPIServer
+	} else if lacks {
+		return cause.OtherManifest, nil
+	}
+	return nil, nil
+}
+
+// mismatchOf says why the object that etcd holds is not what a claim of latest expects.
+func mismatchOf(stored wire.Metadata, c observer.Claim) *cause.Cause {
+	same, going := c.UID == "" || c.UID == stored.UID, !stored.Deleted.IsZero()
+	switch {
+	case stored.Version == 0 && c.Expect == observer.ExpectPresent:
+		return cause.IsAbsent
+	case stored.Version == 0, c.Expect == observer.ExpectDelete && !same:
+		return nil
+	case !same:
+		return cause.NameReused
+	case c.Expect == observer.ExpectPresent && going:
+		return cause.ObjectGoing
+	case c.Expect == observer.ExpectDelete && going:
+		return cause.Terminating
+	case c.Expect == observer.ExpectDelete:
+		return cause.ObjectStands
+	}
+	return nil
+}
