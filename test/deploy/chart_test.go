@@ -82,6 +82,7 @@ func (in installation) testValues(t *testing.T) {
 	in.upgrade(t, append(slices.Collect(maps.Values(componentValues)),
 		"callers[0].kind=User,callers[0].name="+string(kube.Alice), "onDemandResources={ingresses.networking.k8s.io}")...)
 	in.caller = in.Token(kube.Alice)
+	in.letGet(t, kube.Alice)
 	s := in.testComponents(t)
 	wantReport(t, s.Observe(t, latest("ingresses")), observer.VerdictObserved, "apiserver: 2 of 2")
 }

@@ -55,7 +55,15 @@ func (in installation) createCaller(t *testing.T) string {
 	t.Helper()
 	in.kubectl(t, "create", "serviceaccount", "deployer")
 	in.kubectl(t, "create", "clusterrolebinding", in.name+"-deployer", "--clusterrole="+in.name+"-caller", "--serviceaccount="+in.namespace+":deployer")
+	in.letGet(t, kube.User("system:serviceaccount:"+in.namespace+":deployer"))
 	return in.token(t, "deployer")
+}
+
+// letGet gives a caller the rights to the objects that the tests ask about.
+func (in installation) letGet(t *testing.T, caller kube.User) {
+	t.Helper()
+	kubetest.Grant(t, in.Cluster, caller, "default", kubetest.Rule("deployments.apps", "get"))
+	kubetest.Grant(t, in.Cluster, caller, in.namespace, kubetest.Rule("configmaps", "get"))
 }
 
 func (in installation) deployment(t *testing.T) *appsv1.Deployment {

@@ -77,7 +77,8 @@ func (in installation) testRights(t *testing.T) {
 	for question, want := range map[string]string{
 		"watch configmaps -A": "yes", "list secrets": "no", "get secrets/" + in.name + "-tls": "no", "update configmaps/" + in.name: "no",
 		"create leases": "no", "list leases -n kube-system": "yes", "get /metrics/slis": "yes", "get /metrics": "no",
-		"list endpointslices -n default": "no", "get namespaces/default": "no",
+		"list endpointslices -n default": "no", "get namespaces/default": "yes", "list namespaces": "no",
+		"watch leases -n kube-system": "yes",
 	} {
 		cmd, err := in.Replicas[0].Kubectl(t.Context(), strings.Fields(canI+question)...)
 		sandboxtest.Must(t, err)
@@ -99,6 +100,8 @@ func (in installation) testGate(t *testing.T) {
 	for _, path := range []string{"/", "/v1/status"} {
 		wantResponse(t, s.Get(t, path), http.StatusOK, "")
 	}
+	wantResponse(t, s.Get(t, gate+"&resourceVersion=latest&resource=cm&namespace=kube-system&name=a"), http.StatusForbidden, "get on configmaps")
+	wantResponse(t, s.Get(t, gate+"&resourceVersion=latest&key=/registry/a"), http.StatusForbidden, "/v1/observe/etcd-keys")
 	wantResponse(t, s.Get(t, "/metrics"), http.StatusForbidden, "/metrics")
 	wantResponse(t, s.As(t, in.Token(kube.Alice), in.trust).Do(t, http.MethodPost, gate, written), http.StatusForbidden, "/v1/observe")
 	for _, token := range []string{"", "made-up"} {

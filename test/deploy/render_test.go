@@ -138,6 +138,20 @@ func TestChartValuesReachTheObjects(t *testing.T) {
 	}
 }
 
+func TestChartCanLeaveTheIDsToOpenShift(t *testing.T) {
+	t.Parallel()
+	want := renderChart(t).deployment()
+	pod := want.Spec.Template.Spec.SecurityContext
+	pod.RunAsUser, pod.RunAsGroup, pod.FSGroup = nil, nil, nil
+	if diff := cmp.Diff(want, renderChart(t, "--set=fixedIDs=false").deployment()); diff != "" {
+		t.Error(diff)
+	}
+	// helm upgrade --reuse-values may bring no such value.
+	if renderChart(t, "--set=fixedIDs=null").deployment().Spec.Template.Spec.SecurityContext.FSGroup == nil {
+		t.Error("without the value, the pod could not read its Secrets")
+	}
+}
+
 func TestChartRefusesBadValues(t *testing.T) {
 	t.Parallel()
 	// Helm lists every mistake, so one run tries them all.

@@ -19,7 +19,7 @@ replicas: 2
 watchedResources: [configmaps, deployments.apps]
 onDemandResources: []
 
-# Who may use the gate, the status and the page. Such as:
+# Who may use the gate, the status and the page. To ask about an object, each also needs get on it. Such as:
 #   - {kind: ServiceAccount, name: deployer, namespace: shop}
 #   - {kind: Group, name: platform}
 callers: []
@@ -59,6 +59,9 @@ resources:
   limits: {memory: 1Gi}
 goMemLimit: 800MiB
 maxWaiting: 5000
+
+# Run as user and group 65532. Set it to false on OpenShift, which assigns the ids itself.
+fixedIDs: true
 
 podAnnotations: {}
 podLabels: {}

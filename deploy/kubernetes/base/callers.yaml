@@ -1,4 +1,5 @@
 # Nobody is bound to these. Each takes a ClusterRoleBinding: a RoleBinding cannot grant a URL.
+# To ask about an object, a caller also needs get on it, from a role of its own.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -18,14 +18,14 @@ rules:
   # Tell replicas apart behind a load balancer, by when each started.
   - nonResourceURLs: [/metrics/slis]
     verbs: [get]
-  # Count them by their Leases. Those are in kube-system, where a Role would do, but an overlay's namespace would move it.
+  # Count them by their Leases, and without --resource measure their lag on those.
+  # They are in kube-system, where a Role would do, but an overlay's namespace would move it.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    verbs: [list]
-  # Tell a replica of another cluster by this namespace's uid.
+    verbs: [list, watch]
+  # Tell a replica of another cluster by the uid of kube-system, and see whether an object's namespace is being deleted.
   - apiGroups: [""]
     resources: [namespaces]
-    resourceNames: [kube-system]
     verbs: [get]
   # --delegate-auth.
   - apiGroups: [authentication.k8s.io]

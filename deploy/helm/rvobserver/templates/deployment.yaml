@@ -45,9 +45,11 @@ spec:
             matchLabels: {{- include "rvobserver.selector" . | nindent 14 }}
       securityContext:
         runAsNonRoot: true
+        {{- if ne (toString .Values.fixedIDs) "false" }}
         runAsUser: 65532
         runAsGroup: 65532
         fsGroup: 65532
+        {{- end }}
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: rvobserver

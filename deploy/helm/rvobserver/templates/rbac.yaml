@@ -20,14 +20,13 @@ rules:
   # Tell replicas apart behind a load balancer, by when each started.
   - nonResourceURLs: [/metrics/slis]
     verbs: [get]
-  # Count them by their Leases.
+  # Count them by their Leases, and without --resource measure their lag on those.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    verbs: [list]
-  # Tell a replica of another cluster by this namespace's uid.
+    verbs: [list, watch]
+  # Tell a replica of another cluster by the uid of kube-system, and see whether an object's namespace is being deleted.
   - apiGroups: [""]
     resources: [namespaces]
-    resourceNames: [kube-system]
     verbs: [get]
   # --delegate-auth.
   - apiGroups: [authentication.k8s.io]
