@@ -69,6 +69,8 @@ func TestDelegatedAuth(t *testing.T) {
 	s.trust(cluster.CA, sandboxtest.Issue(t, cluster.CA, certs.Request{Name: string(refused)})).get(gate + "42").want(403)
 	s.trust(cluster.CA)
 
+	t.Run("objects", func(t *testing.T) { testRightsToObjects(t, cluster, etcd, delegate, &reviews) })
+
 	powerless := start(t, httpapi.Config{Auth: httpapi.Auth{Delegate: replica.Config(kube.Carol)}})
 	powerless.get(gate+"42", as(allowed)).want(503, "create on tokenreviews")
 

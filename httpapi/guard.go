@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"go.uber.org/zap"
+	"k8s.io/apiserver/pkg/authentication/user"
 
 	"github.com/rvobserver/rvobserver/httpapi/internal/access"
 )
@@ -24,8 +25,7 @@ func (s *Server) guarded(route string, next http.HandlerFunc) http.HandlerFunc {
 }
 
 // admit reports whether the caller may use the route, and has answered if not. A caller is its user, or else its address.
-func (s *Server) admit(w http.ResponseWriter, r *http.Request, route string) (caller string, ok bool) {
-	caller, _, _ = net.SplitHostPort(r.RemoteAddr)
+func (s *Server) admit(w http.ResponseWriter, r *http.Request, route string) (caller user.Info, ok bool) {
 	var refused *refusal
 	switch {
 	case s.localOnly && !isLoopback((&url.URL{Host: r.Host}).Hostname()):
@@ -38,6 +38,9 @@ func (s *Server) admit(w http.ResponseWriter, r *http.Request, route string) (ca
 		var err error
 		caller, err = s.access.Check(r, route)
 		refused = s.refusalFor(w, route, err)
+	default:
+		address, _, _ := net.SplitHostPort(r.RemoteAddr)
+		caller = &user.DefaultInfo{Name: address}
 	}
 	if refused != nil {
 		s.refuse(w, r, route, refused)
@@ -48,14 +51,8 @@ func (s *Server) admit(w http.ResponseWriter, r *http.Request, route string) (ca
 // refusalFor takes an error of access.Check.
 func (s *Server) refusalFor(w http.ResponseWriter, route string, err error) *refusal {
 	switch {
-	case err == nil:
-		return nil
-	case errors.Is(err, access.ErrForbidden):
-		return refusef(http.StatusForbidden, "%v", err)
-	case errors.Is(err, access.ErrReviewFailed):
-		refused := refusef(http.StatusServiceUnavailable, "%v", err)
-		refused.logged = fmt.Sprintf("%v: %v", err, errors.Unwrap(err))
-		return refused
+	case !errors.Is(err, access.ErrUnauthenticated):
+		return reviewRefusal(err)
 	case !s.access.TakesTokens():
 		return refusef(http.StatusUnauthorized, "%v", err)
 	case route == pagePath:
@@ -65,6 +62,18 @@ func (s *Server) refusalFor(w http.ResponseWriter, route string, err error) *ref
 		w.Header().Set("WWW-Authenticate", `Bearer realm="rvobserver"`)
 		return refusef(http.StatusUnauthorized, "%v", err)
 	}
+}
+
+// reviewRefusal takes the outcome of a review: nil, a denial or a failure.
+func reviewRefusal(err error) *refusal {
+	if err == nil {
+		return nil
+	}
+	if forbidden, ok := errors.AsType[access.ForbiddenError](err); ok {
+		return &refusal{status: http.StatusForbidden, message: forbidden.Error(), logged: forbidden.Public()}
+	}
+	logged := fmt.Sprintf("%v: %v", err, errors.Unwrap(err))
+	return &refusal{status: http.StatusServiceUnavailable, message: err.Error(), logged: logged}
 }
 
 // refuse answers with a refusal, and logs it.

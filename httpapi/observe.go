@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"time"
 
+	"k8s.io/apiserver/pkg/authentication/user"
+
 	"github.com/rvobserver/rvobserver/httpapi/internal/fair"
 	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/internal/elapsed"
@@ -25,7 +27,7 @@ func (s *Server) observe(w http.ResponseWriter, r *http.Request) {
 		s.inFlight.Add(1)
 		defer s.inFlight.Add(-1)
 	}
-	c := &check{start: time.Now(), ctx: r.Context(), place: fair.Place{Caller: caller}}
+	c := &check{start: time.Now(), ctx: r.Context(), user: caller, place: fair.Place{Caller: caller.GetName()}}
 	defer s.leave(c)
 	if err := s.settle(w, r, c); err != nil {
 		s.reject(w, r, c, err)
@@ -37,6 +39,7 @@ func (s *Server) observe(w http.ResponseWriter, r *http.Request) {
 // check is one request to the gate, filled in step by step.
 type check struct {
 	start   time.Time
+	user    user.Info
 	request question.Request
 	cluster Cluster
 	// ctx is the request's. place is its part of Server.waiting. Once it has one, evict ends evicted, with errEvicted or errCrowded.
@@ -59,6 +62,9 @@ func (c *check) workContext() (context.Context, context.CancelFunc) {
 // settle fills in the report. An answer from memory needs no place.
 func (s *Server) settle(w http.ResponseWriter, r *http.Request, c *check) error {
 	weight, err := s.accept(w, r, c)
+	if err == nil {
+		err = s.authorize(c, weight)
+	}
 	if err != nil || !s.hasLeader(c) && c.recall() {
 		return err
 	}
@@ -96,7 +102,7 @@ func (s *Server) keepDeadline(c *check, weight int64) (stop func()) {
 	}
 }
 
-// accept reads the question, and fills in the defaults. It returns what the question counts as while it waits.
+// accept reads and validates the question, and fills in the defaults. It returns what the question counts as while it waits.
 func (s *Server) accept(w http.ResponseWriter, r *http.Request, c *check) (weight int64, _ error) {
 	fields, err := parseQuery(r.URL.RawQuery)
 	if err != nil {
@@ -136,7 +142,11 @@ func (s *Server) accept(w http.ResponseWriter, r *http.Request, c *check) (weigh
 	}
 	req.Timeout = min(cmp.Or(req.Timeout, state.Timeout, observer.DefaultTimeout), s.cfg.MaxTimeout)
 	req.Quorum = req.Quorum.Or(state.Quorum)
-	return weightOf(req, bodyBytes), nil
+	// A question that shares another's answer never reaches the observer. Items are never shared.
+	if len(req.Items) == 0 {
+		err = req.Validate()
+	}
+	return weightOf(req, bodyBytes), err
 }
 
 func (c *check) clusterName() string { return cmp.Or(c.request.Cluster, DefaultCluster) }
@@ -184,11 +194,16 @@ func (s *Server) tooManyWaiting() error {
 
 func (s *Server) reject(w http.ResponseWriter, r *http.Request, c *check, err error) {
 	refused, isRefusal := errors.AsType[*refusal](err)
+	unknown, isUnresolved := errors.AsType[unresolved](err)
 	switch {
 	case errors.Is(context.Cause(r.Context()), errShutdown):
 		refusef(http.StatusServiceUnavailable, "%v", errShutdown).write(w)
 	case isRefusal:
 		s.refuse(w, r, observePath, refused)
+	case isUnresolved:
+		c.report = unknown.report()
+		c.setElapsed()
+		s.answer(w, r, c)
 	default:
 		c.report = observer.Report{Verdict: observer.VerdictInvalid}.Because(cause.Of(err))
 		s.answer(w, r, c)
@@ -208,14 +223,17 @@ func (s *Server) ask(c *check) {
 
 func (c *check) deadline() time.Time { return c.start.Add(c.request.Timeout) }
 
-// ask gives the members what is left of the timeout, but at least minAskTime, so that
-// a slow upload or a busy service is not reported as their timeout.
+// timeLeft is at least minAskTime, so that a slow upload or a busy service is not reported as the members' timeout.
+func (c *check) timeLeft() time.Duration {
+	return max(time.Until(c.deadline()), min(c.request.Timeout, minAskTime))
+}
+
 func (c *check) ask() {
 	ctx, cancel := c.workContext()
 	defer cancel()
 	req := &c.request
 	defer func(asked time.Duration) { req.Timeout = asked }(req.Timeout)
-	req.Timeout = max(time.Until(c.deadline()), min(req.Timeout, minAskTime))
+	req.Timeout = c.timeLeft()
 	c.report = req.Ask(ctx, c.cluster.Observer)
 	c.setElapsed()
 }

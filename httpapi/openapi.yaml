@@ -22,7 +22,9 @@ paths:
         schema: {type: string}
       - name: expect
         in: query
-        description: What happened at that version. The default is `write`.
+        description: >-
+          What happened at that version. The default is `write`. With `latest`, a key or name that is absent
+          or being deleted is a `mismatch`, unless this is `any` or `delete`.
         schema: {$ref: "#/components/schemas/Expect"}
       - {name: key, in: query, description: The etcd key that was written. Excludes `name`., schema: {type: string}}
       - {name: resource, in: query, description: "As kubectl spells it, such as `cm` or `deployments.apps`.", schema: {type: string}}
@@ -44,13 +46,20 @@ paths:
       - {name: waitAll, in: query, description: "Hear every member out, up to the timeout.", schema: {type: boolean}}
       - name: served
         in: query
-        description: For each CRD or APIService asked about, every replica must also serve the versions marked `served`, and no other.
+        description: >-
+          By default, every replica must also act on the write: serve just what a CRD or APIService says, and enforce
+          an admission policy. `false` asks only that the write is there. An explicit `true` is refused where the
+          effect cannot be checked.
         schema: {type: boolean}
       - name: stopping
         in: query
         description: With `latest`, asks whether these members can be stopped now. Each is a name, hex id, URL or host:port.
         schema: {type: array, items: {type: string}}
       - $ref: "#/components/parameters/Cluster"
+      - name: Prefer
+        in: header
+        description: With `handling=lenient`, a timeout over `--max-timeout` is cut to it instead of refused.
+        schema: {type: string}
     get:
       operationId: observe
       summary: Wait until the members have a write
@@ -235,7 +244,7 @@ components:
       description: No valid token or client certificate.
       content: {application/json: {schema: {$ref: "#/components/schemas/Refusal"}}}
     Forbidden:
-      description: The caller lacks the right to this route, or is a web page of another origin.
+      description: The caller lacks the right to this route or to what it asks about, or is a web page of another origin.
       content: {application/json: {schema: {$ref: "#/components/schemas/Refusal"}}}
     TooSlow:
       description: The body did not arrive in time.
@@ -331,7 +340,9 @@ components:
     Reason:
       type: string
       pattern: "^[a-z-]+$"
-      description: A stable word for why a member is not observed or current, such as `no-leader`. New ones may be added.
+      description: >-
+        A stable word for why a member is not observed or current, such as `no-leader`, `being-deleted` (the object
+        or its namespace is) or `not-applied` (the stored object is not what the manifest says). New ones may be added.
 
     Warnings:
       type: array

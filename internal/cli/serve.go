@@ -150,6 +150,11 @@ func (s *service) run(ctx context.Context) error {
 }
 
 func (s *service) apply(settings config.Settings) error {
+	// The roles of the cluster that reviews would come to open the objects of another.
+	was, is := s.started.Top, settings.Top
+	if s.started.Service.DelegateAuth && (is.Kubeconfig != was.Kubeconfig || is.Context != was.Context) {
+		return errors.New("with delegate-auth, a change of the top-level kubeconfig or context needs a restart")
+	}
 	next, err := s.clusters.prepare(settings)
 	if err != nil {
 		return err

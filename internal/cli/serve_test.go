@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"regexp"
 	"strings"
@@ -171,4 +172,25 @@ func TestSignals(t *testing.T) {
 	sandboxtest.Put(t, c, "a", "2")
 	sandboxtest.Must(t, contains(<-answer, "200 OK"))
 	sandboxtest.Must(t, service.Wait())
+}
+
+func TestADefaultTimeoutYieldsToTheService(t *testing.T) {
+	etcd := sandboxtest.Start(t, sandbox.Options{Size: 1})
+	s, _ := serve(t, "--max-timeout 20s --endpoints "+etcd.Member(0).Addr)
+	run(t, "check latest --server "+s.url).expect(t, exitOK)
+	run(t, "check latest --timeout 30s --server "+s.url).expect(t, exitInvalid, "--max-timeout")
+	run(t, "RVOBSERVER_TIMEOUT=30s check latest --server "+s.url).expect(t, exitInvalid, "--max-timeout")
+}
+
+func TestTheClusterThatReviewsStaysTheDefaultOne(t *testing.T) {
+	api := httptest.NewServer(http.NotFoundHandler())
+	t.Cleanup(api.Close)
+	kubeconfig := writeFile(t, "kubeconfig", "clusters: [{name: c, cluster: {server: '"+api.URL+"'}}]\n"+
+		"contexts: [{name: east, context: {cluster: c}}, {name: west, context: {cluster: c}}]\n")
+	path := writeFile(t, "config.yaml", "context: east\n")
+	s, _ := serve(t, "--delegate-auth --kubeconfig "+kubeconfig+" --config "+path)
+	sandboxtest.Must(t, os.WriteFile(path, []byte("context: east\ntimeout: 7\n"), 0o600))
+	s.logs("settings applied")
+	sandboxtest.Must(t, os.WriteFile(path, []byte("context: west\n"), 0o600))
+	s.logs("kubeconfig or context needs a restart")
 }

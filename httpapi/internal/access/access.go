@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -17,6 +18,7 @@ import (
 	"k8s.io/apiserver/pkg/authentication/request/union"
 	certauth "k8s.io/apiserver/pkg/authentication/request/x509"
 	"k8s.io/apiserver/pkg/authentication/token/tokenfile"
+	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/client-go/rest"
 )
 
@@ -24,12 +26,8 @@ import (
 // symlink, as in a mounted Secret, and a file that is missing for a while.
 const reloadEvery = time.Second
 
-// What Check wraps when it refuses a caller.
-var (
-	ErrUnauthenticated = errors.New("not authenticated")
-	ErrForbidden       = errors.New("forbidden")
-	ErrReviewFailed    = errors.New("access could not be reviewed")
-)
+// ErrUnauthenticated is wrapped when a caller is unknown. Any other error is a ForbiddenError, or a review that failed.
+var ErrUnauthenticated = errors.New("not authenticated")
 
 // Config names the sources of trust. All are optional.
 type Config struct {
@@ -107,8 +105,8 @@ func (c *Control) TLS() *tls.Config {
 	return cfg
 }
 
-// Check returns the user's name if the caller of r may get the route. It needs Authenticates.
-func (c *Control) Check(r *http.Request, route string) (string, error) {
+// Check returns the user if the caller of r may get the route. It needs Authenticates.
+func (c *Control) Check(r *http.Request, route string) (user.Info, error) {
 	// A browser can be made to ask for a password, but not for a bearer token.
 	if _, token, ok := r.BasicAuth(); ok {
 		r.Header.Set("Authorization", "Bearer "+token)
@@ -116,16 +114,27 @@ func (c *Control) Check(r *http.Request, route string) (string, error) {
 	caller, ok, err := c.authenticator.AuthenticateRequest(r)
 	var failed reviewError
 	switch {
-	case ok && c.delegate != nil:
-		return caller.User.GetName(), c.delegate.authorize(r.Context(), caller.User, route)
+	case ok && c.Reviews(caller.User):
+		return caller.User, c.delegate.review(r.Context(), caller.User, Right{URL: route})
 	case ok:
-		return caller.User.GetName(), nil
+		return caller.User, nil
 	case findReviewError(err, &failed):
-		return "", failed
+		return nil, failed
 	case err != nil:
-		return "", fmt.Errorf("%w: the credentials are unknown or have expired; send %s", ErrUnauthenticated, c.acceptedCredentials())
+		return nil, fmt.Errorf("%w: the credentials are unknown or have expired; send %s", ErrUnauthenticated, c.acceptedCredentials())
 	}
-	return "", fmt.Errorf("%w: send %s", ErrUnauthenticated, c.acceptedCredentials())
+	return nil, fmt.Errorf("%w: send %s", ErrUnauthenticated, c.acceptedCredentials())
+}
+
+// Reviews reports whether Kubernetes decides what this caller may do. As on every Kubernetes server,
+// system:masters may do anything, which also lets an administrator in while the apiservers are down.
+func (c *Control) Reviews(caller user.Info) bool {
+	return c.delegate != nil && !slices.Contains(caller.GetGroups(), user.SystemPrivilegedGroup)
+}
+
+// Authorize returns the error of the first right that the caller lacks. It needs Reviews.
+func (c *Control) Authorize(ctx context.Context, caller user.Info, rights []Right) error {
+	return c.delegate.authorize(ctx, caller, rights)
 }
 
 func (c *Control) acceptedCredentials() string {

@@ -1,6 +1,7 @@
 package access
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,6 +23,8 @@ import (
 	authenticationv1 "k8s.io/client-go/kubernetes/typed/authentication/v1"
 	authorizationv1 "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	"k8s.io/client-go/rest"
+
+	"github.com/rvobserver/rvobserver/internal/async"
 )
 
 const (
@@ -30,6 +33,8 @@ const (
 	reviewTimeout = 5 * time.Second
 	// reviewsPerSecond bounds what callers with made-up tokens can cost the apiserver.
 	reviewsPerSecond = 100
+	// reviewsAtOnce is for one request. With more objects than that, a review of all namespaces is worth a try.
+	reviewsAtOnce = 8
 )
 
 // delegate leaves authentication and authorization to a kube-apiserver.
@@ -73,27 +78,48 @@ func newDelegate(cfg *rest.Config) (*delegate, error) {
 
 func (d *delegate) close() { utilnet.CloseIdleConnectionsFor(d.client.Transport) }
 
-// authorize asks about the verb get whatever the method, since no route changes anything.
-func (d *delegate) authorize(ctx context.Context, caller user.Info, route string) error {
-	// As on every Kubernetes server. It also lets an administrator in while the apiservers are down.
-	if slices.Contains(caller.GetGroups(), user.SystemPrivilegedGroup) {
-		return nil
+// authorize tries the wider rights first, since one of those usually covers all that a caller asks about.
+// It stops at the first denial, so a caller who may not ask costs few reviews.
+func (d *delegate) authorize(ctx context.Context, caller user.Info, rights []Right) error {
+	holds := func(right Right) bool { return d.review(ctx, caller, right) == nil }
+	for batch := range slices.Chunk(rights, reviewsAtOnce) {
+		errs := async.Map(batch, func(right Right) error {
+			everywhere, anyName := Right{Resource: right.Resource}, Right{Resource: right.Resource, Namespace: right.Namespace}
+			if right.URL == "" && (len(rights) > reviewsAtOnce && holds(everywhere) || holds(anyName)) {
+				return nil
+			}
+			return d.review(ctx, caller, right)
+		})
+		if err := cmp.Or(errs...); err != nil {
+			return err
+		}
 	}
+	return nil
+}
+
+// review asks about the verb get whatever the method, since no route changes anything.
+func (d *delegate) review(ctx context.Context, caller user.Info, right Right) error {
+	const reviews = "subjectaccessreviews.authorization.k8s.io"
 	// The authorizer caches answers, but would send one review for each request that misses at once.
-	key := fmt.Sprintf("%q %q %q %q %q", route, caller.GetName(), caller.GetUID(), caller.GetGroups(), caller.GetExtra())
-	_, err, _ := d.reviews.Do(key, func() (any, error) {
+	key := fmt.Sprintf("%#v %q %q %q %q", right, caller.GetName(), caller.GetUID(), caller.GetGroups(), caller.GetExtra())
+	outcome := d.reviews.DoChan(key, func() (any, error) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), reviewTimeout)
 		defer cancel()
-		decision, _, err := d.authorizer.Authorize(ctx, authorizer.AttributesRecord{User: caller, Verb: "get", Path: route})
+		decision, _, err := d.authorizer.Authorize(ctx, right.attributes(caller))
 		switch {
 		case decision == authorizer.DecisionAllow:
 			return nil, nil
 		case err != nil:
-			return nil, reviewError{"subjectaccessreviews.authorization.k8s.io", err}
+			return nil, reviewError{reviews, err}
 		}
-		return nil, fmt.Errorf("%w: %q needs a ClusterRole with the verb get on the nonResourceURL %s", ErrForbidden, caller.GetName(), route)
+		return nil, ForbiddenError{caller.GetName(), right}
 	})
-	return err
+	select {
+	case result := <-outcome:
+		return result.Err
+	case <-ctx.Done():
+		return reviewError{reviews, ctx.Err()}
+	}
 }
 
 // statusKey holds a *string for the HTTP status of a TokenReview.
@@ -126,13 +152,12 @@ type reviewError struct {
 
 func (e reviewError) Error() string {
 	if apierrors.IsForbidden(e.cause) || apierrors.IsUnauthorized(e.cause) {
-		return fmt.Sprintf("%v: the service's own account needs the verb create on %s", ErrReviewFailed, e.resource)
+		return "access could not be reviewed: the service's own account needs the verb create on " + e.resource
 	}
-	return fmt.Sprintf("%v: the kube-apiserver did not answer for %s; ask again", ErrReviewFailed, e.resource)
+	return fmt.Sprintf("access could not be reviewed: the kube-apiserver did not answer for %s; ask again", e.resource)
 }
 
-func (e reviewError) Is(target error) bool { return target == ErrReviewFailed }
-func (e reviewError) Unwrap() error        { return e.cause }
+func (e reviewError) Unwrap() error { return e.cause }
 
 // findReviewError also looks inside the aggregate of several methods, which errors.As cannot.
 func findReviewError(err error, found *reviewError) bool {
