@@ -137,10 +137,13 @@ func TestTheWholeQuestionArrives(t *testing.T) {
 	}
 }
 
-func TestInputIsSentAsItIs(t *testing.T) {
-	const input = "\uFEFF41\r\n42\r\n"
+func TestInputIsSentWithoutItsValues(t *testing.T) {
+	const (
+		input = "\uFEFF41\r\nkind: Secret\r\nmetadata: {name: a, resourceVersion: '42'}\r\ndata: {pin: hunter2}\r\n"
+		sent  = "41\n" + `{"kind":"Secret","metadata":{"name":"a","resourceVersion":"42"}}` + "\n"
+	)
 	c := connect(t, client.Config{Server: serve(t, func(w http.ResponseWriter, r *http.Request) {
-		if body, _ := io.ReadAll(r.Body); string(body) == input && r.Method == http.MethodPost && r.URL.RawQuery == "tier=etcd" {
+		if body, _ := io.ReadAll(r.Body); string(body) == sent && r.Method == http.MethodPost && r.URL.RawQuery == "tier=etcd" {
 			fmt.Fprintf(w, `{"ok":true,"verdict":"observed","items":[%s,%s]}`, yes("41"), yes("42"))
 		} else {
 			fmt.Fprintf(w, `{"ok":true,"verdict":"observed","items":[%s]}`, yes("41"))

@@ -52,7 +52,7 @@ func (c *Client) ObserveFields(ctx context.Context, fields url.Values) (observer
 }
 
 // ObserveInput is Observe for anything that check -f reads, such as the output of kubectl or etcdctl.
-// The input is sent as it is. The fields, which may be nil, apply to each of its items.
+// The service is sent names, versions and digests, and no values. The fields, which may be nil, apply to each of its items.
 func (c *Client) ObserveInput(ctx context.Context, input []byte, fields url.Values) (observer.Report, error) {
 	asked, err := question.FromInput(input, fields)
 	if err != nil {
@@ -64,10 +64,14 @@ func (c *Client) ObserveInput(ctx context.Context, input []byte, fields url.Valu
 		withoutCluster.cfg.Cluster = ""
 		c = &withoutCluster
 	}
-	return c.ask(ctx, call{method: http.MethodPost, fields: fields, body: input}, asked.Timeout, func(r observer.Report) bool {
+	if asked.Compact != nil {
+		input = asked.Compact
+	}
+	report, err := c.ask(ctx, call{method: http.MethodPost, fields: fields, body: input}, asked.Timeout, func(r observer.Report) bool {
 		return len(r.Items) == len(asked.Items) && len(r.Items)+len(r.Tiers) > 0 &&
 			!slices.ContainsFunc(r.Items, func(item observer.Report) bool { return !item.OK })
 	})
+	return asked.Narrow(report), err
 }
 
 // ask accepts an observed verdict only if fits confirms that the report is about this question.

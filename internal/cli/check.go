@@ -164,7 +164,7 @@ func askService(ctx context.Context, q checkRequest, s config.Settings) observer
 	} else {
 		report, err = service.ObserveFields(ctx, q.fields)
 	}
-	return q.Warn(fromService(report, err))
+	return q.Narrow(fromService(report, err))
 }
 
 // fromService turns the client's result into the command's report.

@@ -5,14 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/rvobserver/rvobserver/internal/question"
 )
 
-const maxInputBytes = 256 << 20
+// maxInputBytes keeps the command within 1 GiB of memory, whatever the shape of the input.
+const maxInputBytes = 64 << 20
 
 // inputs reads the files of one question. That comes before the timeout starts, since the command that feeds a pipe may be slow.
 type inputs struct {
@@ -21,13 +24,26 @@ type inputs struct {
 
 	bytes     int64
 	usedStdin bool
-	// warnings name what may hold objects, and was not read.
-	warnings []string
+	// unread are the folders that hold manifests, and were not read. given are the paths of the flags.
+	unread, given []string
+}
+
+// leftOut is for the verdict line.
+func (in *inputs) leftOut() []string {
+	switch unread := slices.DeleteFunc(in.unread, func(path string) bool { return slices.Contains(in.given, path) }); len(unread) {
+	case 0:
+		return nil
+	case 1:
+		return []string{"without -R, the folder " + unread[0] + " was left out"}
+	default:
+		return []string{fmt.Sprintf("without -R, %d folders were left out, such as %s", len(unread), unread[0])}
+	}
 }
 
 // read takes the paths of one flag. With folders, they may be such.
 func (in *inputs) read(ctx context.Context, flag string, paths []string, folders bool) (files []question.File, _ error) {
 	for _, path := range paths {
+		in.given = append(in.given, filepath.Clean(path))
 		names, err := in.expand(path, folders)
 		for i := 0; i < len(names) && err == nil; i++ {
 			var file question.File
@@ -61,7 +77,7 @@ func (in *inputs) expand(path string, folders bool) ([]string, error) {
 	return names, err
 }
 
-// list picks the files of a folder as kubectl does.
+// list picks the files of a folder.
 func (in *inputs) list(folder string) (names []string, _ error) {
 	entries, err := os.ReadDir(folder)
 	if err != nil {
@@ -75,16 +91,29 @@ func (in *inputs) list(folder string) (names []string, _ error) {
 				return nil, err
 			}
 			names = append(names, inner...)
-		case entry.IsDir() && !strings.HasPrefix(entry.Name(), "."):
-			in.warnings = append(in.warnings, "the folder "+path+" was not read: add -R")
 		case entry.IsDir():
+			if !strings.HasPrefix(entry.Name(), ".") && mayHoldManifests(path) {
+				in.unread = append(in.unread, path)
+			}
 		case question.IsManifestName(entry.Name()):
+			// Opening a named pipe would wait for a writer.
+			if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+				return nil, fmt.Errorf("%s is not a regular file: move it out of the folder", path)
+			}
 			names = append(names, path)
-		case question.IsManifestName(strings.ToLower(entry.Name())):
-			in.warnings = append(in.warnings, path+" was not read, as kubectl would not read it: its ending is not in lower case")
 		}
 	}
 	return names, nil
+}
+
+func mayHoldManifests(folder string) (may bool) {
+	_ = filepath.WalkDir(folder, func(path string, _ fs.DirEntry, err error) error {
+		if may = err != nil || question.IsManifestName(path); may {
+			return fs.SkipAll
+		}
+		return nil
+	})
+	return may
 }
 
 func (in *inputs) readFile(ctx context.Context, path string) (question.File, error) {
@@ -99,6 +128,7 @@ func (in *inputs) readFile(ctx context.Context, path string) (question.File, err
 		data []byte
 		err  error
 	}
+	in.limitMemory()
 	room := maxInputBytes - in.bytes
 	r, ok := await(ctx, 0, func() result {
 		input := in.Stdin
@@ -119,7 +149,7 @@ func (in *inputs) readFile(ctx context.Context, path string) (question.File, err
 		return question.File{}, ctx.Err()
 	}
 	if in.bytes += int64(len(r.data)); in.bytes > maxInputBytes {
-		return question.File{}, fmt.Errorf("is larger than %d MiB: check it in parts, or ask for latest", maxInputBytes>>20)
+		return question.File{}, fmt.Errorf("the input is larger than the limit of %d MiB: check it in parts", maxInputBytes>>20)
 	}
 	return question.File{Name: name, Data: r.data}, r.err
 }

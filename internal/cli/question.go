@@ -21,9 +21,10 @@ import (
 
 // questionFlags are the flags of check that are never settings.
 type questionFlags struct {
-	fields                                   []fieldFlag
-	file, admits, rejects, because           *config.Flag
-	waitAll, hash, canary, served, recursive bool
+	fields                           []fieldFlag
+	file, admits, rejects, because   *config.Flag
+	waitAll, hash, canary, recursive bool
+	served                           *pflag.Flag
 }
 
 // fieldFlag is a flag and the field of a question that it fills.
@@ -39,7 +40,7 @@ func addQuestionFlags(set *pflag.FlagSet) *questionFlags {
 	}
 	q.file = own.text("file", "f", "check what this `file` of kubectl or etcdctl output holds; - is standard input. With latest: a manifest, a folder, kubectl -o name or a Helm release; repeatable")
 	own.toggle(&q.recursive, "recursive", "R", "read the folders within a folder too")
-	add("expect", "", "expect", "`event` at that version: write, delete, any, reached for a position alone, or with latest present (default write)", "write", "delete", "any", "reached", "present")
+	add("expect", "", "expect", "`event` at that version: write (the default), delete, any, or reached for a position alone. With latest and a key or name: present (the default; absent is a mismatch), delete or any", "write", "delete", "any", "reached", "present")
 	add("etcd-key", "", "key", "the etcd `key` that was written")
 	add("name", "", "name", "`name` of the object that was written; needs --resource")
 	add("namespace", "n", "namespace", "its `namespace`, or that of a manifest's objects that have none (default: the context's)")
@@ -50,7 +51,8 @@ func addQuestionFlags(set *pflag.FlagSet) *questionFlags {
 	own.toggle(&q.hash, "hash", "", "with latest: also compare the etcd members' whole stores, and each replica's cache with etcd")
 	own.toggle(&q.canary, "canary", "", "make a write, gate it and remove it")
 	effect := flagGroup{set, "In effect"}
-	effect.toggle(&q.served, "served", "", "every replica must also serve each CRD or APIService asked about; after a delete, must not")
+	effect.toggle(new(bool), "served", "", "wait until every replica serves each CRD or APIService asked about, and has loaded each admission policy; after a delete, until none does. On unless --served=false")
+	q.served = set.Lookup("served")
 	q.admits = effect.text("admits", "", "every replica must accept a dry run of each object in this `file`; repeatable")
 	q.rejects = effect.text("rejects", "", "a policy or webhook must deny a dry run of each object in this `file`, on every replica; repeatable")
 	q.because = effect.text("because", "", "with --rejects: only a refusal that holds this `text` counts, a schema's included")
@@ -129,7 +131,7 @@ func (q *questionFlags) validate(args []string) error {
 		}
 	}
 	switch {
-	case q.canary && (q.hash || q.served):
+	case q.canary && (q.hash || q.served.Changed):
 		failf("--hash and --served have no effect with --canary: ask them with latest")
 	case len(q.because.Texts) > 0 && len(q.rejects.Texts) == 0:
 		failf("--because: has no effect without --rejects")
@@ -161,7 +163,7 @@ func (a *app) readQuestion(ctx context.Context, flags *questionFlags, args []str
 	if err := q.readSamples(ctx, in, flags); err != nil {
 		return q, err
 	}
-	q.Warnings = append(q.Warnings, in.warnings...)
+	q.LeftOut = append(q.LeftOut, in.leftOut()...)
 	// An input may bring its own timeout and quorum, which override every setting but a flag.
 	if q.Timeout == 0 {
 		q.Timeout = s.Timeout
@@ -191,8 +193,8 @@ func (q *checkRequest) readClaims(ctx context.Context, in *inputs, flags *questi
 	default:
 		q.Request, err = question.FromFields(q.fields)
 	}
-	if q.Manifest != nil {
-		q.input = q.Manifest
+	if q.Compact != nil {
+		q.input = q.Compact
 	}
 	return err
 }
@@ -232,8 +234,8 @@ func (q *questionFlags) toFields(args []string, s config.Settings) (url.Values, 
 	if q.waitAll {
 		fields.Set("waitAll", "true")
 	}
-	if q.served {
-		fields.Set("served", "true")
+	if q.served.Changed {
+		fields.Set("served", q.served.Value.String())
 	}
 	if s.FromFlag("timeout") {
 		fields.Set("timeout", s.Timeout.String())

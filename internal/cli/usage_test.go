@@ -113,7 +113,7 @@ func TestMistakesExitTwo(t *testing.T) {
 		"check latest deploy web ETCD":             "KIND/NAME",
 		"check latest app.yaml ETCD":               "give each with -f",
 		"check latest cm/a --name b ETCD":          "names its own objects",
-		"check latest cm/a --expect any ETCD":      "present or delete",
+		"check latest cm/a --expect reached ETCD":  "present, delete or any",
 		"check latest -f testdata ETCD":            "holds no .yaml",
 		"check latest -f - ETCD":                   "holds no object",
 		"check latest -f - -f - ETCD":              "only once",

@@ -16,13 +16,10 @@ const (
 // compactLine is the least JSON that reads as one item. A service is sent these in place of the input, so that it
 // gets no value, and it reads them as it does any other input.
 type compactLine struct {
-	APIVersion string `json:"apiVersion,omitempty"`
-	Kind       string `json:"kind,omitempty"`
-	Metadata   struct {
-		Name      string `json:"name"`
-		Namespace string `json:"namespace,omitempty"`
-	} `json:"metadata,omitzero"`
-	Spec struct {
+	APIVersion string          `json:"apiVersion,omitempty"`
+	Kind       string          `json:"kind,omitempty"`
+	Metadata   compactMetadata `json:"metadata,omitzero"`
+	Spec       struct {
 		Names    crdNames     `json:"names,omitzero"`
 		Versions []crdVersion `json:"versions,omitempty"`
 		TTL      *int         `json:"ttlSecondsAfterFinished,omitempty"`
@@ -31,6 +28,43 @@ type compactLine struct {
 	Origin       string         `json:"rvobserverOrigin,omitempty"`
 	Values       applied.Digest `json:"rvobserverValues,omitempty"`
 	InCRDsFolder bool           `json:"rvobserverInCRDsFolder,omitempty"`
+
+	// Of the Status of a delete.
+	Status  string         `json:"status,omitempty"`
+	Details compactDetails `json:"details,omitzero"`
+
+	// Of an answer of etcd.
+	Header  compactHeader `json:"header,omitzero"`
+	KVs     []compactKey  `json:"kvs,omitempty"`
+	Put     *struct{}     `json:"response_put,omitempty"`
+	Deleted int           `json:"deleted,omitempty"`
+
+	// version is a bare one, and then the whole line.
+	version string
+}
+
+type compactMetadata struct {
+	Name              string `json:"name"`
+	Namespace         string `json:"namespace,omitempty"`
+	UID               string `json:"uid,omitempty"`
+	ResourceVersion   string `json:"resourceVersion,omitempty"`
+	DeletionTimestamp string `json:"deletionTimestamp,omitempty"`
+}
+
+type compactDetails struct {
+	Kind string `json:"kind,omitempty"`
+	Name string `json:"name,omitempty"`
+	UID  string `json:"uid,omitempty"`
+}
+
+type compactHeader struct {
+	ClusterID uint64 `json:"cluster_id"`
+	Revision  string `json:"revision"`
+}
+
+type compactKey struct {
+	Key         []byte `json:"key"`
+	ModRevision string `json:"mod_revision"`
 }
 
 type crdVersion struct {
@@ -39,6 +73,9 @@ type crdVersion struct {
 }
 
 func (l compactLine) appendTo(lines []byte) []byte {
+	if l.version != "" {
+		return append(lines, l.version+"\n"...)
+	}
 	line, _ := json.Marshal(l) // None of its types can fail.
 	return append(append(lines, line...), '\n')
 }

@@ -18,6 +18,8 @@ type response struct {
 	revision  versioner.Version
 	// wrote is set inside a transaction only: on its own, a put looks like a request that changed nothing.
 	wrote, deleted bool
+	// failed marks a transaction whose comparison was false. notPut marks what shows itself to be no plain put.
+	failed, notPut bool
 	keys           []finding
 }
 
@@ -26,10 +28,14 @@ func (r *response) addKey(at *node, key, modRevision string) error {
 	if err != nil || key == "" {
 		return at.invalid("is not a key with its mod_revision")
 	}
-	r.keys = append(r.keys, finding{at: at, Claim: observer.Claim{
-		Version: version, Expect: observer.ExpectWrite, Key: key, ClusterID: r.clusterID,
-	}})
+	f := finding{at: at, Claim: observer.Claim{Version: version, Expect: observer.ExpectWrite, Key: key, ClusterID: r.clusterID}}
+	f.compact = compactLine{Header: r.header(), KVs: []compactKey{{Key: []byte(key), ModRevision: version.String()}}}
+	r.keys = append(r.keys, f)
 	return nil
+}
+
+func (r *response) header() compactHeader {
+	return compactHeader{ClusterID: r.clusterID, Revision: r.revision.String()}
 }
 
 func (r *response) addDeleted(count *node) error {
@@ -37,7 +43,7 @@ func (r *response) addDeleted(count *node) error {
 	if err != nil {
 		return count.invalid("has a count of deleted keys that is not a whole number")
 	}
-	r.deleted = r.deleted || n > 0
+	r.deleted, r.notPut = r.deleted || n > 0, true
 	return nil
 }
 
@@ -45,6 +51,13 @@ func (r *response) addDeleted(count *node) error {
 // What a writing transaction read is no newer than its write.
 func (found *findings) addResponse(r response) error {
 	f := finding{at: r.at, defaultExpect: observer.ExpectAny, Claim: observer.Claim{Version: r.revision, ClusterID: r.clusterID}}
+	f.compact = compactLine{Header: r.header()}
+	if r.wrote {
+		f.compact.Put = &struct{}{}
+	}
+	if r.deleted {
+		f.compact.Deleted = 1
+	}
 	switch {
 	case r.wrote && r.deleted:
 		f.mixed = true
@@ -52,10 +65,18 @@ func (found *findings) addResponse(r response) error {
 		f.Expect = observer.ExpectWrite
 	case r.deleted:
 		f.Expect = observer.ExpectDelete
-	case len(r.keys) > 0:
-		return found.add(r.keys...)
+	case r.failed:
+		f.unwritten = "a transaction whose comparison failed"
+	case r.notPut && len(r.keys) == 0:
+		f.unwritten = "an answer that shows no key and no change"
 	}
-	return found.add(f)
+	if r.wrote || r.deleted || len(r.keys) == 0 {
+		return found.add(f)
+	}
+	for i := range r.keys {
+		r.keys[i].unwritten = f.unwritten
+	}
+	return found.add(r.keys...)
 }
 
 func newResponse(at *node, clusterID string, base int, revision string) (response, error) {
@@ -100,12 +121,18 @@ func (r *response) read(n *node) error {
 		var err error
 		// etcd's tools print names in snake_case, camelCase or PascalCase.
 		switch strings.ToLower(strings.ReplaceAll(child.key, "_", "")) {
-		case "header", "more", "count", "succeeded", "prevkv", "prevkvs":
+		case "header", "prevkv", "prevkvs":
+		case "more", "count":
+			r.notPut = true
+		case "succeeded":
+			r.notPut, r.failed = true, r.failed || child.text != "true"
 		case "deleted":
 			err = r.addDeleted(child)
 		case "kvs":
 			err = child.each(r.readKey)
 		case "responses":
+			// JSON leaves out what is false.
+			r.failed = r.failed || !n.has("succeeded")
 			err = child.each(r.read)
 		case "responseput":
 			r.wrote = true
@@ -171,7 +198,7 @@ func (found *findings) readTable(n *node) error {
 	// The answer to a put inside a transaction is a header that neither a count nor a nested transaction follows.
 	var key string
 	var headers int
-	var maybePut bool
+	var maybePut, amongKeys bool
 	transaction := n.has("Succeeded")
 	for _, row := range n.children {
 		switch row.key {
@@ -186,8 +213,10 @@ func (found *findings) readTable(n *node) error {
 			maybePut = false
 			err = r.addDeleted(row)
 		case "Count", "Succeeded":
-			maybePut = false
+			maybePut, amongKeys, r.notPut = false, false, true
+			r.failed = r.failed || row.text == "false"
 		case "Key":
+			amongKeys = true
 			// A key that cannot be unquoted stays empty, and is refused at its revision.
 			key, _ = strconv.Unquote(row.text)
 		case "ModRevision":
@@ -202,7 +231,7 @@ func (found *findings) readTable(n *node) error {
 			return err
 		}
 	}
-	if key != "" || !n.has("RaftTerm") {
+	if amongKeys || !n.has("RaftTerm") {
 		return n.invalid("is cut short: %s", wantKV)
 	}
 	r.wrote = r.wrote || maybePut

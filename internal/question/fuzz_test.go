@@ -68,6 +68,7 @@ func FuzzInput(f *testing.F) {
 		case r.hasVersion() == (len(r.Items) > 0) || len(r.Items) > MaxItems:
 			t.Errorf("accepted %+v", r)
 		}
+		wantCompact(t, r, nil)
 		for _, item := range r.Items {
 			for _, c := range item {
 				if c.Latest == (c.Version > 0) || c.Printed && (c.Name == "" || c.Resource == "") {

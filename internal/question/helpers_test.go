@@ -9,6 +9,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
 	"github.com/rvobserver/rvobserver/observer"
 )
 
@@ -66,6 +69,20 @@ func wantInput(t *testing.T, input, fields, want string) {
 		wantInvalid(t, err, part)
 	} else if got := summary(r.Items); err != nil || got != want {
 		t.Errorf("got %q and error %v, want %q", got, err, want)
+	}
+	if err == nil {
+		wantCompact(t, r, query(t, fields))
+	}
+}
+
+// wantCompact checks that a service reads the same items from what it is sent.
+func wantCompact(t *testing.T, r Request, fields url.Values) {
+	t.Helper()
+	if len(r.Items) == 0 {
+		return
+	}
+	if sent, err := FromInput(r.Compact, fields); err != nil || !cmp.Equal(r.Items, sent.Items, cmpopts.EquateEmpty()) {
+		t.Errorf("the compact form %s gives %+v (%v), want %+v", r.Compact, sent.Items, err, r.Items)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/versioner"
 )
 
 // FromInput reads what kubectl, etcdctl or their servers printed, bare versions, or the
@@ -18,8 +19,9 @@ func FromInput(data []byte, fields url.Values) (Request, error) {
 
 // FromFile is FromInput for a file with a name.
 func FromFile(file File, fields url.Values) (Request, error) {
-	documents, err := parse(file.Data)
-	if _, latest, _ := parseVersion(fields.Get("resourceVersion")); err == nil && len(documents) == 1 && holdsFields(documents[0]) {
+	_, latest, _ := parseVersion(fields.Get("resourceVersion"))
+	documents, err := parse(file.Data, latest)
+	if err == nil && len(documents) == 1 && holdsFields(documents[0]) {
 		return fromFieldsDocument(documents[0], fields)
 	} else if latest {
 		return FromManifests([]File{file}, fields)
@@ -51,6 +53,10 @@ func FromFile(file File, fields url.Values) (Request, error) {
 		if r.Items[i], err = f.item(r.Claim); err != nil {
 			return Request{}, err
 		}
+		r.Compact = f.compact.appendTo(r.Compact)
+	}
+	if slices.ContainsFunc(found, func(f finding) bool { return f.finalizing }) {
+		r.LeftOut = []string{"an object is being deleted, and its removal was not awaited"}
 	}
 	r.Claim = observer.Claim{}
 	return r, nil
@@ -70,7 +76,9 @@ func (found *findings) readDocument(n *node) error {
 		if !ok {
 			return n.invalid("is not a version, an object or a response: want %s", inputForms)
 		}
-		return found.add(finding{at: n, Claim: observer.Claim{Version: version, Latest: latest}})
+		f := finding{at: n, Claim: observer.Claim{Version: version, Latest: latest}}
+		f.compact.version = strings.ToLower(versioner.Trim(n.text))
+		return found.add(f)
 	case isEvent(n):
 		return found.readEvent(n)
 	case n.has("kind") || n.has("metadata") || n.has("items"):
@@ -119,11 +127,16 @@ func fromFieldsDocument(n *node, extra url.Values) (Request, error) {
 // finding is what the input says about one item. An empty field of the claim is left open by the input.
 type finding struct {
 	observer.Claim
-	at *node
+	at      *node
+	compact compactLine
 	// defaultExpect is the expectation where neither the input nor the caller sets one.
 	defaultExpect observer.Expect
 	// mixed marks a transaction that wrote and deleted.
 	mixed bool
+	// unwritten says how an answer of etcd shows that it changed nothing.
+	unwritten string
+	// finalizing marks an object that is being deleted, and is held by a finalizer.
+	finalizing bool
 	// object marks output of Kubernetes, which needs a resource and has no key.
 	object bool
 	// deletedName and deletedUID are from a Status, which has no namespace.
@@ -134,7 +147,7 @@ type findings []finding
 
 func (found *findings) add(more ...finding) error {
 	if len(*found)+len(more) > MaxItems {
-		return tooLarge{badInput("holds more than the limit of %d items: check it in parts, or ask for latest", MaxItems)}
+		return tooLarge{badInput("holds more than the limit of %d items: check it in parts, or ask for latest with no input", MaxItems)}
 	}
 	*found = append(*found, more...)
 	return nil
@@ -144,6 +157,9 @@ func (found *findings) add(more ...finding) error {
 func (f finding) item(given observer.Claim) (observer.Item, error) {
 	if field := f.conflict(given); field != "" {
 		return nil, observer.Invalidf(field, "does not fit the item at line %d of the input: leave it out", f.at.line)
+	}
+	if f.unwritten != "" && !acceptsEither(given.Expect) {
+		return nil, f.at.invalid("is %s, so nothing was written", f.unwritten)
 	}
 	c := f.Claim
 	c.Expect = cmp.Or(given.Expect, c.Expect, f.defaultExpect)

@@ -35,9 +35,9 @@ func TestShapesOfInput(t *testing.T) {
 		"pasted from a chat":   {"```json\n// the write\n" + objectJSON + "\n```\n", object},
 		"etcdctl's log":        {`{"level":"warn","ts":"now","error":"retry"}` + "\n{" + header + "}", "any 7"},
 		"transaction's put":    {"{" + header + `,"responses":[{"response_put":{}},{"response_delete_range":{}},{"response_range":{"kvs":[{"key":"YQ==","mod_revision":2}]}}]}`, "write 7"},
-		"transaction's get":    {"{" + header + `,"responses":[{"Response":{"ResponseRange":{"kvs":[{"key":"YQ==","mod_revision":2}]}}}]}`, "write 2 a"},
+		"transaction's get":    {"{" + header + `,"succeeded":true,"responses":[{"Response":{"ResponseRange":{"kvs":[{"key":"YQ==","mod_revision":2}]}}}]}`, "write 2 a"},
 		"hex ids":              {strings.Replace(table, "14988121462934974397", "cdf818194e3a8c32", 1), "any 9 cdf818194e3a8c32"},
-		"table of a no-op del": {table + `"Deleted" : 0`, "any 9 etcd"},
+		"table of a no-op del": {table + `"Deleted" : 0`, "!nothing was written"},
 		"table ending in put":  {table + "\"Succeeded\" : true\n\"ClusterID\" : 0\n\"Revision\" : 9\n", "write 9 etcd"},
 
 		"table of a lease":      {table + `"TTL" : 10`, "!line 5 is from some other etcd command"},
@@ -63,7 +63,7 @@ func TestShapesOfInput(t *testing.T) {
 		"error before JSON":     {"Error from server (Conflict): x\n" + objectJSON, "!line 1 is an error from the command"},
 		"cut short":             {objectJSON + objectJSON[:40], "!cut short"},
 		"plain delete":          {`configmap "a" deleted from default namespace`, "!add -o json"},
-		"plain dry run":         {"deployment.apps/a created (dry run)\n", "!add -o json"},
+		"plain dry run":         {"deployment.apps/a created (dry run)\n", "!is from a dry run"},
 		"plain table":           {"NAME   DATA   AGE\na      1      2s\n", "!add -o json"},
 		"only warnings":         {"Warning: old\n", "!is empty"},
 	} {
@@ -167,15 +167,17 @@ func TestLimits(t *testing.T) {
 	}
 	nested := func(depth int) string { return strings.Repeat("[", depth) + strings.Repeat("]", depth) }
 	for name, c := range map[string]struct{ input, want string }{
-		"aliases":           {laughs, "!aliases that expand past the limit"},
-		"alias of itself":   {"kind: List\nitems: &a [*a]\n", "!aliases that expand past the limit"},
-		"aliases of a text": {objectYAML + "a: &a " + strings.Repeat("x", 1<<16) + "\nb: [" + strings.Repeat("*a,", 100) + "]", "!aliases that expand"},
-		"a CRD's depth":     {objectYAML + "spec: " + nested(100), object},
-		"deep YAML":         {objectYAML + "spec: " + nested(300), "!nesting past the limit of 200"},
-		"very deep YAML":    {objectYAML + "spec: " + nested(20_000), "!nesting past the limit of 200"},
-		"deep JSON":         {nested(20_000), "!nesting past the limit of 200"},
-		"deep skipped JSON": {`{"spec":` + nested(20_000) + "}", "!nesting past the limit"},
-		"dense YAML":        {objectYAML + "spec: [" + strings.Repeat("0,", maxSeparators) + "]", "!limit for YAML"},
+		"aliases":             {laughs, "!aliases that expand past the limit"},
+		"alias of itself":     {"kind: List\nitems: &a [*a]\n", "!aliases that expand past the limit"},
+		"aliases of a text":   {objectYAML + "a: &a " + strings.Repeat("x", 1<<16) + "\nb: [" + strings.Repeat("*a,", 100) + "]", "!aliases that expand"},
+		"a CRD's depth":       {objectYAML + "spec: " + nested(100), object},
+		"deep YAML":           {objectYAML + "spec: " + nested(300), "!nesting past the limit of 200"},
+		"very deep YAML":      {objectYAML + "spec: " + nested(20_000), "!nesting past the limit of 200"},
+		"deep JSON":           {nested(20_000), "!nesting past the limit of 200"},
+		"deep skipped JSON":   {`{"spec":` + nested(20_000) + "}", "!nesting past the limit"},
+		"long YAML":           {objectYAML + "a: " + strings.Repeat("x", maxYAMLBytes), "!limit for YAML"},
+		"many YAML documents": {strings.Repeat("---\n"+objectYAML+"a: b"+strings.Repeat(",", maxSeparators*2/3)+"\n", 2), twice},
+		"dense YAML":          {objectYAML + "spec: [" + strings.Repeat("0,", maxSeparators) + "]", "!limit for YAML"},
 	} {
 		t.Run(name, func(t *testing.T) { wantInput(t, c.input, "", c.want) })
 	}

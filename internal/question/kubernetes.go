@@ -40,6 +40,8 @@ func (found *findings) readKubernetes(n *node, inherited typeMeta) error {
 		return found.readObject(n, t)
 	case t.kind == "Status":
 		return found.readStatus(n)
+	case isCutList(n):
+		return n.invalid(cutList)
 	case n.has("items"):
 		return found.readList(n.get("items"), t)
 	case t.kind == "Table" && n.has("rows"):
@@ -71,12 +73,27 @@ func (found *findings) readObject(n *node, t typeMeta) error {
 		Version: version, Printed: true, Resource: t.resource(),
 		Namespace: metadata.textOf("namespace"), Name: metadata.textOf("name"), UID: metadata.textOf("uid"),
 	}}
-	// Without finalizers the object may be gone already, and its version that of the delete.
-	if metadata.textOf("deletionTimestamp") != "" && len(metadata.get("finalizers").elements()) == 0 {
-		f.defaultExpect = observer.ExpectAny
+	f.compact = compactLine{APIVersion: t.apiVersion, Kind: t.kind}
+	f.compact.Metadata = compactMetadata{Name: f.Name, Namespace: f.Namespace, UID: f.UID, ResourceVersion: version.String()}
+	f.finalizing = metadata.textOf("deletionTimestamp") != ""
+	if f.finalizing && len(metadata.get("finalizers").elements()) == 0 {
+		// It may be gone already, and its version that of the delete.
+		f.mayBeDelete()
 	}
 	return found.add(f)
 }
+
+func (f *finding) mayBeDelete() {
+	f.defaultExpect, f.compact.Metadata.DeletionTimestamp, f.finalizing = observer.ExpectAny, "set", false
+}
+
+// isCutList reports whether n is a List that lacks its kind, which kubectl prints after the items. YAML has no
+// closing bracket to miss.
+func isCutList(n *node) bool {
+	return n.has("items") && n.has("apiVersion") && !strings.HasSuffix(n.textOf("kind"), "List") && !n.has("metadata")
+}
+
+const cutList = "starts a list whose end is missing: was the output cut short?"
 
 func (found *findings) readList(items *node, t typeMeta) error {
 	if !items.isList() {
@@ -111,6 +128,7 @@ func (found *findings) readStatus(n *node) error {
 	if group := details.textOf("group"); group != "" && f.Resource != "" {
 		f.Resource += "." + group
 	}
+	f.compact = compactLine{Kind: "Status", Status: "Success", Details: compactDetails{Kind: f.Resource, Name: f.deletedName, UID: f.deletedUID}}
 	return found.add(f)
 }
 

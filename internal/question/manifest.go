@@ -3,7 +3,6 @@ package question
 import (
 	"bytes"
 	"cmp"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/rvobserver/rvobserver/internal/applied"
+	"github.com/rvobserver/rvobserver/internal/resource"
 	"github.com/rvobserver/rvobserver/observer"
 )
 
@@ -31,9 +31,10 @@ type File struct {
 	Typed bool
 }
 
-// IsManifestName reports whether kubectl would read a file of that name in a folder.
+// IsManifestName reports whether a file of a folder is read. Helm takes an ending in any case. kubectl takes only
+// lower case, and the check then finds that the objects of such a file are missing.
 func IsManifestName(name string) bool {
-	return slices.Contains([]string{".json", ".yaml", ".yml"}, path.Ext(name))
+	return slices.Contains([]string{".json", ".yaml", ".yml"}, strings.ToLower(path.Ext(name)))
 }
 
 // declared is an object that a manifest names.
@@ -43,13 +44,12 @@ type declared struct {
 	observer.Declared
 	// names is spec.names, of a CRD.
 	names crdNames
-	// bare marks a KIND/NAME. sample is the whole object, for a dry run.
-	bare   bool
+	// sample is the whole object, for a dry run.
 	sample []byte
 }
 
 // FromManifests asks that each object of manifests, of kubectl -o name or of a Helm release exists or,
-// with expect=delete, is absent. The fields must have the version latest.
+// with expect=delete, is absent; with expect=any, either. The fields must have the version latest.
 func FromManifests(files []File, fields url.Values) (Request, error) {
 	r, err := parseFields(fields)
 	if err != nil {
@@ -58,10 +58,10 @@ func FromManifests(files []File, fields url.Values) (Request, error) {
 	expect := observer.ExpectPresent
 	switch r.Expect {
 	case "", observer.ExpectWrite, observer.ExpectPresent:
-	case observer.ExpectDelete:
+	case observer.ExpectDelete, observer.ExpectAny:
 		expect = r.Expect
 	default:
-		return Request{}, observer.Invalidf("expect", "does not fit a manifest, whose objects exist or are absent: want present or delete")
+		return Request{}, observer.Invalidf("expect", "does not fit a manifest, whose objects exist or are absent: want present, delete or any")
 	}
 	for _, field := range []string{"key", "resource", "name", "uid"} {
 		if fields.Has(field) {
@@ -74,15 +74,9 @@ func FromManifests(files []File, fields url.Values) (Request, error) {
 	}
 	r.Items = itemsOf(reader.objects, expect, r.Namespace)
 	for _, d := range reader.objects {
-		r.Manifest = d.compact().appendTo(r.Manifest)
+		r.Compact = d.compact().appendTo(r.Compact)
 	}
-	if expect == observer.ExpectDelete && reader.listedNames {
-		r.Warnings = append(r.Warnings, "names carry no namespace, so the namespaced objects were all looked for in one: for several, give the manifests")
-	}
-	if expect == observer.ExpectPresent && reader.skippedCRDs {
-		r.Warnings = append(r.Warnings, "the CRDs in the chart's crds folder were not checked")
-	}
-	r.Claim = observer.Claim{}
+	r.Claim, r.LeftOut = observer.Claim{}, reader.leftOut
 	return r, nil
 }
 
@@ -102,7 +96,10 @@ func itemsOf(objects []declared, expect observer.Expect, namespace string) []obs
 }
 
 func isRelevantInManifest(key string) bool {
-	return slices.Contains([]string{"metadata", "items", "spec", "names", "shortNames", "versions", "chart", "files"}, key)
+	return slices.Contains([]string{
+		"metadata", "items", "spec", "names", "shortNames", "versions",
+		"info", "chart", "files", "dependencies", "hooks", "last_run", "delete_policies",
+	}, key)
 }
 
 // manifestReader collects the objects of several files.
@@ -113,19 +110,22 @@ type manifestReader struct {
 
 	objects []declared
 	values  int
-	// listedNames says that a tool printed bare names, and skippedCRDs that a chart has CRDs which were left out.
-	listedNames, skippedCRDs bool
+	// leftOut is for Request.LeftOut.
+	leftOut []string
 	// file and namespace are those of the text being read. Only a release has a namespace.
-	file, namespace         string
-	inRelease, inCRDsFolder bool
+	file, namespace                string
+	typed, inRelease, inCRDsFolder bool
+	// listed holds the origin of each KIND/NAME that a tool printed.
+	listed map[string]string
 }
 
 func (m *manifestReader) readAll(files []File) error {
+	m.listed = map[string]string{}
 	for _, f := range files {
+		m.typed = f.Typed
 		if err := m.within(f.Name, func() error { return m.readText(f.Data) }); err != nil {
 			return err
 		}
-		m.listedNames = m.listedNames || !f.Typed && m.objects[len(m.objects)-1].bare
 	}
 	return nil
 }
@@ -148,6 +148,9 @@ func (m *manifestReader) within(name string, read func() error) error {
 
 func (m *manifestReader) readText(data []byte) error {
 	text, before := decode(data), len(m.objects)
+	if err := refuseFailures(text, m.expect == observer.ExpectDelete); err != nil {
+		return err
+	}
 	if listed, err := m.readNames(text); listed {
 		return err
 	}
@@ -170,7 +173,7 @@ func IsKindAndName(word string) bool { return kindAndName.MatchString(word) }
 func (m *manifestReader) readNames(text string) (listed bool, _ error) {
 	var found []declared
 	number := 0
-	for line := range strings.Lines(colour.ReplaceAllString(text, "")) {
+	for line := range strings.Lines(text) {
 		if number++; noiseLine.MatchString(strings.TrimSpace(line)) {
 			continue
 		}
@@ -180,13 +183,29 @@ func (m *manifestReader) readNames(text string) (listed bool, _ error) {
 			}
 			if len(found) <= MaxItems {
 				kind, name, _ := strings.Cut(word, "/")
-				d := declared{typeMeta: typeMeta{kind: kind}, name: name, bare: true}
+				d := declared{typeMeta: typeMeta{kind: kind}, name: name}
 				d.Origin = m.origin(number)
 				found = append(found, d)
 			}
 		}
 	}
-	return len(found) > 0, m.add(found...)
+	return len(found) > 0, cmp.Or(m.add(found...), m.refuseRepeats(found))
+}
+
+// refuseRepeats catches the names of several namespaces, as from kubectl delete -A, where the input shows that.
+func (m *manifestReader) refuseRepeats(names []declared) error {
+	for _, d := range names {
+		if r, builtin := resource.Builtin(d.resource()); m.typed || builtin && !r.Namespaced {
+			continue
+		}
+		word := d.kind + "/" + d.name
+		if first, ok := m.listed[word]; ok {
+			return badInput("has one name twice (%s; %s), and the namespaces that tell them apart are missing: "+
+				"give the manifests or kubectl's -o json, or check one namespace at a time", first, d.Origin)
+		}
+		m.listed[word] = d.Origin
+	}
+	return nil
 }
 
 func (m *manifestReader) origin(line int) string {
@@ -222,6 +241,8 @@ func (m *manifestReader) readDocument(n *node, inherited typeMeta) error {
 		return n.invalid("is helm's plain output: add -o json, or give helm get manifest")
 	case t.kind == "Kustomization" && (t.apiVersion == "" && !n.has(originKey) || strings.HasPrefix(t.apiVersion, "kustomize.config.k8s.io/")):
 		return n.invalid("is a kustomization, and no object: give the output of kubectl kustomize")
+	case isCutList(n):
+		return n.invalid(cutList)
 	case n.has("items") && (strings.HasSuffix(t.kind, "List") || metadata.textOf("name") == ""):
 		if t.kind = strings.TrimSuffix(t.kind, "List"); t.kind == "" {
 			t = typeMeta{}
@@ -289,39 +310,4 @@ func objectJSONOf(n *node) ([]byte, error) {
 			n.line, maxObjectBytes>>20)}
 	}
 	return object.Bytes(), nil
-}
-
-func isRelease(n *node) bool {
-	return n.has("name") && (n.has("manifest") || n.has("chart") && n.has("info")) && !n.has("kind")
-}
-
-// readRelease leaves out the hooks, which are gone or of no concern by the time that helm returns.
-func (m *manifestReader) readRelease(n *node) error {
-	m.namespace, m.inRelease = n.textOf("namespace"), true
-	defer func() { m.namespace, m.inRelease = "", false }()
-	manifest := n.textOf("manifest")
-	hasCRDs := false
-	m.inCRDsFolder = true
-	for _, file := range n.get("chart").get("files").elements() {
-		name := file.textOf("name")
-		if !strings.HasPrefix(name, "crds/") || !IsManifestName(name) || m.expect != observer.ExpectPresent {
-			continue
-		} else if m.skipCRDs {
-			m.skippedCRDs = true
-			continue
-		}
-		data, err := base64.StdEncoding.DecodeString(file.textOf("data"))
-		if err != nil {
-			return file.invalid("is a file of the chart that is not in base64")
-		}
-		if err := m.within(fmt.Sprintf("the chart's %.100s", name), func() error { return m.readText(data) }); err != nil {
-			return err
-		}
-		hasCRDs = true
-	}
-	m.inCRDsFolder = false
-	if hasCRDs && strings.TrimSpace(manifest) == "" {
-		return nil
-	}
-	return m.within("the release's manifest", func() error { return m.readText([]byte(manifest)) })
 }

@@ -72,9 +72,9 @@ func TestManifests(t *testing.T) {
 			if diff := cmp.Diff(tc.want, declaredIn(r)); err != nil || diff != "" {
 				t.Fatalf("%v\n%s", err, diff)
 			}
-			sent, err := FromInput(r.Manifest, fields)
-			if diff := cmp.Diff(tc.want, declaredIn(sent)); err != nil || diff != "" || strings.Contains(string(r.Manifest), "hunter2") {
-				t.Errorf("as a service gets it: %v\n%s%s", err, r.Manifest, diff)
+			sent, err := FromInput(r.Compact, fields)
+			if diff := cmp.Diff(tc.want, declaredIn(sent)); err != nil || diff != "" || strings.Contains(string(r.Compact), "hunter2") {
+				t.Errorf("as a service gets it: %v\n%s%s", err, r.Compact, diff)
 			}
 		})
 	}
@@ -104,12 +104,15 @@ func TestWhatAManifestDeclares(t *testing.T) {
 		input, fields string
 		want          all
 	}{
-		"YAML":            {yamlObject, "", all{whole}},
-		"JSON":            {jsonObject, "", all{whole}},
-		"KYAML":           {"---\n{\n  kind: \"ConfigMap\",\n  metadata: {name: \"a\"},\n  data: {pin: \"hunter2\",},\n}\n", "", all{second}},
-		"a list in JSON":  {`{"kind": "List", "items": [` + jsonObject + "," + jsonObject + "]}", "", all{whole, whole}},
-		"a list in YAML":  {"kind: List\nitems:\n- " + strings.ReplaceAll(yamlObject, "\n", "\n  "), "", all{whole}},
-		"no --- between":  {prices + yamlObject + "\n" + prices, "", all{second, whole, second}},
+		"YAML":           {yamlObject, "", all{whole}},
+		"JSON":           {jsonObject, "", all{whole}},
+		"KYAML":          {"---\n{\n  kind: \"ConfigMap\",\n  metadata: {name: \"a\"},\n  data: {pin: \"hunter2\",},\n}\n", "", all{second}},
+		"a list in JSON": {`{"kind": "List", "items": [` + jsonObject + "," + jsonObject + "]}", "", all{whole, whole}},
+		"a list in YAML": {"kind: List\nitems:\n- " + strings.ReplaceAll(yamlObject, "\n", "\n  "), "", all{whole}},
+		"no --- between": {prices + yamlObject + "\n" + prices, "", all{second, whole, second}},
+		"a mark in a value": {"\uFEFF" + strings.Replace(jsonObject, "end", "\uFEFFend", 1), "",
+			all{{Values: digest(strings.Replace(jsonObject, "end", `\uFEFFend`, 1))}}},
+		"either way":      {yamlObject, "&expect=any", all{{}}},
 		"a name":          {"cm/a", "", all{{}}},
 		"a delete":        {yamlObject, "&expect=delete", all{{}}},
 		"a CRD":           {widgetCRD + versions, "", all{{Values: digest(widgetCRD + versions), Versions: []string{"v1", "v3"}}}},
@@ -126,21 +129,9 @@ func TestWhatAManifestDeclares(t *testing.T) {
 				got = append(got, *item[0].Declared)
 			}
 			diff := cmp.Diff(tc.want, got, cmpopts.EquateEmpty(), cmpopts.IgnoreFields(observer.Declared{}, "Origin"))
-			if input = r.Manifest; err != nil || diff != "" || strings.Contains(string(input), "hunter2") {
+			if input = r.Compact; err != nil || diff != "" || strings.Contains(string(input), "hunter2") {
 				t.Errorf("%s, %s: %v\n%s%s", name, form, err, input, diff)
 			}
-		}
-	}
-}
-
-func TestWarningsAboutWhatIsNotChecked(t *testing.T) {
-	for _, tc := range []struct{ input, fields, want string }{
-		{release(prices), "&served=false", "crds folder"}, {release(prices), "", ""}, {release(prices), "&expect=delete", ""},
-		{"cm/a", "&expect=delete", "no namespace"}, {"cm/a", "", ""}, {prices, "&expect=delete", ""},
-	} {
-		r, err := FromInput([]byte(tc.input), query(t, "resourceVersion=latest"+tc.fields))
-		if got := strings.Join(r.Warnings, ""); err != nil || !strings.Contains(got, tc.want) || (got == "") != (tc.want == "") {
-			t.Errorf("%.20q with %q: got %q (%v), want %q", tc.input, tc.fields, got, err, tc.want)
 		}
 	}
 }
@@ -160,6 +151,7 @@ func TestBadManifests(t *testing.T) {
 		"cm/a\nError from server (NotFound)\n":             "b.yaml: line",
 		prices + "  name: {{ .Values.x }}\n":               "b.yaml: is not valid JSON or YAML near line",
 		"kind: Job\nmetadata: {name: a, name: b}\n":        "repeats a key",
+		`{"kind": "A", "metadata": {"name": "a"}, "a": "` + strings.Repeat("x", maxObjectBytes) + `"}`: "limit of 4 MiB",
 		"42":                           "has its own version",
 		strings.Repeat("cm/a\n", 1000): "limit of 1000",
 	} {

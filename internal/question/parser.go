@@ -1,6 +1,7 @@
 package question
 
 import (
+	"errors"
 	"regexp"
 	"strings"
 	"unicode"
@@ -19,6 +20,8 @@ var bareVersion = regexp.MustCompile(`^(?:\d+|"\d+"|'\d+'|latest)(?:\s|$)`)
 // flowYAML starts as JSON does, but with no quotes around its first key. kubectl -o kyaml prints that.
 var flowYAML = regexp.MustCompile(`^\{\s*[A-Za-z]\w*:\s`)
 
+var errNotFields = errors.New("not the fields of a question")
+
 // parser splits text into documents, each in whichever syntax it starts with.
 type parser struct {
 	rest  string
@@ -30,9 +33,16 @@ type parser struct {
 	manifest bool
 }
 
-func parse(data []byte) (documents []*node, _ error) {
-	err := parseText(decode(data), parser{keep: isRelevant}, func(n *node) error {
-		documents = append(documents, n)
+// parse reads output with versions. Of a manifest it reads only enough to tell it from the fields of a question.
+func parse(data []byte, manifest bool) (documents []*node, _ error) {
+	text := decode(data)
+	if err := refuseFailures(text, false); err != nil {
+		return nil, err
+	}
+	err := parseText(text, parser{keep: isRelevant}, func(n *node) error {
+		if documents = append(documents, n); manifest && !holdsFields(n) {
+			return errNotFields
+		}
 		return nil
 	})
 	if err == nil && len(documents) == 0 {
@@ -88,14 +98,15 @@ func (p *parser) advance(bytes int) {
 }
 
 func (p *parser) skipSpace() {
-	p.advance(len(p.rest) - len(strings.TrimLeftFunc(p.rest, unicode.IsSpace)))
+	isSpace := func(r rune) bool { return unicode.IsSpace(r) || string(r) == byteOrderMark }
+	p.advance(len(p.rest) - len(strings.TrimLeftFunc(p.rest, isSpace)))
 }
 
 // countNode counts one more node, and enforces maxNodes and maxDepth.
 func (p *parser) countNode(depth int) error {
 	p.nodes++
 	if p.nodes > maxNodes {
-		return tooLarge{badInput("holds more values than fit in the limit of %d items: check it in parts, or ask for latest", MaxItems)}
+		return tooLarge{badInput("holds more values than fit in the limit of %d items: check it in parts", MaxItems)}
 	}
 	if depth > maxDepth {
 		return tooDeep()

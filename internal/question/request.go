@@ -22,10 +22,10 @@ type Request struct {
 	Cluster string
 	// Items, when there are any, stand in for the Question's own claim.
 	Items []observer.Item
-	// Manifest holds just what manifests said about their objects, as an input for a service, which so gets no value.
-	Manifest []byte
-	// Warnings say what of the input is not checked.
-	Warnings []string
+	// Compact is an input with the same items and none of the values, for a service.
+	Compact []byte
+	// LeftOut says what of the input is not checked, as clauses for the verdict line.
+	LeftOut []string
 }
 
 // Ask puts the request to o.
@@ -38,16 +38,11 @@ func (r *Request) Ask(ctx context.Context, o *observer.Observer) observer.Report
 
 // askItems is apart so that its large frame is not on the stack of every question that waits.
 func (r *Request) askItems(ctx context.Context, o *observer.Observer) observer.Report {
-	return r.Warn(o.ObserveItems(ctx, r.Question, r.Items))
+	return r.Narrow(o.ObserveItems(ctx, r.Question, r.Items))
 }
 
-// Warn adds the warnings about the input to its answer.
-func (r *Request) Warn(report observer.Report) observer.Report {
-	if report.Verdict != observer.VerdictInvalid {
-		report.Warnings = append(report.Warnings, r.Warnings...)
-	}
-	return report
-}
+// Narrow makes a yes say what of the input it leaves out.
+func (r *Request) Narrow(report observer.Report) observer.Report { return report.Narrow(r.LeftOut...) }
 
 // tooLarge is an *observer.InvalidError that is also ErrTooLarge.
 type tooLarge struct{ error }

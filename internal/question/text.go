@@ -8,17 +8,23 @@ import (
 	"golang.org/x/text/encoding/unicode"
 )
 
-// decode returns the input as UTF-8 with LF line ends and no byte-order marks.
+const byteOrderMark = "\uFEFF"
+
+// decode returns the input as UTF-8 with LF line ends, and no byte-order marks or colours.
 func decode(data []byte) string {
 	if order, ok := utf16Order(data); ok {
 		// The decoder replaces what it cannot read, and does not fail.
 		data, _ = unicode.UTF16(order, unicode.IgnoreBOM).NewDecoder().Bytes(data)
 	}
 	// Invalid UTF-8, as from a legacy code page, occurs only in text that no claim depends on.
-	// Concatenated files have byte-order marks in the middle.
-	text := strings.ToValidUTF8(string(data), "\uFFFD")
-	text = strings.ReplaceAll(text, "\uFEFF", "")
-	return strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n")
+	text := strings.ToValidUTF8(string(data), "?")
+	text = strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n")
+	// Concatenated files have byte-order marks in the middle. One within a line may be part of a value.
+	text = strings.ReplaceAll(strings.TrimLeft(text, byteOrderMark), "\n"+byteOrderMark, "\n")
+	if strings.Contains(text, "\x1b") {
+		text = colour.ReplaceAllString(text, "")
+	}
+	return text
 }
 
 // utf16Order detects UTF-16 by the byte-order mark or, without one, by the first character, which is ASCII in every input.
@@ -34,10 +40,23 @@ func utf16Order(data []byte) (order unicode.Endianness, ok bool) {
 	return order, false
 }
 
-// What kubectl, etcdctl and curl print around, or in place of, a document. All but curl's meter start in the first column.
+// startsWith matches a line that starts with any of the patterns.
+func startsWith(patterns ...string) *regexp.Regexp {
+	return regexp.MustCompile(`^(?:` + strings.Join(patterns, "|") + `)`)
+}
+
+// What kubectl, helm, etcdctl and curl print around, or in place of, a document. All but curl's meter start in the first column.
 var (
-	noiseLine    = regexp.MustCompile(`^(?:#|//|\$ |\x60{3}|(?:Warning|warning|WARNING): |[IWE]\d{4} \d\d:\d\d:\d\d|Flag --\S+ has been deprecated|\{"level":"\w+","ts":)`)
-	failureLine  = regexp.MustCompile(`^(?:Error from server|[Ee]rror: |The .* is invalid|The connection to the server|Unable to connect|No resources found|curl: \(\d+\) )`)
+	noiseLine = startsWith(`#`, `//`, `\$ `, "```", `(?:Warning|warning|WARNING): `, `Flag --\S+ has been deprecated`,
+		`[IWE]\d{4} \d\d:\d\d:\d\d`, `\{"level":"\w+","ts":`, `level=(?:DEBUG|INFO|WARN) msg=`,
+		// Helm prints these for an OCI chart, and the last five if its version has a plus sign.
+		`Pulled: \S+\s*$`, `Digest: sha\d+:`, `[\w.:/@-]+ contains an underscore\.`, `OCI artifact references `,
+		`storing semantic versions, `, `an underscore \(_\) in `, `a plus \(\+\) when pulling `)
+	failureLine = startsWith(`Error from server`, `[Ee]rror: `, `error (?:validating|parsing|when) `, `The .* is invalid`,
+		`resource mapping not found`, `unable to (?:recognize|decode) `, `The connection to the server`, `Unable to connect`,
+		`No resources found`, `level=ERROR msg=`, `panic: `, `curl: \(\d+\) `)
+	droppedField = startsWith(`Warning: unknown field `, `[IW]\d{4} .* warnings\.go:\d+\] (?:"Warning: )?unknown field `)
+	beingDeleted = startsWith(`Warning: Detected changes to resource \S+ which is currently being deleted`)
 	kubectlPlain = regexp.MustCompile(`^(?:[a-z][a-z0-9.-]*(?:/\S*[^\s:]| "[^"]+")(?: [a-z][a-z -]*(?:\(.*\))?)?\s*$|(?:NAME|NAMESPACE|EVENT)\s|Name:\s\s)`)
 	etcdctlPlain = regexp.MustCompile(`^(?:OK|SUCCESS|FAILURE)\s*$`)
 	httpStatus   = regexp.MustCompile(`^HTTP/[\d.]+ (\d)\d\d\b`)
@@ -46,14 +65,32 @@ var (
 	colour       = regexp.MustCompile(`\x1b\[[\d;]*m`)
 )
 
+// refuseFailures looks for a line which shows that not everything was written. It comes before any other complaint,
+// since the output of a command that failed has other faults too.
+func refuseFailures(text string, deleting bool) error {
+	number := 0
+	for line := range strings.Lines(text) {
+		switch number++; {
+		case line[0] <= ' ':
+		case failureLine.MatchString(line):
+			return badLine(number, "is an error from the command that printed the input, so not everything was written")
+		case droppedField.MatchString(line):
+			return badLine(number, "warns that the server dropped an unknown field, so not everything was written")
+		case beingDeleted.MatchString(line) && !deleting:
+			return badLine(number, "warns that an object is being deleted, so it will not stay: apply it again once it has gone")
+		}
+	}
+	return nil
+}
+
 // dropNoise blanks warnings, logs, HTTP headers, comments and Markdown fences, keeping the line numbers.
-// It refuses the lines which show that a write failed or was printed without its version.
+// It refuses a request that failed, and output in a form that cannot be checked.
 func dropNoise(text string, manifest bool) (string, error) {
 	var kept strings.Builder
 	kept.Grow(len(text))
 	number := 0
 	var inHeaders, inLog bool
-	for line := range strings.Lines(colour.ReplaceAllString(text, "")) {
+	for line := range strings.Lines(text) {
 		number++
 		bare := strings.TrimSuffix(line, "\n")
 		// A log entry of kubectl -v goes on over indented lines if it ends in "=<".
@@ -74,8 +111,8 @@ func dropNoise(text string, manifest bool) (string, error) {
 			line, inHeaders = "\n", true
 		case curlTrace.MatchString(bare):
 			return "", badLine(number, "is curl's trace: leave out -v, or keep standard error out of the input")
-		case failureLine.MatchString(bare):
-			return "", badLine(number, "is an error from the command that printed the input, so not everything was written")
+		case strings.HasSuffix(bare, "dry run)") && kubectlPlain.MatchString(bare):
+			return "", badLine(number, "is from a dry run, so nothing was written")
 		case kubectlPlain.MatchString(bare) && manifest:
 			return "", badLine(number, "is kubectl's plain output: add -o name, and give names and manifests in separate files")
 		case IsKindAndName(strings.TrimSpace(bare)) && kubectlPlain.MatchString(bare):

@@ -1,10 +1,6 @@
 package question
 
-import (
-	"k8s.io/apimachinery/pkg/watch"
-
-	"github.com/rvobserver/rvobserver/observer"
-)
+import "k8s.io/apimachinery/pkg/watch"
 
 // isEvent reports whether n is an event of a Kubernetes watch.
 func isEvent(n *node) bool { return n.has("type") && n.has("object") && !n.has("metadata") }
@@ -21,7 +17,7 @@ func (found *findings) readEvent(n *node) error {
 		err := found.readKubernetes(n.get("object"), typeMeta{})
 		for i := first; i < len(*found); i++ {
 			// A watch with a selector also calls it a delete when a write makes the object stop matching.
-			(*found)[i].defaultExpect = observer.ExpectAny
+			(*found)[i].mayBeDelete()
 		}
 		return err
 	case watch.Bookmark:

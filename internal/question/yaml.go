@@ -17,6 +17,8 @@ const (
 	maxAliased = 10_000
 	// maxSeparators bounds the tree that the YAML library builds before any other limit can apply.
 	maxSeparators = 400_000
+	// maxYAMLBytes bounds one document, whose text may grow sixfold in JSON.
+	maxYAMLBytes = 16 << 20
 )
 
 // yamlReader turns the library's trees into nodes.
@@ -73,9 +75,9 @@ func (p *parser) yamlObjects(text string) (objects []*node, _ error) {
 	for _, separator := range []string{"\n", "\u0085", "\u2028", "\u2029", ",", "[", "{", "- ", "? "} {
 		separators += strings.Count(text, separator)
 	}
-	if separators > maxSeparators {
-		return nil, tooLarge{badInput("line %d starts a document past the limit for YAML of %d lines, commas and brackets: give it as JSON",
-			p.line, maxSeparators)}
+	if separators > maxSeparators || len(text) > maxYAMLBytes {
+		return nil, tooLarge{badInput("line %d starts a document past the limit for YAML of %d MiB, or %d lines, commas and brackets: "+
+			"give it as JSON", p.line, maxYAMLBytes>>20, maxSeparators)}
 	}
 	r := yamlReader{parser: p, sizes: map[*yaml.Node]int{}}
 	decoder := yaml.NewDecoder(strings.NewReader(text))

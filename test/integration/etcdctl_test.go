@@ -63,6 +63,16 @@ func TestEtcdctlOutput(t *testing.T) {
 	t.Run("plain output", func(t *testing.T) {
 		g.want(t, question{input: etcdctl(t, c, "", "put", "/app/a", "5")}, invalid("-w json"))
 	})
+	t.Run("output that shows no write", func(t *testing.T) {
+		const comparison = "value(\"/app/a\") = \"never\"\n\nput /app/a 6\n\n"
+		for _, format := range []string{"json", "fields"} {
+			txn := func(script string) question { return question{input: etcdctl(t, c, script, "txn", "-w", format)} }
+			g.want(t, txn(comparison+"get /app/a\n\n"), invalid("comparison failed"))
+			g.want(t, txn(comparison+"put /app/else 1\n\n"), observed())
+			g.want(t, txn("\ndel /app/absent\n\n\n"), invalid("nothing was written"))
+		}
+		g.want(t, question{input: etcdctl(t, c, "", "del", "/app/absent", "-w", "fields")}, invalid("nothing was written"))
+	})
 	t.Run("output of another cluster", func(t *testing.T) {
 		other := sandboxtest.Start(t, sandbox.Options{Size: 1})
 		g.want(t, question{input: etcdctl(t, other, "", "put", "/app/old", "0", "-w", "json")}, invalid("cluster"))

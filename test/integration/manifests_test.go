@@ -46,7 +46,14 @@ func (p *plane) testManifests(t *testing.T) {
 
 	dir := save(t, map[string]string{"a.json": configMap("declared", "1"), "README.md": "#", "more/b.yaml": "\n" + configMap("absent", "1")})
 	check := func(args ...string) []string { return slices.Concat([]string{latest}, args, p.replicas.flags) }
-	wantWarning(t, reports{"check": wantCheck(t, observed(), check("-f", dir)...)}, "more was not read: add -R")
+	if r := wantCheck(t, observed("without -R", "more was left out"), check("-f", dir)...); len(r.Warnings) > 0 {
+		t.Errorf("a yes with warnings: %q", r.Warnings)
+	}
+	wantCheck(t, observed("more was left out"), latest, "-n=default", "-f", dir, "--server", p.replicas.service.URL)
+	wantCheck(t, mismatch("b.YAML, line 1"), check("-f", save(t, map[string]string{
+		"a.json": configMap("declared", "1"), "b.YAML": configMap("absent", "1"),
+	}))...)
+	wantCheck(t, observed("2 of 2 items"), check("cm/declared", "cm/absent", "--expect=any")...)
 	wantCheck(t, mismatch("b.yaml, line 2", "looked for in default"), check("-R", "-f", dir)...)
 	wantCheck(t, mismatch("b.yaml, line 2"), latest, "-n=default", "-R", "-f", dir, "--server", p.replicas.service.URL)
 	wantCheck(t, invalid("a.json, line 1", "namespace"), latest, "-f", dir, "--server", p.replicas.service.URL)
@@ -55,6 +62,9 @@ func (p *plane) testManifests(t *testing.T) {
 	for _, q := range []question{declared("cm/declared\nwidgit.example.org/x"), deleted("cm/absent\nwidgit.example.org/x")} {
 		p.replicas.want(t, q, invalid("line 2", "not a known resource"))
 	}
+
+	t.Run("output that shows a failure", p.testUnwritten)
+	t.Run("large output", p.testLargeOutput)
 
 	p.goStale(t)
 	p.kubectl(t, "delete configmap declared declared-too --wait=false")
