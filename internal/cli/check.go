@@ -22,15 +22,15 @@ import (
 const checkHelp = `Wait until a write has reached the members, and say which have it.
 
 VERSION is an etcd revision or a Kubernetes resourceVersion. latest stands for everything
-committed before the question. With manifests or KIND/NAME, it asks that each object exists and
-stands everywhere as it does in etcd or, with --expect delete, is absent everywhere.
+committed before the question. With manifests or KIND/NAME, it asks that each object exists, is
+what was applied and is in effect everywhere or, with --expect delete, is absent everywhere.
 
 Exit codes:
   0  observed     every tier met its quorum
   1  timeout      the deadline came first; asking again may help
   2  invalid      the question cannot be asked
   3  unavailable  the quorum is out of reach, or a whole tier is silent
-  4  mismatch     something else happened at that version; or expired: it is too old to tell
+  4  mismatch     the write or object is not what was asked about; or expired: it is too old to tell
   5  diverged     a member contradicts the others`
 
 const checkExamples = `  # Has every etcd member caught up? One endpoint is enough to find the rest
@@ -41,10 +41,10 @@ const checkExamples = `  # Has every etcd member caught up? One endpoint is enou
   kubectl apply -f app.yaml -o json | rvobserver check -f -
 
   # Wait for an operator's manifests, its CRDs and its admission policy to be in effect
-  rvobserver check latest -f operator/ --served --rejects bad.yaml --timeout 1m
+  rvobserver check latest -f operator/ --rejects bad.yaml
 
   # Gate one version of one object
-  rvobserver check 4711 --resource configmaps -n shop --name prices --timeout 30s
+  rvobserver check 4711 --resource configmaps -n shop --name prices
 
   # Is it safe to stop the member m1 now?
   rvobserver check latest --stopping m1 --endpoints 127.0.0.1:2379
@@ -224,9 +224,9 @@ func (c *cluster) askInContextNamespace(ctx context.Context, r question.Request)
 		}
 	}
 	report := r.Ask(ctx, c.observer)
-	// In the wrong namespace a version is a mismatch, and latest passes on an object that is not there.
+	// In the wrong namespace an object is absent, which fails most questions and passes the others.
 	if slices.ContainsFunc(guessed, func(claim observer.Claim) bool {
-		passesIfAbsent := claim.Latest && (claim.Declared == nil || claim.Expect == observer.ExpectDelete)
+		passesIfAbsent := claim.Latest && !slices.Contains([]observer.Expect{"", observer.ExpectWrite, observer.ExpectPresent}, claim.Expect)
 		return (report.Verdict == observer.VerdictMismatch || report.OK && passesIfAbsent) && c.namespaced(ctx, claim)
 	}) {
 		report = report.Noting("without -n, a namespaced object is looked for in " + c.namespace)

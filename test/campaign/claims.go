@@ -138,6 +138,8 @@ func (c claimer) claimAbout(w attempt, old bool) (claim judge.Claim, meantTrue b
 			}
 		} else if c.chance(20) {
 			claim.Expect = judge.ExpectDelete
+		} else if c.chance(30) {
+			claim.Expect = judge.ExpectAny
 		}
 	case roll < 28:
 		claim.Expect, claim.Key = judge.ExpectReached, ""

@@ -83,15 +83,10 @@ const (
 func testInstallAndUse(t *testing.T, sh shell) {
 	run := func(name string, i int, gate string) error {
 		name = fmt.Sprint(name, i)
-		if gate != "cat" {
-			sample := filepath.Join(t.TempDir(), "sample.json")
-			sandboxtest.Must(t, os.WriteFile(sample, []byte(configMap(name, "1")), 0o600))
-			gate += " --rejects " + sample
-		}
 		return sh.run(t, "testdata/operator", []string{installByKubectl, installByHelm}[i%2]+use, "RUN="+name, "GATE="+gate)
 	}
 	for i := range pipelineRuns(t) {
-		if err := run("gated", i, "rvobserver check latest -f - --served --timeout 1m"); err != nil {
+		if err := run("gated", i, "rvobserver check latest -f - --timeout 1m"); err != nil {
 			t.Errorf("run %d, with the gate: %v", i, err)
 		}
 	}

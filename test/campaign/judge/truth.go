@@ -50,9 +50,9 @@ func (l *index) superseded(q *Question, e era) bool {
 		slices.ContainsFunc(l.attempts[q.Key], func(w *Write) bool { return w.Version == 0 && w.Start <= q.End && q.Start < w.End+maxWriteDelay })
 }
 
-// truthOfLatest has something to decide only when the claim is that a key is absent.
+// truthOfLatest has something to decide only when the claim is that a key is absent, or is there.
 func (l *index) truthOfLatest(q *Question, e era) truth {
-	if q.Expect != ExpectDelete {
+	if q.Key == "" || q.Expect != ExpectDelete && q.Expect != ExpectWrite {
 		return holds
 	}
 	absent, since := true, Span{End: q.End}
@@ -63,7 +63,7 @@ func (l *index) truthOfLatest(q *Question, e era) truth {
 	switch {
 	case l.mayChange(q.Key, !absent, since):
 		return unknown
-	case absent:
+	case absent == (q.Expect == ExpectDelete):
 		return holds
 	}
 	return untrue
