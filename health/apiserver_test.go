@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -67,11 +68,45 @@ func TestAPIServers(t *testing.T) {
 		second.ReleaseWatches()
 		w.awaitLevel()
 	})
-	t.Run("with no resource the replicas are shown", func(t *testing.T) {
-		w := connectAs(t, kube.Admin)
+	t.Run("with no resource, an account without the rights is told which", func(t *testing.T) {
+		w := connectAs(t, kube.Alice)
 		w.Apply(health.Settings{Timeout: sandboxtest.Patience})
-		if s := w.Survey(t.Context(), w.observer, w.tier); !s.Healthy || s.Tiers[0].Current != 2 {
-			t.Errorf("want two replicas: %+v", s)
+		s := w.Survey(t.Context(), w.observer, w.tier)
+		if m := member(s, first.Addr); s.Healthy || m.State != observer.StateDenied || !strings.Contains(m.Message, "list and watch on leases") {
+			t.Errorf("want the right named: %+v", s)
+		}
+	})
+	kubetest.Grant(t, c, kube.Alice, "kube-system", kubetest.Rule("leases.coordination.k8s.io", "list", "watch"))
+	t.Run("with no resource, replicas are measured on their Leases", func(t *testing.T) {
+		w := connectAs(t, kube.Alice).run()
+		if r := w.observer.Observe(t.Context(), observer.Question{Claim: observer.Claim{Latest: true}}); r.Verdict != observer.VerdictInvalid {
+			t.Errorf("want a question without a resource refused: %+v", r)
+		}
+		second.HoldWatches()
+		defer second.ReleaseWatches()
+		w.awaitState(second.Addr, observer.StateBehind)
+		second.ReleaseWatches()
+		w.awaitLevel()
+
+		second.Etcd.Hold()
+		defer second.Etcd.Release()
+		t.Log(member(w.awaitState(second.Addr, observer.StateBehind), second.Addr).Message)
+		second.Etcd.Release()
+		w.awaitLevel()
+	})
+	t.Run("with no resource, the Leases of nodes are not watched", func(t *testing.T) {
+		w := connectAs(t, kube.Admin).run()
+		const writes = 50
+		for range writes {
+			leases := first.Client.CoordinationV1().Leases(corev1.NamespaceNodeLease)
+			_, err := leases.Create(t.Context(), &coordinationv1.Lease{ObjectMeta: object}, metav1.CreateOptions{})
+			sandboxtest.Must(t, err)
+		}
+		// The next event is an identity Lease's, and any that the watch was to show of those comes before it.
+		before := member(w.Status(), first.Addr).Watch.Events
+		s := w.await("a renewal", func(s health.Status) bool { return member(s, first.Addr).Watch.Events > before })
+		if len(s.Tiers) != 1 || member(s, first.Addr).Watch.Events >= writes || !s.Healthy {
+			t.Errorf("want one healthy watch, of kube-system: %+v", s)
 		}
 	})
 	t.Run("a refused question pages nobody and is not quoted", func(t *testing.T) {

@@ -3,7 +3,6 @@ package health
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -42,7 +41,29 @@ func (m *Monitor) refresh() (tiers []observer.TierName) {
 			delete(m.groups, id)
 		}
 	}
+	m.dropFindingsOfFormerMembers()
 	return tiers
+}
+
+// dropFindingsOfFormerMembers ends the findings that rest on a member which has left. That shows only
+// once another answers: until then, as after a reload, the members are merely not known.
+func (m *Monitor) dropFindingsOfFormerMembers() {
+	for _, f := range m.record.All() {
+		for _, s := range append(slices.Clip(f.TiedWith), f.Subject) {
+			var listed, known bool
+			for _, g := range m.groups {
+				for _, who := range g.members {
+					if who.listed && string(g.tier) == s.Tier && g.store == s.Store {
+						listed = listed || who.subject == s
+						known = known || who.feed.Up && m.awaited[g.tier] == 0
+					}
+				}
+			}
+			if known && !listed {
+				m.record.Left(s)
+			}
+		}
+	}
 }
 
 // Status reads memory only.
@@ -55,7 +76,10 @@ func (m *Monitor) Status() Status {
 		MaxLagSeconds: m.settings.MaxLag.Seconds(), LagStepSeconds: plotStep.Seconds(), Tiers: []TierStatus{},
 		FailedChecks: append([]FailedCheck{}, m.failures...), Divergences: append([]Divergence{}, m.divergences...),
 	}
-	s.Warnings = slices.Compact(slices.Sorted(slices.Values(slices.Concat(slices.Collect(maps.Values(m.warnings))...))))
+	for _, n := range m.notes {
+		s.Warnings, s.Narrowed = append(s.Warnings, n.warnings...), append(s.Narrowed, n.narrowed...)
+	}
+	s.Warnings, s.Narrowed = sortedSet(s.Warnings), sortedSet(s.Narrowed)
 	if m.canary != nil {
 		s.Canary = new(*m.canary)
 	}
@@ -110,7 +134,7 @@ func (m *Monitor) assess(g *group, now time.Time) TierStatus {
 			LagSeconds: seconds(lag), RecentLagSeconds: who.recentLag.add(seconds(lag), now),
 			Watch: WatchStats{Events: who.feed.Events, Restarts: who.feed.Restarts, Propagation: who.propagation},
 		}
-		s.Name = who.name()
+		s.Name, t.Alarms = who.name(), append(t.Alarms, who.feed.Alarms...)
 		s.set(m.stateOf(g, who, lag, now))
 		if s.State == observer.StateDuplicate {
 			// The gate counts a duplicate that the operator listed as a missing vote.
@@ -132,7 +156,8 @@ func (m *Monitor) assess(g *group, now time.Time) TierStatus {
 		rules.Minimum = m.cfg.MinMembers[g.tier]
 	}
 	result := votes.Result(rules)
-	t.Current, t.Required, t.Total, t.Healthy = votes.Yes, result.Required, result.Total, result.Met
+	t.Current, t.Required, t.Total, t.Healthy = votes.Yes, result.Required, result.Total, result.Met && len(t.Alarms) == 0
+	t.Alarms = sortedSet(t.Alarms)
 	for range result.Missing {
 		s := MemberStatus{Identity: observer.Identity{Name: "(missing)", Voting: true}, RecentLagSeconds: []float64{}}
 		s.set(observer.StateUnreachable, cause.Missing(rules.Minimum))
@@ -160,6 +185,8 @@ func makeNamesUnique(members []MemberStatus) {
 		taken[members[i].Name] = true
 	}
 }
+
+func sortedSet(list []string) []string { return slices.Compact(slices.Sorted(slices.Values(list))) }
 
 // seconds rounds to a millisecond, which keeps the JSON short.
 func seconds(d time.Duration) float64 { return float64(d.Milliseconds()) / 1e3 }

@@ -19,7 +19,7 @@ const (
 
 // severity picks the state to log for a replica, which has one for each resource.
 var severity = [...]observer.State{
-	observer.StatePending, StateCurrent, observer.StateDuplicate, observer.StateBehind,
+	observer.StatePending, StateCurrent, observer.StateDuplicate, observer.StateBehind, observer.StateUnready,
 	observer.StateUnreachable, observer.StateDenied, observer.StateDiverged,
 }
 

@@ -59,6 +59,30 @@ func TestEtcdIdle(t *testing.T) {
 	w.awaitLevel()
 }
 
+func TestEtcdAlarmsAreReadWithoutRaft(t *testing.T) {
+	t.Parallel()
+	c := sandboxtest.Start(t, sandbox.Options{Size: 1})
+	raftIndex := func() uint64 {
+		status, err := c.Member(0).Status(t.Context())
+		sandboxtest.Must(t, err)
+		return status.RaftIndex
+	}
+	sandboxtest.Must(t, c.RaiseNoSpace(t.Context(), c.Member(0)))
+	before := raftIndex()
+	w := connectEtcd(t, c, etcd.Config{})
+	w.Apply(health.Settings{Timeout: sandboxtest.Patience})
+	if s := w.Survey(t.Context(), w.observer, w.tier); s.Healthy || !slices.Equal(s.Tiers[0].Alarms, []string{"NOSPACE"}) {
+		t.Errorf("want the alarm: %+v", s)
+	}
+	if after := raftIndex(); after != before {
+		t.Errorf("the raft log grew from %d to %d", before, after)
+	}
+	_, err := c.Member(0).Client().AlarmList(t.Context())
+	if err != nil || raftIndex() == before {
+		t.Errorf("want a list of alarms to take a raft entry: %v", err)
+	}
+}
+
 func TestEtcdLostWrite(t *testing.T) {
 	t.Parallel()
 	c := sandboxtest.Start(t, sandbox.Options{})

@@ -1,6 +1,7 @@
 package health
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -55,14 +56,16 @@ func (m *Monitor) recordDivergence(r observer.Report) {
 	for _, item := range r.Items {
 		m.recordDivergence(item)
 	}
-	version, err := versioner.Parse(r.ResourceVersion)
-	if err != nil {
-		return
+	asked, _ := versioner.Parse(r.ResourceVersion)
+	if asked == 0 && len(r.Suspects()) == 0 {
+		return // The probes ask the same.
 	}
 	m.eachMember(r.For(cause.Public), func(who *member, t observer.TierReport, said observer.MemberReport) {
 		outvoted := said.Reason != string(cause.Tied) &&
 			slices.ContainsFunc(t.Members, func(m observer.MemberReport) bool { return m.State == observer.StateObserved })
-		if t.Tier == observer.Etcd && said.State == observer.StateDiverged && outvoted && who.has() >= who.levelAt {
+		version := cmp.Or(asked, t.ResourceVersion)
+		found := said.State == observer.StateDiverged && said.Reason != string(cause.KnownDiverged) && version != 0
+		if t.Tier == observer.Etcd && found && outvoted && who.has() >= who.levelAt {
 			m.record.Add(divergence.Finding{
 				Subject: who.subject, Source: divergence.Past, Version: version, Cause: causeOf(said.Cause, said.Message),
 				Suspects: r.Suspects(), InDoubt: !who.live,

@@ -36,8 +36,9 @@ type group struct {
 
 // member is what is known of one feed.
 type member struct {
-	key     string
-	subject divergence.Subject
+	// endpoint and instance are those of its feed. subject is what findings are about, which outlasts an address.
+	endpoint, instance string
+	subject            divergence.Subject
 	// feed is its status at the last refresh, and listed whether it was there.
 	feed   feed.Status
 	listed bool
@@ -67,16 +68,30 @@ type member struct {
 // An event counts before a read confirms it, or every last write would look late.
 func (m *member) has() versioner.Version { return max(m.shown, m.position) }
 
+func (m *member) key() string { return m.endpoint + m.instance }
+
 func (g *group) member(endpoint, instance string) *member {
-	key := endpoint + instance
 	for _, m := range g.members {
-		if m.key == key {
+		if m.endpoint == endpoint && m.instance == instance {
 			return m
 		}
 	}
-	m := &member{key: key, subject: divergence.Subject{Tier: string(g.tier), Resource: g.resource, Endpoint: endpoint, Instance: instance}}
+	m := &member{endpoint: endpoint, instance: instance}
+	m.subject = g.subjectOf(m, "")
 	g.members = append(g.members, m)
 	return m
+}
+
+// subjectOf goes by the id on etcd. Of the feeds that show one id, the first has it, as it has the vote.
+func (g *group) subjectOf(who *member, id string) divergence.Subject {
+	s := divergence.Subject{Tier: string(g.tier), Store: g.store, Resource: g.resource}
+	taken := slices.ContainsFunc(g.members, func(m *member) bool { return m.listed && m.subject.ID == id })
+	if g.tier == observer.Etcd && id != "" && !taken {
+		s.ID = id
+	} else {
+		s.Endpoint, s.Instance = who.endpoint, who.instance
+	}
+	return s
 }
 
 func (g *group) began(who *member, start versioner.Version) {
@@ -153,6 +168,7 @@ func (g *group) saw(st feed.Status) {
 		// A replica may end connections on purpose. One that answers again at once was never down.
 		st.Up, st.State, st.Cause, st.Message, st.Position = true, m.feed.State, m.feed.Cause, m.feed.Message, m.feed.Position
 	}
+	m.subject = g.subjectOf(m, st.Member.ID)
 	m.feed, m.listed = st, true
 	// A status may be from before a break that Listen has heard of already.
 	if position := max(st.Position, st.Shown); position != 0 && !st.Reconnecting && (m.live || st.LastHeard.After(m.brokeAt)) {
@@ -165,7 +181,6 @@ func (g *group) update(now time.Time) (Divergence, bool) {
 	for _, m := range g.members {
 		switch {
 		case !m.listed:
-			g.record.Left(m.subject)
 		case m.feed.State == observer.StateDiverged:
 			g.record.Add(divergence.Finding{Subject: m.subject, Source: divergence.Backend, Cause: causeOf(m.feed.Cause, m.feed.Message)})
 		default:

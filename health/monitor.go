@@ -40,8 +40,8 @@ type Monitor struct {
 	settings Settings
 	groups   map[groupID]*group
 	record   divergence.Record
-	// warnings holds those of each probe's last answer.
-	warnings map[probeID][]string
+	// notes holds those of each probe's last answer.
+	notes map[probeID]notes
 	// awaited counts each tier's probes that have not yet had a first answer.
 	awaited     map[observer.TierName]int
 	canary      *CanaryStatus
@@ -57,7 +57,7 @@ func New(cfg Config) *Monitor {
 	cfg.Logger = cmp.Or(cfg.Logger, zap.NewNop())
 	m := &Monitor{
 		cfg: cfg, applied: make(chan struct{}, 1), budget: newProbeBudget(),
-		groups: map[groupID]*group{}, warnings: map[probeID][]string{}, awaited: map[observer.TierName]int{},
+		groups: map[groupID]*group{}, notes: map[probeID]notes{}, awaited: map[observer.TierName]int{},
 	}
 	m.Apply(cfg.Settings)
 	return m
@@ -113,12 +113,18 @@ func (m *Monitor) group(id groupID) *group {
 	return g
 }
 
+// Succeed takes over the findings of the Monitor that m replaces, and holds o's answers to them from now on.
+// Call it before m's tiers run.
+func (m *Monitor) Succeed(old *Monitor, o *observer.Observer) {
+	m.record.Inherit(&old.record)
+	o.Divergences().Follow(&m.record)
+}
+
 // Run follows the tiers until ctx ends. The caller keeps them running. Call it once.
 // If o is an *observer.Observer, its answers take account of the divergences that the Monitor finds, and the scrub can run.
 func (m *Monitor) Run(ctx context.Context, o Observer, tiers ...Tier) {
 	if gate, ok := o.(interface{ Divergences() *divergence.View }); ok {
-		gate.Divergences().Follow(&m.record)
-		defer gate.Divergences().Follow(nil) // Nobody would end a finding any more.
+		gate.Divergences().Follow(&m.record) // They stand after Run too, for the questions that still wait.
 	}
 	var running sync.WaitGroup
 	defer running.Wait()

@@ -45,8 +45,8 @@ func (m *Monitor) keepProbing(ctx context.Context, o Observer, q observer.Questi
 	defer running.Wait()
 	stops := map[string]context.CancelFunc{}
 	for {
-		resources, warnings := m.expand(ctx, q)
-		m.warn(probeID{tier: q.Tier, spelling: q.Resource}, warnings)
+		resources, leftOut := m.expand(ctx, q)
+		m.note(probeID{tier: q.Tier, spelling: q.Resource}, notes{narrowed: leftOut})
 		for _, resource := range resources {
 			if stops[resource] == nil {
 				one, ok := q, passed[resource]
@@ -58,7 +58,7 @@ func (m *Monitor) keepProbing(ctx context.Context, o Observer, q observer.Questi
 		}
 		for resource := range passed {
 			if stops[resource] == nil {
-				m.warn(probeID{q.Tier, q.Resource, resource}, nil)
+				m.note(probeID{q.Tier, q.Resource, resource}, notes{})
 			}
 		}
 		passed = nil
@@ -77,7 +77,7 @@ func (m *Monitor) keepProbing(ctx context.Context, o Observer, q observer.Questi
 // keepProbingReplicas lets a resource that has failed skip the routine queue, so that its alarm ends with the fault.
 // The first retry waits for nothing, or those that keep failing would turn a passing fault of another into an alarm.
 func (m *Monitor) keepProbingReplicas(ctx context.Context, o Observer, q observer.Question, id probeID, passed bool) {
-	defer m.warn(id, nil)
+	defer m.note(id, notes{})
 	var took time.Duration
 	probe := func() bool {
 		start := time.Now()

@@ -42,31 +42,37 @@ func (m *Monitor) probesOf(tier Tier) (probes []observer.Question) {
 			}
 		}
 	}
+	add := func(c observer.Claim) {
+		probes = append(probes, observer.Question{Claim: c, Tier: tier.Name(), SkipServed: true, WaitAll: true, Timeout: timeout})
+	}
 	for _, resource := range resources {
-		probes = append(probes, observer.Question{
-			Claim: observer.Claim{Latest: true, Resource: resource}, SkipServed: true,
-			Tier: tier.Name(), WaitAll: true, Timeout: timeout,
-		})
+		add(observer.Claim{Latest: true, Resource: resource})
+	}
+	if replicas, ok := tier.(defaultWatcher); ok && len(resources) == 0 {
+		add(replicas.WatchDefault())
 	}
 	return probes
 }
 
+// defaultWatcher is a tier that has a resource to be measured on, if none is configured.
+type defaultWatcher interface{ WatchDefault() observer.Claim }
+
 // expander is a tier for which one spelling may stand for several resources.
 type expander interface {
-	Expand(ctx context.Context, spelling string) (resources, warnings []string)
+	Expand(ctx context.Context, spelling string) (resources, leftOut []string)
 }
 
 // expand returns the resources that q stands for, which may be just its own.
-func (m *Monitor) expand(ctx context.Context, q observer.Question) (resources, warnings []string) {
+func (m *Monitor) expand(ctx context.Context, q observer.Question) (resources, leftOut []string) {
 	if m.expander != nil && q.Tier == observer.APIServer {
 		ctx, cancel := context.WithTimeout(ctx, q.Timeout/2)
 		defer cancel()
-		resources, warnings = m.expander.Expand(ctx, q.Resource)
+		resources, leftOut = m.expander.Expand(ctx, q.Resource)
 	}
 	if len(resources) == 0 {
-		return []string{q.Resource}, warnings
+		return []string{q.Resource}, leftOut
 	}
-	return resources, warnings
+	return resources, leftOut
 }
 
 // probeAll is the first probe of each resource that q stands for, all at once. It returns those that passed.
@@ -82,8 +88,8 @@ func (m *Monitor) probeAll(ctx context.Context, o Observer, q observer.Question)
 		return nil
 	}
 	if len(resources) > 1 {
-		_, warnings := m.expand(ctx, q) // The probes have shown which of them we may not read.
-		m.warn(probeID{tier: q.Tier, spelling: q.Resource}, warnings)
+		_, leftOut := m.expand(ctx, q) // The probes have shown which of them we may not read.
+		m.note(probeID{tier: q.Tier, spelling: q.Resource}, notes{narrowed: leftOut})
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -101,11 +107,15 @@ type probeID struct {
 	spelling, resource string
 }
 
-func (m *Monitor) warn(id probeID, warnings []string) {
+// notes are what an answer says beside its verdict.
+type notes struct{ warnings, narrowed []string }
+
+func (m *Monitor) note(id probeID, n notes) {
+	// The other etcd clusters have probes of their own.
+	n.narrowed = slices.DeleteFunc(slices.Clone(n.narrowed), func(s string) bool { return s == cause.OnlyMainEtcd.Error() })
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	// The other etcd clusters have probes of their own.
-	m.warnings[id] = slices.DeleteFunc(slices.Clone(warnings), func(w string) bool { return w == cause.OnlyMainEtcd.Error() })
+	m.notes[id] = n
 }
 
 // probe asks about one resource, and reports whether it passed.
@@ -123,7 +133,7 @@ func (m *Monitor) probe(ctx context.Context, o Observer, q observer.Question, id
 	if ctx.Err() != nil {
 		return false
 	}
-	m.warn(id, report.Warnings)
+	m.note(id, notes{report.Warnings, report.Narrowed})
 	// The refresh makes an entry for any member that is new.
 	m.refresh()
 	m.eachMember(report, func(who *member, t observer.TierReport, said observer.MemberReport) {
@@ -146,14 +156,14 @@ func (p *probeResult) take(said observer.MemberReport, target versioner.Version,
 	case observer.StateObserved:
 		*p = probeResult{passed: true}
 		return
-	case observer.StatePending:
-		// The verdict came before its turn.
-		return
-	case observer.StateBehind:
+	case observer.StatePending, observer.StateBehind:
 		if !said.Voting {
 			// No verdict waits for a learner, so only its lag can tell.
 			*p = probeResult{passed: true}
 			return
+		}
+		if said.State == observer.StatePending {
+			return // The verdict came before its turn.
 		}
 		if at := said.ResourceVersion; at != 0 && at < target && at >= p.shortOf {
 			p.shortOf, p.shortSince = target, start
@@ -173,7 +183,8 @@ func (m *Monitor) eachMember(r observer.Report, do func(*member, observer.TierRe
 			}
 			for _, who := range g.members {
 				for _, said := range t.Members {
-					if said.Endpoint != "" && said.Endpoint == cmp.Or(who.feed.Member.Endpoint, who.subject.Endpoint) && said.Instance == who.subject.Instance {
+					endpoint := cmp.Or(who.feed.Member.Endpoint, who.endpoint)
+					if said.Endpoint != "" && said.Endpoint == endpoint && said.Instance == who.instance {
 						do(who, t, said)
 					}
 				}

@@ -47,7 +47,7 @@ func (m *Monitor) standingOf(s divergence.Subject) standing {
 	defer m.mu.Unlock()
 	for _, g := range m.groups {
 		for _, who := range g.members {
-			if who.subject == s {
+			if who.listed && who.subject == s {
 				return standing{who.live, who.feed.Member.Voting, g.store == ""}
 			}
 		}

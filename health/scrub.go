@@ -83,7 +83,8 @@ func (s *scrubber) findings() []divergence.Finding {
 func (s Status) unfitForScrub() string {
 	for _, t := range s.Tiers {
 		for _, m := range t.Members {
-			if m.State != StateCurrent && m.State != observer.StateDuplicate && (m.State != observer.StateDiverged || !m.Up) {
+			fit := []observer.State{StateCurrent, observer.StateDiverged, observer.StateUnready}
+			if m.State != observer.StateDuplicate && (!m.Up || !slices.Contains(fit, m.State)) {
 				return fmt.Sprintf("%s is %s", m.Name, m.State)
 			}
 		}

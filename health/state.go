@@ -26,6 +26,8 @@ func (m *Monitor) stateOf(g *group, who *member, lag time.Duration, now time.Tim
 		return observer.StatePending, who.feed.Cause
 	case !who.feed.Up:
 		return cmp.Or(who.feed.State, observer.StateUnreachable), causeOf(who.feed.Cause, who.feed.Message)
+	case len(who.feed.Alarms) > 0:
+		return observer.StateUnready, cause.AlarmsRaised(who.feed.Alarms)
 	case lag > maxLag && explained:
 		return observer.StateBehind, probed.Within("%s: %s", cause.Lagging(maxLag))
 	case lag > maxLag:
@@ -52,7 +54,7 @@ func (g *group) markDuplicates() {
 		return 0
 	}
 	listed := slices.DeleteFunc(slices.Clone(g.members), func(m *member) bool { return !m.listed })
-	slices.SortFunc(listed, func(a, b *member) int { return cmp.Or(rank(a)-rank(b), strings.Compare(a.key, b.key)) })
+	slices.SortFunc(listed, func(a, b *member) int { return cmp.Or(rank(a)-rank(b), strings.Compare(a.key(), b.key())) })
 	var ids []string
 	for i, m := range listed {
 		ids = append(ids, m.feed.Member.ID)
@@ -62,5 +64,5 @@ func (g *group) markDuplicates() {
 
 func (m *member) name() string {
 	id := m.feed.Member
-	return strings.ToValidUTF8(cmp.Or(id.Name, id.ID, m.key), "\uFFFD")
+	return strings.ToValidUTF8(cmp.Or(id.Name, id.ID, m.key()), "\uFFFD")
 }

@@ -10,7 +10,7 @@ import (
 
 // StateCurrent is the state of a member that answers, has not diverged, and is within
 // the allowed lag. A Status gives any other member one of the observer's states:
-// behind, unreachable, denied, diverged, duplicate, or pending until it has been tried.
+// behind, unreachable, denied, diverged, duplicate, unready while etcd has an alarm, or pending until it has been tried.
 const StateCurrent observer.State = "current"
 
 // Status is the health of one cluster, and the body of GET /v1/status.
@@ -24,7 +24,8 @@ type Status struct {
 	// LagStepSeconds is the time that each point of MemberStatus.RecentLagSeconds covers.
 	LagStepSeconds float64      `json:"lagStepSeconds"`
 	Tiers          []TierStatus `json:"tiers"`
-	// Warnings say what the status does not cover.
+	// Narrowed says what the status leaves out. Warnings do not bear on Healthy.
+	Narrowed []string `json:"narrowed,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
 	// Canary is nil while the canary is off.
 	Canary *CanaryStatus `json:"canary,omitempty"`
@@ -41,8 +42,10 @@ type TierStatus struct {
 	Tier observer.TierName `json:"tier"`
 	// Resource names the cache, or the resources of an etcd other than the main one.
 	Resource string `json:"resource,omitempty"`
-	// Healthy means that Current has reached Required.
+	// Healthy means that Current has reached Required, and that there are no Alarms.
 	Healthy bool `json:"healthy"`
+	// Alarms names those that etcd has raised, such as NOSPACE.
+	Alarms []string `json:"alarms,omitempty"`
 	// Current counts the voters in StateCurrent, out of Total. Required is the default quorum.
 	Current  int `json:"current"`
 	Required int `json:"required"`

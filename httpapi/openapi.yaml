@@ -361,6 +361,7 @@ components:
         healthy: {type: boolean}
         maxLagSeconds: {$ref: "#/components/schemas/Seconds"}
         warnings: {$ref: "#/components/schemas/Warnings"}
+        narrowed: {type: array, items: {type: string}, description: What the status leaves out.}
         lagStepSeconds: {$ref: "#/components/schemas/Seconds"}
         tiers: {type: array, items: {$ref: "#/components/schemas/TierStatus"}}
         canary: {$ref: "#/components/schemas/CanaryStatus"}
@@ -376,6 +377,7 @@ components:
         tier: {$ref: "#/components/schemas/TierName"}
         resource: {type: string}
         healthy: {type: boolean}
+        alarms: {type: array, items: {type: string}, description: "Those that etcd has raised, such as NOSPACE."}
         current: {$ref: "#/components/schemas/Count"}
         required: {$ref: "#/components/schemas/Count"}
         total: {$ref: "#/components/schemas/Count"}
@@ -391,7 +393,7 @@ components:
         id: {type: string}
         endpoint: {type: string}
         voting: {type: boolean}
-        state: {type: string, enum: [current, behind, unreachable, pending, denied, diverged, duplicate]}
+        state: {type: string, enum: [current, behind, unreachable, pending, denied, diverged, duplicate, unready]}
         reason: {$ref: "#/components/schemas/Reason"}
         message: {type: string}
         up: {type: boolean}

@@ -17,6 +17,8 @@ var reasons = [...]feed.Reason{
 	feed.ReasonDisconnected, feed.ReasonSilent, feed.ReasonStalled, feed.ReasonCompacted, feed.ReasonDenied, feed.ReasonChanged,
 }
 
+var knownAlarms = []string{"CORRUPT", "NOSPACE"}
+
 // collector turns the Status of each present cluster into series, so that those of
 // a removed member, resource or cluster go away by themselves.
 type collector struct {
@@ -58,6 +60,12 @@ func collectTier(s series, t health.TierStatus) {
 	s.gauge("quorum_required_voters", float64(t.Required))
 	s.gauge("quorum_voters", float64(t.Total))
 	s.counter("divergences_total", t.DivergedRevisions)
+	// A 0 is given only while some member's word shows it.
+	if t.Tier == observer.Etcd && t.Current+len(t.Alarms) > 0 {
+		for _, alarm := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(knownAlarms, t.Alarms)))) {
+			s.with("alarm", alarm).gauge("etcd_alarm", boolValue(slices.Contains(t.Alarms, alarm)))
+		}
+	}
 	for _, m := range t.Members {
 		collectMember(s.with("member", m.Name), m)
 	}
@@ -107,6 +115,7 @@ func newDescs() map[string]*prometheus.Desc {
 		"quorum_required_voters":                "Voters that the default quorum requires.",
 		"quorum_voters":                         "Voters in the membership, whether they answer or not.",
 		"divergences_total":                     "Revisions at which members contradicted each other.",
+		"etcd_alarm":                            "1 while etcd has raised the alarm, and so refuses writes.",
 		"max_lag_seconds":                       "The most that a current member may lag.",
 		"canary_last_success_timestamp_seconds": "When the canary last passed; 0 if it never has.",
 		"canary_enabled_timestamp_seconds":      "When the canary was turned on.",

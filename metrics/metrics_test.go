@@ -33,7 +33,7 @@ func example() *fixed {
 		Canary:        &health.CanaryStatus{IntervalSeconds: 30, EnabledSince: time.Unix(1000, 0)},
 		Scrub:         &health.ScrubStatus{IntervalSeconds: 3600, EnabledSince: time.Unix(1000, 0), LastSuccess: time.Unix(1500, 0), Differences: 2},
 		Tiers: []health.TierStatus{{
-			Tier: observer.Etcd, Current: 0, Required: 1, Total: 1, DivergedRevisions: 2,
+			Tier: observer.Etcd, Current: 0, Required: 1, Total: 1, DivergedRevisions: 2, Alarms: []string{"NOSPACE"},
 			Members: []health.MemberStatus{{
 				Identity: observer.Identity{Name: "m0", Voting: true}, State: observer.StateDiverged, LagSeconds: 7.5,
 				Watch: health.WatchStats{Events: 9, Restarts: map[feed.Reason]uint64{feed.ReasonSilent: 3}},

@@ -53,6 +53,19 @@ func TestStandingDivergences(t *testing.T) {
 	}
 }
 
+func TestADivergedMemberIsNotTheOnlyWitness(t *testing.T) {
+	for verdict, other := range map[observer.Verdict]script{observer.VerdictTimeout: hangs, observer.VerdictObserved: yes} {
+		synctest.Test(t, func(t *testing.T) {
+			o := observerOf(t, tierOf(observer.Etcd, hangs, other, yes))
+			var record divergence.Record
+			o.Divergences().Follow(&record)
+			record.Add(divergence.Finding{Subject: divergence.Subject{Tier: string(observer.Etcd), ID: "a2"}, Cause: cause.OtherEvents("m0")})
+			r := o.Observe(t.Context(), observer.Question{Claim: at42, Quorum: observer.Quorums{Etcd: 1}})
+			expect(t, r, verdict, "m2 is known to have diverged")
+		})
+	}
+}
+
 // A member that has just been repaired and restarted is healthy before the service has reached it again.
 func TestAQuestionWaitsForAFindingInDoubt(t *testing.T) {
 	m2 := divergence.Subject{Tier: string(observer.Etcd), Endpoint: "https://m2.example:2379"}

@@ -63,7 +63,24 @@ func decide(ballots []ballot, late bool) (verdict Verdict, settled bool, tallies
 	}
 	verdict = precedence[first]
 	settled = slices.ContainsFunc(tallies, func(t tally) bool { return t.verdict == verdict && t.settled })
+	if settled && !late {
+		for i := range tallies {
+			excuseUnawaited(tallies[i].Members, verdict)
+		}
+	}
 	return verdict, settled, tallies
+}
+
+// excuseUnawaited makes pending the members that an early verdict has not waited for. A no gives them a moment to
+// reach the version, and a yes none. A fault that a member has shown, such as having no leader, stands.
+func excuseUnawaited(members []MemberReport, verdict Verdict) {
+	for i := range members {
+		m := &members[i]
+		short := m.Reason == string(cause.Behind) && verdict == VerdictObserved
+		if m.State == StateBehind && (short || m.Reason == string(cause.Unconfirmed)) {
+			m.State, m.Reason, m.Message, m.Cause = StatePending, string(StatePending), "", nil
+		}
+	}
 }
 
 func (b ballot) tally(late bool) tally {
@@ -214,9 +231,7 @@ func markContradictions(entries []entry) {
 // markKnownDivergences applies the standing divergences. A diverged member may itself be stopped, since its repair takes that.
 func (b ballot) markKnownDivergences(entries []entry) (warnings []string, inDoubt bool) {
 	for _, f := range b.divergences {
-		i := slices.IndexFunc(entries, func(e entry) bool {
-			return f.Tier == string(b.tier) && f.Endpoint == e.Endpoint && f.Instance == e.Instance
-		})
+		i := slices.IndexFunc(entries, func(e entry) bool { return b.isSubject(&e, f.Subject) })
 		q := divergence.Question{
 			SameResource: b.tier == Etcd || slices.Contains(strings.Split(b.roster.Resource, ","), f.Resource),
 			BareLatest:   b.bareLatest, Stopping: b.rules.Stopping,
@@ -233,10 +248,36 @@ func (b ballot) markKnownDivergences(entries []entry) (warnings []string, inDoub
 		case f.Fails(q):
 			entries[i].Evidence.mark(StateDiverged, cause.FoundDiverged(f.Cause))
 		default:
+			// The member's yes is about this claim alone, and holds once another's has been compared with it.
+			if e := &entries[i].Evidence; q.SameResource && e.State == StateObserved && onlyYes(entries) {
+				e.mark(StateBehind, cause.Comparing)
+			}
 			warnings = append(warnings, cause.HasDiverged(entries[i].Name).Error())
 		}
 	}
 	return warnings, inDoubt
+}
+
+func (b ballot) isSubject(e *entry, s divergence.Subject) bool {
+	if s.ID != "" {
+		return s.Tier == string(b.tier) && s.ID == e.id() && (s.Store != "") == b.roster.Secondary
+	}
+	return s.Tier == string(b.tier) && s.Endpoint == e.Endpoint && s.Instance == e.Instance
+}
+
+// onlyYes reports whether just one of several members has observed the claim.
+func onlyYes(entries []entry) bool {
+	var members, yes int
+	for i := range entries {
+		switch entries[i].Evidence.State {
+		case StateDuplicate, StateStopping:
+			continue
+		case StateObserved:
+			yes++
+		}
+		members++
+	}
+	return yes == 1 && members > 1
 }
 
 func (n *entry) report(late bool) MemberReport {

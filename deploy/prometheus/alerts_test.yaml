@@ -346,3 +346,23 @@ tests:
         expr: count by (alertname, member) (ALERTS{alertstate="firing"})
         exp_samples:
           - {labels: '{alertname="RvobserverAbsent"}', value: 1}
+
+  - name: an etcd alarm pages once, by name, in place of the lost quorum, and clears
+    interval: 1m
+    input_series:
+      - {series: 'rvobserver_build_info{}', values: 1x40}
+      - {series: 'rvobserver_etcd_alarm{instance="a", tier="etcd", alarm="NOSPACE"}', values: 0x4 1x9 0x20}
+      - {series: 'rvobserver_etcd_alarm{instance="b", tier="etcd", alarm="NOSPACE"}', values: 0x4 1x9 0x20}
+      - {series: 'rvobserver_etcd_alarm{instance="a", tier="etcd", alarm="CORRUPT"}', values: 0x40}
+      - {series: 'rvobserver_quorum_current_voters{instance="a", tier="etcd"}', values: 3x4 0x9 3x20}
+    promql_expr_test:
+      - eval_time: 4m
+        expr: count by (alertname, alarm) (ALERTS{alertstate="firing"})
+        exp_samples: []
+      - eval_time: 12m
+        expr: count by (alertname, alarm) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="RvobserverEtcdAlarm", alarm="NOSPACE"}', value: 1}
+      - eval_time: 16m
+        expr: count by (alertname, alarm) (ALERTS{alertstate="firing"})
+        exp_samples: []

@@ -1,5 +1,7 @@
 package cause
 
+import "strings"
+
 // The causes of an etcd member.
 var (
 	CannotConnect  = of2[string, string](ConnectionFailed, "cannot connect to %s: %s")
@@ -39,7 +41,6 @@ var (
 	Leaderless        = of0(NoLeader, "has no leader")
 	LeaderlessLogin   = of0(NoLeader, "has no leader, and so cannot check a password")
 	EtcdSays          = of1[string](ServerError, "%s")
-	AlarmRaised       = of1[string](Alarm, "the alarm %s is raised; clear its cause, then run etcdctl alarm disarm")
 	WatchCompacted    = of0(WatchRestarted, "its watch fell behind a compaction")
 	MembersNotListed  = of0(Unconfirmed, "has not listed the members yet")
 	NoLinearizable    = of0(Unconfirmed, "has not answered a linearizable read")
@@ -58,6 +59,12 @@ var (
 	VersionExpired = of2[version, Gap](NoHistory, "version %d %s; name the key with {key=}, or ask with {expect=reached}")
 	KeyExpired     = of2[version, Gap](NoHistory, "version %d %s; ask with {expect=reached}, or for latest")
 )
+
+// AlarmsRaised names the alarms of a member's cluster.
+func AlarmsRaised(names []string) *Cause {
+	const template = "the alarm %s is raised; clear its cause, then run etcdctl alarm disarm"
+	return of1[string](Alarm, template)(strings.Join(names, " and "))
+}
 
 const grantAll = "grant the user read on all keys, or give --watch-prefix with a prefix that it may read"
 

@@ -85,6 +85,9 @@ func (cs *clusterSet) install(s config.Settings, next []*servedCluster) {
 	for _, c := range next {
 		c.monitor.Apply(healthSettings(s))
 		if c.stop == nil {
+			if old := findByName(cs.active, c.name); old != nil {
+				c.monitor.Succeed(old.monitor, c.observer)
+			}
 			cs.start(c)
 		}
 		state.Clusters[c.name] = httpapi.Cluster{Observer: c.observer, Monitor: c.monitor}

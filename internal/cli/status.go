@@ -145,7 +145,7 @@ func (a *app) statusText(s health.Status) string {
 			}
 			rows = append(rows, append(memberCells(tier.Tier, tier.Resource, m.Identity, m.State, m.ResourceVersion), lag, m.Message))
 			problem := strings.Replace(m.Name+" is "+string(m.State), " is diverged", " has diverged", 1)
-			if m.State != health.StateCurrent && !slices.Contains(problems, problem) {
+			if m.State != health.StateCurrent && m.State != observer.StateUnready && !slices.Contains(problems, problem) {
 				if problems = append(problems, problem); len(problems) == 1 {
 					firstCause = m.Message
 				}
@@ -156,12 +156,15 @@ func (a *app) statusText(s health.Status) string {
 			count += " for " + tier.Resource
 		}
 		summary = append(summary, fmt.Sprintf("%s, %d required", count, tier.Required))
+		if len(tier.Alarms) > 0 {
+			summary = append(summary, cause.AlarmsRaised(tier.Alarms).Error())
+		}
 	}
 	// The table has every cause. The last line, which may be all that a log keeps, has one.
 	if firstCause != "" {
 		problems[0] += ": " + firstCause
 	}
-	summary = append(summary, problems...)
+	summary = slices.Concat(summary, problems, s.Narrowed)
 	if c := s.Canary; c != nil && !c.LastRun.IsZero() {
 		summary = append(summary, "canary: "+string(c.Verdict))
 	}

@@ -13,7 +13,11 @@ import (
 )
 
 // Subject is an etcd member, or a replica's cache of one resource.
-type Subject struct{ Tier, Resource, Endpoint, Instance string }
+type Subject struct {
+	Tier, Store, Resource string
+	// ID is an etcd member's, which it keeps at any address. Endpoint and Instance stand in where there is none.
+	ID, Endpoint, Instance string
+}
 
 // Source is how a divergence was found, which decides how long it stands.
 type Source int
@@ -22,6 +26,7 @@ type Source int
 const (
 	// Past is a contradiction at a past version, which asking again would not find. It stands until the member
 	// agrees with the others about its Suspects or, if those cannot be read, until it has a new session.
+	// An etcd member keeps its data over that, so its finding then becomes one for a scrub to end.
 	Past Source = iota
 	// Scrub is a difference that a comparison of whole stores found. It stands until a later one finds none.
 	Scrub
@@ -173,9 +178,38 @@ func (r *Record) Disconnected(s Subject) {
 	}
 }
 
-// Restarted ends the findings about the past that rest on s, which has a new session, unless they can be read again.
+// Restarted takes note that s has a new session, for the findings about the past that rest on it and cannot be read again.
 func (r *Record) Restarted(s Subject) {
-	r.remove(func(f Finding) bool { return f.Source == Past && f.restsOn(s) && (f.Unknowable || f.Tier != r.reread) })
+	r.mu.Lock()
+	reread := r.reread
+	r.mu.Unlock()
+	for _, f := range r.All() {
+		if f.Source != Past || !f.restsOn(s) || f.Tier == reread && !f.Unknowable {
+			continue
+		}
+		if f.Tier == reread {
+			scrub := Finding{Subject: f.Subject, Source: Scrub, Version: f.Version, Cause: f.Cause}
+			r.Add(scrub)
+			r.Update(scrub, func(f *Finding) { f.InDoubt = true })
+		}
+		r.Clear(f.Subject, Past)
+	}
+}
+
+// Inherit takes over the findings that new connections would not show again. Nobody has watched
+// their members meanwhile, so they are in doubt. Call it before r is used.
+func (r *Record) Inherit(old *Record) {
+	old.mu.Lock()
+	defer old.mu.Unlock()
+	var kept []Finding
+	for _, f := range old.All() {
+		if f.Source == Scrub || f.Source == Past && f.Tier == old.reread {
+			f.InDoubt = true
+			kept = append(kept, f)
+		}
+	}
+	r.reread = old.reread
+	r.findings.Store(&kept)
 }
 
 // Rereads says that somebody looks up and reads again the suspects of a tier's findings.

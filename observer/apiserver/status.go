@@ -17,8 +17,15 @@ func (t *Tier) Tried() bool {
 	return !slices.ContainsFunc(t.statuses(t.pool.Snapshot(false)), func(s feed.Status) bool { return !s.Tried })
 }
 
-// Feeds gives the state of each replica for each resource that is watched in all
-// namespaces. While there is none, it has one entry for each replica, with no resource.
+// WatchDefault has Feeds cover a resource that every cluster keeps writing, and returns the claim that
+// it is current. It is for a tier without Config.Resources, and for package health only.
+func (t *Tier) WatchDefault() observer.Claim {
+	t.pool.KeepDefault()
+	return observer.Claim{Latest: true, Resource: watches.Default.String(), Namespace: watches.Default.Namespace}
+}
+
+// Feeds gives the state of each replica for each resource that is watched in all namespaces,
+// and for the default one. While there is none, it has one entry for each replica, with no resource.
 func (t *Tier) Feeds() []feed.Status { return t.statuses(t.pool.Snapshot(true)) }
 
 func (t *Tier) statuses(pool watches.Snapshot) (all []feed.Status) {
@@ -55,6 +62,11 @@ func (t *Tier) statuses(pool watches.Snapshot) (all []feed.Status) {
 func watchStatus(rw *watches.ReplicaWatch, r replicas.Replica) feed.Status {
 	st := rw.Feed.Status()
 	st.Member = r.Identity()
+	if rw.Watch.Scope == watches.Default && st.Cause.ReasonOr("") == string(cause.Forbidden) {
+		st.Cause = cause.Grant(cause.New("list and watch on %s in namespace %s, or give serve a --resource that it may read",
+			watches.Default.String(), watches.Default.Namespace))
+		st.Message = st.Cause.Error()
+	}
 	if s := rw.Feed.Session(); s != nil && st.Up {
 		if e := s.Source.Bind(observer.Evidence{}).Check(); e.State == observer.StateDiverged {
 			st.Up, st.State, st.Message, st.Cause = false, e.State, e.Message, e.Cause

@@ -73,15 +73,13 @@ func (r *round) followTarget(ctx context.Context, s *session, report func(observ
 
 // vote proves the terms each time they change, and reports whether there is another attempt.
 func (v *voter) vote(ctx context.Context, report func(observer.Evidence)) bool {
-	if v.ready {
-		var alarms string
-		if !retry(ctx, report, func() (err error) { alarms, err = v.s.Source.Alarms(ctx); return err }) {
-			return false
-		}
-		if alarms != "" {
-			report(observer.Evidence{State: observer.StateUnready, Final: true, Cause: cause.AlarmRaised(alarms)})
-			return false
-		}
+	var alarms wire.Alarms
+	if !retry(ctx, report, func() (err error) { alarms, err = v.alarms(ctx); return err }) {
+		return false
+	}
+	if alarms.DoubtData() || v.ready && len(alarms) > 0 {
+		report(observer.Evidence{State: observer.StateUnready, Final: true, Cause: cause.AlarmsRaised(alarms)})
+		return false
 	}
 	v.join(v.attempt, v.s, v.first)
 	defer func() {
@@ -116,6 +114,14 @@ func (v *voter) vote(ctx context.Context, report func(observer.Evidence)) bool {
 			return false
 		}
 	}
+}
+
+// alarms takes those that came with the first read, unless a member is to be stopped on their word.
+func (v *voter) alarms(ctx context.Context) (wire.Alarms, error) {
+	if v.ready {
+		return v.s.Source.Alarms(ctx)
+	}
+	return v.s.Source.LastAlarms()
 }
 
 // awaitOthers gives the other voters two round trips to join. Each join voids a second read that is under way,
@@ -254,7 +260,7 @@ func (v *voter) hashAt(ctx context.Context, t terms) (_ uint64, err error) {
 
 // round is what the voters know together about one question for latest.
 type round struct {
-	// hash and ready ask for the comparison of stores, and for the absence of alarms.
+	// hash and ready ask for the comparison of stores, and for the absence of any alarm, even NOSPACE.
 	hash, ready bool
 	// expected is how many voters are likely to join. No evidence depends on it.
 	expected int

@@ -89,7 +89,7 @@ func TestAFailingEndpointDoesNotRestartQuestions(t *testing.T) {
 	var until int64
 	sandboxtest.Eventually(t, func() error {
 		roster, err := g.tier.Members(latest())
-		if err != nil || roster.Unknown != "" || !strings.Contains(roster.Note, "is not counted") {
+		if err != nil || roster.Unknown != "" || !strings.Contains(fmt.Sprint(roster.Narrowed), "is not counted") {
 			return fmt.Errorf("%+v, %w", roster, err)
 		}
 		if changed == nil {

@@ -112,10 +112,9 @@ func (t *Tier) Members(q observer.Question) (observer.Roster, error) {
 	}
 	roster := now.Roster
 	if len(t.stores) > 1 && q.Resolved.Plural == "" {
-		roster.Warnings = append(slices.Clip(roster.Warnings), cause.OnlyMainEtcd.Error())
+		roster.Narrowed = append(slices.Clip(roster.Narrowed), cause.OnlyMainEtcd)
 	}
 	roster.Secondary = s != t.stores[""]
-	roster.Note = strings.Join(roster.Warnings, "; ")
 	switch {
 	case q.Latest:
 		roster.Members = s.wrap(now, newRound(q, now))

@@ -42,6 +42,8 @@ type Status struct {
 	Message string
 	// Cause is Message as a value. For package health only.
 	Cause *cause.Cause
+	// Alarms are those that an etcd member which is up last showed.
+	Alarms []string
 	// Position is what a local read would see, and Shown the highest version that the
 	// watch has shown. Both are zero without a session.
 	Position, Shown versioner.Version

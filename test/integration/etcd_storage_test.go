@@ -82,6 +82,22 @@ func TestAServiceHoldsToADivergenceThatItFound(t *testing.T) {
 	g.wantServed(t, question{version: latest}, observed())
 }
 
+func TestAServiceHoldsToTheKeyThatAQuestionNamed(t *testing.T) {
+	c, g := startEtcd(t, sandbox.Options{})
+	sandboxtest.Put(t, c, "/app/flag", "on")
+	altered := alterValue(t, c, "/app/flag", "no")
+	sandboxtest.Put(t, c, "/app/other", "x")
+	g.wantStatus(t, 0, "healthy")
+	g.wantServed(t, question{version: latest, key: "/app/flag"}, diverged(altered.Name))
+
+	// Nothing but the question tells which key is wrong.
+	sandboxtest.Must(t, altered.Restart(t.Context()))
+	g.wantServed(t, question{version: latest}, diverged(altered.Name, "as found earlier"))
+
+	sandboxtest.Delete(t, c, "/app/flag")
+	sandboxtest.Eventually(t, func() error { return g.service.Observe(t, url.Values{"resourceVersion": {latest}}).Err() })
+}
+
 func TestWritingEveryWrongKeyAgainEndsADivergence(t *testing.T) {
 	c, g := startEtcd(t, sandbox.Options{})
 	write := question{version: at(sandboxtest.Put(t, c, "/app/flag", "on"))}

@@ -60,9 +60,20 @@ spec:
             summary: "{{ $labels.tier }} member {{ $labels.member }} of {{ $labels.cluster_name }} is down, and the quorum has no member to spare."
             runbook_url: https://github.com/rvobserver/rvobserver/blob/main/docs/runbook.md#rvobserverquorumatrisk
 
-        # One page for the tier, in place of one for each member.
+        - alert: RvobserverEtcdAlarm
+          expr: max by (job, cluster_name, resource, alarm) (rvobserver_etcd_alarm) == 1
+          for: 1m
+          labels:
+            severity: critical
+          annotations:
+            summary: "etcd of {{ $labels.cluster_name }} has raised the alarm {{ $labels.alarm }}, and refuses writes."
+            runbook_url: https://github.com/rvobserver/rvobserver/blob/main/docs/runbook.md#rvobserveretcdalarm
+
+        # One page for the tier, in place of one for each member. An alarm has its own.
         - alert: RvobserverQuorumLost
-          expr: max by (job, cluster_name, tier) (min without (resource) (rvobserver_quorum_current_voters)) == 0
+          expr: |
+            max by (job, cluster_name, tier) (min without (resource) (rvobserver_quorum_current_voters)) == 0
+            unless on (job, cluster_name, tier) rvobserver_etcd_alarm == 1
           for: 3m
           labels:
             severity: critical

@@ -26,6 +26,13 @@ const (
 	resolveEvery = 2 * time.Second
 )
 
+// Default is what health is measured on while no resource is configured. Each replica renews its identity Lease
+// there every ten seconds, so a stale cache soon shows. The Leases of the nodes are in another namespace.
+var Default = wire.Scope{
+	Resource:  observer.Resource{Group: "coordination.k8s.io", Version: "v1", Plural: "leases", Namespaced: true},
+	Namespace: "kube-system",
+}
+
 // Config describes a Pool.
 type Config struct {
 	Replicas *replicas.Set
@@ -43,6 +50,14 @@ type Config struct {
 	History   *feed.HistoryBudget
 }
 
+// bearsOnHealth is true of one scope for each resource. Any other namespace is a caller's text, which may not reach a metric.
+func (c *Config) bearsOnHealth(s wire.Scope) bool {
+	if len(c.Resources) == 0 && s.Resource == Default.Resource {
+		return s == Default
+	}
+	return s.Namespace == ""
+}
+
 // Pool is the watches of one cluster.
 type Pool struct {
 	cfg Config
@@ -52,14 +67,16 @@ type Pool struct {
 	view       *replicas.View
 	schedules  map[*replicas.Host]*schedule
 	configured []Configured
-	watches    map[wire.Scope]*Watch
+	// keepsDefault says that Default is watched for good.
+	keepsDefault bool
+	watches      map[wire.Scope]*Watch
 	// queue holds the scopes that wait for a place among the watches.
 	queue map[wire.Scope]ticket
 	// displaced holds when a scope last lost its watch while a question waited.
 	displaced map[wire.Scope]time.Time
 	// admitted counts the scopes that have left the queue for a watch.
 	admitted int
-	// confined holds the resources that we may not read in all namespaces at once.
+	// confined holds the resources that we may not, or would rather not, read in all namespaces at once.
 	confined map[observer.Resource]bool
 	// tidied is closed when a question that waits for a watch should ask again.
 	tidied chan struct{}
@@ -88,6 +105,17 @@ func New(cfg Config) *Pool {
 	return p
 }
 
+// KeepDefault starts to watch Default, for good. Unlike a configured resource, it stands in for no question's.
+func (p *Pool) KeepDefault() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.keepsDefault, p.confined[Default.Resource] = true, true
+	if p.watches[Default] == nil {
+		p.makeRoom(true)
+		p.start(Default)
+	}
+}
+
 // Snapshot is the pool at one moment.
 type Snapshot struct {
 	View       *replicas.View
@@ -97,14 +125,15 @@ type Snapshot struct {
 }
 
 // Snapshot has the configured watches. With all, it also has the others that bear on the cluster's health:
-// a watch of one namespace does not, nor one that we lack the rights for.
+// a watch of a caller's namespace does not, nor one that we lack the rights for.
 func (p *Pool) Snapshot(all bool) Snapshot {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.fit()
 	s := Snapshot{View: p.view, Configured: slices.Clone(p.configured)}
 	for _, w := range slices.SortedFunc(maps.Values(p.watches), func(a, b *Watch) int { return strings.Compare(a.Label, b.Label) }) {
-		if p.isConfigured(w) && (p.isNamed(w) || !w.forbidden()) || all && w.Namespace == "" && w.granted.Load() && !w.forbidden() {
+		configured := p.isConfigured(w) && (p.isNamed(w) || !w.forbidden())
+		if configured || all && p.cfg.bearsOnHealth(w.Scope) && w.granted.Load() && !w.forbidden() {
 			s.Watches = append(s.Watches, w.all())
 		}
 	}
@@ -238,13 +267,15 @@ func (p *Pool) dropAnswered() {
 	}
 }
 
+func (p *Pool) isDefault(w *Watch) bool { return p.keepsDefault && w.Scope == Default }
+
 func (p *Pool) isConfigured(w *Watch) bool {
-	return w.Namespace == "" && slices.ContainsFunc(p.configured, func(r Configured) bool { return slices.Contains(r.Resources, w.Resource) })
+	return p.isDefault(w) || w.Namespace == "" && slices.ContainsFunc(p.configured, func(r Configured) bool { return slices.Contains(r.Resources, w.Resource) })
 }
 
 // isNamed is isConfigured without what only resource.Every stands for.
 func (p *Pool) isNamed(w *Watch) bool {
-	return slices.ContainsFunc(p.configured, func(r Configured) bool {
+	return p.isDefault(w) || slices.ContainsFunc(p.configured, func(r Configured) bool {
 		return !catalog.IsEvery(r.Spelling) && slices.Contains(r.Resources, w.Resource)
 	})
 }

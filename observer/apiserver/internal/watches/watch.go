@@ -118,8 +118,7 @@ func startReplicaWatch(cfg *Config, w *Watch, host *replicas.Host, s *schedule) 
 		ID:   feed.ID{Tier: observer.APIServer, Resource: w.Label, Endpoint: host.URL.String(), Instance: host.Instance},
 		Dial: rw.dial, Tend: runSession, HistoryBytes: historyBytes, Budget: cfg.History, Beats: rw.beats, Heard: s.lastHeard,
 	}
-	// A namespace is a caller's text, which may not reach a metric.
-	if w.Namespace == "" {
+	if cfg.bearsOnHealth(w.Scope) {
 		settings.Listener = cfg.Listener
 	}
 	rw.Feed = feed.New(settings)

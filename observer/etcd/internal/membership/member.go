@@ -101,6 +101,9 @@ func (m *Member) Status(store string) feed.Status {
 			e, wrong = m.wrongMember(s.Source)
 			if s.Source.Leaderless.Raised() {
 				st.Cause = cause.Leaderless
+			} else if !wrong {
+				// Without a leader, it would not hear of their end. A refusal to show them fails latest.
+				st.Alarms, _ = s.Source.LastAlarms()
 			}
 			// A voter that has just answered is about to list the members.
 			st.Tried = !m.seed || s.Source.Access == wire.AsLearner || m.listForbidden

@@ -42,7 +42,7 @@ func (cl *Cluster) rebuild() *Roster {
 	case cl.cfg.Fixed:
 		next.Listed = cl.fixed()
 	default:
-		next.Listed, next.Warnings = cl.discovered()
+		next.Listed, next.Narrowed = cl.discovered()
 	}
 	cl.settled = heard && (cl.settled || placed && (confirmed || cl.graceOver))
 	switch {
@@ -83,9 +83,9 @@ func (cl *Cluster) placed() bool {
 	return unheard == 0 || cl.graceOver && (unheard <= len(cl.membership) || cl.cfg.Fixed)
 }
 
-// sameAs ignores the wording of the warnings, which can change with each failed dial.
+// sameAs ignores the wording of what is left out, which can change with each failed dial.
 func (r *Roster) sameAs(other *Roster) bool {
-	return r.ClusterID == other.ClusterID && r.Unknown == other.Unknown && len(r.Warnings) == len(other.Warnings) && r.Voters == other.Voters &&
+	return r.ClusterID == other.ClusterID && r.Unknown == other.Unknown && len(r.Narrowed) == len(other.Narrowed) && r.Voters == other.Voters &&
 		slices.EqualFunc(r.Listed, other.Listed, func(a, b *Member) bool {
 			return a.link == b.link && a.searching == b.searching && a.expected == b.expected && a.AliasOf == b.AliasOf &&
 				reflect.DeepEqual(a.Identity, b.Identity)
@@ -131,7 +131,7 @@ func (cl *Cluster) fixed() []*Member {
 }
 
 // discovered counts the membership, and accounts for each given endpoint that is not part of it.
-func (cl *Cluster) discovered() (members []*Member, warnings []string) {
+func (cl *Cluster) discovered() (members []*Member, unused []*cause.Cause) {
 	for _, listed := range cl.membership {
 		members = append(members, cl.reach(listed))
 	}
@@ -144,8 +144,12 @@ func (cl *Cluster) discovered() (members []*Member, warnings []string) {
 		case same >= 0:
 			members[same].Aliases = append(members[same].Aliases, extra.Endpoint)
 			extra.Name, extra.ID, extra.Voting, extra.AliasOf = members[same].Name, members[same].ID, false, members[same].Endpoint
+		case !l.live && l.feed.Down().State == observer.StateDenied:
+			// Something answers there that we cannot check, such as a proxy, and clients may read from it.
 		case !l.live:
-			warnings = append(warnings, cause.EndpointUnused(extra.Endpoint, cmp.Or(l.feed.Down().Message, cause.Silent.Error())).Error())
+			// It may be the address of a member that was replaced, and nobody reads from what does not answer.
+			why := cmp.Or(l.feed.Down().Message, cause.Silent.Error())
+			unused = append(unused, cause.EndpointUnused(extra.Endpoint, why))
 			continue
 		default:
 			// It is of another cluster, or was removed and cannot list the members. Either way clients may read from it.
@@ -153,5 +157,5 @@ func (cl *Cluster) discovered() (members []*Member, warnings []string) {
 		}
 		members = append(members, extra)
 	}
-	return members, warnings
+	return members, unused
 }

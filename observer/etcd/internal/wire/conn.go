@@ -82,8 +82,11 @@ type Conn struct {
 	roundTrip atomic.Int64
 	queue     readQueue
 	replays   replays
-	// These bound the requests in flight: logins, those for alarms and hashes, and member lists.
-	logins, upkeep, lists *semaphore.Weighted
+	// alarms is the last reading, and statusForbidden says that it takes a raft entry.
+	alarms          atomic.Pointer[alarmReading]
+	statusForbidden atomic.Bool
+	// These bound the requests in flight.
+	logins, hashes, alarmReads, lists *semaphore.Weighted
 	// running holds the requests that outlive their callers.
 	running sync.WaitGroup
 }
@@ -93,7 +96,7 @@ func (d *Dialer) newConn(raw net.Conn, batch *batcher) *Conn {
 	t.life, t.end = context.WithCancelCause(context.Background())
 	return &Conn{
 		cfg: d, transport: t, batcher: batch,
-		logins: semaphore.NewWeighted(1), upkeep: semaphore.NewWeighted(1),
+		logins: semaphore.NewWeighted(1), hashes: semaphore.NewWeighted(1), alarmReads: semaphore.NewWeighted(1),
 		lists: semaphore.NewWeighted(maxLists), queue: readQueue{maxOps: maxBatch},
 		replays: replays{slot: make(chan struct{}, 1), waiting: map[chan *stretch]versioner.Version{}},
 	}

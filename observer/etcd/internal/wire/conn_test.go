@@ -232,6 +232,43 @@ func TestAlarmsAreAskedForOneAtATime(t *testing.T) {
 	})
 }
 
+func TestAlarmsWhereTheStatusIsForRoot(t *testing.T) {
+	var lists int
+	var listErr error
+	scripted{unary: func(_ context.Context, reply any) error {
+		switch reply := reply.(type) {
+		case *pb.StatusResponse:
+			return rpctypes.ErrGRPCPermissionDenied
+		case *pb.AlarmResponse:
+			lists++
+			reply.Alarms = []*pb.AlarmMember{{Alarm: pb.AlarmType_CORRUPT}}
+			return listErr
+		}
+		return nil
+	}}.with(t, func(t *testing.T, c *Conn) {
+		read := func() (Alarms, error) {
+			if _, err := c.ReadCurrent(t.Context(), ""); err != nil {
+				t.Fatal(err)
+			}
+			return c.LastAlarms()
+		}
+		for range 15 {
+			if alarms, err := read(); err != nil || !alarms.DoubtData() {
+				t.Fatalf("got %v, %v", alarms, err)
+			}
+			time.Sleep(time.Second)
+		}
+		if lists != 2 {
+			t.Errorf("%d raft entries in 15 s, want 2", lists)
+		}
+		listErr = rpctypes.ErrGRPCPermissionDenied
+		time.Sleep(listedAlarmsLast)
+		if _, err := read(); err == nil || EvidenceOf(err).Cause != cause.GrantAlarms {
+			t.Errorf("got %v, want the refusal", err)
+		}
+	})
+}
+
 func TestWhatAReleaseIsTrustedWith(t *testing.T) {
 	for version, want := range map[string]release{
 		"": {}, "3.4.22": {}, "3.4.23": {readOnlyTxns: true},

@@ -131,7 +131,7 @@ type release struct {
 }
 
 func (c *Conn) askRelease(ctx context.Context) release {
-	status, err := pb.NewMaintenanceClient(c.grpc).Status(ctx, &pb.StatusRequest{})
+	status, err := c.status(ctx)
 	if IsForbidden(err) {
 		return release{readOnlyTxns: true} // only later releases keep Status for root
 	}

@@ -2,9 +2,6 @@ package wire
 
 import (
 	"context"
-	"regexp"
-	"slices"
-	"strings"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -13,34 +10,6 @@ import (
 	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/versioner"
 )
-
-var alarmInStatus = regexp.MustCompile(`alarm:\s*(\w+)`)
-
-// Alarms names the alarms that are raised anywhere in the cluster: any one stops all writes.
-func (c *Conn) Alarms(ctx context.Context) (string, error) {
-	if err := c.upkeep.Acquire(ctx, 1); err != nil {
-		return "", err
-	}
-	defer c.upkeep.Release(1)
-	var names []string
-	maintenance := pb.NewMaintenanceClient(c.grpc)
-	status, err := maintenance.Status(ctx, &pb.StatusRequest{})
-	for _, text := range status.GetErrors() {
-		if match := alarmInStatus.FindStringSubmatch(text); match != nil {
-			names = append(names, match[1])
-		}
-	}
-	if IsForbidden(err) {
-		// Some releases keep Status for root. The list costs a raft round, so it comes second.
-		var list *pb.AlarmResponse
-		list, err = maintenance.Alarm(ctx, &pb.AlarmRequest{Action: pb.AlarmRequest_GET})
-		for _, alarm := range list.GetAlarms() {
-			names = append(names, alarm.Alarm.String())
-		}
-	}
-	slices.Sort(names)
-	return strings.Join(slices.Compact(names), " and "), forbidding(err, cause.GrantAlarms)
-}
 
 // Hash is a hash of a member's whole store. Two compare only at equal compact revisions.
 type Hash struct {
@@ -55,10 +24,10 @@ type Hash struct {
 // the hash that it stored before compacting, by its release and whether it has restarted since.
 // Asked for the present, every member hashes afresh.
 func (c *Conn) Hash(ctx context.Context, at versioner.Version, present bool) (Hash, error) {
-	if err := c.upkeep.Acquire(ctx, 1); err != nil {
+	if err := c.hashes.Acquire(ctx, 1); err != nil {
 		return Hash{}, err
 	}
-	defer c.upkeep.Release(1)
+	defer c.hashes.Release(1)
 	maintenance := pb.NewMaintenanceClient(c.grpc)
 	var resp *pb.HashKVResponse
 	var err error

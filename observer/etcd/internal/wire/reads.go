@@ -77,6 +77,7 @@ type Current struct {
 }
 
 // ReadCurrent makes a linearizable read of a key, or with none of the probe key, and lists the members.
+// It brings LastAlarms up to date in the same round trip.
 func (c *Conn) ReadCurrent(ctx context.Context, key string) (Current, error) {
 	var listing sync.WaitGroup
 	defer listing.Wait()
@@ -84,7 +85,8 @@ func (c *Conn) ReadCurrent(ctx context.Context, key string) (Current, error) {
 	defer cancel()
 	began := time.Now()
 	var list []*pb.Member
-	var listErr error
+	var listErr, alarmsErr error
+	listing.Go(func() { alarmsErr = c.refreshAlarms(ctx, began) })
 	// Reads of keys are not shared, so on a member without a leader their lists would hold up the periodic one.
 	together := c.release.linearizableLists && key == ""
 	if together {
@@ -100,6 +102,9 @@ func (c *Conn) ReadCurrent(ctx context.Context, key string) (Current, error) {
 	listing.Wait()
 	if listErr != nil && !IsForbidden(listErr) {
 		return Current{}, Plain(listErr)
+	}
+	if alarmsErr != nil {
+		return Current{}, alarmsErr
 	}
 	return Current{Began: began, Version: v, Members: list}, nil
 }
