@@ -15,7 +15,7 @@ import (
 )
 
 // maxInputBytes keeps the command within 1 GiB of memory, whatever the shape of the input.
-const maxInputBytes = 64 << 20
+const maxInputBytes = 48 << 20
 
 // inputs reads the files of one question. That comes before the timeout starts, since the command that feeds a pipe may be slow.
 type inputs struct {

@@ -64,5 +64,5 @@ func TestServedIsSentOnlyIfGiven(t *testing.T) {
 func TestAnInputPastTheLimit(t *testing.T) {
 	path := writeFile(t, "large.json", "")
 	sandboxtest.Must(t, os.Truncate(path, maxInputBytes+1))
-	run(t, "check latest -f "+path).expect(t, 2, "limit of 64 MiB: check it in parts\n")
+	run(t, "check latest -f "+path).expect(t, 2, "limit of 48 MiB: check it in parts\n")
 }

@@ -112,6 +112,8 @@ func TestWhatAManifestDeclares(t *testing.T) {
 		"no --- between": {prices + yamlObject + "\n" + prices, "", all{second, whole, second}},
 		"a mark in a value": {"\uFEFF" + strings.Replace(jsonObject, "end", "\uFEFFend", 1), "",
 			all{{Values: digest(strings.Replace(jsonObject, "end", `\uFEFFend`, 1))}}},
+		"a legacy code page": {strings.Replace(jsonObject, "end", "\xf6\xdf", 1), "",
+			all{{Values: digest(strings.Replace(jsonObject, "end", `\uFFFD\uFFFD`, 1))}}},
 		"either way":      {yamlObject, "&expect=any", all{{}}},
 		"a name":          {"cm/a", "", all{{}}},
 		"a delete":        {yamlObject, "&expect=delete", all{{}}},

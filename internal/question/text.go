@@ -16,8 +16,8 @@ func decode(data []byte) string {
 		// The decoder replaces what it cannot read, and does not fail.
 		data, _ = unicode.UTF16(order, unicode.IgnoreBOM).NewDecoder().Bytes(data)
 	}
-	// Invalid UTF-8, as from a legacy code page, occurs only in text that no claim depends on.
-	text := strings.ToValidUTF8(string(data), "?")
+	// Each byte of invalid UTF-8, as from a legacy code page, becomes U+FFFD, as it does when kubectl reads JSON.
+	text := strings.Map(func(r rune) rune { return r }, string(data))
 	text = strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n")
 	// Concatenated files have byte-order marks in the middle. One within a line may be part of a value.
 	text = strings.ReplaceAll(strings.TrimLeft(text, byteOrderMark), "\n"+byteOrderMark, "\n")

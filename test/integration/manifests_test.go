@@ -36,6 +36,9 @@ func save(t *testing.T, files map[string]string) string {
 }
 
 func (p *plane) testManifests(t *testing.T) {
+	t.Run("output that shows a failure", p.testUnwritten)
+	t.Run("large output", p.testLargeOutput)
+
 	manifest := configMap("declared", "1") + "\n" + configMap("declared-too", "1")
 	p.replicas.want(t, declared(manifest), mismatch("declared", "line 1", "absent"))
 	p.goStale(t)
@@ -62,9 +65,6 @@ func (p *plane) testManifests(t *testing.T) {
 	for _, q := range []question{declared("cm/declared\nwidgit.example.org/x"), deleted("cm/absent\nwidgit.example.org/x")} {
 		p.replicas.want(t, q, invalid("line 2", "not a known resource"))
 	}
-
-	t.Run("output that shows a failure", p.testUnwritten)
-	t.Run("large output", p.testLargeOutput)
 
 	p.goStale(t)
 	p.kubectl(t, "delete configmap declared declared-too --wait=false")
