@@ -159,6 +159,7 @@ func TestBadSettings(t *testing.T) {
 		{"", httpapi.Auth{TokenFile: newFile(t, "\nMARKED\n")}, "line 2: want token,user,uid"},
 		{"", httpapi.Auth{TokenFile: newFile(t, "MARKED,a,1\nMARKED,b,2")}, "line 2 repeats"},
 		{"", httpapi.Auth{TokenFile: newFile(t, `"MARKED,a,1`)}, "quote"},
+		{"", httpapi.Auth{TokenFile: newFile(t, "Token,User,UID\nMARKED,a,1\n")}, "line 1 is a header"},
 		{"", httpapi.Auth{TokenFile: newFile(t, "MARKED,a,1\rother,b,2\r")}, "line 1 ends in CR"},
 		{"", httpapi.Auth{TokenFile: newFile(t, "# callers\rMARKED,a,1\r")}, "line 1 ends in CR"},
 	} {

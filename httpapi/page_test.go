@@ -93,6 +93,8 @@ func absentKey(b browser, c *sandbox.Cluster) {
 	b.ask(map[string]string{"key": "/here"})
 	b.see("#answer .badge.good:first-child", "observed")
 	b.ask(map[string]string{"key": "/gone"})
+	b.see("#answer .badge.bad:first-child", "mismatch")
+	b.ask(map[string]string{"expect": "any"})
 	b.see("#answer .badge:first-child", "absent")
 	b.wantGreen("#answer", false)
 	b.look("absent")
@@ -117,6 +119,8 @@ func absentObject(b browser) {
 	b.ask(map[string]string{"resource": "namespaces", "name": "kube-system"})
 	b.see("#answer .badge.good:first-child", "observed")
 	b.ask(map[string]string{"name": "gone"})
+	b.see("#answer .badge.bad:first-child", "mismatch")
+	b.ask(map[string]string{"expect": "any"})
 	b.see("#answer .badge:first-child", "absent")
 	b.wantGreen("#answer", false)
 }

@@ -25,7 +25,7 @@ const advice = new RegExp([
 ].map((part) => part.source).join("|"), "g");
 
 // These flags are the command's alone. Any other is a setting of the service, under the same name.
-const commandFlags = ["served", "admits", "rejects", "server"];
+const commandFlags = ["served", "hash", "admits", "rejects", "server"];
 
 // plain points a message's advice at the form's fields. The status words it once for all readers, so the service cannot.
 function plain(message = "") {

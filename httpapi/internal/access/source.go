@@ -127,6 +127,8 @@ func parseTokens(contents [][]byte) (*tokenfile.TokenAuthenticator, error) {
 		switch {
 		case len(record) < 3 || record[0] == "" || record[1] == "":
 			return nil, fmt.Errorf("line %d: %s", number, form)
+		case strings.EqualFold(record[0], "token"):
+			return nil, fmt.Errorf("line %d is a header, whose first word would let anybody in: remove it", number)
 		case strings.ContainsFunc(record[0], unicode.IsSpace):
 			return nil, fmt.Errorf("line %d: a token cannot hold a space", number)
 		case users[record[0]] != nil:
