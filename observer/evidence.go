@@ -21,7 +21,7 @@ const (
 	StateDiverged    State = "diverged"    // it contradicts its peers or its store, or is of another cluster
 	StateDuplicate   State = "duplicate"   // another endpoint is the same member
 	StateStopping    State = "stopping"    // it is about to be stopped, and left out
-	StateUnready     State = "unready"     // it has an alarm or fails /readyz; only with Question.Stopping
+	StateUnready     State = "unready"     // it has an alarm or fails /readyz
 )
 
 // Basis is the kind of proof behind StateObserved.

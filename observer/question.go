@@ -53,7 +53,7 @@ func (q Question) withDefaults() Question {
 
 // Validate says why the question cannot be asked of any cluster, or is nil.
 func (q Question) Validate() error {
-	if err := q.Claim.validate(); err != nil {
+	if err := q.validate(); err != nil {
 		return err
 	}
 	switch {

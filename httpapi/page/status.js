@@ -101,7 +101,7 @@ function showStatus(status) {
   $("chooser").hidden = status.clusters.length < 2;
   show($("cluster"), ...status.clusters.map((name) => el("option", { value: name }, name)));
   if ($("cluster").value !== cluster) $("cluster").value = cluster;
-  show($("warnings"), ...warnings(status.warnings));
+  show($("warnings"), ...warnings([...status.narrowed ?? [], ...status.warnings ?? []]));
   show($("tiers"), ...status.tiers.map((tier) => tierSection(tier, status)),
     status.tiers.length === 0 && el("section", {}, quiet("No member is watched yet. Apiservers are watched once a resource is asked about.")));
   show($("canary"), status.canary && canarySection(status.canary));

@@ -14,8 +14,8 @@ const clientSideApply = "kubectl-client-side-apply"
 
 // The paths at which a printed object differs from its manifest by nature.
 var (
-	versionPath    = hashPath("metadata", "resourceVersion")
-	annotationPath = hashPath("metadata", "annotations", Annotation)
+	versionPath    = path{}.to("metadata", "resourceVersion").key()
+	annotationPath = path{}.to("metadata", "annotations", Annotation).key()
 )
 
 // Differs reports whether lastApplied, the text of an object's Annotation, is another manifest than d.
@@ -33,10 +33,9 @@ func (d Digest) changesFrom(lastApplied string) (changes []change) {
 		return nil // Only the object's name was given.
 	}
 	old, tagged := Digest{}, map[uint32]bool{}
-	err := walk([]byte(lastApplied), func(steps []string, value uint32) {
-		path := hashPath(steps...)
-		old[path] += value
-		tagged[path] = slices.ContainsFunc(steps, holdsTags)
+	err := walk([]byte(lastApplied), func(at path, value uint32) {
+		old[at.key()] += value
+		tagged[at.key()] = at.tagged
 	})
 	if err != nil {
 		return nil // kubectl apply has left no record.
@@ -52,11 +51,6 @@ func (d Digest) changesFrom(lastApplied string) (changes []change) {
 		}
 	}
 	return slices.DeleteFunc(changes, func(c change) bool { return c.path == versionPath || c.path == annotationPath })
-}
-
-// holdsTags is true of the maps that deploy tools add to before they apply a manifest.
-func holdsTags(key string) bool {
-	return key == "labels" || key == "annotations" || key == "matchLabels" || key == "selector"
 }
 
 // Lacks reports whether a stored object, in JSON, shows that another manifest was applied last, and lacks a

@@ -21,14 +21,14 @@ type Digest map[uint32]uint32
 // Of returns the digest of an object in JSON.
 func Of(object []byte) (Digest, error) {
 	d := Digest{}
-	return d, walk(object, func(path []string, value uint32) { d[hashPath(path...)] += value })
+	return d, walk(object, func(at path, value uint32) { d[at.key()] += value })
 }
 
 // MarshalText is part of encoding.TextMarshaler.
 func (d Digest) MarshalText() ([]byte, error) {
 	var raw []byte
-	for _, path := range slices.Sorted(maps.Keys(d)) {
-		raw = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(raw, path), d[path])
+	for _, at := range slices.Sorted(maps.Keys(d)) {
+		raw = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(raw, at), d[at])
 	}
 	return base64.StdEncoding.AppendEncode(nil, raw), nil
 }
@@ -46,18 +46,25 @@ func (d *Digest) UnmarshalText(text []byte) error {
 	return nil
 }
 
-func hashPath(path ...string) uint32 {
-	var h xxhash.Digest
-	h.Reset()
-	for _, step := range path {
-		_, _ = h.WriteString(step)
-		_, _ = h.WriteString("\x00")
-	}
-	return uint32(h.Sum64())
+// path is where a value stands in an object.
+type path struct {
+	hash uint64
+	// tagged says that it is within a map that deploy tools add to before they apply a manifest.
+	tagged bool
 }
 
+func (p path) to(steps ...string) path {
+	for _, step := range steps {
+		p.hash = xxhash.Sum64(append(binary.BigEndian.AppendUint64(nil, p.hash), step...))
+		p.tagged = p.tagged || slices.Contains([]string{"labels", "annotations", "matchLabels", "selector"}, step)
+	}
+	return p
+}
+
+func (p path) key() uint32 { return uint32(p.hash) }
+
 // walk visits the values that a manifest can set, and the object's resourceVersion.
-func walk(text []byte, visit func(path []string, value uint32)) error {
+func walk(text []byte, visit func(at path, value uint32)) error {
 	var object unstructured.Unstructured
 	if err := json.Unmarshal(text, &object.Object); err != nil {
 		return errors.New("not an object in JSON") // The decoder's own message may quote a Secret.
@@ -67,14 +74,14 @@ func walk(text []byte, visit func(path []string, value uint32)) error {
 		case key == "apiVersion", key == "kind", key == "status":
 		case key == "metadata":
 			for _, field := range []string{"labels", "annotations", "resourceVersion"} {
-				walkValue([]string{key, field}, fields[field], visit)
+				walkValue(path{}.to(key, field), fields[field], visit)
 			}
 		case object.GetKind() != "Secret" || key != "data" && key != "stringData":
-			walkValue([]string{key}, value, visit)
+			walkValue(path{}.to(key), value, visit)
 		}
 	}
 	if object.GetKind() == "Secret" {
-		walkValue([]string{"data"}, secretData(object.Object), visit)
+		walkValue(path{}.to("data"), secretData(object.Object), visit)
 	}
 	return nil
 }
@@ -93,12 +100,12 @@ func secretData(secret map[string]any) map[string]any {
 	return merged
 }
 
-func walkValue(path []string, value any, visit func(path []string, value uint32)) {
+func walkValue(at path, value any, visit func(at path, value uint32)) {
 	switch value := value.(type) {
 	case nil:
 	case map[string]any:
 		for key, child := range value {
-			walkValue(append(path, key), child, visit)
+			walkValue(at.to(key), child, visit)
 		}
 	case []any:
 		// Lists of containers, variables and the like are merged by name, so their order may differ.
@@ -106,14 +113,14 @@ func walkValue(path []string, value any, visit func(path []string, value uint32)
 		for _, child := range value {
 			fields, _ := child.(map[string]any)
 			name, _ := fields["name"].(string)
-			walkValue(append(path, fmt.Sprint(name, "#", seen[name])), child, visit)
+			walkValue(at.to(name, fmt.Sprint(seen[name])), child, visit)
 			seen[name]++
 		}
 	case string:
-		visit(path, hashUnless(value == "", value))
+		visit(at, hashUnless(value == "", value))
 	default:
 		text := fmt.Sprint(value)
-		visit(path, hashUnless(text == "0" || text == "false", text))
+		visit(at, hashUnless(text == "0" || text == "false", text))
 	}
 }
 
