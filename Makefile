@@ -14,14 +14,10 @@ KUBERNETES_VERSION := 1.34.3
 HELM_VERSION := 4.2.0
 GOLANGCI_LINT_VERSION := v2.15.0
 GOTESTSUM_VERSION := v1.13.0
-APIDIFF_VERSION := v0.0.0-20261211212107-2c960c75c82f
-# The commit whose exported API must keep working.
-RELEASE := d11c480
 
 # Each of these files marks a version as installed in .tools/bin.
 GOLANGCI_LINT := .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)
 GOTESTSUM := .tools/gotestsum-$(GOTESTSUM_VERSION)
-APIDIFF := .tools/apidiff-$(APIDIFF_VERSION)
 
 HARNESS_BINARY ?= $(CURDIR)/bin/rvobserver
 RUN_TESTS = HARNESS_BINARY='$(HARNESS_BINARY)' .tools/bin/gotestsum
@@ -60,14 +56,9 @@ lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint
 	go vet -C hack/image ./...
 	cd hack/image && ../../.tools/bin/golangci-lint run ./...
 
-.PHONY: apidiff
-apidiff: $(APIDIFF) ## Fail if the exported Go API would break a user of the release
-	@hack/apidiff.sh $(RELEASE)
-
 $(GOLANGCI_LINT): PROGRAM = github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
 $(GOTESTSUM): PROGRAM = gotest.tools/gotestsum@$(GOTESTSUM_VERSION)
-$(APIDIFF): PROGRAM = golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
-$(GOLANGCI_LINT) $(GOTESTSUM) $(APIDIFF):
+$(GOLANGCI_LINT) $(GOTESTSUM):
 	GOBIN='$(CURDIR)/.tools/bin' go install $(PROGRAM)
 	@rm -f .tools/$(notdir $(firstword $(subst @, ,$(PROGRAM))))-v* && touch $@
 

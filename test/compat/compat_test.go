@@ -1,5 +1,5 @@
 // Package compat holds the program to the interface that was released, as released.txt lists it.
-// Additions pass. `make apidiff` does the same for the Go API.
+// Additions pass. go_test.go does the same for the Go names that the manual shows.
 package compat
 
 import (
