@@ -111,8 +111,9 @@ type probeID struct {
 type notes struct{ warnings, narrowed []string }
 
 func (m *Monitor) note(id probeID, n notes) {
-	// The other etcd clusters have probes of their own.
-	n.narrowed = slices.DeleteFunc(slices.Clone(n.narrowed), func(s string) bool { return s == cause.OnlyMainEtcd.Error() })
+	// The other etcd clusters have probes of their own, and health is about no write's effect.
+	beside := cause.Texts([]*cause.Cause{cause.OnlyMainEtcd, cause.EffectSkipped, cause.NoDefinitionNamed})
+	n.narrowed = slices.DeleteFunc(slices.Clone(n.narrowed), func(s string) bool { return slices.Contains(beside, s) })
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.notes[id] = n

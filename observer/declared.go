@@ -107,7 +107,7 @@ func (o *Observer) observeDeclared(ctx context.Context, q Question, start time.T
 		return report
 	}
 	var why *omission
-	switch missing := report.mismatchFor(cause.IsAbsent); {
+	switch missing := report.mismatchFor(cause.IsAbsent) && !report.mismatchFor(cause.NoSuchNamespace); {
 	case q.Declared.Expires && (missing || report.mismatchFor(cause.ObjectGoing)):
 		why = jobsGone
 	case q.Declared.InCRDsFolder && missing:

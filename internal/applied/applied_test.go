@@ -13,10 +13,11 @@ import (
 )
 
 const (
-	byKubectl    = `{manager: kubectl-client-side-apply, time: "2030-01-01T00:00:00Z"}`
-	thenByHelm   = byKubectl + `, {manager: helm, time: "2030-01-02T00:00:00Z"}`
-	thenByScale  = byKubectl + `, {manager: kubectl, subresource: scale, time: "2030-01-02T00:00:00Z"}`
-	afterACreate = byKubectl + `, {manager: kubectl-create, time: "2029-01-01T00:00:00Z"}`
+	byKubectl     = `{manager: kubectl-client-side-apply, time: "2030-01-01T00:00:00Z"}`
+	thenByHelm    = byKubectl + `, {manager: helm, time: "2030-01-02T00:00:00Z"}`
+	thenByScale   = byKubectl + `, {manager: kubectl, subresource: scale, time: "2030-01-02T00:00:00Z"}`
+	thenRestarted = byKubectl + `, {manager: kubectl-rollout, time: "2030-01-02T00:00:00Z"}`
+	afterHelm     = byKubectl + `, {manager: helm, time: "2029-01-01T00:00:00Z"}`
 )
 
 func toJSON(t *testing.T, fields string) []byte {
@@ -51,12 +52,19 @@ func TestLacks(t *testing.T) {
 		"an addition":                {"n: 1, m: x", "n: 1", "n: 1", thenByHelm, true},
 		"an empty addition":          {`n: 1, m: ""`, "n: 1", "n: 1", byKubectl, true},
 		"an omitted zero":            {"n: 1, m: false", "n: 1", "n: 1", thenByHelm, false},
-		"a removal":                  {"n: 1", "n: 1, m: x", "n: 1, m: x", afterACreate, true},
+		"a removal":                  {"n: 1", "n: 1, m: x", "n: 1, m: x", afterHelm, true},
 		"a part, by another manager": {"n: 1", "n: 1, m: x", "n: 1, m: x", thenByHelm, false},
 		"a tool's labels":            {"n: 1", "n: 1, spec: {labels: {a: b}}", "n: 1, spec: {labels: {a: b}}", byKubectl, false},
 		"respelled by the server":    {`cpu: "0.25"`, `cpu: "0.5"`, "cpu: 250m", thenByHelm, false},
 		"only a name":                {"kind: Pod", "n: 1", "n: 1", byKubectl, false},
 		"a status":                   {"n: 1, status: {up: 1}", "n: 1", "n: 1", byKubectl, false},
+		"a removal, after a restart": {"n: 1", "n: 1, m: x", "n: 1, m: x", thenRestarted, true},
+		"a removed false":            {"n: 1", "n: 1, m: false", "n: 1, m: false", byKubectl, true},
+		"a removed empty rule":       {"n: 1", "n: 1, ingress: [{}]", "n: 1, ingress: [{}]", byKubectl, true},
+		"a removed selector":         {"n: 1", "n: 1, spec: {selector: {a: b}}", "n: 1, spec: {selector: {a: b}}", byKubectl, true},
+		"a tool's selector": {
+			"n: 1", "n: 1, metadata: {labels: {a: b}}, spec: {selector: {a: b}}", "n: 1, spec: {selector: {a: b}}", byKubectl, false,
+		},
 		"a list in another order": {
 			"l: [{name: b, v: 2}]", "l: [{name: a, v: 1}]", "l: [{name: a, v: 1}, {name: b, v: 2}]", thenByHelm, false,
 		},
@@ -108,5 +116,13 @@ func TestADigestTravelsWithoutItsValues(t *testing.T) {
 	}
 	if got.UnmarshalText([]byte("AAAA")) == nil {
 		t.Error("half a pair was read")
+	}
+}
+
+// The version in an exported object fails its apply once the object has moved on.
+func TestAnExportedObjectThatWasEdited(t *testing.T) {
+	const object = `m: %d, metadata: {resourceVersion: %q, annotations: {` + applied.Annotation + `: '{"m": 1}'}}`
+	if lacks, err := digestOf(t, fmt.Sprintf(object, 2, "7")).Lacks(toJSON(t, fmt.Sprintf(object, 1, "8"))); !lacks || err != nil {
+		t.Errorf("got %t, %v", lacks, err)
 	}
 }

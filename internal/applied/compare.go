@@ -3,14 +3,13 @@ package applied
 import (
 	"encoding/json"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // Annotation is where kubectl apply keeps the manifest that it was last given.
 const Annotation = "kubectl.kubernetes.io/last-applied-configuration"
-
-const clientSideApply = "kubectl-client-side-apply"
 
 // The paths at which a printed object differs from its manifest by nature.
 var (
@@ -32,10 +31,10 @@ func (d Digest) changesFrom(lastApplied string) (changes []change) {
 	if len(d) == 0 {
 		return nil // Only the object's name was given.
 	}
-	old, tagged := Digest{}, map[uint32]bool{}
+	old, paths := Digest{}, map[uint32]path{}
 	err := walk([]byte(lastApplied), func(at path, value uint32) {
 		old[at.key()] += value
-		tagged[at.key()] = at.tagged
+		paths[at.key()] = at
 	})
 	if err != nil {
 		return nil // kubectl apply has left no record.
@@ -46,11 +45,20 @@ func (d Digest) changesFrom(lastApplied string) (changes []change) {
 		}
 	}
 	for path, was := range old {
-		if _, has := d[path]; !has && !tagged[path] && was != 0 {
+		if _, has := d[path]; !has && !mayBeATools(paths[path], old) {
 			changes = append(changes, change{path, was, true})
 		}
 	}
 	return slices.DeleteFunc(changes, func(c change) bool { return c.path == versionPath || c.path == annotationPath })
+}
+
+// mayBeATools is true of what deploy tools add to a manifest before they apply it: labels and
+// annotations and, as kustomize does, the object's own labels in its selectors.
+func mayBeATools(at path, applied Digest) bool {
+	if at.within == "selector" || at.within == "matchLabels" {
+		return applied[path{}.to("metadata", "labels", at.last).key()] == applied[at.key()]
+	}
+	return at.within != ""
 }
 
 // Lacks reports whether a stored object, in JSON, shows that another manifest was applied last, and lacks a
@@ -65,15 +73,13 @@ func (d Digest) Lacks(stored []byte) (bool, error) {
 		return false, err
 	}
 	// A printed object has the server's values too, which go on changing.
-	if d[versionPath] != 0 && d[versionPath] != live[versionPath] && d[annotationPath] == live[annotationPath] {
-		return false, nil
-	}
-	outdated := writtenSinceApply(object.ManagedFields)
+	movedOn := d[versionPath] != 0 && d[versionPath] != live[versionPath] && d[annotationPath] == live[annotationPath]
+	outdated := movedOn || writtenSinceApply(object.ManagedFields)
 	return slices.ContainsFunc(d.changesFrom(object.Annotations[Annotation]), func(c change) bool {
 		now, has := live[c.path]
 		switch {
 		case c.removed:
-			return !outdated && now == c.was
+			return !outdated && has && now == c.was
 		case outdated:
 			// The server may have respelled the new value, or somebody changed it again. Only the old one is evidence.
 			return now != d[c.path] && now == c.was
@@ -84,8 +90,10 @@ func (d Digest) Lacks(stored []byte) (bool, error) {
 
 // writtenSinceApply reports whether a tool such as Helm, which leaves the annotation as it is, may have applied a later manifest.
 func writtenSinceApply(writers []metav1.ManagedFieldsEntry) bool {
-	i := slices.IndexFunc(writers, func(w metav1.ManagedFieldsEntry) bool { return w.Manager == clientSideApply })
+	i := slices.IndexFunc(writers, func(w metav1.ManagedFieldsEntry) bool { return w.Manager == "kubectl-client-side-apply" })
 	return slices.ContainsFunc(writers, func(w metav1.ManagedFieldsEntry) bool {
-		return w.Manager != clientSideApply && w.Subresource == "" && (i < 0 || !w.Time.Before(writers[i].Time))
+		// kubectl's other commands, such as label and rollout, either take no manifest or record it.
+		byKubectl := strings.HasPrefix(w.Manager, "kubectl-")
+		return !byKubectl && w.Subresource == "" && (i < 0 || !w.Time.Before(writers[i].Time))
 	})
 }

@@ -49,14 +49,16 @@ func (d *Digest) UnmarshalText(text []byte) error {
 // path is where a value stands in an object.
 type path struct {
 	hash uint64
-	// tagged says that it is within a map that deploy tools add to before they apply a manifest.
-	tagged bool
+	// within is the nearest map of labels, annotations or a selector that it is in, and last its own key.
+	within, last string
 }
 
 func (p path) to(steps ...string) path {
 	for _, step := range steps {
-		p.hash = xxhash.Sum64(append(binary.BigEndian.AppendUint64(nil, p.hash), step...))
-		p.tagged = p.tagged || slices.Contains([]string{"labels", "annotations", "matchLabels", "selector"}, step)
+		if slices.Contains([]string{"labels", "annotations", "matchLabels", "selector"}, p.last) {
+			p.within = p.last
+		}
+		p.hash, p.last = xxhash.Sum64(append(binary.BigEndian.AppendUint64(nil, p.hash), step...)), step
 	}
 	return p
 }
@@ -113,7 +115,11 @@ func walkValue(at path, value any, visit func(at path, value uint32)) {
 		for _, child := range value {
 			fields, _ := child.(map[string]any)
 			name, _ := fields["name"].(string)
-			walkValue(at.to(name, fmt.Sprint(seen[name])), child, visit)
+			element := at.to(name, fmt.Sprint(seen[name]))
+			if fields != nil && len(fields) == 0 {
+				visit(element, 1) // An empty rule is often one that allows everything.
+			}
+			walkValue(element, child, visit)
 			seen[name]++
 		}
 	case string:

@@ -32,10 +32,11 @@ var (
 
 // Why an object that exists is not what was asked about.
 var (
-	ObjectGoing    = of0(BeingDeleted, "it is being deleted")
-	NamespaceGoing = of1[Private](BeingDeleted, "its namespace %s is being deleted")
-	OtherManifest  = of0(NotApplied, "another manifest was applied last, and the object lacks this one's changes: did the apply fail? kubectl diff shows them")
-	VersionLacking = of1[Private](NotApplied, "the stored CRD does not serve version %s: apply this one, which helm upgrade does not do for a crds folder")
+	ObjectGoing     = of0(BeingDeleted, "it is being deleted")
+	NamespaceGoing  = of1[Private](BeingDeleted, "its namespace %s is being deleted")
+	NoSuchNamespace = of0(Absent, "it is absent, and so is its namespace")
+	OtherManifest   = of0(NotApplied, "another manifest was applied last, and the object lacks this one's changes: did the apply fail? kubectl diff shows them")
+	VersionLacking  = of1[Private](NotApplied, "the stored CRD does not serve version %s: apply this one, which helm upgrade does not do for a crds folder")
 )
 
 // What a yes leaves out about the objects and their effect.
@@ -47,7 +48,7 @@ var (
 	NamespaceUnread   = of1[string]("", "without the right to get the namespace %s, it was not checked for being deleted")
 	CRDsAbsent        = of1[string]("", "left out of the chart's crds folder, since they are absent: %s")
 	CRDsForbidden     = of1[string]("", "left out of the chart's crds folder, since we may not read them: %s")
-	JobsGone          = of1[string]("", "gone, as their ttlSecondsAfterFinished allows: %s")
+	JobsGone          = of1[string]("", "absent, and taken to have run, since they have a ttlSecondsAfterFinished: %s")
 )
 
 // ErrUnknownResource is wrapped by the refusal of a name that no replica lists.

@@ -227,9 +227,21 @@ func (c *cluster) askInContextNamespace(ctx context.Context, r question.Request)
 	// In the wrong namespace an object is absent, which fails most questions and passes the others.
 	if slices.ContainsFunc(guessed, func(claim observer.Claim) bool {
 		passesIfAbsent := claim.Latest && !slices.Contains([]observer.Expect{"", observer.ExpectWrite, observer.ExpectPresent}, claim.Expect)
-		return (report.Verdict == observer.VerdictMismatch || report.OK && passesIfAbsent) && c.namespaced(ctx, claim)
+		return (report.Verdict == observer.VerdictMismatch && !foundObject(report) || report.OK && passesIfAbsent) && c.namespaced(ctx, claim)
 	}) {
 		report = report.Noting("without -n, a namespaced object is looked for in " + c.namespace)
 	}
 	return report
+}
+
+// foundObject reports whether a mismatch is about an object that was there.
+func foundObject(r observer.Report) bool {
+	if i := r.Deciding(); i >= 0 {
+		r = r.Items[i]
+	}
+	return slices.ContainsFunc(r.Tiers, func(t observer.TierReport) bool {
+		return slices.ContainsFunc(t.Members, func(m observer.MemberReport) bool {
+			return m.Reason == string(cause.NotApplied) || m.Reason == string(cause.BeingDeleted)
+		})
+	})
 }

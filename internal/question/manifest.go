@@ -88,6 +88,12 @@ func itemsOf(objects []declared, expect observer.Expect, namespace string) []obs
 		if j := slices.IndexFunc(crds, d.isDefinedBy); j >= 0 {
 			facts.DefinedBy, facts.MayBeNew = crds[j].name, true
 		}
+		same := func(other declared) bool {
+			return other.name == d.name && other.kind == d.kind && cmp.Or(other.namespace, namespace) == cmp.Or(d.namespace, namespace)
+		}
+		if slices.ContainsFunc(objects[i+1:], func(later declared) bool { return same(later) && len(later.Values) > 0 }) {
+			facts.Values, facts.Versions = nil, nil // The later one is applied over it.
+		}
 		items[i] = observer.Item{{
 			Latest: true, Expect: expect, Resource: d.resource(), Namespace: cmp.Or(d.namespace, namespace), Name: d.name, Declared: facts,
 		}}
@@ -209,6 +215,9 @@ func (m *manifestReader) refuseRepeats(names []declared) error {
 }
 
 func (m *manifestReader) origin(line int) string {
+	if m.typed {
+		return m.file
+	}
 	return strings.TrimPrefix(fmt.Sprint(m.file, ", line ", line), ", ")
 }
 

@@ -19,7 +19,8 @@ func (a *attempt) readStored(ctx context.Context) (stored wire.Metadata, e obser
 	var namespaceErr error
 	var reading sync.WaitGroup
 	// An object shows that its namespace is being deleted only once its own turn has come.
-	if a.claim.Expect == observer.ExpectPresent && a.scope.Namespace != "" {
+	inNamespace := a.claim.Expect == observer.ExpectPresent && a.scope.Namespace != ""
+	if inNamespace {
 		reading.Go(func() { namespace, namespaceErr = a.src.Namespace(ctx, a.scope.Namespace) })
 	}
 	var why *cause.Cause
@@ -35,6 +36,9 @@ func (a *attempt) readStored(ctx context.Context) (stored wire.Metadata, e obser
 	})
 	reading.Wait()
 
+	if inNamespace && why == cause.IsAbsent && namespaceErr == nil && namespace.Version == 0 {
+		why = cause.NoSuchNamespace
+	}
 	e = byPosition()
 	if wire.StatusOf(namespaceErr).Code == http.StatusForbidden {
 		e.Narrowed, namespaceErr = cause.NamespaceUnread(a.scope.Namespace), nil

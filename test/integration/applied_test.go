@@ -68,6 +68,10 @@ func (p *plane) testOtherManifest(t *testing.T) {
 	p.replicas.want(t, declared(deployment("shop", "shop:2", debug)), notApplied)
 	p.apply(t, deployment("shop", "shop:2", debug), "name")
 	p.replicas.want(t, declared(deployment("shop", "shop:2", debug)), observed())
+	overridden := deployment("shop", "shop:1", debug) + "---\n" + deployment("shop", "shop:2", debug)
+	p.replicas.viaService().want(t, declared(overridden), observed())
+	p.kubectl(t, "rollout restart deployment shop")
+	p.replicas.want(t, declared(deployment("shop", "shop:2", "")), notApplied)
 }
 
 func (p *plane) testManifestWithAdditions(t *testing.T) {
@@ -124,7 +128,8 @@ func (p *plane) testExpiredJob(t *testing.T) {
 	p.goStale(t)
 	p.kubectl(t, "delete job migrate --wait=false")
 	p.heldBack(t, p.both, declared(expiring))
-	p.both.viaService().want(t, declared(expiring), observed("ttlSecondsAfterFinished allows: migrate"))
+	p.both.viaService().want(t, declared(expiring), observed("ttlSecondsAfterFinished: migrate"))
+	p.both.want(t, question{version: latest, namespace: "never-made", input: expiring}, mismatch("so is its namespace"))
 	p.both.want(t, declared(fmt.Sprintf(job, "")), mismatch("absent"))
 }
 
