@@ -2,6 +2,7 @@ package health_test
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"testing"
@@ -68,15 +69,20 @@ func TestEtcdAlarmsAreReadWithoutRaft(t *testing.T) {
 		return status.RaftIndex
 	}
 	sandboxtest.Must(t, c.RaiseNoSpace(t.Context(), c.Member(0)))
-	before := raftIndex()
-	w := connectEtcd(t, c, etcd.Config{})
-	w.Apply(health.Settings{Timeout: sandboxtest.Patience})
-	if s := w.Survey(t.Context(), w.observer, w.tier); s.Healthy || !slices.Equal(s.Tiers[0].Alarms, []string{"NOSPACE"}) {
-		t.Errorf("want the alarm: %+v", s)
-	}
-	if after := raftIndex(); after != before {
-		t.Errorf("the raft log grew from %d to %d", before, after)
-	}
+	var before uint64
+	// A new cluster adds an entry of its own, for its version, so one try may see the log grow.
+	sandboxtest.Eventually(t, func() error {
+		before = raftIndex()
+		w := connectEtcd(t, c, etcd.Config{})
+		w.Apply(health.Settings{Timeout: sandboxtest.Patience})
+		if s := w.Survey(t.Context(), w.observer, w.tier); s.Healthy || !slices.Equal(s.Tiers[0].Alarms, []string{"NOSPACE"}) {
+			t.Fatalf("want the alarm: %+v", s)
+		}
+		if after := raftIndex(); after != before {
+			return fmt.Errorf("the raft log grew from %d to %d", before, after)
+		}
+		return nil
+	})
 	_, err := c.Member(0).Client().AlarmList(t.Context())
 	if err != nil || raftIndex() == before {
 		t.Errorf("want a list of alarms to take a raft entry: %v", err)

@@ -151,9 +151,9 @@ func (c claimer) claimAbout(w attempt, old bool) (claim judge.Claim, meantTrue b
 		claim.Expect = judge.ExpectAny
 	case roll < 65 && (!old || c.chance(20)): // an old version without a key costs a replay, of which there is one at a time
 		claim.Key = ""
-	case roll < 75:
+	case roll < 75 && claim.Tier != judge.Etcd:
 		claim.UID = w.UID
-	case roll < 90 && w.printed != nil:
+	case roll >= 75 && roll < 90 && w.printed != nil:
 		claim.Printed, claim.UID = true, w.UID
 	}
 	return claim, true
@@ -178,7 +178,7 @@ func (c claimer) falsify(claim *judge.Claim, w attempt, old bool) {
 		claim.Version = max(claim.Version-1, 2)
 	case roll == 2:
 		claim.Key += "-never"
-	case roll == 3 && w.UID != "":
+	case roll == 3 && w.UID != "" && claim.Tier != judge.Etcd:
 		claim.UID = "00000000-0000-0000-0000-000000000000"
 	case roll == 4 && claim.Tier != judge.Etcd:
 		others := slices.DeleteFunc(resourceNames(), func(name string) bool { return name == w.Resource })
