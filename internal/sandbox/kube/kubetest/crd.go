@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -57,24 +58,54 @@ func (c CRD) Manifest() string {
 // list it in discovery and serve it.
 func CreateCRD(t testing.TB, crd CRD, first *kube.Replica, others ...*kube.Replica) {
 	t.Helper()
-	request := first.Client.RESTClient().Post().AbsPath(crdPath).SetHeader("Content-Type", "application/json")
-	if err := request.Body([]byte(crd.Manifest())).Do(t.Context()).Error(); err != nil {
+	if err := crd.post(t.Context(), first); err != nil {
 		t.Fatal(err)
 	}
 	for _, r := range append([]*kube.Replica{first}, others...) {
 		eventually(t, r.Addr+" serves "+crd.Kind, func(ctx context.Context) error {
-			served, err := r.Client.ServerResourcesForGroupVersion(crd.Resource().GroupVersion().String())
-			if err != nil {
+			if err := discovered(r, crd); err != nil {
 				return err
 			}
-			if !slices.ContainsFunc(served.APIResources, func(a metav1.APIResource) bool { return a.Kind == crd.Kind }) {
-				return errors.New("not in discovery")
-			}
 			// With a limit, a list need not wait for the cache.
-			_, err = r.Dynamic.Resource(crd.Resource()).List(ctx, metav1.ListOptions{Limit: 1})
+			_, err := r.Dynamic.Resource(crd.Resource()).List(ctx, metav1.ListOptions{Limit: 1})
 			return err
 		})
 	}
+}
+
+// DefineCRDs defines many resources at once, and waits until every replica lists them in discovery.
+// It asks for none of their objects, so no replica builds a cache for them.
+func DefineCRDs(t testing.TB, c *kube.Cluster, crds []CRD) {
+	t.Helper()
+	group, ctx := errgroup.WithContext(t.Context())
+	group.SetLimit(16)
+	for _, crd := range crds {
+		group.Go(func() error { return crd.post(ctx, c.Replicas[0]) })
+	}
+	if err := group.Wait(); err != nil {
+		t.Fatal(err)
+	}
+	for _, r := range c.Replicas {
+		eventually(t, r.Addr+" lists the CRDs", func(context.Context) error { return discovered(r, crds...) })
+	}
+}
+
+func (c CRD) post(ctx context.Context, r *kube.Replica) error {
+	request := r.Client.RESTClient().Post().AbsPath(crdPath).SetHeader("Content-Type", "application/json")
+	return request.Body([]byte(c.Manifest())).Do(ctx).Error()
+}
+
+func discovered(r *kube.Replica, crds ...CRD) error {
+	served, err := r.Client.ServerResourcesForGroupVersion(CRD{}.Resource().GroupVersion().String())
+	if err != nil {
+		return err
+	}
+	for _, crd := range crds {
+		if !slices.ContainsFunc(served.APIResources, func(a metav1.APIResource) bool { return a.Kind == crd.Kind }) {
+			return fmt.Errorf("%s is not in discovery", crd.Kind)
+		}
+	}
+	return nil
 }
 
 // DeleteCRD deletes the resource and its objects through the replica, and waits until it is gone there.
