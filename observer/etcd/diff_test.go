@@ -156,7 +156,7 @@ func TestDiffFindsNothingOnABusyCluster(t *testing.T) {
 		t.Error("equal is not ok")
 	}
 	g.expectDiff(t, observer.DiffOptions{Prefix: "/"}, observer.VerdictEqual, damage{}, "300 keys")
-	g.expectDiff(t, observer.DiffOptions{Prefix: "/typo/"}, observer.VerdictEqual, damage{}, "has no key")
+	g.expectDiff(t, observer.DiffOptions{Prefix: "/typo/"}, observer.VerdictMismatch, damage{}, "has no key")
 
 	churn(t, c)
 	sandboxtest.Follower(t, c).Slow(5 * time.Millisecond)
