@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -107,6 +108,48 @@ func BenchmarkDiffOfMembers(b *testing.B) {
 			})
 		})
 	}
+}
+
+// BenchmarkDiffOfLargeValues measures what diff adds to a member's memory, where large values follow small ones.
+// That depends on where in a page they begin, so each run has a few more small keys, and the worst counts.
+func BenchmarkDiffOfLargeValues(b *testing.B) {
+	programs := sandboxtest.Binaries()
+	if len(programs) == 0 {
+		programs = []string{tools.Need(b, "etcd")}
+	}
+	// A long log would keep the values in memory, and with them as much room for garbage.
+	c := sandboxtest.Start(b, sandbox.Options{Size: 1, Binaries: programs, ShortLog: true})
+	m, large := c.Member(0), strings.Repeat("v", 1e6)
+	for i := range 300 {
+		sandboxtest.Put(b, c, fmt.Sprint("/app/z", i), large)
+	}
+	var before, added float64
+	for small := 5000; small < 5064; small += 8 {
+		sandboxtest.Fill(b, c, small, func(i int) (string, string) { return fmt.Sprint("/app/", i), "v" })
+		m.Stop() // A new process has no spare memory from earlier work.
+		sandboxtest.Must(b, m.Start(b.Context()))
+		sandboxtest.Must(b, c.WaitHealthy(b.Context()))
+		idle := anonymousMiB(b, m.PID())
+		diff := harness.Command{Args: []string{"diff", "--rate=0", "--prefix=/", "--endpoints", m.ClientURL}}.Start(b)
+		for ; diff.Running(); time.Sleep(5 * time.Millisecond) {
+			if grown := anonymousMiB(b, m.PID()) - idle; grown > added {
+				before, added = idle, grown
+			}
+		}
+		if result := diff.Wait(b); result.Exit != 0 {
+			b.Fatal(result)
+		}
+	}
+	figures(b, map[string]float64{"before-MiB": before, "added-MiB": added})
+}
+
+// anonymousMiB leaves out mapped files, such as etcd's database, which the kernel can drop. It needs Linux.
+func anonymousMiB(b *testing.B, pid int) float64 {
+	process, err := procfs.NewProc(pid)
+	sandboxtest.Must(b, err)
+	status, err := process.NewStatus()
+	sandboxtest.Must(b, err)
+	return float64(status.RssAnon) / mib
 }
 
 func BenchmarkDiffOfCaches(b *testing.B) {

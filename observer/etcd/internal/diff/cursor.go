@@ -5,7 +5,11 @@ import "github.com/rvobserver/rvobserver/observer/etcd/internal/wire"
 // pageSize is what a page should hold at most.
 type pageSize struct{ keys, bytes int64 }
 
-var fullPages, gentlePages = pageSize{2000, 2 << 20}, pageSize{100, 128 << 10}
+// pageKeys bounds what a member builds for a page, which is about three times its values. etcd has no limit in bytes,
+// and tells no value's size without loading it. So however small the last ones were, each of the next may be a megabyte.
+const pageKeys = 48
+
+var fullPages, gentlePages = pageSize{pageKeys, 2 << 20}, pageSize{pageKeys, 128 << 10}
 
 // firstLimit is low, since the size of the values is not known yet.
 const firstLimit = 8
@@ -43,7 +47,7 @@ func (c *cursor) advance(p wire.Page) {
 	case p.More:
 		first, last := p.Entries[0].Key, p.Entries[n-1].Key
 		c.from, c.widen = last+"\x00", 1
-		if p.Count > 16*c.size.keys {
+		if p.Count > 64*c.size.keys {
 			c.depth = min(c.depth+1, len(last))
 			if n == c.size.keys {
 				c.depth = max(c.depth, sharedBytes(first, last))
@@ -51,7 +55,7 @@ func (c *cursor) advance(p wire.Page) {
 		}
 	case end == wire.SpanUnder(c.prefix).End:
 		c.done = true
-	case 4*p.Count < wanted:
+	case p.Count < wanted:
 		c.from, c.depth, c.widen = end, max(min(c.depth, len(end))-c.widen, len(c.prefix)), 2*c.widen
 	default:
 		c.from, c.widen = end, 1

@@ -10,9 +10,16 @@ import (
 	"github.com/rvobserver/rvobserver/observer/etcd/internal/wire"
 )
 
-// walk pages sorted keys as etcd would, and returns what it saw, the requests, and how many keys etcd counted for them.
-func walk(keys []string, prefix string, size pageSize) (seen []string, requests int, counted int64) {
-	for cur := newCursor(prefix, size); !cur.done; requests++ {
+// walked is what a cursor saw, and what that cost etcd: the requests, the keys it counted, and the bytes of the largest page.
+type walked struct {
+	seen             []string
+	requests         int
+	counted, largest int64
+}
+
+// walk pages sorted keys as etcd would. Those that end in "large" hold a megabyte.
+func walk(keys []string, prefix string, size pageSize) (w walked) {
+	for cur := newCursor(prefix, size); !cur.done; w.requests++ {
 		s := cur.span()
 		from, _ := slices.BinarySearch(keys, s.From)
 		end := len(keys)
@@ -21,12 +28,15 @@ func walk(keys []string, prefix string, size pageSize) (seen []string, requests 
 		}
 		page := wire.Page{Count: int64(end - from), More: int64(end-from) > s.Limit}
 		for _, key := range keys[from : from+int(min(page.Count, s.Limit))] {
-			page.Entries, page.Bytes, seen = append(page.Entries, wire.Entry{Key: key}), page.Bytes+100, append(seen, key)
+			page.Entries, page.Bytes, w.seen = append(page.Entries, wire.Entry{Key: key}), page.Bytes+100, append(w.seen, key)
+			if strings.HasSuffix(key, "large") {
+				page.Bytes += 1e6
+			}
 		}
-		counted += page.Count
+		w.counted, w.largest = w.counted+page.Count, max(w.largest, page.Bytes)
 		cur.advance(page)
 	}
-	return seen, requests, counted
+	return w
 }
 
 func TestACursorSeesEachKeyOnce(t *testing.T) {
@@ -44,7 +54,7 @@ func TestACursorSeesEachKeyOnce(t *testing.T) {
 		}
 		keys, prefix := slices.Compact(slices.Sorted(slices.Values(keys))), word(0, 3)
 		want := slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return !strings.HasPrefix(key, prefix) })
-		if seen, _, _ := walk(keys, prefix, pageSize{1 + random.Int64N(10), 1 << 20}); !slices.Equal(seen, want) {
+		if seen := walk(keys, prefix, pageSize{1 + random.Int64N(10), 1 << 20}).seen; !slices.Equal(seen, want) {
 			t.Fatalf("seed %d: saw %d of the %d keys under %q", seed, len(seen), len(want), prefix)
 		}
 	}
@@ -61,9 +71,28 @@ func TestACursorSparesEtcdTheSquareOfItsSize(t *testing.T) {
 			keys[i] = key(i)
 		}
 		slices.Sort(keys)
-		// Ranges that ran to the end would count each key 1,000 times.
-		if seen, requests, counted := walk(keys, "", gentlePages); len(seen) != n || counted > 100*n || requests > 3*n/int(gentlePages.keys) {
-			t.Errorf("%s: saw %d keys in %d requests, for which etcd counted %d", name, len(seen), requests, counted)
+		// Ranges that ran to the end would count each key 2,000 times.
+		if w := walk(keys, "", gentlePages); len(w.seen) != n || w.counted > 100*n || w.requests > 3*n/2/pageKeys {
+			t.Errorf("%s: saw %d keys in %d requests, for which etcd counted %d", name, len(w.seen), w.requests, w.counted)
+		}
+	}
+}
+
+func TestNoPageIsLargeWhereLargeValuesFollowSmallOnes(t *testing.T) {
+	const most = 50 << 20 // A member takes about three times as much.
+	var keys []string
+	for i := range 5100 {
+		keys = append(keys, fmt.Sprintf("/app/%04d", i))
+	}
+	for i := range 300 {
+		keys = append(keys, fmt.Sprintf("/app/%04d-large", 5100+i))
+	}
+	for name, size := range map[string]pageSize{"full": fullPages, "gentle": gentlePages} {
+		// The large values begin at every place in a page.
+		for skip := range 100 {
+			if w := walk(keys[skip:], "", size); len(w.seen) != len(keys)-skip || w.largest > most {
+				t.Fatalf("%s pages: saw %d of %d keys, and asked for %d MiB at once", name, len(w.seen), len(keys)-skip, w.largest>>20)
+			}
 		}
 	}
 }

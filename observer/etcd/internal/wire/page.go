@@ -16,7 +16,7 @@ import (
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
-// maxPage bounds the memory for a page of several keys.
+// maxPage bounds our memory for a page of several keys. It does not spare the member, which has built the page by then.
 const maxPage = 8 << 20
 
 // ErrPageTooLarge asks for a lower limit.
