@@ -135,6 +135,9 @@ func (m *Monitor) assess(g *group, now time.Time) TierStatus {
 			Watch: WatchStats{Events: who.feed.Events, Restarts: who.feed.Restarts, Propagation: who.propagation},
 		}
 		s.Name, t.Alarms = who.name(), append(t.Alarms, who.feed.Alarms...)
+		if s.Up && s.ResourceVersion == 0 {
+			s.ResourceVersion = who.probe.position // It has no watch.
+		}
 		s.set(m.stateOf(g, who, lag, now))
 		if s.State == observer.StateDuplicate {
 			// The gate counts a duplicate that the operator listed as a missing vote.

@@ -9,6 +9,7 @@ import (
 	"github.com/rvobserver/rvobserver/internal/async"
 	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/internal/divergence"
+	"github.com/rvobserver/rvobserver/internal/resource"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/versioner"
 )
@@ -26,6 +27,8 @@ type probeResult struct {
 	// failingSince is the start of the first probe that it has failed since, and last how it failed.
 	failingSince time.Time
 	last         observer.MemberReport
+	// position is where the last one found it.
+	position versioner.Version
 	// shortOf is a version that it was found to lack, in a probe begun at shortSince.
 	shortOf    versioner.Version
 	shortSince time.Time
@@ -147,6 +150,7 @@ func (m *Monitor) probe(ctx context.Context, o Observer, q observer.Question, id
 			m.record.Clear(who.subject, divergence.Probe)
 		}
 		who.probe.take(said, t.ResourceVersion, start)
+		who.probe.position = said.ResourceVersion
 	})
 	return report.OK
 }
@@ -196,5 +200,5 @@ func (m *Monitor) eachMember(r observer.Report, do func(*member, observer.TierRe
 
 // answers reports whether the group's members may be among those of t.
 func (g *group) answers(t observer.TierReport) bool {
-	return g.tier == t.Tier && (g.tier == observer.Etcd || g.resource == t.Resource)
+	return g.tier == t.Tier && (g.tier == observer.Etcd || g.resource == t.Resource || g.resource == resource.Every)
 }

@@ -215,7 +215,8 @@ func (f *fanout) relist(ctx context.Context, i int) error {
 
 func (f *fanout) call(ctx context.Context, i int) {
 	b, c := &f.ballots[i], &f.calls[i]
-	c.ctx, c.cancel = context.WithCancel(ctx)
+	// Members are asked until the verdict, which comes after the deadline. What they keep for their evidence lasts that long.
+	c.ctx, c.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	c.polled = make([]polledMember, 0, len(b.entries))
 	for j, member := range b.roster.Members {
 		if n := &b.entries[j]; n.Evidence.State != StateStopping {

@@ -46,10 +46,10 @@ type clusterOptions struct {
 	only observer.TierName
 	// objects says that the question is about a Kubernetes resource.
 	objects bool
-	// watchEvery has the apiserver tier watch every resource, if none is configured.
-	watchEvery bool
-	log        *zap.Logger
-	history    *feed.HistoryBudget
+	// survey has the replicas asked once, about every resource if none is configured.
+	survey  bool
+	log     *zap.Logger
+	history *feed.HistoryBudget
 }
 
 func healthSettings(s config.Settings) health.Settings {
@@ -64,7 +64,7 @@ func (a *app) newCluster(s config.Settings, name string, opts clusterOptions) (*
 		return nil, err
 	}
 	every := access != nil && len(cfg.Resources) == 0
-	if every && opts.watchEvery {
+	if every && opts.survey {
 		cfg.Resources = []string{resource.Every}
 	}
 	c := &cluster{namespace: namespace, everyResource: every, monitor: health.New(health.Config{
@@ -85,7 +85,8 @@ func (a *app) newCluster(s config.Settings, name string, opts clusterOptions) (*
 	if access != nil {
 		t, err := apiserver.New(apiserver.Config{
 			REST: access, Replicas: cfg.APIServers, MinReplicas: cfg.MinMembers[observer.APIServer],
-			Resources: cfg.Resources, Overrides: cfg.Overrides, StoragePrefix: cfg.EtcdPrefix, Direct: opts.direct, Listener: listener, History: opts.history,
+			Resources: cfg.Resources, Overrides: cfg.Overrides, StoragePrefix: cfg.EtcdPrefix,
+			Direct: opts.direct || opts.survey, Listener: listener, History: opts.history,
 		})
 		if err != nil {
 			return nil, err

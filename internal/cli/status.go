@@ -13,6 +13,7 @@ import (
 	"github.com/rvobserver/rvobserver/health"
 	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/internal/config"
+	"github.com/rvobserver/rvobserver/internal/resource"
 	"github.com/rvobserver/rvobserver/observer"
 )
 
@@ -84,7 +85,7 @@ func (a *app) status(ctx context.Context, s config.Settings) (health.Status, *ob
 			}
 			return outcome{status: status}
 		}
-		c, err := a.newCluster(s, s.ClusterName, clusterOptions{watchEvery: true})
+		c, err := a.newCluster(s, s.ClusterName, clusterOptions{survey: true})
 		if err != nil {
 			return outcome{failure: new(invalid(err))}
 		}
@@ -152,7 +153,9 @@ func (a *app) statusText(s health.Status) string {
 			}
 		}
 		count := fmt.Sprintf("%d of %d %s current", tier.Current, tier.Total, tier.Tier.Members())
-		if tier.Resource != "" {
+		if tier.Resource == resource.Every {
+			count += " for every resource"
+		} else if tier.Resource != "" {
 			count += " for " + tier.Resource
 		}
 		summary = append(summary, fmt.Sprintf("%s, %d required", count, tier.Required))

@@ -21,9 +21,9 @@ const lookUpTimeout = 2 * observer.DefaultTimeout
 func (t *Tier) Compare(ctx context.Context, opts observer.DiffOptions, within []observer.Claim) (observer.DiffReport, error) {
 	switch {
 	case len(within) > 0:
-	case t.configured:
+	case len(t.catalog.Configured()) > 0:
 		within = []observer.Claim{{Latest: true, Namespace: opts.Namespace}}
-	case t.direct:
+	case t.pool == nil:
 		within = []observer.Claim{{Latest: true, Resource: resource.Every, Namespace: opts.Namespace}}
 	default:
 		return observer.DiffReport{Narrowed: []*cause.Cause{cause.NoCachesConfigured}}, nil
@@ -105,14 +105,17 @@ func (t *Tier) targets(ctx context.Context, c observer.Claim) (targets []diff.Ta
 	ctx, cancel := context.WithTimeout(ctx, lookUpTimeout)
 	defer cancel()
 	if c.Resource == "" {
-		selected, err := t.awaitSelection(ctx, c)
-		for _, row := range selected.Watches {
-			w := row[0].Watch
-			if w.Namespaced || c.Namespace == "" {
-				targets = append(targets, diff.Target{Scope: w.Within(c.Namespace), Label: w.Label, Optional: slices.Contains(selected.Optional, w)})
+		want, err := awaitKnown(ctx, t, func(view *replicas.View) (catalog.Wanted, string, error) {
+			want, err := t.catalog.Want(c, view)
+			return want, want.Wait, err
+		})
+		for i, r := range slices.Concat(want.Named, want.Optional) {
+			if r.Namespaced || c.Namespace == "" {
+				scope := wire.Scope{Resource: r}.Within(c.Namespace)
+				targets = append(targets, diff.Target{Scope: scope, Label: t.catalog.Label(r), Optional: i >= len(want.Named)})
 			}
 		}
-		return targets, selected.Narrowed, err
+		return targets, want.LeftOut(nil), err
 	}
 	e, err := t.expansion(ctx, c)
 	every := catalog.IsEvery(c.Resource)
@@ -136,10 +139,10 @@ func (t *Tier) Resources(ctx context.Context, c observer.Claim) ([]observer.Reso
 	return e.Resources, err
 }
 
-// expansion waits until the replicas have said what the claim's resource is. Unlike Expand, it starts no watch.
+// expansion waits until the replicas have said what the claim's resource is.
 func (t *Tier) expansion(ctx context.Context, c observer.Claim) (e catalog.Expansion, err error) {
 	for {
-		tidied := t.pool.Tidied()
+		tick := t.catalog.Tick()
 		if c, err = t.catalog.WithVersion(c); err != nil || c.Resolved.Version != "" {
 			return catalog.Expansion{Resources: []observer.Resource{c.Resolved}}, err
 		}
@@ -148,7 +151,7 @@ func (t *Tier) expansion(ctx context.Context, c observer.Claim) (e catalog.Expan
 			return e, nil
 		}
 		select {
-		case <-tidied:
+		case <-tick:
 		case <-ctx.Done():
 			return e, catalog.Unresolved(c.Resource, nil)
 		}

@@ -67,15 +67,17 @@ func New(cfg Config) (*Tier, error) {
 	if err := wire.CheckCredentials(cfg.REST); err != nil {
 		return nil, fmt.Errorf("kubeconfig: %w", err)
 	}
-	t := &Tier{direct: cfg.Direct, configured: len(cfg.Resources) > 0, hasMinimum: cfg.MinReplicas > 0, storagePrefix: cfg.StoragePrefix}
+	t := &Tier{hasMinimum: cfg.MinReplicas > 0, storagePrefix: cfg.StoragePrefix}
 	t.deletions = async.NewPacer(replicas.PollEvery)
-	pool := watches.Config{Group: &t.group, Direct: cfg.Direct, Listener: cfg.Listener, History: cfg.History}
-	pool.Unlimited = cfg.Direct || slices.ContainsFunc(cfg.Resources, catalog.IsEvery)
+	var names catalog.Config
+	if !cfg.Direct && !slices.ContainsFunc(cfg.Resources, catalog.IsEvery) {
+		names.Limit = watches.Max
+	}
 	for _, spelling := range cfg.Resources {
 		if spelling = strings.TrimSpace(spelling); spelling == "" {
 			return nil, cause.BadSetting("resource", errors.New("is empty: want a resource such as configmaps"))
 		}
-		pool.Resources = append(pool.Resources, spelling)
+		names.Resources = append(names.Resources, spelling)
 	}
 	for _, entry := range cfg.Overrides {
 		store, _, err := resource.ParseOverride(entry)
@@ -83,7 +85,7 @@ func New(cfg Config) (*Tier, error) {
 			return nil, err
 		}
 		if store != "" {
-			pool.OtherStores = append(pool.OtherStores, store)
+			names.OtherStores = append(names.OtherStores, store)
 		}
 	}
 	var seed *url.URL
@@ -103,9 +105,15 @@ func New(cfg Config) (*Tier, error) {
 		seed = withPort(u)
 	}
 	t.replicas = replicas.New(replicas.Config{REST: cfg.REST, Named: named, Seed: seed, Minimum: cfg.MinReplicas, Direct: cfg.Direct, Group: &t.group})
-	t.catalog = catalog.New(t.replicas, &t.group)
-	pool.Replicas, pool.Catalog = t.replicas, t.catalog
-	t.pool = watches.New(pool)
+	t.catalog = catalog.New(names, t.replicas, &t.group)
+	if cfg.Direct {
+		t.open.byKey = map[cacheKey]*openCache{}
+	} else {
+		t.pool = watches.New(watches.Config{
+			Replicas: t.replicas, Catalog: t.catalog, Group: &t.group,
+			OtherStores: names.OtherStores, Unlimited: names.Limit == 0, Listener: cfg.Listener, History: cfg.History,
+		})
+	}
 	return t, nil
 }
 

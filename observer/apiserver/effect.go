@@ -35,7 +35,7 @@ func (a *attempt) ifServed(ctx context.Context, e observer.Evidence) (observer.E
 		return e, nil // Its version has expired, or is only to be reached.
 	}
 	a.awaiting(cause.DiscoveryUnanswered)
-	found, err := effect.AwaitServed(ctx, effect.Replica{Do: a.src.Do, Polls: a.src.Polls(), Waiting: a.behind}, about)
+	found, err := effect.AwaitServed(ctx, effect.Replica{Do: a.cache.Do, Polls: a.cache.Polls(), Waiting: a.behind}, about)
 	if found.State == observer.StateObserved {
 		e.Narrowed = found.Narrowed
 		return e, nil

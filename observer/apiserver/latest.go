@@ -107,7 +107,7 @@ func (a *attempt) join(v versioner.Version) {
 func (a *attempt) currentForScope(ctx context.Context) (observer.Evidence, versioner.Version, error) {
 	if !a.joined {
 		a.awaiting(cause.NoConsistentRead)
-		v, err := a.session.Latest(ctx)
+		v, err := a.cursor.Latest(ctx)
 		if err != nil {
 			return observer.Evidence{}, 0, err
 		}
@@ -117,7 +117,7 @@ func (a *attempt) currentForScope(ctx context.Context) (observer.Evidence, versi
 	if err != nil || a.claim.Deleted.UID == "" {
 		return e, currentTo, err
 	}
-	held, err := a.src.CachedUID(ctx, a.scope, a.claim.Deleted.Name, a.claim.Deleted.UID)
+	held, err := a.cache.CachedUID(ctx, a.scope, a.claim.Deleted.Name, a.claim.Deleted.UID)
 	if err != nil || held.Version == 0 {
 		return e, currentTo, err
 	}
@@ -140,19 +140,19 @@ func (a *attempt) advance(ctx context.Context, v versioner.Version) bool {
 // catchUp returns once the cache has reached v, or holds just what etcd held at v or later.
 func (a *attempt) catchUp(ctx context.Context, v versioner.Version) (observer.Evidence, versioner.Version, error) {
 	if a.advance(ctx, v) {
-		return byPosition(), a.session.Position(), nil
+		return byPosition(), a.cursor.Position(), nil
 	}
 	// The comparison may take long, and is of no use once the cache has got there.
 	compareCtx, cancel := context.WithCancel(ctx)
 	arrived := make(chan error, 1)
 	go func() {
 		defer cancel()
-		arrived <- a.session.AwaitPosition(compareCtx, v)
+		arrived <- a.cursor.AwaitPosition(compareCtx, v)
 	}()
 	currentTo, err := a.compare(compareCtx, v)
 	cancel()
 	if <-arrived == nil {
-		return byPosition(), a.session.Position(), nil
+		return byPosition(), a.cursor.Position(), nil
 	}
 	e := byPosition()
 	e.Cause = cause.QuietCache
@@ -164,7 +164,7 @@ func (a *attempt) compare(ctx context.Context, v versioner.Version) (versioner.V
 	if err := a.awaitUnpulled(ctx, v); err != nil {
 		return 0, err
 	}
-	reference, err := a.round.storedDigest(ctx, v, a.src.StoredDigest.Do)
+	reference, err := a.round.storedDigest(ctx, v, a.cache.StoredDigest.Do)
 	if err != nil {
 		return 0, err
 	}
@@ -172,11 +172,11 @@ func (a *attempt) compare(ctx context.Context, v versioner.Version) (versioner.V
 		return 0, wire.Behind(cause.EtcdBehind(reference.Version))
 	}
 	for {
-		cached, err := a.src.CachedDigest.Do(ctx)
+		cached, err := a.cache.CachedDigest.Do(ctx)
 		if err != nil || cached.Sum == reference.Sum {
 			return reference.Version, err
 		}
-		if err := a.session.AwaitPosition(ctx, cached.Version+1); err != nil {
+		if err := a.cursor.AwaitPosition(ctx, cached.Version+1); err != nil {
 			return 0, err
 		}
 		// A cache that is catching up moves with every event.
@@ -188,21 +188,24 @@ func (a *attempt) compare(ctx context.Context, v versioner.Version) (versioner.V
 // Nothing else is worth a list from etcd, which would hit a cluster hardest when a cache is stale.
 func (a *attempt) awaitUnpulled(ctx context.Context, v versioner.Version) error {
 	for {
-		start, event := time.Now(), a.src.PeersEvent()
-		stored, err := a.session.Latest(ctx)
+		start, event := time.Now(), versioner.Version(0)
+		if a.watch != nil {
+			event = a.watch.Source.PeersEvent()
+		}
+		stored, err := a.cursor.Latest(ctx)
 		if err != nil {
 			return err
 		}
 		// A server that pulls its caches has now either pulled this one, or waited for it in vain.
 		if stored >= v && time.Since(start) < blockedAfter {
-			if _, err := a.src.Confirmed.Do(ctx); err != nil {
+			if _, err := a.cache.Confirmed.Do(ctx); err != nil {
 				return err
 			}
 			// A peer's event that this cache lacks shows it stale, unless its etcd lacks that too.
-			if position := a.session.Position(); position < v && (event <= position || event > stored) {
+			if position := a.cursor.Position(); position < v && (event <= position || event > stored) {
 				return nil
 			}
-			if err := a.session.AwaitPosition(ctx, min(event, v)); err != nil {
+			if err := a.cursor.AwaitPosition(ctx, min(event, v)); err != nil {
 				return err
 			}
 		}
@@ -232,7 +235,7 @@ func (a *attempt) currentForObject(ctx context.Context) (observer.Evidence, vers
 		return e, position, err
 	}
 	// Either the object has been written again, or the cache is wrong about it.
-	again, err := a.src.Stored(ctx, a.scope, a.claim.Name)
+	again, err := a.cache.Stored(ctx, a.scope, a.claim.Name)
 	if err == nil && again.Version == stored.Version && position >= stored.Version {
 		return observer.Evidence{State: observer.StateDiverged, Cause: cause.WrongObject}, forever, nil
 	}
@@ -243,7 +246,7 @@ func (a *attempt) currentForObject(ctx context.Context) (observer.Evidence, vers
 // held is what the cache held before etcd was found to lack it, if that is known.
 func (a *attempt) currentForAbsence(ctx context.Context, held wire.Metadata) (e observer.Evidence, _ versioner.Version, _ error) {
 	// A cache may lack the object because it has not even seen it made, so it is advanced first.
-	v, err := a.session.Latest(ctx)
+	v, err := a.cursor.Latest(ctx)
 	if err != nil {
 		return e, 0, err
 	}
@@ -256,13 +259,13 @@ func (a *attempt) currentForAbsence(ctx context.Context, held wire.Metadata) (e 
 	switch {
 	case cached.Version != 0 && position < v:
 		a.behind(cause.StillCached)
-		return e, 0, a.session.AwaitPosition(ctx, position+1)
+		return e, 0, a.cursor.AwaitPosition(ctx, position+1)
 	case cached.Version != 0 && cached.Digest() == held.Digest():
 		// The delete came before v, and the cache has passed v without it.
 		return observer.Evidence{State: observer.StateDiverged, Cause: cause.WrongObject}, forever, nil
 	case cached.Version != 0 || position < v:
 		// The object may have been made again since etcd was read.
-		if stored, err := a.src.Stored(ctx, a.scope, a.claim.Name); err != nil || stored.Version != 0 {
+		if stored, err := a.cache.Stored(ctx, a.scope, a.claim.Name); err != nil || stored.Version != 0 {
 			return e, 0, err
 		}
 	}

@@ -8,6 +8,8 @@ import (
 
 	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/proof"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/watches"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
 	"github.com/rvobserver/rvobserver/observer/feed"
@@ -23,25 +25,34 @@ const (
 
 // member is the observer.Member for one replica's cache of one resource. It serves one question.
 type member struct {
-	*watches.ReplicaWatch
 	tier     *Tier
 	identity observer.Identity
+	host     *replicas.Host
+	resource observer.Resource
+	label    string
+	// watched is nil with Config.Direct.
+	watched  *watches.ReplicaWatch
 	round    *round
 	stopping bool
 	served   bool
 	// optional says that the question does without this resource if we may not read it.
 	optional bool
+	// covers is how far the caches have got that it stands for in a sweep.
+	covers versioner.Version
 }
 
 func (m *member) Describe() observer.Identity { return m.identity }
 
 // Recall answers from the standing watch.
 func (m *member) Recall(c observer.Claim) (e observer.Evidence, ok bool) {
-	s := m.Feed.Session()
-	if s == nil || c.Latest || m.served || m.tier.direct {
+	if m.watched == nil || c.Latest || m.served {
 		return e, false
 	}
-	m.Watch.Recalled()
+	s := m.watched.Feed.Session()
+	if s == nil {
+		return e, false
+	}
+	m.watched.Watch.Recalled()
 	if c.Expect == observer.ExpectReached {
 		e, ok = byPosition(), s.Position() >= c.Version
 	} else if r, coverage := s.Lookup(c.Version); coverage == feed.Covered {
@@ -54,29 +65,43 @@ func (m *member) Recall(c observer.Claim) (e observer.Evidence, ok bool) {
 	return e, e.State == observer.StateObserved
 }
 
-// scope is what a claim covers. The watch covers at least that.
-func (m *member) scope(c observer.Claim) wire.Scope { return m.Watch.Within(c.Namespace) }
+// scope is what a claim covers. A watch covers at least that.
+func (m *member) scope(c observer.Claim) wire.Scope {
+	return wire.Scope{Resource: m.resource}.Within(c.Namespace)
+}
 
 func (m *member) Observe(ctx context.Context, c observer.Claim, report func(observer.Evidence)) {
-	m.Watch.Waiting.Add(1)
-	defer m.Watch.Answered()
-	m.Feed.Observe(ctx, func(e observer.Evidence) {
-		if e.State != observer.StateDenied || !m.tier.pool.Avoid(ctx, m.Watch, c.Namespace, m.optional) {
+	if m.watched == nil {
+		m.observePolled(ctx, c, report)
+		return
+	}
+	w := m.watched.Watch
+	w.Waiting.Add(1)
+	defer w.Answered()
+	m.watched.Feed.Observe(ctx, func(e observer.Evidence) {
+		if e.State != observer.StateDenied || !m.tier.pool.Avoid(ctx, w, c.Namespace, m.optional) {
 			report(e)
 		}
 	}, func(ctx context.Context, s *watches.Session, report func(observer.Evidence)) {
-		a := &attempt{member: m, claim: c, scope: m.scope(c), session: s, src: s.Source, deliver: report}
+		a := m.newAttempt(s.Source.Cache, s, c, report)
+		a.watch = s
 		a.run(ctx)
 	})
 }
 
-// attempt is one question on one session.
+func (m *member) newAttempt(cache *proof.Cache, cursor proof.Cursor, c observer.Claim, report func(observer.Evidence)) *attempt {
+	return &attempt{member: m, claim: c, scope: m.scope(c), cache: cache, cursor: cursor, deliver: report}
+}
+
+// attempt is one question on one connection.
 type attempt struct {
 	*member
-	claim   observer.Claim
-	scope   wire.Scope
-	session *watches.Session
-	src     *watches.Source
+	claim  observer.Claim
+	scope  wire.Scope
+	cache  *proof.Cache
+	cursor proof.Cursor
+	// watch, unless it is nil, saves reads, and knows of lost events.
+	watch   *watches.Session
 	deliver func(observer.Evidence)
 	// joined is set once this session's consistent read has gone into the round's target.
 	joined bool
@@ -92,7 +117,7 @@ type attempt struct {
 func (a *attempt) run(ctx context.Context) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(a.src.Ahead, cancel)()
+	defer context.AfterFunc(a.cache.Ahead, cancel)()
 	for {
 		err := a.try(ctx)
 		if err == nil || ctx.Err() != nil {
@@ -103,7 +128,7 @@ func (a *attempt) run(ctx context.Context) {
 		}
 		failure := wire.Explain(err)
 		if wire.IsBroken(err) {
-			a.session.End(failure)
+			a.cursor.End(failure)
 		}
 		a.report(failure.Evidence())
 		if failure.State == observer.StateDenied || !feed.Pause(ctx, retryPause) {
@@ -111,7 +136,7 @@ func (a *attempt) run(ctx context.Context) {
 		}
 	}
 	<-ctx.Done()
-	if a.src.Ahead.Err() != nil {
+	if a.cache.Ahead.Err() != nil {
 		a.report(observer.Evidence{State: observer.StateDiverged})
 	}
 }
@@ -135,15 +160,17 @@ func (a *attempt) try(ctx context.Context) error {
 func (a *attempt) coversScope() bool { return a.stopping || a.claim.Latest && a.claim.Name == "" }
 
 func (a *attempt) report(e observer.Evidence) {
-	covered := a.scope.Namespace
-	if a.stopping {
-		covered = ""
-	}
-	if why := a.Lost(covered); why != nil && a.coversScope() {
-		e = observer.Evidence{State: observer.StateDiverged, Cause: why}
+	if a.watch != nil && a.coversScope() {
+		covered := a.scope.Namespace
+		if a.stopping {
+			covered = ""
+		}
+		if why := a.watched.Lost(covered); why != nil {
+			e = observer.Evidence{State: observer.StateDiverged, Cause: why}
+		}
 	}
 	e.Conditions.TargetNotRisen = &a.round.target
-	a.deliver(a.src.Bind(e))
+	a.deliver(a.cache.Bind(e))
 }
 
 func (a *attempt) behind(why *cause.Cause) {
@@ -153,23 +180,23 @@ func (a *attempt) behind(why *cause.Cause) {
 // awaiting says what is wrong if the next step takes long.
 func (a *attempt) awaiting(why *cause.Cause) {
 	a.report(observer.Evidence{State: observer.StatePending, Cause: why, Conditions: observer.Conditions{
-		SlowAfter: time.Now().Add(slowAfter), Backlog: a.src.Backlog(),
+		SlowAfter: time.Now().Add(slowAfter), Backlog: a.cache.Backlog(),
 	}})
 }
 
 // awaitPosition returns once the cache has reached v.
 func (a *attempt) awaitPosition(ctx context.Context, v versioner.Version) error {
-	if a.session.Position() < v {
+	if a.cursor.Position() < v {
 		a.behind(nil)
 	}
-	return a.session.AwaitPosition(ctx, v)
+	return a.cursor.AwaitPosition(ctx, v)
 }
 
 // cached reads the claim's object from the cache, and the position at which the cache held it so.
 func (a *attempt) cached(ctx context.Context) (wire.Metadata, versioner.Version, error) {
-	m, position, err := a.src.Cached(ctx, a.scope, a.claim.Name)
+	m, position, err := a.cache.Cached(ctx, a.scope, a.claim.Name)
 	if err == nil {
-		a.session.Saw(position)
+		a.cursor.Saw(position)
 	}
 	return m, position, err
 }
@@ -177,11 +204,11 @@ func (a *attempt) cached(ctx context.Context) (wire.Metadata, versioner.Version,
 // conclude reports an answer, after an audit that began after it was found.
 func (a *attempt) conclude(ctx context.Context, e observer.Evidence) error {
 	a.awaiting(cause.Unaudited)
-	if _, err := a.src.Confirmed.Do(ctx); err != nil {
+	if _, err := a.cache.Confirmed.Do(ctx); err != nil {
 		return err
 	}
-	if a.coversScope() && !a.tier.direct {
-		if _, err := a.src.EventsChecked.Do(ctx); err != nil {
+	if a.watch != nil && a.coversScope() {
+		if _, err := a.watch.Source.EventsChecked.Do(ctx); err != nil {
 			return err
 		}
 	}
@@ -198,7 +225,7 @@ func (a *attempt) conclude(ctx context.Context, e observer.Evidence) error {
 
 // concludeFromWatch needs no audit of its own while the standing watch's is fresh.
 func (a *attempt) concludeFromWatch(ctx context.Context, e observer.Evidence) error {
-	if a.served || !a.session.Scope().Watching || !a.src.Audited() {
+	if a.served || a.watch == nil || a.cache.Audited.Passed() {
 		return a.conclude(ctx, e)
 	}
 	a.report(e)
@@ -213,7 +240,7 @@ func (a *attempt) checkReady(ctx context.Context) error {
 	if !a.unready {
 		a.awaiting(cause.ReadyzSilent)
 	}
-	_, err := a.src.Readiness.Do(ctx)
+	_, err := a.cache.Readiness.Do(ctx)
 	a.unready = wire.StatusOf(err).Code >= http.StatusTooManyRequests
 	if a.unready {
 		return &feed.Break{State: observer.StateUnready, Cause: cause.FailsReadyz}

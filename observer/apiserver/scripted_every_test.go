@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -32,7 +33,7 @@ func TestEveryResource(t *testing.T) {
 			s.put("x")
 			s.putSecret()
 		}, timeout, "in configmaps, secrets", 3},
-		"forbidden": {func(s *script) { s.Forbid(forbid("list", "secrets")) }, yes, "we may not list them: secrets", 2},
+		"forbidden": {func(s *script) { s.Forbid(forbid("list", "secrets")) }, yes, "we may not list them: secrets", 3},
 		"forbidden by one": {func(s *script) {
 			s.b.Set(faults{Held: []string{"secrets"}, Refuses: "secrets"})
 			s.putSecret()
@@ -41,7 +42,7 @@ func TestEveryResource(t *testing.T) {
 		"aggregated": {func(*script) {}, yes, "2 of 2", 3},
 		"all forbidden": {func(s *script) {
 			s.Forbid(func(verb, resource, _ string) bool { return verb == "list" && resource != "apiservices" })
-		}, unavailable, "grant list", 1},
+		}, unavailable, "grant list", 3},
 		"a silent replica": {func(s *script) { s.b.Set(faults{Silent: true}) }, timeout, "1 of 2", 3},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -134,23 +135,75 @@ func TestARestoreIsFoundWhileCachesTakeTurns(t *testing.T) {
 	})
 }
 
-func TestARestoreIsFoundForACacheThatHasMovedSinceItsFinding(t *testing.T) {
+// One replica is done at once, and the other is awaited until after the restore.
+func TestARestoreIsFoundAfterTheProofs(t *testing.T) {
 	scripted(t, func(s *script) {
 		s.Aggregate("")
 		held := replicatest.CustomResources[0]
+		s.a.Set(faults{NoPull: true})
 		s.b.Set(faults{Held: []string{held}})
 		kept := s.Put(held, "default", "kept")
-		var restoring sync.WaitGroup
-		defer restoring.Wait()
-		restoring.Go(func() {
-			time.Sleep(5 * time.Second)
-			s.putSecret()
-			time.Sleep(600 * time.Millisecond)
-			s.Restore(kept.Version)
-			time.Sleep(600 * time.Millisecond)
-			s.b.Set(faults{})
+		s.putSecret()
+		restore := time.AfterFunc(20*time.Second, func() { s.Restore(kept.Version) })
+		defer restore.Stop()
+		r := serveOnce(s, s.config()).ask(s, observer.Question{Claim: latest("*"), Timeout: time.Minute, WaitAll: true})
+		must(s, differs(r, observer.VerdictDiverged, "as after a restore", []observer.State{diverged, diverged}))
+	})
+}
+
+func TestEachCacheIsProvedOnce(t *testing.T) {
+	scripted(t, func(s *script) {
+		s.Aggregate("")
+		cfg, requests := counting(s.config(), s.a.Addr, func(req *http.Request) bool { return strings.Contains(req.URL.Path, "/widget") })
+		s.b.Set(heldConfigMaps)
+		s.put("x")
+		must(s, differs(serveOnce(s, cfg).ask(s, observer.Question{Claim: latest("*"), Timeout: ample}), timeout, "1 of 2", nil))
+		if n := int(requests.Load()); n != 2*len(replicatest.CustomResources) {
+			s.Errorf("%d requests for %d resources", n, len(replicatest.CustomResources))
+		}
+	})
+}
+
+func TestNoCacheIsBuiltForACRD(t *testing.T) {
+	built, unbuilt := replicatest.CustomResources[0], replicatest.CustomResources[1]
+	for name, test := range map[string]struct {
+		shown []string
+		asked bool
+	}{
+		"it shows its caches": {[]string{"namespaces", built + ".example.com"}, false},
+		"it shows some":       {[]string{built + ".example.com"}, true},
+		"it shows none":       {nil, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			scripted(t, func(s *script) {
+				s.Aggregate("")
+				s.b.Set(faults{ShowsCaches: test.shown})
+				cfg, requests := counting(s.config(), s.b.Addr, func(req *http.Request) bool { return strings.HasSuffix(req.URL.Path, unbuilt) })
+				svc := serveOnce(s, cfg)
+				must(s, svc.ask(s, ask(latest("*"))).Err())
+				must(s, svc.Diff(s.Context(), observer.DiffOptions{}).Err())
+				if asked := requests.Load() > 0; asked != test.asked {
+					s.Errorf("it got %d requests", requests.Load())
+				}
+				s.b.Set(faults{ShowsCaches: test.shown, Held: []string{built}})
+				s.Put(built, "default", "x")
+				must(s, differs(s.askOnce(latest("*")), timeout, built, nil))
+			})
 		})
-		c := observer.Claim{Resource: "*", Version: kept.Version, Expect: observer.ExpectReached}
-		must(s, differs(serveOnce(s, s.config()).ask(s, observer.Question{Claim: c, Timeout: time.Minute}), observer.VerdictDiverged, "in secrets", nil))
+	}
+}
+
+func TestASweepOutlastsItsConnections(t *testing.T) {
+	scripted(t, func(s *script) {
+		s.Aggregate("")
+		var requests atomic.Int64
+		cfg := tapped(s.config(), func(req *http.Request) func() {
+			// No connection lasts for all the resources.
+			if strings.Contains(req.URL.Path, "/widget") && req.URL.Host == s.b.Addr && requests.Add(1)%60 == 0 {
+				s.b.Disconnect()
+			}
+			return nil
+		})
+		must(s, serveOnce(s, cfg).ask(s, ask(latest("*"))).Err())
 	})
 }

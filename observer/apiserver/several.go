@@ -14,6 +14,8 @@ import (
 // A write may be in any one of them, but in every version of that one; reached and latest need them all.
 type allOrAny []*member
 
+func needsEvery(c observer.Claim) bool { return c.Latest || c.Expect == observer.ExpectReached }
+
 func (parts allOrAny) Describe() observer.Identity { return parts[0].identity }
 
 func (parts allOrAny) Recall(c observer.Claim) (observer.Evidence, bool) {
@@ -62,7 +64,7 @@ func (parts allOrAny) combine(c observer.Claim, each []observer.Evidence) observ
 // otherVersionLacks reports whether the cache of another served version of the i-th resource has not shown the write.
 func (parts allOrAny) otherVersionLacks(i int, each []observer.Evidence) bool {
 	for j, other := range parts {
-		if a, b := parts[i].Watch, other.Watch; a.Group == b.Group && a.Plural == b.Plural && each[j].State != observer.StateObserved {
+		if a, b := parts[i].resource, other.resource; a.Group == b.Group && a.Plural == b.Plural && each[j].State != observer.StateObserved {
 			return true
 		}
 	}
@@ -74,7 +76,7 @@ func (parts allOrAny) decisive(c observer.Claim, each []observer.Evidence) obser
 		observer.StateDiverged, observer.StateObserved, observer.StateUnreachable, observer.StateBehind,
 		observer.StatePending, "", observer.StateDenied, observer.StateExpired, observer.StateMismatch,
 	}
-	needsAll := c.Latest || c.Expect == observer.ExpectReached
+	needsAll := needsEvery(c)
 	if needsAll {
 		order = []observer.State{
 			observer.StateDiverged, observer.StateDenied, observer.StateMismatch, observer.StateExpired, observer.StateUnready,
@@ -98,7 +100,7 @@ func (parts allOrAny) decisive(c observer.Claim, each []observer.Evidence) obser
 	var alike []string
 	for i := range each {
 		if e.State != observer.StateObserved && each[i].State == e.State && each[i].Cause.ReasonOr("") == e.Cause.ReasonOr("") {
-			alike = append(alike, parts[i].Watch.Label)
+			alike = append(alike, parts[i].label)
 		}
 	}
 	switch label := cause.FirstFew(alike); {

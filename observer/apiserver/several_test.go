@@ -4,15 +4,13 @@ import (
 	"testing"
 
 	"github.com/rvobserver/rvobserver/observer"
-	"github.com/rvobserver/rvobserver/observer/apiserver/internal/watches"
-	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
 )
 
 // Each served version has a cache of its own, and a reader may use either.
 func TestAWriteMustBeInEveryVersionOfItsResource(t *testing.T) {
 	var parts allOrAny
 	for _, r := range []observer.Resource{{Plural: "widgets", Version: "v1"}, {Plural: "widgets", Version: "v2"}, {Plural: "secrets", Version: "v1"}} {
-		parts = append(parts, &member{ReplicaWatch: &watches.ReplicaWatch{Watch: &watches.Watch{Scope: wire.Scope{Resource: r}}}})
+		parts = append(parts, &member{resource: r})
 	}
 	const observed, behind, mismatch = observer.StateObserved, observer.StateBehind, observer.StateMismatch
 	for states, want := range map[[3]observer.State]observer.State{

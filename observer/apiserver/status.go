@@ -5,7 +5,9 @@ import (
 	"slices"
 
 	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/internal/resource"
 	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/catalog"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/watches"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
@@ -14,28 +16,56 @@ import (
 
 // Tried reports whether every replica has been tried once, for each configured resource.
 func (t *Tier) Tried() bool {
-	return !slices.ContainsFunc(t.statuses(t.pool.Snapshot(false)), func(s feed.Status) bool { return !s.Tried })
+	return !slices.ContainsFunc(t.statuses(t.snapshot(false)), func(s feed.Status) bool { return !s.Tried })
 }
 
 // WatchDefault has Feeds cover a resource that every cluster keeps writing, and returns the claim that
 // it is current. It is for a tier without Config.Resources, and for package health only.
 func (t *Tier) WatchDefault() observer.Claim {
-	t.pool.KeepDefault()
+	if t.pool != nil {
+		t.pool.KeepDefault()
+	}
 	return observer.Claim{Latest: true, Resource: watches.Default.String(), Namespace: watches.Default.Namespace}
 }
 
 // Feeds gives the state of each replica for each resource that is watched in all namespaces,
 // and for the default one. While there is none, it has one entry for each replica, with no resource.
-func (t *Tier) Feeds() []feed.Status { return t.statuses(t.pool.Snapshot(true)) }
+func (t *Tier) Feeds() []feed.Status { return t.statuses(t.snapshot(true)) }
 
-func (t *Tier) statuses(pool watches.Snapshot) (all []feed.Status) {
-	for _, a := range pool.View.Absent {
-		for _, row := range pool.Watches {
-			if len(row) > 0 {
-				all = append(all, statusWithoutFeed(a.Identity, row[0].Watch.Label, a.Why))
+func (t *Tier) snapshot(all bool) watches.Snapshot {
+	if t.pool == nil {
+		return watches.Snapshot{View: t.replicas.View(), Configured: t.catalog.Configured()}
+	}
+	return t.pool.Snapshot(all)
+}
+
+// labels names what the replicas are measured on. Without watches, every resource is asked about as one.
+func (t *Tier) labels(pool watches.Snapshot) (labels []string) {
+	for _, row := range pool.Watches {
+		if len(row) > 0 {
+			labels = append(labels, row[0].Watch.Label)
+		}
+	}
+	for _, c := range pool.Configured {
+		for _, r := range c.Resources {
+			if t.pool == nil && catalog.IsEvery(c.Spelling) {
+				labels = append(labels, resource.Every)
+				break
+			} else if t.pool == nil {
+				labels = append(labels, t.catalog.Label(r))
 			}
 		}
-		if len(pool.Watches) == 0 || len(pool.View.Replicas) == 0 {
+	}
+	return slices.Compact(slices.Sorted(slices.Values(labels)))
+}
+
+func (t *Tier) statuses(pool watches.Snapshot) (all []feed.Status) {
+	labels := t.labels(pool)
+	for _, a := range pool.View.Absent {
+		for _, label := range labels {
+			all = append(all, statusWithoutFeed(a.Identity, label, a.Why))
+		}
+		if len(labels) == 0 || len(pool.View.Replicas) == 0 {
 			all = append(all, statusWithoutFeed(a.Identity, "", a.Why))
 		}
 	}
@@ -53,7 +83,11 @@ func (t *Tier) statuses(pool watches.Snapshot) (all []feed.Status) {
 			}
 		}
 		if len(pool.Watches)+len(pool.Configured) == 0 {
-			all = append(all, heartbeatStatus(r))
+			all = append(all, heartbeatStatus(r, ""))
+		} else if t.pool == nil {
+			for _, label := range labels {
+				all = append(all, heartbeatStatus(r, label))
+			}
 		}
 	}
 	return all
@@ -77,11 +111,11 @@ func watchStatus(rw *watches.ReplicaWatch, r replicas.Replica) feed.Status {
 	return st
 }
 
-func heartbeatStatus(r replicas.Replica) feed.Status {
+func heartbeatStatus(r replicas.Replica, label string) feed.Status {
 	if r.Fault != nil {
-		return statusWithoutFeed(r.Identity(), "", wire.Explain(r.Fault).Evidence())
+		return statusWithoutFeed(r.Identity(), label, wire.Explain(r.Fault).Evidence())
 	}
-	st := statusWithoutFeed(r.Identity(), "", observer.Evidence{})
+	st := statusWithoutFeed(r.Identity(), label, observer.Evidence{})
 	if r.Tried {
 		st.Up, st.Tried, st.State, st.LastHeard = true, true, "", r.LastHeard
 	}

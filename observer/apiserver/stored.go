@@ -21,10 +21,10 @@ func (a *attempt) readStored(ctx context.Context) (stored wire.Metadata, e obser
 	// An object shows that its namespace is being deleted only once its own turn has come.
 	inNamespace := a.claim.Expect == observer.ExpectPresent && a.scope.Namespace != ""
 	if inNamespace {
-		reading.Go(func() { namespace, namespaceErr = a.src.Namespace(ctx, a.scope.Namespace) })
+		reading.Go(func() { namespace, namespaceErr = a.cache.Namespace(ctx, a.scope.Namespace) })
 	}
 	var why *cause.Cause
-	err = a.src.Do(ctx, func(conn *wire.Conn) (err error) {
+	err = a.cache.Do(ctx, func(conn *wire.Conn) (err error) {
 		var lastApplied string
 		if stored, lastApplied, err = conn.Applied(ctx, a.scope, a.claim.Name); err != nil {
 			return err

@@ -11,7 +11,6 @@ import (
 
 	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/observer"
-	"github.com/rvobserver/rvobserver/observer/apiserver/internal/watches"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
 	"github.com/rvobserver/rvobserver/observer/feed"
 )
@@ -34,12 +33,7 @@ func (a *attempt) observeVersion(ctx context.Context) error {
 	if err := a.awaitWrite(ctx); err != nil {
 		return err
 	}
-	if _, coverage := a.session.Lookup(v); coverage == feed.NotYet {
-		lagCtx, cancel := context.WithTimeout(ctx, eventLag)
-		_ = a.session.AwaitEvents(lagCtx, v) // Another resource's version has no event.
-		cancel()
-	}
-	if r, coverage := a.session.Lookup(v); coverage == feed.Covered {
+	if r, ok := a.fromWatch(ctx); ok {
 		return a.concludeFromWatch(ctx, a.judgeEvent(ctx, r))
 	}
 
@@ -59,10 +53,10 @@ func (a *attempt) observeVersion(ctx context.Context) error {
 		}
 	}
 	for {
-		if a.scope.Uncached() && a.session.Position()-v > longestUncachedReplay {
+		if a.scope.Uncached() && a.cursor.Position()-v > longestUncachedReplay {
 			return a.conclude(ctx, expired(a.claim))
 		}
-		r, err := watches.Replay(ctx, a.session, a.scope, a.claim.Name, v)
+		r, err := a.cache.Replay(ctx, a.cursor, a.scope, a.claim.Name, v)
 		switch {
 		case err == nil:
 			return a.conclude(ctx, a.judgeEvent(ctx, r))
@@ -74,10 +68,24 @@ func (a *attempt) observeVersion(ctx context.Context) error {
 	}
 }
 
+// fromWatch returns what the standing watch showed at the claim's version, if it reaches there.
+func (a *attempt) fromWatch(ctx context.Context) (_ feed.Revision, ok bool) {
+	if a.watch == nil {
+		return feed.Revision{}, false
+	}
+	if _, coverage := a.watch.Lookup(a.claim.Version); coverage == feed.NotYet {
+		ctx, cancel := context.WithTimeout(ctx, eventLag)
+		defer cancel()
+		_ = a.watch.AwaitEvents(ctx, a.claim.Version) // Another resource's version has no event.
+	}
+	r, coverage := a.watch.Lookup(a.claim.Version)
+	return r, coverage == feed.Covered
+}
+
 // awaitWrite returns once the cache has reached the claim's version. A cache that is stuck at an object which
 // it cannot read does not say so, but a read of that object does.
 func (a *attempt) awaitWrite(ctx context.Context) error {
-	if a.claim.Name != "" && a.session.Position() < a.claim.Version {
+	if a.claim.Name != "" && a.cursor.Position() < a.claim.Version {
 		var asking sync.WaitGroup
 		defer asking.Wait()
 		ctx, cancel := context.WithCancel(ctx)
@@ -86,7 +94,7 @@ func (a *attempt) awaitWrite(ctx context.Context) error {
 			if !feed.Pause(ctx, stuckAfter) {
 				return
 			}
-			if why := a.src.Outage(ctx, a.scope, a.claim.Name); why != nil {
+			if why := a.cache.Outage(ctx, a.scope, a.claim.Name); why != nil {
 				a.behind(why)
 			}
 		})
@@ -95,7 +103,7 @@ func (a *attempt) awaitWrite(ctx context.Context) error {
 }
 
 func (a *attempt) observeReached(ctx context.Context) error {
-	if a.session.Position() >= a.claim.Version {
+	if a.cursor.Position() >= a.claim.Version {
 		return a.concludeFromWatch(ctx, byPosition())
 	}
 	e, _, err := a.catchUp(ctx, a.claim.Version)
@@ -124,7 +132,7 @@ func (a *attempt) divergedIfMissed(ctx context.Context, e observer.Evidence) obs
 func (a *attempt) storedAtClaim(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, storedPatience)
 	defer cancel()
-	stored, err := a.src.Stored(ctx, a.scope, a.claim.Name)
+	stored, err := a.cache.Stored(ctx, a.scope, a.claim.Name)
 	return err == nil && stored.Version == a.claim.Version
 }
 

@@ -31,8 +31,19 @@ type look struct {
 	err error
 }
 
+// Config describes a Catalog.
+type Config struct {
+	// Resources stand in when a question names none.
+	Resources []string
+	// OtherStores name the resources that are kept in another etcd.
+	OtherStores []string
+	// Limit, unless it is zero, is the most resources that one spelling may stand for, and rules out resource.Every.
+	Limit int
+}
+
 // Catalog is what the hosts serve, taken together: a stale one lacks the newest resources.
 type Catalog struct {
+	cfg   Config
 	set   *replicas.Set
 	group *async.RunGroup
 
@@ -54,17 +65,25 @@ type looker struct {
 
 // view is replaced and never changed.
 type view struct {
-	entries  resource.Catalog
-	looks    map[*replicas.Host]look
-	replaced chan struct{}
+	entries        resource.Catalog
+	looks          map[*replicas.Host]look
+	configured     []Configured
+	replaced, tick chan struct{}
 	// aggregated holds the groups that other servers serve, once aggregatedRead is set.
 	aggregated     []string
 	aggregatedRead bool
 }
 
 // New returns an empty catalog, which reads discovery when it is first needed.
-func New(set *replicas.Set, group *async.RunGroup) *Catalog {
-	return &Catalog{set: set, group: group, now: view{replaced: make(chan struct{})}, looking: map[*replicas.Host]*looker{}}
+func New(cfg Config, set *replicas.Set, group *async.RunGroup) *Catalog {
+	c := &Catalog{cfg: cfg, set: set, group: group, looking: map[*replicas.Host]*looker{}}
+	c.now = view{replaced: make(chan struct{}), tick: make(chan struct{})}
+	for i, spelling := range cfg.Resources {
+		c.now.configured = append(c.now.configured, Configured{Spelling: spelling})
+		group.Go(func(ctx context.Context) { c.keepResolving(ctx, i) })
+	}
+	group.Go(c.keepTicking)
+	return c
 }
 
 func (c *Catalog) view() view {

@@ -21,6 +21,11 @@ type Expansion struct {
 	Uneven []observer.Resource
 }
 
+// Equal reports whether the two hold the same.
+func (e Expansion) Equal(other Expansion) bool {
+	return slices.Equal(e.Resources, other.Resources) && slices.Equal(e.Uneven, other.Uneven)
+}
+
 // IsEvery reports whether a spelling is resource.Every.
 func IsEvery(spelling string) bool { return strings.TrimSpace(spelling) == resource.Every }
 

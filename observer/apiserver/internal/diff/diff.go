@@ -25,6 +25,8 @@ type Target struct {
 	Optional bool
 }
 
+func (t Target) mayBeUnbuilt() bool { return t.Optional && t.Custom }
+
 // Job is what to compare.
 type Job struct {
 	Options  observer.DiffOptions
@@ -43,6 +45,12 @@ func (j Job) Run(ctx context.Context) (report observer.DiffReport) {
 	readers := make([]*reader, len(j.Replicas))
 	for i, r := range j.Replicas {
 		readers[i] = newReader(r, j.Options)
+	}
+	if slices.ContainsFunc(j.Targets, Target.mayBeUnbuilt) {
+		_ = forEach(ctx, readers, func(ctx context.Context, r *reader) error {
+			r.built, _ = ask(ctx, r, (*wire.Conn).Caches) // The lists that follow report a failure.
+			return nil
+		})
 	}
 	all := make([]*comparison, len(j.Targets))
 	var done atomic.Int64

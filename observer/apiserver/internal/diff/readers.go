@@ -35,6 +35,8 @@ type reader struct {
 	// These spare each further resource the wait: down is why it has stopped answering, and lags says that a cache did not catch up.
 	down atomic.Pointer[feed.Break]
 	lags atomic.Bool
+	// built says which caches it has.
+	built wire.Caches
 }
 
 func parallelism(opts observer.DiffOptions) int {

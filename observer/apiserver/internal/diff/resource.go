@@ -32,8 +32,8 @@ type comparison struct {
 	tally compare.Tally
 	// caches holds those that are still being compared.
 	caches []*cache
-	// forbidden and gone count the replicas that answered its list with 403 and 404.
-	forbidden, gone int
+	// forbidden and gone count the replicas that answered its list with 403 and 404, and unbuilt those that have no cache of it.
+	forbidden, gone, unbuilt int
 	// sampled is set if some objects were compared by lists alone, and mayNotGet if all were.
 	sampled   bool
 	mayNotGet atomic.Bool
@@ -67,11 +67,17 @@ func (j Job) newComparison(target Target, readers []*reader) *comparison {
 }
 
 func (c *comparison) dispensable() bool {
-	return c.Optional && len(c.Replicas) > 0 && (c.forbidden == len(c.Replicas) || c.gone == len(c.Replicas))
+	return c.Optional && c.forbidden+c.gone > 0 && max(c.forbidden, c.gone) == len(c.Replicas)-c.unbuilt
 }
 
 func (c *comparison) run(ctx context.Context) {
 	defer func() { c.caches = nil }()
+	if c.mayBeUnbuilt() {
+		c.caches = slices.DeleteFunc(c.caches, func(cache *cache) bool { return cache.built.Lacks(c.Resource) })
+		if c.unbuilt = len(c.Replicas) - len(c.caches); len(c.caches) == 0 {
+			c.tally.Finish()
+		}
+	}
 	c.onEach(ctx, c.listCache)
 	if len(c.caches) == 0 {
 		return
@@ -175,11 +181,7 @@ func (c *comparison) addFromEtcd(ctx context.Context, suspects map[string]bool) 
 
 // listStored asks for an exact version, which goes to etcd more often than a consistent list does.
 func (c *comparison) listStored(ctx context.Context, via *cache) (map[string]uint64, error) {
-	dialCtx, cancel := context.WithTimeout(ctx, via.patience)
-	at, _ := replicas.AskAny(dialCtx, c.Set, func(conn *wire.Conn, ctx context.Context) (versioner.Version, error) {
-		return conn.Latest(ctx, c.Scope)
-	})
-	cancel()
+	at := c.present(ctx, via)
 	stored := map[string]uint64{}
 	for last := (wire.Listed{}); ; {
 		err := via.persist(ctx, listTimeout, func(ctx context.Context, conn *wire.Conn) (int64, error) {
@@ -199,6 +201,20 @@ func (c *comparison) listStored(ctx context.Context, via *cache) (map[string]uin
 			return stored, err
 		}
 	}
+}
+
+// present is etcd's revision, or zero. Any replica may give it, unless the request would make one build a cache.
+func (c *comparison) present(ctx context.Context, via *cache) (at versioner.Version) {
+	ctx, cancel := context.WithTimeout(ctx, via.patience)
+	defer cancel()
+	if c.unbuilt > 0 {
+		at, _ = c.latest(ctx, via)
+		return at
+	}
+	at, _ = replicas.AskAny(ctx, c.Set, func(conn *wire.Conn, ctx context.Context) (versioner.Version, error) {
+		return conn.Latest(ctx, c.Scope)
+	})
+	return at
 }
 
 // sample reads objects that no list has put in doubt. A map's order is random, so each comparison reads others.

@@ -13,6 +13,7 @@ import (
 	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
 	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/observer/internal/condition"
 )
 
 const (
@@ -35,6 +36,8 @@ type Host struct {
 	// Instance tells it from the other replicas behind the same balancer, and is empty if it is reached directly.
 	Instance string
 	Polls    *async.Pacer
+	// EtcdAnswers holds while an audit of any of its caches does.
+	EtcdAnswers condition.Expiry
 
 	// supply has the host adopt that many new connections.
 	supply  func(ctx context.Context, links int) error

@@ -103,6 +103,12 @@ func (r *Replica) answer(w http.ResponseWriter, req *http.Request) any {
 	case req.URL.Path == "/metrics/slis":
 		fmt.Fprintf(w, "process_start_time_seconds %g\n", float64(started.UnixMilli())/1000)
 		return nil
+	case req.URL.Path == "/metrics":
+		for _, name := range faults.ShowsCaches {
+			plural, group, _ := strings.Cut(name, ".")
+			fmt.Fprintf(w, "apiserver_watch_cache_resource_version{group=%q,resource=%q} 1\n", group, plural)
+		}
+		return nil
 	case req.URL.Path == "/apis":
 		pause, cancel := context.WithTimeout(ctx, faults.SlowDiscovery)
 		defer cancel()

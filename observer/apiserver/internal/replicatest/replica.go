@@ -29,6 +29,8 @@ type Faults struct {
 	Unserved string
 	// Refuses names a resource that it alone forbids, as when its roles are stale.
 	Refuses string
+	// ShowsCaches names those that its metrics have.
+	ShowsCaches []string
 	// SlowDiscovery delays its list of groups.
 	SlowDiscovery time.Duration
 	// GoAways is how many of the next requests are answered with a GOAWAY.

@@ -96,7 +96,7 @@ func (rw *ReplicaWatch) Lost(namespace string) (why *cause.Cause) {
 func (src *Source) peers(yield func(*Session) bool) {
 	for _, rw := range src.of.Watch.all() {
 		peer := rw.Feed.Session()
-		if rw != src.of && peer != nil && peer.Source.Ahead.Err() == nil && !peer.Source.link.OtherCluster.Raised() && !yield(peer) {
+		if rw != src.of && peer != nil && peer.Source.Ahead.Err() == nil && !peer.Source.Link.OtherCluster.Raised() && !yield(peer) {
 			return
 		}
 	}
@@ -165,7 +165,7 @@ func (src *Source) reread(ctx context.Context, some []suspect) (err error) {
 // judge compares the cache with etcd. The peer's event only says where to look, since the peer may be the wrong one.
 func (src *Source) judge(ctx context.Context, s suspect) (finding, error) {
 	namespace, name, _ := strings.Cut(s.key, "/")
-	scope := src.scope.Within(namespace)
+	scope := src.Scope.Within(namespace)
 	cached, position, err := src.Cached(ctx, scope, name)
 	// A cache that stands below the event has been rebuilt since.
 	if err != nil || cached.Version >= s.version || position < s.version {
@@ -195,7 +195,7 @@ func (src *Source) missed(v versioner.Version) bool {
 }
 
 func (src *Source) keepCheckingEvents(ctx context.Context) {
-	for !src.of.cfg.Direct && feed.Pause(ctx, compareEvery) {
+	for feed.Pause(ctx, compareEvery) {
 		_, _ = src.EventsChecked.Do(ctx) // The next check reads the same objects again.
 	}
 }

@@ -22,8 +22,6 @@ const (
 	// futileAfter is how long a watch that no replica has ever granted is kept trying.
 	futileAfter = 10 * time.Second
 	tidyEvery   = 250 * time.Millisecond
-	// resolveEvery is how often a configured resource is looked up, since it may be defined later or anew.
-	resolveEvery = 2 * time.Second
 )
 
 // Default is what health is measured on while no resource is configured. Each replica renews its identity Lease
@@ -38,13 +36,9 @@ type Config struct {
 	Replicas *replicas.Set
 	Catalog  *catalog.Catalog
 	Group    *async.RunGroup
-	// Resources are watched from the start, and stand in when a question names none.
-	Resources []string
 	// OtherStores name the resources that are kept in another etcd.
 	OtherStores []string
-	// Direct keeps sessions, but opens no watch on them.
-	Direct bool
-	// Unlimited lifts Max, for a program that serves no callers, and allows resource.Every.
+	// Unlimited lifts Max, for a program that serves no callers.
 	Unlimited bool
 	Listener  feed.Listener
 	History   *feed.HistoryBudget
@@ -52,7 +46,7 @@ type Config struct {
 
 // bearsOnHealth is true of one scope for each resource. Any other namespace is a caller's text, which may not reach a metric.
 func (c *Config) bearsOnHealth(s wire.Scope) bool {
-	if len(c.Resources) == 0 && s.Resource == Default.Resource {
+	if len(c.Catalog.Configured()) == 0 && s.Resource == Default.Resource {
 		return s == Default
 	}
 	return s.Namespace == ""
@@ -66,7 +60,7 @@ type Pool struct {
 	// view is the membership that the watches were last fitted to.
 	view       *replicas.View
 	schedules  map[*replicas.Host]*schedule
-	configured []Configured
+	configured []catalog.Configured
 	// keepsDefault says that Default is watched for good.
 	keepsDefault bool
 	watches      map[wire.Scope]*Watch
@@ -84,22 +78,11 @@ type Pool struct {
 	changed chan struct{}
 }
 
-// Configured is an entry of Config.Resources. Until it is resolved, Err may say why not.
-type Configured struct {
-	Spelling string
-	catalog.Expansion
-	Err error
-}
-
 // New returns a pool, which starts to watch once the group runs.
 func New(cfg Config) *Pool {
 	p := &Pool{
 		cfg: cfg, view: &replicas.View{}, tidied: make(chan struct{}), changed: make(chan struct{}),
 		watches: map[wire.Scope]*Watch{}, queue: map[wire.Scope]ticket{}, displaced: map[wire.Scope]time.Time{}, confined: map[observer.Resource]bool{},
-	}
-	for i, spelling := range cfg.Resources {
-		p.configured = append(p.configured, Configured{Spelling: spelling})
-		cfg.Group.Go(func(ctx context.Context) { p.keepConfigured(ctx, &p.configured[i]) })
 	}
 	cfg.Group.Go(p.run)
 	return p
@@ -119,7 +102,7 @@ func (p *Pool) KeepDefault() {
 // Snapshot is the pool at one moment.
 type Snapshot struct {
 	View       *replicas.View
-	Configured []Configured
+	Configured []catalog.Configured
 	// Watches is as in a Selection, by label.
 	Watches [][]*ReplicaWatch
 }
@@ -153,7 +136,6 @@ func (p *Pool) run(ctx context.Context) {
 		p.mu.Lock()
 		p.fit()
 		p.dropFutile()
-		p.dropAnswered()
 		p.moveQueue()
 		async.Broadcast(&p.tidied)
 		changed, learnt := p.view.Changed, p.cfg.Catalog.Replaced()
@@ -167,8 +149,9 @@ func (p *Pool) run(ctx context.Context) {
 	}
 }
 
-// fit brings the watches into line with the membership. The caller holds p.mu, as for all below.
+// fit brings the watches into line with the membership and the configured resources. The caller holds p.mu, as for all below.
 func (p *Pool) fit() {
+	defer p.followConfigured()
 	last := p.view
 	p.view = p.cfg.Replicas.View()
 	if p.view.Changed == last.Changed {
@@ -219,15 +202,11 @@ func (p *Pool) setReplicas(w *Watch, wanted []replicas.Replica) {
 }
 
 func (p *Pool) start(s wire.Scope) {
-	w := &Watch{Scope: s, Label: s.String(), changed: make(chan struct{}), lastUsed: time.Now(), turnEnds: time.Now().Add(longestTurn)}
-	// Each version has its own cache, and a label must resolve to the one that it stands for.
-	usual, known := p.cfg.Catalog.Entries().Find(w.Label)
-	ambiguous := known && usual.Resource != s.Resource
+	w := &Watch{Scope: s, Label: p.cfg.Catalog.Label(s.Resource), changed: make(chan struct{}), lastUsed: time.Now(), turnEnds: time.Now().Add(longestTurn)}
 	for _, other := range p.watches {
-		ambiguous = ambiguous || other.Label == w.Label && other.Resource != s.Resource
-	}
-	if ambiguous {
-		w.Label = s.Plural + "." + s.Version + "." + s.Group
+		if other.Label == w.Label && other.Resource != s.Resource {
+			w.Label = s.Plural + "." + s.Version + "." + s.Group
+		}
 	}
 	w.replicas.Store(new([]*ReplicaWatch))
 	p.setReplicas(w, p.view.Replicas)
@@ -258,70 +237,33 @@ func (p *Pool) dropFutile() {
 	}
 }
 
-// dropAnswered ends the sessions that have no watch to keep, once their questions have ended. They would only cost heartbeats.
-func (p *Pool) dropAnswered() {
-	for _, w := range p.watches {
-		if p.cfg.Direct && w.asked.Load() && w.Waiting.Load() == 0 && !w.inSeveral && !w.forbidden() && !p.isConfigured(w) && time.Since(w.lastUsed) > tidyEvery {
-			p.drop(w)
-		}
-	}
-}
-
 func (p *Pool) isDefault(w *Watch) bool { return p.keepsDefault && w.Scope == Default }
 
 func (p *Pool) isConfigured(w *Watch) bool {
-	return p.isDefault(w) || w.Namespace == "" && slices.ContainsFunc(p.configured, func(r Configured) bool { return slices.Contains(r.Resources, w.Resource) })
+	return p.isDefault(w) || w.Namespace == "" && slices.ContainsFunc(p.configured, func(r catalog.Configured) bool { return slices.Contains(r.Resources, w.Resource) })
 }
 
 // isNamed is isConfigured without what only resource.Every stands for.
 func (p *Pool) isNamed(w *Watch) bool {
-	return p.isDefault(w) || slices.ContainsFunc(p.configured, func(r Configured) bool {
+	return p.isDefault(w) || slices.ContainsFunc(p.configured, func(r catalog.Configured) bool {
 		return !catalog.IsEvery(r.Spelling) && slices.Contains(r.Resources, w.Resource)
 	})
 }
 
-// keepConfigured keeps an entry of Config.Resources watched. It takes p.mu itself.
-func (p *Pool) keepConfigured(ctx context.Context, r *Configured) {
-	for {
-		next := p.resolve(ctx, r.Spelling)
-		p.mu.Lock()
-		if next.Err != nil && len(r.Resources) == 0 {
-			r.Err = next.Err
-		} else if len(next.Resources) > 0 && (!slices.Equal(next.Resources, r.Resources) || !slices.Equal(next.Uneven, r.Uneven)) {
-			r.Expansion, r.Err = next.Expansion, nil
-			for _, resolved := range r.Resources {
-				if wide := (wire.Scope{Resource: resolved}); p.watches[wide] == nil {
-					p.makeRoom(true)
-					p.start(wide)
-				}
+// followConfigured starts to watch what the configured resources have come to mean.
+func (p *Pool) followConfigured() {
+	last := p.configured
+	p.configured = p.cfg.Catalog.Configured()
+	if slices.EqualFunc(last, p.configured, func(a, b catalog.Configured) bool { return a.Equal(b.Expansion) }) {
+		return
+	}
+	for _, c := range p.configured {
+		for _, resolved := range c.Resources {
+			if wide := (wire.Scope{Resource: resolved}); p.watches[wide] == nil {
+				p.makeRoom(true)
+				p.start(wide)
 			}
-			p.restartQuestions()
-		}
-		var again <-chan struct{}
-		if next.Err == nil && len(next.Resources) == 0 {
-			again = p.tidied
-		}
-		p.mu.Unlock()
-		select {
-		case <-again:
-		case <-time.After(resolveEvery):
-		case <-ctx.Done():
-			return
 		}
 	}
-}
-
-func (p *Pool) resolve(ctx context.Context, spelling string) Configured {
-	ctx, cancel := context.WithTimeout(ctx, observer.DefaultTimeout)
-	defer cancel()
-	switch c, err := p.cfg.Catalog.Resolve(ctx, observer.Claim{Resource: spelling}); {
-	case err != nil:
-		return Configured{Err: err}
-	case c.Resolved.Plural == "":
-		return p.expand(spelling, p.cfg.Replicas.View())
-	case c.Resolved.Version == "":
-		return Configured{Err: catalog.Unresolved(spelling, nil)}
-	default:
-		return Configured{Expansion: catalog.Expansion{Resources: []observer.Resource{c.Resolved}}}
-	}
+	p.restartQuestions()
 }

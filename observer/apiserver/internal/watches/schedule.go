@@ -1,7 +1,6 @@
 package watches
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -11,15 +10,12 @@ import (
 
 	"github.com/rvobserver/rvobserver/internal/async"
 	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/proof"
 	"github.com/rvobserver/rvobserver/observer/internal/condition"
 )
 
-const (
-	// activeFor is how long after a question from memory a resource keeps its own heartbeats and audits, for the next.
-	activeFor = 2 * time.Second
-	// directTurns is how many caches of a program that asks once have their turn at each tick.
-	directTurns = 4
-)
+// activeFor is how long after a question from memory a resource keeps its own heartbeats and audits, for the next.
+const activeFor = 2 * time.Second
 
 // schedule gives out one replica's heartbeats and audits, so that their number does not grow with its resources.
 //
@@ -28,9 +24,8 @@ const (
 // The shared audit only finds faults. It is no evidence, so a yes always rests on an audit of its own resource.
 type schedule struct {
 	marks aheadMarks
-	// heard is when any session's read was last answered, and etcdAnswers holds while any audit does.
-	heard       atomic.Pointer[time.Time]
-	etcdAnswers condition.Expiry
+	// heard is when any session's read was last answered.
+	heard atomic.Pointer[time.Time]
 	// alerted holds for a moment after a cache was found ahead, and makes every resource active. alert has room for one signal.
 	alerted condition.Expiry
 	alert   chan struct{}
@@ -57,12 +52,8 @@ func startSchedule(cfg *Config) *schedule {
 	s.stop = cfg.Group.Go(func(ctx context.Context) {
 		var running sync.WaitGroup
 		defer running.Wait()
-		tick := s.tickDirect
-		if !cfg.Direct {
-			tick = s.tick
-			running.Go(func() { s.keepFindingStores(ctx) })
-		}
-		s.run(ctx, tick)
+		running.Go(func() { s.keepFindingStores(ctx) })
+		s.run(ctx)
 	})
 	return s
 }
@@ -86,8 +77,8 @@ func (s *schedule) auditAll() {
 	async.Signal(s.alert)
 }
 
-func (s *schedule) run(ctx context.Context, tick func()) {
-	ticker := time.NewTicker(auditEvery)
+func (s *schedule) run(ctx context.Context) {
+	ticker := time.NewTicker(proof.AuditEvery)
 	defer ticker.Stop()
 	for {
 		select {
@@ -96,29 +87,7 @@ func (s *schedule) run(ctx context.Context, tick func()) {
 		case <-ctx.Done():
 			return
 		}
-		tick()
-	}
-}
-
-// tickDirect is for a program that asks once, perhaps about every resource. Each finding there has an audit of its own, and
-// from then on its cache is active. Until then all but the furthest take turns, to spare a replica that is in trouble.
-func (s *schedule) tickDirect() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	sources := slices.SortedFunc(maps.Keys(s.sources), s.byLastBeat)
-	if len(sources) == 0 {
-		return
-	}
-	furthest := slices.MaxFunc(sources, func(a, b *Source) int { return cmp.Compare(a.session.Position(), b.session.Position()) })
-	turns := directTurns
-	for _, src := range sources {
-		if active := src == furthest || src.confirming.Load() || !s.alerted.Passed(); !active {
-			if turns--; turns < 0 {
-				continue
-			}
-		}
-		s.beat(src)
-		async.Signal(src.auditTurn)
+		s.tick()
 	}
 }
 
@@ -130,10 +99,10 @@ func (s *schedule) tick() {
 	for src, slot := range s.sources {
 		active := func() bool { return src.of.Watch.active() || !s.alerted.Passed() }
 		// Until its store is known a cache needs audits of its own, but not while the others' get no answer either.
-		audited := furthest[slot.store] == src || slot.store == unknownStore && !s.etcdAnswers.Passed()
+		audited := furthest[slot.store] == src || slot.store == unknownStore && !src.of.host.EtcdAnswers.Passed()
 		if !audited && !active() {
 			// No audit will follow, so a question must not count on the last. One that comes just now is seen below.
-			src.audited.Extend(0)
+			src.Audited.Extend(0)
 		}
 		if active() {
 			s.beat(src)

@@ -2,7 +2,6 @@ package watches
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -11,9 +10,7 @@ import (
 
 	"github.com/rvobserver/rvobserver/internal/async"
 	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/internal/resource"
 	"github.com/rvobserver/rvobserver/observer"
-	"github.com/rvobserver/rvobserver/observer/apiserver/internal/catalog"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
 )
@@ -33,12 +30,6 @@ type Selection struct {
 	Changed <-chan struct{}
 }
 
-// wanted is the resources of a question.
-type wanted struct {
-	named, optional, uneven []observer.Resource
-	wait                    string
-}
-
 // Select returns the watches for a claim on the replicas of a view, and starts any that it must.
 func (p *Pool) Select(view *replicas.View, c observer.Claim) (Selection, error) {
 	p.mu.Lock()
@@ -54,23 +45,23 @@ func (p *Pool) Select(view *replicas.View, c observer.Claim) (Selection, error) 
 		return p.full(), nil
 	}
 
-	want, err := p.wantedBy(c)
-	if err != nil || want.wait != "" {
-		return Selection{Wait: want.wait, Unlisted: c.Resource != "", Changed: p.tidied}, err
+	want, err := p.cfg.Catalog.Want(c, view)
+	if err != nil || want.Wait != "" {
+		return Selection{Wait: want.Wait, Unlisted: c.Resource != "", Changed: p.tidied}, err
 	}
 	sel := Selection{Changed: p.changed}
 	var forbidden []observer.Resource
 	var refused *Watch
-	for i, r := range slices.Concat(want.named, want.optional) {
+	for i, r := range slices.Concat(want.Named, want.Optional) {
 		w := p.watchFor(r, c)
 		if w == nil {
 			return p.full(), nil
 		}
 		w.inSeveral = true
 		switch {
-		case i >= len(want.named) && w.forbidden() && w.Within(c.Namespace) == w.Scope:
+		case i >= len(want.Named) && w.forbidden() && w.Within(c.Namespace) == w.Scope:
 			forbidden, refused = append(forbidden, r), w
-		case i >= len(want.named):
+		case i >= len(want.Named):
 			sel.Optional = append(sel.Optional, w)
 			fallthrough
 		default:
@@ -80,22 +71,12 @@ func (p *Pool) Select(view *replicas.View, c observer.Claim) (Selection, error) 
 	if len(sel.Watches) == 0 {
 		sel.Watches = [][]*ReplicaWatch{refused.all()} // Its refusal is the answer.
 	}
-	sel.Narrowed = leftOut(forbidden, want.uneven)
+	sel.Narrowed = want.LeftOut(forbidden)
 	return sel, nil
 }
 
 func (p *Pool) full() Selection {
 	return Selection{Wait: fmt.Sprintf("the limit of %d watched resources is reached, and none is idle", Max), Changed: p.tidied}
-}
-
-func leftOut(forbidden, uneven []observer.Resource) (why []*cause.Cause) {
-	if len(forbidden) > 0 {
-		why = append(why, cause.LeftOutForRights(cause.FirstFew(forbidden)))
-	}
-	if len(uneven) > 0 {
-		why = append(why, cause.LeftOutUneven(cause.FirstFew(uneven)))
-	}
-	return why
 }
 
 // watchFor returns the watch that covers a resource for a claim, or nil if there is no room for one. The caller holds p.mu.
@@ -113,62 +94,6 @@ func (p *Pool) watchFor(r observer.Resource, c observer.Claim) *Watch {
 		w.lastUsed = time.Now()
 	}
 	return w
-}
-
-// wantedBy returns the resources that a claim's category stands for, or else the configured ones. The caller holds p.mu.
-func (p *Pool) wantedBy(c observer.Claim) (want wanted, _ error) {
-	entries := p.configured
-	if c.Resource != "" {
-		entries = []Configured{p.expand(c.Resource, p.view)}
-	}
-	for _, e := range entries {
-		switch {
-		case errors.Is(e.Err, observer.ErrInvalid) && c.Resource != "":
-			return want, e.Err
-		case errors.Is(e.Err, observer.ErrInvalid):
-			// The fault is in the settings, so the question is not called invalid.
-			return want, cause.New("--%s", e.Err.Error())
-		case e.Err != nil:
-			return wanted{wait: e.Err.Error()}, nil
-		case len(e.Resources) == 0 && c.Resource != "":
-			return wanted{wait: "the replicas have not listed their resources"}, nil
-		case len(e.Resources) == 0:
-			return wanted{wait: "the configured resources are being looked up"}, nil
-		}
-		list := &want.named
-		if catalog.IsEvery(e.Spelling) {
-			list, want.uneven = &want.optional, e.Uneven
-		}
-		for _, r := range e.Resources {
-			if !c.Latest && slices.Contains(p.cfg.OtherStores, resource.Store(r)) {
-				return want, observer.Invalidf("resource", "%s", cause.InOtherStore(r.String()))
-			}
-			if !slices.Contains(*list, r) && (r.Namespaced || c.Namespace == "" || list == &want.named) {
-				*list = append(*list, r)
-			}
-		}
-	}
-	want.optional = slices.DeleteFunc(want.optional, func(r observer.Resource) bool { return slices.Contains(want.named, r) })
-	return want, nil
-}
-
-// expand gives what a category stands for, or resource.Every, if the pool has room for that.
-func (p *Pool) expand(spelling string, view *replicas.View) Configured {
-	if catalog.IsEvery(spelling) && !p.cfg.Unlimited {
-		return Configured{Spelling: spelling, Err: observer.Invalidf("resource", "%s", cause.EveryNotServed)}
-	}
-	e := p.cfg.Catalog.Expand(spelling, view)
-	if len(e.Resources) > Max && !p.cfg.Unlimited {
-		return Configured{Spelling: spelling, Err: observer.Invalidf("resource", "%.80q stands for %d resources, but at most %d can be watched", spelling, len(e.Resources), Max)}
-	}
-	return Configured{Spelling: spelling, Expansion: e}
-}
-
-// Tidied returns a channel that is closed within a moment, for a question that must ask again.
-func (p *Pool) Tidied() <-chan struct{} {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.tidied
 }
 
 // Avoid reports whether a question that w denies can start over without it, and makes it:

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rvobserver/rvobserver/internal/async"
 	"github.com/rvobserver/rvobserver/internal/resource"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/proof"
 	"github.com/rvobserver/rvobserver/observer/feed"
 	"github.com/rvobserver/rvobserver/versioner"
 )
@@ -27,8 +28,8 @@ const (
 // keepFindingStores learns which resources share an etcd. A kubeconfig does not show --etcd-servers-overrides.
 func (s *schedule) keepFindingStores(ctx context.Context) {
 	stores, rechecked := 0, time.Now()
-	for pause := auditEvery; feed.Pause(ctx, pause); {
-		pause = auditEvery
+	for pause := proof.AuditEvery; feed.Pause(ctx, pause); {
+		pause = proof.AuditEvery
 		recheck := time.Since(rechecked) >= recheckEvery
 		if recheck {
 			rechecked = time.Now()
@@ -116,7 +117,7 @@ func sameStore(ctx context.Context, reference *Source, sources []*Source) (same,
 
 // override names the store of a resource that the settings put in another etcd.
 func (src *Source) override() string {
-	if store := resource.Store(src.scope.Resource); slices.Contains(src.of.cfg.OtherStores, store) {
+	if store := resource.Store(src.Scope.Resource); slices.Contains(src.of.cfg.OtherStores, store) {
 		return store
 	}
 	return ""

@@ -118,30 +118,41 @@ func (c *Conn) RenewIfGranted(ctx context.Context) {
 
 // started reads the start of the process from its smallest page of metrics. It is zero if the server shows none.
 func (c *Conn) started(ctx context.Context) (int64, error) {
-	resp, err := c.open(ctx, request{path: "/metrics/slis", need: cause.StartRight, optional: true, gzip: true})
+	var seconds float64
+	err := c.metrics(ctx, "/metrics/slis", cause.StartRight, func(line string) {
+		if value, found := strings.CutPrefix(line, "process_start_time_seconds "); found {
+			seconds, _ = strconv.ParseFloat(value, 64) // One that is no number counts as none.
+		}
+	})
 	if StatusOf(err).Code == http.StatusNotFound {
 		return 0, nil
 	} else if err != nil {
 		return 0, err
 	}
+	return int64(math.Round(seconds * 1000)), nil
+}
+
+// metrics calls each for every line of a page of metrics.
+func (c *Conn) metrics(ctx context.Context, path string, need cause.Text, each func(line string)) error {
+	resp, err := c.open(ctx, request{path: path, need: need, optional: true, gzip: true})
+	if err != nil {
+		return err
+	}
 	defer resp.Body.Close()
 	page := io.Reader(resp.Body)
 	if resp.Header.Get("Content-Encoding") == "gzip" {
 		if page, err = gzip.NewReader(page); err != nil {
-			return 0, &connError{err}
+			return &connError{err}
 		}
 	}
-	var seconds float64
-	lines := bufio.NewScanner(io.LimitReader(page, maxReply))
+	lines := bufio.NewScanner(page)
 	for lines.Scan() {
-		if value, found := strings.CutPrefix(lines.Text(), "process_start_time_seconds "); found {
-			seconds, _ = strconv.ParseFloat(value, 64) // One that is no number counts as none.
-		}
+		each(lines.Text())
 	}
 	if err := lines.Err(); err != nil {
-		return 0, &connError{err}
+		return &connError{err}
 	}
-	return int64(math.Round(seconds * 1000)), nil
+	return nil
 }
 
 // Advertised returns the address that a replica gives as its own.

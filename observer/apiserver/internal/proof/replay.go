@@ -1,4 +1,4 @@
-package watches
+package proof
 
 import (
 	"context"
@@ -25,17 +25,16 @@ const (
 )
 
 // Replay returns what happened at v, in a scope or to one name in it. The error is io.EOF if the cache did not say.
-func Replay(ctx context.Context, session *Session, s wire.Scope, name string, v versioner.Version) (feed.Revision, error) {
-	src := session.Source
+func (c *Cache) Replay(ctx context.Context, cursor Cursor, s wire.Scope, name string, v versioner.Version) (feed.Revision, error) {
 	if name == "" {
-		return src.replays.ask(ctx, session, s, v)
+		return c.replays.ask(ctx, c, cursor, s, v)
 	}
-	release, err := src.acquire(ctx, src.link.Replays, src.ownReplay)
+	release, err := c.acquire(ctx, c.Link.Replays, c.ownReplay)
 	if err != nil {
 		return feed.Revision{}, err
 	}
 	defer release()
-	events, err := src.link.Watch(ctx, s, name, v-1, replayLasts)
+	events, err := c.Link.Watch(ctx, s, name, v-1, replayLasts)
 	if err != nil {
 		return feed.Revision{}, err
 	}
@@ -50,9 +49,10 @@ func Replay(ctx context.Context, session *Session, s wire.Scope, name string, v 
 	}
 }
 
-// replays are a session's watches into the past that have no name. The replica encodes every
+// replays are a cache's watches into the past that have no name. The replica encodes every
 // later event for such a one, even after we have hung up, so all who ask about a scope share it.
 type replays struct {
+	group   *async.RunGroup
 	mu      sync.Mutex
 	byScope map[wire.Scope]*replay
 }
@@ -60,8 +60,9 @@ type replays struct {
 // replay lasts for as long as somebody asks about its scope. The mutex of its replays guards it.
 type replay struct {
 	*replays
-	session *Session
-	scope   wire.Scope
+	cache  *Cache
+	cursor Cursor
+	scope  wire.Scope
 	// wanted is in order of version. asked has room for one signal: it is no longer empty.
 	wanted []*replayRequest
 	asked  chan struct{}
@@ -88,14 +89,14 @@ type replayRequest struct {
 	err      error
 }
 
-func (rs *replays) ask(ctx context.Context, session *Session, s wire.Scope, v versioner.Version) (feed.Revision, error) {
+func (rs *replays) ask(ctx context.Context, c *Cache, cursor Cursor, s wire.Scope, v versioner.Version) (feed.Revision, error) {
 	request := &replayRequest{version: v, done: make(chan struct{})}
 	rs.mu.Lock()
 	r := rs.byScope[s]
 	if r == nil {
-		r = &replay{replays: rs, session: session, scope: s, asked: make(chan struct{}, 1)}
+		r = &replay{replays: rs, cache: c, cursor: cursor, scope: s, asked: make(chan struct{}, 1)}
 		rs.byScope[s] = r
-		session.Source.of.cfg.Group.Go(r.run)
+		rs.group.Go(r.run)
 	}
 	i, _ := slices.BinarySearchFunc(r.wanted, v, func(w *replayRequest, v versioner.Version) int { return w.version.Compare(v) })
 	r.wanted = slices.Insert(r.wanted, i, request)
@@ -121,7 +122,7 @@ func (rs *replays) ask(ctx context.Context, session *Session, s wire.Scope, v ve
 
 func (r *replay) run(ctx context.Context) {
 	for feed.Pause(ctx, gatherFor) {
-		watchCtx, stop := context.WithCancel(r.session.Context())
+		watchCtx, stop := context.WithCancel(r.cursor.Context())
 		after, ok := r.begin(stop)
 		if !ok {
 			stop()
@@ -129,7 +130,7 @@ func (r *replay) run(ctx context.Context) {
 		}
 		err := r.watch(watchCtx, after)
 		if watchCtx.Err() != nil {
-			err = context.Cause(r.session.Context()) // Nil if we stopped it ourselves.
+			err = context.Cause(r.cursor.Context()) // Nil if we stopped it ourselves.
 		}
 		stop()
 		r.end(after, err)
@@ -145,7 +146,7 @@ func (r *replay) begin(stop context.CancelFunc) (after versioner.Version, ok boo
 		return 0, false
 	}
 	after = r.wanted[0].version - 1
-	if position := r.session.Position(); r.widen && position > after && !r.scope.Uncached() {
+	if position := r.cursor.Position(); r.widen && position > after && !r.scope.Uncached() {
 		// Under writes the start of the history moves, so each further refusal keeps the watch further from it.
 		floor := r.oldest + (after-r.oldest)*versioner.Version(min(max(r.refusals-1, 0), marginPart))/marginPart
 		after = min(after, max(after-min(after, (position-after)/marginPart), floor, 1))
@@ -156,13 +157,13 @@ func (r *replay) begin(stop context.CancelFunc) (after versioner.Version, ok boo
 
 // watch reads only while somebody waits for more.
 func (r *replay) watch(ctx context.Context, after versioner.Version) error {
-	src := r.session.Source
-	release, err := src.acquire(ctx, src.link.Replays, src.ownReplay)
+	c := r.cache
+	release, err := c.acquire(ctx, c.Link.Replays, c.ownReplay)
 	if err != nil {
 		return err
 	}
 	defer release()
-	events, err := src.link.Watch(ctx, r.scope, "", after, replayLasts)
+	events, err := c.Link.Watch(ctx, r.scope, "", after, replayLasts)
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,71 @@
+package proof
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
+	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/versioner"
+)
+
+const (
+	// AuditEvery is how often a cache is audited while somebody counts on it.
+	AuditEvery   = 500 * time.Millisecond
+	auditTimeout = 5 * time.Second
+	// An audit holds until the next is auditGrace late, and no longer than longestAuditHold:
+	// an etcd that does not answer may be in the middle of a restore.
+	auditGrace, longestAuditHold = 250 * time.Millisecond, 2 * time.Second
+)
+
+// Audit is a routine one. Its failure shows as the lack of a fresh audit.
+func (c *Cache) Audit(ctx context.Context, position versioner.Version) {
+	ctx, cancel := context.WithTimeout(ctx, auditTimeout)
+	defer cancel()
+	_ = c.audit(ctx, position)
+}
+
+// audit asks the replica's etcd for the cache's own position. A cache outlives a restore of
+// etcd, and then says yes to lost writes; this shows it until etcd's counter catches up.
+func (c *Cache) audit(ctx context.Context, position versioner.Version) error {
+	start := time.Now()
+	err := c.Link.EtcdHas(ctx, c.Scope, max(position, c.Covers.Version(), 1))
+	if err == nil {
+		// Over a slow link the next takes as long as this one did.
+		holds := min(max(AuditEvery, time.Since(start))+auditGrace, longestAuditHold)
+		c.Audited.Extend(holds)
+		c.host.EtcdAnswers.Extend(holds)
+	} else if wire.StatusOf(err).TooLarge {
+		c.MarkAhead()
+	}
+	return err
+}
+
+func (c *Cache) confirm(ctx context.Context) (done struct{}, _ error) {
+	before := c.cursor.Position()
+	// Unless the cache has moved on, this audit is the one that is needed.
+	auditCtx, cancel := context.WithCancel(ctx)
+	audited := make(chan error, 1)
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer cancel()
+	running.Go(func() { audited <- c.audit(auditCtx, before) })
+	position, err := c.Link.Position(ctx, c.Scope, 0)
+	if err != nil {
+		return done, err
+	}
+	if position == before {
+		c.cursor.Saw(position)
+		return done, <-audited
+	}
+	if position < before {
+		err := &feed.Break{Reason: feed.ReasonChanged, State: observer.StateBehind, Cause: cause.WentBack(before, position)}
+		c.cursor.End(err)
+		return done, err
+	}
+	c.cursor.Saw(position)
+	return done, c.audit(ctx, position)
+}

@@ -1,0 +1,241 @@
+// Package proof has the reads from which evidence about a replica's cache is made. All go over one verified connection.
+// They need no watch: the service keeps one in front of them, and the command does not.
+package proof
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/rvobserver/rvobserver/internal/async"
+	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/catalog"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
+	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/observer/internal/condition"
+	"github.com/rvobserver/rvobserver/versioner"
+)
+
+const (
+	// These are the pauses after a replica without a cache has lacked a version, and after a 429.
+	uncachedPause, overloadPause = 100 * time.Millisecond, 250 * time.Millisecond
+	// After a list from etcd, the next waits as long as it took, but not so long that its question times out.
+	longestListRest = 500 * time.Millisecond
+	// refreshWithin spaces out the looks at discovery that a missing or changed resource brings about.
+	refreshWithin = 2 * time.Second
+)
+
+// Cursor follows how far a cache has got, for as long as its connection is unbroken.
+type Cursor interface {
+	// Position is what a read from the cache is known to see, and Saw raises it.
+	Position() versioner.Version
+	Saw(versioner.Version)
+	AwaitPosition(context.Context, versioner.Version) error
+	// Latest returns the result of a consistent read that began after the call.
+	Latest(context.Context) (versioner.Version, error)
+	// Context ends with the cursor, and End gives the cause.
+	Context() context.Context
+	End(error)
+}
+
+// Cache is one replica's cache of one resource, over one connection.
+type Cache struct {
+	Scope wire.Scope
+	Link  *replicas.Link
+	// Each of these shares one request among all who ask, while Run runs. Confirmed shows that,
+	// as of now, the cache has not gone back and is not ahead of etcd.
+	Confirmed, Readiness       *feed.Shared[struct{}]
+	StoredDigest, CachedDigest *feed.Shared[wire.ListDigest]
+	// Ahead ends when the cache is found ahead of etcd, by an audit or by MarkAhead.
+	Ahead     context.Context
+	MarkAhead context.CancelFunc
+	// Audited holds while the last audit is good.
+	Audited condition.Expiry
+	// Covers is how far the other caches of its store have got, if its audits stand for theirs too.
+	Covers condition.Target
+
+	host    *replicas.Host
+	catalog *catalog.Catalog
+	cursor  Cursor
+	// ownReplay is one slot that other resources' replays cannot take.
+	ownReplay chan struct{}
+	replays   replays
+	outages   async.Shared[wire.Scope, wire.Metadata]
+	backlog   condition.Backlog
+}
+
+// Open takes a place on a connection to the host, until Close. Nothing read counts before Link.AwaitOneProcess.
+func Open(ctx context.Context, host *replicas.Host, scope wire.Scope, known *catalog.Catalog, group *async.RunGroup) (*Cache, error) {
+	link, err := host.Join(ctx)
+	if err != nil {
+		return nil, err
+	}
+	c := &Cache{Scope: scope, Link: link, host: host, catalog: known, ownReplay: make(chan struct{}, 1)}
+	c.replays.byScope, c.replays.group = map[wire.Scope]*replay{}, group
+	c.Ahead, c.MarkAhead = context.WithCancel(context.Background())
+	c.Confirmed = feed.NewShared(c.confirm)
+	c.Readiness = feed.NewShared(func(ctx context.Context) (struct{}, error) { return struct{}{}, link.Ready(ctx) })
+	c.StoredDigest, c.CachedDigest = feed.NewShared(c.storedDigester()), feed.NewShared(c.cachedDigester())
+	return c, nil
+}
+
+// Close gives up the place on the connection.
+func (c *Cache) Close() { c.host.Leave(c.Link) }
+
+// Run makes the shared reads until the cursor ends, which it does with the connection.
+func (c *Cache) Run(cursor Cursor) {
+	c.cursor = cursor
+	defer context.AfterFunc(c.Link.Life(), func() { cursor.End(wire.Explain(context.Cause(c.Link.Life()))) })()
+	var running sync.WaitGroup
+	defer running.Wait()
+	for _, run := range [...]func(context.Context){c.Confirmed.Run, c.Readiness.Run, c.StoredDigest.Run, c.CachedDigest.Run} {
+		running.Go(func() { run(cursor.Context()) })
+	}
+}
+
+// Bind adds to a finding the conditions that hold for every answer of a cache.
+// Only a yes carries the replica's id, or a lagging address could be dropped from the total as a duplicate.
+func (c *Cache) Bind(e observer.Evidence) observer.Evidence {
+	e.Conditions.NotAhead, e.Conditions.SameCluster, e.Conditions.AuditFresh = c.Ahead.Done(), &c.Link.OtherCluster, &c.Audited
+	if e.State == observer.StateObserved {
+		e.ID = c.host.Voter(c.Link)
+	}
+	return e
+}
+
+// Probe gives the cache's position. With want, it blocks for a while until the cache has got there, and gives zero if it has not.
+func (c *Cache) Probe(ctx context.Context, want versioner.Version) (versioner.Version, error) {
+	for {
+		position, err := c.Link.Position(ctx, c.Scope, want)
+		switch status := wire.StatusOf(err); {
+		case err == nil:
+			return position, nil
+		case status.TooLarge && want != 0:
+			// Where there is no cache, this answer comes at once.
+			feed.Pause(ctx, uncachedPause)
+			return 0, nil
+		case status.Code != http.StatusTooManyRequests || status.Outage != nil || !feed.Pause(ctx, overloadPause):
+			c.Notice(err)
+			return 0, err
+		case want != 0:
+			return 0, nil
+		}
+	}
+}
+
+// Notice has discovery read again if an error shows that the resource has gone or changed.
+func (c *Cache) Notice(err error) {
+	if wire.StatusOf(err).Code == http.StatusNotFound || errors.Is(err, cause.Redefined) {
+		c.catalog.Refresh(refreshWithin)
+	}
+}
+
+// acquire takes a slot of either channel. A nil one has none.
+func (c *Cache) acquire(ctx context.Context, shared, own chan struct{}) (release func(), err error) {
+	leave := func(context.Context) {}
+	if len(shared) == cap(shared) && len(own) == cap(own) {
+		c.backlog.Add(1)
+		leave = c.backlog.Leave
+	}
+	slot := shared
+	select {
+	case shared <- struct{}{}:
+	case own <- struct{}{}:
+		slot = own
+	case <-ctx.Done():
+		leave(ctx)
+		return nil, ctx.Err()
+	}
+	return func() {
+		<-slot
+		leave(ctx)
+	}, nil
+}
+
+// Backlog returns the reads that wait on our own limits, or nil if the replica's etcd is what holds them up.
+func (c *Cache) Backlog() *condition.Backlog {
+	if c.host.EtcdAnswers.Passed() {
+		return nil
+	}
+	return &c.backlog
+}
+
+// Do makes short requests, one at a time, within the bound on those in flight.
+func (c *Cache) Do(ctx context.Context, requests func(*wire.Conn) error) error {
+	release, err := c.acquire(ctx, c.Link.Reads, nil)
+	if err != nil {
+		return err
+	}
+	defer release()
+	return requests(c.Link.Conn)
+}
+
+// Polls paces the requests to the replica that wait for nothing but time.
+func (c *Cache) Polls() *async.Pacer { return c.host.Polls }
+
+// Cached reads one object from the cache, and the position at which the cache held it so.
+func (c *Cache) Cached(ctx context.Context, s wire.Scope, name string) (m wire.Metadata, position versioner.Version, _ error) {
+	err := c.Do(ctx, func(conn *wire.Conn) (err error) {
+		m, position, err = conn.Cached(ctx, s, name)
+		return err
+	})
+	c.Notice(err)
+	return m, position, err
+}
+
+// CachedUID finds an object in the cache by its name and uid.
+func (c *Cache) CachedUID(ctx context.Context, s wire.Scope, name, uid string) (m wire.Metadata, _ error) {
+	err := c.Do(ctx, func(conn *wire.Conn) (err error) {
+		m, err = conn.CachedUID(ctx, s, name, uid)
+		return err
+	})
+	return m, err
+}
+
+// Stored reads one object from etcd.
+func (c *Cache) Stored(ctx context.Context, s wire.Scope, name string) (m wire.Metadata, _ error) {
+	err := c.Do(ctx, func(conn *wire.Conn) (err error) {
+		m, err = conn.Stored(ctx, s, name)
+		return err
+	})
+	return m, err
+}
+
+// Outage says why the replica cannot read an object from etcd, if that is so. Callers share reads, since any such object stops the cache.
+func (c *Cache) Outage(ctx context.Context, s wire.Scope, name string) *cause.Cause {
+	_, err := c.outages.Do(ctx, s, func(ctx context.Context) (wire.Metadata, error) { return c.Stored(ctx, s, name) })
+	return wire.StatusOf(err).Outage
+}
+
+// Namespace reads a namespace from etcd, once for all the objects in it that are being asked about.
+func (c *Cache) Namespace(ctx context.Context, name string) (wire.Metadata, error) {
+	return c.Link.Namespaces.Do(ctx, name, func(ctx context.Context) (wire.Metadata, error) {
+		return c.Stored(ctx, wire.Namespaces, name)
+	})
+}
+
+func (c *Cache) storedDigester() func(context.Context) (wire.ListDigest, error) {
+	var notBefore time.Time
+	return func(ctx context.Context) (wire.ListDigest, error) {
+		feed.Pause(ctx, time.Until(notBefore))
+		start := time.Now()
+		defer func() { notBefore = time.Now().Add(min(time.Since(start), longestListRest)) }()
+		return c.Link.StoredDigest(ctx, c.Scope)
+	}
+}
+
+// cachedDigester lists again only if the cache has moved.
+func (c *Cache) cachedDigester() func(context.Context) (wire.ListDigest, error) {
+	var last wire.ListDigest
+	return func(ctx context.Context) (wire.ListDigest, error) {
+		position, err := c.Link.Position(ctx, c.Scope, 0)
+		if err == nil && position != last.Version {
+			last, err = c.Link.CachedDigest(ctx, c.Scope)
+		}
+		return last, err
+	}
+}

@@ -1,0 +1,100 @@
+package watches
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
+	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/versioner"
+)
+
+// keepAuditing audits at once, and then whenever the schedule says so.
+func (src *Source) keepAuditing(ctx context.Context) {
+	defer context.AfterFunc(src.Ahead, func() {
+		src.saveAheadMark()
+		src.of.schedule.auditAll()
+	})()
+	for {
+		src.Audit(ctx, src.session.Position())
+		src.saveAheadMark()
+		select {
+		case <-src.auditTurn:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// aheadMarks holds the caches of one replica that were found ahead of etcd. It outlives sessions and watches.
+type aheadMarks struct {
+	mu         sync.Mutex
+	byResource map[observer.Resource]aheadMark
+}
+
+// aheadMark tells a cache that was found ahead from one that has been rebuilt since.
+type aheadMark struct {
+	process wire.Process
+	// position is where it stood, and it could serve a watch from watchable.
+	position, watchable versioner.Version
+	// next is what a watch of scope from there showed first. Its digest is zero if that is not known.
+	scope wire.Scope
+	next  feed.Revision
+}
+
+// refutedBy reports whether the first thing that a watch from watchable showed is of another history.
+func (m aheadMark) refutedBy(first feed.Revision) bool {
+	return m.next.Digest != 0 && first.Version >= m.next.Version && first.Digest != m.next.Digest
+}
+
+// saveAheadMark tells later sessions, of any watch of this cache, if it was found ahead.
+func (src *Source) saveAheadMark() {
+	if src.Ahead.Err() == nil || src.session == nil {
+		return
+	}
+	mark := aheadMark{process: src.Link.Process, position: src.session.Position(), watchable: src.start, scope: src.Scope}
+	if last := src.lastEvent.Load(); last != nil {
+		mark.watchable, mark.next = last.Version-1, *last
+	}
+	marks := &src.of.schedule.marks
+	marks.mu.Lock()
+	defer marks.mu.Unlock()
+	marks.byResource[src.Scope.Resource] = mark
+}
+
+// loadAheadMark keeps a cache diverged across connections, since an audit passes again once
+// etcd's counter has caught up. A rebuilt cache is of another process, stands lower, has lost its history or,
+// if it was rebuilt before the counter caught up, has another one.
+func (src *Source) loadAheadMark(ctx context.Context) error {
+	marks := &src.of.schedule.marks
+	marks.mu.Lock()
+	mark, marked := marks.byResource[src.Scope.Resource]
+	marks.mu.Unlock()
+	if !marked {
+		return nil
+	}
+	if src.start >= mark.position && !src.Link.Process.Differs(mark.process) {
+		var first feed.Revision
+		events, err := src.Link.Watch(ctx, mark.scope, "", mark.watchable, time.Second)
+		if err == nil {
+			first, err = events.Next()
+			events.Close()
+		}
+		if err == nil && !mark.refutedBy(first) || errors.Is(err, io.EOF) {
+			src.MarkAhead()
+			return nil
+		}
+		if err != nil && wire.StatusOf(err).Code != http.StatusGone {
+			return err
+		}
+	}
+	marks.mu.Lock()
+	defer marks.mu.Unlock()
+	delete(marks.byResource, src.Scope.Resource)
+	return nil
+}

@@ -1,0 +1,37 @@
+package wire
+
+import (
+	"context"
+	"regexp"
+	"strings"
+
+	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/observer"
+)
+
+// Caches names the resources for which a replica has built a cache. It is nil if the replica does not show that.
+type Caches map[string]bool
+
+// Lacks reports whether the replica is known to have no cache of a CRD's objects. The first request for them would
+// build one for good, and one that does not exist cannot be stale.
+func (c Caches) Lacks(r observer.Resource) bool { return c != nil && r.Custom && !c[r.String()] }
+
+// Before Kubernetes 1.34 the group is part of the label resource.
+var cacheSeries = regexp.MustCompile(`^apiserver_watch_cache_resource_version\{(?:group="([^"]*)",)?resource="([^"]*)"\}`)
+
+// Caches reads them from the replica's metrics. Its only errors are those of the connection.
+func (c *Conn) Caches(ctx context.Context) (Caches, error) {
+	caches := Caches{}
+	err := c.metrics(ctx, "/metrics", cause.New("get on the URL /metrics"), func(line string) {
+		if labels := cacheSeries.FindStringSubmatch(line); labels != nil {
+			caches[strings.TrimSuffix(labels[2]+"."+labels[1], ".")] = true
+		}
+	})
+	switch {
+	case err != nil && StatusOf(err).Code == 0:
+		return nil, err
+	case err != nil || !caches[Namespaces.Plural]:
+		return nil, nil // The metric is alpha, and may have changed.
+	}
+	return caches, nil
+}

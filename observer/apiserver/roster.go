@@ -1,0 +1,173 @@
+package apiserver
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/watches"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
+)
+
+// Members lists the replicas, and starts to watch the question's resource if that is new.
+func (t *Tier) Members(q observer.Question) (observer.Roster, error) {
+	switch {
+	case q.Resource == "" && len(t.catalog.Configured()) == 0:
+		return observer.Roster{}, observer.Invalidf("resource", "%s", cause.NeedsResource)
+	case q.Resource != "" && q.Resolved.Plural == "" && !t.catalog.IsSeveral(q.Resource):
+		return observer.Roster{}, fmt.Errorf("the resource %.80q was not resolved", q.Resource)
+	}
+	claim, err := t.catalog.WithVersion(q.Claim)
+	if err != nil {
+		return observer.Roster{}, err
+	}
+
+	view, stopping := t.replicas.View(), len(q.Stopping) > 0
+	roster := observer.Roster{
+		Open: t.replicas.Seed != nil && (stopping || !view.Counted), Resource: q.Resolved.String(), Warnings: slices.Clip(view.Warnings),
+	}
+	switch {
+	case len(view.Replicas) == 0:
+		roster.Unknown, roster.Changed, roster.Members = view.Unknown.Error(), view.Changed, absent(view)
+		return roster, nil
+	case stopping && slices.ContainsFunc(view.Replicas, func(r replicas.Replica) bool { return !r.Tried }):
+		// A stopping replica is never asked, so only its heartbeat shows its other addresses.
+		roster.Unknown, roster.Changed = "the replicas have not all said who they are", view.Replaced
+		return roster, nil
+	case claim.Resolved.Plural != "" && claim.Resolved.Version == "":
+		roster.Unknown, roster.Changed, roster.Members = "no replica has listed that resource", t.catalog.Tick(), placeholders(view)
+		return roster, nil
+	case q.Expect == observer.ExpectAdmitted || q.Expect == observer.ExpectRejected:
+		roster.Unknown, roster.Changed, roster.Discovered = view.Unknown.Error(), view.Changed, t.replicas.Seed != nil
+		roster.Members = append(t.dryRunners(view, roster.Discovered), absent(view)...)
+		return roster, nil
+	}
+	selected, err := t.selectFor(view, claim)
+	roster.Unknown, roster.Changed, roster.Narrowed = selected.wait, selected.changed, selected.narrowed
+	if selected.unlisted {
+		roster.Members = placeholders(view)
+	} else if err == nil && selected.wait == "" {
+		t.addMembers(&roster, view, selected, q)
+		roster.Members = append(roster.Members, absent(view)...)
+		roster.Unknown = cmp.Or(view.Unknown.Error(), t.survivorInDoubt(view, q.Stopping))
+	}
+	roster.Note = strings.Join(roster.Warnings, "; ")
+	return roster, err
+}
+
+// selection is the caches that answer a question.
+type selection struct {
+	// resources has a member for each resource, which lacks only its replica.
+	resources []member
+	// watches is as in a watches.Selection, and empty with Config.Direct.
+	watches  [][]*watches.ReplicaWatch
+	narrowed []*cause.Cause
+	// wait, if not empty, says why there are none yet. unlisted is set if that is for want of an answer from the replicas.
+	wait     string
+	unlisted bool
+	changed  <-chan struct{}
+}
+
+func (t *Tier) selectFor(view *replicas.View, c observer.Claim) (selection, error) {
+	if t.pool != nil {
+		watched, err := t.pool.Select(view, c)
+		s := selection{watches: watched.Watches, narrowed: watched.Narrowed, wait: watched.Wait, unlisted: watched.Unlisted, changed: watched.Changed}
+		for _, row := range watched.Watches {
+			if len(row) > 0 {
+				w := row[0].Watch
+				s.resources = append(s.resources, member{resource: w.Resource, label: w.Label, optional: slices.Contains(watched.Optional, w)})
+			}
+		}
+		return s, err
+	}
+	tick := t.catalog.Tick()
+	want, err := t.catalog.Want(c, view)
+	if err != nil || want.Wait != "" {
+		return selection{wait: want.Wait, unlisted: c.Resource != "", changed: tick}, err
+	}
+	s := selection{narrowed: want.LeftOut(nil), changed: view.Changed}
+	for i, r := range slices.Concat(want.Named, want.Optional) {
+		s.resources = append(s.resources, member{resource: r, label: t.catalog.Label(r), optional: i >= len(want.Named)})
+	}
+	return s, nil
+}
+
+func (t *Tier) addMembers(roster *observer.Roster, view *replicas.View, selected selection, q observer.Question) {
+	stopping := len(q.Stopping) > 0
+	// With discovery, a duplicate leaves the total. Two replicas can share an advertised address, so
+	// there the id comes only with a yes: otherwise a stale one could leave the total as a duplicate.
+	roster.Discovered = t.replicas.Seed != nil && !stopping
+	labels := make([]string, len(selected.resources))
+	for j := range selected.resources {
+		m := &selected.resources[j]
+		m.tier, m.round, m.stopping, m.served = t, new(round), stopping, q.AwaitsEffect(m.resource)
+		labels[j] = m.label
+	}
+	roster.Resource = strings.Join(labels, ",")
+	var shared *refusals
+	if many := len(labels) > sweepWorkers || selected.resources[len(labels)-1].optional; many && t.pool == nil && needsEvery(q.Claim) {
+		shared = newRefusals()
+	}
+	roster.Members = make([]observer.Member, len(view.Replicas))
+	for i, r := range view.Replicas {
+		identity := r.Identity()
+		if roster.Discovered {
+			identity.ID = ""
+		} else if stopping && identity.ID == "" {
+			identity.ID = r.Name()
+		}
+		parts := make(allOrAny, len(labels))
+		for j, m := range selected.resources {
+			if m.identity, m.host = identity, r.Host; t.pool != nil {
+				m.watched = selected.watches[j][i]
+			}
+			parts[j] = &m
+		}
+		switch {
+		case shared != nil:
+			roster.Members[i] = &sweep{parts: parts, refusals: shared}
+		case len(parts) == 1:
+			roster.Members[i] = parts[0]
+		default:
+			roster.Members[i] = parts
+		}
+	}
+}
+
+// placeholder stands for a replica that cannot be asked yet, and says why.
+type placeholder struct {
+	identity observer.Identity
+	why      observer.Evidence
+}
+
+func absent(view *replicas.View) (members []observer.Member) {
+	for _, a := range view.Absent {
+		members = append(members, placeholder{a.Identity, a.Why})
+	}
+	return members
+}
+
+// placeholders say what each replica's heartbeat showed.
+func placeholders(view *replicas.View) (members []observer.Member) {
+	for _, r := range view.Replicas {
+		var why observer.Evidence
+		if r.Fault != nil {
+			why = wire.Explain(r.Fault).Evidence()
+		} else if r.Tried {
+			why.State = observer.StateBehind
+		}
+		members = append(members, placeholder{r.Identity(), why})
+	}
+	return members
+}
+
+func (p placeholder) Describe() observer.Identity { return p.identity }
+
+func (p placeholder) Observe(_ context.Context, _ observer.Claim, report func(observer.Evidence)) {
+	report(p.why)
+}

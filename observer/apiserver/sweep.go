@@ -1,0 +1,324 @@
+package apiserver
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rvobserver/rvobserver/internal/async"
+	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/proof"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
+	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/versioner"
+)
+
+const (
+	// sweepWorkers bounds the resources that one replica is asked about at once, so a slow one gets fewer requests.
+	sweepWorkers = 16
+	// advancing is how long after its last proof a sweep is short of time, rather than held up by the replica.
+	advancing = time.Second
+)
+
+// sweep is one replica in a question that needs many of its caches to be current, where none has a watch.
+//
+// Each cache is proved once. What can undo a proof is a restore of its store, so one cache
+// of each store then stands for the others: it is held to the other replicas, and audited until the verdict.
+type sweep struct {
+	parts    allOrAny
+	refusals *refusals
+
+	mu sync.Mutex
+	// proofs and working go by the index of the part. The latter has the evidence of those that are under way, or have failed.
+	proofs    map[int]cacheProof
+	working   map[int]observer.Evidence
+	lastProof time.Time
+}
+
+// cacheProof says that a cache was current after the question began.
+type cacheProof struct {
+	link *replicas.Link
+	// revision is how far it or its store had got. It is zero if there is no cache, or the replica refuses it.
+	revision versioner.Version
+	refusal  error
+}
+
+func (s *sweep) Describe() observer.Identity { return s.parts.Describe() }
+
+func (s *sweep) Observe(ctx context.Context, c observer.Claim, report func(observer.Evidence)) {
+	s.proofs = map[int]cacheProof{}
+	for {
+		link, err := s.parts[0].host.Verified(ctx)
+		if err == nil {
+			s.forgetBroken(link)
+			err = s.observeOnce(ctx, c, report)
+		}
+		if ctx.Err() != nil || err != nil && !reportAndPause(ctx, err, report) {
+			return
+		}
+	}
+}
+
+// forgetBroken keeps the proofs of a connection that has ended only if the next leads to the same process.
+func (s *sweep) forgetBroken(now *replicas.Link) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.working = map[int]observer.Evidence{}
+	for i, p := range s.proofs {
+		if p.link.Life().Err() != nil && now.Process.Started != 0 && now.Process == p.link.Process {
+			p.link = now
+		}
+		if s.proofs[i] = p; p.link.Life().Err() != nil || p.refusal != nil && s.refusals.isGranted(s.parts[i].resource) {
+			delete(s.proofs, i)
+		}
+	}
+}
+
+// observeOnce returns when a proof may no longer stand.
+func (s *sweep) observeOnce(ctx context.Context, c observer.Claim, report func(observer.Evidence)) error {
+	contested, contest := context.WithCancel(ctx)
+	defer contest()
+	if err := s.proveAll(ctx, c, report); err != nil {
+		return err
+	} else if len(s.proofs) < len(s.parts) {
+		<-ctx.Done() // What stands in the way is final, and has been reported.
+		return nil
+	}
+
+	var forbidden []observer.Resource
+	var refusal error
+	for i, part := range s.parts {
+		p := s.proofs[i]
+		defer context.AfterFunc(p.link.Life(), contest)()
+		if p.refusal != nil && !s.refusals.refuse(part.resource, contest) {
+			return nil
+		} else if wire.IsDenied(p.refusal) {
+			forbidden, refusal = append(forbidden, part.resource), cmp.Or(refusal, p.refusal)
+		}
+	}
+	stores, err := s.onePerStore(contested, c)
+	switch {
+	case contested.Err() != nil:
+		return nil
+	case err != nil || len(stores) == 0:
+		return cmp.Or(err, refusal, error(wire.Behind(cause.MayNotListAll)))
+	}
+	stores.Observe(contested, c, func(e observer.Evidence) {
+		e.Conditions.TermsUnchanged = contested.Done()
+		report(narrowedBy(e, forbidden))
+	})
+	<-contested.Done()
+	return nil
+}
+
+func narrowedBy(e observer.Evidence, forbidden []observer.Resource) observer.Evidence {
+	if combined := e.Recheck; len(forbidden) > 0 {
+		e.Recheck = func(e observer.Evidence) observer.Evidence {
+			e = combined(e)
+			e.Narrowed = cause.LeftOutForRights(cause.FirstFew(forbidden))
+			return e
+		}
+	}
+	return e
+}
+
+// proveAll returns an error if etcd is restored meanwhile.
+func (s *sweep) proveAll(ctx context.Context, c observer.Claim, report func(observer.Evidence)) error {
+	auditing, ctx := errgroup.WithContext(ctx)
+	ctx, done := context.WithCancel(ctx)
+	defer done()
+	auditing.Go(func() error { return s.keepAuditingFurthest(ctx, c) })
+	built := sync.OnceValues(func() (wire.Caches, *replicas.Link) { return s.builtCaches(ctx) })
+	announce := func() {
+		report(observer.Evidence{Recheck: func(observer.Evidence) observer.Evidence { return s.standing(c) }})
+	}
+	announce()
+	var workers errgroup.Group
+	workers.SetLimit(sweepWorkers)
+	for i, part := range s.parts {
+		s.mu.Lock()
+		_, proved := s.proofs[i]
+		s.mu.Unlock()
+		if proved || ctx.Err() != nil {
+			continue
+		}
+		if part.optional && part.resource.Custom {
+			if caches, link := built(); caches.Lacks(part.resource) {
+				s.record(i, cacheProof{link: link})
+				continue
+			}
+		}
+		workers.Go(func() error {
+			s.keepProving(ctx, i, c, func(e observer.Evidence) {
+				s.mu.Lock()
+				s.working[i] = e
+				s.mu.Unlock()
+				announce()
+			})
+			return nil
+		})
+	}
+	_ = workers.Wait() // None returns an error.
+	done()
+	return auditing.Wait()
+}
+
+// keepAuditingFurthest finds a restore before etcd's counter can catch up. It is no evidence, so its other failures do not count.
+func (s *sweep) keepAuditingFurthest(ctx context.Context, c observer.Claim) error {
+	for feed.Pause(ctx, proof.AuditEvery) {
+		part, position := s.furthest()
+		link, err := s.parts[0].host.Verified(ctx)
+		if position != 0 && err == nil && wire.StatusOf(link.EtcdHas(ctx, part.scope(c), position)).TooLarge {
+			return part.aheadOfEtcd()
+		}
+	}
+	return nil
+}
+
+func (s *sweep) furthest() (part *member, position versioner.Version) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for i, candidate := range s.parts {
+		if at := max(s.proofs[i].revision, s.working[i].Check().Position); at > position {
+			part, position = candidate, at
+		}
+	}
+	return part, position
+}
+
+func (m *member) aheadOfEtcd() error {
+	return &feed.Break{State: observer.StateDiverged, Cause: cause.AheadOfEtcd.Within("in %s, %s", m.label)}
+}
+
+func (s *sweep) builtCaches(ctx context.Context) (caches wire.Caches, link *replicas.Link) {
+	for {
+		link, err := s.parts[0].host.Verified(ctx)
+		if err == nil {
+			caches, err = link.Caches(ctx)
+		}
+		if !wire.IsBroken(err) || !reportAndPause(ctx, err, func(observer.Evidence) {}) {
+			return caches, link
+		}
+	}
+}
+
+func (s *sweep) record(i int, p cacheProof) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.proofs[i], s.lastProof = p, time.Now()
+	delete(s.working, i)
+}
+
+func (s *sweep) keepProving(ctx context.Context, i int, c observer.Claim, report func(observer.Evidence)) {
+	part := s.parts[i]
+	for {
+		p, err := part.proveCurrent(ctx, c, report)
+		code := wire.StatusOf(err).Code
+		switch refused := code == http.StatusForbidden || code == http.StatusNotFound; {
+		case err == nil:
+			s.refusals.grant(part.resource)
+		case refused && part.optional && !s.refusals.isGranted(part.resource):
+			p.refusal = err
+		case ctx.Err() == nil && reportAndPause(ctx, err, report):
+			continue
+		default:
+			return
+		}
+		s.record(i, p)
+		return
+	}
+}
+
+// standing is what the sweep has found so far.
+func (s *sweep) standing(c observer.Claim) observer.Evidence {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var parts allOrAny
+	var each []observer.Evidence
+	for _, i := range slices.Sorted(maps.Keys(s.working)) {
+		parts, each = append(parts, s.parts[i]), append(each, s.working[i].Check())
+	}
+	e := observer.Evidence{State: observer.StatePending}
+	if len(parts) > 0 {
+		e = parts.decisive(c, each)
+		e.ShownPerResource = nil
+	}
+	ourTurn := e.State == observer.StatePending && len(s.proofs) > 0
+	if ourTurn || e.State == observer.StateBehind && time.Since(s.lastProof) < advancing && len(s.proofs)+len(s.working) < len(s.parts) {
+		return observer.Evidence{State: observer.StatePending, Cause: cause.StillQueued}
+	}
+	return e
+}
+
+// onePerStore returns a part for each etcd that the proved caches are of. A kubeconfig does not show --etcd-servers-overrides,
+// but a store's revision is at least that of each of its caches. A cache that is ahead of etcd comes out as a store of its own.
+func (s *sweep) onePerStore(ctx context.Context, c observer.Claim) (stores allOrAny, _ error) {
+	left := slices.DeleteFunc(slices.Sorted(maps.Keys(s.proofs)), func(i int) bool { return s.proofs[i].revision == 0 })
+	for len(left) > 0 {
+		lowest := slices.MinFunc(left, func(a, b int) int { return s.proofs[a].revision.Compare(s.proofs[b].revision) })
+		p, scope := s.proofs[lowest], s.parts[lowest].scope(c)
+		var present versioner.Version
+		errs := async.Map([]func() error{
+			func() error { return p.link.EtcdHas(ctx, scope, p.revision) },
+			func() (err error) { present, err = p.link.Latest(ctx, scope); return err },
+		}, func(read func() error) error { return read() })
+		if wire.StatusOf(errs[0]).TooLarge {
+			return nil, s.parts[lowest].aheadOfEtcd()
+		} else if err := cmp.Or(errs...); err != nil {
+			return nil, err
+		}
+		// The first of them is the same on every replica, so that they share a target.
+		var first *member
+		left = slices.DeleteFunc(left, func(i int) bool {
+			within := i == lowest || s.proofs[i].revision <= present
+			if within {
+				first = cmp.Or(first, new(*s.parts[i]))
+				first.covers = max(first.covers, s.proofs[i].revision)
+			}
+			return within
+		})
+		stores = append(stores, first)
+	}
+	return stores, nil
+}
+
+// proveCurrent returns once the cache has reached the claim's version, or for latest a consistent read of its own.
+func (m *member) proveCurrent(ctx context.Context, c observer.Claim, report func(observer.Evidence)) (cacheProof, error) {
+	p, err := m.tier.poll(ctx, m.host, m.scope(c))
+	if err != nil {
+		return cacheProof{}, err
+	}
+	defer p.Stop()
+	proved := cacheProof{link: p.Link}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(p.Context(), cancel)()
+	alone := *m
+	alone.round = new(round)
+	a := alone.newAttempt(p.Cache, p, c, func(e observer.Evidence) {
+		e.Conditions.SessionLive = p
+		report(e)
+	})
+	var currentTo versioner.Version
+	if c.Latest {
+		_, currentTo, err = a.currentForScope(ctx)
+	} else {
+		_, currentTo, err = a.catchUp(ctx, c.Version)
+	}
+	switch {
+	case p.Ahead.Err() != nil:
+		return proved, &feed.Break{State: observer.StateDiverged, Cause: cause.AheadOfEtcd}
+	case err != nil:
+		return proved, cmp.Or(context.Cause(p.Context()), err)
+	}
+	proved.revision = max(currentTo, p.Position())
+	return proved, p.Link.AwaitOneProcess(ctx)
+}
