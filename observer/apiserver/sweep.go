@@ -104,6 +104,7 @@ func (s *sweep) observeOnce(ctx context.Context, c observer.Claim, report func(o
 			forbidden, refusal = append(forbidden, part.resource), cmp.Or(refusal, p.refusal)
 		}
 	}
+	report(observer.Evidence{State: observer.StatePending, Cause: cause.Unaudited, Conditions: observer.Conditions{SlowAfter: time.Now().Add(advancing)}})
 	stores, err := s.onePerStore(contested, c)
 	switch {
 	case contested.Err() != nil:
