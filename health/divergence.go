@@ -110,11 +110,3 @@ func (g *group) newDivergence(now time.Time, counted bool) (Divergence, bool) {
 	}
 	return d, len(d.Members) > 0
 }
-
-// causeOf also serves a backend that gives only a message.
-func causeOf(typed *cause.Cause, message string) *cause.Cause {
-	if typed == nil && message != "" {
-		return cause.New("%s", message)
-	}
-	return typed
-}

@@ -67,7 +67,7 @@ func (m *Monitor) recordDivergence(r observer.Report) {
 		found := said.State == observer.StateDiverged && said.Reason != string(cause.KnownDiverged) && version != 0
 		if t.Tier == observer.Etcd && found && outvoted && who.has() >= who.levelAt {
 			m.record.Add(divergence.Finding{
-				Subject: who.subject, Source: divergence.Past, Version: version, Cause: causeOf(said.Cause, said.Message),
+				Subject: who.subject, Source: divergence.Past, Version: version, Cause: said.Cause,
 				Suspects: r.Suspects(), InDoubt: !who.live,
 			})
 		}

@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/observer/feed"
 	"github.com/rvobserver/rvobserver/versioner"
@@ -184,9 +185,9 @@ func (f *fakeTier) standing(resource string, target versioner.Version) observer.
 		case !m.Up:
 			said.State = observer.StateUnreachable
 		case m.says != "":
-			said.State, said.Message = m.says, "so it says"
+			said.State, said.Cause = m.says, cause.New("so it says")
 		case m.cutOff:
-			said.State, said.Message = observer.StateBehind, "has no leader"
+			said.State, said.Cause = observer.StateBehind, cause.Leaderless
 		case m.held && m.Position < target:
 			said.State = observer.StateBehind
 		}

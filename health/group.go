@@ -166,7 +166,7 @@ func (g *group) saw(st feed.Status) {
 	m := g.member(key, st.Instance)
 	if st.Reconnecting && m.feed.Up {
 		// A replica may end connections on purpose. One that answers again at once was never down.
-		st.Up, st.State, st.Cause, st.Message, st.Position = true, m.feed.State, m.feed.Cause, m.feed.Message, m.feed.Position
+		st.Up, st.State, st.Cause, st.Position = true, m.feed.State, m.feed.Cause, m.feed.Position
 	}
 	m.subject = g.subjectOf(m, st.Member.ID)
 	m.feed, m.listed = st, true
@@ -182,7 +182,7 @@ func (g *group) update(now time.Time) (Divergence, bool) {
 		switch {
 		case !m.listed:
 		case m.feed.State == observer.StateDiverged:
-			g.record.Add(divergence.Finding{Subject: m.subject, Source: divergence.Backend, Cause: causeOf(m.feed.Cause, m.feed.Message)})
+			g.record.Add(divergence.Finding{Subject: m.subject, Source: divergence.Backend, Cause: m.feed.Cause})
 		default:
 			g.record.Clear(m.subject, divergence.Backend)
 		}

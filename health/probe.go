@@ -145,7 +145,7 @@ func (m *Monitor) probe(ctx context.Context, o Observer, q observer.Question, id
 		case said.Reason == string(cause.KnownDiverged):
 			return // That came from the record. Taking it back in would keep it there for good.
 		case said.State == observer.StateDiverged:
-			m.record.Add(divergence.Finding{Subject: who.subject, Source: divergence.Probe, Version: t.ResourceVersion, Cause: causeOf(said.Cause, said.Message)})
+			m.record.Add(divergence.Finding{Subject: who.subject, Source: divergence.Probe, Version: t.ResourceVersion, Cause: said.Cause})
 		case said.State == observer.StateObserved:
 			m.record.Clear(who.subject, divergence.Probe)
 		}

@@ -15,7 +15,7 @@ func (m *Monitor) stateOf(g *group, who *member, lag time.Duration, now time.Tim
 	maxLag, p := m.settings.MaxLag, who.probe
 	// An election fails a probe or two, so a member that has passed before gets the allowed lag to pass again.
 	failing := !p.failingSince.IsZero() && (!p.passed || now.Sub(p.failingSince) > maxLag)
-	probed := causeOf(p.last.Cause, p.last.Message)
+	probed := p.last.Cause
 	explained := p.last.State == observer.StateBehind && probed != nil
 	switch finding, diverged := g.record.Of(who.subject); {
 	case diverged:
@@ -25,7 +25,7 @@ func (m *Monitor) stateOf(g *group, who *member, lag time.Duration, now time.Tim
 	case !who.feed.Tried:
 		return observer.StatePending, who.feed.Cause
 	case !who.feed.Up:
-		return cmp.Or(who.feed.State, observer.StateUnreachable), causeOf(who.feed.Cause, who.feed.Message)
+		return cmp.Or(who.feed.State, observer.StateUnreachable), who.feed.Cause
 	case len(who.feed.Alarms) > 0:
 		return observer.StateUnready, cause.AlarmsRaised(who.feed.Alarms)
 	case lag > maxLag && explained:

@@ -46,7 +46,7 @@ func (t *fakeTier) Name() observer.TierName { return observer.Etcd }
 func (t *fakeTier) release()                { close(t.released) }
 
 func (t *fakeTier) Members(observer.Question) (observer.Roster, error) {
-	return observer.Roster{Members: t.members, Voters: len(t.members), Note: fakeWarning}, nil
+	return observer.Roster{Members: t.members, Voters: len(t.members), Warnings: []string{fakeWarning}}, nil
 }
 
 type fakeMember struct {

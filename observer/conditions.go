@@ -14,8 +14,6 @@ const freshFor = 2 * time.Second
 
 // Conditions are what must still hold at the moment of a verdict for a finding to count, since a member
 // can break while others are awaited. One that is not set does not apply.
-//
-// For this module's backends only; others use Evidence.Recheck.
 type Conditions struct {
 	// SessionLive holds while the connection and its watch are unbroken, and the member has answered
 	// within freshFor. A restore reuses versions and ids, and a broken connection is its only sign.
@@ -49,10 +47,10 @@ func (e Evidence) Check() Evidence {
 	if c.SessionLive != nil {
 		position, last, ended := c.SessionLive.Heard()
 		if ended != nil {
-			return Evidence{State: StateUnreachable, Cause: ended}.worded()
+			return Evidence{State: StateUnreachable, Cause: ended}
 		}
 		if silence := time.Since(last); silence > freshFor {
-			return Evidence{State: StateUnreachable, Cause: cause.SilentFor(silence.Round(time.Second))}.worded()
+			return Evidence{State: StateUnreachable, Cause: cause.SilentFor(silence.Round(time.Second))}
 		}
 		e.Position = position
 	}
@@ -61,7 +59,7 @@ func (e Evidence) Check() Evidence {
 	}
 
 	instead := func(state State, why *cause.Cause) Evidence {
-		return Evidence{State: state, Cause: why, Position: e.Position, Target: e.Target}.worded()
+		return Evidence{State: state, Cause: why, Position: e.Position, Target: e.Target}
 	}
 	// These findings are about the claim. The others say why there is none.
 	answer := e.State == StateObserved || e.State == StateMismatch || e.State == StateExpired
@@ -78,7 +76,7 @@ func (e Evidence) Check() Evidence {
 		return instead(StateBehind, cause.Comparing)
 
 	case e.State == StateBehind && c.Leaderless.Raised():
-		e.Cause, e.Message = cause.Leaderless, ""
+		e.Cause = cause.Leaderless
 	case (e.State == StateBehind || e.State == StatePending) && c.Backlog.Any():
 		return instead(StatePending, cause.StillQueued)
 	case e.State == StatePending && time.Now().Before(c.SlowAfter):
@@ -86,18 +84,10 @@ func (e Evidence) Check() Evidence {
 	case e.State == StatePending && !c.SlowAfter.IsZero():
 		e.State = StateBehind
 	}
-	return e.worded()
+	return e
 }
 
 // conditional reports whether Check would notice that the evidence has lapsed.
 func (e *Evidence) conditional() bool {
 	return e.Conditions.SessionLive != nil || e.Recheck != nil
-}
-
-// worded fills in Message, for programs that read evidence themselves.
-func (e Evidence) worded() Evidence {
-	if e.Message == "" {
-		e.Message = e.Cause.Words(cause.API)
-	}
-	return e
 }

@@ -61,8 +61,8 @@ func TestAYesNeedsEveryCondition(t *testing.T) {
 		}
 		tc.change(f)
 		got := e.Check()
-		if got.State != tc.state || got.Cause.ReasonOr("") != tc.reason || (got.Message == "") != (tc.reason == "") {
-			t.Errorf("%s: got %s, %q, %q; want %s, %q", name, got.State, got.Cause.ReasonOr(""), got.Message, tc.state, tc.reason)
+		if got.State != tc.state || got.Cause.ReasonOr("") != tc.reason {
+			t.Errorf("%s: got %s, %q, %q; want %s, %q", name, got.State, got.Cause.ReasonOr(""), got.Cause, tc.state, tc.reason)
 		}
 		// An id without a yes would let a stale address leave the total as a duplicate.
 		if (got.ID != "") != (tc.state == observer.StateObserved) {

@@ -54,11 +54,9 @@ type Evidence struct {
 	Position versioner.Version
 	// Target is the version that Claim.Latest came to mean.
 	Target versioner.Version
-	// Message continues "m2 is behind: ". It holds no value, and no key or name that the claim does not.
-	Message string
-	// Cause is Message as a value, in this module's backends.
+	// Cause continues "m2 is behind: ". It holds no value, and no key or name that the claim does not.
 	Cause *cause.Cause
-	// Narrowed says what a yes leaves out, in this module's backends.
+	// Narrowed says what a yes leaves out.
 	Narrowed *cause.Cause
 	// Final says that waiting will not clear StateUnready.
 	Final bool
@@ -72,7 +70,8 @@ type Evidence struct {
 
 	// Conditions are checked at the moment of a verdict.
 	Conditions Conditions
-	// Recheck, if set, is one more condition: it returns the evidence as it stands then. It must not block.
+	// Recheck is set on evidence that is made of other evidence, such as that of several resources.
+	// It makes it again from what still holds, and must not block.
 	Recheck func(Evidence) Evidence
 }
 
@@ -112,16 +111,4 @@ func (e *Evidence) vote() count.Vote {
 	return count.Open
 }
 
-func (e *Evidence) mark(state State, why *cause.Cause) { e.State, e.Cause, e.Message = state, why, "" }
-
-// adoptMessage makes a cause of the Message of a backend that gives none. Such a message may quote the
-// claim, so it is private, unless the claim has no text or the state is about the member alone.
-func (e *Evidence) adoptMessage(tier TierName, c *Claim) {
-	switch {
-	case e.Message == "" || e.Message == e.Cause.Words(cause.API):
-	case c.Key == "" && c.Resource == "", e.State == StateDiverged, tier == Etcd && (e.State == StateBehind || e.State == StateUnreachable):
-		e.Cause = cause.New("%s", e.Message)
-	default:
-		e.Cause = cause.New("%s", cause.Private(e.Message))
-	}
-}
+func (e *Evidence) mark(state State, why *cause.Cause) { e.State, e.Cause = state, why }

@@ -119,7 +119,6 @@ func (f *fanout) list(i int) error {
 		} else if recaller, ok := member.(Recaller); ok {
 			if e, ok := recaller.Recall(f.q.Claim); ok {
 				f.record(n, e)
-				n.Evidence.adoptMessage(b.tier, &f.q.Claim)
 			}
 		}
 	}
@@ -293,7 +292,6 @@ func (f *fanout) snapshot() (ballots []ballot, lapsed bool) {
 				e.mark(StateObserved, nil)
 				e.Basis = ByPosition
 			}
-			e.adoptMessage(b.tier, &f.q.Claim)
 		}
 		f.caches.apply(&ballots[i])
 	}

@@ -98,9 +98,6 @@ func (s *summary) warnings() (all []string) {
 		if b.roster.Open && b.rules.Minimum == 0 && b.roster.Unknown == "" {
 			all = union(all, cause.OnlyListed.Error())
 		}
-		if len(b.roster.Warnings) == 0 && b.roster.Note != "" {
-			all = union(all, b.roster.Note)
-		}
 		all = union(union(all, b.roster.Warnings...), s.tallies[i].warnings...)
 	}
 	return all

@@ -64,7 +64,7 @@ func TestEveryMemberThatIsNotObservedHasAReason(t *testing.T) {
 func TestWarningsOfItemsAreGivenOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		tier := tierOf(observer.Etcd, yes)
-		tier.roster.Open, tier.roster.Note = true, "a note"
+		tier.roster.Open, tier.roster.Warnings = true, []string{"a note"}
 		r := observerOf(t, tier).ObserveItems(t.Context(), observer.Question{}, []observer.Item{{at42}, {at42, latest}})
 		if want := []string{onlyListed, "a note"}; !r.OK || !slices.Equal(r.Warnings, want) || len(r.Items[1].Warnings) > 0 {
 			t.Errorf("got %+v", r)

@@ -57,9 +57,8 @@ type Roster struct {
 	Resource string
 	// Narrowed says what a yes leaves out, in its verdict line.
 	Narrowed []*cause.Cause
-	// Warnings say what an answer does not cover. Note is the same as one text, and is used if there are none.
+	// Warnings say what else was noticed.
 	Warnings []string
-	Note     string
 }
 
 // Identity tells members apart, for people and for the count.
@@ -94,7 +93,7 @@ type Recaller interface {
 // Waiter is a Member that can wait for a write without a goroutine, which keeps a waiting question small.
 // For backends only.
 type Waiter interface {
-	// Wait returns the evidence so far, with its conditions or Recheck. If the member is behind, it signals
+	// Wait returns the evidence so far, with its conditions. If the member is behind, it signals
 	// wake once there is more to say, unless stop is called first; a repeated Wait adds no signal.
 	// It reports false when the claim needs Observe. It never blocks, and nor does the signal.
 	Wait(c Claim, wake chan<- struct{}) (e Evidence, stop func(), ok bool)

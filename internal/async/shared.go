@@ -3,68 +3,67 @@ package async
 import (
 	"context"
 	"sync"
+	"time"
 )
+
+// sharedTimeout keeps one stuck read from holding up all the callers after it.
+const sharedTimeout = 10 * time.Second
 
 // Shared lets any number of callers share the reads of each key, with one in flight at a time.
 // Unlike singleflight, a caller never gets the result of a read that began before its call. Its zero value is ready.
 type Shared[K comparable, T any] struct {
-	mu     sync.Mutex
-	queues map[K]*readQueue[T]
+	mu sync.Mutex
+	// next has a key while it is being read. The value is nil until somebody waits for another read.
+	next map[K]*flight[T]
 }
 
-type readQueue[T any] struct {
-	// Shared.mu guards callers and begun, which counts the reads.
-	callers, begun int
-	// turn guards the rest, which is of the last read that ended.
-	turn   chan struct{}
-	number int
+type flight[T any] struct {
+	life context.Context
+	read func(context.Context) (T, error)
+	// done is closed once the rest is set.
+	done   chan struct{}
 	result T
 	err    error
 }
 
-// Do returns the result of a read that begins after the call: another caller's, or else its own.
-func (s *Shared[K, T]) Do(ctx context.Context, key K, read func(context.Context) (T, error)) (none T, _ error) {
-	q, before := s.join(key)
-	defer s.leave(key, q)
+// Do returns the result of the next read. That ends with life, and not with ctx, since others may wait for it.
+func (s *Shared[K, T]) Do(ctx, life context.Context, key K, read func(context.Context) (T, error)) (none T, _ error) {
+	s.mu.Lock()
+	f, reading := s.next[key]
+	if f == nil {
+		f = &flight[T]{life: life, read: read, done: make(chan struct{})}
+		if s.next == nil {
+			s.next = map[K]*flight[T]{}
+		}
+		s.next[key] = f
+	}
+	if !reading {
+		go s.keepReading(key)
+	}
+	s.mu.Unlock()
 	select {
-	case q.turn <- struct{}{}:
-		defer func() { <-q.turn }()
+	case <-f.done:
+		return f.result, f.err
 	case <-ctx.Done():
 		return none, ctx.Err()
 	}
-	if q.number > before {
-		return q.result, q.err
-	}
-	s.mu.Lock()
-	q.begun++
-	number := q.begun
-	s.mu.Unlock()
-	result, err := read(ctx)
-	// A read that its caller gave up on says nothing to the others.
-	if ctx.Err() == nil {
-		q.number, q.result, q.err = number, result, err
-	}
-	return result, err
 }
 
-func (s *Shared[K, T]) join(key K) (q *readQueue[T], begun int) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.queues == nil {
-		s.queues = map[K]*readQueue[T]{}
+func (s *Shared[K, T]) keepReading(key K) {
+	for f := s.take(key); f != nil; f = s.take(key) {
+		ctx, cancel := context.WithTimeout(f.life, sharedTimeout)
+		f.result, f.err = f.read(ctx)
+		cancel()
+		close(f.done)
 	}
-	if s.queues[key] == nil {
-		s.queues[key] = &readQueue[T]{turn: make(chan struct{}, 1)}
-	}
-	q = s.queues[key]
-	q.callers++
-	return q, q.begun
 }
 
-func (s *Shared[K, T]) leave(key K, q *readQueue[T]) {
+func (s *Shared[K, T]) take(key K) *flight[T] {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if q.callers--; q.callers == 0 {
-		delete(s.queues, key)
+	f := s.next[key]
+	if s.next[key] = nil; f == nil {
+		delete(s.next, key)
 	}
+	return f
 }

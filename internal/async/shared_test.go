@@ -20,19 +20,20 @@ func TestSharedGivesNoEarlierRead(t *testing.T) {
 		var callers sync.WaitGroup
 		for i := range 10 {
 			callers.Go(func() {
-				if got, _ := s.Do(t.Context(), "key", read); got != min(i+1, 2) {
+				if got, _ := s.Do(t.Context(), t.Context(), "key", read); got != min(i+1, 2) {
 					t.Errorf("caller %d got read %d", i, got)
 				}
 			})
 			synctest.Wait()
 		}
-		if callers.Wait(); reads != 2 || len(s.queues) > 0 {
-			t.Errorf("%d reads, and %d keys are left", reads, len(s.queues))
+		callers.Wait()
+		if synctest.Wait(); reads != 2 || len(s.next) > 0 {
+			t.Errorf("%d reads, and %d keys are left", reads, len(s.next))
 		}
 	})
 }
 
-func TestSharedOutlivesTheCallerWhoReads(t *testing.T) {
+func TestSharedOutlivesItsFirstCaller(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var s Shared[string, bool]
 		read := func(ctx context.Context) (bool, error) {
@@ -42,10 +43,10 @@ func TestSharedOutlivesTheCallerWhoReads(t *testing.T) {
 		impatient, cancel := context.WithTimeout(t.Context(), 1500*time.Millisecond)
 		defer cancel()
 		for _, ctx := range []context.Context{t.Context(), impatient} {
-			go func() { _, _ = s.Do(ctx, "key", read) }()
+			go func() { _, _ = s.Do(ctx, t.Context(), "key", read) }()
 			synctest.Wait()
 		}
-		if ok, err := s.Do(t.Context(), "key", read); !ok {
+		if ok, err := s.Do(t.Context(), t.Context(), "key", read); !ok {
 			t.Error(err)
 		}
 	})

@@ -164,7 +164,7 @@ func (a *attempt) compare(ctx context.Context, v versioner.Version) (versioner.V
 	if err := a.awaitUnpulled(ctx, v); err != nil {
 		return 0, err
 	}
-	reference, err := a.round.storedDigest(ctx, v, a.cache.StoredDigest.Do)
+	reference, err := a.round.storedDigest(ctx, v, a.cache.StoredDigest)
 	if err != nil {
 		return 0, err
 	}
@@ -172,7 +172,7 @@ func (a *attempt) compare(ctx context.Context, v versioner.Version) (versioner.V
 		return 0, wire.Behind(cause.EtcdBehind(reference.Version))
 	}
 	for {
-		cached, err := a.cache.CachedDigest.Do(ctx)
+		cached, err := a.cache.CachedDigest(ctx)
 		if err != nil || cached.Sum == reference.Sum {
 			return reference.Version, err
 		}
@@ -198,7 +198,7 @@ func (a *attempt) awaitUnpulled(ctx context.Context, v versioner.Version) error 
 		}
 		// A server that pulls its caches has now either pulled this one, or waited for it in vain.
 		if stored >= v && time.Since(start) < blockedAfter {
-			if _, err := a.cache.Confirmed.Do(ctx); err != nil {
+			if err := a.cache.Confirm(ctx, a.cursor); err != nil {
 				return err
 			}
 			// A peer's event that this cache lacks shows it stale, unless its etcd lacks that too.

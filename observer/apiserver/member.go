@@ -204,11 +204,11 @@ func (a *attempt) cached(ctx context.Context) (wire.Metadata, versioner.Version,
 // conclude reports an answer, after an audit that began after it was found.
 func (a *attempt) conclude(ctx context.Context, e observer.Evidence) error {
 	a.awaiting(cause.Unaudited)
-	if _, err := a.cache.Confirmed.Do(ctx); err != nil {
+	if err := a.cache.Confirm(ctx, a.cursor); err != nil {
 		return err
 	}
 	if a.watch != nil && a.coversScope() {
-		if _, err := a.watch.Source.EventsChecked.Do(ctx); err != nil {
+		if err := a.watch.Source.CheckEvents(ctx); err != nil {
 			return err
 		}
 	}
@@ -240,7 +240,7 @@ func (a *attempt) checkReady(ctx context.Context) error {
 	if !a.unready {
 		a.awaiting(cause.ReadyzSilent)
 	}
-	_, err := a.cache.Readiness.Do(ctx)
+	err := a.cache.Ready(ctx)
 	a.unready = wire.StatusOf(err).Code >= http.StatusTooManyRequests
 	if a.unready {
 		return &feed.Break{State: observer.StateUnready, Cause: cause.FailsReadyz}

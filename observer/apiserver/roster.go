@@ -56,7 +56,6 @@ func (t *Tier) Members(q observer.Question) (observer.Roster, error) {
 		roster.Members = append(roster.Members, absent(view)...)
 		roster.Unknown = cmp.Or(view.Unknown.Error(), t.survivorInDoubt(view, q.Stopping))
 	}
-	roster.Note = strings.Join(roster.Warnings, "; ")
 	return roster, err
 }
 

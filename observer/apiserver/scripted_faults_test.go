@@ -40,7 +40,7 @@ func TestEvidenceIsWithdrawn(t *testing.T) {
 }
 
 // A verdict can come before a member has reported a change, so what it reported earlier must notice by itself.
-func TestRecheck(t *testing.T) {
+func TestEvidenceIsCheckedAtTheVerdict(t *testing.T) {
 	// firstYes leaves nothing running that could report again.
 	firstYes := func(s *script, m observer.Member, c observer.Claim) (first observer.Evidence) {
 		ctx, cancel := context.WithTimeout(s.Context(), ample)
@@ -51,7 +51,7 @@ func TestRecheck(t *testing.T) {
 				cancel()
 			}
 		})
-		if first.Recheck == nil || first.Recheck(first).State != observed {
+		if first.Check().State != observed {
 			s.Fatalf("%s gave no yes that holds: %+v", m.Describe().Name, first)
 		}
 		return first
@@ -79,8 +79,8 @@ func TestRecheck(t *testing.T) {
 				must(s, err)
 				e := firstYes(s, roster.Members[0], c)
 				test.change(s, func() { firstYes(s, roster.Members[1], c) })
-				if e = e.Recheck(e); e.State != test.want {
-					s.Errorf("got %s %q, want %s", e.State, e.Message, test.want)
+				if e = e.Check(); e.State != test.want {
+					s.Errorf("got %s %q, want %s", e.State, e.Cause, test.want)
 				}
 			})
 		})

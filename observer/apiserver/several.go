@@ -115,6 +115,5 @@ func (parts allOrAny) decisive(c observer.Claim, each []observer.Evidence) obser
 			e.Cause = each[i].Cause
 		}
 	}
-	e.Message = e.Cause.Words(cause.API)
 	return e
 }

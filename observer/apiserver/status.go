@@ -99,13 +99,12 @@ func watchStatus(rw *watches.ReplicaWatch, r replicas.Replica) feed.Status {
 	if rw.Watch.Scope == watches.Default && st.Cause.ReasonOr("") == string(cause.Forbidden) {
 		st.Cause = cause.Grant(cause.New("list and watch on %s in namespace %s, or give serve a --resource that it may read",
 			watches.Default.String(), watches.Default.Namespace))
-		st.Message = st.Cause.Error()
 	}
 	if s := rw.Feed.Session(); s != nil && st.Up {
 		if e := s.Source.Bind(observer.Evidence{}).Check(); e.State == observer.StateDiverged {
-			st.Up, st.State, st.Message, st.Cause = false, e.State, e.Message, e.Cause
+			st.Up, st.State, st.Cause = false, e.State, e.Cause
 		} else if why := rw.Lost(""); why != nil {
-			st.State, st.Message, st.Cause = observer.StateDiverged, why.Error(), why
+			st.State, st.Cause = observer.StateDiverged, why
 		}
 	}
 	return st
@@ -125,6 +124,6 @@ func heartbeatStatus(r replicas.Replica, label string) feed.Status {
 func statusWithoutFeed(who observer.Identity, resource string, why observer.Evidence) feed.Status {
 	return feed.Status{
 		ID:     feed.ID{Tier: observer.APIServer, Resource: resource, Endpoint: who.Endpoint, Instance: who.Instance},
-		Member: who, Tried: why.State != "" && why.State != observer.StatePending, State: cmp.Or(why.State, observer.StatePending), Message: why.Message, Cause: why.Cause,
+		Member: who, Tried: why.State != "" && why.State != observer.StatePending, State: cmp.Or(why.State, observer.StatePending), Cause: why.Cause,
 	}
 }

@@ -30,6 +30,8 @@ type Config[S Source] struct {
 	ID ID
 	// Dial connects to the member. ctx covers the dialling alone.
 	Dial func(ctx context.Context) (S, error)
+	// Attach, if set, is shown each session before anybody else.
+	Attach func(*Session[S])
 	// Tend, if set, runs beside each session, and must return when the session's Context ends.
 	Tend func(*Session[S])
 	// HistoryBytes bounds the memory for recent revisions. Zero means 8 MiB.
@@ -78,7 +80,6 @@ func (f *Feed[S]) Run(ctx context.Context) {
 		if ctx.Err() != nil {
 			b = Break{Reason: ReasonChanged, Cause: cause.Unwatched}
 		}
-		b.Message = b.Error()
 		// A replica with --goaway-chance ends a busy session within moments. With a growing pause, too few sessions would last.
 		if time.Since(start) > settledAfter || b.Transient && f.Session() != nil {
 			backoff = fresh
@@ -99,7 +100,6 @@ func (f *Feed[S]) Run(ctx context.Context) {
 func (f *Feed[S]) runSession(ctx context.Context) error {
 	s := &Session[S]{feed: f, begun: make(chan struct{}), confirm: make(chan struct{}, 1)}
 	s.history.limit = cmp.Or(f.cfg.HistoryBytes, defaultHistoryBytes)
-	s.stand = s.Stand
 	s.ctx, s.end = context.WithCancelCause(ctx)
 	defer s.end(nil)
 	defer f.cfg.Budget.join(s)()
@@ -114,7 +114,9 @@ func (f *Feed[S]) runSession(ctx context.Context) error {
 		return context.Cause(s.ctx)
 	}
 	defer s.Source.Close()
-	s.latest = NewShared(s.Source.Latest)
+	if f.cfg.Attach != nil {
+		f.cfg.Attach(s)
+	}
 
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -132,7 +134,6 @@ func (f *Feed[S]) runSession(ctx context.Context) error {
 
 	running.Go(func() { s.end(s.heartbeat()) })
 	running.Go(func() { s.end(s.confirmReads()) })
-	running.Go(func() { s.latest.Run(s.ctx) })
 	f.enter(&phase[S]{session: s}, "")
 	if f.cfg.Tend != nil {
 		running.Go(func() { f.cfg.Tend(s) })
@@ -145,7 +146,8 @@ func (f *Feed[S]) runSession(ctx context.Context) error {
 // enter publishes the next phase. Only Run calls it.
 func (f *Feed[S]) enter(next *phase[S], why Reason) {
 	last := f.now.Load()
-	if last.session == nil && next.session == nil && last.down.State == next.down.State && last.down.Message == next.down.Message && last.transient == next.transient {
+	sameCause := last.down.State == next.down.State && last.down.Cause.Error() == next.down.Cause.Error()
+	if last.session == nil && next.session == nil && sameCause && last.transient == next.transient {
 		return
 	}
 	if s := last.session; s != nil {
@@ -199,5 +201,5 @@ func asBreak(err error) Break {
 	if !ok {
 		why = cause.Disconnected(cause.New("%s", err.Error()))
 	}
-	return Break{Reason: ReasonDisconnected, Message: err.Error(), Cause: why}
+	return Break{Reason: ReasonDisconnected, Cause: why}
 }

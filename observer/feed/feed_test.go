@@ -147,7 +147,7 @@ func TestABreakForgetsEverything(t *testing.T) {
 		m.position.Store(4)
 		m.cut <- struct{}{}
 		time.Sleep(100 * time.Millisecond)
-		if e := said.Recheck(said); e.State != observer.StateUnreachable {
+		if e := said.Check(); e.State != observer.StateUnreachable {
 			t.Errorf("evidence from before the break is %s", e.State)
 		}
 		if _, coverage := f.Session().Lookup(11); coverage != NotYet || f.Session().Position() != 4 {
@@ -203,7 +203,7 @@ func TestRetriesForEverWithCappedBackoff(t *testing.T) {
 		m.refusing.Store(true)
 		m.cut <- struct{}{}
 		time.Sleep(time.Hour)
-		if n := m.dials.Load(); n < 3000 || n > 6000 || f.Down().Message != "refused" {
+		if n := m.dials.Load(); n < 3000 || n > 6000 || f.Down().Cause.Error() != "refused" {
 			t.Errorf("%d dials in an hour; down: %+v", n, f.Down())
 		}
 		m.refusing.Store(false)

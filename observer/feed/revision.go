@@ -154,18 +154,8 @@ func (r Revision) Judge(expect observer.Expect, key, uid string) (observer.Evide
 	default:
 		e.Cause = cause.NothingWatched(r.Version)
 	}
-	e.Message = e.Cause.Words(cause.API)
 	return e, true
 }
-
-// IsDelete words the mismatch of a write that turned out to be a delete.
-func IsDelete(v versioner.Version) string { return cause.IsDelete(v).Error() }
-
-// IsWrite words the mismatch of a delete that turned out to be a write.
-func IsWrite(v versioner.Version) string { return cause.IsWrite(v).Error() }
-
-// NotTouched words the mismatch of a version that is about something else.
-func NotTouched(v versioner.Version) string { return cause.NotTouched(v).Error() }
 
 // size estimates the memory that a revision holds on to.
 func (r Revision) size() int {

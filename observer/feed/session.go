@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rvobserver/rvobserver/internal/async"
 	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/versioner"
@@ -22,9 +23,7 @@ type Session[S Source] struct {
 	begun chan struct{}
 	// confirm has room for one signal: a waiter may need a confirming read.
 	confirm chan struct{}
-	latest  *Shared[versioner.Version]
-	// stand is the method Stand, bound once.
-	stand func(observer.Evidence) observer.Evidence
+	latest  async.Shared[struct{}, versioner.Version]
 
 	mu      sync.Mutex
 	scope   Scope
@@ -158,33 +157,20 @@ func (s *Session[S]) releaseWaiters() {
 }
 
 // Latest returns the result of a consistent read that began after the call. Callers share reads.
-func (s *Session[S]) Latest(ctx context.Context) (versioner.Version, error) { return s.latest.Do(ctx) }
+func (s *Session[S]) Latest(ctx context.Context) (versioner.Version, error) {
+	return s.latest.Do(ctx, s.ctx, struct{}{}, s.Source.Latest)
+}
 
 // Vouch ties evidence to the session, so that it stops counting when the session
 // breaks or the member falls silent. The feed does this to all that Observe reports.
 func (s *Session[S]) Vouch(e observer.Evidence) observer.Evidence {
 	e.Conditions.SessionLive = sink[S]{s}
-	if e.Message == "" {
-		e.Message = e.Cause.Words(cause.API)
-	}
-	// Programs that read evidence themselves know only Recheck.
-	if own := e.Recheck; own != nil {
-		e.Recheck = func(e observer.Evidence) observer.Evidence { return s.stand(own(e)) }
-	} else {
-		e.Recheck = s.stand
-	}
 	return e
 }
 
 // Stand returns e as it stands now: with the present position, or as unreachable
 // if the session has broken or the member has been silent for too long.
-func (s *Session[S]) Stand(e observer.Evidence) observer.Evidence {
-	own := e.Recheck
-	e.Conditions.SessionLive, e.Recheck = sink[S]{s}, nil
-	e = e.Check()
-	e.Recheck = own
-	return e
-}
+func (s *Session[S]) Stand(e observer.Evidence) observer.Evidence { return s.Vouch(e).Check() }
 
 // sink is the side of a session that its source's watch and the conditions of its evidence see.
 type sink[S Source] struct{ *Session[S] }
@@ -192,7 +178,7 @@ type sink[S Source] struct{ *Session[S] }
 func (s sink[S]) Heard() (versioner.Version, time.Time, *cause.Cause) {
 	if s.ctx.Err() != nil {
 		ended := asBreak(context.Cause(s.ctx))
-		return 0, time.Time{}, ended.why()
+		return 0, time.Time{}, ended.Cause
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -66,9 +66,7 @@ const (
 type Break struct {
 	Reason Reason
 	// State is what the member counts as meanwhile. Zero means unreachable.
-	State   observer.State
-	Message string
-	// Cause stands in for Message in this module's backends.
+	State observer.State
 	Cause *cause.Cause
 	// Transient marks the loss of a connection that had worked, which says nothing yet about the member.
 	Transient bool
@@ -77,16 +75,9 @@ type Break struct {
 func (b *Break) Error() string { return b.Words(cause.API) }
 
 // Words gives the message for an audience.
-func (b *Break) Words(to cause.Audience) string { return b.why().Words(to) }
+func (b *Break) Words(to cause.Audience) string { return b.Cause.Words(to) }
 
 // Evidence returns what the member counts as.
 func (b *Break) Evidence() observer.Evidence {
-	return observer.Evidence{State: cmp.Or(b.State, observer.StateUnreachable), Message: b.Error(), Cause: b.why()}
-}
-
-func (b *Break) why() *cause.Cause {
-	if b.Cause != nil {
-		return b.Cause
-	}
-	return cause.New("%s", b.Message)
+	return observer.Evidence{State: cmp.Or(b.State, observer.StateUnreachable), Cause: b.Cause}
 }

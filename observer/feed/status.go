@@ -37,10 +37,8 @@ type Status struct {
 	Reconnecting bool
 	// Tried is false until the first attempt to connect has ended one way or the other.
 	Tried bool
-	// State and Message say what is wrong when the feed is not up.
-	State   observer.State
-	Message string
-	// Cause is Message as a value. For package health only.
+	// State and Cause say what is wrong when the feed is not up.
+	State observer.State
 	Cause *cause.Cause
 	// Alarms are those that an etcd member which is up last showed.
 	Alarms []string
@@ -97,6 +95,6 @@ func (f *Feed[S]) Status() Status {
 	}
 	st.Up, st.Tried = e.State == "", e.State != observer.StatePending
 	st.Reconnecting = transient && time.Since(st.LastHeard) < reconnectWithin
-	st.State, st.Message, st.Cause = e.State, e.Message, e.Cause
+	st.State, st.Cause = e.State, e.Cause
 	return st
 }

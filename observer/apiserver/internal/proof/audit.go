@@ -44,8 +44,14 @@ func (c *Cache) audit(ctx context.Context, position versioner.Version) error {
 	return err
 }
 
-func (c *Cache) confirm(ctx context.Context) (done struct{}, _ error) {
-	before := c.cursor.Position()
+// Confirm shows that, as of now, the cache has not gone back and is not ahead of etcd.
+func (c *Cache) Confirm(ctx context.Context, cursor Cursor) error {
+	_, err := c.confirmations.Do(ctx, c.life, struct{}{}, func(ctx context.Context) (struct{}, error) { return struct{}{}, c.confirm(ctx, cursor) })
+	return err
+}
+
+func (c *Cache) confirm(ctx context.Context, cursor Cursor) error {
+	before := cursor.Position()
 	// Unless the cache has moved on, this audit is the one that is needed.
 	auditCtx, cancel := context.WithCancel(ctx)
 	audited := make(chan error, 1)
@@ -55,17 +61,17 @@ func (c *Cache) confirm(ctx context.Context) (done struct{}, _ error) {
 	running.Go(func() { audited <- c.audit(auditCtx, before) })
 	position, err := c.Link.Position(ctx, c.Scope, 0)
 	if err != nil {
-		return done, err
+		return err
 	}
 	if position == before {
-		c.cursor.Saw(position)
-		return done, <-audited
+		cursor.Saw(position)
+		return <-audited
 	}
 	if position < before {
 		err := &feed.Break{Reason: feed.ReasonChanged, State: observer.StateBehind, Cause: cause.WentBack(before, position)}
-		c.cursor.End(err)
-		return done, err
+		cursor.End(err)
+		return err
 	}
-	c.cursor.Saw(position)
-	return done, c.audit(ctx, position)
+	cursor.Saw(position)
+	return c.audit(ctx, position)
 }

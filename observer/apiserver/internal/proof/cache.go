@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"sync"
 	"time"
 
 	"github.com/rvobserver/rvobserver/internal/async"
@@ -46,10 +45,6 @@ type Cursor interface {
 type Cache struct {
 	Scope wire.Scope
 	Link  *replicas.Link
-	// Each of these shares one request among all who ask, while Run runs. Confirmed shows that,
-	// as of now, the cache has not gone back and is not ahead of etcd.
-	Confirmed, Readiness       *feed.Shared[struct{}]
-	StoredDigest, CachedDigest *feed.Shared[wire.ListDigest]
 	// Ahead ends when the cache is found ahead of etcd, by an audit or by MarkAhead.
 	Ahead     context.Context
 	MarkAhead context.CancelFunc
@@ -60,7 +55,14 @@ type Cache struct {
 
 	host    *replicas.Host
 	catalog *catalog.Catalog
-	cursor  Cursor
+	// life ends with Close, and bounds the reads that questions share.
+	life                     context.Context
+	end                      context.CancelFunc
+	confirmations, readiness async.Shared[struct{}, struct{}]
+	storedLists, cachedLists async.Shared[struct{}, wire.ListDigest]
+	// The read in flight of each of those owns these.
+	nextStoredList time.Time
+	lastCachedList wire.ListDigest
 	// ownReplay is one slot that other resources' replays cannot take.
 	ownReplay chan struct{}
 	replays   replays
@@ -77,24 +79,25 @@ func Open(ctx context.Context, host *replicas.Host, scope wire.Scope, known *cat
 	c := &Cache{Scope: scope, Link: link, host: host, catalog: known, ownReplay: make(chan struct{}, 1)}
 	c.replays.byScope, c.replays.group = map[wire.Scope]*replay{}, group
 	c.Ahead, c.MarkAhead = context.WithCancel(context.Background())
-	c.Confirmed = feed.NewShared(c.confirm)
-	c.Readiness = feed.NewShared(func(ctx context.Context) (struct{}, error) { return struct{}{}, link.Ready(ctx) })
-	c.StoredDigest, c.CachedDigest = feed.NewShared(c.storedDigester()), feed.NewShared(c.cachedDigester())
+	c.life, c.end = context.WithCancel(context.Background())
 	return c, nil
 }
 
 // Close gives up the place on the connection.
-func (c *Cache) Close() { c.host.Leave(c.Link) }
+func (c *Cache) Close() {
+	c.end()
+	c.host.Leave(c.Link)
+}
 
-// Run makes the shared reads until the cursor ends, which it does with the connection.
-func (c *Cache) Run(cursor Cursor) {
-	c.cursor = cursor
-	defer context.AfterFunc(c.Link.Life(), func() { cursor.End(wire.Explain(context.Cause(c.Link.Life()))) })()
-	var running sync.WaitGroup
-	defer running.Wait()
-	for _, run := range [...]func(context.Context){c.Confirmed.Run, c.Readiness.Run, c.StoredDigest.Run, c.CachedDigest.Run} {
-		running.Go(func() { run(cursor.Context()) })
-	}
+// EndWithLink has the cursor end when the connection does.
+func (c *Cache) EndWithLink(cursor Cursor) (stop func() bool) {
+	return context.AfterFunc(c.Link.Life(), func() { cursor.End(wire.Explain(context.Cause(c.Link.Life()))) })
+}
+
+// Ready asks /readyz.
+func (c *Cache) Ready(ctx context.Context) error {
+	_, err := c.readiness.Do(ctx, c.life, struct{}{}, func(ctx context.Context) (struct{}, error) { return struct{}{}, c.Link.Ready(ctx) })
+	return err
 }
 
 // Bind adds to a finding the conditions that hold for every answer of a cache.
@@ -207,35 +210,34 @@ func (c *Cache) Stored(ctx context.Context, s wire.Scope, name string) (m wire.M
 
 // Outage says why the replica cannot read an object from etcd, if that is so. Callers share reads, since any such object stops the cache.
 func (c *Cache) Outage(ctx context.Context, s wire.Scope, name string) *cause.Cause {
-	_, err := c.outages.Do(ctx, s, func(ctx context.Context) (wire.Metadata, error) { return c.Stored(ctx, s, name) })
+	_, err := c.outages.Do(ctx, c.life, s, func(ctx context.Context) (wire.Metadata, error) { return c.Stored(ctx, s, name) })
 	return wire.StatusOf(err).Outage
 }
 
 // Namespace reads a namespace from etcd, once for all the objects in it that are being asked about.
 func (c *Cache) Namespace(ctx context.Context, name string) (wire.Metadata, error) {
-	return c.Link.Namespaces.Do(ctx, name, func(ctx context.Context) (wire.Metadata, error) {
+	return c.Link.Namespaces.Do(ctx, c.Link.Life(), name, func(ctx context.Context) (wire.Metadata, error) {
 		return c.Stored(ctx, wire.Namespaces, name)
 	})
 }
 
-func (c *Cache) storedDigester() func(context.Context) (wire.ListDigest, error) {
-	var notBefore time.Time
-	return func(ctx context.Context) (wire.ListDigest, error) {
-		feed.Pause(ctx, time.Until(notBefore))
+// StoredDigest makes a consistent list of the whole scope.
+func (c *Cache) StoredDigest(ctx context.Context) (wire.ListDigest, error) {
+	return c.storedLists.Do(ctx, c.life, struct{}{}, func(ctx context.Context) (wire.ListDigest, error) {
+		feed.Pause(ctx, time.Until(c.nextStoredList))
 		start := time.Now()
-		defer func() { notBefore = time.Now().Add(min(time.Since(start), longestListRest)) }()
+		defer func() { c.nextStoredList = time.Now().Add(min(time.Since(start), longestListRest)) }()
 		return c.Link.StoredDigest(ctx, c.Scope)
-	}
+	})
 }
 
-// cachedDigester lists again only if the cache has moved.
-func (c *Cache) cachedDigester() func(context.Context) (wire.ListDigest, error) {
-	var last wire.ListDigest
-	return func(ctx context.Context) (wire.ListDigest, error) {
+// CachedDigest lists the cache, unless it has not moved since the last time.
+func (c *Cache) CachedDigest(ctx context.Context) (wire.ListDigest, error) {
+	return c.cachedLists.Do(ctx, c.life, struct{}{}, func(ctx context.Context) (wire.ListDigest, error) {
 		position, err := c.Link.Position(ctx, c.Scope, 0)
-		if err == nil && position != last.Version {
-			last, err = c.Link.CachedDigest(ctx, c.Scope)
+		if err == nil && position != c.lastCachedList.Version {
+			c.lastCachedList, err = c.Link.CachedDigest(ctx, c.Scope)
 		}
-		return last, err
-	}
+		return c.lastCachedList, err
+	})
 }

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rvobserver/rvobserver/internal/async"
 	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
 	"github.com/rvobserver/rvobserver/observer/feed"
@@ -22,7 +23,7 @@ type Polled struct {
 	ctx              context.Context
 	end              context.CancelCauseFunc
 	running          sync.WaitGroup
-	latest           *feed.Shared[versioner.Version]
+	latest           async.Shared[struct{}, versioner.Version]
 	position, wanted condition.Target
 	lastHeard        atomic.Pointer[time.Time]
 }
@@ -31,11 +32,11 @@ type Polled struct {
 func Poll(c *Cache, heartbeat func() time.Time) *Polled {
 	p := &Polled{Cache: c, heartbeat: heartbeat}
 	p.ctx, p.end = context.WithCancelCause(context.Background())
-	p.latest = feed.NewShared(func(ctx context.Context) (versioner.Version, error) { return c.Link.Latest(ctx, c.Scope) })
 	p.lastHeard.Store(new(time.Now()))
-	p.running.Go(func() { c.Run(p) })
-	p.running.Go(func() { p.latest.Run(p.ctx) })
-	p.running.Go(func() { p.End(p.pull()) })
+	p.running.Go(func() {
+		defer c.EndWithLink(p)()
+		p.End(p.pull())
+	})
 	return p
 }
 
@@ -82,7 +83,7 @@ func (p *Polled) KeepAuditing() {
 	p.running.Go(func() {
 		for due := time.Now(); feed.Pause(p.ctx, time.Until(due)); {
 			due = time.Now().Add(AuditEvery)
-			if _, err := p.Confirmed.Do(p.ctx); wire.IsBroken(err) {
+			if err := p.Confirm(p.ctx, p); wire.IsBroken(err) {
 				p.End(err)
 			}
 		}
@@ -108,7 +109,9 @@ func (p *Polled) AwaitPosition(ctx context.Context, v versioner.Version) error {
 }
 
 // Latest is part of Cursor.
-func (p *Polled) Latest(ctx context.Context) (versioner.Version, error) { return p.latest.Do(ctx) }
+func (p *Polled) Latest(ctx context.Context) (versioner.Version, error) {
+	return p.latest.Do(ctx, p.ctx, struct{}{}, func(ctx context.Context) (versioner.Version, error) { return p.Link.Latest(ctx, p.Scope) })
+}
 
 // Context is part of Cursor.
 func (p *Polled) Context() context.Context { return p.ctx }

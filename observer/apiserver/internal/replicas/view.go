@@ -51,7 +51,7 @@ func (s *Set) publish() {
 
 	sameReplica := func(old, now Replica) bool { return old.Host == now.Host && (!old.Tried || old.ID == now.ID) }
 	sameAbsent := func(old, now Absent) bool {
-		return old.Name == now.Name && old.Why.State == now.Why.State && old.Why.Message == now.Why.Message
+		return old.Name == now.Name && old.Why.State == now.Why.State && old.Why.Cause.Error() == now.Why.Cause.Error()
 	}
 	same := slices.EqualFunc(last.Replicas, next.Replicas, sameReplica) && slices.EqualFunc(last.Absent, next.Absent, sameAbsent) &&
 		last.Unknown == next.Unknown && last.Counted == next.Counted && slices.Equal(last.Warnings, next.Warnings)
@@ -107,7 +107,7 @@ func (s *Set) absent(members []Replica) (unknown *cause.Cause, absent []Absent) 
 	awaitsLeases := s.Seed != nil && !s.leases.known && s.leases.fault == nil
 	if awaitsLeases || s.awaitsFallback() || slices.ContainsFunc(s.addresses, s.awaitsHint) ||
 		slices.ContainsFunc(s.addresses, s.searches) {
-		why := observer.Evidence{State: observer.StatePending, Cause: cause.Uncounted, Message: cause.Uncounted.Error()}
+		why := observer.Evidence{State: observer.StatePending, Cause: cause.Uncounted}
 		if !s.leases.known && s.leases.fault != nil {
 			why = wire.Behind(cause.LeasesUnread(wire.Explain(s.leases.fault))).Evidence()
 		}
@@ -119,7 +119,7 @@ func (s *Set) absent(members []Replica) (unknown *cause.Cause, absent []Absent) 
 	}
 	for range s.alive() - len(processes) {
 		why := cause.AliveUnreached(s.alive())
-		absent = append(absent, standIn("(unreached)", observer.Evidence{State: observer.StateUnreachable, Cause: why, Message: why.Error()}))
+		absent = append(absent, standIn("(unreached)", observer.Evidence{State: observer.StateUnreachable, Cause: why}))
 	}
 	return nil, absent
 }

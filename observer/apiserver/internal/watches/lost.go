@@ -112,7 +112,13 @@ func (src *Source) PeersEvent() (v versioner.Version) {
 	return v
 }
 
-// eventChecker returns the read behind Source.EventsChecked.
+// CheckEvents compares the watch with the other replicas', and brings ReplicaWatch.Lost up to date.
+func (src *Source) CheckEvents(ctx context.Context) error {
+	_, err := src.checks.Do(ctx, src.session.Context(), struct{}{}, src.checkEvents)
+	return err
+}
+
+// eventChecker returns the read behind CheckEvents.
 func (src *Source) eventChecker() func(context.Context) (struct{}, error) {
 	// compared is how far each peer's watch has been compared with ours.
 	var compared map[*Session]versioner.Version
@@ -196,6 +202,6 @@ func (src *Source) missed(v versioner.Version) bool {
 
 func (src *Source) keepCheckingEvents(ctx context.Context) {
 	for feed.Pause(ctx, compareEvery) {
-		_, _ = src.EventsChecked.Do(ctx) // The next check reads the same objects again.
+		_ = src.CheckEvents(ctx) // The next check reads the same objects again.
 	}
 }

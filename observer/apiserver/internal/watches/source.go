@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rvobserver/rvobserver/internal/async"
 	"github.com/rvobserver/rvobserver/internal/cause"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/proof"
@@ -26,8 +27,8 @@ const (
 // Source is the feed.Source for one replica's cache of one resource.
 type Source struct {
 	*proof.Cache
-	// EventsChecked compares the watch with the other replicas', and brings ReplicaWatch.Lost up to date.
-	EventsChecked *feed.Shared[struct{}]
+	checks      async.Shared[struct{}, struct{}]
+	checkEvents func(context.Context) (struct{}, error)
 
 	of *ReplicaWatch
 	// start is the position at which the watch begins.
@@ -41,7 +42,7 @@ type Source struct {
 
 func (rw *ReplicaWatch) dial(ctx context.Context) (_ *Source, err error) {
 	src := &Source{of: rw, auditTurn: make(chan struct{}, 1)}
-	src.EventsChecked = feed.NewShared(src.eventChecker())
+	src.checkEvents = src.eventChecker()
 	if src.Cache, err = proof.Open(ctx, rw.host, rw.Watch.Scope, rw.cfg.Catalog, rw.cfg.Group); err != nil {
 		return nil, src.broken(err)
 	}
@@ -65,12 +66,10 @@ func (rw *ReplicaWatch) dial(ctx context.Context) (_ *Source, err error) {
 // runSession does a session's shared work and its audits.
 func runSession(s *Session) {
 	src, ctx := s.Source, s.Context()
-	src.session = s
 	defer src.of.schedule.join(src)()
 	var running sync.WaitGroup
 	defer running.Wait()
-	running.Go(func() { src.Run(s) })
-	running.Go(func() { src.EventsChecked.Run(ctx) })
+	defer src.EndWithLink(s)()
 	running.Go(func() { src.keepCheckingEvents(ctx) })
 	src.keepAuditing(ctx)
 }

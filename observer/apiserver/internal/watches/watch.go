@@ -116,7 +116,8 @@ func startReplicaWatch(cfg *Config, w *Watch, host *replicas.Host, s *schedule) 
 	rw := &ReplicaWatch{Watch: w, cfg: cfg, host: host, schedule: s, beats: make(chan struct{}, 1), suspects: suspects{byKey: map[string]suspect{}}}
 	settings := feed.Config[*Source]{
 		ID:   feed.ID{Tier: observer.APIServer, Resource: w.Label, Endpoint: host.URL.String(), Instance: host.Instance},
-		Dial: rw.dial, Tend: runSession, HistoryBytes: historyBytes, Budget: cfg.History, Beats: rw.beats, Heard: s.lastHeard,
+		Dial: rw.dial, Attach: func(s *Session) { s.Source.session = s }, Tend: runSession,
+		HistoryBytes: historyBytes, Budget: cfg.History, Beats: rw.beats, Heard: s.lastHeard,
 	}
 	if cfg.bearsOnHealth(w.Scope) {
 		settings.Listener = cfg.Listener

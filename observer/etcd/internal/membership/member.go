@@ -112,6 +112,6 @@ func (m *Member) Status(store string) feed.Status {
 	if wrong {
 		st.Up, st.State, st.Cause, st.Position, st.Shown = false, e.State, e.Cause, 0, 0
 	}
-	st.Member, st.Message = m.Identity, st.Cause.Words(cause.API)
+	st.Member = m.Identity
 	return st
 }

@@ -148,7 +148,7 @@ func (cl *Cluster) discovered() (members []*Member, unused []*cause.Cause) {
 			// Something answers there that we cannot check, such as a proxy, and clients may read from it.
 		case !l.live:
 			// It may be the address of a member that was replaced, and nobody reads from what does not answer.
-			why := cmp.Or(l.feed.Down().Message, cause.Silent.Error())
+			why := cmp.Or(l.feed.Down().Cause, cause.Silent).Error()
 			unused = append(unused, cause.EndpointUnused(extra.Endpoint, why))
 			continue
 		default:
