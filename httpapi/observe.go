@@ -263,5 +263,5 @@ func (s *Server) answer(w http.ResponseWriter, r *http.Request, c *check) {
 		w.Header().Set("Retry-After", "1")
 	}
 	// A caller who seems to have hung up may only have closed its sending half, and must not get an empty 200.
-	writeReport(w, statusOf(report.Verdict), report)
+	writeJSON(w, statusOf(report.Verdict), report)
 }

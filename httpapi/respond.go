@@ -1,11 +1,10 @@
 package httpapi
 
 import (
+	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"strconv"
-	"sync"
 
 	"github.com/rvobserver/rvobserver/observer"
 )
@@ -13,8 +12,6 @@ import (
 const (
 	plainText = "text/plain; charset=utf-8"
 	jsonType  = "application/json"
-	// maxPooledBytes keeps the buffer of one big answer from being held for ever.
-	maxPooledBytes = 64 << 10
 )
 
 func statusOf(verdict observer.Verdict) int {
@@ -55,39 +52,32 @@ func (e *refusal) write(w http.ResponseWriter) {
 	if e.status == http.StatusServiceUnavailable || e.status == http.StatusTooManyRequests {
 		w.Header().Set("Retry-After", "1")
 	}
-	writeReport(w, e.status, &observer.Report{Verdict: verdict, Message: e.message})
+	writeJSON(w, e.status, &observer.Report{Verdict: verdict, Message: e.message})
 }
 
-var encoders = sync.Pool{New: func() any { return new(encoder) }}
-
-func writeReport(w http.ResponseWriter, status int, report *observer.Report) {
-	body := encoders.Get().(*encoder)
-	body.report(report)
-	*body = append(*body, '\n')
-	forbidCaching(w.Header()) // Set any sooner, headers would take memory for as long as a question waits.
-	setContentHeaders(w, jsonType, len(*body))
-	w.WriteHeader(status)
-	_, _ = w.Write(*body) // fails only if the caller has gone
-	if cap(*body) <= maxPooledBytes {
-		*body = (*body)[:0]
-		encoders.Put(body)
+func writeJSON(w http.ResponseWriter, status int, value any) {
+	body, err := json.Marshal(value)
+	if err != nil {
+		http.Error(w, "cannot encode the answer: "+err.Error(), http.StatusInternalServerError)
+		return
 	}
+	writeBody(w, status, jsonType, append(body, '\n'))
 }
 
 func writeText(w http.ResponseWriter, contentType, text string) {
-	setContentHeaders(w, contentType, len(text))
-	_, _ = io.WriteString(w, text) // fails only if the caller has gone
+	writeBody(w, http.StatusOK, contentType, []byte(text))
 }
 
-// setContentHeaders sets both headers with one allocation.
-func setContentHeaders(w http.ResponseWriter, contentType string, length int) {
-	values := []string{contentType, strconv.Itoa(length)}
-	header := w.Header()
-	header["Content-Type"], header["Content-Length"] = values[:1:1], values[1:]
+func writeBody(w http.ResponseWriter, status int, contentType string, body []byte) {
+	forbidCaching(w.Header())
+	w.Header().Set("Content-Type", contentType)
+	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	w.WriteHeader(status)
+	_, _ = w.Write(body) // fails only if the caller has gone
 }
 
 // forbidCaching also keeps a browser from guessing the type.
 func forbidCaching(header http.Header) {
-	values := []string{"no-store", "nosniff"}
-	header["Cache-Control"], header["X-Content-Type-Options"] = values[:1:1], values[1:]
+	header.Set("Cache-Control", "no-store")
+	header.Set("X-Content-Type-Options", "nosniff")
 }

@@ -3,7 +3,6 @@ package httpapi
 import (
 	"cmp"
 	_ "embed"
-	"encoding/json"
 	"maps"
 	"net/http"
 	"net/url"
@@ -98,12 +97,7 @@ func (s *Server) status(w http.ResponseWriter, r *http.Request) {
 		refusef(http.StatusBadRequest, "%v", err).write(w)
 		return
 	}
-	document, err := json.Marshal(status)
-	if err != nil {
-		http.Error(w, "cannot encode the status: "+err.Error(), http.StatusInternalServerError)
-		return
-	}
-	writeText(w, jsonType, string(document)+"\n")
+	writeJSON(w, http.StatusOK, status)
 }
 
 func (s *State) status(query string) (*statusDocument, error) {
