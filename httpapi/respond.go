@@ -69,15 +69,8 @@ func writeText(w http.ResponseWriter, contentType, text string) {
 }
 
 func writeBody(w http.ResponseWriter, status int, contentType string, body []byte) {
-	forbidCaching(w.Header())
 	w.Header().Set("Content-Type", contentType)
 	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	w.WriteHeader(status)
 	_, _ = w.Write(body) // fails only if the caller has gone
-}
-
-// forbidCaching also keeps a browser from guessing the type.
-func forbidCaching(header http.Header) {
-	header.Set("Cache-Control", "no-store")
-	header.Set("X-Content-Type-Options", "nosniff")
 }

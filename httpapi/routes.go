@@ -59,13 +59,8 @@ func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	if s.draining.Load() {
 		w.Header().Set("Connection", "close")
 	}
-
-	// The router copies the request and runs regular expressions, which the gate can do without.
-	if r.Method == http.MethodGet && r.URL.Path == observePath {
-		s.observe(w, r)
-		return
-	}
-	forbidCaching(w.Header())
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
 	s.router.ServeHTTP(w, r)
 }
 
