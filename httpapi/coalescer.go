@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// crowdedAbove is how many questions must wait before equal ones share a fan-out, and deadlines are counted.
+	// crowdedAbove is how many questions must wait before equal ones share a fan-out.
 	crowdedAbove = 256
 	// minAskTime is how long before its deadline a question stops waiting for its leader and asks
 	// the members itself, so that a failure is reported with causes of its own.

@@ -55,31 +55,3 @@ func TestACrowdSharesOneFanOutAndNothingElse(t *testing.T) {
 		}
 	})
 }
-
-func TestTooManyWithOneDeadlineAreRefusedBeforeIt(t *testing.T) {
-	onFakeClock(t, twoUsers(t, httpapi.Config{}), func(t *testing.T, s *service, _ *pipes) {
-		const requests, items, timeout = 10, 200, 10 * time.Second
-		ask := func() (all []<-chan answer) {
-			for range requests {
-				all = append(all, later(func() answer { return s.post("/v1/observe?timeout=10s", list(held, items), alice) }))
-				synctest.Wait()
-			}
-			return all
-		}
-		all := ask()
-		modest := later(func() answer { return s.post("/v1/observe?timeout=10s", list(held, 2), bob) })
-		// The first comes before there is a crowd, and three more fit within the time that an answer may be late.
-		takes(t, timeout-6*50*time.Millisecond, func() { (<-all[requests-1]).want(429, "same deadline") })
-		takes(t, 5*50*time.Millisecond, func() { (<-all[4]).want(429, "same deadline") })
-		takes(t, 50*time.Millisecond, func() { (<-all[3]).want(504, "m2 is behind") })
-		(<-modest).want(504)
-
-		// Nobody is refused whose answer comes before that.
-		all = ask()
-		time.Sleep(timeout / 2)
-		s.tier.release()
-		for _, answers := range all {
-			(<-answers).want(200)
-		}
-	})
-}

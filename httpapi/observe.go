@@ -42,7 +42,7 @@ type check struct {
 	user    user.Info
 	request question.Request
 	cluster Cluster
-	// ctx is the request's. place is its part of Server.waiting. Once it has one, evict ends evicted, with errEvicted or errCrowded.
+	// ctx is the request's. place is its part of Server.waiting. Once it has one, evict ends evicted, with errEvicted.
 	ctx     context.Context
 	place   fair.Place
 	evicted context.Context
@@ -50,7 +50,7 @@ type check struct {
 	report  observer.Report
 }
 
-var errEvicted, errCrowded = errors.New("evicted"), errors.New("crowded")
+var errEvicted = errors.New("evicted")
 
 // workContext ends with the request or its place. Most of a crowd only follow a leader, and are spared its memory.
 func (c *check) workContext() (context.Context, context.CancelFunc) {
@@ -71,15 +71,9 @@ func (s *Server) settle(w http.ResponseWriter, r *http.Request, c *check) error 
 	if err := s.reserve(c, weight); err != nil {
 		return err
 	}
-	if s.crowded() {
-		defer s.keepDeadline(c, weight)()
-	}
 	s.ask(c)
-	switch why := context.Cause(c.evicted); {
-	case c.ranOutOfTime() && errors.Is(why, errEvicted):
+	if c.ranOutOfTime() && errors.Is(context.Cause(c.evicted), errEvicted) {
 		return s.tooManyWaiting()
-	case c.ranOutOfTime() && errors.Is(why, errCrowded):
-		return refusef(http.StatusTooManyRequests, "too many questions are waiting for the same deadline to answer each on time; ask again")
 	}
 	return nil
 }
@@ -88,19 +82,6 @@ func (s *Server) crowded() bool { return s.waiting.Used() > crowdedAbove }
 
 // hasLeader reports whether an equal question waits, so that memory has no answer. Looking there would double the stack of each that follows it.
 func (s *Server) hasLeader(c *check) bool { return s.crowded() && c.shareable() && s.coalescer.has(c) }
-
-// keepDeadline ends the wait early if too many others end when it does.
-func (s *Server) keepDeadline(c *check, weight int64) (stop func()) {
-	sooner, cancel := s.deadlines.book(c.deadline(), weight)
-	if sooner == 0 || s.waiting.Held(c.place.Caller) <= fewQuestions {
-		return cancel
-	}
-	timer := time.AfterFunc(time.Until(c.deadline())-sooner, func() { c.evict(errCrowded) })
-	return func() {
-		timer.Stop()
-		cancel()
-	}
-}
 
 // accept reads and validates the question, and fills in the defaults. It returns what the question counts as while it waits.
 func (s *Server) accept(w http.ResponseWriter, r *http.Request, c *check) (weight int64, _ error) {

@@ -41,7 +41,6 @@ type Server struct {
 	waiting    *fair.Budget
 	bodies     *bodies
 	coalescer  coalescer
-	deadlines  deadlines
 	failureLog *throttledLog // failed checks
 	errorLog   *throttledLog // refused requests and failed connections
 
@@ -64,7 +63,7 @@ func New(cfg Config) (*Server, error) {
 	}
 	s := &Server{
 		cfg: cfg, access: control,
-		waiting: fair.New(int64(cfg.MaxWaiting)), bodies: newBodies(), deadlines: deadlines{steps: map[int64]int64{}}, coalescer: coalescer{leaders: map[questionKey]*leader{}},
+		waiting: fair.New(int64(cfg.MaxWaiting)), bodies: newBodies(), coalescer: coalescer{leaders: map[questionKey]*leader{}},
 		failureLog: newThrottledLog(cfg.Logger), errorLog: newThrottledLog(cfg.Logger),
 	}
 	s.router = s.routes()

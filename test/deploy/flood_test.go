@@ -115,7 +115,7 @@ func TestFloodOfDifferentQuestions(t *testing.T) {
 		deadline := time.Now().Add(10 * time.Second)
 		got := statuses(t, send(t, maxWaiting+refused, func() time.Duration { return max(time.Until(deadline), time.Second) }))
 		if len(got) != 2 || got[http.StatusGatewayTimeout] == 0 || got[http.StatusTooManyRequests] == 0 {
-			t.Errorf("got %v, want timeouts, and refusals of those that could not be answered on time", got)
+			t.Errorf("got %v, want timeouts, and refusals of those past the limit", got)
 		}
 		wantReport(t, s.Observe(t, version(sandboxtest.Put(t, etcd, "/app/flag", "on"), patient)), observer.VerdictObserved, "")
 		logPeakMemory(t, s)

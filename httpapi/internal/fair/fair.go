@@ -45,16 +45,6 @@ func (b *Budget) Limit() int64 { return b.limit }
 // Used is how much all places hold.
 func (b *Budget) Used() int64 { return b.used.Load() }
 
-// Held is how much one caller's places hold.
-func (b *Budget) Held(caller string) int64 {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if c := b.callers[caller]; c != nil {
-		return c.held
-	}
-	return 0
-}
-
 // Grow raises what p holds to that much, and reports whether it could. Where there is no room, a caller who stays
 // within an equal share gets it from the newest places of those who hold most.
 func (b *Budget) Grow(p *Place, to int64) bool {
