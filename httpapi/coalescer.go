@@ -68,17 +68,10 @@ func (co *coalescer) ask(c *check) {
 			return
 		case <-stopWaiting.C:
 		case <-c.ctx.Done():
-		case <-c.evicted.Done():
 		}
 		c.ask()
 		return
 	}
-}
-
-func (co *coalescer) has(c *check) bool {
-	co.mu.Lock()
-	defer co.mu.Unlock()
-	return co.leaders[c.key()] != nil
 }
 
 func (co *coalescer) join(c *check) (l *leader, leading bool) {
@@ -97,7 +90,7 @@ func (co *coalescer) finish(c *check, l *leader) {
 	co.mu.Lock()
 	defer co.mu.Unlock()
 	delete(co.leaders, c.key())
-	if report := c.report; report.Verdict != "" && c.ctx.Err() == nil && c.evicted.Err() == nil && time.Now().Before(c.deadline()) {
+	if report := c.report; report.Verdict != "" && c.ctx.Err() == nil && time.Now().Before(c.deadline()) {
 		l.report = &report
 	}
 	close(l.done)

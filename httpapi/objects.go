@@ -44,17 +44,15 @@ func (s *Server) authorize(c *check, weight int64) error {
 	if err := s.reserve(c, weight); err != nil {
 		return err
 	}
-	ctx, cancel := c.workContext()
+	ctx, cancel := context.WithTimeout(c.ctx, c.timeLeft())
 	defer cancel()
-	ctx, stop := context.WithTimeout(ctx, c.timeLeft())
-	defer stop()
 	rights, err := c.rightsNeeded(ctx, claims)
 	if err == nil {
 		if refused := reviewRefusal(s.access.Authorize(ctx, c.user, rights)); refused != nil {
 			err = refused
 		}
 	}
-	if err != nil && c.evicted.Err() != nil {
+	if err != nil && c.evicted() {
 		return s.tooManyWaiting()
 	}
 	return err

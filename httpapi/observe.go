@@ -16,8 +16,7 @@ import (
 	"github.com/rvobserver/rvobserver/observer"
 )
 
-// observe handles /v1/observe. Its frame stays on the stack of every waiting question,
-// so the work is done in callees, to keep the frame small.
+// observe handles /v1/observe.
 func (s *Server) observe(w http.ResponseWriter, r *http.Request) {
 	caller, ok := s.admit(w, r, observePath)
 	if !ok {
@@ -27,8 +26,11 @@ func (s *Server) observe(w http.ResponseWriter, r *http.Request) {
 		s.inFlight.Add(1)
 		defer s.inFlight.Add(-1)
 	}
-	c := &check{start: time.Now(), ctx: r.Context(), user: caller, place: fair.Place{Caller: caller.GetName()}}
-	defer s.leave(c)
+	ctx, cancel := context.WithCancelCause(r.Context())
+	defer cancel(nil)
+	c := &check{start: time.Now(), ctx: ctx, user: caller}
+	c.place = fair.Place{Caller: caller.GetName(), Evict: func() { cancel(errEvicted) }}
+	defer s.waiting.Leave(&c.place)
 	if err := s.settle(w, r, c); err != nil {
 		s.reject(w, r, c, err)
 		return
@@ -42,22 +44,16 @@ type check struct {
 	user    user.Info
 	request question.Request
 	cluster Cluster
-	// ctx is the request's. place is its part of Server.waiting. Once it has one, evict ends evicted, with errEvicted.
-	ctx     context.Context
-	place   fair.Place
-	evicted context.Context
-	evict   context.CancelCauseFunc
-	report  observer.Report
+	// ctx ends with the request, or when its place in Server.waiting goes to another caller.
+	ctx    context.Context
+	place  fair.Place
+	placed bool
+	report observer.Report
 }
 
 var errEvicted = errors.New("evicted")
 
-// workContext ends with the request or its place. Most of a crowd only follow a leader, and are spared its memory.
-func (c *check) workContext() (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancelCause(c.ctx)
-	context.AfterFunc(c.evicted, func() { cancel(context.Cause(c.evicted)) })
-	return ctx, func() { cancel(nil) }
-}
+func (c *check) evicted() bool { return errors.Is(context.Cause(c.ctx), errEvicted) }
 
 // settle fills in the report. An answer from memory needs no place.
 func (s *Server) settle(w http.ResponseWriter, r *http.Request, c *check) error {
@@ -65,23 +61,18 @@ func (s *Server) settle(w http.ResponseWriter, r *http.Request, c *check) error 
 	if err == nil {
 		err = s.authorize(c, weight)
 	}
-	if err != nil || !s.hasLeader(c) && c.recall() {
+	if err != nil || c.recall() {
 		return err
 	}
 	if err := s.reserve(c, weight); err != nil {
 		return err
 	}
 	s.ask(c)
-	if c.ranOutOfTime() && errors.Is(context.Cause(c.evicted), errEvicted) {
+	if c.ranOutOfTime() && c.evicted() {
 		return s.tooManyWaiting()
 	}
 	return nil
 }
-
-func (s *Server) crowded() bool { return s.waiting.Used() > crowdedAbove }
-
-// hasLeader reports whether an equal question waits, so that memory has no answer. Looking there would double the stack of each that follows it.
-func (s *Server) hasLeader(c *check) bool { return s.crowded() && c.shareable() && s.coalescer.has(c) }
 
 // accept reads and validates the question, and fills in the defaults. It returns what the question counts as while it waits.
 func (s *Server) accept(w http.ResponseWriter, r *http.Request, c *check) (weight int64, _ error) {
@@ -97,10 +88,8 @@ func (s *Server) accept(w http.ResponseWriter, r *http.Request, c *check) (weigh
 	case r.Method == http.MethodPost:
 		// A body costs memory while it arrives.
 		if err = s.reserve(c, 1); err == nil {
-			ctx, cancel := c.workContext()
-			defer cancel()
-			read, bodyBytes, err = s.bodies.parse(ctx, w, r, c.place.Caller, fields)
-			if err != nil && errors.Is(context.Cause(c.evicted), errEvicted) {
+			read, bodyBytes, err = s.bodies.parse(c.ctx, w, r, c.place.Caller, fields)
+			if err != nil && c.evicted() {
 				err = s.tooManyWaiting()
 			}
 		}
@@ -146,27 +135,16 @@ func (c *check) ranOutOfTime() bool {
 
 // reserve raises what c holds of --max-waiting to weight.
 func (s *Server) reserve(c *check, weight int64) error {
-	if c.evict == nil {
-		if s.conns.NearlyFull() {
-			return refusef(http.StatusTooManyRequests, "too many questions are waiting for the service's limit of open files; ask again")
-		}
-		c.evicted, c.evict = context.WithCancelCause(context.Background())
-		c.place.Evict = func() { c.evict(errEvicted) }
-	}
 	switch limit := s.waiting.Limit(); {
+	case !c.placed && s.conns.NearlyFull():
+		return refusef(http.StatusTooManyRequests, "too many questions are waiting for the service's limit of open files; ask again")
 	case weight > limit:
 		return refusef(http.StatusRequestEntityTooLarge, "this request counts as %d questions, over the limit of %d (--max-waiting): split it", weight, limit)
 	case !s.waiting.Grow(&c.place, weight):
 		return s.tooManyWaiting()
 	}
+	c.placed = true
 	return nil
-}
-
-func (s *Server) leave(c *check) {
-	if c.evict != nil {
-		s.waiting.Leave(&c.place)
-		c.evict(nil)
-	}
 }
 
 func (s *Server) tooManyWaiting() error {
@@ -195,7 +173,7 @@ func (s *Server) ask(c *check) {
 	gate := s.cfg.Metrics.Gate(c.clusterName())
 	gate.Enter()
 	defer gate.Leave()
-	if s.crowded() && c.shareable() {
+	if s.waiting.Used() > crowdedAbove && c.shareable() {
 		s.coalescer.ask(c)
 	} else {
 		c.ask()
@@ -210,12 +188,9 @@ func (c *check) timeLeft() time.Duration {
 }
 
 func (c *check) ask() {
-	ctx, cancel := c.workContext()
-	defer cancel()
-	req := &c.request
-	defer func(asked time.Duration) { req.Timeout = asked }(req.Timeout)
+	req := c.request
 	req.Timeout = c.timeLeft()
-	c.report = req.Ask(ctx, c.cluster.Observer)
+	c.report = req.Ask(c.ctx, c.cluster.Observer)
 	c.setElapsed()
 }
 
