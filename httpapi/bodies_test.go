@@ -17,7 +17,7 @@ func TestOnlyLargeBodiesQueueBehindALargeOne(t *testing.T) {
 			_, _, err := b.parse(t.Context(), httptest.NewRecorder(), r, "", nil)
 			return err
 		}
-		b.large <- struct{}{}
+		b.large.TryAcquire(1)
 		if err := parse(0); err != nil {
 			t.Errorf("a small body: %v", err)
 		}
@@ -25,7 +25,7 @@ func TestOnlyLargeBodiesQueueBehindALargeOne(t *testing.T) {
 		if refused, ok := errors.AsType[*refusal](err); !ok || refused.status != http.StatusTooManyRequests {
 			t.Errorf("a second large body: got %v, want 429", err)
 		}
-		<-b.large
+		b.large.Release(1)
 		if err := parse(smallBytes); err != nil || b.buffered.Used() != 0 {
 			t.Errorf("a large body in its turn: %v, with %d bytes still charged", err, b.buffered.Used())
 		}

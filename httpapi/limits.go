@@ -9,6 +9,8 @@ import (
 	"os"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/rvobserver/rvobserver/httpapi/internal/fair"
 	"github.com/rvobserver/rvobserver/internal/question"
 	"github.com/rvobserver/rvobserver/observer"
@@ -49,11 +51,11 @@ func textBytes(c *observer.Claim) int {
 // size and a whole core, so large ones go one at a time, and small ones do not queue behind them.
 type bodies struct {
 	buffered     *fair.Budget
-	small, large chan struct{}
+	small, large *semaphore.Weighted
 }
 
 func newBodies() *bodies {
-	return &bodies{buffered: fair.New(maxBufferedBytes), small: make(chan struct{}, 4), large: make(chan struct{}, 1)}
+	return &bodies{buffered: fair.New(maxBufferedBytes), small: semaphore.NewWeighted(4), large: semaphore.NewWeighted(1)}
 }
 
 func (b *bodies) parse(ctx context.Context, w http.ResponseWriter, r *http.Request, caller string, fields url.Values) (req question.Request, size int, err error) {
@@ -70,19 +72,17 @@ func (b *bodies) parse(ctx context.Context, w http.ResponseWriter, r *http.Reque
 		return req, 0, bodyRefusal(err)
 	}
 
-	queues := []chan struct{}{b.small}
+	queues := []*semaphore.Weighted{b.small}
 	if len(data) > smallBytes {
-		queues = []chan struct{}{b.buffered.Turn(&body.place), b.large}
+		queues = []*semaphore.Weighted{b.buffered.Turn(&body.place), b.large}
 	}
 	ctx, stop := context.WithTimeout(ctx, parseWait)
 	defer stop()
 	for _, slots := range queues {
-		select {
-		case slots <- struct{}{}:
-			defer func() { <-slots }()
-		case <-ctx.Done():
+		if slots.Acquire(ctx, 1) != nil {
 			return req, 0, refusef(http.StatusTooManyRequests, "too many bodies await parsing: this one got no turn in %v; ask again, or use GET", parseWait)
 		}
+		defer slots.Release(1)
 	}
 	req, err = question.FromInput(data, fields)
 	if errors.Is(err, question.ErrTooLarge) {

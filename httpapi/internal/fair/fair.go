@@ -4,16 +4,16 @@ package fair
 import (
 	"container/list"
 	"sync"
-	"sync/atomic"
+
+	"golang.org/x/sync/semaphore"
 )
 
 // Budget hands out the amount, and refuses instead of queueing.
 type Budget struct {
 	limit int64
 
-	mu sync.Mutex
-	// used changes under mu. Every question reads it, without.
-	used    atomic.Int64
+	mu      sync.Mutex
+	used    int64
 	callers map[string]*caller
 }
 
@@ -22,7 +22,7 @@ type caller struct {
 	held int64
 	// places has the newest last.
 	places list.List
-	turn   chan struct{}
+	turn   *semaphore.Weighted
 }
 
 // Place is one request's part of a Budget. It holds nothing until it grows.
@@ -43,7 +43,11 @@ func New(limit int64) *Budget { return &Budget{limit: limit, callers: map[string
 func (b *Budget) Limit() int64 { return b.limit }
 
 // Used is how much all places hold.
-func (b *Budget) Used() int64 { return b.used.Load() }
+func (b *Budget) Used() int64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.used
+}
 
 // Grow raises what p holds to that much, and reports whether it could. Where there is no room, a caller who stays
 // within an equal share gets it from the newest places of those who hold most.
@@ -58,11 +62,11 @@ func (b *Budget) Grow(p *Place, to int64) bool {
 	if c == nil {
 		c, callers = new(caller), callers+1
 	}
-	if b.Used()+more > b.limit && c.held+more > b.limit/callers {
+	if b.used+more > b.limit && c.held+more > b.limit/callers {
 		return false
 	}
 	// Somebody else holds more than an equal share for as long as this goes on.
-	for b.Used()+more > b.limit {
+	for b.used+more > b.limit {
 		newest, _ := b.largest().places.Back().Value.(*Place)
 		b.remove(newest)
 		newest.evicted = true
@@ -71,7 +75,7 @@ func (b *Budget) Grow(p *Place, to int64) bool {
 	if p.element == nil {
 		b.callers[p.Caller], p.element = c, c.places.PushBack(p)
 	}
-	b.used.Add(more)
+	b.used += more
 	p.held, c.held = to, c.held+more
 	return true
 }
@@ -99,16 +103,16 @@ func (b *Budget) remove(p *Place) {
 	}
 	c := b.callers[p.Caller]
 	c.places.Remove(p.element)
-	b.used.Add(-p.held)
+	b.used -= p.held
 	c.held, p.held, p.element = c.held-p.held, 0, nil
 	if c.places.Len() == 0 {
 		delete(b.callers, p.Caller)
 	}
 }
 
-// Turn returns a channel with one slot, which all places of p's caller share. Taking it before
+// Turn returns a semaphore with one slot, which all places of p's caller share. Taking it before
 // joining a queue keeps one caller from filling that queue.
-func (b *Budget) Turn(p *Place) chan struct{} {
+func (b *Budget) Turn(p *Place) *semaphore.Weighted {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	c := b.callers[p.Caller]
@@ -116,7 +120,7 @@ func (b *Budget) Turn(p *Place) chan struct{} {
 		c = new(caller)
 	}
 	if c.turn == nil {
-		c.turn = make(chan struct{}, 1)
+		c.turn = semaphore.NewWeighted(1)
 	}
 	return c.turn
 }
