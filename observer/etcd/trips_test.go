@@ -30,13 +30,13 @@ func TestRoundTripsOfAColdCheck(t *testing.T) {
 		// longest is the most keys that one request may hold.
 		longest int64
 	}{
-		"latest":               {&farCluster{version: "3.7.4"}, justLatest, 6, 0},
+		"latest":               {&farCluster{version: "3.7.4"}, justLatest, 7, 0},
 		"latest on 3.4":        {&farCluster{version: "3.4.23"}, justLatest, 9, 0},
-		"300 keys":             {&farCluster{version: "3.7.4"}, farKeys(300), 8, 64},
+		"300 keys":             {&farCluster{version: "3.7.4"}, farKeys(300), 9, 64},
 		"300 compacted keys":   {&farCluster{version: "3.7.4", compacted: 500}, farKeys(300), 12, 64},
 		"a low max-txn-ops":    {&farCluster{version: "3.7.4", maxOps: 20}, farKeys(300), 14, 20},
 		"large values":         {&farCluster{version: "3.7.4", valueSize: 600 << 10}, farKeys(24), 12, 6},
-		"a txn could crash it": {&farCluster{version: "3.5.6"}, farKeys(20), 10, 0},
+		"a txn could crash it": {&farCluster{version: "3.5.6"}, farKeys(20), 11, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

@@ -123,10 +123,6 @@ func (d *Dialer) Dial(ctx context.Context, to Endpoint, preview Preview) (*Conn,
 		return nil, to.diagnose(ctx, tlsConfig, err)
 	}
 	c := d.newConn(raw, batch)
-	// A password waits for the greeting, or http:// for https:// by mistake would send it in the clear.
-	if to.secure || d.Username == "" {
-		c.transport.skipGreeting()
-	}
 	var dialled atomic.Bool
 	c.grpc, err = grpc.NewClient("passthrough:///"+to.host(),
 		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {

@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -22,36 +21,9 @@ type transport struct {
 	// life ends when the connection can no longer be used, and its cause says why.
 	life context.Context
 	end  context.CancelCauseFunc
-	// greeting is read before the server's own bytes, and dropAck is set until gRPC has acknowledged it.
-	greeting []byte
-	dropAck  bool
-}
-
-// HTTP/2's SETTINGS frame with nothing in it, and the acknowledgement of any.
-var (
-	noSettings  = []byte{0, 0, 0, 4, 0, 0, 0, 0, 0}
-	settingsAck = []byte{0, 0, 0, 4, 1, 0, 0, 0, 0}
-)
-
-// skipGreeting saves a round trip. HTTP/2 lets a client send requests before it has the server's settings,
-// but gRPC waits for them. So it is given the defaults at once, and takes the real ones as an update.
-func (t *transport) skipGreeting() { t.greeting, t.dropAck = noSettings, true }
-
-// Write keeps from the server the acknowledgement of settings that it never sent.
-func (t *transport) Write(p []byte) (int, error) {
-	if !t.dropAck || !bytes.HasPrefix(p, settingsAck) {
-		return t.Conn.Write(p)
-	}
-	t.dropAck = false
-	n, err := t.Conn.Write(p[len(settingsAck):])
-	return len(settingsAck) + n, err
 }
 
 func (t *transport) Read(p []byte) (int, error) {
-	if n := copy(p, t.greeting); n > 0 {
-		t.greeting = t.greeting[n:]
-		return n, nil
-	}
 	n, err := t.Conn.Read(p)
 	if err != nil {
 		t.end(cause.ConnectionLost)
