@@ -59,7 +59,6 @@ func (m *member) Wait(c observer.Claim, wake chan<- struct{}) (e observer.Eviden
 		return e, nil, false
 	}
 	if stop = s.Notify(c.Version, wake); stop != nil {
-		s.Source.Hurry()
 		e, ok = behind(s, nil), true
 	} else if s.Context().Err() == nil {
 		e, ok = fromHistory(s, m.translate(c))

@@ -71,7 +71,6 @@ type Conn struct {
 
 	cfg       *Dialer
 	transport *transport
-	batcher   *batcher
 	grpc      *grpc.ClientConn
 	kv        pb.KVClient
 	release   release
@@ -91,11 +90,11 @@ type Conn struct {
 	running sync.WaitGroup
 }
 
-func (d *Dialer) newConn(raw net.Conn, batch *batcher) *Conn {
+func (d *Dialer) newConn(raw net.Conn) *Conn {
 	t := &transport{Conn: raw}
 	t.life, t.end = context.WithCancelCause(context.Background())
 	return &Conn{
-		cfg: d, transport: t, batcher: batch,
+		cfg: d, transport: t,
 		logins: semaphore.NewWeighted(1), hashes: semaphore.NewWeighted(1), alarmReads: semaphore.NewWeighted(1),
 		lists: semaphore.NewWeighted(maxLists), queue: readQueue{maxOps: maxBatch},
 		replays: replays{slot: make(chan struct{}, 1), waiting: map[chan *stretch]versioner.Version{}},
@@ -108,21 +107,16 @@ func (d *Dialer) Dial(ctx context.Context, to Endpoint, preview Preview) (*Conn,
 	if err != nil {
 		return nil, Denied(cause.BadTLSFiles(err.Error()))
 	}
-	batch := newBatcher()
-	batch.beginCall()
-	if !d.Direct { // A program that asks once always waits.
-		defer batch.endCall()
-	}
 	var raw net.Conn
 	if d.Network != nil {
 		raw, err = d.Network(ctx, to.address)
 	} else {
-		raw, err = to.connect(ctx, tlsConfig, batch)
+		raw, err = to.connect(ctx, tlsConfig)
 	}
 	if err != nil {
 		return nil, to.diagnose(ctx, tlsConfig, err)
 	}
-	c := d.newConn(raw, batch)
+	c := d.newConn(raw)
 	var dialled atomic.Bool
 	c.grpc, err = grpc.NewClient("passthrough:///"+to.host(),
 		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
@@ -173,8 +167,6 @@ func (c *Conn) Close() {
 
 // intercept adds the token to each call, renews it once if need be, and checks who answered.
 func (c *Conn) intercept(ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
-	c.batcher.beginCall()
-	defer c.batcher.endCall()
 	if _, ok := req.(*pb.AuthenticateRequest); ok {
 		return invoke(ctx, method, req, reply, cc, opts...)
 	}

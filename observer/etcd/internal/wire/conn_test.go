@@ -40,7 +40,7 @@ type scripted struct {
 // with runs the test on a connection whose calls all end at the script. Nothing is dialled.
 func (s scripted) with(t *testing.T, test func(*testing.T, *Conn)) {
 	synctest.Test(t, func(t *testing.T) {
-		c := (&Dialer{Username: "user"}).newConn(nil, newBatcher())
+		c := (&Dialer{Username: "user"}).newConn(nil)
 		var err error
 		c.grpc, err = grpc.NewClient("passthrough:///unused", grpc.WithTransportCredentials(insecure.NewCredentials()),
 			grpc.WithChainUnaryInterceptor(c.intercept,

@@ -31,12 +31,8 @@ func (t *transport) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// connect reads through batch, unless that is nil.
-func (e Endpoint) connect(ctx context.Context, cfg *tls.Config, batch *batcher) (net.Conn, error) {
+func (e Endpoint) connect(ctx context.Context, cfg *tls.Config) (net.Conn, error) {
 	conn, err := (&net.Dialer{}).DialContext(ctx, e.network, e.address)
-	if err == nil && batch != nil {
-		conn = &batchedConn{Conn: conn, batcher: batch}
-	}
 	if err != nil || cfg == nil {
 		return conn, err
 	}
@@ -99,7 +95,7 @@ func (e Endpoint) diagnose(ctx context.Context, cfg *tls.Config, failure error) 
 func (e Endpoint) exchange(ctx context.Context, cfg *tls.Config, request string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, diagnoseFor)
 	defer cancel()
-	conn, err := e.connect(ctx, cfg, nil)
+	conn, err := e.connect(ctx, cfg)
 	if err != nil {
 		return "", err
 	}
