@@ -89,12 +89,11 @@ func (b *Budget) largest() (most *caller) {
 	return most
 }
 
-// Leave gives up what p holds, and reports whether it had been evicted.
-func (b *Budget) Leave(p *Place) (evicted bool) {
+// Leave gives up what p holds.
+func (b *Budget) Leave(p *Place) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.remove(p)
-	return p.evicted
 }
 
 func (b *Budget) remove(p *Place) {
