@@ -20,7 +20,7 @@ import (
 const (
 	DefaultListen          = "127.0.0.1:8379"
 	DefaultMaxTimeout      = time.Minute
-	DefaultMaxWaiting      = 20000
+	DefaultMaxWaiting      = 2000 // few enough to be answered on time if all time out together
 	DefaultShutdownTimeout = time.Minute
 )
 

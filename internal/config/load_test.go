@@ -54,7 +54,7 @@ func equal[T any](t *testing.T, got, want T) {
 
 func TestDefaults(t *testing.T) {
 	s := resolve(t, Serve, "", "")
-	equal(t, s.Service, Service{Listen: "127.0.0.1:8379", MaxTimeout: time.Minute, ShutdownTimeout: time.Minute, MaxWaiting: 20000, MaxHistory: 256 << 20})
+	equal(t, s.Service, Service{Listen: "127.0.0.1:8379", MaxTimeout: time.Minute, ShutdownTimeout: time.Minute, MaxWaiting: 2000, MaxHistory: 256 << 20})
 	equal(t, s.Clusters, map[string]Cluster{"default": {Discover: true, InsecureTransport: true, EtcdPrefix: "/registry", CanaryPrefix: "/rvobserver/canary/"}})
 	equal(t, []time.Duration{s.Timeout, s.MaxLag, s.CanaryInterval}, []time.Duration{5 * time.Second, 5 * time.Second, 0})
 	equal(t, resolve(t, Serve, "--max-timeout 2", "").Timeout, 2*time.Second)

@@ -11,8 +11,8 @@ func TestTheDefaultOfMaxWaitingFitsTheMemory(t *testing.T) {
 		line  string
 		want  int
 	}{
-		{math.MaxInt64, "", 20000},
-		{800 << 20, "", 5120},
+		{math.MaxInt64, "", 2000},
+		{250 << 20, "", 1600},
 		{64 << 20, "", 1000},
 		{800 << 20, "--max-waiting=20000", 20000},
 	} {

@@ -151,7 +151,7 @@ func servingOptions(s *Service) []option {
 	return only(Serve, []option{
 		{name: "listen", defaultText: "127.0.0.1:8379", parser: hostPort(&s.Listen), usage: "`address` to listen on; beyond loopback it needs authentication or --allow-anonymous"},
 		{name: "max-timeout", defaultText: "60s", parser: duration(&s.MaxTimeout), usage: "longest `duration` that a caller may ask to wait"},
-		{name: "max-waiting", defaultText: "20000", parser: count(&s.MaxWaiting), usage: "`number` of questions that may wait at once; GOMEMLIMIT lowers the default to fit"},
+		{name: "max-waiting", defaultText: "2000", parser: count(&s.MaxWaiting), usage: "`number` of questions that may wait at once; GOMEMLIMIT lowers the default to fit"},
 		{name: "max-history", defaultText: "256Mi", parser: mebibyteOrMore(&s.MaxHistory), usage: "one budget, in `bytes`, for the history of all members and clusters"},
 		{name: "shutdown-timeout", defaultText: "60s", parser: duration(&s.ShutdownTimeout), usage: "`duration` that waiting questions get to finish after SIGTERM"},
 	})

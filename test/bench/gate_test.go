@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/rvobserver/rvobserver/httpapi"
 	"github.com/rvobserver/rvobserver/internal/sandbox"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
 	"github.com/rvobserver/rvobserver/test/harness"
@@ -101,7 +102,7 @@ func BenchmarkWriteThenGate(b *testing.B) {
 func BenchmarkManyWaiting(b *testing.B) {
 	const questions = 10_000
 	c := sandboxtest.Start(b, sandbox.Options{})
-	service := serve(b, c)
+	service := serve(b, c, "--max-waiting", strconv.Itoa(questions))
 	next := sandboxtest.Put(b, c, "/bench/first", "v") + 1
 
 	conns := make([]net.Conn, questions)
@@ -136,9 +137,9 @@ func sendBare(b *testing.B, service *harness.Service, target string) net.Conn {
 	return conn
 }
 
-// BenchmarkDeadlines has nearly as many different questions wait as may, for versions that never come.
+// BenchmarkDeadlines has as many different questions wait as may, for versions that never come.
 func BenchmarkDeadlines(b *testing.B) {
-	const questions, arriving, timeout = 19_500, 10 * time.Second, 15 * time.Second
+	const questions, arriving, timeout = httpapi.DefaultMaxWaiting, 5 * time.Second, 7 * time.Second
 	c := sandboxtest.Start(b, sandbox.Options{})
 	for name, together := range map[string]bool{"equal timeouts": false, "one deadline": true} {
 		b.Run(name, func(b *testing.B) {

@@ -26,8 +26,8 @@ import (
 
 const (
 	maxBody = 4 << 20
-	// These are the settings of the manifests and the unit, and the default that follows from them.
-	maxWaiting = 5120
+	// These are the settings of the manifests and the unit.
+	maxWaiting = 5000
 	memoryCap  = 1 << 30
 	goMemLimit = "GOMEMLIMIT=800MiB"
 )
@@ -40,7 +40,7 @@ func serveCapped(t *testing.T, limits []string, args ...string) *harness.Service
 	sandboxtest.Must(t, err)
 	t.Cleanup(listen.Release)
 	return harness.Command{
-		Args: append([]string{"serve", "--listen", listen.Addr}, args...),
+		Args: append([]string{"serve", "--listen", listen.Addr, "--max-waiting", fmt.Sprint(maxWaiting)}, args...),
 		Env:  []string{goMemLimit},
 		// With a C compiler the binary's threads get stacks of the stack limit, which count as data.
 		Under: append([]string{prlimit, fmt.Sprint("--data=", memoryCap), fmt.Sprint("--stack=", 1<<20)}, limits...),
@@ -143,7 +143,7 @@ func TestLimitsUnderAMemoryCap(t *testing.T) {
 		})
 		s.WaitWaiting(t, requests)
 		r := s.Get(t, "/v1/observe?resourceVersion=latest")
-		if wantResponse(t, r, http.StatusTooManyRequests, "the limit is 5120 (--max-waiting)"); r.Header.Get("Retry-After") == "" {
+		if wantResponse(t, r, http.StatusTooManyRequests, "the limit is 5000 (--max-waiting)"); r.Header.Get("Retry-After") == "" {
 			t.Error("there is no Retry-After")
 		}
 		wantResponse(t, s.Get(t, "/readyz"), http.StatusOK, "ok")
