@@ -34,196 +34,50 @@ linters:
         - name: receiver-naming
     depguard:
       rules:
-        # The layers, from the top. Each rule names who may import a layer: itself, those above it, and tests.
-        demo:
+        # The layers, from the bottom. Go itself keeps everybody out of cmd/internal, and out of a backend.
+        core:
           list-mode: lax
-          files:
-            - "$all"
-            - "!$test"
-            - "!${config-path}/{cmd,test,internal/demo}/**"
+          files: ["${config-path}/{internal/core,versioner}/**", "!$test"]
+          allow:
+            - github.com/rvobserver/rvobserver/internal/core
+            - github.com/rvobserver/rvobserver/versioner
           deny:
-            - {pkg: github.com/rvobserver/rvobserver/internal/demo, desc: imports point down the layers}
-        cli:
+            - {pkg: github.com/rvobserver/rvobserver/, desc: imports point down the layers}
+        backends:
           list-mode: lax
-          files:
-            - "$all"
-            - "!$test"
-            - "!${config-path}/{cmd,test,internal/demo,internal/cli}/**"
+          files: ["${config-path}/observer/{etcd,apiserver,internal}/**", "!$test"]
+          allow:
+            - github.com/rvobserver/rvobserver/internal/core
+            - github.com/rvobserver/rvobserver/versioner
+            - github.com/rvobserver/rvobserver/observer/internal
+            - github.com/rvobserver/rvobserver/observer/etcd/internal
+            - github.com/rvobserver/rvobserver/observer/apiserver/internal
           deny:
-            - {pkg: github.com/rvobserver/rvobserver/internal/cli, desc: imports point down the layers}
-        config:
+            - {pkg: github.com/rvobserver/rvobserver/, desc: a backend knows only the contract}
+        observer:
           list-mode: lax
-          files:
-            - "$all"
-            - "!$test"
-            - "!${config-path}/{cmd,test,internal/demo,internal/cli,internal/config}/**"
+          files: ["${config-path}/observer/*.go", "!$test"]
+          allow:
+            - github.com/rvobserver/rvobserver/internal/core
+            - github.com/rvobserver/rvobserver/versioner
           deny:
-            - {pkg: github.com/rvobserver/rvobserver/internal/config, desc: imports point down the layers}
-        httpapi:
+            - {pkg: github.com/rvobserver/rvobserver/, desc: imports point down the layers}
+        above-observer:
           list-mode: lax
-          files:
-            - "$all"
-            - "!$test"
-            - "!${config-path}/{cmd,test,internal/demo,internal/cli,internal/config,httpapi}/**"
+          files: ["${config-path}/internal/{input,health}/**", "!$test"]
+          allow:
+            - github.com/rvobserver/rvobserver/internal/core
+            - github.com/rvobserver/rvobserver/versioner
+            - github.com/rvobserver/rvobserver/observer$
           deny:
-            - {pkg: github.com/rvobserver/rvobserver/httpapi, desc: imports point down the layers}
-        client:
-          list-mode: lax
-          files:
-            - "$all"
-            - "!$test"
-            - "!${config-path}/{cmd,test,internal/demo,internal/cli,internal/config,httpapi,client}/**"
-          deny:
-            - {pkg: github.com/rvobserver/rvobserver/client, desc: imports point down the layers}
+            - {pkg: github.com/rvobserver/rvobserver/, desc: imports point down the layers}
         libraries:
           list-mode: lax
-          files:
-            - "$all"
-            - "!$test"
-            - "!${config-path}/{test,internal/demo,internal/sandbox,etcdclient}/**"
+          files: ["$all", "!$test", "!${config-path}/{test,cmd/internal/demo,internal/sandbox,etcdclient}/**"]
           deny:
             - {pkg: github.com/rvobserver/rvobserver/pipeline, desc: it is for other programs}
             - {pkg: github.com/rvobserver/rvobserver/etcdclient, desc: it is for other programs}
             - {pkg: go.etcd.io/etcd/client/v3, desc: it reconnects without a word}
-        question:
-          list-mode: lax
-          files:
-            - "$all"
-            - "!$test"
-            - "!${config-path}/{cmd,test,internal/demo,internal/cli,internal/config,httpapi,client,pipeline,etcdclient,internal/question}/**"
-          deny:
-            - {pkg: github.com/rvobserver/rvobserver/internal/question, desc: imports point down the layers}
-        metrics:
-          list-mode: lax
-          files:
-            - "$all"
-            - "!$test"
-            - "!${config-path}/{cmd,test,internal/demo,internal/cli,internal/config,httpapi,client,pipeline,etcdclient,internal/question,metrics}/**"
-          deny:
-            - {pkg: github.com/rvobserver/rvobserver/metrics, desc: imports point down the layers}
-        health:
-          list-mode: lax
-          files:
-            - "$all"
-            - "!$test"
-            - "!${config-path}/{cmd,test,internal/demo,internal/cli,internal/config,httpapi,client,pipeline,etcdclient,internal/question,metrics,health}/**"
-          deny:
-            - {pkg: github.com/rvobserver/rvobserver/health, desc: imports point down the layers}
-        backends:
-          list-mode: lax
-          files:
-            - "$all"
-            - "!$test"
-            - "!${config-path}/{cmd,test,internal/demo,internal/cli,internal/config,httpapi,client,pipeline,etcdclient,internal/question,metrics,health,observer/etcd,observer/apiserver,observer/embedded}/**"
-          deny:
-            - {pkg: github.com/rvobserver/rvobserver/observer/etcd, desc: imports point down the layers}
-            - {pkg: github.com/rvobserver/rvobserver/observer/apiserver, desc: imports point down the layers}
-            - {pkg: github.com/rvobserver/rvobserver/observer/embedded, desc: imports point down the layers}
-        resource:
-          list-mode: lax
-          files:
-            - "$all"
-            - "!$test"
-            - "!${config-path}/{cmd,test,internal/demo,internal/cli,internal/config,httpapi,client,pipeline,etcdclient,internal/question,metrics,health,observer/etcd,observer/apiserver,observer/embedded,internal/resource}/**"
-          deny:
-            - {pkg: github.com/rvobserver/rvobserver/internal/resource, desc: imports point down the layers}
-        feed:
-          list-mode: lax
-          files:
-            - "$all"
-            - "!$test"
-            - "!${config-path}/{cmd,test,internal/demo,internal/cli,internal/config,httpapi,client,pipeline,etcdclient,internal/question,metrics,health,observer/etcd,observer/apiserver,observer/embedded,internal/resource,observer/internal/compare,observer/feed}/**"
-          deny:
-            - {pkg: github.com/rvobserver/rvobserver/observer/feed, desc: imports point down the layers}
-
-        # Inside the backends: the tier, then diff, effect, watches, catalog, replicas or membership, and wire.
-        etcd-inner:
-          list-mode: lax
-          files:
-            - "${config-path}/observer/etcd/internal/**"
-            - "!$test"
-          deny:
-            - {pkg: github.com/rvobserver/rvobserver/observer/etcd$, desc: imports point down the layers}
-            - {pkg: github.com/rvobserver/rvobserver/observer/apiserver, desc: imports point down the layers}
-        etcd-membership:
-          list-mode: lax
-          files:
-            - "${config-path}/observer/etcd/internal/{membership,wire}/**"
-            - "!$test"
-          deny:
-            - {pkg: github.com/rvobserver/rvobserver/observer/etcd/internal/diff, desc: imports point down the layers}
-        etcd-wire:
-          list-mode: lax
-          files:
-            - "${config-path}/observer/etcd/internal/wire/**"
-            - "!$test"
-          deny:
-            - {pkg: github.com/rvobserver/rvobserver/observer/etcd/internal/membership, desc: imports point down the layers}
-        apiserver-inner:
-          list-mode: lax
-          files:
-            - "${config-path}/observer/apiserver/internal/**"
-            - "!$test"
-          deny:
-            - {pkg: github.com/rvobserver/rvobserver/observer/apiserver$, desc: imports point down the layers}
-            - {pkg: github.com/rvobserver/rvobserver/observer/etcd, desc: imports point down the layers}
-        apiserver-watches:
-          list-mode: lax
-          files:
-            - "${config-path}/observer/apiserver/internal/{watches,catalog,replicas,wire}/**"
-            - "!$test"
-          deny:
-            - {pkg: github.com/rvobserver/rvobserver/observer/apiserver/internal/diff, desc: imports point down the layers}
-            - {pkg: github.com/rvobserver/rvobserver/observer/apiserver/internal/effect, desc: imports point down the layers}
-        apiserver-catalog:
-          list-mode: lax
-          files:
-            - "${config-path}/observer/apiserver/internal/{catalog,replicas,wire}/**"
-            - "!$test"
-          deny:
-            - {pkg: github.com/rvobserver/rvobserver/observer/apiserver/internal/watches, desc: imports point down the layers}
-        apiserver-replicas:
-          list-mode: lax
-          files:
-            - "${config-path}/observer/apiserver/internal/{replicas,wire}/**"
-            - "!$test"
-          deny:
-            - {pkg: github.com/rvobserver/rvobserver/observer/apiserver/internal/catalog, desc: imports point down the layers}
-        apiserver-wire:
-          list-mode: lax
-          files:
-            - "${config-path}/observer/apiserver/internal/wire/**"
-            - "!$test"
-          deny:
-            - {pkg: github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas, desc: imports point down the layers}
-
-        # Below package observer.
-        rules:
-          list-mode: lax
-          files:
-            - "${config-path}/{internal/divergence,observer/internal/condition}/**"
-            - "!$test"
-          allow:
-            - github.com/rvobserver/rvobserver/internal/cause
-            - github.com/rvobserver/rvobserver/versioner
-          deny:
-            - {pkg: github.com/rvobserver/rvobserver/, desc: the rules know no backend}
-        cause:
-          list-mode: lax
-          files:
-            - "${config-path}/internal/cause/**"
-            - "!$test"
-          allow:
-            - github.com/rvobserver/rvobserver/versioner
-          deny:
-            - {pkg: github.com/rvobserver/rvobserver/, desc: causes know no backend}
-        leaves:
-          list-mode: lax
-          files:
-            - "${config-path}/{versioner,internal/logging,internal/count,internal/async,internal/elapsed}/**"
-            - "!$test"
-          deny:
-            - {pkg: github.com/rvobserver/rvobserver/, desc: this package is the lowest layer}
         sandbox:
           list-mode: lax
           files:
@@ -259,7 +113,7 @@ linters:
           files:
             - "$all"
             - "!$test"
-            - "!${config-path}/{internal/sandbox,internal/demo,cmd/rvdemo,test,hack}/**"
+            - "!${config-path}/{internal/sandbox,cmd/internal/demo,cmd/rvdemo,test,hack}/**"
           deny:
             - pkg: go.etcd.io/etcd/server
               desc: only tests and the demo link an etcd server
@@ -267,7 +121,7 @@ linters:
               desc: only tests and the demo link an etcd server
             - pkg: github.com/rvobserver/rvobserver/internal/sandbox
               desc: only tests and the demo link an etcd server
-            - pkg: github.com/rvobserver/rvobserver/internal/demo
+            - pkg: github.com/rvobserver/rvobserver/cmd/internal/demo
               desc: only tests and the demo link an etcd server
             - pkg: github.com/rvobserver/rvobserver/test
               desc: only tests and the demo link an etcd server
@@ -275,7 +129,7 @@ linters:
           list-mode: lax
           files:
             - "${config-path}/observer/*.go"
-            - "${config-path}/{observer/feed,client}/**"
+            - "${config-path}/{internal/core,observer/internal,client}/**"
             - "!$test"
           deny:
             - pkg: go.etcd.io/

@@ -6,7 +6,7 @@ COPY . .
 ARG TARGETOS TARGETARCH
 ARG VERSION=dev
 RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath \
-    -ldflags "-s -w -X github.com/rvobserver/rvobserver/internal/cli.version=$VERSION" \
+    -ldflags "-s -w -X github.com/rvobserver/rvobserver/cmd/internal/cli.version=$VERSION" \
     -o /out/rvobserver ./cmd/rvobserver
 
 FROM scratch

@@ -21,7 +21,7 @@ GOTESTSUM := .tools/gotestsum-$(GOTESTSUM_VERSION)
 
 HARNESS_BINARY ?= $(CURDIR)/bin/rvobserver
 RUN_TESTS = HARNESS_BINARY='$(HARNESS_BINARY)' .tools/bin/gotestsum
-STAMP = -X github.com/rvobserver/rvobserver/internal/cli.version=$(VERSION)
+STAMP = -X github.com/rvobserver/rvobserver/cmd/internal/cli.version=$(VERSION)
 
 .PHONY: help
 help: ## List these targets

@@ -11,7 +11,7 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/observer"
 )
 

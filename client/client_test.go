@@ -19,7 +19,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/rvobserver/rvobserver/client"
-	"github.com/rvobserver/rvobserver/internal/question"
+	"github.com/rvobserver/rvobserver/internal/input"
 	"github.com/rvobserver/rvobserver/internal/sandbox/certs"
 	"github.com/rvobserver/rvobserver/observer"
 )
@@ -112,13 +112,13 @@ func TestEachAnswerHasExactlyOneKindOfError(t *testing.T) {
 }
 
 func TestTheWholeQuestionArrives(t *testing.T) {
-	want := question.Request{Cluster: "east", Question: observer.Question{
+	want := input.Request{Cluster: "east", Question: observer.Question{
 		Claim:  observer.Claim{Latest: true, Expect: observer.ExpectAny, Key: "a&b=\xff c", Resource: "cm", Namespace: "shop", Name: "a", UID: "u"},
 		Quorum: observer.Quorums{Etcd: observer.Majority, APIServer: 2}, Timeout: 90 * time.Second,
 		Tier: observer.Etcd, WaitAll: true, Served: true, Stopping: []string{"m0", "m1"},
 	}}
 	c := connect(t, client.Config{Cluster: "east", Server: serve(t, func(w http.ResponseWriter, r *http.Request) {
-		got, err := question.FromFields(r.URL.Query())
+		got, err := input.FromFields(r.URL.Query())
 		if diff := cmp.Diff(want, got); err != nil || diff != "" || r.URL.Path != "/gate/v1/observe" {
 			t.Errorf("%s: %v\n%s", r.URL.Path, err, diff)
 		}

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/rvobserver/rvobserver/internal/question"
+	"github.com/rvobserver/rvobserver/internal/input"
 	"github.com/rvobserver/rvobserver/observer"
 )
 
@@ -37,7 +37,7 @@ func refused(err error) (observer.Report, error) { return observer.Refusal(err),
 
 // refusedInput gives an input that cannot be read the error that the service would have.
 func refusedInput(err error) (observer.Report, error) {
-	if errors.Is(err, question.ErrTooLarge) {
+	if errors.Is(err, input.ErrTooLarge) {
 		return observer.Refusal(err), fmt.Errorf("%w: %s", ErrTooLarge, err.Error())
 	}
 	return refused(err)

@@ -9,8 +9,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rvobserver/rvobserver/health"
-	"github.com/rvobserver/rvobserver/internal/question"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
+	"github.com/rvobserver/rvobserver/internal/health"
+	"github.com/rvobserver/rvobserver/internal/input"
 	"github.com/rvobserver/rvobserver/observer"
 )
 
@@ -30,18 +31,18 @@ const (
 func (c *Client) Observe(ctx context.Context, q observer.Question) (observer.Report, error) {
 	switch {
 	case q.Hash:
-		return refused(observer.Invalidf("hash", "scans the store, so the service does not offer it: ask the members directly"))
-	case q.Expect == observer.ExpectAdmitted || q.Expect == observer.ExpectRejected:
-		return refused(observer.Invalidf("expect", "a dry run would lend the service's rights, so it offers none: use package pipeline"))
+		return refused(tier.Invalidf("hash", "scans the store, so the service does not offer it: ask the members directly"))
+	case q.Expect == tier.ExpectAdmitted || q.Expect == tier.ExpectRejected:
+		return refused(tier.Invalidf("expect", "a dry run would lend the service's rights, so it offers none: use package pipeline"))
 	case q.Printed || q.Deleted.UID != "" || q.ClusterID != 0:
-		return refused(observer.Invalidf("input", "Printed, Deleted and ClusterID are no fields of the service: use ObserveInput"))
+		return refused(tier.Invalidf("input", "Printed, Deleted and ClusterID are no fields of the service: use ObserveInput"))
 	}
 	return c.ObserveFields(ctx, fieldsOf(q))
 }
 
 // ObserveFields is Observe for a question in the fields of GET /v1/observe.
 func (c *Client) ObserveFields(ctx context.Context, fields url.Values) (observer.Report, error) {
-	asked, err := question.FromFields(fields)
+	asked, err := input.FromFields(fields)
 	if err != nil {
 		return refused(err)
 	}
@@ -53,21 +54,21 @@ func (c *Client) ObserveFields(ctx context.Context, fields url.Values) (observer
 
 // ObserveInput is Observe for anything that check -f reads, such as the output of kubectl or etcdctl.
 // The service is sent names, versions and digests, and no values. The fields, which may be nil, apply to each of its items.
-func (c *Client) ObserveInput(ctx context.Context, input []byte, fields url.Values) (observer.Report, error) {
-	asked, err := question.FromInput(input, fields)
+func (c *Client) ObserveInput(ctx context.Context, text []byte, fields url.Values) (observer.Report, error) {
+	asked, err := input.FromInput(text, fields)
 	if err != nil {
 		return refusedInput(err)
 	}
 	if asked.Cluster != "" && !fields.Has("cluster") {
-		// The input names its own cluster, and a field may be given only once.
+		// The text names its own cluster, and a field may be given only once.
 		withoutCluster := *c
 		withoutCluster.cfg.Cluster = ""
 		c = &withoutCluster
 	}
 	if asked.Compact != nil {
-		input = asked.Compact
+		text = asked.Compact
 	}
-	report, err := c.ask(ctx, call{method: http.MethodPost, fields: fields, body: input}, asked.Timeout, func(r observer.Report) bool {
+	report, err := c.ask(ctx, call{method: http.MethodPost, fields: fields, body: text}, asked.Timeout, func(r observer.Report) bool {
 		return len(r.Items) == len(asked.Items) && len(r.Items)+len(r.Tiers) > 0 &&
 			!slices.ContainsFunc(r.Items, func(item observer.Report) bool { return !item.OK })
 	})

@@ -11,7 +11,7 @@ import (
 	"go.uber.org/zap"
 	"k8s.io/client-go/rest"
 
-	"github.com/rvobserver/rvobserver/health"
+	"github.com/rvobserver/rvobserver/internal/health"
 	"github.com/rvobserver/rvobserver/metrics"
 	"github.com/rvobserver/rvobserver/observer"
 )

@@ -8,7 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rvobserver/rvobserver/health"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
+	"github.com/rvobserver/rvobserver/internal/health"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/versioner"
 )
@@ -26,7 +28,8 @@ const (
 const fakeWarning = "these members are made up"
 
 type fakeTier struct {
-	members  []observer.Member
+	tier.EtcdBackend
+	members  []tier.Member
 	released chan struct{}
 	// waiting counts the questions that wait on the held member.
 	waiting atomic.Int64
@@ -45,8 +48,12 @@ func newFakeTier() *fakeTier {
 func (t *fakeTier) Name() observer.TierName { return observer.Etcd }
 func (t *fakeTier) release()                { close(t.released) }
 
-func (t *fakeTier) Members(observer.Question) (observer.Roster, error) {
-	return observer.Roster{Members: t.members, Voters: len(t.members), Warnings: []string{fakeWarning}}, nil
+func (t *fakeTier) Members(tier.Question) (tier.Roster, error) {
+	return tier.Roster{Members: t.members, Voters: len(t.members), Warnings: []*cause.Cause{cause.New(fakeWarning)}}, nil
+}
+
+func (t *fakeTier) Resolve(_ context.Context, c observer.Claim) (observer.Claim, error) {
+	return c, nil
 }
 
 type fakeMember struct {
@@ -56,7 +63,7 @@ type fakeMember struct {
 
 func (m *fakeMember) Describe() observer.Identity { return m.id }
 
-func (m *fakeMember) Recall(c observer.Claim) (observer.Evidence, bool) {
+func (m *fakeMember) Recall(c observer.Claim) (tier.Evidence, bool) {
 	var state observer.State
 	switch c.Version.String() {
 	case mismatched:
@@ -76,13 +83,13 @@ func (m *fakeMember) Recall(c observer.Claim) (observer.Evidence, bool) {
 	case "":
 		return seen(c.Version), true
 	case observer.StateBehind:
-		return observer.Evidence{State: state, Position: 40, Message: "has no leader"}, true
+		return tier.Evidence{State: state, Position: 40, Cause: cause.Leaderless}, true
 	}
 	// A member may quote the claim, and not always as it was given.
-	return observer.Evidence{State: state, Position: 40, Message: fmt.Sprintf("cannot show %.9q", c.Key+c.Name)}, true
+	return tier.Evidence{State: state, Position: 40, Cause: cause.New("cannot show %s", cause.Private(fmt.Sprintf("%.9q", c.Key+c.Name)))}, true
 }
 
-func (m *fakeMember) Observe(ctx context.Context, c observer.Claim, report func(observer.Evidence)) {
+func (m *fakeMember) Observe(ctx context.Context, c observer.Claim, report func(tier.Evidence)) {
 	e, _ := m.Recall(c)
 	if report(e); e.State != observer.StateBehind {
 		return
@@ -96,8 +103,8 @@ func (m *fakeMember) Observe(ctx context.Context, c observer.Claim, report func(
 	}
 }
 
-func seen(v versioner.Version) observer.Evidence {
-	return observer.Evidence{State: observer.StateObserved, Basis: observer.ByEvent, Event: observer.Modified, Position: v}
+func seen(v versioner.Version) tier.Evidence {
+	return tier.Evidence{State: observer.StateObserved, Basis: observer.ByEvent, Event: observer.Modified, Position: v}
 }
 
 // fakeMonitor shows all that it is given, so that what a real one would drop is seen too.

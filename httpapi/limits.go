@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/rvobserver/rvobserver/httpapi/internal/fair"
-	"github.com/rvobserver/rvobserver/internal/question"
+	"github.com/rvobserver/rvobserver/internal/input"
 	"github.com/rvobserver/rvobserver/observer"
 )
 
@@ -28,7 +28,7 @@ const (
 
 // weightOf says how many waiting questions a request counts as: one for each claim, or more if it is
 // large. Its texts may keep the whole body in memory, and its answer repeats those of every item.
-func weightOf(req *question.Request, bodyBytes int) int64 {
+func weightOf(req *input.Request, bodyBytes int) int64 {
 	claims, text := 0, 0
 	for _, item := range req.Items {
 		for i := range item {
@@ -58,7 +58,7 @@ func newBodies() *bodies {
 	return &bodies{buffered: fair.New(maxBufferedBytes), small: semaphore.NewWeighted(4), large: semaphore.NewWeighted(1)}
 }
 
-func (b *bodies) parse(ctx context.Context, w http.ResponseWriter, r *http.Request, caller string, fields url.Values) (req question.Request, size int, err error) {
+func (b *bodies) parse(ctx context.Context, w http.ResponseWriter, r *http.Request, caller string, fields url.Values) (req input.Request, size int, err error) {
 	if r.ContentLength > maxBodyBytes {
 		return req, 0, bodyRefusal(&http.MaxBytesError{})
 	}
@@ -84,8 +84,8 @@ func (b *bodies) parse(ctx context.Context, w http.ResponseWriter, r *http.Reque
 		}
 		defer slots.Release(1)
 	}
-	req, err = question.FromInput(data, fields)
-	if errors.Is(err, question.ErrTooLarge) {
+	req, err = input.FromInput(data, fields)
+	if errors.Is(err, input.ErrTooLarge) {
 		refused := refusef(http.StatusRequestEntityTooLarge, "%v", err)
 		refused.logged = "the input is over a limit"
 		return req, 0, refused

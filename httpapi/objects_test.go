@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/rvobserver/rvobserver/httpapi"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/internal/sandbox"
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube"
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube/kubetest"
@@ -27,7 +28,7 @@ type countingTier struct {
 	asked atomic.Int64
 }
 
-func (c *countingTier) Members(q observer.Question) (observer.Roster, error) {
+func (c *countingTier) Members(q tier.Question) (tier.Roster, error) {
 	c.asked.Add(1)
 	return c.Tier.Members(q)
 }

@@ -10,9 +10,10 @@ import (
 	"k8s.io/apiserver/pkg/authentication/user"
 
 	"github.com/rvobserver/rvobserver/httpapi/internal/fair"
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/internal/elapsed"
-	"github.com/rvobserver/rvobserver/internal/question"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/elapsed"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
+	"github.com/rvobserver/rvobserver/internal/input"
 	"github.com/rvobserver/rvobserver/observer"
 )
 
@@ -42,7 +43,7 @@ func (s *Server) observe(w http.ResponseWriter, r *http.Request) {
 type check struct {
 	start   time.Time
 	user    user.Info
-	request question.Request
+	request input.Request
 	cluster Cluster
 	// ctx ends with the request, or when its place in Server.waiting goes to another caller.
 	ctx    context.Context
@@ -82,7 +83,7 @@ func (s *Server) accept(w http.ResponseWriter, r *http.Request, c *check) (weigh
 	}
 	req := &c.request
 	req.Cluster = fields.Get("cluster")
-	var read question.Request
+	var read input.Request
 	var bodyBytes int
 	switch {
 	case r.Method == http.MethodPost:
@@ -94,9 +95,9 @@ func (s *Server) accept(w http.ResponseWriter, r *http.Request, c *check) (weigh
 			}
 		}
 	case r.ContentLength != 0:
-		err = observer.Invalidf("body", "GET takes none: use POST, or put every field in the query")
+		err = tier.Invalidf("body", "GET takes none: use POST, or put every field in the query")
 	default:
-		read, err = question.FromFields(fields)
+		read, err = input.FromFields(fields)
 	}
 	if err != nil {
 		return 0, err
@@ -108,7 +109,7 @@ func (s *Server) accept(w http.ResponseWriter, r *http.Request, c *check) (weigh
 		return 0, err
 	}
 	if req.Timeout > s.cfg.MaxTimeout && r.Header.Get("Prefer") != "handling=lenient" {
-		return 0, observer.Invalidf("timeout", "%v is over this service's --max-timeout: want at most %v", req.Timeout, s.cfg.MaxTimeout)
+		return 0, tier.Invalidf("timeout", "%v is over this service's --max-timeout: want at most %v", req.Timeout, s.cfg.MaxTimeout)
 	}
 	req.Timeout = min(cmp.Or(req.Timeout, state.Timeout, observer.DefaultTimeout), s.cfg.MaxTimeout)
 	req.Quorum = req.Quorum.Or(state.Quorum)
@@ -121,12 +122,16 @@ func (s *Server) accept(w http.ResponseWriter, r *http.Request, c *check) (weigh
 
 func (c *check) clusterName() string { return cmp.Or(c.request.Cluster, DefaultCluster) }
 
-func (c *check) recall() (ok bool) {
-	if c.shareable() {
-		c.report, ok = c.cluster.Observer.Recall(c.request.Question)
-		c.setElapsed()
+// recall reports whether the members have shown the write already. With a context that has ended, nothing waits.
+func (c *check) recall() bool {
+	if !c.shareable() || c.request.WaitAll {
+		return false
 	}
-	return ok
+	ended, end := context.WithCancel(c.ctx)
+	end()
+	c.report = c.cluster.Observer.Observe(ended, c.request.Question)
+	c.setElapsed()
+	return c.report.OK
 }
 
 func (c *check) ranOutOfTime() bool {

@@ -3,7 +3,7 @@ package httpapi_test
 import (
 	"time"
 
-	"github.com/rvobserver/rvobserver/health"
+	"github.com/rvobserver/rvobserver/internal/health"
 )
 
 // The scenes of TestPageInABrowser that are about the form and its answer.

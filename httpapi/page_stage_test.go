@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rvobserver/rvobserver/health"
 	"github.com/rvobserver/rvobserver/httpapi"
+	"github.com/rvobserver/rvobserver/internal/health"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
 	"github.com/rvobserver/rvobserver/observer"
 )

@@ -1,7 +1,6 @@
 package httpapi_test
 
 import (
-	"context"
 	"strconv"
 	"strings"
 	"sync"
@@ -10,8 +9,8 @@ import (
 	"github.com/chromedp/chromedp"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/rvobserver/rvobserver/health"
 	"github.com/rvobserver/rvobserver/httpapi"
+	"github.com/rvobserver/rvobserver/internal/health"
 	"github.com/rvobserver/rvobserver/internal/sandbox"
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube"
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube/kubetest"
@@ -66,13 +65,7 @@ func watch(t testing.TB, c *sandbox.Cluster) httpapi.Cluster {
 	return running(t, tier, monitor)
 }
 
-type realTier interface {
-	observer.Tier
-	health.Tier
-	Run(context.Context)
-}
-
-func running(t testing.TB, tier realTier, monitor *health.Monitor) httpapi.Cluster {
+func running(t testing.TB, tier observer.Tier, monitor *health.Monitor) httpapi.Cluster {
 	t.Helper()
 	cluster := clusterOf(t, tier, monitor)
 	var both sync.WaitGroup

@@ -11,8 +11,8 @@ import (
 
 	"github.com/gorilla/mux"
 
-	"github.com/rvobserver/rvobserver/health"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
+	"github.com/rvobserver/rvobserver/internal/health"
 )
 
 const (
@@ -103,7 +103,7 @@ func (s *State) status(query string) (*statusDocument, error) {
 	name, given := fields.Get("cluster"), len(fields["cluster"])
 	fields.Del("cluster")
 	if given > 1 || len(fields) > 0 {
-		return nil, observer.Invalidf("query", "%s takes one parameter, once: cluster=NAME", statusPath)
+		return nil, tier.Invalidf("query", "%s takes one parameter, once: cluster=NAME", statusPath)
 	}
 	names := s.names()
 	// Without a default cluster, show the first one, so that a caller can learn the names.
@@ -122,7 +122,7 @@ func (s *State) names() []string { return slices.Sorted(maps.Keys(s.Clusters)) }
 func (s *State) cluster(name string) (Cluster, error) {
 	cluster, ok := s.Clusters[name]
 	if !ok {
-		return cluster, observer.Invalidf("cluster", "none is named %.80q: want one of [%s]", name, strings.Join(s.names(), ", "))
+		return cluster, tier.Invalidf("cluster", "none is named %.80q: want one of [%s]", name, strings.Join(s.names(), ", "))
 	}
 	return cluster, nil
 }
@@ -131,7 +131,7 @@ func (s *State) cluster(name string) (Cluster, error) {
 func parseQuery(query string) (url.Values, error) {
 	fields, err := url.ParseQuery(query)
 	if err != nil {
-		return nil, observer.Invalidf("query", "%v: want name=value pairs joined by ampersands; inside a value, write %% as %%25, ; as %%3B and an ampersand as %%26", err)
+		return nil, tier.Invalidf("query", "%v: want name=value pairs joined by ampersands; inside a value, write %% as %%25, ; as %%3B and an ampersand as %%26", err)
 	}
 	return fields, nil
 }

@@ -7,14 +7,14 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	dto "github.com/prometheus/client_model/go"
 
-	"github.com/rvobserver/rvobserver/health"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
+	"github.com/rvobserver/rvobserver/internal/health"
 	"github.com/rvobserver/rvobserver/observer"
-	"github.com/rvobserver/rvobserver/observer/feed"
 )
 
 // reasons all get a series from the start, so that increase() sees a first restart.
-var reasons = [...]feed.Reason{
-	feed.ReasonDisconnected, feed.ReasonSilent, feed.ReasonStalled, feed.ReasonCompacted, feed.ReasonDenied, feed.ReasonChanged,
+var reasons = [...]tier.BreakReason{
+	tier.BreakDisconnected, tier.BreakSilent, tier.BreakStalled, tier.BreakCompacted, tier.BreakDenied, tier.BreakChanged,
 }
 
 var knownAlarms = []string{"CORRUPT", "NOSPACE"}

@@ -15,10 +15,10 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 
-	"github.com/rvobserver/rvobserver/health"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
+	"github.com/rvobserver/rvobserver/internal/health"
 	"github.com/rvobserver/rvobserver/internal/sandbox/tools"
 	"github.com/rvobserver/rvobserver/observer"
-	"github.com/rvobserver/rvobserver/observer/feed"
 )
 
 var update = flag.Bool("update", false, "rewrite testdata/metrics.txt")
@@ -36,7 +36,7 @@ func example() *fixed {
 			Tier: observer.Etcd, Current: 0, Required: 1, Total: 1, DivergedRevisions: 2, Alarms: []string{"NOSPACE"},
 			Members: []health.MemberStatus{{
 				Identity: observer.Identity{Name: "m0", Voting: true}, State: observer.StateDiverged, LagSeconds: 7.5,
-				Watch: health.WatchStats{Events: 9, Restarts: map[feed.Reason]uint64{feed.ReasonSilent: 3}},
+				Watch: health.WatchStats{Events: 9, Restarts: map[tier.BreakReason]uint64{tier.BreakSilent: 3}},
 			}},
 		}, {
 			Tier: observer.APIServer, Resource: "configmaps", Healthy: true, Current: 1, Required: 1, Total: 1,

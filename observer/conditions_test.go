@@ -6,9 +6,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer"
-	"github.com/rvobserver/rvobserver/observer/internal/condition"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
@@ -17,9 +17,9 @@ type facts struct {
 	silence      time.Duration
 	ended        *cause.Cause
 	ahead, terms chan struct{}
-	otherCluster condition.Flag
-	audit        condition.Expiry
-	target       condition.Target
+	otherCluster tier.Flag
+	audit        tier.Expiry
+	target       tier.Target
 	vetoed       bool
 }
 
@@ -46,15 +46,15 @@ func TestAYesNeedsEveryCondition(t *testing.T) {
 		f := &facts{ahead: make(chan struct{}), terms: make(chan struct{})}
 		f.audit.Extend(time.Hour)
 		f.target.Raise(42)
-		e := observer.Evidence{
+		e := tier.Evidence{
 			State: observer.StateObserved, ID: "a",
-			Conditions: observer.Conditions{
+			Conditions: tier.Conditions{
 				SessionLive: f, NotAhead: f.ahead, SameCluster: &f.otherCluster, AuditFresh: &f.audit,
 				TargetNotRisen: &f.target, CurrentTo: 42, TermsUnchanged: f.terms,
 			},
-			Recheck: func(e observer.Evidence) observer.Evidence {
+			Recheck: func(e tier.Evidence) tier.Evidence {
 				if f.vetoed {
-					return observer.Evidence{State: observer.StateDenied}
+					return tier.Evidence{State: observer.StateDenied}
 				}
 				return e
 			},
@@ -73,10 +73,10 @@ func TestAYesNeedsEveryCondition(t *testing.T) {
 
 func TestOurOwnBacklogBlamesNoMember(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var backlog condition.Backlog
+		var backlog tier.Backlog
 		waits := func(session *facts) script {
-			return func(_ context.Context, _ observer.Claim, report func(observer.Evidence)) {
-				report(observer.Evidence{State: observer.StateBehind, Conditions: observer.Conditions{SessionLive: session, Backlog: &backlog}})
+			return func(_ context.Context, _ observer.Claim, report func(tier.Evidence)) {
+				report(tier.Evidence{State: observer.StateBehind, Conditions: tier.Conditions{SessionLive: session, Backlog: &backlog}})
 			}
 		}
 		ask := func(members ...script) observer.Report {

@@ -6,31 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rvobserver/rvobserver/internal/applied"
-	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 )
-
-// Declared is what a manifest says of an object, beyond its name. For this module's input reader only; others use package pipeline.
-type Declared struct {
-	// Origin is the file and line.
-	Origin string
-	// DefinedBy names the CRD of its kind, if that is in the same input.
-	DefinedBy string
-	// MayBeNew says that the replicas may have yet to list its kind.
-	MayBeNew bool
-	// Values is the digest of the manifest, and is empty for a bare name. Versions are those that a CRD marks as served.
-	Values   applied.Digest
-	Versions []string
-	// InCRDsFolder marks a CRD of a chart's crds folder, which Helm may have been told to skip.
-	InCRDsFolder bool
-	// Expires marks a Job that is removed once it has run.
-	Expires bool
-	// Sample is the object as JSON, for ExpectAdmitted and ExpectRejected. Because is text that a rejection must hold.
-	Sample  []byte
-	Because string
-}
-
-func (e Expect) isDryRun() bool { return e == ExpectAdmitted || e == ExpectRejected }
 
 // throughDefinition restates a question about an object whose kind no server may know, by the CRD beside it.
 func (o *Observer) throughDefinition(q Question) Question {
@@ -38,9 +16,9 @@ func (o *Observer) throughDefinition(q Question) Question {
 	case q.Declared == nil || q.Declared.DefinedBy == "":
 	case q.Expect == ExpectDelete:
 		// A CRD goes only after all of its objects, and a replica that no longer serves it shows none.
-		q.Claim = Claim{Latest: true, Expect: ExpectDelete, Resource: crds, Name: q.Declared.DefinedBy, Declared: &Declared{}}
+		q.Claim = Claim{Latest: true, Expect: ExpectDelete, Resource: tier.CRDs, Name: q.Declared.DefinedBy, Declared: &tier.Declared{}}
 		q.SkipServed = false
-	case indexOf(o.tiers, APIServer) < 0:
+	case o.replicas == nil:
 		q.Resource = q.Declared.DefinedBy
 	}
 	return q
@@ -48,13 +26,10 @@ func (o *Observer) throughDefinition(q Question) Question {
 
 // resolve waits for a kind that may be new. Each try waits for fresh discovery.
 func (o *Observer) resolve(ctx context.Context, c Claim) (Claim, error) {
-	if o.resolver == nil {
-		return c, nil
-	}
-	waits := c.Declared != nil && c.Declared.MayBeNew && indexOf(o.tiers, APIServer) >= 0
+	waits := c.Declared != nil && c.Declared.MayBeNew && o.replicas != nil
 	var unknown error
 	for {
-		resolved, err := o.resolver.Resolve(ctx, c)
+		resolved, err := o.objects().Resolve(ctx, c)
 		if errors.Is(err, cause.ErrUnknownResource) && waits {
 			unknown = err
 		} else if unknown == nil || err == nil || ctx.Err() == nil {
@@ -70,23 +45,17 @@ func (o *Observer) resolve(ctx context.Context, c Claim) (Claim, error) {
 
 // observeDeletion waits for a declared object that is being deleted. Any other claim is a mismatch while its object stands.
 func (o *Observer) observeDeletion(ctx context.Context, ask func() Report, c Claim) Report {
-	replicas, ok := preferAPIServer[interface {
-		AwaitGone(context.Context, Claim) (gone, terminating bool)
-	}](o.tiers)
-	for {
-		report := ask()
-		if report.Verdict != VerdictMismatch || !ok {
-			return report
-		}
-		switch gone, terminating := replicas.AwaitGone(ctx, c); {
-		case terminating, gone && ctx.Err() != nil:
-			return Report{Verdict: VerdictTimeout}.Because(cause.StillBeingDeleted)
-		case !gone:
-			return report
-		}
-		// It is asked once more. A member that still holds the object then has it wrong.
-		ok = false
+	report := ask()
+	if report.Verdict != VerdictMismatch || o.replicas == nil {
+		return report
 	}
+	switch gone, terminating := o.replicas.AwaitGone(ctx, c); {
+	case terminating, gone && ctx.Err() != nil:
+		return Report{Verdict: VerdictTimeout}.Because(cause.StillBeingDeleted)
+	case gone:
+		return ask() // A member that still holds the object now has it wrong.
+	}
+	return report
 }
 
 // omission is why an item passed without its object. It takes the names of all that did.

@@ -6,15 +6,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/versioner"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
 )
 
-// What a comparison has in place of VerdictObserved and StateObserved.
-const (
-	VerdictEqual Verdict = "equal" // every member was read, and none differs
-	StateEqual   State   = "equal" // it was read, and is on the sound side of every difference
-)
+// VerdictEqual is what a comparison has in place of VerdictObserved: every member was read, and none differs.
+const VerdictEqual Verdict = "equal"
 
 // DiffReport is the result of a comparison. Its JSON form is the output of diff -o json.
 type DiffReport struct {
@@ -23,8 +19,6 @@ type DiffReport struct {
 	Verdict        Verdict `json:"verdict"`
 	ElapsedSeconds float64 `json:"elapsedSeconds"`
 	Message        string  `json:"message"`
-	// Narrowed is what the Message of equal says was not compared. For backends only.
-	Narrowed []*cause.Cause `json:"-"`
 	// Warnings say what else was noticed.
 	Warnings []string    `json:"warnings,omitempty"`
 	Scopes   []DiffScope `json:"scopes,omitempty"`
@@ -33,27 +27,8 @@ type DiffReport struct {
 	Differences []Difference `json:"differences,omitempty"`
 
 	cause cause.Text
-}
-
-// DiffScope is the comparison of one etcd cluster, or of the replicas' caches of one resource.
-type DiffScope struct {
-	Tier TierName `json:"tier"`
-	// Resource names the cache, or the resources of an etcd other than the main one.
-	Resource string `json:"resource,omitempty"`
-	// Finished says that the comparison got to the end, with the members that could be read.
-	Finished bool `json:"finished"`
-	// Compared counts the keys or objects. It is zero with ByHash, when equal hashes made it needless to read them.
-	Compared int64 `json:"compared"`
-	ByHash   bool  `json:"byHash,omitempty"`
-	// Differences counts those of presence or value. Renumbered counts the other keys that differ, in their
-	// revisions alone, as do all that were written after a member lost a write.
-	Differences int `json:"differences"`
-	Renumbered  int `json:"renumbered,omitempty"`
-	// Earliest is the lowest Difference.Version of them all, and EarliestKey the key that has it.
-	Earliest    versioner.Version `json:"earliest,omitempty"`
-	EarliestKey Key               `json:"earliestKey,omitempty"`
-	// Members are equal, diverged, or in the state that kept them from being compared.
-	Members []MemberReport `json:"members"`
+	// narrowed is what the Message of equal says was not compared.
+	narrowed []*cause.Cause
 }
 
 // Err is nil when all agree. Otherwise it is as Report.Err.
@@ -85,7 +60,7 @@ func (r *DiffReport) conclude(limit int) {
 	r.Verdict = VerdictEqual
 	for _, s := range r.Scopes {
 		r.Total += s.Differences
-		if v := s.verdict(); v != VerdictEqual && (r.Verdict == VerdictEqual || slices.Index(precedence[:], v) < slices.Index(precedence[:], r.Verdict)) {
+		if v := verdictOf(s); v != VerdictEqual && (r.Verdict == VerdictEqual || slices.Index(precedence[:], v) < slices.Index(precedence[:], r.Verdict)) {
 			r.Verdict = v
 		}
 	}
@@ -94,26 +69,26 @@ func (r *DiffReport) conclude(limit int) {
 	}
 	r.OK, r.cause = r.Verdict == VerdictEqual, diffSummary(r.Scopes)
 	if r.OK {
-		for _, clause := range union(nil, cause.Texts(r.Narrowed)...) {
+		for _, clause := range union(nil, cause.Texts(r.narrowed)...) {
 			r.cause = cause.New("%s; %s", r.cause, clause)
 		}
 	}
 	r.Message = r.cause.Words(cause.API)
 }
 
-func (s DiffScope) verdict() Verdict {
+func verdictOf(s DiffScope) Verdict {
 	switch n := len(s.Members); {
-	case len(s.named(StateDiverged)) > 0:
+	case len(named(s, StateDiverged)) > 0:
 		return VerdictDiverged
-	case len(s.named(StateDenied))+len(s.named(StateDuplicate)) > 0, len(s.named(StateUnreachable)) == n:
+	case len(named(s, StateDenied))+len(named(s, StateDuplicate)) > 0, len(named(s, StateUnreachable)) == n:
 		return VerdictUnavailable
-	case len(s.named(StateEqual)) < n:
+	case len(named(s, StateEqual)) < n:
 		return VerdictTimeout
 	}
 	return VerdictEqual
 }
 
-func (s DiffScope) named(state State) (names []string) {
+func named(s DiffScope, state State) (names []string) {
 	for _, m := range s.Members {
 		if m.State == state {
 			names = append(names, m.Name)
@@ -132,20 +107,20 @@ func (scopes diffSummary) Words(to cause.Audience) string {
 	var resources int
 	for _, s := range scopes {
 		if s.Tier == Etcd {
-			parts = append(parts, s.findings(strings.TrimSuffix("etcd of "+s.Resource, " of "), "key", to)...)
+			parts = append(parts, describeScope(s, strings.TrimSuffix("etcd of "+s.Resource, " of "), "key", to)...)
 		} else {
-			caches.absorb(s)
+			absorb(&caches, s)
 			resources++
 		}
 	}
 	if resources > 0 {
-		parts = append(parts, caches.findings("the caches of "+counted(resources, "resource"), "object", to)...)
+		parts = append(parts, describeScope(caches, "the caches of "+counted(resources, "resource"), "object", to)...)
 	}
 	return strings.Join(parts, "; ")
 }
 
 // absorb adds another resource's caches. A replica keeps its worst state.
-func (s *DiffScope) absorb(other DiffScope) {
+func absorb(s *DiffScope, other DiffScope) {
 	s.Compared, s.Differences = s.Compared+other.Compared, s.Differences+other.Differences
 	s.Finished = s.Finished && other.Finished
 	s.Earliest = min(cmp.Or(s.Earliest, other.Earliest), cmp.Or(other.Earliest, s.Earliest))
@@ -159,8 +134,8 @@ func (s *DiffScope) absorb(other DiffScope) {
 	}
 }
 
-func (s DiffScope) findings(where, noun string, to cause.Audience) (parts []string) {
-	sound, wrong := s.named(StateEqual), s.named(StateDiverged)
+func describeScope(s DiffScope, where, noun string, to cause.Audience) (parts []string) {
+	sound, wrong := named(s, StateEqual), named(s, StateDiverged)
 	var unread []MemberReport
 	for _, m := range s.Members {
 		if m.State != StateEqual && m.State != StatePending && (m.State != StateDiverged || s.Differences+s.Renumbered == 0) {
@@ -171,7 +146,7 @@ func (s DiffScope) findings(where, noun string, to cause.Audience) (parts []stri
 	agree := fmt.Sprintf("%d of %d %s agree", len(sound), len(s.Members), strings.TrimPrefix(s.Tier.Members(), string(s.Tier)+" "))
 	switch {
 	case s.Differences+s.Renumbered > 0:
-		parts = append(s.extent(where, noun, to), s.advice(sound, wrong)...)
+		parts = append(extent(s, where, noun, to), advice(s, sound, wrong)...)
 	case len(sound) == 0:
 		parts = append(parts, "in "+where+", no member was compared to the end")
 	case s.ByHash:
@@ -180,7 +155,7 @@ func (s DiffScope) findings(where, noun string, to cause.Audience) (parts []stri
 		parts = append(parts, "in "+where+", "+agree+" on "+counted(int(s.Compared), noun))
 	}
 	parts = append(parts, describeMembers(unread, to)...)
-	if len(s.named(StatePending)) > 0 {
+	if len(named(s, StatePending)) > 0 {
 		parts = append(parts, cause.DiffUnfinished.Words(to))
 	} else if !s.Finished && len(wrong) > 0 {
 		parts = append(parts, "not every member was read to the end, so more may differ")
@@ -188,7 +163,7 @@ func (s DiffScope) findings(where, noun string, to cause.Audience) (parts []stri
 	return parts
 }
 
-func (s DiffScope) extent(where, noun string, to cause.Audience) []string {
+func extent(s DiffScope, where, noun string, to cause.Audience) []string {
 	found := fmt.Sprintf("in %s, differences in %d of %s", where, s.Differences, counted(int(s.Compared), noun))
 	earliest := fmt.Sprint("the earliest version that differs is ", s.Earliest)
 	switch {
@@ -203,17 +178,17 @@ func (s DiffScope) extent(where, noun string, to cause.Audience) []string {
 	return []string{found, earliest}
 }
 
-func (s DiffScope) blames(reason cause.Reason) bool {
+func blames(s DiffScope, reason cause.Reason) bool {
 	return slices.ContainsFunc(s.Members, func(m MemberReport) bool { return m.Reason == string(reason) })
 }
 
-func (s DiffScope) advice(sound, wrong []string) []string {
+func advice(s DiffScope, sound, wrong []string) []string {
 	names := func(list []string) string { return strings.Join(list, ", ") }
-	tied := s.blames(cause.Tied)
+	tied := blames(s, cause.Tied)
 	switch {
 	case len(wrong) == 0:
 		return nil
-	case s.Tier == APIServer && (tied || s.blames(cause.Contradicted)):
+	case s.Tier == APIServer && (tied || blames(s, cause.Contradicted)):
 		return []string{"the replicas' etcd members disagree: compare those with --endpoints, repair them, and then restart the replicas"}
 	case s.Tier == APIServer:
 		return []string{"etcd is the truth: restart " + names(wrong)}

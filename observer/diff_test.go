@@ -6,12 +6,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer"
 )
 
 // comparingTier gives a fixed comparison.
 type comparingTier struct {
-	observer.Tier
+	eitherTier
 	name  observer.TierName
 	state observer.State
 	err   error
@@ -19,13 +20,13 @@ type comparingTier struct {
 
 func (c comparingTier) Name() observer.TierName { return c.name }
 
-func (c comparingTier) Compare(context.Context, observer.DiffOptions, []observer.Claim) (observer.DiffReport, error) {
+func (c comparingTier) Compare(context.Context, observer.DiffOptions, []observer.Claim) (tier.Comparison, error) {
 	member := observer.MemberReport{Identity: observer.Identity{Name: "m0", Voting: true}, State: c.state}
-	return observer.DiffReport{Scopes: []observer.DiffScope{{Tier: c.name, Finished: true, Members: []observer.MemberReport{member}}}}, c.err
+	return tier.Comparison{Scopes: []observer.DiffScope{{Tier: c.name, Finished: true, Members: []observer.MemberReport{member}}}}, c.err
 }
 
 func TestDiffKeepsWhatOneTierFoundWhenTheOtherFails(t *testing.T) {
-	broken, mistaken := errors.New("no discovery"), observer.Invalidf("resource", "no discovery")
+	broken, mistaken := errors.New("no discovery"), tier.Invalidf("resource", "no discovery")
 	for _, tc := range []struct {
 		etcd observer.State
 		err  error

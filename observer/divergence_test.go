@@ -5,8 +5,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/internal/divergence"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/findings"
 	"github.com/rvobserver/rvobserver/observer"
 )
 
@@ -17,31 +17,31 @@ func TestStandingDivergences(t *testing.T) {
 	for name, tc := range map[string]struct {
 		tier     observer.TierName
 		resource string
-		source   divergence.Source
+		source   findings.Source
 		q        observer.Question
 		verdict  observer.Verdict
 		message  string
 	}{
-		"latest":                       {observer.Etcd, "", divergence.Past, observer.Question{Claim: latest}, diverged, fails},
-		"latest by a majority":         {observer.Etcd, "", divergence.Past, observer.Question{Claim: latest, Quorum: majority}, diverged, fails},
-		"stopping another":             {observer.Etcd, "", divergence.Past, stop("m1"), diverged, "do not stop m1"},
-		"stopping it":                  {observer.Etcd, "", divergence.Past, stop("m2"), observed, "safe to stop m2"},
-		"a write":                      {observer.Etcd, "", divergence.Past, observer.Question{Claim: at42}, observed, warns},
-		"latest of a key":              {observer.Etcd, "", divergence.Past, observer.Question{Claim: observer.Claim{Latest: true, Key: "k"}}, observed, warns},
-		"what a probe found, repaired": {observer.Etcd, "", divergence.Probe, stop("m1"), observed, warns},
-		"latest of that cache":         {observer.APIServer, "secrets", divergence.Past, observer.Question{Claim: latest}, diverged, fails},
-		"latest of another cache":      {observer.APIServer, "pods", divergence.Past, observer.Question{Claim: latest}, observed, warns},
-		"stopping, by another cache":   {observer.APIServer, "pods", divergence.Backend, stop("m1"), diverged, fails},
+		"latest":                       {observer.Etcd, "", findings.Past, observer.Question{Claim: latest}, diverged, fails},
+		"latest by a majority":         {observer.Etcd, "", findings.Past, observer.Question{Claim: latest, Quorum: majority}, diverged, fails},
+		"stopping another":             {observer.Etcd, "", findings.Past, stop("m1"), diverged, "do not stop m1"},
+		"stopping it":                  {observer.Etcd, "", findings.Past, stop("m2"), observed, "safe to stop m2"},
+		"a write":                      {observer.Etcd, "", findings.Past, observer.Question{Claim: at42}, observed, warns},
+		"latest of a key":              {observer.Etcd, "", findings.Past, observer.Question{Claim: observer.Claim{Latest: true, Key: "k"}}, observed, warns},
+		"what a probe found, repaired": {observer.Etcd, "", findings.Probe, stop("m1"), observed, warns},
+		"latest of that cache":         {observer.APIServer, "secrets", findings.Past, observer.Question{Claim: latest}, diverged, fails},
+		"latest of another cache":      {observer.APIServer, "pods", findings.Past, observer.Question{Claim: latest}, observed, warns},
+		"stopping, by another cache":   {observer.APIServer, "pods", findings.Backend, stop("m1"), diverged, fails},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				tier := tierOf(tc.tier, yes, yes, yes)
-				tier.roster.Resource = "configmaps,secrets"
+				tier.roster.Resources = []string{"configmaps", "secrets"}
 				o := observerOf(t, tier)
-				m2 := divergence.Subject{Tier: string(tc.tier), Resource: tc.resource, Endpoint: "https://m2.example:2379"}
-				var record divergence.Record
+				m2 := findings.Subject{Tier: string(tc.tier), Resource: tc.resource, Endpoint: "https://m2.example:2379"}
+				var record findings.Record
 				o.Divergences().Follow(&record)
-				record.Add(divergence.Finding{Subject: m2, Source: tc.source, Cause: cause.OtherEvents("m0")})
+				record.Add(findings.Finding{Subject: m2, Source: tc.source, Cause: cause.OtherEvents("m0")})
 				expect(t, o.Observe(t.Context(), tc.q), tc.verdict, tc.message)
 
 				record.Left(m2)
@@ -57,9 +57,9 @@ func TestADivergedMemberIsNotTheOnlyWitness(t *testing.T) {
 	for verdict, other := range map[observer.Verdict]script{observer.VerdictTimeout: hangs, observer.VerdictObserved: yes} {
 		synctest.Test(t, func(t *testing.T) {
 			o := observerOf(t, tierOf(observer.Etcd, hangs, other, yes))
-			var record divergence.Record
+			var record findings.Record
 			o.Divergences().Follow(&record)
-			record.Add(divergence.Finding{Subject: divergence.Subject{Tier: string(observer.Etcd), ID: "a2"}, Cause: cause.OtherEvents("m0")})
+			record.Add(findings.Finding{Subject: findings.Subject{Tier: string(observer.Etcd), ID: "a2"}, Cause: cause.OtherEvents("m0")})
 			r := o.Observe(t.Context(), observer.Question{Claim: at42, Quorum: observer.Quorums{Etcd: 1}})
 			expect(t, r, verdict, "m2 is known to have diverged")
 		})
@@ -68,24 +68,24 @@ func TestADivergedMemberIsNotTheOnlyWitness(t *testing.T) {
 
 // A member that has just been repaired and restarted is healthy before the service has reached it again.
 func TestAQuestionWaitsForAFindingInDoubt(t *testing.T) {
-	m2 := divergence.Subject{Tier: string(observer.Etcd), Endpoint: "https://m2.example:2379"}
+	m2 := findings.Subject{Tier: string(observer.Etcd), Endpoint: "https://m2.example:2379"}
 	for name, tc := range map[string]struct {
-		then    func(*divergence.Record)
+		then    func(*findings.Record)
 		verdict observer.Verdict
 		within  time.Duration
 	}{
-		"it is repaired": {func(r *divergence.Record) { r.Restarted(m2) }, observer.VerdictObserved, 2 * time.Second},
-		"it is still wrong": {func(r *divergence.Record) {
-			r.Update(divergence.Finding{Subject: m2, Source: divergence.Past}, func(f *divergence.Finding) { f.InDoubt = false })
+		"it is repaired": {func(r *findings.Record) { r.Restarted(m2) }, observer.VerdictObserved, 2 * time.Second},
+		"it is still wrong": {func(r *findings.Record) {
+			r.Update(findings.Finding{Subject: m2, Source: findings.Past}, func(f *findings.Finding) { f.InDoubt = false })
 		}, observer.VerdictDiverged, 2 * time.Second},
-		"it stays away": {func(*divergence.Record) {}, observer.VerdictTimeout, observer.DefaultTimeout},
+		"it stays away": {func(*findings.Record) {}, observer.VerdictTimeout, observer.DefaultTimeout},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				o := observerOf(t, tierOf(observer.Etcd, yes, yes, yes))
-				var record divergence.Record
+				var record findings.Record
 				o.Divergences().Follow(&record)
-				record.Add(divergence.Finding{Subject: m2, Cause: cause.OtherEvents("m0")})
+				record.Add(findings.Finding{Subject: m2, Cause: cause.OtherEvents("m0")})
 				record.Disconnected(m2)
 				time.AfterFunc(time.Second, func() { tc.then(&record) })
 				start := time.Now()

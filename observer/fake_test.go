@@ -7,22 +7,23 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer"
-	"github.com/rvobserver/rvobserver/observer/feed"
 )
 
 // script is what a fake member does when it is asked.
-type script func(ctx context.Context, c observer.Claim, report func(observer.Evidence))
+type script func(ctx context.Context, c observer.Claim, report func(tier.Evidence))
 
 func says(state observer.State, after time.Duration) script {
-	return func(ctx context.Context, _ observer.Claim, report func(observer.Evidence)) {
-		if feed.Pause(ctx, after) {
-			report(observer.Evidence{State: state, Position: 40})
+	return func(ctx context.Context, _ observer.Claim, report func(tier.Evidence)) {
+		if async.Pause(ctx, after) {
+			report(tier.Evidence{State: state, Position: 40})
 		}
 	}
 }
 
-func hangs(ctx context.Context, _ observer.Claim, _ func(observer.Evidence)) { <-ctx.Done() }
+func hangs(ctx context.Context, _ observer.Claim, _ func(tier.Evidence)) { <-ctx.Done() }
 
 type fakeMember struct {
 	observer.Identity
@@ -31,15 +32,24 @@ type fakeMember struct {
 
 func (m fakeMember) Describe() observer.Identity { return m.Identity }
 
-func (m fakeMember) Observe(ctx context.Context, c observer.Claim, report func(observer.Evidence)) {
+func (fakeMember) Recall(observer.Claim) (tier.Evidence, bool) { return tier.Evidence{}, false }
+
+func (m fakeMember) Observe(ctx context.Context, c observer.Claim, report func(tier.Evidence)) {
 	m.script(ctx, c, report)
 }
 
+// eitherTier lets a fake pass for either tier. What a test does not define, it must not call.
+type eitherTier interface {
+	tier.EtcdBackend
+	tier.APIServerBackend
+}
+
 type fakeTier struct {
+	eitherTier
 	name observer.TierName
 
 	mu      sync.Mutex
-	roster  observer.Roster
+	roster  tier.Roster
 	changed chan struct{}
 }
 
@@ -55,7 +65,7 @@ func (t *fakeTier) set(scripts ...script) {
 	defer t.mu.Unlock()
 	close(t.changed)
 	t.changed = make(chan struct{})
-	t.roster = observer.Roster{Changed: t.changed}
+	t.roster = tier.Roster{Changed: t.changed}
 	if t.name == observer.Etcd {
 		t.roster.Voters = len(scripts)
 	}
@@ -67,11 +77,17 @@ func (t *fakeTier) set(scripts ...script) {
 
 func (t *fakeTier) Name() observer.TierName { return t.name }
 
-func (t *fakeTier) Members(observer.Question) (observer.Roster, error) {
+func (t *fakeTier) Members(tier.Question) (tier.Roster, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.roster, nil
 }
+
+func (t *fakeTier) Resolve(_ context.Context, c observer.Claim) (observer.Claim, error) {
+	return c, nil
+}
+
+func (t *fakeTier) UnderStoragePrefix(string) bool { return true }
 
 func observerOf(t *testing.T, tiers ...observer.Tier) *observer.Observer {
 	t.Helper()

@@ -7,11 +7,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rvobserver/rvobserver/internal/async"
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/internal/count"
-	"github.com/rvobserver/rvobserver/internal/divergence"
-	"github.com/rvobserver/rvobserver/internal/elapsed"
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/elapsed"
+	"github.com/rvobserver/rvobserver/internal/core/findings"
+	"github.com/rvobserver/rvobserver/internal/core/quorum"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 )
 
 const (
@@ -24,9 +25,10 @@ const (
 // fanout puts one question to the members, and counts their evidence until there is an answer.
 type fanout struct {
 	q           Question
+	replicas    tier.APIServerBackend
 	tiers       []Tier
 	start       time.Time
-	divergences *divergence.View
+	divergences *findings.View
 	// reachedIsEnough lets a member that is past the version count though it cannot show it.
 	reachedIsEnough bool
 
@@ -37,7 +39,8 @@ type fanout struct {
 	answer Report
 
 	// The rest is used only by a question that has to wait.
-	calls   []tierCall
+	// hangUp ends the asking of each tier's present roster.
+	hangUp  []context.CancelFunc
 	running sync.WaitGroup
 	// wake has room for one signal: something has changed since the last count.
 	wake           chan struct{}
@@ -46,44 +49,23 @@ type fanout struct {
 	caches         *cacheComparison
 }
 
-// tierCall is the asking of one roster.
-type tierCall struct {
-	ctx    context.Context
-	cancel context.CancelFunc
-	// polled holds the members that have no goroutine, and are asked again at each count.
-	polled []polledMember
-}
-
-type polledMember struct {
-	entry  *entry
-	member Member
-	// stop is what its last Wait returned, and may be nil.
-	stop func()
-}
-
 func (o *Observer) newFanout(q Question, tiers []Tier, start time.Time) *fanout {
-	f := &fanout{q: q, tiers: tiers, start: start, divergences: &o.divergences, ballots: make([]ballot, len(tiers))}
-	for i, tier := range tiers {
-		name := tier.Name()
+	f := &fanout{q: q, replicas: o.replicas, tiers: tiers, start: start, divergences: &o.divergences, ballots: make([]ballot, len(tiers))}
+	for i, t := range tiers {
+		name := t.Name()
 		f.ballots[i] = ballot{
 			tier: name, bareLatest: q.Latest && q.Key == "" && q.Name == "", divergences: o.divergences.All(),
-			rules: count.Rules{Quorum: count.Quorum(q.Quorum.For(name)), Minimum: o.minMembers[name], Stopping: len(q.Stopping) > 0},
+			rules: quorum.Rules{Quorum: quorum.Quorum(q.Quorum.For(name)), Minimum: o.minMembers[name], Stopping: len(q.Stopping) > 0},
 		}
 	}
 	return f
 }
 
 func (f *fanout) run(ctx context.Context) Report {
-	f.settle(ctx)
-	return f.answer
-}
-
-// settle sets the answer.
-func (f *fanout) settle(ctx context.Context) {
-	f.fromMemory()
-	if f.answer.Verdict == "" {
+	if f.fromMemory(); f.answer.Verdict == "" {
 		f.wait(ctx)
 	}
+	return f.answer
 }
 
 // fromMemory answers what needs no waiting. Most questions are about a write that the members have shown already.
@@ -104,7 +86,7 @@ func (f *fanout) fromMemory() {
 // list enters the present members of tier i, with what they can say from memory.
 func (f *fanout) list(i int) error {
 	b := &f.ballots[i]
-	roster, err := f.tiers[i].Members(f.q)
+	roster, err := f.tiers[i].Members(f.q.forTiers())
 	if errors.Is(err, ErrInvalid) {
 		return err
 	} else if err != nil {
@@ -114,18 +96,16 @@ func (f *fanout) list(i int) error {
 	for j, member := range roster.Members {
 		n := &b.entries[j]
 		n.Identity = member.Describe()
-		if roster.Unknown == "" && slices.ContainsFunc(f.q.Stopping, n.goesBy) {
+		if roster.Unknown == nil && slices.ContainsFunc(f.q.Stopping, func(name string) bool { return goesBy(n.Identity, name) }) {
 			n.Evidence.State = StateStopping
-		} else if recaller, ok := member.(Recaller); ok {
-			if e, ok := recaller.Recall(f.q.Claim); ok {
-				f.record(n, e)
-			}
+		} else if e, ok := member.Recall(f.q.Claim); ok {
+			f.record(n, e)
 		}
 	}
 	return nil
 }
 
-func (f *fanout) record(n *entry, e Evidence) {
+func (f *fanout) record(n *entry, e tier.Evidence) {
 	if e.State != n.Evidence.State {
 		n.elapsed = elapsed.Seconds(f.start)
 	}
@@ -134,14 +114,14 @@ func (f *fanout) record(n *entry, e Evidence) {
 
 // wait counts again after each signal, until there is an answer.
 func (f *fanout) wait(ctx context.Context) {
-	f.calls, f.wake = make([]tierCall, len(f.tiers)), make(chan struct{}, 1)
+	f.hangUp, f.wake = make([]context.CancelFunc, len(f.tiers)), make(chan struct{}, 1)
 	defer f.running.Wait()
 	ctx, cancel := context.WithDeadline(ctx, f.start.Add(f.q.Timeout))
 	defer cancel()
 	f.compareCaches(ctx)
-	for i := range f.calls {
+	for i := range f.tiers {
 		f.call(ctx, i)
-		defer f.calls[i].end()
+		defer func() { f.hangUp[i]() }()
 	}
 	for f.step(ctx); f.answer.Verdict == ""; f.step(ctx) {
 		select {
@@ -159,14 +139,13 @@ func (f *fanout) wait(ctx context.Context) {
 // step makes one count, and sets the answer if it is time for one.
 func (f *fanout) step(ctx context.Context) {
 	late := ctx.Err() != nil
-	for i := range f.calls {
+	for i := range f.tiers {
 		if !late && async.Closed(f.ballots[i].roster.Changed) {
 			if err := f.relist(ctx, i); err != nil {
 				f.answer = Refusal(err)
 				return
 			}
 		}
-		f.poll(&f.calls[i])
 	}
 
 	ballots, lapsed := f.snapshot()
@@ -204,7 +183,7 @@ func (f *fanout) awaitsMembers(verdict Verdict, tallies []tally) bool {
 
 // relist starts over on a tier whose membership has changed.
 func (f *fanout) relist(ctx context.Context, i int) error {
-	f.calls[i].end()
+	f.hangUp[i]()
 	if err := f.list(i); err != nil {
 		return err
 	}
@@ -212,56 +191,21 @@ func (f *fanout) relist(ctx context.Context, i int) error {
 	return checkStopping(f.q.Stopping, f.ballots)
 }
 
+// call has each member of tier i report its evidence, unless the question is over already.
 func (f *fanout) call(ctx context.Context, i int) {
-	b, c := &f.ballots[i], &f.calls[i]
 	// Members are asked until the verdict, which comes after the deadline. What they keep for their evidence lasts that long.
-	c.ctx, c.cancel = context.WithCancel(context.WithoutCancel(ctx))
-	c.polled = make([]polledMember, 0, len(b.entries))
-	for j, member := range b.roster.Members {
-		if n := &b.entries[j]; n.Evidence.State != StateStopping {
-			c.polled = append(c.polled, polledMember{entry: n, member: member})
+	asking, hangUp := context.WithCancel(context.WithoutCancel(ctx))
+	f.hangUp[i] = hangUp
+	for j, member := range f.ballots[i].roster.Members {
+		if n := &f.ballots[i].entries[j]; n.Evidence.State != StateStopping && ctx.Err() == nil {
+			f.observe(asking, n, member)
 		}
 	}
 }
 
-func (c *tierCall) end() {
-	c.cancel()
-	for _, p := range c.polled {
-		p.stopWaiting()
-	}
-	c.polled = nil
-}
-
-func (p polledMember) stopWaiting() {
-	if p.stop != nil {
-		p.stop()
-	}
-}
-
-// poll asks the polled members again, and gives a goroutine to each that needs one.
-func (f *fanout) poll(c *tierCall) {
-	still := c.polled[:0]
-	for _, p := range c.polled {
-		if waiter, ok := p.member.(Waiter); ok {
-			if e, stop, ok := waiter.Wait(f.q.Claim, f.wake); ok {
-				f.record(p.entry, e)
-				still = append(still, polledMember{p.entry, p.member, stop})
-				continue
-			}
-		}
-		p.stopWaiting()
-		f.observe(c.ctx, p.entry, p.member)
-	}
-	c.polled = still
-}
-
-func (f *fanout) observe(ctx context.Context, n *entry, member Member) {
-	// A recalled yes without conditions held only at that moment.
-	if n.Evidence.State == StateObserved && !n.Evidence.conditional() {
-		n.Evidence = Evidence{}
-	}
+func (f *fanout) observe(ctx context.Context, n *entry, member tier.Member) {
 	f.running.Go(func() {
-		member.Observe(ctx, f.q.Claim, func(e Evidence) {
+		member.Observe(ctx, f.q.Claim, func(e tier.Evidence) {
 			// An error that follows our own cancellation is not the member's fault.
 			if ctx.Err() != nil {
 				return
@@ -285,11 +229,11 @@ func (f *fanout) snapshot() (ballots []ballot, lapsed bool) {
 	for i, b := range ballots {
 		for j := range b.entries {
 			e := &b.entries[j].Evidence
-			wasFinal := e.final()
+			wasFinal := e.Settled()
 			*e = e.Check()
-			lapsed = lapsed || wasFinal && !e.final()
+			lapsed = lapsed || wasFinal && !e.Settled()
 			if f.reachedIsEnough && e.State == StateExpired {
-				e.mark(StateObserved, nil)
+				e.Mark(StateObserved, nil)
 				e.Basis = ByPosition
 			}
 		}
@@ -299,13 +243,13 @@ func (f *fanout) snapshot() (ballots []ballot, lapsed bool) {
 }
 
 func (f *fanout) report(verdict Verdict, ballots []ballot, tallies []tally) Report {
-	s := &summary{verdict: verdict, version: f.q.versionText(), asked: f.q.Version, expect: f.q.Expect, served: f.q.AwaitsEffect(f.q.Resolved), ballots: ballots, tallies: tallies}
+	s := &summary{verdict: verdict, version: f.q.VersionText(), asked: f.q.Version, expect: f.q.Expect, served: f.q.forTiers().AwaitsEffect(f.q.Resolved), ballots: ballots, tallies: tallies}
 	r := Report{
 		OK: verdict == VerdictObserved, Verdict: verdict, ResourceVersion: s.version, Expect: f.q.Expect,
 		Tiers: make([]TierReport, len(tallies)), Warnings: s.warnings(),
 	}
 	if verdict == VerdictDiverged && f.q.Key+f.q.Name != "" {
-		r.suspects = []divergence.Suspect{{Key: f.q.Key, Resource: f.q.Resource, Namespace: f.q.Namespace, Name: f.q.Name}}
+		r.suspects = []findings.Suspect{{Key: f.q.Key, Resource: f.q.Resource, Namespace: f.q.Namespace, Name: f.q.Name}}
 	}
 	leftOut := narrowed(ballots)
 	for i := range tallies {

@@ -6,45 +6,38 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rvobserver/rvobserver/internal/async"
-	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 )
 
 // cacheComparison is the part of Question.Hash that falls to the replicas. It runs beside the members' own evidence.
 type cacheComparison struct {
 	// result is that of the last that has ended.
-	result atomic.Pointer[DiffReport]
+	result atomic.Pointer[tier.Comparison]
 }
 
 // compareCaches starts the comparison, if the question asks for one.
 func (f *fanout) compareCaches(ctx context.Context) {
-	i := indexOf(f.tiers, APIServer)
-	if !f.q.Hash || i < 0 {
-		return
-	}
-	tier, ok := f.tiers[i].(interface {
-		CompareCaches(context.Context, Question) DiffReport
-	})
-	if !ok {
+	if !f.q.Hash || indexOf(f.tiers, APIServer) < 0 {
 		return
 	}
 	f.caches = new(cacheComparison)
 	f.running.Go(func() {
 		for {
 			start := time.Now()
-			result := tier.CompareCaches(ctx, f.q)
+			result := f.replicas.CompareCaches(ctx, f.q.Claim, DiffOptions{Timeout: f.q.Timeout, Limit: 1})
 			if ctx.Err() != nil {
 				return
 			}
 			f.caches.result.Store(&result)
 			async.Signal(f.wake)
-			if len(result.Scopes) > 0 && !slices.ContainsFunc(result.Scopes, func(s DiffScope) bool { return s.verdict() != VerdictEqual }) {
+			if len(result.Scopes) > 0 && !slices.ContainsFunc(result.Scopes, func(s DiffScope) bool { return verdictOf(s) != VerdictEqual }) {
 				return
 			}
 			// A replica that was down or behind may return. The rest keeps the lists from adding to the trouble.
-			select {
-			case <-time.After(max(time.Since(start), time.Second)):
-			case <-ctx.Done():
+			if !async.Pause(ctx, max(time.Since(start), time.Second)) {
+				return
 			}
 		}
 	})
@@ -57,10 +50,10 @@ func (c *cacheComparison) apply(b *ballot) {
 	}
 	var all DiffScope
 	if result := c.result.Load(); result != nil {
-		b.roster.Warnings = union(slices.Clip(b.roster.Warnings), result.Warnings...)
+		b.roster.Warnings = slices.Concat(b.roster.Warnings, result.Warnings)
 		b.roster.Narrowed = slices.Concat(b.roster.Narrowed, result.Narrowed)
 		for _, s := range result.Scopes {
-			all.absorb(s)
+			absorb(&all, s)
 		}
 	}
 	for i := range b.entries {
@@ -69,11 +62,11 @@ func (c *cacheComparison) apply(b *ballot) {
 		switch {
 		case n.Evidence.State != StateObserved:
 		case j < 0 || all.Members[j].State == StatePending:
-			n.Evidence.mark(StatePending, cause.StillQueued)
+			n.Evidence.Mark(StatePending, cause.StillQueued)
 		case all.Members[j].Reason == string(cause.CacheDiffers):
-			n.Evidence.mark(StateDiverged, all.Members[j].Cause.Within("%s (rvobserver diff names the objects)"))
+			n.Evidence.Mark(StateDiverged, all.Members[j].Cause.Within("%s (rvobserver diff names the objects)"))
 		case all.Members[j].State != StateEqual:
-			n.Evidence.mark(all.Members[j].State, all.Members[j].Cause)
+			n.Evidence.Mark(all.Members[j].State, all.Members[j].Cause)
 		}
 	}
 }

@@ -8,9 +8,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rvobserver/rvobserver/internal/async"
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/internal/elapsed"
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/elapsed"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 )
 
 // ObserveItems answers q for the claims of each item, in place of q's own, under one timeout. The verdict
@@ -18,12 +19,12 @@ import (
 func (o *Observer) ObserveItems(ctx context.Context, q Question, items []Item) Report {
 	start := time.Now()
 	if len(items) == 0 || slices.ContainsFunc(items, func(item Item) bool { return len(item) == 0 }) {
-		return Refusal(Invalidf("items", "there is nothing to check"))
+		return Refusal(tier.Invalidf("items", "there is nothing to check"))
 	}
 	ask := func(item Item) Report { return o.observeItem(ctx, q, item, start) }
 	reports := async.Map(items, ask)
 	// A dry run may have passed before the change that another item waited for, and fail after it.
-	isDryRun := func(item Item) bool { return item[0].Expect.isDryRun() }
+	isDryRun := func(item Item) bool { return item[0].Expect.IsDryRun() }
 	if len(items) > 1 && slices.ContainsFunc(items, isDryRun) && decisive(reports).OK {
 		var again sync.WaitGroup
 		for i, item := range items {

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
@@ -28,12 +28,12 @@ func (s *summary) Words(to cause.Audience) string {
 	for i := range s.tallies {
 		b, t := &s.ballots[i], &s.tallies[i]
 		switch {
-		case b.roster.Unknown == "":
+		case b.roster.Unknown == nil:
 			parts = append(parts, s.count(t, to))
 		case to == cause.Command:
-			parts = append(parts, "on "+string(t.Tier)+", "+b.roster.Unknown)
+			parts = append(parts, "on "+string(t.Tier)+", "+b.roster.Unknown.Words(to))
 		default:
-			parts = append(parts, string(t.Tier)+": "+b.roster.Unknown)
+			parts = append(parts, string(t.Tier)+": "+b.roster.Unknown.Words(to))
 		}
 		members := t.Members
 		if highest := s.highestIfAllShort(t); highest != 0 {
@@ -42,7 +42,7 @@ func (s *summary) Words(to cause.Audience) string {
 		}
 		parts = append(parts, describeMembers(members, to)...)
 		switch {
-		case b.roster.Unknown != "":
+		case b.roster.Unknown != nil:
 		case b.rules.Stopping && t.allHeard && t.Observed < t.Required && !slices.ContainsFunc(t.Members, blocksYes):
 			parts = append(parts, "too few members would be left, or not all of them were checked")
 		case t.Required > t.Total:
@@ -85,7 +85,7 @@ func (s *summary) highestIfAllShort(t *tally) (highest versioner.Version) {
 }
 
 func waitsOnUs(t tally) bool {
-	return slices.ContainsFunc(t.Members, func(m MemberReport) bool { return m.Voting && m.queued() })
+	return slices.ContainsFunc(t.Members, func(m MemberReport) bool { return m.Voting && queued(m) })
 }
 
 func foundAbsent(t tally) bool {
@@ -95,10 +95,10 @@ func foundAbsent(t tally) bool {
 func (s *summary) warnings() (all []string) {
 	for i := range s.ballots {
 		b := &s.ballots[i]
-		if b.roster.Open && b.rules.Minimum == 0 && b.roster.Unknown == "" {
+		if b.roster.Open && b.rules.Minimum == 0 && b.roster.Unknown == nil {
 			all = union(all, cause.OnlyListed.Error())
 		}
-		all = union(union(all, b.roster.Warnings...), s.tallies[i].warnings...)
+		all = union(union(all, cause.Texts(b.roster.Warnings)...), s.tallies[i].warnings...)
 	}
 	return all
 }
@@ -147,7 +147,7 @@ func (s *summary) count(t *tally, to cause.Audience) string {
 	}
 	did := " observed " + version
 	switch {
-	case s.expect.isDryRun():
+	case s.expect.IsDryRun():
 		did = " " + string(s.expect) + " the sample"
 	case s.served && t.Tier == APIServer:
 		did += " and act on it"
@@ -171,26 +171,26 @@ func describeMembers(members []MemberReport, to cause.Audience) (clauses []strin
 		if !blocksYes(m) {
 			continue
 		}
-		if i := slices.IndexFunc(first, func(other MemberReport) bool { return other.predicate(to, 1) == m.predicate(to, 1) }); i >= 0 {
+		if i := slices.IndexFunc(first, func(other MemberReport) bool { return predicate(other, to, 1) == predicate(m, to, 1) }); i >= 0 {
 			names[i] = append(names[i], m.Name)
 		} else {
 			first, names = append(first, m), append(names, []string{m.Name})
 		}
 	}
 	for i, m := range first {
-		clauses = append(clauses, strings.Join(names[i], ", ")+m.predicate(to, len(names[i])))
+		clauses = append(clauses, strings.Join(names[i], ", ")+predicate(m, to, len(names[i])))
 	}
 	return clauses
 }
 
 // predicate is what follows the names of that many members.
-func (m MemberReport) predicate(to cause.Audience, members int) string {
+func predicate(m MemberReport, to cause.Audience, members int) string {
 	is, has := " is ", " has "
 	if members > 1 {
 		is, has = " are ", " have "
 	}
 	state, why := is+string(m.State), m.Cause.Words(to)
-	if m.label() == m.Name {
+	if label(m.Identity) == m.Name {
 		why = strings.TrimPrefix(why, m.Name+" ") // a member that is known by its address would be named twice
 	}
 	switch m.State {
@@ -213,7 +213,7 @@ func (m MemberReport) predicate(to cause.Audience, members int) string {
 	return strings.TrimSuffix(state+": "+why, ": ")
 }
 
-func (id Identity) label() string {
+func label(id Identity) string {
 	if id.Endpoint == "" || strings.HasSuffix(id.Endpoint, "//"+id.Name) || id.Endpoint == id.Name {
 		return id.Name
 	}

@@ -7,22 +7,23 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer"
 )
 
 const onlyListed = "only listed replicas were checked, and a stale one can leave the list: say how many there are with --min-members apiserver=N"
 
 func finds(state observer.State, why *cause.Cause) script {
-	return func(_ context.Context, _ observer.Claim, report func(observer.Evidence)) {
-		report(observer.Evidence{State: state, Cause: why})
+	return func(_ context.Context, _ observer.Claim, report func(tier.Evidence)) {
+		report(tier.Evidence{State: state, Cause: why})
 	}
 }
 
 func TestEachAudienceHasItsWords(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		unknown := tierOf(observer.Etcd, finds(observer.StateDenied, cause.Grant(cause.Private("shop"))))
-		unknown.roster.Unknown = "the members are not known"
+		unknown.roster.Unknown = cause.New("the members are not known")
 		replicas := tierOf(observer.APIServer, yes, finds(observer.StateMismatch, cause.IsDelete(42)))
 		replicas.roster.Open = true
 		r := observerOf(t, unknown, replicas).Observe(t.Context(), observer.Question{Claim: at42})
@@ -64,7 +65,7 @@ func TestEveryMemberThatIsNotObservedHasAReason(t *testing.T) {
 func TestWarningsOfItemsAreGivenOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		tier := tierOf(observer.Etcd, yes)
-		tier.roster.Open, tier.roster.Warnings = true, []string{"a note"}
+		tier.roster.Open, tier.roster.Warnings = true, []*cause.Cause{cause.New("a note")}
 		r := observerOf(t, tier).ObserveItems(t.Context(), observer.Question{}, []observer.Item{{at42}, {at42, latest}})
 		if want := []string{onlyListed, "a note"}; !r.OK || !slices.Equal(r.Warnings, want) || len(r.Items[1].Warnings) > 0 {
 			t.Errorf("got %+v", r)

@@ -5,12 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/internal/divergence"
-	"github.com/rvobserver/rvobserver/internal/elapsed"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/elapsed"
+	"github.com/rvobserver/rvobserver/internal/core/findings"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 )
 
 // Config says what an Observer looks at.
@@ -24,10 +26,12 @@ type Config struct {
 // Observer puts questions to tiers. It is safe for concurrent use, and leaves
 // nothing running once a call has returned.
 type Observer struct {
-	tiers       []Tier
+	tiers []Tier
+	// etcd and replicas are among the tiers, or nil.
+	etcd        tier.EtcdBackend
+	replicas    tier.APIServerBackend
 	minMembers  map[TierName]int
-	resolver    Resolver
-	divergences divergence.View
+	divergences findings.View
 }
 
 // New returns an Observer of the given tiers.
@@ -35,55 +39,47 @@ func New(cfg Config) (*Observer, error) {
 	if len(cfg.Tiers) == 0 {
 		return nil, errors.New("nothing to observe: give an etcd or an apiserver tier")
 	}
-	o := &Observer{tiers: slices.Clone(cfg.Tiers), minMembers: map[TierName]int{}}
-	for i, tier := range o.tiers {
-		name := tier.Name()
-		if name != Etcd && name != APIServer || indexOf(o.tiers, name) != i {
-			return nil, fmt.Errorf("tier %q: want at most one etcd and one apiserver tier", name)
+	o := &Observer{tiers: slices.Clone(cfg.Tiers), minMembers: maps.Clone(cfg.MinMembers)}
+	for _, t := range o.tiers {
+		var ok bool
+		if t.Name() == Etcd && o.etcd == nil {
+			o.etcd, ok = t.(tier.EtcdBackend)
+		} else if t.Name() == APIServer && o.replicas == nil {
+			o.replicas, ok = t.(tier.APIServerBackend)
 		}
-		o.minMembers[name] = cfg.MinMembers[name]
+		if !ok {
+			return nil, fmt.Errorf("tier %q: want at most one etcd and one apiserver tier", t.Name())
+		}
 	}
-	o.resolver, _ = preferAPIServer[Resolver](o.tiers)
 	return o, nil
+}
+
+// objects is the tier to ask about an object. An apiserver knows more of it than etcd does.
+func (o *Observer) objects() Tier {
+	if o.replicas != nil {
+		return o.replicas
+	}
+	return o.etcd
 }
 
 // Divergences returns the view of the standing divergences that questions are held to.
 // For package health only, whose Monitor keeps their record.
-func (o *Observer) Divergences() *divergence.View { return &o.divergences }
+func (o *Observer) Divergences() *findings.View { return &o.divergences }
 
 // Observe answers one question, by its timeout or the end of ctx. Act on
 // Report.OK or Report.Err: a question that cannot be asked is a report too.
+// If ctx has ended already, no server is asked, and a yes is one that the members' watches have shown.
 func (o *Observer) Observe(ctx context.Context, q Question) Report {
 	return o.observe(ctx, q.withDefaults(), time.Now())
 }
 
 func (r *Report) finish(q *Question, start time.Time) {
-	r.ResourceVersion = cmp.Or(r.ResourceVersion, q.versionText())
+	r.ResourceVersion = cmp.Or(r.ResourceVersion, q.VersionText())
 	r.Expect = cmp.Or(r.Expect, q.Expect)
 	r.ElapsedSeconds = elapsed.Seconds(start)
 	if r.Verdict == VerdictInvalid {
 		*r = Report{Verdict: VerdictInvalid, Message: r.Message, cause: r.cause}
 	}
-}
-
-// Recall is Observe for a yes that the members have shown already. It never waits, and reports false for any other answer.
-// For this module's service only.
-func (o *Observer) Recall(q Question) (Report, bool) {
-	start := time.Now()
-	q = q.withDefaults()
-	tiers, err := o.tiersFor(q)
-	if err != nil || q.Printed || q.Declared != nil || q.Validate() != nil {
-		return Report{}, false
-	}
-	if q.Resource != "" {
-		q.Claim = o.known(q.Claim)
-	}
-	if q.Resource != "" && q.Resolved.Plural == "" || q.validateEffect() != nil {
-		return Report{}, false
-	}
-	report := o.ask(&q, tiers, start, (*fanout).fromMemory)
-	report.ElapsedSeconds = elapsed.Seconds(start)
-	return report, report.OK
 }
 
 // observe answers q, which has its defaults, by q.Timeout after start.
@@ -108,7 +104,7 @@ func (o *Observer) answer(ctx context.Context, q *Question, start time.Time) Rep
 	case q.Printed || q.Declared != nil && q.Expect == ExpectDelete:
 		return o.askInSteps(ctx, q, tiers, start)
 	}
-	return o.ask(q, tiers, start, func(f *fanout) { f.settle(ctx) })
+	return o.ask(ctx, q, tiers, start)
 }
 
 // Resolve returns the claim that the members would be asked for q, with its resource resolved. It reads no object.
@@ -141,23 +137,16 @@ func (o *Observer) askInSteps(ctx context.Context, q *Question, tiers []Tier, st
 	if q.Printed {
 		return o.observePrinted(ctx, *q, tiers, start).Narrow(q.effectLeftOut(tiers)...)
 	}
-	return o.observeDeletion(ctx, func() Report { return o.ask(q, tiers, start, func(f *fanout) { f.settle(ctx) }) }, q.Claim)
+	return o.observeDeletion(ctx, func() Report { return o.ask(ctx, q, tiers, start) }, q.Claim)
 }
 
 // ask runs the fan-out of a resolved question, and adds what the question itself leaves out.
-func (o *Observer) ask(q *Question, tiers []Tier, start time.Time, run func(*fanout)) Report {
+func (o *Observer) ask(ctx context.Context, q *Question, tiers []Tier, start time.Time) Report {
 	leftOut := q.effectLeftOut(tiers)
-	if etcd := indexOf(tiers, Etcd); len(tiers) > 1 && q.Key != "" && len(q.Stopping) == 0 && outsideKubernetes(tiers[etcd], q.Key) {
-		tiers, leftOut = tiers[etcd:etcd+1], append(leftOut, cause.NotKubernetes.Error())
+	if len(tiers) > 1 && q.Key != "" && len(q.Stopping) == 0 && !o.etcd.UnderStoragePrefix(q.Key) {
+		tiers, leftOut = []Tier{o.etcd}, append(leftOut, cause.NotKubernetes.Error())
 	}
-	f := o.newFanout(*q, tiers, start)
-	run(f)
-	return f.answer.Narrow(leftOut...)
-}
-
-func outsideKubernetes(etcd Tier, key string) bool {
-	store, ok := etcd.(interface{ UnderStoragePrefix(key string) bool })
-	return ok && !store.UnderStoragePrefix(key)
+	return o.newFanout(*q, tiers, start).run(ctx).Narrow(leftOut...)
 }
 
 // tiersFor picks the tiers that must answer. It refuses rather than drop one that the question is about.
@@ -166,41 +155,31 @@ func (o *Observer) tiersFor(q Question) ([]Tier, error) {
 	if q.Tier != "" {
 		i := indexOf(tiers, q.Tier)
 		if i < 0 {
-			return nil, Invalidf("tier", "no %s tier is configured", q.Tier)
+			return nil, tier.Invalidf("tier", "no %s tier is configured", q.Tier)
 		}
 		tiers = tiers[i : i+1]
 	}
 	switch hasEtcd, replicas := indexOf(tiers, Etcd) >= 0, indexOf(tiers, APIServer); {
 	case q.Served && replicas < 0:
-		return nil, Invalidf("served", "%s", cause.EffectNeedsAPIServers)
-	case q.Expect.isDryRun() && replicas < 0:
-		return nil, Invalidf("admission", "%s", cause.EffectNeedsAPIServers)
-	case q.Expect.isDryRun():
+		return nil, tier.Invalidf("served", "%s", cause.EffectNeedsAPIServers)
+	case q.Expect.IsDryRun() && replicas < 0:
+		return nil, tier.Invalidf("admission", "%s", cause.EffectNeedsAPIServers)
+	case q.Expect.IsDryRun():
 		return tiers[replicas : replicas+1], nil
 	case q.Resource != "" && q.Tier == "" && replicas < 0:
-		return nil, Invalidf("resource", "%s", cause.NeedsAPIServers)
+		return nil, tier.Invalidf("resource", "%s", cause.NeedsAPIServers)
 	case q.UID != "" && !q.Printed && replicas < 0:
-		return nil, Invalidf("uid", "%s", cause.UIDNeedsAPIServers)
+		return nil, tier.Invalidf("uid", "%s", cause.UIDNeedsAPIServers)
 	case q.Key != "" && q.Tier == APIServer:
-		return nil, Invalidf("key", "%s", cause.KeyNotOnAPIServers)
+		return nil, tier.Invalidf("key", "%s", cause.KeyNotOnAPIServers)
 	case q.Key != "" && !hasEtcd:
-		return nil, Invalidf("key", "%s", cause.KeyNeedsEtcd)
+		return nil, tier.Invalidf("key", "%s", cause.KeyNeedsEtcd)
 	case q.ClusterID != 0 && !hasEtcd:
-		return nil, Invalidf("tier", "%s", cause.VersionNeedsEtcd)
+		return nil, tier.Invalidf("tier", "%s", cause.VersionNeedsEtcd)
 	}
 	return tiers, nil
 }
 
 func indexOf(tiers []Tier, name TierName) int {
 	return slices.IndexFunc(tiers, func(t Tier) bool { return t.Name() == name })
-}
-
-// preferAPIServer returns the tier that can do T; an apiserver knows more about objects than etcd does.
-func preferAPIServer[T any](tiers []Tier) (found T, ok bool) {
-	for _, tier := range tiers {
-		if able, can := tier.(T); can && (!ok || tier.Name() == APIServer) {
-			found, ok = able, true
-		}
-	}
-	return found, ok
 }

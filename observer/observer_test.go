@@ -9,6 +9,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/versioner"
 )
@@ -75,10 +77,10 @@ func TestWhenTheAnswerComes(t *testing.T) {
 func TestEvidenceMustStillHoldAtTheVerdict(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var broken atomic.Bool
-		breaks := func(_ context.Context, _ observer.Claim, report func(observer.Evidence)) {
-			report(observer.Evidence{State: observer.StateObserved, Recheck: func(e observer.Evidence) observer.Evidence {
+		breaks := func(_ context.Context, _ observer.Claim, report func(tier.Evidence)) {
+			report(tier.Evidence{State: observer.StateObserved, Recheck: func(e tier.Evidence) tier.Evidence {
 				if broken.Load() {
-					return observer.Evidence{State: observer.StateUnreachable}
+					return tier.Evidence{State: observer.StateUnreachable}
 				}
 				return e
 			}})
@@ -109,7 +111,7 @@ func TestAWaitingQuestionFollowsTheMembership(t *testing.T) {
 func TestNoYesWithoutTheMembership(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		tier := tierOf(observer.Etcd, yes)
-		tier.roster.Unknown = "nobody has listed them"
+		tier.roster.Unknown = cause.New("nobody has listed them")
 		expect(t, observerOf(t, tier).Observe(t.Context(), observer.Question{Claim: at42}), observer.VerdictTimeout, "nobody has listed them")
 
 		o, _ := observer.New(observer.Config{Tiers: []observer.Tier{tierOf(observer.Etcd, yes)}, MinMembers: map[observer.TierName]int{observer.Etcd: 2}})
@@ -156,8 +158,8 @@ func TestInvalidQuestions(t *testing.T) {
 
 // byVersion gives each version its own state; latest is version 0.
 func byVersion(states map[versioner.Version]observer.State) script {
-	return func(_ context.Context, c observer.Claim, report func(observer.Evidence)) {
-		report(observer.Evidence{State: states[c.Version]})
+	return func(_ context.Context, c observer.Claim, report func(tier.Evidence)) {
+		report(tier.Evidence{State: states[c.Version]})
 	}
 }
 

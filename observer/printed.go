@@ -6,21 +6,17 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rvobserver/rvobserver/internal/async"
-	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
 )
 
 // observePrinted answers for an object that a tool printed. Some kubectl commands print
 // the object from before their write, so its version alone would give a false yes.
 func (o *Observer) observePrinted(ctx context.Context, q Question, tiers []Tier, start time.Time) Report {
-	reader, ok := preferAPIServer[Reader](o.tiers)
-	if !ok {
-		return Refusal(Invalidf("resource", "no tier can read the object as it stands now"))
-	}
 	q.Printed = false
 	// The read gives up a little early, so that the members can still be asked why it failed.
 	readCtx, cancel := context.WithDeadline(ctx, start.Add(q.Timeout-min(q.Timeout/10, 250*time.Millisecond)))
-	version, uid, err := reader.Current(readCtx, q.Claim)
+	version, uid, err := o.objects().Current(readCtx, q.Claim)
 	cancel()
 	printed := o.newFanout(q, tiers, start)
 	if err != nil {
@@ -47,10 +43,10 @@ func (o *Observer) observePrinted(ctx context.Context, q Question, tiers []Tier,
 			note = "the object has changed since the printed version "
 			// A busy object may be overwritten again before a member without history can show it.
 			if report := o.newFanout(newer, tiers, start).run(ctx); report.Verdict != VerdictExpired {
-				return report.Noting(note + q.versionText())
+				return report.Noting(note + q.VersionText())
 			}
 		}
-		return o.newFanout(asItStands, tiers, start).run(ctx).Noting(note + q.versionText())
+		return o.newFanout(asItStands, tiers, start).run(ctx).Noting(note + q.VersionText())
 	}
 	reports := async.Map([]func() Report{present, func() Report { return printed.run(ctx) }}, func(ask func() Report) Report { return ask() })
 	report := decisive(reports)
@@ -73,10 +69,7 @@ func (o *Observer) wasStored(ctx context.Context, c Claim) bool {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	return slices.Contains(async.Map(o.tiers, func(t Tier) bool {
-		finder, ok := t.(interface {
-			WasStored(context.Context, Claim) bool
-		})
-		if !ok || !finder.WasStored(ctx, c) {
+		if !t.WasStored(ctx, c) {
 			return false
 		}
 		cancel()

@@ -3,6 +3,9 @@ package observer
 import (
 	"cmp"
 	"time"
+
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 )
 
 // DefaultTimeout applies to a Question whose Timeout is zero.
@@ -53,24 +56,53 @@ func (q Question) withDefaults() Question {
 
 // Validate says why the question cannot be asked of any cluster, or is nil.
 func (q Question) Validate() error {
-	if err := q.validate(); err != nil {
+	if err := q.Claim.Validate(); err != nil {
 		return err
 	}
 	switch {
 	case q.Timeout < 0:
-		return Invalidf("timeout", "must be above zero, such as 5s")
+		return tier.Invalidf("timeout", "must be above zero, such as 5s")
 	case q.Tier != "" && q.Tier != Etcd && q.Tier != APIServer:
-		return Invalidf("tier", "%.40q is not one of etcd or apiserver", q.Tier)
+		return tier.Invalidf("tier", "%.40q is not one of etcd or apiserver", q.Tier)
 	case q.Quorum.Etcd < Majority || q.Quorum.APIServer < Majority:
-		return Invalidf("quorum", "want %s", quorumForms)
+		return tier.Invalidf("quorum", "want %s", quorumForms)
 	case len(q.Stopping) > 0 && !q.Latest:
-		return Invalidf("stopping", "needs the version latest: one write does not show that the others are current")
-	case q.Expect.isDryRun() && (q.Hash || len(q.Stopping) > 0):
-		return Invalidf("expect", "a dry run cannot be combined with hash or stopping")
+		return tier.Invalidf("stopping", "needs the version latest: one write does not show that the others are current")
+	case q.Expect.IsDryRun() && (q.Hash || len(q.Stopping) > 0):
+		return tier.Invalidf("expect", "a dry run cannot be combined with hash or stopping")
 	case q.Served && q.SkipServed:
-		return Invalidf("served", "is both asked for and skipped")
+		return tier.Invalidf("served", "is both asked for and skipped")
 	case q.Hash && !q.Latest:
-		return Invalidf("hash", "needs the version latest")
+		return tier.Invalidf("hash", "needs the version latest")
 	}
 	return nil
+}
+
+func (q *Question) validateEffect() error {
+	if q.Served && q.NamesNoDefinition() {
+		return tier.Invalidf("served", "needs the name of the CRD or APIService")
+	}
+	return nil
+}
+
+// effectLeftOut says what a yes to the resolved question does not show.
+func (q *Question) effectLeftOut(tiers []Tier) []string {
+	var why *cause.Cause
+	switch later := q.Resolved.TakesEffectLater(); {
+	case q.Expect.IsDryRun() || len(q.Stopping) > 0:
+		return nil
+	case indexOf(tiers, APIServer) < 0 && (later || q.Declared != nil && q.Expect == ExpectPresent):
+		why = cause.StoredOnly
+	case later && q.SkipServed:
+		why = cause.EffectSkipped
+	case q.NamesNoDefinition():
+		why = cause.NoDefinitionNamed
+	default:
+		return nil
+	}
+	return []string{why.Error()}
+}
+
+func (q *Question) forTiers() tier.Question {
+	return tier.Question{Claim: q.Claim, Stopping: q.Stopping, Hash: q.Hash, SkipServed: q.SkipServed}
 }

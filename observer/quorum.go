@@ -5,7 +5,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/rvobserver/rvobserver/internal/count"
+	"github.com/rvobserver/rvobserver/internal/core/quorum"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 )
 
 // Quorum is how many of a tier's voters must have the write: All, Majority, or
@@ -14,14 +15,14 @@ type Quorum int
 
 // The quorums that follow the size of the membership.
 const (
-	All      = Quorum(count.All)
-	Majority = Quorum(count.Majority)
+	All      = Quorum(quorum.All)
+	Majority = Quorum(quorum.Majority)
 )
 
 const quorumForms = "all, majority, a number from 1 up, or one per tier as in etcd=majority,apiserver=all"
 
 // Of returns the votes required of that many voters. It is never below one.
-func (q Quorum) Of(voters int) int { return count.Quorum(q).Of(voters) }
+func (q Quorum) Of(voters int) int { return quorum.Quorum(q).Of(voters) }
 
 // String returns "all", "majority" or the number.
 func (q Quorum) String() string {
@@ -40,8 +41,8 @@ type Quorums struct {
 }
 
 // For returns the quorum of one tier.
-func (q Quorums) For(tier TierName) Quorum {
-	if tier == APIServer {
+func (q Quorums) For(name TierName) Quorum {
+	if name == APIServer {
 		return q.APIServer
 	}
 	return q.Etcd
@@ -76,13 +77,13 @@ func ParseQuorums(text string) (Quorums, error) {
 	var all Quorums
 	for part := range strings.SplitSeq(text, ",") {
 		name, value, _ := strings.Cut(part, "=")
-		tier, q := TierName(strings.ToLower(strings.TrimSpace(name))), parseQuorum(value)
+		which, q := TierName(strings.ToLower(strings.TrimSpace(name))), parseQuorum(value)
 		switch {
-		case q == 0 || (tier != Etcd && tier != APIServer):
-			return Quorums{}, Invalidf("quorum", "%.80q is not a quorum: want %s", text, quorumForms)
-		case all.For(tier) != 0:
-			return Quorums{}, Invalidf("quorum", "%s is given twice: want %s", tier, quorumForms)
-		case tier == Etcd:
+		case q == 0 || (which != Etcd && which != APIServer):
+			return Quorums{}, tier.Invalidf("quorum", "%.80q is not a quorum: want %s", text, quorumForms)
+		case all.For(which) != 0:
+			return Quorums{}, tier.Invalidf("quorum", "%s is given twice: want %s", which, quorumForms)
+		case which == Etcd:
 			all.Etcd = q
 		default:
 			all.APIServer = q

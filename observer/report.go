@@ -4,8 +4,9 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/internal/divergence"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/findings"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
@@ -30,7 +31,7 @@ var (
 	ErrExpired     = errors.New(string(VerdictExpired))
 	ErrUnavailable = errors.New(string(VerdictUnavailable))
 	ErrTimeout     = errors.New(string(VerdictTimeout))
-	ErrInvalid     = errors.New(string(VerdictInvalid))
+	ErrInvalid     = tier.ErrInvalid
 )
 
 // Report is the answer to a question. Its JSON form is the HTTP body and the output of check -o json.
@@ -62,13 +63,13 @@ type Report struct {
 
 	// cause is Message as a value, and may be nil.
 	cause    cause.Text
-	suspects []divergence.Suspect
+	suspects []findings.Suspect
 	// leftOut, given the subjects of the items that share it, says why this one was not checked.
 	leftOut *omission
 }
 
 // Suspects returns the key or object that a diverged question named, if any. For package health only.
-func (r Report) Suspects() []divergence.Suspect { return r.suspects }
+func (r Report) Suspects() []findings.Suspect { return r.suspects }
 
 // TierReport is the count on one tier.
 type TierReport struct {
@@ -80,24 +81,6 @@ type TierReport struct {
 	Required        int               `json:"required"`
 	Total           int               `json:"total"`
 	Members         []MemberReport    `json:"members"`
-}
-
-// MemberReport is where one member stood at the verdict.
-type MemberReport struct {
-	Identity
-	State    State     `json:"state"`
-	Evidence Basis     `json:"evidence,omitempty"`
-	Event    EventType `json:"event,omitempty"`
-	// ResourceVersion is the member's own position.
-	ResourceVersion versioner.Version `json:"resourceVersion,omitempty"`
-	// ElapsedSeconds is how long the member took to reach a final state.
-	ElapsedSeconds float64 `json:"elapsedSeconds,omitempty"`
-	// Reason is a stable word for why the member is not observed, such as "no-leader". Message is for people.
-	Reason  string `json:"reason,omitempty"`
-	Message string `json:"message,omitempty"`
-
-	// Cause is Message as a value. For this module's command and service only.
-	Cause *cause.Cause `json:"-"`
 }
 
 // Err is nil when the write was observed. Otherwise it carries the message, and

@@ -4,11 +4,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 )
 
 // goesBy reports whether name is the member's name, hex id, URL or host:port.
-func (id Identity) goesBy(name string) bool {
+func goesBy(id Identity, name string) bool {
 	name = strings.TrimSpace(name)
 	if name == "" {
 		return false
@@ -36,9 +37,9 @@ func checkStopping(stopping []string, ballots []ballot) error {
 	var known []Identity
 	for _, b := range ballots {
 		if b.roster.Open && b.rules.Minimum == 0 {
-			return Invalidf("stopping", "%s", cause.StoppingNeedsTotal(string(b.tier)))
+			return tier.Invalidf("stopping", "%s", cause.StoppingNeedsTotal(string(b.tier)))
 		}
-		if b.roster.Unknown != "" {
+		if b.roster.Unknown != nil {
 			return nil
 		}
 		for i := range b.entries {
@@ -46,14 +47,14 @@ func checkStopping(stopping []string, ballots []ballot) error {
 		}
 	}
 	for _, name := range stopping {
-		if slices.ContainsFunc(known, func(id Identity) bool { return id.goesBy(name) }) {
+		if slices.ContainsFunc(known, func(id Identity) bool { return goesBy(id, name) }) {
 			continue
 		}
 		labels := make([]string, len(known))
 		for i, id := range known {
-			labels[i] = id.label()
+			labels[i] = label(id)
 		}
-		return Invalidf("stopping", "%.80q is not a member: give the name, hex id, URL or host:port of one of %s",
+		return tier.Invalidf("stopping", "%.80q is not a member: give the name, hex id, URL or host:port of one of %s",
 			name, strings.Join(labels, ", "))
 	}
 	return nil

@@ -4,29 +4,29 @@ import (
 	"cmp"
 	"slices"
 	"strings"
-	"sync"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/internal/count"
-	"github.com/rvobserver/rvobserver/internal/divergence"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/findings"
+	"github.com/rvobserver/rvobserver/internal/core/quorum"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 )
 
 // ballot is all that the verdict on one tier depends on.
 type ballot struct {
 	tier   TierName
-	roster Roster
+	roster tier.Roster
 	// rules.Stopping is set on every tier once the question stops a member of any.
-	rules   count.Rules
+	rules   quorum.Rules
 	entries []entry
 	// divergences are the standing ones, and bareLatest says that the claim is a latest without a key or name.
-	divergences []divergence.Finding
+	divergences []findings.Finding
 	bareLatest  bool
 }
 
 // entry is one member and its newest evidence.
 type entry struct {
 	Identity
-	Evidence Evidence
+	Evidence tier.Evidence
 	elapsed  float64
 }
 
@@ -84,19 +84,14 @@ func excuseUnawaited(members []MemberReport, verdict Verdict) {
 }
 
 func (b ballot) tally(late bool) tally {
-	t := tally{TierReport: TierReport{Tier: b.tier, Resource: b.roster.Resource}, allHeard: true}
-	few := entryCopies.Get().(*[5]entry)
-	defer func() {
-		clear(few[:min(len(few), len(b.entries))])
-		entryCopies.Put(few)
-	}()
-	entries := append(few[:0], b.entries...)
+	t := tally{TierReport: TierReport{Tier: b.tier, Resource: strings.Join(b.roster.Resources, ",")}, allHeard: true}
+	entries := slices.Clone(b.entries)
 	markDuplicates(entries)
 	markContradictions(entries)
 	t.warnings, t.inDoubt = b.markKnownDivergences(entries)
 
 	t.Members = make([]MemberReport, 0, len(entries))
-	var votes count.Tally
+	var votes quorum.Tally
 	var diverged, mismatch, expired, answered bool
 	for i := range entries {
 		e, m := &entries[i].Evidence, entries[i].report(late)
@@ -110,14 +105,14 @@ func (b ballot) tally(late bool) tally {
 		if !m.Voting {
 			continue
 		}
-		votes.Add(e.vote())
+		votes.Add(e.Vote())
 		mismatch = mismatch || m.State == StateMismatch
 		expired = expired || m.State == StateExpired
-		answered = answered || m.queued() || m.State != StatePending && m.State != StateUnreachable && m.State != StateStopping
-		t.awaited = t.awaited || !e.final() && m.State != StateUnreachable
+		answered = answered || queued(m) || m.State != StatePending && m.State != StateUnreachable && m.State != StateStopping
+		t.awaited = t.awaited || !e.Settled() && m.State != StateUnreachable
 	}
 
-	known := b.roster.Unknown == ""
+	known := b.roster.Unknown == nil
 	b.rules.Group = b.roster.Voters
 	if !known || b.roster.Secondary {
 		b.rules.Minimum = 0
@@ -151,21 +146,17 @@ func (b ballot) tally(late bool) tally {
 	return t
 }
 
-// entryCopies spares the usual count an allocation. On the stack, a copy would double that of every question that waits.
-var entryCopies = sync.Pool{New: func() any { return new([5]entry) }}
-
 // missingMember stands for one that a minimum expects, and nobody lists.
 func missingMember(minimum int) MemberReport {
 	missing := entry{Identity: Identity{Name: "(missing)", Voting: true}}
-	missing.Evidence.mark(StateUnreachable, cause.Missing(minimum))
+	missing.Evidence.Mark(StateUnreachable, cause.Missing(minimum))
 	return missing.report(false)
 }
 
 // markDuplicates leaves each member one vote, that of its first address.
 // Stopping any address stops the member, so that mark moves to the first too.
 func markDuplicates(entries []entry) {
-	var few [5]string
-	ids := few[:0]
+	var ids []string
 	for i := range entries {
 		e := &entries[i]
 		ids = append(ids, e.id())
@@ -173,38 +164,38 @@ func markDuplicates(entries []entry) {
 		if e.Evidence.State == StateDiverged {
 			continue
 		}
-		if first := &entries[count.Owner(ids, i)]; first != e {
+		if first := &entries[quorum.Owner(ids, i)]; first != e {
 			if e.Evidence.State == StateStopping {
-				first.Evidence = Evidence{State: StateStopping, ID: ids[i]}
+				first.Evidence = tier.Evidence{State: StateStopping, ID: ids[i]}
 			}
-			e.Evidence = Evidence{State: StateDuplicate, ID: ids[i], Cause: cause.SameMemberAs(first.label())}
+			e.Evidence = tier.Evidence{State: StateDuplicate, ID: ids[i], Cause: cause.SameMemberAs(label(first.Identity))}
 		}
 	}
 }
 
 // comparisons are the ways in which two members can contradict each other.
 var comparisons = [...]struct {
-	digest  func(Digests) uint64
+	digest  func(tier.Digests) uint64
 	differs func(from string) *cause.Cause
 }{
-	{func(d Digests) uint64 { return d.Members }, cause.OtherMembers},
-	{func(d Digests) uint64 { return d.Object }, cause.OtherObject},
-	{func(d Digests) uint64 { return d.Revision }, cause.OtherChanges},
-	{func(d Digests) uint64 { return d.Watched }, cause.OtherChanges},
-	{func(d Digests) uint64 { return d.Store }, cause.OtherContents},
+	{func(d tier.Digests) uint64 { return d.Members }, cause.OtherMembers},
+	{func(d tier.Digests) uint64 { return d.Object }, cause.OtherObject},
+	{func(d tier.Digests) uint64 { return d.Revision }, cause.OtherChanges},
+	{func(d tier.Digests) uint64 { return d.Watched }, cause.OtherChanges},
+	{func(d tier.Digests) uint64 { return d.Store }, cause.OtherContents},
 }
 
-// markContradictions marks as diverged each member that count.Blame blames.
+// markContradictions marks as diverged each member that quorum.Blame blames.
 func markContradictions(entries []entry) {
 	resources := 0
 	for i := range entries {
 		resources = max(resources, len(entries[i].Evidence.ShownPerResource))
 	}
-	var few [5]count.Side[uint64]
 	for c := range len(comparisons) + resources {
-		sides, differs := few[:0], cause.OtherChanges
+		var sides []quorum.Side[uint64]
+		differs := cause.OtherChanges
 		for i := range entries {
-			e, side := &entries[i].Evidence, count.Side[uint64]{Voting: entries[i].Voting}
+			e, side := &entries[i].Evidence, quorum.Side[uint64]{Voting: entries[i].Voting}
 			if r := c - len(comparisons); r < 0 {
 				side.Shown, differs = comparisons[c].digest(e.Shown), comparisons[c].differs
 			} else if r < len(e.ShownPerResource) {
@@ -213,13 +204,13 @@ func markContradictions(entries []entry) {
 			sides = append(sides, side)
 		}
 		for i := range entries {
-			against, outvoted := count.Blame(sides, i)
+			against, outvoted := quorum.Blame(sides, i)
 			if e := &entries[i].Evidence; len(against) > 0 && e.State != StateDiverged {
 				var names []string
 				for _, j := range against {
 					names = append(names, entries[j].Name)
 				}
-				e.mark(StateDiverged, differs(strings.Join(names, " and ")))
+				e.Mark(StateDiverged, differs(strings.Join(names, " and ")))
 				if !outvoted {
 					e.Cause = cause.InATie(e.Cause)
 				}
@@ -232,8 +223,8 @@ func markContradictions(entries []entry) {
 func (b ballot) markKnownDivergences(entries []entry) (warnings []string, inDoubt bool) {
 	for _, f := range b.divergences {
 		i := slices.IndexFunc(entries, func(e entry) bool { return b.isSubject(&e, f.Subject) })
-		q := divergence.Question{
-			SameResource: b.tier == Etcd || slices.Contains(strings.Split(b.roster.Resource, ","), f.Resource),
+		q := findings.Question{
+			SameResource: b.tier == Etcd || slices.Contains(b.roster.Resources, f.Resource),
 			BareLatest:   b.bareLatest, Stopping: b.rules.Stopping,
 		}
 		switch {
@@ -243,14 +234,14 @@ func (b ballot) markKnownDivergences(entries []entry) (warnings []string, inDoub
 			if e := &entries[i].Evidence; e.State == StateUnreachable {
 				warnings = append(warnings, cause.HasDiverged(entries[i].Name).Error())
 			} else {
-				e.mark(StateBehind, cause.RepairUnconfirmed)
+				e.Mark(StateBehind, cause.RepairUnconfirmed)
 			}
 		case f.Fails(q):
-			entries[i].Evidence.mark(StateDiverged, cause.FoundDiverged(f.Cause))
+			entries[i].Evidence.Mark(StateDiverged, cause.FoundDiverged(f.Cause))
 		default:
 			// The member's yes is about this claim alone, and holds once another's has been compared with it.
 			if e := &entries[i].Evidence; q.SameResource && e.State == StateObserved && onlyYes(entries) {
-				e.mark(StateBehind, cause.Comparing)
+				e.Mark(StateBehind, cause.Comparing)
 			}
 			warnings = append(warnings, cause.HasDiverged(entries[i].Name).Error())
 		}
@@ -258,7 +249,7 @@ func (b ballot) markKnownDivergences(entries []entry) (warnings []string, inDoub
 	return warnings, inDoubt
 }
 
-func (b ballot) isSubject(e *entry, s divergence.Subject) bool {
+func (b ballot) isSubject(e *entry, s findings.Subject) bool {
 	if s.ID != "" {
 		return s.Tier == string(b.tier) && s.ID == e.id() && (s.Store != "") == b.roster.Secondary
 	}
@@ -284,10 +275,10 @@ func (n *entry) report(late bool) MemberReport {
 	e := &n.Evidence
 	m := MemberReport{Identity: n.Identity, State: cmp.Or(e.State, StatePending), ResourceVersion: e.Position, Cause: e.Cause}
 	m.ID = n.id()
-	if e.final() {
+	if e.Settled() {
 		m.ElapsedSeconds = n.elapsed
 	}
-	if late && m.State == StatePending && !m.queued() {
+	if late && m.State == StatePending && !queued(m) {
 		m.State, m.Cause = StateUnreachable, cmp.Or(m.Cause, cause.SilentAtDeadline)
 	}
 	if m.State == StateObserved {
@@ -300,6 +291,6 @@ func (n *entry) report(late bool) MemberReport {
 }
 
 // queued reports whether we, and not the member, are why it has no evidence.
-func (m MemberReport) queued() bool { return m.State == StatePending && m.Cause == cause.StillQueued }
+func queued(m MemberReport) bool { return m.State == StatePending && m.Cause == cause.StillQueued }
 
 func (n *entry) id() string { return cmp.Or(n.Evidence.ID, n.ID) }

@@ -10,7 +10,8 @@ import (
 	"go.uber.org/goleak"
 	"pgregory.net/rapid"
 
-	"github.com/rvobserver/rvobserver/internal/count"
+	"github.com/rvobserver/rvobserver/internal/core/quorum"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 )
 
 func TestMain(m *testing.M) {
@@ -25,8 +26,8 @@ func TestMain(m *testing.M) {
 }
 
 func drawBallot(t *rapid.T, tier TierName, stopping bool) ballot {
-	b := ballot{tier: tier, rules: count.Rules{Stopping: stopping}}
-	b.rules.Quorum = rapid.SampledFrom([]count.Quorum{0, count.All, count.Majority, count.Majority, 1, 2, 4}).Draw(t, "quorum")
+	b := ballot{tier: tier, rules: quorum.Rules{Stopping: stopping}}
+	b.rules.Quorum = rapid.SampledFrom([]quorum.Quorum{0, quorum.All, quorum.Majority, quorum.Majority, 1, 2, 4}).Draw(t, "quorum")
 	b.rules.Minimum = rapid.SampledFrom([]int{0, 0, 0, 3}).Draw(t, "minimum")
 	b.roster.Discovered = rapid.Bool().Draw(t, "discovered")
 	if tier == Etcd {
@@ -105,7 +106,7 @@ func naiveVerdict(b ballot, late bool) Verdict {
 		case b.rules.Stopping:
 			whole = max(whole, b.roster.Voters)
 			return yes+n[StateStopping] >= whole && (b.tier == APIServer || 2*yes > whole)
-		case b.rules.Quorum == count.Majority:
+		case b.rules.Quorum == quorum.Majority:
 			return 2*yes > whole
 		}
 		return b.rules.Quorum > 0 || yes >= whole
@@ -170,7 +171,7 @@ func TestBlame(t *testing.T) {
 		for i, digest := range tc.digests {
 			b.entries = append(b.entries, entry{
 				Identity: Identity{Name: fmt.Sprint("m", i), Voting: true},
-				Evidence: Evidence{State: StateObserved, Shown: Digests{Revision: digest}},
+				Evidence: tier.Evidence{State: StateObserved, Shown: tier.Digests{Revision: digest}},
 			})
 		}
 		got := ""

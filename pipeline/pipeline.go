@@ -11,7 +11,8 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/rvobserver/rvobserver/internal/question"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
+	"github.com/rvobserver/rvobserver/internal/input"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/observer/apiserver"
 )
@@ -48,15 +49,15 @@ func (g Gate) Deleted(ctx context.Context, manifest []byte) (observer.Report, er
 
 // Admits waits until the replicas accept a dry run of each object, with strict field validation. One that exists is tried as an update.
 func (g Gate) Admits(ctx context.Context, samples []byte) (observer.Report, error) {
-	items, err := question.Samples([]question.File{{Data: samples}}, observer.ExpectAdmitted, g.Namespace, "")
-	return g.ask(ctx, question.Request{Items: items}, err)
+	items, err := input.Samples([]input.File{{Data: samples}}, tier.ExpectAdmitted, g.Namespace, "")
+	return g.ask(ctx, input.Request{Items: items}, err)
 }
 
 // Rejects waits until a policy or webhook denies a dry run of each object. If because is
 // not empty, it waits for any refusal that holds that text instead, a schema's included.
 func (g Gate) Rejects(ctx context.Context, samples []byte, because string) (observer.Report, error) {
-	items, err := question.Samples([]question.File{{Data: samples}}, observer.ExpectRejected, g.Namespace, because)
-	return g.ask(ctx, question.Request{Items: items}, err)
+	items, err := input.Samples([]input.File{{Data: samples}}, tier.ExpectRejected, g.Namespace, because)
+	return g.ask(ctx, input.Request{Items: items}, err)
 }
 
 func (g Gate) objects(ctx context.Context, manifest []byte, expect observer.Expect) (observer.Report, error) {
@@ -64,24 +65,24 @@ func (g Gate) objects(ctx context.Context, manifest []byte, expect observer.Expe
 	if g.Namespace != "" {
 		fields.Set("namespace", g.Namespace)
 	}
-	request, err := question.FromManifests([]question.File{{Data: manifest}}, fields)
+	request, err := input.FromManifests([]input.File{{Data: manifest}}, fields)
 	return g.ask(ctx, request, err)
 }
 
-func (g Gate) ask(ctx context.Context, request question.Request, inputErr error) (observer.Report, error) {
+func (g Gate) ask(ctx context.Context, request input.Request, inputErr error) (observer.Report, error) {
 	report := g.answer(ctx, request, inputErr)
 	return report, report.Err()
 }
 
-func (g Gate) answer(ctx context.Context, request question.Request, inputErr error) observer.Report {
+func (g Gate) answer(ctx context.Context, request input.Request, inputErr error) observer.Report {
 	if inputErr != nil {
 		return observer.Refusal(inputErr)
 	}
-	tier, err := apiserver.New(apiserver.Config{REST: g.REST, Replicas: g.Replicas, MinReplicas: g.MinReplicas, Direct: true})
+	replicas, err := apiserver.New(apiserver.Config{REST: g.REST, Replicas: g.Replicas, MinReplicas: g.MinReplicas, Direct: true})
 	if err != nil {
-		return observer.Refusal(observer.Invalidf("gate", "%s", err))
+		return observer.Refusal(tier.Invalidf("gate", "%s", err))
 	}
-	o, err := observer.New(observer.Config{Tiers: []observer.Tier{tier}, MinMembers: map[observer.TierName]int{observer.APIServer: g.MinReplicas}})
+	o, err := observer.New(observer.Config{Tiers: []observer.Tier{replicas}, MinMembers: map[observer.TierName]int{observer.APIServer: g.MinReplicas}})
 	if err != nil {
 		return observer.Refusal(err)
 	}
@@ -89,7 +90,7 @@ func (g Gate) answer(ctx context.Context, request question.Request, inputErr err
 	defer running.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	running.Go(func() { tier.Run(ctx) })
+	running.Go(func() { replicas.Run(ctx) })
 	request.Quorum.APIServer, request.Timeout = g.Quorum, cmp.Or(g.Timeout, DefaultTimeout)
 	return request.Ask(ctx, o)
 }

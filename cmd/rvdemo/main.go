@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"github.com/rvobserver/rvobserver/internal/demo"
+	"github.com/rvobserver/rvobserver/cmd/internal/demo"
 )
 
 func main() {

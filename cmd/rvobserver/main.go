@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"github.com/rvobserver/rvobserver/internal/cli"
+	"github.com/rvobserver/rvobserver/cmd/internal/cli"
 )
 
 func main() {

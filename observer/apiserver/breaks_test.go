@@ -11,11 +11,12 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube"
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube/kubetest"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
 	"github.com/rvobserver/rvobserver/observer"
-	"github.com/rvobserver/rvobserver/observer/feed"
 )
 
 func isWatch(req *http.Request) bool { return req.URL.Query().Has("watch") }
@@ -67,7 +68,7 @@ func (w *world) testSlowAudits(t *testing.T) {
 	const takes = time.Second
 	cfg := tapped(w.config(kube.Admin), func(req *http.Request) func() {
 		if req.URL.Query().Get("resourceVersionMatch") == "Exact" {
-			feed.Pause(req.Context(), takes)
+			async.Pause(req.Context(), takes)
 		}
 		return nil
 	})
@@ -80,7 +81,7 @@ func (w *world) testSlowAudits(t *testing.T) {
 	// A busy machine may make an audit late, so any unbroken run will do.
 	q.Timeout = 100 * time.Millisecond
 	sandboxtest.Eventually(t, func() error {
-		for start := time.Now(); time.Since(start) < 4*takes; feed.Pause(t.Context(), q.Timeout) {
+		for start := time.Now(); time.Since(start) < 4*takes; async.Pause(t.Context(), q.Timeout) {
 			if err := s.ask(t, q).Err(); err != nil {
 				return err
 			}
@@ -97,7 +98,7 @@ func (w *world) testSlowDiscovery(t *testing.T) {
 	must(t, err)
 	cfg := tapped(w.config(kube.Admin), func(req *http.Request) func() {
 		if req.URL.Path == "/apis" {
-			feed.Pause(req.Context(), 2*brief)
+			async.Pause(req.Context(), 2*brief)
 		}
 		return nil
 	})
@@ -137,7 +138,7 @@ func (w *world) testEarlyEnd(t *testing.T) {
 	_ = (<-watches).Close()
 	<-watches
 	r := s.ask(t, ask(write))
-	if must(t, r.Err()); r.Tiers[0].Members[0].Evidence != observer.ByState || s.Feeds()[0].Restarts[feed.ReasonChanged] != 1 {
+	if must(t, r.Err()); r.Tiers[0].Members[0].Evidence != observer.ByState || s.Feeds()[0].Restarts[tier.BreakChanged] != 1 {
 		t.Errorf("the history outlived its watch: %+v, restarts %v", r.Tiers[0].Members[0], s.Feeds()[0].Restarts)
 	}
 }

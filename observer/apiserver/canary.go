@@ -9,7 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
 )
@@ -23,9 +23,9 @@ const (
 
 // Canary creates a Lease with a name of its own in the namespace, and returns the claim
 // of that write. tidy deletes it, and now and then any that a dead process left behind.
-func (t *Tier) Canary(ctx context.Context, namespace string) (claim observer.Claim, tidy func(context.Context), err error) {
+func (t *Tier) Canary(ctx context.Context, namespace string) (claim tier.Claim, tidy func(context.Context), err error) {
 	if len(validation.IsDNS1123Label(namespace)) > 0 {
-		return claim, nil, observer.Invalidf("canary-namespace", "%.80q is not a namespace: want a name such as default", namespace)
+		return claim, nil, tier.Invalidf("canary-namespace", "%.80q is not a namespace: want a name such as default", namespace)
 	}
 	name := canaryPrefix + strings.ToLower(rand.Text())
 	made, err := replicas.Retry(ctx, t.replicas, func(c *wire.Conn, ctx context.Context) (wire.Metadata, error) {
@@ -34,7 +34,7 @@ func (t *Tier) Canary(ctx context.Context, namespace string) (claim observer.Cla
 	if err != nil {
 		return claim, nil, fmt.Errorf("cannot create the canary Lease: %w", err)
 	}
-	claim = observer.Claim{Version: made.Version, Resource: wire.Leases(namespace).String(), Namespace: namespace, Name: name, UID: made.UID}
+	claim = tier.Claim{Version: made.Version, Resource: wire.Leases(namespace).String(), Namespace: namespace, Name: name, UID: made.UID}
 	return claim, func(ctx context.Context) {
 		t.deleteLease(ctx, namespace, name)
 		if now := time.Now().Unix(); now-t.swept.Load() > int64(canaryAbandoned.Seconds()) {

@@ -9,11 +9,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube"
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube/kubetest"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
 	"github.com/rvobserver/rvobserver/observer"
-	"github.com/rvobserver/rvobserver/observer/feed"
 )
 
 // warmGate has watched ConfigMaps since before the caller's writes.
@@ -162,9 +162,9 @@ func (w *world) testNoCache(t *testing.T) {
 func (w *world) testConfigured(t *testing.T) {
 	cfg := w.config(kube.Admin)
 	cfg.Resources = []string{"cm", "secrets"}
-	showed := make(chan feed.Event, 1000)
+	showed := make(chan tier.FeedEvent, 1000)
 	listening := cfg
-	listening.Listener = func(e feed.Event) { showed <- e }
+	listening.Listener = func(e tier.FeedEvent) { showed <- e }
 	g := &gate{serve(t, listening), t, cfg, nil, brief}
 	sandboxtest.Eventually(t, func() error {
 		var up []string
@@ -182,7 +182,7 @@ func (w *world) testConfigured(t *testing.T) {
 	secret := w.putSecret(t)
 	g.passes(observer.Claim{Version: secret.Version})
 	for e := range showed {
-		if e.Kind == feed.Showed && e.Version == secret.Version && e.Feed.Resource == "secrets" {
+		if e.Kind == tier.Showed && e.Version == secret.Version && e.Feed.Resource == "secrets" {
 			break
 		}
 	}

@@ -3,10 +3,11 @@ package apiserver
 import (
 	"context"
 	"slices"
+	"time"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/internal/resource"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/resource"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/catalog"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/diff"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
@@ -15,31 +16,30 @@ import (
 )
 
 // lookUpTimeout is how long the replicas get to say what they serve. A comparison may take far longer.
-const lookUpTimeout = 2 * observer.DefaultTimeout
+const lookUpTimeout = 10 * time.Second
 
-// Compare compares each replica's caches with its etcd. For package observer only.
-func (t *Tier) Compare(ctx context.Context, opts observer.DiffOptions, within []observer.Claim) (observer.DiffReport, error) {
+// Compare compares each replica's caches with its etcd.
+func (t *Tier) Compare(ctx context.Context, opts tier.DiffOptions, within []tier.Claim) (tier.Comparison, error) {
 	switch {
 	case len(within) > 0:
 	case len(t.catalog.Configured()) > 0:
-		within = []observer.Claim{{Latest: true, Namespace: opts.Namespace}}
+		within = []tier.Claim{{Latest: true, Namespace: opts.Namespace}}
 	case t.pool == nil:
-		within = []observer.Claim{{Latest: true, Resource: resource.Every, Namespace: opts.Namespace}}
+		within = []tier.Claim{{Latest: true, Resource: resource.Every, Namespace: opts.Namespace}}
 	default:
-		return observer.DiffReport{Narrowed: []*cause.Cause{cause.NoCachesConfigured}}, nil
+		return tier.Comparison{Narrowed: []*cause.Cause{cause.NoCachesConfigured}}, nil
 	}
 	return t.compare(ctx, diff.Job{Options: opts}, within)
 }
 
-// CompareCaches is the tier's part of Question.Hash. A replica that it does not report on has not passed. For package observer only.
-func (t *Tier) CompareCaches(ctx context.Context, q observer.Question) observer.DiffReport {
-	job := diff.Job{Options: observer.DiffOptions{Timeout: q.Timeout, Limit: 1}, Quick: true}
-	report, _ := t.compare(ctx, job, []observer.Claim{q.Claim}) // The members give the cause of an error.
+// CompareCaches is the tier's part of Question.Hash. A replica that it does not report on has not passed.
+func (t *Tier) CompareCaches(ctx context.Context, c tier.Claim, opts tier.DiffOptions) tier.Comparison {
+	report, _ := t.compare(ctx, diff.Job{Options: opts, Quick: true}, []tier.Claim{c}) // The members give the cause of an error.
 	return report
 }
 
 // compare starts over if a replica has turned up meanwhile.
-func (t *Tier) compare(ctx context.Context, job diff.Job, within []observer.Claim) (observer.DiffReport, error) {
+func (t *Tier) compare(ctx context.Context, job diff.Job, within []tier.Claim) (tier.Comparison, error) {
 	job.Set, job.StoragePrefix = t.replicas, t.storagePrefix
 	for {
 		patient, cancel := context.WithTimeout(ctx, compare.Patience(job.Options))
@@ -52,12 +52,12 @@ func (t *Tier) compare(ctx context.Context, job diff.Job, within []observer.Clai
 			return nobodyToCompare(view), nil
 		}
 		if t.replicas.Seed != nil && !view.Counted && !t.hasMinimum {
-			warnings = append(warnings, cause.OnlyListed.Error())
+			warnings = append(warnings, cause.OnlyListed)
 		}
 		for _, c := range within {
 			targets, leftOut, err := t.targets(ctx, c)
 			if err != nil {
-				return observer.DiffReport{}, err
+				return tier.Comparison{}, err
 			}
 			targets = slices.DeleteFunc(targets, func(one diff.Target) bool { return slices.Contains(job.Targets, one) })
 			job.Targets, narrowed = append(job.Targets, targets...), append(narrowed, leftOut...)
@@ -78,7 +78,7 @@ func (t *Tier) compare(ctx context.Context, job diff.Job, within []observer.Clai
 func (t *Tier) awaitView(ctx context.Context) *replicas.View {
 	for {
 		view := t.replicas.View()
-		refused := len(view.Replicas) == 0 && len(view.Absent) > 0 && view.Absent[0].Why.State == observer.StateDenied
+		refused := len(view.Replicas) == 0 && len(view.Absent) > 0 && view.Absent[0].Why.State == tier.StateDenied
 		if refused || view.Unknown == nil && len(view.Replicas) > 0 && !slices.ContainsFunc(view.Replicas, func(r replicas.Replica) bool { return !r.Tried }) {
 			return view
 		}
@@ -91,8 +91,8 @@ func (t *Tier) awaitView(ctx context.Context) *replicas.View {
 }
 
 // nobodyToCompare says what is wrong with each replica, since none can say what it serves.
-func nobodyToCompare(view *replicas.View) (report observer.DiffReport) {
-	tally := compare.Tally{DiffScope: observer.DiffScope{Tier: observer.APIServer}}
+func nobodyToCompare(view *replicas.View) (report tier.Comparison) {
+	tally := compare.Tally{DiffScope: tier.DiffScope{Tier: tier.APIServer}}
 	for _, m := range append(placeholders(view), absent(view)...) {
 		tally.LeaveOut(tally.Enter(m.Describe()), m.(placeholder).why)
 	}
@@ -101,11 +101,11 @@ func nobodyToCompare(view *replicas.View) (report observer.DiffReport) {
 }
 
 // targets returns the caches that a claim covers: those of its resource or category, or else the configured ones.
-func (t *Tier) targets(ctx context.Context, c observer.Claim) (targets []diff.Target, narrowed []*cause.Cause, _ error) {
+func (t *Tier) targets(ctx context.Context, c tier.Claim) (targets []diff.Target, narrowed []*cause.Cause, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, lookUpTimeout)
 	defer cancel()
 	if c.Resource == "" {
-		want, err := awaitKnown(ctx, t, func(view *replicas.View) (catalog.Wanted, string, error) {
+		want, err := awaitKnown(ctx, t, func(view *replicas.View) (catalog.Wanted, *cause.Cause, error) {
 			want, err := t.catalog.Want(c, view)
 			return want, want.Wait, err
 		})
@@ -131,8 +131,8 @@ func (t *Tier) targets(ctx context.Context, c observer.Claim) (targets []diff.Ta
 	return targets, narrowed, err
 }
 
-// Resources returns what a claim's category or "*" stands for. For package observer only.
-func (t *Tier) Resources(ctx context.Context, c observer.Claim) ([]observer.Resource, error) {
+// Resources returns what a claim's category or "*" stands for.
+func (t *Tier) Resources(ctx context.Context, c tier.Claim) ([]tier.Resource, error) {
 	ctx, cancel := context.WithTimeout(ctx, lookUpTimeout)
 	defer cancel()
 	e, err := t.expansion(ctx, c)
@@ -140,14 +140,14 @@ func (t *Tier) Resources(ctx context.Context, c observer.Claim) ([]observer.Reso
 }
 
 // expansion waits until the replicas have said what the claim's resource is.
-func (t *Tier) expansion(ctx context.Context, c observer.Claim) (e catalog.Expansion, err error) {
+func (t *Tier) expansion(ctx context.Context, c tier.Claim) (e catalog.Expansion, err error) {
 	for {
 		tick := t.catalog.Tick()
 		if c, err = t.catalog.WithVersion(c); err != nil || c.Resolved.Version != "" {
-			return catalog.Expansion{Resources: []observer.Resource{c.Resolved}}, err
+			return catalog.Expansion{Resources: []tier.Resource{c.Resolved}}, err
 		}
 		if e = t.catalog.Expand(c.Resource, t.replicas.View()); len(e.Resources) > 0 {
-			e.Resources = slices.DeleteFunc(e.Resources, func(r observer.Resource) bool { return !r.Namespaced && c.Namespace != "" })
+			e.Resources = slices.DeleteFunc(e.Resources, func(r tier.Resource) bool { return !r.Namespaced && c.Namespace != "" })
 			return e, nil
 		}
 		select {

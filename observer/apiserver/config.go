@@ -16,14 +16,15 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/rvobserver/rvobserver/internal/async"
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/internal/resource"
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/resource"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/catalog"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/watches"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
-	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/observer/internal/feed"
 )
 
 // Config says how to reach the replicas of one cluster.
@@ -47,7 +48,7 @@ type Config struct {
 	StoragePrefix string
 	// Direct keeps no standing watches, which suits a program that asks once.
 	Direct   bool
-	Listener feed.Listener
+	Listener tier.Listener
 	// History, if set, bounds the memory for recent writes together with that of other tiers.
 	History *feed.HistoryBudget
 }

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/internal/sandbox"
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube"
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube/kubetest"
@@ -16,7 +17,6 @@ import (
 	"github.com/rvobserver/rvobserver/internal/sandbox/tools"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/observer/apiserver"
-	"github.com/rvobserver/rvobserver/observer/feed"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
@@ -81,7 +81,7 @@ func (w *world) testRestart(t *testing.T) {
 
 	w.b.Kill()
 	sandboxtest.Eventually(t, func() error {
-		if !slices.ContainsFunc(g.Feeds(), func(f feed.Status) bool { return f.Resource == "configmaps" && !f.Up }) {
+		if !slices.ContainsFunc(g.Feeds(), func(f tier.FeedStatus) bool { return f.Resource == "configmaps" && !f.Up }) {
 			return errors.New("the end of the connection has not reached the service")
 		}
 		return nil

@@ -6,11 +6,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
-	"github.com/rvobserver/rvobserver/observer/feed"
-	"github.com/rvobserver/rvobserver/observer/internal/condition"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
@@ -29,7 +28,7 @@ const (
 
 // round is what the replicas of one question share about one resource.
 type round struct {
-	target condition.Target
+	target tier.Target
 
 	mu sync.Mutex
 	// stored is of a consistent list that began after the question; listing is open while the first is made.
@@ -71,7 +70,7 @@ func (r *round) storedDigest(ctx context.Context, v versioner.Version, list func
 
 // observeLatest keeps the replica at the target, which rises as the consistent reads of the others come in.
 // find returns an answer, and the version up to which it shows the replica to be current.
-func (a *attempt) observeLatest(ctx context.Context, find func(context.Context) (observer.Evidence, versioner.Version, error)) error {
+func (a *attempt) observeLatest(ctx context.Context, find func(context.Context) (tier.Evidence, versioner.Version, error)) error {
 	for {
 		e, currentTo, err := find(ctx)
 		if err != nil {
@@ -80,7 +79,7 @@ func (a *attempt) observeLatest(ctx context.Context, find func(context.Context) 
 		if currentTo < a.round.target.Version() {
 			// In a busy cluster the next try gets there. With an etcd that lacks writes, none does.
 			a.behind(nil)
-			if !feed.Pause(ctx, catchUpPause) {
+			if !async.Pause(ctx, catchUpPause) {
 				return ctx.Err()
 			}
 			continue
@@ -104,12 +103,12 @@ func (a *attempt) join(v versioner.Version) {
 }
 
 // currentForScope waits for the cache to reach the target.
-func (a *attempt) currentForScope(ctx context.Context) (observer.Evidence, versioner.Version, error) {
+func (a *attempt) currentForScope(ctx context.Context) (tier.Evidence, versioner.Version, error) {
 	if !a.joined {
 		a.awaiting(cause.NoConsistentRead)
 		v, err := a.cursor.Latest(ctx)
 		if err != nil {
-			return observer.Evidence{}, 0, err
+			return tier.Evidence{}, 0, err
 		}
 		a.join(v)
 	}
@@ -123,8 +122,8 @@ func (a *attempt) currentForScope(ctx context.Context) (observer.Evidence, versi
 	}
 	// The cache has told us the namespace, so the object can be asked about by name.
 	named := *a
-	named.scope, named.claim.Name, named.claim.UID, named.claim.Expect = a.scope.Within(held.Namespace), held.Name, held.UID, observer.ExpectDelete
-	if about, to, err := named.currentForObject(ctx); err != nil || about.State != observer.StateObserved {
+	named.scope, named.claim.Name, named.claim.UID, named.claim.Expect = a.scope.Within(held.Namespace), held.Name, held.UID, tier.ExpectDelete
+	if about, to, err := named.currentForObject(ctx); err != nil || about.State != tier.StateObserved {
 		return about, to, err
 	}
 	return e, currentTo, nil
@@ -138,7 +137,7 @@ func (a *attempt) advance(ctx context.Context, v versioner.Version) bool {
 }
 
 // catchUp returns once the cache has reached v, or holds just what etcd held at v or later.
-func (a *attempt) catchUp(ctx context.Context, v versioner.Version) (observer.Evidence, versioner.Version, error) {
+func (a *attempt) catchUp(ctx context.Context, v versioner.Version) (tier.Evidence, versioner.Version, error) {
 	if a.advance(ctx, v) {
 		return byPosition(), a.cursor.Position(), nil
 	}
@@ -180,7 +179,7 @@ func (a *attempt) compare(ctx context.Context, v versioner.Version) (versioner.V
 			return 0, err
 		}
 		// A cache that is catching up moves with every event.
-		feed.Pause(ctx, advanceWithin)
+		async.Pause(ctx, advanceWithin)
 	}
 }
 
@@ -209,18 +208,18 @@ func (a *attempt) awaitUnpulled(ctx context.Context, v versioner.Version) error 
 				return err
 			}
 		}
-		if !feed.Pause(ctx, advanceWithin) {
+		if !async.Pause(ctx, advanceWithin) {
 			return ctx.Err()
 		}
 	}
 }
 
 // currentForObject compares one object in the cache with etcd.
-func (a *attempt) currentForObject(ctx context.Context) (observer.Evidence, versioner.Version, error) {
+func (a *attempt) currentForObject(ctx context.Context) (tier.Evidence, versioner.Version, error) {
 	a.awaiting(cause.NoConsistentRead)
 	stored, e, err := a.readStored(ctx)
 	switch {
-	case err != nil || e.State == observer.StateMismatch:
+	case err != nil || e.State == tier.StateMismatch:
 		return e, forever, err
 	case stored.Version == 0:
 		return a.currentForAbsence(ctx, wire.Metadata{})
@@ -231,20 +230,20 @@ func (a *attempt) currentForObject(ctx context.Context) (observer.Evidence, vers
 	}
 	cached, position, err := a.cached(ctx)
 	if err != nil || cached.Digest() == stored.Digest() {
-		e.Basis = observer.ByState
+		e.Basis = tier.ByState
 		return e, position, err
 	}
 	// Either the object has been written again, or the cache is wrong about it.
 	again, err := a.cache.Stored(ctx, a.scope, a.claim.Name)
 	if err == nil && again.Version == stored.Version && position >= stored.Version {
-		return observer.Evidence{State: observer.StateDiverged, Cause: cause.WrongObject}, forever, nil
+		return tier.Evidence{State: tier.StateDiverged, Cause: cause.WrongObject}, forever, nil
 	}
 	return e, position, err
 }
 
 // currentForAbsence waits for the cache to lack an object that etcd lacks.
 // held is what the cache held before etcd was found to lack it, if that is known.
-func (a *attempt) currentForAbsence(ctx context.Context, held wire.Metadata) (e observer.Evidence, _ versioner.Version, _ error) {
+func (a *attempt) currentForAbsence(ctx context.Context, held wire.Metadata) (e tier.Evidence, _ versioner.Version, _ error) {
 	// A cache may lack the object because it has not even seen it made, so it is advanced first.
 	v, err := a.cursor.Latest(ctx)
 	if err != nil {
@@ -262,7 +261,7 @@ func (a *attempt) currentForAbsence(ctx context.Context, held wire.Metadata) (e 
 		return e, 0, a.cursor.AwaitPosition(ctx, position+1)
 	case cached.Version != 0 && cached.Digest() == held.Digest():
 		// The delete came before v, and the cache has passed v without it.
-		return observer.Evidence{State: observer.StateDiverged, Cause: cause.WrongObject}, forever, nil
+		return tier.Evidence{State: tier.StateDiverged, Cause: cause.WrongObject}, forever, nil
 	case cached.Version != 0 || position < v:
 		// The object may have been made again since etcd was read.
 		if stored, err := a.cache.Stored(ctx, a.scope, a.claim.Name); err != nil || stored.Version != 0 {
@@ -272,5 +271,5 @@ func (a *attempt) currentForAbsence(ctx context.Context, held wire.Metadata) (e 
 	if cached.Version != 0 {
 		return a.currentForAbsence(ctx, cached)
 	}
-	return observer.Evidence{State: observer.StateObserved, Basis: observer.ByState, Cause: cause.IsAbsent}, max(position, v), nil
+	return tier.Evidence{State: tier.StateObserved, Basis: tier.ByState, Cause: cause.IsAbsent}, max(position, v), nil
 }

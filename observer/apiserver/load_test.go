@@ -16,11 +16,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube"
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube/kubetest"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
 	"github.com/rvobserver/rvobserver/observer"
-	"github.com/rvobserver/rvobserver/observer/feed"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
@@ -156,8 +156,8 @@ func (w *world) testManyWatches(t *testing.T) {
 	var secretWatches atomic.Int64
 	cfg := w.config(kube.Dave)
 	cfg.Replicas, cfg.Resources = cfg.Replicas[:1], []string{"secrets"}
-	cfg.Listener = func(e feed.Event) {
-		if e.Kind == feed.Began && e.Feed.Resource == "secrets" {
+	cfg.Listener = func(e tier.FeedEvent) {
+		if e.Kind == tier.Began && e.Feed.Resource == "secrets" {
 			secretWatches.Add(1)
 		}
 	}

@@ -6,13 +6,14 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/proof"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/watches"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
-	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/observer/internal/feed"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
@@ -23,12 +24,12 @@ const (
 	retryPause = 250 * time.Millisecond
 )
 
-// member is the observer.Member for one replica's cache of one resource. It serves one question.
+// member is the tier.Member for one replica's cache of one resource. It serves one question.
 type member struct {
 	tier     *Tier
-	identity observer.Identity
+	identity tier.Identity
 	host     *replicas.Host
-	resource observer.Resource
+	resource tier.Resource
 	label    string
 	// watched is nil with Config.Direct.
 	watched  *watches.ReplicaWatch
@@ -41,10 +42,10 @@ type member struct {
 	covers versioner.Version
 }
 
-func (m *member) Describe() observer.Identity { return m.identity }
+func (m *member) Describe() tier.Identity { return m.identity }
 
 // Recall answers from the standing watch.
-func (m *member) Recall(c observer.Claim) (e observer.Evidence, ok bool) {
+func (m *member) Recall(c tier.Claim) (e tier.Evidence, ok bool) {
 	if m.watched == nil || c.Latest || m.served {
 		return e, false
 	}
@@ -53,7 +54,7 @@ func (m *member) Recall(c observer.Claim) (e observer.Evidence, ok bool) {
 		return e, false
 	}
 	m.watched.Watch.Recalled()
-	if c.Expect == observer.ExpectReached {
+	if c.Expect == tier.ExpectReached {
 		e, ok = byPosition(), s.Position() >= c.Version
 	} else if r, coverage := s.Lookup(c.Version); coverage == feed.Covered {
 		e, ok = judge(r, m.scope(c), c), true
@@ -62,15 +63,15 @@ func (m *member) Recall(c observer.Claim) (e observer.Evidence, ok bool) {
 		return e, false
 	}
 	e = s.Vouch(s.Stand(s.Source.Bind(e)))
-	return e, e.State == observer.StateObserved
+	return e, e.State == tier.StateObserved
 }
 
 // scope is what a claim covers. A watch covers at least that.
-func (m *member) scope(c observer.Claim) wire.Scope {
+func (m *member) scope(c tier.Claim) wire.Scope {
 	return wire.Scope{Resource: m.resource}.Within(c.Namespace)
 }
 
-func (m *member) Observe(ctx context.Context, c observer.Claim, report func(observer.Evidence)) {
+func (m *member) Observe(ctx context.Context, c tier.Claim, report func(tier.Evidence)) {
 	if m.watched == nil {
 		m.observePolled(ctx, c, report)
 		return
@@ -78,31 +79,31 @@ func (m *member) Observe(ctx context.Context, c observer.Claim, report func(obse
 	w := m.watched.Watch
 	w.Waiting.Add(1)
 	defer w.Answered()
-	m.watched.Feed.Observe(ctx, func(e observer.Evidence) {
-		if e.State != observer.StateDenied || !m.tier.pool.Avoid(ctx, w, c.Namespace, m.optional) {
+	m.watched.Feed.Observe(ctx, func(e tier.Evidence) {
+		if e.State != tier.StateDenied || !m.tier.pool.Avoid(ctx, w, c.Namespace, m.optional) {
 			report(e)
 		}
-	}, func(ctx context.Context, s *watches.Session, report func(observer.Evidence)) {
+	}, func(ctx context.Context, s *watches.Session, report func(tier.Evidence)) {
 		a := m.newAttempt(s.Source.Cache, s, c, report)
 		a.watch = s
 		a.run(ctx)
 	})
 }
 
-func (m *member) newAttempt(cache *proof.Cache, cursor proof.Cursor, c observer.Claim, report func(observer.Evidence)) *attempt {
+func (m *member) newAttempt(cache *proof.Cache, cursor proof.Cursor, c tier.Claim, report func(tier.Evidence)) *attempt {
 	return &attempt{member: m, claim: c, scope: m.scope(c), cache: cache, cursor: cursor, deliver: report}
 }
 
 // attempt is one question on one connection.
 type attempt struct {
 	*member
-	claim  observer.Claim
+	claim  tier.Claim
 	scope  wire.Scope
 	cache  *proof.Cache
 	cursor proof.Cursor
 	// watch, unless it is nil, saves reads, and knows of lost events.
 	watch   *watches.Session
-	deliver func(observer.Evidence)
+	deliver func(tier.Evidence)
 	// joined is set once this session's consistent read has gone into the round's target.
 	joined bool
 	// unready stays set while /readyz is asked again, which takes seconds when it fails.
@@ -131,13 +132,13 @@ func (a *attempt) run(ctx context.Context) {
 			a.cursor.End(failure)
 		}
 		a.report(failure.Evidence())
-		if failure.State == observer.StateDenied || !feed.Pause(ctx, retryPause) {
+		if failure.State == tier.StateDenied || !async.Pause(ctx, retryPause) {
 			break
 		}
 	}
 	<-ctx.Done()
 	if a.cache.Ahead.Err() != nil {
-		a.report(observer.Evidence{State: observer.StateDiverged})
+		a.report(tier.Evidence{State: tier.StateDiverged})
 	}
 }
 
@@ -150,7 +151,7 @@ func (a *attempt) try(ctx context.Context) error {
 		return a.observeLatest(ctx, a.currentForObject)
 	case a.claim.Latest:
 		return a.observeLatest(ctx, a.currentForScope)
-	case a.claim.Expect == observer.ExpectReached:
+	case a.claim.Expect == tier.ExpectReached:
 		return a.observeReached(ctx)
 	}
 	return a.observeVersion(ctx)
@@ -159,14 +160,14 @@ func (a *attempt) try(ctx context.Context) error {
 // coversScope reports whether a lost event of any object fails the question.
 func (a *attempt) coversScope() bool { return a.stopping || a.claim.Latest && a.claim.Name == "" }
 
-func (a *attempt) report(e observer.Evidence) {
+func (a *attempt) report(e tier.Evidence) {
 	if a.watch != nil && a.coversScope() {
 		covered := a.scope.Namespace
 		if a.stopping {
 			covered = ""
 		}
 		if why := a.watched.Lost(covered); why != nil {
-			e = observer.Evidence{State: observer.StateDiverged, Cause: why}
+			e = tier.Evidence{State: tier.StateDiverged, Cause: why}
 		}
 	}
 	e.Conditions.TargetNotRisen = &a.round.target
@@ -174,12 +175,12 @@ func (a *attempt) report(e observer.Evidence) {
 }
 
 func (a *attempt) behind(why *cause.Cause) {
-	a.report(observer.Evidence{State: observer.StateBehind, Cause: why})
+	a.report(tier.Evidence{State: tier.StateBehind, Cause: why})
 }
 
 // awaiting says what is wrong if the next step takes long.
 func (a *attempt) awaiting(why *cause.Cause) {
-	a.report(observer.Evidence{State: observer.StatePending, Cause: why, Conditions: observer.Conditions{
+	a.report(tier.Evidence{State: tier.StatePending, Cause: why, Conditions: tier.Conditions{
 		SlowAfter: time.Now().Add(slowAfter), Backlog: a.cache.Backlog(),
 	}})
 }
@@ -202,7 +203,7 @@ func (a *attempt) cached(ctx context.Context) (wire.Metadata, versioner.Version,
 }
 
 // conclude reports an answer, after an audit that began after it was found.
-func (a *attempt) conclude(ctx context.Context, e observer.Evidence) error {
+func (a *attempt) conclude(ctx context.Context, e tier.Evidence) error {
 	a.awaiting(cause.Unaudited)
 	if err := a.cache.Confirm(ctx, a.cursor); err != nil {
 		return err
@@ -224,7 +225,7 @@ func (a *attempt) conclude(ctx context.Context, e observer.Evidence) error {
 }
 
 // concludeFromWatch needs no audit of its own while the standing watch's is fresh.
-func (a *attempt) concludeFromWatch(ctx context.Context, e observer.Evidence) error {
+func (a *attempt) concludeFromWatch(ctx context.Context, e tier.Evidence) error {
 	if a.served || a.watch == nil || a.cache.Audited.Passed() {
 		return a.conclude(ctx, e)
 	}
@@ -243,11 +244,11 @@ func (a *attempt) checkReady(ctx context.Context) error {
 	err := a.cache.Ready(ctx)
 	a.unready = wire.StatusOf(err).Code >= http.StatusTooManyRequests
 	if a.unready {
-		return &feed.Break{State: observer.StateUnready, Cause: cause.FailsReadyz}
+		return &feed.Break{State: tier.StateUnready, Cause: cause.FailsReadyz}
 	}
 	return err
 }
 
-func byPosition() observer.Evidence {
-	return observer.Evidence{State: observer.StateObserved, Basis: observer.ByPosition}
+func byPosition() tier.Evidence {
+	return tier.Evidence{State: tier.StateObserved, Basis: tier.ByPosition}
 }

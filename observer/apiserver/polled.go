@@ -6,17 +6,16 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rvobserver/rvobserver/internal/async"
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/proof"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
-	"github.com/rvobserver/rvobserver/observer/feed"
 )
 
 // observePolled is Observe without a watch. It asks again on each new connection.
-func (m *member) observePolled(ctx context.Context, c observer.Claim, report func(observer.Evidence)) {
+func (m *member) observePolled(ctx context.Context, c tier.Claim, report func(tier.Evidence)) {
 	// The objects of a manifest share one cache, whichever namespace it was opened in.
 	key := cacheKey{host: m.host, scope: m.scope(c)}
 	if c.Name != "" {
@@ -33,7 +32,7 @@ func (m *member) observePolled(ctx context.Context, c observer.Claim, report fun
 		switch {
 		case open.foundAhead():
 			// Once etcd's counter has caught up, a new connection would not show it.
-			report(observer.Evidence{State: observer.StateDiverged, Cause: cause.AheadOfEtcd})
+			report(tier.Evidence{State: tier.StateDiverged, Cause: cause.AheadOfEtcd})
 			return
 		case ctx.Err() != nil:
 		case wire.IsDenied(err) && open.scope != m.scope(c):
@@ -45,12 +44,12 @@ func (m *member) observePolled(ctx context.Context, c observer.Claim, report fun
 }
 
 // attemptOn returns when the question or the cache's connection ends.
-func (m *member) attemptOn(ctx context.Context, p *proof.Polled, c observer.Claim, report func(observer.Evidence)) {
+func (m *member) attemptOn(ctx context.Context, p *proof.Polled, c tier.Claim, report func(tier.Evidence)) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(p.Context(), cancel)()
 	p.Covers.Raise(m.covers)
-	m.newAttempt(p.Cache, p, c, func(e observer.Evidence) {
+	m.newAttempt(p.Cache, p, c, func(e tier.Evidence) {
 		if e.Conditions.SessionLive = p; ctx.Err() == nil {
 			report(e)
 		}
@@ -58,13 +57,13 @@ func (m *member) attemptOn(ctx context.Context, p *proof.Polled, c observer.Clai
 }
 
 // reportAndPause reports a failure, and then whether it is worth another try.
-func reportAndPause(ctx context.Context, err error, report func(observer.Evidence)) bool {
+func reportAndPause(ctx context.Context, err error, report func(tier.Evidence)) bool {
 	failure, pause := wire.Explain(err), retryPause
 	if failure.Transient {
 		pause /= 10 // With --goaway-chance, a sound replica ends connections often.
 	}
 	report(failure.Evidence())
-	return failure.State != observer.StateDenied && failure.State != observer.StateDiverged && feed.Pause(ctx, pause)
+	return failure.State != tier.StateDenied && failure.State != tier.StateDiverged && async.Pause(ctx, pause)
 }
 
 // poll opens a replica's cache without a watch.

@@ -3,31 +3,31 @@ package apiserver
 import (
 	"sync"
 
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 )
 
 // refusals is what the sweeps of one question share. A resource is left out only if every replica refuses it,
 // since one alone may be stale in the roles or the CRDs, as in much else.
 type refusals struct {
 	mu      sync.Mutex
-	granted map[observer.Resource]bool
+	granted map[tier.Resource]bool
 	// contests void the evidence of the replicas that have left a resource out.
-	contests map[observer.Resource][]func()
+	contests map[tier.Resource][]func()
 }
 
 func newRefusals() *refusals {
-	return &refusals{granted: map[observer.Resource]bool{}, contests: map[observer.Resource][]func(){}}
+	return &refusals{granted: map[tier.Resource]bool{}, contests: map[tier.Resource][]func(){}}
 }
 
 // refuse reports whether r may be left out, until contest is called.
-func (rs *refusals) refuse(r observer.Resource, contest func()) bool {
+func (rs *refusals) refuse(r tier.Resource, contest func()) bool {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	rs.contests[r] = append(rs.contests[r], contest)
 	return !rs.granted[r]
 }
 
-func (rs *refusals) grant(r observer.Resource) {
+func (rs *refusals) grant(r tier.Resource) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	rs.granted[r] = true
@@ -37,7 +37,7 @@ func (rs *refusals) grant(r observer.Resource) {
 	delete(rs.contests, r)
 }
 
-func (rs *refusals) isGranted(r observer.Resource) bool {
+func (rs *refusals) isGranted(r tier.Resource) bool {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	return rs.granted[r]

@@ -5,45 +5,47 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/watches"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
 )
 
 // Members lists the replicas, and starts to watch the question's resource if that is new.
-func (t *Tier) Members(q observer.Question) (observer.Roster, error) {
+func (t *Tier) Members(q tier.Question) (tier.Roster, error) {
 	switch {
 	case q.Resource == "" && len(t.catalog.Configured()) == 0:
-		return observer.Roster{}, observer.Invalidf("resource", "%s", cause.NeedsResource)
+		return tier.Roster{}, tier.Invalidf("resource", "%s", cause.NeedsResource)
 	case q.Resource != "" && q.Resolved.Plural == "" && !t.catalog.IsSeveral(q.Resource):
-		return observer.Roster{}, fmt.Errorf("the resource %.80q was not resolved", q.Resource)
+		return tier.Roster{}, fmt.Errorf("the resource %.80q was not resolved", q.Resource)
 	}
 	claim, err := t.catalog.WithVersion(q.Claim)
 	if err != nil {
-		return observer.Roster{}, err
+		return tier.Roster{}, err
 	}
 
 	view, stopping := t.replicas.View(), len(q.Stopping) > 0
-	roster := observer.Roster{
-		Open: t.replicas.Seed != nil && (stopping || !view.Counted), Resource: q.Resolved.String(), Warnings: slices.Clip(view.Warnings),
+	roster := tier.Roster{
+		Open: t.replicas.Seed != nil && (stopping || !view.Counted), Warnings: slices.Clip(view.Warnings),
+	}
+	if q.Resolved.Plural != "" {
+		roster.Resources = []string{q.Resolved.String()}
 	}
 	switch {
 	case len(view.Replicas) == 0:
-		roster.Unknown, roster.Changed, roster.Members = view.Unknown.Error(), view.Changed, absent(view)
+		roster.Unknown, roster.Changed, roster.Members = view.Unknown, view.Changed, absent(view)
 		return roster, nil
 	case stopping && slices.ContainsFunc(view.Replicas, func(r replicas.Replica) bool { return !r.Tried }):
 		// A stopping replica is never asked, so only its heartbeat shows its other addresses.
-		roster.Unknown, roster.Changed = "the replicas have not all said who they are", view.Replaced
+		roster.Unknown, roster.Changed = cause.ReplicasUnnamed, view.Replaced
 		return roster, nil
 	case claim.Resolved.Plural != "" && claim.Resolved.Version == "":
-		roster.Unknown, roster.Changed, roster.Members = "no replica has listed that resource", t.catalog.Tick(), placeholders(view)
+		roster.Unknown, roster.Changed, roster.Members = cause.ResourceUnlisted, t.catalog.Tick(), placeholders(view)
 		return roster, nil
-	case q.Expect == observer.ExpectAdmitted || q.Expect == observer.ExpectRejected:
-		roster.Unknown, roster.Changed, roster.Discovered = view.Unknown.Error(), view.Changed, t.replicas.Seed != nil
+	case q.Expect == tier.ExpectAdmitted || q.Expect == tier.ExpectRejected:
+		roster.Unknown, roster.Changed, roster.Discovered = view.Unknown, view.Changed, t.replicas.Seed != nil
 		roster.Members = append(t.dryRunners(view, roster.Discovered), absent(view)...)
 		return roster, nil
 	}
@@ -51,10 +53,10 @@ func (t *Tier) Members(q observer.Question) (observer.Roster, error) {
 	roster.Unknown, roster.Changed, roster.Narrowed = selected.wait, selected.changed, selected.narrowed
 	if selected.unlisted {
 		roster.Members = placeholders(view)
-	} else if err == nil && selected.wait == "" {
+	} else if err == nil && selected.wait == nil {
 		t.addMembers(&roster, view, selected, q)
 		roster.Members = append(roster.Members, absent(view)...)
-		roster.Unknown = cmp.Or(view.Unknown.Error(), t.survivorInDoubt(view, q.Stopping))
+		roster.Unknown = cmp.Or(view.Unknown, t.survivorInDoubt(view, q.Stopping))
 	}
 	return roster, err
 }
@@ -66,13 +68,13 @@ type selection struct {
 	// watches is as in a watches.Selection, and empty with Config.Direct.
 	watches  [][]*watches.ReplicaWatch
 	narrowed []*cause.Cause
-	// wait, if not empty, says why there are none yet. unlisted is set if that is for want of an answer from the replicas.
-	wait     string
+	// wait, if set, says why there are none yet. unlisted is set if that is for want of an answer from the replicas.
+	wait     *cause.Cause
 	unlisted bool
 	changed  <-chan struct{}
 }
 
-func (t *Tier) selectFor(view *replicas.View, c observer.Claim) (selection, error) {
+func (t *Tier) selectFor(view *replicas.View, c tier.Claim) (selection, error) {
 	if t.pool != nil {
 		watched, err := t.pool.Select(view, c)
 		s := selection{watches: watched.Watches, narrowed: watched.Narrowed, wait: watched.Wait, unlisted: watched.Unlisted, changed: watched.Changed}
@@ -86,7 +88,7 @@ func (t *Tier) selectFor(view *replicas.View, c observer.Claim) (selection, erro
 	}
 	tick := t.catalog.Tick()
 	want, err := t.catalog.Want(c, view)
-	if err != nil || want.Wait != "" {
+	if err != nil || want.Wait != nil {
 		return selection{wait: want.Wait, unlisted: c.Resource != "", changed: tick}, err
 	}
 	s := selection{narrowed: want.LeftOut(nil), changed: view.Changed}
@@ -96,7 +98,7 @@ func (t *Tier) selectFor(view *replicas.View, c observer.Claim) (selection, erro
 	return s, nil
 }
 
-func (t *Tier) addMembers(roster *observer.Roster, view *replicas.View, selected selection, q observer.Question) {
+func (t *Tier) addMembers(roster *tier.Roster, view *replicas.View, selected selection, q tier.Question) {
 	stopping := len(q.Stopping) > 0
 	// With discovery, a duplicate leaves the total. Two replicas can share an advertised address, so
 	// there the id comes only with a yes: otherwise a stale one could leave the total as a duplicate.
@@ -107,12 +109,12 @@ func (t *Tier) addMembers(roster *observer.Roster, view *replicas.View, selected
 		m.tier, m.round, m.stopping, m.served = t, new(round), stopping, q.AwaitsEffect(m.resource)
 		labels[j] = m.label
 	}
-	roster.Resource = strings.Join(labels, ",")
+	roster.Resources = labels
 	var shared *refusals
 	if many := len(labels) > sweepWorkers || selected.resources[len(labels)-1].optional; many && t.pool == nil && needsEvery(q.Claim) {
 		shared = newRefusals()
 	}
-	roster.Members = make([]observer.Member, len(view.Replicas))
+	roster.Members = make([]tier.Member, len(view.Replicas))
 	for i, r := range view.Replicas {
 		identity := r.Identity()
 		if roster.Discovered {
@@ -140,11 +142,11 @@ func (t *Tier) addMembers(roster *observer.Roster, view *replicas.View, selected
 
 // placeholder stands for a replica that cannot be asked yet, and says why.
 type placeholder struct {
-	identity observer.Identity
-	why      observer.Evidence
+	identity tier.Identity
+	why      tier.Evidence
 }
 
-func absent(view *replicas.View) (members []observer.Member) {
+func absent(view *replicas.View) (members []tier.Member) {
 	for _, a := range view.Absent {
 		members = append(members, placeholder{a.Identity, a.Why})
 	}
@@ -152,21 +154,23 @@ func absent(view *replicas.View) (members []observer.Member) {
 }
 
 // placeholders say what each replica's heartbeat showed.
-func placeholders(view *replicas.View) (members []observer.Member) {
+func placeholders(view *replicas.View) (members []tier.Member) {
 	for _, r := range view.Replicas {
-		var why observer.Evidence
+		var why tier.Evidence
 		if r.Fault != nil {
 			why = wire.Explain(r.Fault).Evidence()
 		} else if r.Tried {
-			why.State = observer.StateBehind
+			why.State = tier.StateBehind
 		}
 		members = append(members, placeholder{r.Identity(), why})
 	}
 	return members
 }
 
-func (p placeholder) Describe() observer.Identity { return p.identity }
+func (p placeholder) Describe() tier.Identity { return p.identity }
 
-func (p placeholder) Observe(_ context.Context, _ observer.Claim, report func(observer.Evidence)) {
+func (placeholder) Recall(tier.Claim) (tier.Evidence, bool) { return tier.Evidence{}, false }
+
+func (p placeholder) Observe(_ context.Context, _ tier.Claim, report func(tier.Evidence)) {
 	report(p.why)
 }

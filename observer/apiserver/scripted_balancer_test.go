@@ -166,7 +166,7 @@ func TestServiceFollowsReplicasBehindABalancer(t *testing.T) {
 		h.Rotate(h.b, h.c)
 		g.served(ask(h.put("stopped")), timeout, "2 of 3")
 		g.want(observer.Question{Claim: h.put("stopped"), Timeout: lapse}, yes, "2 of 2")
-		if feeds := g.Feeds(); len(feeds) != 2 || !feeds[0].Up || !feeds[1].Up || feeds[0].ID == feeds[1].ID {
+		if feeds := g.Feeds(); len(feeds) != 2 || !feeds[0].Up || !feeds[1].Up || feeds[0].FeedID == feeds[1].FeedID {
 			h.Errorf("the feeds are %+v", feeds)
 		}
 	})

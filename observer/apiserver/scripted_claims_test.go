@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer"
-	"github.com/rvobserver/rvobserver/observer/feed"
 )
 
 // history is one write of each kind, in this order.
@@ -223,8 +223,8 @@ func TestSeveralConfiguredResources(t *testing.T) {
 	scripted(t, func(s *script) {
 		cfg := s.config("cm", "secrets")
 		showed := make(chan string, 100)
-		cfg.Listener = func(e feed.Event) {
-			if e.Kind == feed.Showed {
+		cfg.Listener = func(e tier.FeedEvent) {
+			if e.Kind == tier.Showed {
 				showed <- fmt.Sprint(e.Feed.Resource, " ", e.Version)
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer"
 )
 
@@ -42,10 +43,10 @@ func TestEvidenceIsWithdrawn(t *testing.T) {
 // A verdict can come before a member has reported a change, so what it reported earlier must notice by itself.
 func TestEvidenceIsCheckedAtTheVerdict(t *testing.T) {
 	// firstYes leaves nothing running that could report again.
-	firstYes := func(s *script, m observer.Member, c observer.Claim) (first observer.Evidence) {
+	firstYes := func(s *script, m tier.Member, c observer.Claim) (first tier.Evidence) {
 		ctx, cancel := context.WithTimeout(s.Context(), ample)
 		defer cancel()
-		m.Observe(ctx, c, func(e observer.Evidence) {
+		m.Observe(ctx, c, func(e tier.Evidence) {
 			if e.State == observed && ctx.Err() == nil {
 				first = e
 				cancel()
@@ -75,7 +76,7 @@ func TestEvidenceIsCheckedAtTheVerdict(t *testing.T) {
 				g := s.gate(s.config("configmaps"))
 				c, err := g.Tier.Resolve(s.Context(), latest("configmaps"))
 				must(s, err)
-				roster, err := g.Members(ask(c))
+				roster, err := g.Members(tier.Question{Claim: c})
 				must(s, err)
 				e := firstYes(s, roster.Members[0], c)
 				test.change(s, func() { firstYes(s, roster.Members[1], c) })

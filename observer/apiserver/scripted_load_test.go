@@ -11,10 +11,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/observer/apiserver"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicatest"
-	"github.com/rvobserver/rvobserver/observer/feed"
 )
 
 // counting counts the requests to one replica that match.
@@ -62,7 +62,7 @@ func TestIdleResourcesShareTheirHeartbeatsAndAudits(t *testing.T) {
 				requests.Store(0)
 				for range 30 {
 					time.Sleep(time.Second)
-					if feeds := svc.Feeds(); len(feeds) != 80 || slices.ContainsFunc(feeds, func(f feed.Status) bool { return !f.Up }) {
+					if feeds := svc.Feeds(); len(feeds) != 80 || slices.ContainsFunc(feeds, func(f tier.FeedStatus) bool { return !f.Up }) {
 						s.Fatalf("want 80 feeds that are up: %+v", feeds)
 					}
 				}
@@ -116,9 +116,11 @@ func TestAYesForAnIdleResourceHasAnAuditOfItsOwn(t *testing.T) {
 			s.Error("a yes without an audit")
 		}
 		// Questions that keep coming are answered from memory again.
+		ended, end := context.WithCancel(s.Context())
+		end()
 		for i := range 50 {
 			time.Sleep(100 * time.Millisecond)
-			if _, ok := g.Recall(ask(write)); !ok {
+			if !g.Observe(ended, ask(write)).OK {
 				s.Fatalf("question %d had to wait", i)
 			}
 		}
@@ -169,7 +171,7 @@ func TestALostEventIsFoundForAnIdleResource(t *testing.T) {
 			s.Put(resource, "default", "x")
 			s.b.Set(faults{})
 			time.Sleep(2500 * time.Millisecond)
-			if !slices.ContainsFunc(g.Feeds(), func(f feed.Status) bool { return f.Resource[:7] == resource[:7] && f.State == diverged }) {
+			if !slices.ContainsFunc(g.Feeds(), func(f tier.FeedStatus) bool { return f.Resource[:7] == resource[:7] && f.State == diverged }) {
 				s.Errorf("the loss in %s was not found", resource)
 			}
 		}

@@ -5,38 +5,38 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/observer"
-	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
+	"github.com/rvobserver/rvobserver/observer/internal/feed"
 )
 
 // allOrAny is one replica in a question about several resources.
 // A write may be in any one of them, but in every version of that one; reached and latest need them all.
 type allOrAny []*member
 
-func needsEvery(c observer.Claim) bool { return c.Latest || c.Expect == observer.ExpectReached }
+func needsEvery(c tier.Claim) bool { return c.Latest || c.Expect == tier.ExpectReached }
 
-func (parts allOrAny) Describe() observer.Identity { return parts[0].identity }
+func (parts allOrAny) Describe() tier.Identity { return parts[0].identity }
 
-func (parts allOrAny) Recall(c observer.Claim) (observer.Evidence, bool) {
-	each := make([]observer.Evidence, len(parts))
+func (parts allOrAny) Recall(c tier.Claim) (tier.Evidence, bool) {
+	each := make([]tier.Evidence, len(parts))
 	for i, part := range parts {
 		// What a part's watch showed instead of the write is no answer yet, but it can contradict another replica.
-		if e, ok := part.Recall(c); ok || e.State == observer.StateMismatch {
+		if e, ok := part.Recall(c); ok || e.State == tier.StateMismatch {
 			each[i] = e
 		}
 	}
 	e := parts.combine(c, each)
-	return e, e.State == observer.StateObserved
+	return e, e.State == tier.StateObserved
 }
 
-func (parts allOrAny) Observe(ctx context.Context, c observer.Claim, report func(observer.Evidence)) {
+func (parts allOrAny) Observe(ctx context.Context, c tier.Claim, report func(tier.Evidence)) {
 	var mu sync.Mutex
-	each := make([]observer.Evidence, len(parts))
+	each := make([]tier.Evidence, len(parts))
 	var running sync.WaitGroup
 	for i, part := range parts {
 		running.Go(func() {
-			part.Observe(ctx, c, func(e observer.Evidence) {
+			part.Observe(ctx, c, func(e tier.Evidence) {
 				mu.Lock()
 				defer mu.Unlock()
 				each[i] = e
@@ -48,11 +48,11 @@ func (parts allOrAny) Observe(ctx context.Context, c observer.Claim, report func
 }
 
 // combine returns the finding that decides now. At a verdict it picks again, among those that still hold.
-func (parts allOrAny) combine(c observer.Claim, each []observer.Evidence) observer.Evidence {
+func (parts allOrAny) combine(c tier.Claim, each []tier.Evidence) tier.Evidence {
 	e := parts.decisive(c, each)
-	e.Conditions = observer.Conditions{}
-	e.Recheck = func(observer.Evidence) observer.Evidence {
-		now := make([]observer.Evidence, len(each))
+	e.Conditions = tier.Conditions{}
+	e.Recheck = func(tier.Evidence) tier.Evidence {
+		now := make([]tier.Evidence, len(each))
 		for i := range each {
 			now[i] = each[i].Check()
 		}
@@ -62,30 +62,30 @@ func (parts allOrAny) combine(c observer.Claim, each []observer.Evidence) observ
 }
 
 // otherVersionLacks reports whether the cache of another served version of the i-th resource has not shown the write.
-func (parts allOrAny) otherVersionLacks(i int, each []observer.Evidence) bool {
+func (parts allOrAny) otherVersionLacks(i int, each []tier.Evidence) bool {
 	for j, other := range parts {
-		if a, b := parts[i].resource, other.resource; a.Group == b.Group && a.Plural == b.Plural && each[j].State != observer.StateObserved {
+		if a, b := parts[i].resource, other.resource; a.Group == b.Group && a.Plural == b.Plural && each[j].State != tier.StateObserved {
 			return true
 		}
 	}
 	return false
 }
 
-func (parts allOrAny) decisive(c observer.Claim, each []observer.Evidence) observer.Evidence {
-	order := []observer.State{
-		observer.StateDiverged, observer.StateObserved, observer.StateUnreachable, observer.StateBehind,
-		observer.StatePending, "", observer.StateDenied, observer.StateExpired, observer.StateMismatch,
+func (parts allOrAny) decisive(c tier.Claim, each []tier.Evidence) tier.Evidence {
+	order := []tier.State{
+		tier.StateDiverged, tier.StateObserved, tier.StateUnreachable, tier.StateBehind,
+		tier.StatePending, "", tier.StateDenied, tier.StateExpired, tier.StateMismatch,
 	}
 	needsAll := needsEvery(c)
 	if needsAll {
-		order = []observer.State{
-			observer.StateDiverged, observer.StateDenied, observer.StateMismatch, observer.StateExpired, observer.StateUnready,
-			observer.StateUnreachable, observer.StateBehind, observer.StatePending, "", observer.StateObserved,
+		order = []tier.State{
+			tier.StateDiverged, tier.StateDenied, tier.StateMismatch, tier.StateExpired, tier.StateUnready,
+			tier.StateUnreachable, tier.StateBehind, tier.StatePending, "", tier.StateObserved,
 		}
 	}
 	first := -1
 	for i, e := range each {
-		if e.State == observer.StateObserved && !needsAll && parts.otherVersionLacks(i, each) {
+		if e.State == tier.StateObserved && !needsAll && parts.otherVersionLacks(i, each) {
 			continue
 		}
 		if first < 0 || slices.Index(order, e.State) < slices.Index(order, each[first].State) {
@@ -93,25 +93,25 @@ func (parts allOrAny) decisive(c observer.Claim, each []observer.Evidence) obser
 		}
 	}
 	e := each[first]
-	e.Shown, e.ShownPerResource = observer.Digests{}, make([]uint64, len(each))
+	e.Shown, e.ShownPerResource = tier.Digests{}, make([]uint64, len(each))
 	for i := range each {
 		e.ShownPerResource[i] = each[i].Shown.Revision
 	}
 	var alike []string
 	for i := range each {
-		if e.State != observer.StateObserved && each[i].State == e.State && each[i].Cause.ReasonOr("") == e.Cause.ReasonOr("") {
+		if e.State != tier.StateObserved && each[i].State == e.State && each[i].Cause.ReasonOr("") == e.Cause.ReasonOr("") {
 			alike = append(alike, parts[i].label)
 		}
 	}
 	switch label := cause.FirstFew(alike); {
-	case e.State == observer.StateBehind && e.Cause == nil:
+	case e.State == tier.StateBehind && e.Cause == nil:
 		e.Cause = cause.BehindIn(label)
-	case e.Cause != nil && (e.State == observer.StateBehind || e.State == observer.StateDiverged):
+	case e.Cause != nil && (e.State == tier.StateBehind || e.State == tier.StateDiverged):
 		e.Cause = e.Cause.Within("in %s, %s", label)
-	case e.State == observer.StateMismatch:
+	case e.State == tier.StateMismatch:
 		e.Cause = cause.NoneChanged(c.Version)
 		// The resource that the version did change has more to say than the others.
-		if i := slices.IndexFunc(each, func(e observer.Evidence) bool { return e.Shown.Revision > feed.NotWritten }); i >= 0 {
+		if i := slices.IndexFunc(each, func(e tier.Evidence) bool { return e.Shown.Revision > feed.NotWritten }); i >= 0 {
 			e.Cause = each[i].Cause
 		}
 	}

@@ -4,33 +4,32 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/internal/resource"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/resource"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/catalog"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/watches"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
-	"github.com/rvobserver/rvobserver/observer/feed"
 )
 
 // Tried reports whether every replica has been tried once, for each configured resource.
 func (t *Tier) Tried() bool {
-	return !slices.ContainsFunc(t.statuses(t.snapshot(false)), func(s feed.Status) bool { return !s.Tried })
+	return !slices.ContainsFunc(t.statuses(t.snapshot(false)), func(s tier.FeedStatus) bool { return !s.Tried })
 }
 
 // WatchDefault has Feeds cover a resource that every cluster keeps writing, and returns the claim that
-// it is current. It is for a tier without Config.Resources, and for package health only.
-func (t *Tier) WatchDefault() observer.Claim {
+// it is current. It is for a tier without Config.Resources.
+func (t *Tier) WatchDefault() tier.Claim {
 	if t.pool != nil {
 		t.pool.KeepDefault()
 	}
-	return observer.Claim{Latest: true, Resource: watches.Default.String(), Namespace: watches.Default.Namespace}
+	return tier.Claim{Latest: true, Resource: watches.Default.String(), Namespace: watches.Default.Namespace}
 }
 
 // Feeds gives the state of each replica for each resource that is watched in all namespaces,
 // and for the default one. While there is none, it has one entry for each replica, with no resource.
-func (t *Tier) Feeds() []feed.Status { return t.statuses(t.snapshot(true)) }
+func (t *Tier) Feeds() []tier.FeedStatus { return t.statuses(t.snapshot(true)) }
 
 func (t *Tier) snapshot(all bool) watches.Snapshot {
 	if t.pool == nil {
@@ -59,7 +58,7 @@ func (t *Tier) labels(pool watches.Snapshot) (labels []string) {
 	return slices.Compact(slices.Sorted(slices.Values(labels)))
 }
 
-func (t *Tier) statuses(pool watches.Snapshot) (all []feed.Status) {
+func (t *Tier) statuses(pool watches.Snapshot) (all []tier.FeedStatus) {
 	labels := t.labels(pool)
 	for _, a := range pool.View.Absent {
 		for _, label := range labels {
@@ -79,7 +78,7 @@ func (t *Tier) statuses(pool watches.Snapshot) (all []feed.Status) {
 			if c.Err != nil {
 				all = append(all, statusWithoutFeed(r.Identity(), c.Spelling, wire.Behind(cause.Unresolved(c.Err.Error())).Evidence()))
 			} else if len(c.Resources) == 0 {
-				all = append(all, statusWithoutFeed(r.Identity(), c.Spelling, observer.Evidence{}))
+				all = append(all, statusWithoutFeed(r.Identity(), c.Spelling, tier.Evidence{}))
 			}
 		}
 		if len(pool.Watches)+len(pool.Configured) == 0 {
@@ -93,7 +92,7 @@ func (t *Tier) statuses(pool watches.Snapshot) (all []feed.Status) {
 	return all
 }
 
-func watchStatus(rw *watches.ReplicaWatch, r replicas.Replica) feed.Status {
+func watchStatus(rw *watches.ReplicaWatch, r replicas.Replica) tier.FeedStatus {
 	st := rw.Feed.Status()
 	st.Member = r.Identity()
 	if rw.Watch.Scope == watches.Default && st.Cause.ReasonOr("") == string(cause.Forbidden) {
@@ -101,29 +100,29 @@ func watchStatus(rw *watches.ReplicaWatch, r replicas.Replica) feed.Status {
 			watches.Default.String(), watches.Default.Namespace))
 	}
 	if s := rw.Feed.Session(); s != nil && st.Up {
-		if e := s.Source.Bind(observer.Evidence{}).Check(); e.State == observer.StateDiverged {
+		if e := s.Source.Bind(tier.Evidence{}).Check(); e.State == tier.StateDiverged {
 			st.Up, st.State, st.Cause = false, e.State, e.Cause
 		} else if why := rw.Lost(""); why != nil {
-			st.State, st.Cause = observer.StateDiverged, why
+			st.State, st.Cause = tier.StateDiverged, why
 		}
 	}
 	return st
 }
 
-func heartbeatStatus(r replicas.Replica, label string) feed.Status {
+func heartbeatStatus(r replicas.Replica, label string) tier.FeedStatus {
 	if r.Fault != nil {
 		return statusWithoutFeed(r.Identity(), label, wire.Explain(r.Fault).Evidence())
 	}
-	st := statusWithoutFeed(r.Identity(), label, observer.Evidence{})
+	st := statusWithoutFeed(r.Identity(), label, tier.Evidence{})
 	if r.Tried {
 		st.Up, st.Tried, st.State, st.LastHeard = true, true, "", r.LastHeard
 	}
 	return st
 }
 
-func statusWithoutFeed(who observer.Identity, resource string, why observer.Evidence) feed.Status {
-	return feed.Status{
-		ID:     feed.ID{Tier: observer.APIServer, Resource: resource, Endpoint: who.Endpoint, Instance: who.Instance},
-		Member: who, Tried: why.State != "" && why.State != observer.StatePending, State: cmp.Or(why.State, observer.StatePending), Cause: why.Cause,
+func statusWithoutFeed(who tier.Identity, resource string, why tier.Evidence) tier.FeedStatus {
+	return tier.FeedStatus{
+		FeedID: tier.FeedID{Tier: tier.APIServer, Resource: resource, Endpoint: who.Endpoint, Instance: who.Instance},
+		Member: who, Tried: why.State != "" && why.State != tier.StatePending, State: cmp.Or(why.State, tier.StatePending), Cause: why.Cause,
 	}
 }

@@ -6,15 +6,15 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
 )
 
 // survivorInDoubt says why no replica is sure to be left, if none is. A given address that has never
 // said who it is may lead to any of the others. One that refuses connections is taken for dead.
-func (t *Tier) survivorInDoubt(view *replicas.View, stopping []string) string {
+func (t *Tier) survivorInDoubt(view *replicas.View, stopping []string) *cause.Cause {
 	if t.replicas.Seed != nil || len(stopping) == 0 {
-		return "" // A listed address that has never answered is taken for a replica of its own.
+		return nil // A listed address that has never answered is taken for a replica of its own.
 	}
 	var nameless []string
 	left := map[string]bool{}
@@ -34,9 +34,9 @@ func (t *Tier) survivorInDoubt(view *replicas.View, stopping []string) string {
 		}
 	}
 	if survivors == 0 || survivors > len(nameless) {
-		return ""
+		return nil
 	}
-	return cause.MayBeSurvivor(strings.Join(nameless, ", ")).Error()
+	return cause.MayBeSurvivor(strings.Join(nameless, ", "))
 }
 
 // goesBy reports whether name is the replica's address, or the one that it advertises.

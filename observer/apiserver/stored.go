@@ -6,20 +6,20 @@ import (
 	"net/http"
 	"sync"
 
-	"github.com/rvobserver/rvobserver/internal/applied"
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/applied"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
 )
 
 // readStored reads the object of a claim of latest from etcd. The evidence is a mismatch if the object is
 // not what the claim expects, and otherwise what a cache that holds it will have shown.
-func (a *attempt) readStored(ctx context.Context) (stored wire.Metadata, e observer.Evidence, err error) {
+func (a *attempt) readStored(ctx context.Context) (stored wire.Metadata, e tier.Evidence, err error) {
 	var namespace wire.Metadata
 	var namespaceErr error
 	var reading sync.WaitGroup
 	// An object shows that its namespace is being deleted only once its own turn has come.
-	inNamespace := a.claim.Expect == observer.ExpectPresent && a.scope.Namespace != ""
+	inNamespace := a.claim.Expect == tier.ExpectPresent && a.scope.Namespace != ""
 	if inNamespace {
 		reading.Go(func() { namespace, namespaceErr = a.cache.Namespace(ctx, a.scope.Namespace) })
 	}
@@ -47,14 +47,14 @@ func (a *attempt) readStored(ctx context.Context) (stored wire.Metadata, e obser
 		why = cause.NamespaceGoing(cause.Private(a.scope.Namespace))
 	}
 	if why != nil {
-		e = observer.Evidence{State: observer.StateMismatch, Cause: why}
+		e = tier.Evidence{State: tier.StateMismatch, Cause: why}
 	}
 	return stored, e, cmp.Or(err, namespaceErr)
 }
 
 // manifest is empty unless the object must be what a manifest says.
 func (a *attempt) manifest() applied.Digest {
-	if a.claim.Declared == nil || a.claim.Expect != observer.ExpectPresent {
+	if a.claim.Declared == nil || a.claim.Expect != tier.ExpectPresent {
 		return nil
 	}
 	return a.claim.Declared.Values
@@ -77,20 +77,20 @@ func (a *attempt) compareWithManifest(ctx context.Context, conn *wire.Conn) (*ca
 }
 
 // mismatchOf says why the object that etcd holds is not what a claim of latest expects.
-func mismatchOf(stored wire.Metadata, c observer.Claim) *cause.Cause {
+func mismatchOf(stored wire.Metadata, c tier.Claim) *cause.Cause {
 	same, going := c.UID == "" || c.UID == stored.UID, !stored.Deleted.IsZero()
 	switch {
-	case stored.Version == 0 && c.Expect == observer.ExpectPresent:
+	case stored.Version == 0 && c.Expect == tier.ExpectPresent:
 		return cause.IsAbsent
-	case stored.Version == 0, c.Expect == observer.ExpectDelete && !same:
+	case stored.Version == 0, c.Expect == tier.ExpectDelete && !same:
 		return nil
 	case !same:
 		return cause.NameReused
-	case c.Expect == observer.ExpectPresent && going:
+	case c.Expect == tier.ExpectPresent && going:
 		return cause.ObjectGoing
-	case c.Expect == observer.ExpectDelete && going:
+	case c.Expect == tier.ExpectDelete && going:
 		return cause.Terminating
-	case c.Expect == observer.ExpectDelete:
+	case c.Expect == tier.ExpectDelete:
 		return cause.ObjectStands
 	}
 	return nil

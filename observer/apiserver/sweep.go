@@ -11,13 +11,13 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/rvobserver/rvobserver/internal/async"
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/proof"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
-	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/observer/internal/feed"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
@@ -39,7 +39,7 @@ type sweep struct {
 	mu sync.Mutex
 	// proofs and working go by the index of the part. The latter has the evidence of those that are under way, or have failed.
 	proofs    map[int]cacheProof
-	working   map[int]observer.Evidence
+	working   map[int]tier.Evidence
 	lastProof time.Time
 }
 
@@ -51,9 +51,11 @@ type cacheProof struct {
 	refusal  error
 }
 
-func (s *sweep) Describe() observer.Identity { return s.parts.Describe() }
+func (s *sweep) Describe() tier.Identity { return s.parts.Describe() }
 
-func (s *sweep) Observe(ctx context.Context, c observer.Claim, report func(observer.Evidence)) {
+func (*sweep) Recall(tier.Claim) (tier.Evidence, bool) { return tier.Evidence{}, false }
+
+func (s *sweep) Observe(ctx context.Context, c tier.Claim, report func(tier.Evidence)) {
 	s.proofs = map[int]cacheProof{}
 	for {
 		link, err := s.parts[0].host.Verified(ctx)
@@ -71,7 +73,7 @@ func (s *sweep) Observe(ctx context.Context, c observer.Claim, report func(obser
 func (s *sweep) forgetBroken(now *replicas.Link) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.working = map[int]observer.Evidence{}
+	s.working = map[int]tier.Evidence{}
 	for i, p := range s.proofs {
 		if p.link.Life().Err() != nil && now.Process.Started != 0 && now.Process == p.link.Process {
 			p.link = now
@@ -83,7 +85,7 @@ func (s *sweep) forgetBroken(now *replicas.Link) {
 }
 
 // observeOnce returns when a proof may no longer stand.
-func (s *sweep) observeOnce(ctx context.Context, c observer.Claim, report func(observer.Evidence)) error {
+func (s *sweep) observeOnce(ctx context.Context, c tier.Claim, report func(tier.Evidence)) error {
 	contested, contest := context.WithCancel(ctx)
 	defer contest()
 	if err := s.proveAll(ctx, c, report); err != nil {
@@ -93,7 +95,7 @@ func (s *sweep) observeOnce(ctx context.Context, c observer.Claim, report func(o
 		return nil
 	}
 
-	var forbidden []observer.Resource
+	var forbidden []tier.Resource
 	var refusal error
 	for i, part := range s.parts {
 		p := s.proofs[i]
@@ -104,7 +106,7 @@ func (s *sweep) observeOnce(ctx context.Context, c observer.Claim, report func(o
 			forbidden, refusal = append(forbidden, part.resource), cmp.Or(refusal, p.refusal)
 		}
 	}
-	report(observer.Evidence{State: observer.StatePending, Cause: cause.Unaudited, Conditions: observer.Conditions{SlowAfter: time.Now().Add(advancing)}})
+	report(tier.Evidence{State: tier.StatePending, Cause: cause.Unaudited, Conditions: tier.Conditions{SlowAfter: time.Now().Add(advancing)}})
 	stores, err := s.onePerStore(contested, c)
 	switch {
 	case contested.Err() != nil:
@@ -112,7 +114,7 @@ func (s *sweep) observeOnce(ctx context.Context, c observer.Claim, report func(o
 	case err != nil || len(stores) == 0:
 		return cmp.Or(err, refusal, error(wire.Behind(cause.MayNotListAll)))
 	}
-	stores.Observe(contested, c, func(e observer.Evidence) {
+	stores.Observe(contested, c, func(e tier.Evidence) {
 		e.Conditions.TermsUnchanged = contested.Done()
 		report(narrowedBy(e, forbidden))
 	})
@@ -120,9 +122,9 @@ func (s *sweep) observeOnce(ctx context.Context, c observer.Claim, report func(o
 	return nil
 }
 
-func narrowedBy(e observer.Evidence, forbidden []observer.Resource) observer.Evidence {
+func narrowedBy(e tier.Evidence, forbidden []tier.Resource) tier.Evidence {
 	if combined := e.Recheck; len(forbidden) > 0 {
-		e.Recheck = func(e observer.Evidence) observer.Evidence {
+		e.Recheck = func(e tier.Evidence) tier.Evidence {
 			e = combined(e)
 			e.Narrowed = cause.LeftOutForRights(cause.FirstFew(forbidden))
 			return e
@@ -132,14 +134,14 @@ func narrowedBy(e observer.Evidence, forbidden []observer.Resource) observer.Evi
 }
 
 // proveAll returns an error if etcd is restored meanwhile.
-func (s *sweep) proveAll(ctx context.Context, c observer.Claim, report func(observer.Evidence)) error {
+func (s *sweep) proveAll(ctx context.Context, c tier.Claim, report func(tier.Evidence)) error {
 	auditing, ctx := errgroup.WithContext(ctx)
 	ctx, done := context.WithCancel(ctx)
 	defer done()
 	auditing.Go(func() error { return s.keepAuditingFurthest(ctx, c) })
 	built := sync.OnceValues(func() (wire.Caches, *replicas.Link) { return s.builtCaches(ctx) })
 	announce := func() {
-		report(observer.Evidence{Recheck: func(observer.Evidence) observer.Evidence { return s.standing(c) }})
+		report(tier.Evidence{Recheck: func(tier.Evidence) tier.Evidence { return s.standing(c) }})
 	}
 	announce()
 	var workers errgroup.Group
@@ -158,7 +160,7 @@ func (s *sweep) proveAll(ctx context.Context, c observer.Claim, report func(obse
 			}
 		}
 		workers.Go(func() error {
-			s.keepProving(ctx, i, c, func(e observer.Evidence) {
+			s.keepProving(ctx, i, c, func(e tier.Evidence) {
 				s.mu.Lock()
 				s.working[i] = e
 				s.mu.Unlock()
@@ -173,8 +175,8 @@ func (s *sweep) proveAll(ctx context.Context, c observer.Claim, report func(obse
 }
 
 // keepAuditingFurthest finds a restore before etcd's counter can catch up. It is no evidence, so its other failures do not count.
-func (s *sweep) keepAuditingFurthest(ctx context.Context, c observer.Claim) error {
-	for feed.Pause(ctx, proof.AuditEvery) {
+func (s *sweep) keepAuditingFurthest(ctx context.Context, c tier.Claim) error {
+	for async.Pause(ctx, proof.AuditEvery) {
 		part, position := s.furthest()
 		link, err := s.parts[0].host.Verified(ctx)
 		if position != 0 && err == nil && wire.StatusOf(link.EtcdHas(ctx, part.scope(c), position)).TooLarge {
@@ -196,7 +198,7 @@ func (s *sweep) furthest() (part *member, position versioner.Version) {
 }
 
 func (m *member) aheadOfEtcd() error {
-	return &feed.Break{State: observer.StateDiverged, Cause: cause.AheadOfEtcd.Within("in %s, %s", m.label)}
+	return &feed.Break{State: tier.StateDiverged, Cause: cause.AheadOfEtcd.Within("in %s, %s", m.label)}
 }
 
 func (s *sweep) builtCaches(ctx context.Context) (caches wire.Caches, link *replicas.Link) {
@@ -205,7 +207,7 @@ func (s *sweep) builtCaches(ctx context.Context) (caches wire.Caches, link *repl
 		if err == nil {
 			caches, err = link.Caches(ctx)
 		}
-		if !wire.IsBroken(err) || !reportAndPause(ctx, err, func(observer.Evidence) {}) {
+		if !wire.IsBroken(err) || !reportAndPause(ctx, err, func(tier.Evidence) {}) {
 			return caches, link
 		}
 	}
@@ -218,7 +220,7 @@ func (s *sweep) record(i int, p cacheProof) {
 	delete(s.working, i)
 }
 
-func (s *sweep) keepProving(ctx context.Context, i int, c observer.Claim, report func(observer.Evidence)) {
+func (s *sweep) keepProving(ctx context.Context, i int, c tier.Claim, report func(tier.Evidence)) {
 	part := s.parts[i]
 	for {
 		p, err := part.proveCurrent(ctx, c, report)
@@ -239,29 +241,29 @@ func (s *sweep) keepProving(ctx context.Context, i int, c observer.Claim, report
 }
 
 // standing is what the sweep has found so far.
-func (s *sweep) standing(c observer.Claim) observer.Evidence {
+func (s *sweep) standing(c tier.Claim) tier.Evidence {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var parts allOrAny
-	var each []observer.Evidence
+	var each []tier.Evidence
 	for _, i := range slices.Sorted(maps.Keys(s.working)) {
 		parts, each = append(parts, s.parts[i]), append(each, s.working[i].Check())
 	}
-	e := observer.Evidence{State: observer.StatePending}
+	e := tier.Evidence{State: tier.StatePending}
 	if len(parts) > 0 {
 		e = parts.decisive(c, each)
 		e.ShownPerResource = nil
 	}
-	ourTurn := e.State == observer.StatePending && len(s.proofs) > 0
-	if ourTurn || e.State == observer.StateBehind && time.Since(s.lastProof) < advancing && len(s.proofs)+len(s.working) < len(s.parts) {
-		return observer.Evidence{State: observer.StatePending, Cause: cause.StillQueued}
+	ourTurn := e.State == tier.StatePending && len(s.proofs) > 0
+	if ourTurn || e.State == tier.StateBehind && time.Since(s.lastProof) < advancing && len(s.proofs)+len(s.working) < len(s.parts) {
+		return tier.Evidence{State: tier.StatePending, Cause: cause.StillQueued}
 	}
 	return e
 }
 
 // onePerStore returns a part for each etcd that the proved caches are of. A kubeconfig does not show --etcd-servers-overrides,
 // but a store's revision is at least that of each of its caches. A cache that is ahead of etcd comes out as a store of its own.
-func (s *sweep) onePerStore(ctx context.Context, c observer.Claim) (stores allOrAny, _ error) {
+func (s *sweep) onePerStore(ctx context.Context, c tier.Claim) (stores allOrAny, _ error) {
 	left := slices.DeleteFunc(slices.Sorted(maps.Keys(s.proofs)), func(i int) bool { return s.proofs[i].revision == 0 })
 	for len(left) > 0 {
 		lowest := slices.MinFunc(left, func(a, b int) int { return s.proofs[a].revision.Compare(s.proofs[b].revision) })
@@ -292,7 +294,7 @@ func (s *sweep) onePerStore(ctx context.Context, c observer.Claim) (stores allOr
 }
 
 // proveCurrent returns once the cache has reached the claim's version, or for latest a consistent read of its own.
-func (m *member) proveCurrent(ctx context.Context, c observer.Claim, report func(observer.Evidence)) (cacheProof, error) {
+func (m *member) proveCurrent(ctx context.Context, c tier.Claim, report func(tier.Evidence)) (cacheProof, error) {
 	p, err := m.tier.poll(ctx, m.host, m.scope(c))
 	if err != nil {
 		return cacheProof{}, err
@@ -304,7 +306,7 @@ func (m *member) proveCurrent(ctx context.Context, c observer.Claim, report func
 	defer context.AfterFunc(p.Context(), cancel)()
 	alone := *m
 	alone.round = new(round)
-	a := alone.newAttempt(p.Cache, p, c, func(e observer.Evidence) {
+	a := alone.newAttempt(p.Cache, p, c, func(e tier.Evidence) {
 		e.Conditions.SessionLive = p
 		report(e)
 	})
@@ -316,7 +318,7 @@ func (m *member) proveCurrent(ctx context.Context, c observer.Claim, report func
 	}
 	switch {
 	case p.Ahead.Err() != nil:
-		return proved, &feed.Break{State: observer.StateDiverged, Cause: cause.AheadOfEtcd}
+		return proved, &feed.Break{State: tier.StateDiverged, Cause: cause.AheadOfEtcd}
 	case err != nil:
 		return proved, cmp.Or(context.Cause(p.Context()), err)
 	}

@@ -6,9 +6,9 @@ import (
 	"errors"
 	"sync/atomic"
 
-	"github.com/rvobserver/rvobserver/internal/async"
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/catalog"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/watches"
@@ -16,7 +16,7 @@ import (
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
-// Tier is the replicas of one cluster. It is an observer.Tier, Resolver and Reader.
+// Tier is the replicas of one cluster.
 type Tier struct {
 	group    async.RunGroup
 	replicas *replicas.Set
@@ -32,19 +32,21 @@ type Tier struct {
 	swept atomic.Int64
 }
 
-// Name returns observer.APIServer.
-func (t *Tier) Name() observer.TierName { return observer.APIServer }
+var _ tier.APIServerBackend = (*Tier)(nil)
+
+// Name returns tier.APIServer.
+func (t *Tier) Name() tier.Name { return tier.APIServer }
 
 // Run keeps the connections until ctx ends, and returns once they are closed. Call it once.
 func (t *Tier) Run(ctx context.Context) { t.group.Run(ctx) }
 
 // Resolve says what a claim's resource means to this cluster. Known names are answered from memory.
-func (t *Tier) Resolve(ctx context.Context, c observer.Claim) (observer.Claim, error) {
+func (t *Tier) Resolve(ctx context.Context, c tier.Claim) (tier.Claim, error) {
 	return t.catalog.Resolve(ctx, c)
 }
 
 // Current reads an object from etcd, through whichever replica answers first.
-func (t *Tier) Current(ctx context.Context, c observer.Claim) (versioner.Version, string, error) {
+func (t *Tier) Current(ctx context.Context, c tier.Claim) (versioner.Version, string, error) {
 	if c.Resolved.Plural == "" || c.Name == "" {
 		return 0, "", errors.New("apiserver: the claim names no resolved object")
 	}
@@ -58,8 +60,7 @@ func (t *Tier) Current(ctx context.Context, c observer.Claim) (versioner.Version
 }
 
 // WasStored reports whether any replica's history has a delete of the object after the claim's version.
-// For package observer only.
-func (t *Tier) WasStored(ctx context.Context, c observer.Claim) bool {
+func (t *Tier) WasStored(ctx context.Context, c tier.Claim) bool {
 	_, err := replicas.AskAny(ctx, t.replicas, func(conn *wire.Conn, ctx context.Context) (struct{}, error) {
 		return struct{}{}, conn.FindDelete(ctx, wire.Scope{Resource: c.Resolved}.Within(c.Namespace), c.Name, c.UID, c.Version)
 	})
@@ -67,34 +68,34 @@ func (t *Tier) WasStored(ctx context.Context, c observer.Claim) bool {
 }
 
 // Expand returns the resources that a category or "*" stands for, and the clauses that name those left out.
-// It returns none for any other spelling, or if ctx ends before the replicas have listed them. For package health only.
-func (t *Tier) Expand(ctx context.Context, spelling string) (resources, narrowed []string) {
-	c, err := t.Resolve(ctx, observer.Claim{Latest: true, Resource: spelling})
+// It returns none for any other spelling, or if ctx ends before the replicas have listed them.
+func (t *Tier) Expand(ctx context.Context, spelling string) (resources []string, narrowed []*cause.Cause) {
+	c, err := t.Resolve(ctx, tier.Claim{Latest: true, Resource: spelling})
 	if err != nil || c.Resolved.Plural != "" || t.pool == nil && catalog.IsEvery(spelling) {
 		return nil, nil
 	}
-	selected, _ := awaitKnown(ctx, t, func(view *replicas.View) (selection, string, error) { // The probe that follows reports any failure.
+	selected, _ := awaitKnown(ctx, t, func(view *replicas.View) (selection, *cause.Cause, error) { // The probe that follows reports any failure.
 		s, err := t.selectFor(view, c)
 		return s, s.wait, err
 	})
 	for _, r := range selected.resources {
 		resources = append(resources, r.label)
 	}
-	return resources, cause.Texts(selected.narrowed)
+	return resources, selected.narrowed
 }
 
 // awaitKnown asks until there are replicas, and no reason to wait.
-func awaitKnown[T any](ctx context.Context, t *Tier, ask func(*replicas.View) (_ T, wait string, _ error)) (none T, _ error) {
+func awaitKnown[T any](ctx context.Context, t *Tier, ask func(*replicas.View) (_ T, wait *cause.Cause, _ error)) (none T, _ error) {
 	for {
 		tick, view := t.catalog.Tick(), t.replicas.View()
 		answer, wait, err := ask(view)
-		if err != nil || wait == "" && len(view.Replicas) > 0 {
+		if err != nil || wait == nil && len(view.Replicas) > 0 {
 			return answer, err
 		}
 		select {
 		case <-tick:
 		case <-ctx.Done():
-			return none, cause.New("%s", cmp.Or(wait, cause.ReplicasUnknown.Error()))
+			return none, cmp.Or(wait, cause.ReplicasUnknown)
 		}
 	}
 }

@@ -9,10 +9,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
-	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/observer/internal/feed"
 )
 
 const (
@@ -48,7 +49,7 @@ func (a *attempt) observeVersion(ctx context.Context) error {
 			return a.conclude(ctx, a.divergedIfMissed(ctx, judgeState(m, a.scope, a.claim)))
 		}
 		// A replay cannot show a missed create: on a quiet resource it ends with neither an event nor a bookmark.
-		if position >= v && m.Version == 0 && a.claim.Expect != observer.ExpectDelete && a.storedAtClaim(ctx) {
+		if position >= v && m.Version == 0 && a.claim.Expect != tier.ExpectDelete && a.storedAtClaim(ctx) {
 			return a.conclude(ctx, missedEvent())
 		}
 	}
@@ -62,7 +63,7 @@ func (a *attempt) observeVersion(ctx context.Context) error {
 			return a.conclude(ctx, a.judgeEvent(ctx, r))
 		case wire.StatusOf(err).Code == http.StatusGone:
 			return a.conclude(ctx, expired(a.claim))
-		case !errors.Is(err, io.EOF) || !feed.Pause(ctx, retryPause):
+		case !errors.Is(err, io.EOF) || !async.Pause(ctx, retryPause):
 			return err
 		}
 	}
@@ -91,7 +92,7 @@ func (a *attempt) awaitWrite(ctx context.Context) error {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		asking.Go(func() {
-			if !feed.Pause(ctx, stuckAfter) {
+			if !async.Pause(ctx, stuckAfter) {
 				return
 			}
 			if why := a.cache.Outage(ctx, a.scope, a.claim.Name); why != nil {
@@ -113,14 +114,14 @@ func (a *attempt) observeReached(ctx context.Context) error {
 	return a.conclude(ctx, e)
 }
 
-func (a *attempt) judgeEvent(ctx context.Context, r feed.Revision) observer.Evidence {
+func (a *attempt) judgeEvent(ctx context.Context, r feed.Revision) tier.Evidence {
 	_, a.written, _ = strings.Cut(r.FirstKey(), "/")
 	return a.divergedIfMissed(ctx, judge(r, a.scope, a.claim))
 }
 
 // divergedIfMissed tells a version that did not write the named object from one that the cache has missed.
 // Left to the count, two replicas would tie, and the sound one be blamed too.
-func (a *attempt) divergedIfMissed(ctx context.Context, e observer.Evidence) observer.Evidence {
+func (a *attempt) divergedIfMissed(ctx context.Context, e tier.Evidence) tier.Evidence {
 	if e.Cause.ReasonOr("") == string(cause.OtherWrite) && a.claim.Name != "" && a.storedAtClaim(ctx) {
 		return missedEvent()
 	}
@@ -136,18 +137,18 @@ func (a *attempt) storedAtClaim(ctx context.Context) bool {
 	return err == nil && stored.Version == a.claim.Version
 }
 
-func missedEvent() observer.Evidence {
-	return observer.Evidence{State: observer.StateDiverged, Cause: cause.MissedEvent}
+func missedEvent() tier.Evidence {
+	return tier.Evidence{State: tier.StateDiverged, Cause: cause.MissedEvent}
 }
 
 // judge compares a claim with all that a watch of its scope, or of more, showed at its version.
-func judge(r feed.Revision, s wire.Scope, c observer.Claim) observer.Evidence {
+func judge(r feed.Revision, s wire.Scope, c tier.Claim) tier.Evidence {
 	if c.Name != "" {
 		e, _ := r.Judge(c.Expect, wire.ObjectKey(s.Namespace, c.Name), c.UID)
 		return e
 	}
 	if r.Digest == 0 || s.Namespace != "" && !strings.HasPrefix(r.FirstKey(), wire.ObjectKey(s.Namespace, "")) {
-		return observer.Evidence{State: observer.StateMismatch, Cause: cause.ScopeUnchanged(r.Version, s), Shown: observer.Digests{Revision: feed.NotWritten}}
+		return tier.Evidence{State: tier.StateMismatch, Cause: cause.ScopeUnchanged(r.Version, s), Shown: tier.Digests{Revision: feed.NotWritten}}
 	}
 	e, _ := r.Judge(c.Expect, "", "")
 	e.Shown.Revision = r.Digest
@@ -155,18 +156,18 @@ func judge(r feed.Revision, s wire.Scope, c observer.Claim) observer.Evidence {
 }
 
 // judgeState goes through judge, so that state and event give the same digests.
-func judgeState(m wire.Metadata, s wire.Scope, c observer.Claim) observer.Evidence {
+func judgeState(m wire.Metadata, s wire.Scope, c tier.Claim) tier.Evidence {
 	if m.Version < c.Version {
 		return judge(feed.Revision{Version: c.Version}, s, c)
 	}
-	e := judge(m.Revision(observer.Modified), s, c)
-	e.Basis, e.Event = observer.ByState, ""
+	e := judge(m.Revision(tier.Modified), s, c)
+	e.Basis, e.Event = tier.ByState, ""
 	return e
 }
 
-func expired(c observer.Claim) observer.Evidence {
+func expired(c tier.Claim) tier.Evidence {
 	if c.Name != "" {
-		return observer.Evidence{State: observer.StateExpired, Cause: cause.ObjectExpired(c.Version)}
+		return tier.Evidence{State: tier.StateExpired, Cause: cause.ObjectExpired(c.Version)}
 	}
-	return observer.Evidence{State: observer.StateExpired, Cause: cause.CacheExpired(c.Version)}
+	return tier.Evidence{State: tier.StateExpired, Cause: cause.CacheExpired(c.Version)}
 }

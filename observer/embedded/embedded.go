@@ -20,6 +20,7 @@ import (
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/apiserver/pkg/storage"
 
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/versioner"
 )
@@ -67,19 +68,19 @@ func (c *cluster) ObserveResourceVersion(resourceVersion string, timeout time.Du
 func (c *cluster) validate(resourceVersion string, timeout time.Duration) (versioner.Version, error) {
 	switch {
 	case c.versioner == nil:
-		return 0, observer.Invalidf("versioner", "is nil: want one such as storage.APIObjectVersioner{}")
+		return 0, tier.Invalidf("versioner", "is nil: want one such as storage.APIObjectVersioner{}")
 	case slices.Contains(c.watchers, nil):
-		return 0, observer.Invalidf("watchers", "one is nil: want a watcher for each member")
+		return 0, tier.Invalidf("watchers", "one is nil: want a watcher for each member")
 	case c.threshold < 1:
-		return 0, observer.Invalidf("successThreshold", "is %d: want a number from 1 up", c.threshold)
+		return 0, tier.Invalidf("successThreshold", "is %d: want a number from 1 up", c.threshold)
 	case len(c.watchers) < c.threshold:
-		return 0, observer.Invalidf("successThreshold", "is %d, but there are only %d watchers", c.threshold, len(c.watchers))
+		return 0, tier.Invalidf("successThreshold", "is %d, but there are only %d watchers", c.threshold, len(c.watchers))
 	case timeout <= 0:
-		return 0, observer.Invalidf("timeout", "must be above zero, such as 5s")
+		return 0, tier.Invalidf("timeout", "must be above zero, such as 5s")
 	}
 	version, err := versioner.ParseWith(c.versioner, resourceVersion)
 	if err != nil || version < versioner.FirstWrite {
-		return 0, observer.Invalidf("resourceVersion", "%.40q is not the version of a write: want a whole number from 2 up", resourceVersion)
+		return 0, tier.Invalidf("resourceVersion", "%.40q is not the version of a write: want a whole number from 2 up", resourceVersion)
 	}
 	return version, nil
 }

@@ -6,14 +6,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/internal/resource"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/resource"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/etcd/internal/diff"
 )
 
-// Compare compares the members of each cluster that holds any of the keys asked about. For package observer only.
-func (t *Tier) Compare(ctx context.Context, opts observer.DiffOptions, within []observer.Claim) (r observer.DiffReport, _ error) {
+// Compare compares the members of each cluster that holds any of the keys asked about.
+func (t *Tier) Compare(ctx context.Context, opts tier.DiffOptions, within []tier.Claim) (r tier.Comparison, _ error) {
 	for _, name := range slices.Sorted(maps.Keys(t.stores)) {
 		s := t.stores[name]
 		job := diff.Job{Options: opts, Cluster: s.Cluster}
@@ -26,7 +26,7 @@ func (t *Tier) Compare(ctx context.Context, opts observer.DiffOptions, within []
 		}
 		tally, warnings, narrowed := job.Run(ctx)
 		tally.Resource = name
-		slices.SortFunc(tally.Listed, func(a, b observer.Difference) int { return strings.Compare(string(a.Key), string(b.Key)) })
+		slices.SortFunc(tally.Listed, func(a, b tier.Difference) int { return strings.Compare(string(a.Key), string(b.Key)) })
 		for i := range tally.Listed {
 			d := &tally.Listed[i]
 			object := resource.ObjectAt(s.storagePrefix, string(d.Key))
@@ -36,13 +36,13 @@ func (t *Tier) Compare(ctx context.Context, opts observer.DiffOptions, within []
 		r.Warnings, r.Narrowed = append(r.Warnings, warnings...), append(r.Narrowed, narrowed...)
 	}
 	if len(r.Scopes) == 0 {
-		return r, observer.Invalidf("prefix", "%s", cause.PrefixExcludes)
+		return r, tier.Invalidf("prefix", "%s", cause.PrefixExcludes)
 	}
 	return r, nil
 }
 
 // prefixesIn returns what to compare in one cluster, and false if that is nothing. No prefixes stand for all keys.
-func (t *Tier) prefixesIn(s *store, opts observer.DiffOptions, within []observer.Claim) (prefixes []string, some bool) {
+func (t *Tier) prefixesIn(s *store, opts tier.DiffOptions, within []tier.Claim) (prefixes []string, some bool) {
 	var objects []string
 	for _, c := range within {
 		if t.storeOf(c) == s {

@@ -8,8 +8,9 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
+	"github.com/rvobserver/rvobserver/observer/internal/feed"
 )
 
 // Config says how to reach one etcd cluster.
@@ -35,7 +36,7 @@ type Config struct {
 	// Overrides are the entries of kube-apiserver's --etcd-servers-overrides: group/resource#url;url.
 	Overrides []string
 
-	Listener feed.Listener
+	Listener tier.Listener
 	// History, if set, bounds the memory for recent writes together with that of other tiers.
 	History *feed.HistoryBudget
 }

@@ -6,8 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/etcd/internal/membership"
 	"github.com/rvobserver/rvobserver/observer/etcd/internal/wire"
 	"github.com/rvobserver/rvobserver/versioner"
@@ -16,8 +16,8 @@ import (
 // canaryLife is when etcd removes a canary's key if we do not get to.
 const canaryLife = 2 * time.Minute
 
-// Current is part of observer.Reader. etcd does not know uids.
-func (t *Tier) Current(ctx context.Context, c observer.Claim) (versioner.Version, string, error) {
+// Current is part of tier.Backend. etcd does not know uids.
+func (t *Tier) Current(ctx context.Context, c tier.Claim) (versioner.Version, string, error) {
 	st := t.storeOf(c)
 	key := st.keyOf(c)
 	s, err := st.currentSession(ctx, key)
@@ -29,8 +29,8 @@ func (t *Tier) Current(ctx context.Context, c observer.Claim) (versioner.Version
 }
 
 // WasStored reports whether an object that is gone stood at the claim's version, or a later
-// one, when etcd was last compacted. For package observer only.
-func (t *Tier) WasStored(ctx context.Context, c observer.Claim) bool {
+// one, when etcd was last compacted.
+func (t *Tier) WasStored(ctx context.Context, c tier.Claim) bool {
 	st := t.storeOf(c)
 	key := st.keyOf(c)
 	s, err := st.currentSession(ctx, key)
@@ -43,7 +43,7 @@ func (t *Tier) WasStored(ctx context.Context, c observer.Claim) bool {
 
 // Canary writes a leased key of its own under prefix, and returns the claim
 // for that write. Calling tidy removes the key; otherwise its lease does.
-func (t *Tier) Canary(ctx context.Context, prefix string) (claim observer.Claim, tidy func(context.Context), err error) {
+func (t *Tier) Canary(ctx context.Context, prefix string) (claim tier.Claim, tidy func(context.Context), err error) {
 	key := prefix + rand.Text()
 	s, err := t.stores[""].currentSession(ctx, key)
 	if err != nil {
@@ -51,9 +51,9 @@ func (t *Tier) Canary(ctx context.Context, prefix string) (claim observer.Claim,
 	}
 	version, tidy, err := s.Source.PutLeased(ctx, key, canaryLife)
 	if err != nil {
-		return observer.Claim{}, nil, err
+		return tier.Claim{}, nil, err
 	}
-	return observer.Claim{Version: version, Key: key}, tidy, nil
+	return tier.Claim{Version: version, Key: key}, tidy, nil
 }
 
 // currentSession returns the session of the first voter to answer a linearizable read.
@@ -82,13 +82,13 @@ func firstCurrent(ctx context.Context, r *membership.Roster, key string) (*sessi
 		}
 		voters++
 		var once sync.Once
-		report := func(e observer.Evidence) {
-			if e.State == observer.StateDenied {
+		report := func(e tier.Evidence) {
+			if e.State == tier.StateDenied {
 				once.Do(func() { refused <- e.Cause.Within("%s: %s", m.Name) })
 			}
 		}
 		running.Go(func() {
-			m.Observe(ctx, report, func(ctx context.Context, s *session, report func(observer.Evidence)) {
+			m.Observe(ctx, report, func(ctx context.Context, s *session, report func(tier.Evidence)) {
 				if retry(ctx, report, func() error { _, err := membership.Linearizable(ctx, s, key); return err }) {
 					select {
 					case found <- s:

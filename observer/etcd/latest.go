@@ -7,11 +7,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/etcd/internal/membership"
 	"github.com/rvobserver/rvobserver/observer/etcd/internal/wire"
-	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/observer/internal/feed"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
@@ -36,7 +37,7 @@ type voter struct {
 
 // observeLatest answers for latest. A revision proves nothing here, since a cut-off member of an idle
 // cluster has the latest one too: each voter must answer a linearizable read of its own.
-func (r *round) observeLatest(ctx context.Context, s *session, c claim, voting bool, report func(observer.Evidence)) {
+func (r *round) observeLatest(ctx context.Context, s *session, c claim, voting bool, report func(tier.Evidence)) {
 	if !voting {
 		r.followTarget(ctx, s, report)
 		return
@@ -53,7 +54,7 @@ func (r *round) observeLatest(ctx context.Context, s *session, c claim, voting b
 }
 
 // followTarget holds a learner to the target by its position.
-func (r *round) followTarget(ctx context.Context, s *session, report func(observer.Evidence)) {
+func (r *round) followTarget(ctx context.Context, s *session, report func(tier.Evidence)) {
 	for ctx.Err() == nil {
 		t := r.terms()
 		if t.target != 0 {
@@ -72,13 +73,13 @@ func (r *round) followTarget(ctx context.Context, s *session, report func(observ
 }
 
 // vote proves the terms each time they change, and reports whether there is another attempt.
-func (v *voter) vote(ctx context.Context, report func(observer.Evidence)) bool {
+func (v *voter) vote(ctx context.Context, report func(tier.Evidence)) bool {
 	var alarms wire.Alarms
 	if !retry(ctx, report, func() (err error) { alarms, err = v.alarms(ctx); return err }) {
 		return false
 	}
 	if alarms.DoubtData() || v.ready && len(alarms) > 0 {
-		report(observer.Evidence{State: observer.StateUnready, Final: true, Cause: cause.AlarmsRaised(alarms)})
+		report(tier.Evidence{State: tier.StateUnready, Final: true, Cause: cause.AlarmsRaised(alarms)})
 		return false
 	}
 	v.join(v.attempt, v.s, v.first)
@@ -93,7 +94,7 @@ func (v *voter) vote(ctx context.Context, report func(observer.Evidence)) bool {
 		if t.attempt != v.attempt {
 			return true
 		}
-		var e observer.Evidence
+		var e tier.Evidence
 		if !retry(ctx, report, func() (err error) {
 			if e, err = v.prove(ctx, t, report); errors.Is(err, errAmended) {
 				return nil
@@ -102,7 +103,7 @@ func (v *voter) vote(ctx context.Context, report func(observer.Evidence)) bool {
 		}) {
 			return false
 		}
-		if e.State == observer.StateDiverged {
+		if e.State == tier.StateDiverged {
 			report(e) // without the terms, since later writes would hide it
 			return false
 		} else if e.State != "" {
@@ -146,8 +147,8 @@ func (v *voter) awaitOthers(ctx context.Context) {
 // Member lists that differ may be of one cluster before and after a change, or a change and its
 // undoing. So each voter reads twice more, the second time after all the others have, and shows
 // its list only if that has stayed the same.
-func (v *voter) prove(ctx context.Context, t terms, report func(observer.Evidence)) (observer.Evidence, error) {
-	var none observer.Evidence
+func (v *voter) prove(ctx context.Context, t terms, report func(tier.Evidence)) (tier.Evidence, error) {
+	var none tier.Evidence
 	var members uint64
 	if t.listsDiffer {
 		members = v.first.Members
@@ -170,7 +171,7 @@ func (v *voter) prove(ctx context.Context, t terms, report func(observer.Evidenc
 			e.Shown.Members = members
 			return e, nil
 		case again.Version < t.target:
-			return observer.Evidence{State: observer.StateDiverged, Target: t.target, Cause: cause.WritesLost(again.Version, t.target)}, nil
+			return tier.Evidence{State: tier.StateDiverged, Target: t.target, Cause: cause.WritesLost(again.Version, t.target)}, nil
 		case !t.busy && again.Version != v.first.Version:
 			v.amend(v.attempt, func(t *terms) { t.busy = true })
 			return none, errAmended
@@ -190,7 +191,7 @@ func (v *voter) prove(ctx context.Context, t terms, report func(observer.Evidenc
 		e.Shown.Store, err = v.hashAt(ctx, t)
 	}
 	if errors.Is(err, cause.Compacted) {
-		feed.Pause(ctx, retryPause/10)
+		async.Pause(ctx, retryPause/10)
 		v.startOver(v.attempt)
 		err = errAmended
 	}
@@ -202,16 +203,16 @@ func (v *voter) prove(ctx context.Context, t terms, report func(observer.Evidenc
 }
 
 // changesAt returns digests of one revision that every voter with our rights can show.
-func (v *voter) changesAt(ctx context.Context, at versioner.Version) (observer.Digests, error) {
+func (v *voter) changesAt(ctx context.Context, at versioner.Version) (tier.Digests, error) {
 	switch c := v.s.Source; {
 	case c.Access == wire.WatchPrefix:
 		// A narrowed watch cannot show that nothing happened, so compare the prefix as it stood.
 		digest, err := c.PrefixDigest(ctx, at)
-		return observer.Digests{Store: digest}, err
+		return tier.Digests{Store: digest}, err
 	case c.Access == wire.WatchNothing && v.claim.key != "":
-		return observer.Digests{}, nil // the key is all that we may see, and all that was asked
+		return tier.Digests{}, nil // the key is all that we may see, and all that was asked
 	}
-	e, err := findVersion(ctx, v.s, claim{version: at, expect: observer.ExpectAny})
+	e, err := findVersion(ctx, v.s, claim{version: at, expect: tier.ExpectAny})
 	if err == nil && e.Shown.Watched == 0 {
 		err = cause.Compacted
 	}
@@ -219,22 +220,22 @@ func (v *voter) changesAt(ctx context.Context, at versioner.Version) (observer.D
 }
 
 // keyAt adds how the named key stands at a revision.
-func (v *voter) keyAt(ctx context.Context, at versioner.Version, e *observer.Evidence) error {
+func (v *voter) keyAt(ctx context.Context, at versioner.Version, e *tier.Evidence) error {
 	kv, err := v.s.Source.Key(ctx, v.claim.key, at, true)
 	if err != nil {
 		return err
 	}
-	e.Basis = observer.ByState
+	e.Basis = tier.ByState
 	if kv == nil {
 		e.Shown.Object, e.Cause = feed.NotWritten, cause.IsAbsent
-		if v.claim.expect == observer.ExpectPresent {
-			e.State = observer.StateMismatch
+		if v.claim.expect == tier.ExpectPresent {
+			e.State = tier.StateMismatch
 		}
 		return nil
 	}
 	e.Shown.Object = wire.DigestOf(kv)
-	if v.claim.expect == observer.ExpectDelete {
-		e.State, e.Cause = observer.StateMismatch, cause.KeyStands(kv.ModRevision)
+	if v.claim.expect == tier.ExpectDelete {
+		e.State, e.Cause = tier.StateMismatch, cause.KeyStands(kv.ModRevision)
 	}
 	return nil
 }
@@ -289,13 +290,13 @@ type terms struct {
 	changed   chan struct{}
 }
 
-func newRound(q observer.Question, roster *membership.Roster) *round {
+func newRound(q tier.Question, roster *membership.Roster) *round {
 	r := &round{
 		hash: q.Hash, ready: len(q.Stopping) > 0, expected: -len(q.Stopping),
 		firsts: map[*session]membership.Reading{}, now: terms{since: time.Now(), compacted: -1, changed: make(chan struct{})},
 	}
 	for _, m := range roster.Listed {
-		if s, why := m.Session(); m.Voting && (s != nil || why.State == observer.StatePending) {
+		if s, why := m.Session(); m.Voting && (s != nil || why.State == tier.StatePending) {
 			r.expected++
 		}
 	}
@@ -348,7 +349,7 @@ func (r *round) startOver(attempt int) {
 }
 
 // attach makes evidence lapse with the terms that it was given under.
-func (t terms) attach(e observer.Evidence) observer.Evidence {
+func (t terms) attach(e tier.Evidence) tier.Evidence {
 	e.Target, e.Conditions.TermsUnchanged = t.target, t.changed
 	return e
 }

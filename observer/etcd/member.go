@@ -4,11 +4,11 @@ import (
 	"context"
 	"time"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/etcd/internal/membership"
 	"github.com/rvobserver/rvobserver/observer/etcd/internal/wire"
-	"github.com/rvobserver/rvobserver/observer/feed"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
@@ -17,7 +17,7 @@ const retryPause = 100 * time.Millisecond
 
 type session = membership.Session
 
-// member is the observer.Member for one member of the roster.
+// member is the tier.Member for one member of the roster.
 type member struct {
 	*membership.Member
 	store *store
@@ -25,50 +25,35 @@ type member struct {
 	round *round
 }
 
-// claim is an observer.Claim in etcd's terms.
+// claim is an tier.Claim in etcd's terms.
 type claim struct {
 	version versioner.Version
-	expect  observer.Expect
+	expect  tier.Expect
 	key     string
 }
 
-func (m *member) Describe() observer.Identity { return m.Identity }
+func (m *member) Describe() tier.Identity { return m.Identity }
 
-func (m *member) translate(c observer.Claim) claim {
+func (m *member) translate(c tier.Claim) claim {
 	return claim{version: c.Version, expect: c.Expect, key: m.store.keyOf(c)}
 }
 
 // Recall is the fast path: the feed has shown the write, and a read has confirmed it.
-func (m *member) Recall(c observer.Claim) (observer.Evidence, bool) {
+func (m *member) Recall(c tier.Claim) (tier.Evidence, bool) {
 	s, why := m.Session()
 	if s == nil {
 		return why, true
 	}
 	if c.Latest || s.Position() < c.Version {
-		return observer.Evidence{}, false
+		return tier.Evidence{}, false
 	}
 	e, ok := fromHistory(s, m.translate(c))
 	e.ID = s.Source.ID
 	return s.Stand(e), ok
 }
 
-// Wait covers the usual wait: the write is on its way, and the feed will show it.
-func (m *member) Wait(c observer.Claim, wake chan<- struct{}) (e observer.Evidence, stop func(), ok bool) {
-	s, _ := m.Session()
-	if s == nil || c.Latest {
-		return e, nil, false
-	}
-	if stop = s.Notify(c.Version, wake); stop != nil {
-		e, ok = behind(s, nil), true
-	} else if s.Context().Err() == nil {
-		e, ok = fromHistory(s, m.translate(c))
-	}
-	e.ID = s.Source.ID
-	return s.Vouch(e), stop, ok
-}
-
-func (m *member) Observe(ctx context.Context, c observer.Claim, report func(observer.Evidence)) {
-	m.Member.Observe(ctx, report, func(ctx context.Context, s *session, report func(observer.Evidence)) {
+func (m *member) Observe(ctx context.Context, c tier.Claim, report func(tier.Evidence)) {
+	m.Member.Observe(ctx, report, func(ctx context.Context, s *session, report func(tier.Evidence)) {
 		if m.round != nil {
 			m.round.observeLatest(ctx, s, m.translate(c), m.Voting, report)
 		} else {
@@ -78,21 +63,21 @@ func (m *member) Observe(ctx context.Context, c observer.Claim, report func(obse
 }
 
 // behind has the cause why, unless the member has no leader at the verdict.
-func behind(s *session, why *cause.Cause) observer.Evidence {
-	return observer.Evidence{State: observer.StateBehind, Cause: why, Conditions: observer.Conditions{Leaderless: &s.Source.Leaderless}}
+func behind(s *session, why *cause.Cause) tier.Evidence {
+	return tier.Evidence{State: tier.StateBehind, Cause: why, Conditions: tier.Conditions{Leaderless: &s.Source.Leaderless}}
 }
 
 // inTurn is behind for a member that waits for a read of a key or a replay, which may be in our own queue.
-func inTurn(s *session, why *cause.Cause) observer.Evidence {
-	return observer.Evidence{State: observer.StateBehind, Cause: why, Conditions: observer.Conditions{Backlog: &s.Source.Backlog}}
+func inTurn(s *session, why *cause.Cause) tier.Evidence {
+	return tier.Evidence{State: tier.StateBehind, Cause: why, Conditions: tier.Conditions{Backlog: &s.Source.Backlog}}
 }
 
-func byPosition() observer.Evidence {
-	return observer.Evidence{State: observer.StateObserved, Basis: observer.ByPosition}
+func byPosition() tier.Evidence {
+	return tier.Evidence{State: tier.StateObserved, Basis: tier.ByPosition}
 }
 
 // retry tries until it succeeds, is refused or ctx ends, and reports why it is waiting.
-func retry(ctx context.Context, report func(observer.Evidence), try func() error) bool {
+func retry(ctx context.Context, report func(tier.Evidence), try func() error) bool {
 	for {
 		err := try()
 		// gRPC can notice our deadline before ctx does, and that is no fault of the member.
@@ -101,7 +86,7 @@ func retry(ctx context.Context, report func(observer.Evidence), try func() error
 		}
 		e := wire.EvidenceOf(err)
 		report(e)
-		if e.State == observer.StateDenied || !feed.Pause(ctx, retryPause) {
+		if e.State == tier.StateDenied || !async.Pause(ctx, retryPause) {
 			return false
 		}
 	}

@@ -5,12 +5,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/internal/sandbox"
 	"github.com/rvobserver/rvobserver/internal/sandbox/link"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/observer/etcd"
-	"github.com/rvobserver/rvobserver/observer/feed"
 )
 
 func linkTo(t *testing.T, m *sandbox.Member) *link.Link {
@@ -21,7 +21,7 @@ func linkTo(t *testing.T, m *sandbox.Member) *link.Link {
 	return l
 }
 
-func (all ways) awaitFeeds(t *testing.T, want func([]feed.Status) bool) {
+func (all ways) awaitFeeds(t *testing.T, want func([]tier.FeedStatus) bool) {
 	t.Helper()
 	for _, g := range all {
 		sandboxtest.Eventually(t, func() error {
@@ -49,7 +49,7 @@ func TestMembershipIsFollowed(t *testing.T) {
 	learner, err := c.AddLearner(t.Context())
 	sandboxtest.Must(t, err)
 	sandboxtest.Must(t, learner.Start(t.Context()))
-	all.awaitFeeds(t, func(feeds []feed.Status) bool { return len(feeds) == 4 && feeds[3].Up && !feeds[3].Member.Voting })
+	all.awaitFeeds(t, func(feeds []tier.FeedStatus) bool { return len(feeds) == 4 && feeds[3].Up && !feeds[3].Member.Voting })
 	q := at(revision, write, "/app/a")
 	q.WaitAll = true
 	if m := all[0].expect(t, q, observed, "3 of 3").Tiers[0].Members[3]; m.Voting || m.State != observer.StateObserved {
@@ -78,7 +78,7 @@ func TestOneVotePerMember(t *testing.T) {
 		fixed := open(t, etcd.Config{Endpoints: endpoints, Fixed: true})
 		fixed.expect(t, written(revision), unavailable, "1 of 2", "duplicate")
 		found := ways{open(t, etcd.Config{Endpoints: endpoints})}
-		found.awaitFeeds(t, func(feeds []feed.Status) bool { return len(feeds) == 3 && feeds[0].Endpoint == alias.URL() })
+		found.awaitFeeds(t, func(feeds []tier.FeedStatus) bool { return len(feeds) == 3 && feeds[0].Endpoint == alias.URL() })
 		if members := found[0].expect(t, written(revision), observed, "3 of 3").Tiers[0].Members; len(members) != 4 || members[3].State != observer.StateDuplicate {
 			t.Errorf("got %+v", members)
 		}
@@ -93,7 +93,7 @@ func TestOneVotePerMember(t *testing.T) {
 		sandboxtest.Put(t, other, "/app/a", "1")
 		for _, fixed := range []bool{false, true} {
 			g := ways{open(t, etcd.Config{Endpoints: append(c.Endpoints(), other.Endpoints()...), Fixed: fixed})}
-			g.awaitFeeds(t, func([]feed.Status) bool { return g[0].tier.Tried() })
+			g.awaitFeeds(t, func([]tier.FeedStatus) bool { return g[0].tier.Tried() })
 			g.expect(t, written(revision), diverged, "of cluster")
 		}
 		overridden := open(t, etcd.Config{Endpoints: c.Endpoints(), Overrides: []string{"/events#" + other.Endpoints()[0]}})
@@ -109,7 +109,7 @@ func TestOneVotePerMember(t *testing.T) {
 		all.expect(t, written(revision), observed)
 		alias.Hold()
 		defer alias.Release()
-		all.awaitFeeds(t, func(feeds []feed.Status) bool { return !feeds[0].Up })
+		all.awaitFeeds(t, func(feeds []tier.FeedStatus) bool { return !feeds[0].Up })
 		all.expect(t, written(revision), timeout, "2 of 3", "m0 is unreachable")
 	})
 	t.Run("impostors", func(t *testing.T) {

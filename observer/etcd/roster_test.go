@@ -11,11 +11,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/internal/sandbox"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
 	"github.com/rvobserver/rvobserver/internal/sandbox/tools"
 	"github.com/rvobserver/rvobserver/observer/etcd"
-	"github.com/rvobserver/rvobserver/observer/feed"
 )
 
 func TestAnAddedVoterCountsThoughItCostTheQuorum(t *testing.T) {
@@ -25,7 +25,7 @@ func TestAnAddedVoterCountsThoughItCostTheQuorum(t *testing.T) {
 	revision := sandboxtest.Put(t, c, "/app/a", "1")
 	_, err := c.Member(0).Client().MemberAdd(t.Context(), []string{listen(t, func(net.Conn) {})})
 	sandboxtest.Must(t, err)
-	all.awaitFeeds(t, func(feeds []feed.Status) bool { return len(feeds) == 2 })
+	all.awaitFeeds(t, func(feeds []tier.FeedStatus) bool { return len(feeds) == 2 })
 	all.expect(t, written(revision), timeout, "1 of 2", "has not started")
 }
 
@@ -52,7 +52,7 @@ func TestAMemberSplitOffByForceNewCluster(t *testing.T) {
 		revision = put.Header.Revision
 	}
 	all := ways{open(t, etcd.Config{Endpoints: c.Endpoints()}), open(t, etcd.Config{Endpoints: []string{rest.ClientURL}, Direct: true})}
-	all.awaitFeeds(t, func(feeds []feed.Status) bool { return len(feeds) == 3 })
+	all.awaitFeeds(t, func(feeds []tier.FeedStatus) bool { return len(feeds) == 3 })
 	all.expect(t, written(revision), diverged, alone.Name)
 	all.expect(t, latest(), diverged, alone.Name)
 }
@@ -88,8 +88,8 @@ func TestAFailingEndpointDoesNotRestartQuestions(t *testing.T) {
 	var changed <-chan struct{}
 	var until int64
 	sandboxtest.Eventually(t, func() error {
-		roster, err := g.tier.Members(latest())
-		if err != nil || roster.Unknown != "" || !strings.Contains(fmt.Sprint(roster.Narrowed), "is not counted") {
+		roster, err := g.tier.Members(tier.Question{Claim: latest().Claim})
+		if err != nil || roster.Unknown != nil || !strings.Contains(fmt.Sprint(roster.Narrowed), "is not counted") {
 			return fmt.Errorf("%+v, %w", roster, err)
 		}
 		if changed == nil {

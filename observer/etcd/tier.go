@@ -10,12 +10,11 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/internal/resource"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/resource"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/etcd/internal/membership"
 	"github.com/rvobserver/rvobserver/observer/etcd/internal/wire"
-	"github.com/rvobserver/rvobserver/observer/feed"
 )
 
 // Tier is the members of an etcd cluster, and of those that Config.Overrides names.
@@ -23,6 +22,8 @@ type Tier struct {
 	// stores maps an overridden resource to its cluster, and "" to the main one.
 	stores map[string]*store
 }
+
+var _ tier.EtcdBackend = (*Tier)(nil)
 
 // store is one etcd cluster.
 type store struct {
@@ -34,7 +35,7 @@ type store struct {
 
 type wrappedRoster struct {
 	*membership.Roster
-	members []observer.Member
+	members []tier.Member
 }
 
 // New checks the settings. Nothing is dialled until Run.
@@ -88,27 +89,27 @@ func (t *Tier) Run(ctx context.Context) {
 	running.Wait()
 }
 
-// Name returns observer.Etcd.
-func (*Tier) Name() observer.TierName { return observer.Etcd }
+// Name returns tier.Etcd.
+func (*Tier) Name() tier.Name { return tier.Etcd }
 
 // storeOf returns the one cluster whose revisions the claim's version compares with.
-func (t *Tier) storeOf(c observer.Claim) *store {
+func (t *Tier) storeOf(c tier.Claim) *store {
 	return cmp.Or(t.stores[resource.Store(c.Resolved)], t.stores[""])
 }
 
-func (s *store) keyOf(c observer.Claim) string {
+func (s *store) keyOf(c tier.Claim) string {
 	if c.Name == "" {
 		return c.Key
 	}
 	return resource.StorageKey(s.storagePrefix, c.Resolved, c.Namespace, c.Name)
 }
 
-// Members is part of observer.Tier.
-func (t *Tier) Members(q observer.Question) (observer.Roster, error) {
+// Members is part of tier.Backend.
+func (t *Tier) Members(q tier.Question) (tier.Roster, error) {
 	s := t.storeOf(q.Claim)
 	now, last := s.Roster(), s.last.Load()
-	if q.ClusterID != 0 && now.Unknown == "" && q.ClusterID != now.ClusterID {
-		return observer.Roster{}, observer.Invalidf("cluster_id", "the output came from etcd cluster %x, and these endpoints are of %x", q.ClusterID, now.ClusterID)
+	if q.ClusterID != 0 && now.Unknown == nil && q.ClusterID != now.ClusterID {
+		return tier.Roster{}, tier.Invalidf("cluster_id", "the output came from etcd cluster %x, and these endpoints are of %x", q.ClusterID, now.ClusterID)
 	}
 	roster := now.Roster
 	if len(t.stores) > 1 && q.Resolved.Plural == "" {
@@ -127,28 +128,28 @@ func (t *Tier) Members(q observer.Question) (observer.Roster, error) {
 	return roster, nil
 }
 
-func (s *store) wrap(roster *membership.Roster, r *round) []observer.Member {
-	members := make([]observer.Member, len(roster.Listed))
+func (s *store) wrap(roster *membership.Roster, r *round) []tier.Member {
+	members := make([]tier.Member, len(roster.Listed))
 	for i, m := range roster.Listed {
 		members[i] = &member{Member: m, store: s, round: r}
 	}
 	return members
 }
 
-// Resolve is part of observer.Resolver. It knows the built-in resources, and
+// Resolve is part of tier.Backend. It knows the built-in resources, and
 // takes any other plural.group for a custom one.
-func (*Tier) Resolve(_ context.Context, c observer.Claim) (observer.Claim, error) {
+func (*Tier) Resolve(_ context.Context, c tier.Claim) (tier.Claim, error) {
 	return resource.Offline(c)
 }
 
-// UnderStoragePrefix reports whether kube-apiserver could have written a key. For package observer only.
+// UnderStoragePrefix reports whether kube-apiserver could have written a key.
 func (t *Tier) UnderStoragePrefix(key string) bool {
 	return strings.HasPrefix(key, resource.StorageRoot(t.stores[""].storagePrefix))
 }
 
 // Feeds returns the state of every member, from memory.
-func (t *Tier) Feeds() []feed.Status {
-	var all []feed.Status
+func (t *Tier) Feeds() []tier.FeedStatus {
+	var all []tier.FeedStatus
 	for _, name := range slices.Sorted(maps.Keys(t.stores)) {
 		for _, m := range t.stores[name].Roster().Listed {
 			if m.AliasOf == "" {
@@ -161,5 +162,5 @@ func (t *Tier) Feeds() []feed.Status {
 
 // Tried reports whether every member has been tried once, with or without success.
 func (t *Tier) Tried() bool {
-	return !slices.ContainsFunc(t.Feeds(), func(st feed.Status) bool { return !st.Tried })
+	return !slices.ContainsFunc(t.Feeds(), func(st tier.FeedStatus) bool { return !st.Tried })
 }

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/etcd/internal/wire"
-	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/observer/internal/feed"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
@@ -19,7 +19,7 @@ import (
 const narrowWatchGrace = 50 * time.Millisecond
 
 // observeVersion waits until the member can read the version, and then reports what happened there.
-func observeVersion(ctx context.Context, s *session, c claim, voting bool, report func(observer.Evidence)) {
+func observeVersion(ctx context.Context, s *session, c claim, voting bool, report func(tier.Evidence)) {
 	if s.Position() < c.version {
 		report(behind(s, nil))
 		if s.AwaitPosition(ctx, c.version) != nil {
@@ -47,14 +47,14 @@ func observeVersion(ctx context.Context, s *session, c claim, voting bool, repor
 }
 
 // fromHistory answers from the standing watch. The member must be able to read the version.
-func fromHistory(s *session, c claim) (e observer.Evidence, ok bool) {
+func fromHistory(s *session, c claim) (e tier.Evidence, ok bool) {
 	prefix := s.Source.WatchPrefix()
 	revision, coverage := s.Lookup(c.version)
-	if c.expect == observer.ExpectReached {
+	if c.expect == tier.ExpectReached {
 		e, ok = byPosition(), true
 	} else if coverage == feed.Covered {
 		e, ok = revision.Judge(c.expect, c.key, "")
-		ok = ok && (e.State == observer.StateObserved || strings.HasPrefix(c.key, prefix))
+		ok = ok && (e.State == tier.StateObserved || strings.HasPrefix(c.key, prefix))
 	}
 	if coverage == feed.Covered {
 		e.Shown.Watched = max(revision.Digest, feed.NotWritten)
@@ -67,9 +67,9 @@ func fromHistory(s *session, c claim) (e observer.Evidence, ok bool) {
 
 // findVersion finds out what happened at a version that the member can read, by the
 // cheapest means that proves it: the feed, a read of the key, or a replay.
-func findVersion(ctx context.Context, s *session, c claim) (observer.Evidence, error) {
+func findVersion(ctx context.Context, s *session, c claim) (tier.Evidence, error) {
 	if err := awaitFeed(ctx, s, c); err != nil {
-		return observer.Evidence{}, err
+		return tier.Evidence{}, err
 	}
 	if e, ok := fromHistory(s, c); ok {
 		return e, nil
@@ -83,7 +83,7 @@ func findVersion(ctx context.Context, s *session, c claim) (observer.Evidence, e
 	}
 	// Reads show only what a revision left. One that both wrote and deleted the key needs its events.
 	replayed, err := fromReplay(ctx, s, c)
-	if err == nil && replayed.State == observer.StateObserved {
+	if err == nil && replayed.State == tier.StateObserved {
 		return replayed, nil
 	}
 	read.Shown.Revision, read.Shown.Watched = replayed.Shown.Revision, replayed.Shown.Watched
@@ -92,7 +92,7 @@ func findVersion(ctx context.Context, s *session, c claim) (observer.Evidence, e
 
 func awaitFeed(ctx context.Context, s *session, c claim) error {
 	switch scope := s.Scope(); {
-	case c.expect == observer.ExpectReached || !scope.Watching:
+	case c.expect == tier.ExpectReached || !scope.Watching:
 	case scope.Gapless:
 		return s.AwaitEvents(ctx, c.version)
 	case c.key == "":
@@ -103,16 +103,16 @@ func awaitFeed(ctx context.Context, s *session, c claim) error {
 	return nil
 }
 
-func fromReplay(ctx context.Context, s *session, c claim) (observer.Evidence, error) {
+func fromReplay(ctx context.Context, s *session, c claim) (tier.Evidence, error) {
 	replayed, err := s.Source.Replay(ctx, c.version, s.Position())
 	if gap, ok := errors.AsType[cause.Gap](err); ok {
 		return expired(c, gap), nil
 	} else if err != nil {
-		return observer.Evidence{}, err
+		return tier.Evidence{}, err
 	}
 	e, known := replayed.Revision.Judge(c.expect, c.key, "")
 	whole := replayed.Gap == ""
-	if e.State != observer.StateObserved && (!known || !whole) {
+	if e.State != tier.StateObserved && (!known || !whole) {
 		e = expired(c, cmp.Or(replayed.Gap, cause.PrefixUnchanged))
 	}
 	if whole {
@@ -123,7 +123,7 @@ func fromReplay(ctx context.Context, s *session, c claim) (observer.Evidence, er
 }
 
 // fromState judges by the key as of the version. It is not sure where the events could say otherwise.
-func fromState(ctx context.Context, s *session, c claim) (e observer.Evidence, sure bool, err error) {
+func fromState(ctx context.Context, s *session, c claim) (e tier.Evidence, sure bool, err error) {
 	kv, err := s.Source.Key(ctx, c.key, c.version, true)
 	compacted := errors.Is(err, cause.Compacted)
 	if compacted {
@@ -134,8 +134,8 @@ func fromState(ctx context.Context, s *session, c claim) (e observer.Evidence, s
 	}
 	modRevision := versioner.Version(kv.GetModRevision())
 
-	e = observer.Evidence{State: observer.StateMismatch, Cause: cause.NotTouched(c.version)}
-	happened, object := observer.EventType(""), feed.NotWritten
+	e = tier.Evidence{State: tier.StateMismatch, Cause: cause.NotTouched(c.version)}
+	happened, object := tier.EventType(""), feed.NotWritten
 	switch {
 	case modRevision == c.version:
 		happened, object, e.Cause = wire.TypeOf(kv), wire.DigestOf(kv), cause.IsWrite(c.version)
@@ -148,25 +148,25 @@ func fromState(ctx context.Context, s *session, c claim) (e observer.Evidence, s
 		} else if err != nil {
 			return e, false, err
 		} else if before != nil {
-			happened, e.Cause = observer.Deleted, cause.IsDelete(c.version)
+			happened, e.Cause = tier.Deleted, cause.IsDelete(c.version)
 		}
 	}
 	if happened != "" && c.expect.Accepts(happened) {
-		e = observer.Evidence{State: observer.StateObserved, Basis: observer.ByState, Event: happened}
+		e = tier.Evidence{State: tier.StateObserved, Basis: tier.ByState, Event: happened}
 	}
 	e.Shown.Object = object
-	return e, e.State == observer.StateObserved || compacted || modRevision != 0 && modRevision != c.version, nil
+	return e, e.State == tier.StateObserved || compacted || modRevision != 0 && modRevision != c.version, nil
 }
 
-func expired(c claim, gap cause.Gap) observer.Evidence {
+func expired(c claim, gap cause.Gap) tier.Evidence {
 	if c.key != "" {
-		return observer.Evidence{State: observer.StateExpired, Cause: cause.KeyExpired(c.version, gap)}
+		return tier.Evidence{State: tier.StateExpired, Cause: cause.KeyExpired(c.version, gap)}
 	}
-	return observer.Evidence{State: observer.StateExpired, Cause: cause.VersionExpired(c.version, gap)}
+	return tier.Evidence{State: tier.StateExpired, Cause: cause.VersionExpired(c.version, gap)}
 }
 
 // KeysAt returns the keys that any connected member of the main cluster still shows changed at a version.
-// It reports false if there were too many to remember. For package health only.
+// It reports false if there were too many to remember.
 func (t *Tier) KeysAt(ctx context.Context, v versioner.Version) (keys []string, all bool, _ error) {
 	for _, m := range t.stores[""].Roster().Listed {
 		s, _ := m.Session()

@@ -15,7 +15,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/rvobserver/rvobserver/internal/question"
+	"github.com/rvobserver/rvobserver/internal/input"
 	"github.com/rvobserver/rvobserver/internal/sandbox"
 	"github.com/rvobserver/rvobserver/internal/sandbox/port"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
@@ -85,7 +85,7 @@ func TestLimitsUnderAMemoryCap(t *testing.T) {
 		text       string
 	}{
 		{"a byte too many", fill("", " ") + "5", http.StatusRequestEntityTooLarge, "limit of 4 MiB"},
-		{"an item too many", strings.Repeat("5\n", question.MaxItems+1), http.StatusRequestEntityTooLarge, "limit of 1000 items"},
+		{"an item too many", strings.Repeat("5\n", input.MaxItems+1), http.StatusRequestEntityTooLarge, "limit of 1000 items"},
 		{"4 MiB of items", fill("[", "5,"), http.StatusRequestEntityTooLarge, "limit of 1000 items"},
 		{"YAML aliases", laughs, http.StatusBadRequest, "aliases that expand past the limit"},
 		{"4 MiB of JSON nesting", fill("", "["), http.StatusBadRequest, "nesting past the limit"},

@@ -28,7 +28,7 @@ func runMake(t *testing.T, target string, variables ...string) string {
 
 // staticBuild is what testdata/compiler/go writes for a static build of v1.
 func staticBuild(platform string) string {
-	return fmt.Sprintf("CGO_ENABLED=0 %s build -trimpath -ldflags -s -w -X github.com/rvobserver/rvobserver/internal/cli.version=v1\n", platform)
+	return fmt.Sprintf("CGO_ENABLED=0 %s build -trimpath -ldflags -s -w -X github.com/rvobserver/rvobserver/cmd/internal/cli.version=v1\n", platform)
 }
 
 // untar extracts the members, or all, with their modes, and returns the folder.

@@ -10,12 +10,14 @@ package harness
 
 import (
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
+	"strings"
+	"sync"
 	"testing"
-
-	_ "github.com/rvobserver/rvobserver/internal/cli" // so that `go test` drops its cached result when the binary changes
 )
 
 // binaryVariable names a binary to test in place of a new build. It is also how a test that runs
@@ -53,5 +55,17 @@ func Binary(tb testing.TB) string {
 	if path == "" {
 		tb.Fatal("there is no binary: call harness.Main from TestMain")
 	}
+	listSources()
 	return path
 }
+
+// listSources reads the module's folders, so that `go test` drops its cached result when a file in them changes.
+var listSources = sync.OnceFunc(func() {
+	_, here, _, _ := runtime.Caller(0)
+	_ = filepath.WalkDir(filepath.Join(here, "../../.."), func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() && strings.HasPrefix(entry.Name(), ".") {
+			return filepath.SkipDir
+		}
+		return nil
+	})
+})

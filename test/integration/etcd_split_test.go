@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rvobserver/rvobserver/health"
+	"github.com/rvobserver/rvobserver/internal/health"
 	"github.com/rvobserver/rvobserver/internal/sandbox"
 	"github.com/rvobserver/rvobserver/internal/sandbox/link"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rvobserver/rvobserver/internal/async"
+	"github.com/rvobserver/rvobserver/internal/core/async"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rvobserver/rvobserver/observer"
-	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 )
 
 // gentleRest is how many times as long as a request took a gentle comparison rests after it, within those bounds.
@@ -23,7 +23,7 @@ type Pace struct {
 }
 
 // NewPace returns the pace that the options ask for.
-func NewPace(opts observer.DiffOptions) *Pace { return &Pace{rate: opts.Rate, gentle: opts.Gentle} }
+func NewPace(opts tier.DiffOptions) *Pace { return &Pace{rate: opts.Rate, gentle: opts.Gentle} }
 
 // Wait returns once the next request is due, or ctx has ended.
 func (p *Pace) Wait(ctx context.Context) {
@@ -31,7 +31,7 @@ func (p *Pace) Wait(ctx context.Context) {
 	rest := time.Until(p.next)
 	p.mu.Unlock()
 	if rest > 0 {
-		feed.Pause(ctx, rest)
+		async.Pause(ctx, rest)
 	}
 }
 

@@ -8,12 +8,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rvobserver/rvobserver/internal/async"
-	"github.com/rvobserver/rvobserver/internal/resource"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/resource"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
-	"github.com/rvobserver/rvobserver/observer/feed"
 )
 
 const (
@@ -124,7 +123,7 @@ func (c *Catalog) follow(ctx context.Context, h *replicas.Host) {
 		l.Discovery, l.err = replicas.Ask(lookCtx, h, (*wire.Conn).Discover)
 		cancel()
 		c.record(h, l, c.set.Hosts())
-		if !feed.Pause(ctx, lookRest) {
+		if !async.Pause(ctx, lookRest) {
 			return
 		}
 	}
@@ -155,7 +154,7 @@ func (c *Catalog) record(from *replicas.Host, l look, hosts []*replicas.Host) {
 	}
 
 	var merged resource.Catalog
-	servedBy := map[observer.Resource]int{}
+	servedBy := map[tier.Resource]int{}
 	for _, h := range hosts {
 		if l.began.Sub(looks[h].began) > lookOutdated {
 			continue

@@ -6,8 +6,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/internal/resource"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/resource"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
@@ -23,7 +24,7 @@ const (
 
 // Resolve says what a claim's resource means to this cluster. Known names are answered from memory.
 // A claim about several resources is left unresolved, for Expand.
-func (cat *Catalog) Resolve(ctx context.Context, c observer.Claim) (observer.Claim, error) {
+func (cat *Catalog) Resolve(ctx context.Context, c tier.Claim) (tier.Claim, error) {
 	if resolved, ok, err := cat.view().resolve(c); ok {
 		cat.Refresh(refreshAfter)
 		return resolved, err
@@ -97,7 +98,7 @@ func (e unknown) Unwrap() []error { return []error{e.error, cause.ErrUnknownReso
 
 func (e unknown) Words(to cause.Audience) string { return cause.Of(e.error).Words(to) }
 
-func (v view) resolve(c observer.Claim) (_ observer.Claim, ok bool, err error) {
+func (v view) resolve(c tier.Claim) (_ tier.Claim, ok bool, err error) {
 	if e, ok := v.entries.Find(c.Resource); ok {
 		c, err = e.Bind(c)
 		return c, true, err
@@ -106,7 +107,7 @@ func (v view) resolve(c observer.Claim) (_ observer.Claim, ok bool, err error) {
 		return c, false, nil
 	}
 	if c.Name != "" || c.Deleted.Name != "" {
-		err = observer.Invalidf("resource", "%.80q stands for several resources: with a name, give the object's own", c.Resource)
+		err = tier.Invalidf("resource", "%.80q stands for several resources: with a name, give the object's own", c.Resource)
 	}
 	return c, true, err
 }
@@ -130,7 +131,7 @@ func (v view) since(start time.Time, hosts []*replicas.Host) (whole int, last ti
 
 // guess resolves a claim without discovery, so that the members can each say what is wrong with them.
 // A custom name may be a singular or a short one, so it is not guessed while a host may yet answer.
-func guess(c observer.Claim, allFailed bool) (_ observer.Claim, ok bool, err error) {
+func guess(c tier.Claim, allFailed bool) (_ tier.Claim, ok bool, err error) {
 	guessed, err := resource.Offline(c)
 	if _, builtin := resource.Builtin(c.Resource); builtin {
 		return guessed, true, err
@@ -140,7 +141,7 @@ func guess(c observer.Claim, allFailed bool) (_ observer.Claim, ok bool, err err
 }
 
 // WithVersion completes a guess that lacks the version of its resource, once discovery has it.
-func (cat *Catalog) WithVersion(c observer.Claim) (observer.Claim, error) {
+func (cat *Catalog) WithVersion(c tier.Claim) (tier.Claim, error) {
 	if c.Resolved.Plural == "" || c.Resolved.Version != "" {
 		return c, nil
 	}

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rvobserver/rvobserver/internal/async"
-	"github.com/rvobserver/rvobserver/internal/resource"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/resource"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
 )
@@ -16,9 +16,9 @@ import (
 // Expansion is what a category stands for, or resource.Every.
 type Expansion struct {
 	// Resources is empty until the replicas have said what they serve.
-	Resources []observer.Resource
+	Resources []tier.Resource
 	// Uneven holds what resource.Every leaves out because only some replicas serve it.
-	Uneven []observer.Resource
+	Uneven []tier.Resource
 }
 
 // Equal reports whether the two hold the same.

@@ -6,9 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rvobserver/rvobserver/internal/async"
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/internal/resource"
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/resource"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
 )
@@ -29,13 +30,13 @@ type Configured struct {
 // Wanted is the resources of a question.
 type Wanted struct {
 	// Optional holds those that only resource.Every stands for. They are left out if no replica lets us read them.
-	Named, Optional, Uneven []observer.Resource
-	// Wait, if not empty, says why they are not known yet.
-	Wait string
+	Named, Optional, Uneven []tier.Resource
+	// Wait, if set, says why they are not known yet.
+	Wait *cause.Cause
 }
 
 // LeftOut says what a yes about them does not cover.
-func (w Wanted) LeftOut(forbidden []observer.Resource) (why []*cause.Cause) {
+func (w Wanted) LeftOut(forbidden []tier.Resource) (why []*cause.Cause) {
 	if len(forbidden) > 0 {
 		why = append(why, cause.LeftOutForRights(cause.FirstFew(forbidden)))
 	}
@@ -49,7 +50,7 @@ func (w Wanted) LeftOut(forbidden []observer.Resource) (why []*cause.Cause) {
 func (cat *Catalog) Configured() []Configured { return cat.view().configured }
 
 // Label names a resource in reports and metrics. Each version has its own cache, so a label must resolve to the one that it stands for.
-func (cat *Catalog) Label(r observer.Resource) string {
+func (cat *Catalog) Label(r tier.Resource) string {
 	if usual, known := cat.Entries().Find(r.String()); known && usual.Resource != r {
 		return r.Plural + "." + r.Version + "." + r.Group
 	}
@@ -57,9 +58,9 @@ func (cat *Catalog) Label(r observer.Resource) string {
 }
 
 // Want returns, from memory, the resources of a claim: its own, those of its category, or else the configured ones.
-func (cat *Catalog) Want(c observer.Claim, view *replicas.View) (want Wanted, _ error) {
+func (cat *Catalog) Want(c tier.Claim, view *replicas.View) (want Wanted, _ error) {
 	if c.Resolved.Plural != "" {
-		return Wanted{Named: []observer.Resource{c.Resolved}}, nil
+		return Wanted{Named: []tier.Resource{c.Resolved}}, nil
 	}
 	entries := cat.Configured()
 	if c.Resource != "" {
@@ -67,17 +68,17 @@ func (cat *Catalog) Want(c observer.Claim, view *replicas.View) (want Wanted, _ 
 	}
 	for _, e := range entries {
 		switch {
-		case errors.Is(e.Err, observer.ErrInvalid) && c.Resource != "":
+		case errors.Is(e.Err, tier.ErrInvalid) && c.Resource != "":
 			return want, e.Err
-		case errors.Is(e.Err, observer.ErrInvalid):
+		case errors.Is(e.Err, tier.ErrInvalid):
 			// The fault is in the settings, so the question is not called invalid.
 			return want, cause.New("--%s", e.Err.Error())
 		case e.Err != nil:
-			return Wanted{Wait: e.Err.Error()}, nil
+			return Wanted{Wait: cause.New("%s", e.Err.Error())}, nil
 		case len(e.Resources) == 0 && c.Resource != "":
-			return Wanted{Wait: "the replicas have not listed their resources"}, nil
+			return Wanted{Wait: cause.NothingListed}, nil
 		case len(e.Resources) == 0:
-			return Wanted{Wait: "the configured resources are being looked up"}, nil
+			return Wanted{Wait: cause.LookingUp}, nil
 		}
 		list := &want.Named
 		if IsEvery(e.Spelling) {
@@ -85,25 +86,25 @@ func (cat *Catalog) Want(c observer.Claim, view *replicas.View) (want Wanted, _ 
 		}
 		for _, r := range e.Resources {
 			if !c.Latest && slices.Contains(cat.cfg.OtherStores, resource.Store(r)) {
-				return want, observer.Invalidf("resource", "%s", cause.InOtherStore(r.String()))
+				return want, tier.Invalidf("resource", "%s", cause.InOtherStore(r.String()))
 			}
 			if !slices.Contains(*list, r) && (r.Namespaced || c.Namespace == "" || list == &want.Named) {
 				*list = append(*list, r)
 			}
 		}
 	}
-	want.Optional = slices.DeleteFunc(want.Optional, func(r observer.Resource) bool { return slices.Contains(want.Named, r) })
+	want.Optional = slices.DeleteFunc(want.Optional, func(r tier.Resource) bool { return slices.Contains(want.Named, r) })
 	return want, nil
 }
 
 // expand gives what a category stands for, or resource.Every, within the limit.
 func (cat *Catalog) expand(spelling string, view *replicas.View) Configured {
 	if IsEvery(spelling) && cat.cfg.Limit > 0 {
-		return Configured{Spelling: spelling, Err: observer.Invalidf("resource", "%s", cause.EveryNotServed)}
+		return Configured{Spelling: spelling, Err: tier.Invalidf("resource", "%s", cause.EveryNotServed)}
 	}
 	e := cat.Expand(spelling, view)
 	if limit := cat.cfg.Limit; limit > 0 && len(e.Resources) > limit {
-		return Configured{Spelling: spelling, Err: observer.Invalidf("resource", "%.80q stands for %d resources, but at most %d can be watched", spelling, len(e.Resources), limit)}
+		return Configured{Spelling: spelling, Err: tier.Invalidf("resource", "%.80q stands for %d resources, but at most %d can be watched", spelling, len(e.Resources), limit)}
 	}
 	return Configured{Spelling: spelling, Expansion: e}
 }
@@ -157,7 +158,7 @@ func (cat *Catalog) keepResolving(ctx context.Context, i int) {
 func (cat *Catalog) lookUp(ctx context.Context, spelling string) Configured {
 	ctx, cancel := context.WithTimeout(ctx, observer.DefaultTimeout)
 	defer cancel()
-	switch c, err := cat.Resolve(ctx, observer.Claim{Resource: spelling}); {
+	switch c, err := cat.Resolve(ctx, tier.Claim{Resource: spelling}); {
 	case err != nil:
 		return Configured{Err: err}
 	case c.Resolved.Plural == "":
@@ -165,6 +166,6 @@ func (cat *Catalog) lookUp(ctx context.Context, spelling string) Configured {
 	case c.Resolved.Version == "":
 		return Configured{Err: Unresolved(spelling, nil)}
 	default:
-		return Configured{Expansion: Expansion{Resources: []observer.Resource{c.Resolved}}}
+		return Configured{Expansion: Expansion{Resources: []tier.Resource{c.Resolved}}}
 	}
 }

@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
 )
@@ -29,7 +29,7 @@ func (t Target) mayBeUnbuilt() bool { return t.Optional && t.Custom }
 
 // Job is what to compare.
 type Job struct {
-	Options  observer.DiffOptions
+	Options  tier.DiffOptions
 	Set      *replicas.Set
 	Replicas []replicas.Replica
 	Absent   []replicas.Absent
@@ -41,7 +41,7 @@ type Job struct {
 }
 
 // Run returns the Scopes, Differences and Narrowed. What has not been compared when ctx ends is pending.
-func (j Job) Run(ctx context.Context) (report observer.DiffReport) {
+func (j Job) Run(ctx context.Context) (report tier.Comparison) {
 	readers := make([]*reader, len(j.Replicas))
 	for i, r := range j.Replicas {
 		readers[i] = newReader(r, j.Options)
@@ -61,7 +61,7 @@ func (j Job) Run(ctx context.Context) (report observer.DiffReport) {
 		running.Go(func() error {
 			all[i].run(ctx)
 			if j.Options.Progress != nil {
-				j.Options.Progress(observer.DiffProgress{Tier: observer.APIServer, Done: done.Add(1), Total: int64(len(all))})
+				j.Options.Progress(tier.DiffProgress{Tier: tier.APIServer, Done: done.Add(1), Total: int64(len(all))})
 			}
 			return nil
 		})

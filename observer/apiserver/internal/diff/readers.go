@@ -8,12 +8,13 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
-	"github.com/rvobserver/rvobserver/observer/feed"
 	"github.com/rvobserver/rvobserver/observer/internal/compare"
+	"github.com/rvobserver/rvobserver/observer/internal/feed"
 )
 
 const (
@@ -39,14 +40,14 @@ type reader struct {
 	built wire.Caches
 }
 
-func parallelism(opts observer.DiffOptions) int {
+func parallelism(opts tier.DiffOptions) int {
 	if opts.Gentle {
 		return 1
 	}
 	return atOnce
 }
 
-func newReader(r replicas.Replica, opts observer.DiffOptions) *reader {
+func newReader(r replicas.Replica, opts tier.DiffOptions) *reader {
 	return &reader{Replica: r, patience: compare.Patience(opts), pace: compare.NewPace(opts), slots: make(chan struct{}, parallelism(opts))}
 }
 
@@ -77,12 +78,12 @@ func (r *reader) persist(ctx context.Context, timeout time.Duration, request fun
 			return err
 		}
 		if why := wire.Explain(err); time.Now().After(giveUp) {
-			if why.State == observer.StateUnreachable {
+			if why.State == tier.StateUnreachable {
 				r.down.Store(why)
 			}
 			return err
 		}
-		feed.Pause(ctx, retryPause)
+		async.Pause(ctx, retryPause)
 	}
 }
 
@@ -94,7 +95,7 @@ func (r *reader) try(ctx context.Context, timeout time.Duration, request func(co
 		return err
 	}
 	if link.OtherCluster.Raised() {
-		return &feed.Break{State: observer.StateDiverged, Cause: cause.NotOurs}
+		return &feed.Break{State: tier.StateDiverged, Cause: cause.NotOurs}
 	}
 	ctx, cancel = context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -108,7 +109,7 @@ func (r *reader) try(ctx context.Context, timeout time.Duration, request func(co
 func isAnswer(err error) bool {
 	status, state := wire.StatusOf(err), wire.Explain(err).State
 	return status.TooLarge || status.Code == http.StatusGone || status.Code == http.StatusNotFound ||
-		state == observer.StateDenied || state == observer.StateDiverged
+		state == tier.StateDenied || state == tier.StateDiverged
 }
 
 // forEach calls do for the items, several at once, until one fails.

@@ -11,13 +11,12 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/rvobserver/rvobserver/internal/async"
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/internal/resource"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/resource"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
-	"github.com/rvobserver/rvobserver/observer/feed"
 	"github.com/rvobserver/rvobserver/observer/internal/compare"
 	"github.com/rvobserver/rvobserver/versioner"
 )
@@ -56,7 +55,7 @@ type cache struct {
 
 func (j Job) newComparison(target Target, readers []*reader) *comparison {
 	c := &comparison{Job: j, Target: target, tally: compare.Tally{Limit: j.Options.Limit}}
-	c.tally.Tier, c.tally.Resource = observer.APIServer, target.Label
+	c.tally.Tier, c.tally.Resource = tier.APIServer, target.Label
 	for _, r := range readers {
 		c.caches = append(c.caches, &cache{reader: r, index: c.tally.Enter(r.Identity())})
 	}
@@ -196,7 +195,7 @@ func (c *comparison) listStored(ctx context.Context, via *cache) (map[string]uin
 			// A compaction has come in between, or the cache is too stale to serve that version.
 			at, last = 0, wire.Listed{}
 			clear(stored)
-			feed.Pause(ctx, retryPause)
+			async.Pause(ctx, retryPause)
 		case err != nil || last.Continue == "":
 			return stored, err
 		}
@@ -255,16 +254,16 @@ func (c *comparison) sample(ctx context.Context, via *cache, suspects map[string
 
 // record makes one difference of each object that any cache has wrong.
 func (c *comparison) record(caches []*cache) {
-	byKey := map[string]*observer.Difference{}
+	byKey := map[string]*tier.Difference{}
 	for _, cache := range caches {
 		c.tally.Members[cache.index].ResourceVersion = cache.position
 		if len(cache.findings) > 0 && cache.caughtUp {
-			c.tally.Mark(cache.index, observer.StateDiverged, cause.WrongObjects(c.Label))
+			c.tally.Mark(cache.index, tier.StateDiverged, cause.WrongObjects(c.Label))
 		} else if len(cache.findings) > 0 {
-			c.tally.Mark(cache.index, observer.StateBehind, cause.CacheLags(c.Label))
+			c.tally.Mark(cache.index, tier.StateBehind, cause.CacheLags(c.Label))
 		}
 		for _, f := range cache.findings {
-			byKey[f.key] = cmp.Or(byKey[f.key], &observer.Difference{Kind: f.kind(), Sides: []observer.Side{sideOf("etcd", f.stored, true)}})
+			byKey[f.key] = cmp.Or(byKey[f.key], &tier.Difference{Kind: f.kind(), Sides: []tier.Side{sideOf("etcd", f.stored, true)}})
 			byKey[f.key].Sides = append(byKey[f.key].Sides, sideOf(cache.Name(), f.cached, false))
 		}
 	}
@@ -274,13 +273,13 @@ func (c *comparison) record(caches []*cache) {
 }
 
 // named says which object a difference is about.
-func (c *comparison) named(key string, d observer.Difference) observer.Difference {
-	d.Tier, d.Resource = observer.APIServer, c.Label
+func (c *comparison) named(key string, d tier.Difference) tier.Difference {
+	d.Tier, d.Resource = tier.APIServer, c.Label
 	d.Namespace, d.Name, _ = strings.Cut(key, "/")
-	d.Key = observer.Key(resource.StorageKey(c.StoragePrefix, c.Resource, d.Namespace, d.Name))
+	d.Key = tier.Key(resource.StorageKey(c.StoragePrefix, c.Resource, d.Namespace, d.Name))
 	return d
 }
 
-func sideOf(member string, holds wire.Metadata, sound bool) observer.Side {
-	return observer.Side{Present: holds.Version != 0, Sound: sound, Members: []observer.Holder{{Name: member, ResourceVersion: holds.Version}}}
+func sideOf(member string, holds wire.Metadata, sound bool) tier.Side {
+	return tier.Side{Present: holds.Version != 0, Sound: sound, Members: []tier.Holder{{Name: member, ResourceVersion: holds.Version}}}
 }

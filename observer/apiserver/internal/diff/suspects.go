@@ -8,10 +8,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
-	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/observer/internal/feed"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
@@ -24,14 +25,14 @@ type finding struct {
 	cached, stored wire.Metadata
 }
 
-func (f finding) kind() observer.DifferenceKind {
+func (f finding) kind() tier.DifferenceKind {
 	switch {
 	case f.stored.Version == 0:
-		return observer.DifferenceDeleted
+		return tier.DifferenceDeleted
 	case f.cached.Version == 0:
-		return observer.DifferenceMissing
+		return tier.DifferenceMissing
 	}
-	return observer.DifferenceOutdated
+	return tier.DifferenceOutdated
 }
 
 // suspect is an object that a cache may have wrong.
@@ -95,7 +96,7 @@ func (c *comparison) catchUp(ctx context.Context, cache *cache) (versioner.Versi
 		})
 		cache.position = max(cache.position, position)
 		if wire.StatusOf(err).TooLarge {
-			if err = nil; cache.lags.Load() || time.Now().After(giveUp) || !feed.Pause(ctx, retryPause) {
+			if err = nil; cache.lags.Load() || time.Now().After(giveUp) || !async.Pause(ctx, retryPause) {
 				cache.lags.Store(true)
 				break
 			}
@@ -141,7 +142,7 @@ func (c *comparison) audit(ctx context.Context, cache *cache) error {
 		return struct{}{}, conn.EtcdHas(ctx, c.Scope, cache.position)
 	})
 	if wire.StatusOf(err).TooLarge {
-		return &feed.Break{State: observer.StateDiverged, Cause: cause.AheadOfEtcd}
+		return &feed.Break{State: tier.StateDiverged, Cause: cause.AheadOfEtcd}
 	}
 	return err
 }
@@ -175,7 +176,7 @@ func (c *comparison) stored(ctx context.Context, cache *cache, key string) (wire
 		m, err := ask(ctx, cache.reader, func(conn *wire.Conn, ctx context.Context) (wire.Metadata, error) {
 			return conn.Listed(ctx, scope, name, present)
 		})
-		if wire.StatusOf(err).Code != http.StatusGone || !feed.Pause(ctx, retryPause) {
+		if wire.StatusOf(err).Code != http.StatusGone || !async.Pause(ctx, retryPause) {
 			return m, err
 		}
 	}

@@ -5,17 +5,17 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
 )
 
 // AwaitAdmission makes dry runs of the claim's sample until the replica answers as the claim expects, or never will.
 // The evidence is observed or a mismatch.
-func AwaitAdmission(ctx context.Context, r Replica, c observer.Claim) (observer.Evidence, error) {
+func AwaitAdmission(ctx context.Context, r Replica, c tier.Claim) (tier.Evidence, error) {
 	scope := wire.Scope{Resource: c.Resolved}.Within(c.Namespace)
 	if err := refuseAggregated(ctx, r, scope); err != nil {
-		return observer.Evidence{}, err
+		return tier.Evidence{}, err
 	}
 	var stored wire.Metadata
 	for polls, outdated := 0, false; ; polls++ {
@@ -30,11 +30,11 @@ func AwaitAdmission(ctx context.Context, r Replica, c observer.Claim) (observer.
 			return err
 		})
 		if err != nil {
-			return observer.Evidence{}, err
+			return tier.Evidence{}, err
 		}
 		outdated = refusal != nil && refusal.Kind == wire.Outdated
 		e := judge(refusal, c)
-		if e.State != observer.StateBehind {
+		if e.State != tier.StateBehind {
 			if polls > 0 {
 				r.Polls.Passed()
 			}
@@ -42,7 +42,7 @@ func AwaitAdmission(ctx context.Context, r Replica, c observer.Claim) (observer.
 		}
 		r.Waiting(e.Cause)
 		if err := r.Polls.Wait(ctx); err != nil {
-			return observer.Evidence{}, err
+			return tier.Evidence{}, err
 		}
 	}
 }
@@ -62,29 +62,29 @@ func refuseAggregated(ctx context.Context, r Replica, scope wire.Scope) error {
 }
 
 // judge holds the outcome of one dry run against a claim. A nil refusal is an admission.
-func judge(refusal *wire.Refusal, c observer.Claim) observer.Evidence {
-	is := func(state observer.State, why *cause.Cause) observer.Evidence {
-		return observer.Evidence{State: state, Basis: observer.ByDryRun, Cause: why}
+func judge(refusal *wire.Refusal, c tier.Claim) tier.Evidence {
+	is := func(state tier.State, why *cause.Cause) tier.Evidence {
+		return tier.Evidence{State: state, Basis: tier.ByDryRun, Cause: why}
 	}
-	admits, because := c.Expect == observer.ExpectAdmitted, c.Declared.Because
+	admits, because := c.Expect == tier.ExpectAdmitted, c.Declared.Because
 	if refusal == nil && admits {
-		return is(observer.StateObserved, nil)
+		return is(tier.StateObserved, nil)
 	} else if refusal == nil {
-		return is(observer.StateBehind, cause.StillAdmits)
+		return is(tier.StateBehind, cause.StillAdmits)
 	}
 	said := cause.Private(refusal.Message)
 	switch {
 	case refusal.Kind == wire.Passing || refusal.Kind == wire.Outdated:
-		return is(observer.StateBehind, cause.DryRunFails(said))
+		return is(tier.StateBehind, cause.DryRunFails(said))
 	case admits:
-		return is(observer.StateBehind, cause.StillRefuses(said))
+		return is(tier.StateBehind, cause.StillRefuses(said))
 	case because == "" && refusal.Kind == wire.ByPolicy, because != "" && strings.Contains(refusal.Message, because):
-		return is(observer.StateObserved, cause.New("%.300s", said))
+		return is(tier.StateObserved, cause.New("%.300s", said))
 	case refusal.Kind == wire.BySchema && !c.Resolved.Custom:
 		// No policy is asked about an object that is malformed, and a built-in schema does not change.
-		return is(observer.StateMismatch, cause.Malformed(said))
+		return is(tier.StateMismatch, cause.Malformed(said))
 	case because != "":
-		return is(observer.StateBehind, cause.RefusesOtherwise(said))
+		return is(tier.StateBehind, cause.RefusesOtherwise(said))
 	}
-	return is(observer.StateBehind, cause.NoPolicyRefuses(said))
+	return is(tier.StateBehind, cause.NoPolicyRefuses(said))
 }

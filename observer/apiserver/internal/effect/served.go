@@ -13,9 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/rvobserver/rvobserver/internal/async"
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
 )
 
@@ -58,12 +58,12 @@ type serving struct {
 
 // AwaitServed returns once the replica serves just what the claim's CRD or APIService now says, or never will.
 // The evidence is observed or a mismatch.
-func AwaitServed(ctx context.Context, r Replica, c observer.Claim) (observer.Evidence, error) {
+func AwaitServed(ctx context.Context, r Replica, c tier.Claim) (tier.Evidence, error) {
 	s := &serving{scope: wire.Scope{Resource: c.Resolved}, name: c.Name}
 	if c.Declared != nil {
 		s.declared = c.Declared.Versions
 	}
-	s.deleted = c.Expect == observer.ExpectDelete || c.Expect == observer.ExpectAny || c.Deleted.Name != ""
+	s.deleted = c.Expect == tier.ExpectDelete || c.Expect == tier.ExpectAny || c.Deleted.Name != ""
 	for waited := false; ; waited = true {
 		var why *cause.Cause
 		var final bool
@@ -73,18 +73,18 @@ func AwaitServed(ctx context.Context, r Replica, c observer.Claim) (observer.Evi
 		})
 		switch {
 		case err != nil:
-			return observer.Evidence{}, err
+			return tier.Evidence{}, err
 		case final:
-			return observer.Evidence{State: observer.StateMismatch, Cause: why}, nil
+			return tier.Evidence{State: tier.StateMismatch, Cause: why}, nil
 		case why == nil:
 			if waited {
 				r.Polls.Passed()
 			}
-			return observer.Evidence{State: observer.StateObserved, Narrowed: s.narrowed}, nil
+			return tier.Evidence{State: tier.StateObserved, Narrowed: s.narrowed}, nil
 		}
 		r.Waiting(why)
 		if err := r.Polls.Wait(ctx); err != nil {
-			return observer.Evidence{}, err
+			return tier.Evidence{}, err
 		}
 	}
 }
@@ -161,7 +161,7 @@ func (s *serving) plan() (steps []step) {
 	}
 	var served []string
 	for _, v := range s.definition.Spec.Versions {
-		scope := wire.Scope{Resource: observer.Resource{Group: group, Version: v.Name, Plural: first, Namespaced: s.definition.Spec.Scope == "Namespaced"}}
+		scope := wire.Scope{Resource: tier.Resource{Group: group, Version: v.Name, Plural: first, Namespaced: s.definition.Spec.Scope == "Namespaced"}}
 		if v.Served {
 			served, steps = append(served, v.Name), append(steps, discovers(scope))
 		}

@@ -5,10 +5,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
-	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/observer/internal/feed"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
@@ -68,7 +68,7 @@ func (c *Cache) confirm(ctx context.Context, cursor Cursor) error {
 		return <-audited
 	}
 	if position < before {
-		err := &feed.Break{Reason: feed.ReasonChanged, State: observer.StateBehind, Cause: cause.WentBack(before, position)}
+		err := &feed.Break{Reason: tier.BreakChanged, State: tier.StateBehind, Cause: cause.WentBack(before, position)}
 		cursor.End(err)
 		return err
 	}

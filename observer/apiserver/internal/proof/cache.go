@@ -8,14 +8,12 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/rvobserver/rvobserver/internal/async"
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/catalog"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
-	"github.com/rvobserver/rvobserver/observer/feed"
-	"github.com/rvobserver/rvobserver/observer/internal/condition"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
@@ -49,9 +47,9 @@ type Cache struct {
 	Ahead     context.Context
 	MarkAhead context.CancelFunc
 	// Audited holds while the last audit is good.
-	Audited condition.Expiry
+	Audited tier.Expiry
 	// Covers is how far the other caches of its store have got, if its audits stand for theirs too.
-	Covers condition.Target
+	Covers tier.Target
 
 	host    *replicas.Host
 	catalog *catalog.Catalog
@@ -67,7 +65,7 @@ type Cache struct {
 	ownReplay chan struct{}
 	replays   replays
 	outages   async.Shared[wire.Scope, wire.Metadata]
-	backlog   condition.Backlog
+	backlog   tier.Backlog
 }
 
 // Open takes a place on a connection to the host, until Close. Nothing read counts before Link.AwaitOneProcess.
@@ -102,9 +100,9 @@ func (c *Cache) Ready(ctx context.Context) error {
 
 // Bind adds to a finding the conditions that hold for every answer of a cache.
 // Only a yes carries the replica's id, or a lagging address could be dropped from the total as a duplicate.
-func (c *Cache) Bind(e observer.Evidence) observer.Evidence {
+func (c *Cache) Bind(e tier.Evidence) tier.Evidence {
 	e.Conditions.NotAhead, e.Conditions.SameCluster, e.Conditions.AuditFresh = c.Ahead.Done(), &c.Link.OtherCluster, &c.Audited
-	if e.State == observer.StateObserved {
+	if e.State == tier.StateObserved {
 		e.ID = c.host.Voter(c.Link)
 	}
 	return e
@@ -119,9 +117,9 @@ func (c *Cache) Probe(ctx context.Context, want versioner.Version) (versioner.Ve
 			return position, nil
 		case status.TooLarge && want != 0:
 			// Where there is no cache, this answer comes at once.
-			feed.Pause(ctx, uncachedPause)
+			async.Pause(ctx, uncachedPause)
 			return 0, nil
-		case status.Code != http.StatusTooManyRequests || status.Outage != nil || !feed.Pause(ctx, overloadPause):
+		case status.Code != http.StatusTooManyRequests || status.Outage != nil || !async.Pause(ctx, overloadPause):
 			c.Notice(err)
 			return 0, err
 		case want != 0:
@@ -160,7 +158,7 @@ func (c *Cache) acquire(ctx context.Context, shared, own chan struct{}) (release
 }
 
 // Backlog returns the reads that wait on our own limits, or nil if the replica's etcd is what holds them up.
-func (c *Cache) Backlog() *condition.Backlog {
+func (c *Cache) Backlog() *tier.Backlog {
 	if c.host.EtcdAnswers.Passed() {
 		return nil
 	}
@@ -224,7 +222,7 @@ func (c *Cache) Namespace(ctx context.Context, name string) (wire.Metadata, erro
 // StoredDigest makes a consistent list of the whole scope.
 func (c *Cache) StoredDigest(ctx context.Context) (wire.ListDigest, error) {
 	return c.storedLists.Do(ctx, c.life, struct{}{}, func(ctx context.Context) (wire.ListDigest, error) {
-		feed.Pause(ctx, time.Until(c.nextStoredList))
+		async.Pause(ctx, time.Until(c.nextStoredList))
 		start := time.Now()
 		defer func() { c.nextStoredList = time.Now().Add(min(time.Since(start), longestListRest)) }()
 		return c.Link.StoredDigest(ctx, c.Scope)

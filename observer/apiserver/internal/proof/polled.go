@@ -6,11 +6,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rvobserver/rvobserver/internal/async"
-	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
-	"github.com/rvobserver/rvobserver/observer/feed"
-	"github.com/rvobserver/rvobserver/observer/internal/condition"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
@@ -24,7 +23,7 @@ type Polled struct {
 	end              context.CancelCauseFunc
 	running          sync.WaitGroup
 	latest           async.Shared[struct{}, versioner.Version]
-	position, wanted condition.Target
+	position, wanted tier.Target
 	lastHeard        atomic.Pointer[time.Time]
 }
 
@@ -70,7 +69,7 @@ func (p *Polled) probe() (versioner.Version, error) {
 	answered, cancel := context.WithCancel(p.ctx)
 	defer cancel()
 	reading.Go(func() {
-		if feed.Pause(answered, overloadPause) {
+		if async.Pause(answered, overloadPause) {
 			position, _ := p.Probe(p.ctx, 0) // The other probe reports a failure.
 			p.Saw(position)
 		}
@@ -81,7 +80,7 @@ func (p *Polled) probe() (versioner.Version, error) {
 // KeepAuditing audits the cache from now until Stop.
 func (p *Polled) KeepAuditing() {
 	p.running.Go(func() {
-		for due := time.Now(); feed.Pause(p.ctx, time.Until(due)); {
+		for due := time.Now(); async.Pause(p.ctx, time.Until(due)); {
 			due = time.Now().Add(AuditEvery)
 			if err := p.Confirm(p.ctx, p); wire.IsBroken(err) {
 				p.End(err)
@@ -119,7 +118,7 @@ func (p *Polled) Context() context.Context { return p.ctx }
 // End is part of Cursor.
 func (p *Polled) End(err error) { p.end(err) }
 
-// Heard is part of condition.Session.
+// Heard is part of tier.Session.
 func (p *Polled) Heard() (versioner.Version, time.Time, *cause.Cause) {
 	if err := context.Cause(p.ctx); err != nil {
 		return 0, time.Time{}, wire.Explain(err).Cause

@@ -7,9 +7,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rvobserver/rvobserver/internal/async"
+	"github.com/rvobserver/rvobserver/internal/core/async"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
-	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/observer/internal/feed"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
@@ -121,7 +121,7 @@ func (rs *replays) ask(ctx context.Context, c *Cache, cursor Cursor, s wire.Scop
 }
 
 func (r *replay) run(ctx context.Context) {
-	for feed.Pause(ctx, gatherFor) {
+	for async.Pause(ctx, gatherFor) {
 		watchCtx, stop := context.WithCancel(r.cursor.Context())
 		after, ok := r.begin(stop)
 		if !ok {

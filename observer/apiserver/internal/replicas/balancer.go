@@ -6,12 +6,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/observer"
-	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
+	"github.com/rvobserver/rvobserver/observer/internal/feed"
 )
 
-var errUnreached = &feed.Break{Reason: feed.ReasonDisconnected, State: observer.StateUnreachable, Cause: cause.NotThroughBalancer}
+var errUnreached = &feed.Break{Reason: tier.BreakDisconnected, State: tier.StateUnreachable, Cause: cause.NotThroughBalancer}
 
 // backend is one process behind the balancers. It cannot be dialled: the search hands it the connections that land on it.
 type backend struct {

@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
-	"github.com/rvobserver/rvobserver/observer/feed"
 )
 
 const (
@@ -111,7 +111,7 @@ func persist(ctx context.Context, try func(context.Context) error) error {
 func Retry[T any](ctx context.Context, s *Set, call func(*wire.Conn, context.Context) (T, error)) (T, error) {
 	for {
 		value, err := AskAny(ctx, s, call)
-		if err == nil || wire.IsDenied(err) || !feed.Pause(ctx, retryEvery) {
+		if err == nil || wire.IsDenied(err) || !async.Pause(ctx, retryEvery) {
 			return value, err
 		}
 	}

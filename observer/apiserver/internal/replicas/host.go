@@ -9,11 +9,10 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/rvobserver/rvobserver/internal/async"
-	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
-	"github.com/rvobserver/rvobserver/observer/feed"
-	"github.com/rvobserver/rvobserver/observer/internal/condition"
 )
 
 const (
@@ -37,7 +36,7 @@ type Host struct {
 	Instance string
 	Polls    *async.Pacer
 	// EtcdAnswers holds while an audit of any of its caches does.
-	EtcdAnswers condition.Expiry
+	EtcdAnswers tier.Expiry
 
 	// supply has the host adopt that many new connections.
 	supply  func(ctx context.Context, links int) error
@@ -119,7 +118,7 @@ func (h *Host) linksNeeded(ctx context.Context) int {
 	if !h.connected() {
 		return 1
 	}
-	feed.Pause(ctx, gatherFor)
+	async.Pause(ctx, gatherFor)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if len(h.links) == 0 {

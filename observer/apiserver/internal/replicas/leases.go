@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
-	"github.com/rvobserver/rvobserver/observer/feed"
 )
 
 // liveFor is how long after its renewal a Lease shows that its replica is alive.
@@ -70,7 +70,7 @@ func (s *Set) followLeases(ctx context.Context) {
 		} else if !known && !wire.IsDenied(err) {
 			pause /= 4
 		}
-		if !feed.Pause(ctx, pause) {
+		if !async.Pause(ctx, pause) {
 			return
 		}
 	}
@@ -123,7 +123,7 @@ func (s *Set) hintPatience() time.Duration { return mostPatience + s.list.patien
 
 // fitHints tries the addresses that the Leases give, while some replica is not accounted for.
 func (s *Set) fitHints() {
-	if s.Seed == nil || s.list.outcome.State != observer.StateObserved {
+	if s.Seed == nil || s.list.outcome.State != tier.StateObserved {
 		return
 	}
 	var names []string

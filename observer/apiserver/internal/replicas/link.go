@@ -3,9 +3,9 @@ package replicas
 import (
 	"context"
 
-	"github.com/rvobserver/rvobserver/internal/async"
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
-	"github.com/rvobserver/rvobserver/observer/internal/condition"
 )
 
 const (
@@ -25,7 +25,7 @@ type Link struct {
 	// ID is who answered, and is the same for every address of a replica.
 	ID string
 	// OtherCluster is raised while as many other replicas are of another cluster.
-	OtherCluster condition.Flag
+	OtherCluster tier.Flag
 	// Reads and Replays have a slot for each stream that its watches share for reads of one object, and for further replays.
 	Reads, Replays chan struct{}
 	// Namespaces shares the reads of each namespace.

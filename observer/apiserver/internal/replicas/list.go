@@ -10,10 +10,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
-	"github.com/rvobserver/rvobserver/observer/feed"
 )
 
 const (
@@ -26,7 +26,7 @@ const (
 type listState struct {
 	wire.List
 	// outcome is how the last read went; StateObserved is success. read is when one first succeeded.
-	outcome  observer.Evidence
+	outcome  tier.Evidence
 	read     time.Time
 	patience time.Duration
 }
@@ -57,7 +57,7 @@ func (s *Set) followList(ctx context.Context) {
 		} else if !wire.IsDenied(err) {
 			pause /= 4
 		}
-		if !feed.Pause(ctx, pause) {
+		if !async.Pause(ctx, pause) {
 			return
 		}
 	}
@@ -114,7 +114,7 @@ func (s *Set) applyList(list wire.List, err error, took time.Duration) {
 		s.list.read, s.list.patience = time.Now(), min(max(took, leastPatience), mostPatience)
 		s.lookAgainAfter(s.list.patience)
 	}
-	s.list.List, s.list.outcome = list, observer.Evidence{State: observer.StateObserved}
+	s.list.List, s.list.outcome = list, tier.Evidence{State: tier.StateObserved}
 	for _, name := range list.Addresses {
 		if a := s.find(name); a != nil {
 			a.origin = listed
@@ -139,7 +139,7 @@ func serviceAddress(hostPort string) wire.Address {
 // lookAgainAfter ends a wait that no event would.
 func (s *Set) lookAgainAfter(d time.Duration) {
 	s.cfg.Group.Go(func(ctx context.Context) {
-		if feed.Pause(ctx, d) {
+		if async.Pause(ctx, d) {
 			s.change(func() {})
 		}
 	})

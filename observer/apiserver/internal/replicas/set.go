@@ -19,10 +19,9 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/rvobserver/rvobserver/internal/async"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
-	"github.com/rvobserver/rvobserver/observer/feed"
 )
 
 const (
@@ -87,8 +86,8 @@ type Replica struct {
 }
 
 // Identity returns the replica's names.
-func (r Replica) Identity() observer.Identity {
-	return observer.Identity{
+func (r Replica) Identity() tier.Identity {
+	return tier.Identity{
 		Name: r.Name(), ID: r.ID, Endpoint: r.URL.String(), Instance: r.Instance, Voting: true, Aliases: []string{r.advertised()},
 	}
 }
@@ -172,14 +171,14 @@ func (s *Set) heartbeat(ctx context.Context, r *Replica) {
 		})
 		cancel()
 		s.change(func() { r.heard(err) })
-		if !feed.Pause(ctx, heartbeatEvery) || wire.IsDenied(err) && !feed.Pause(ctx, deniedRest) {
+		if !async.Pause(ctx, heartbeatEvery) || wire.IsDenied(err) && !async.Pause(ctx, deniedRest) {
 			return
 		}
 	}
 }
 
 func (r *Replica) heard(err error) {
-	if err == nil || wire.StatusOf(err).Code != 0 || wire.Explain(err).State == observer.StateBehind {
+	if err == nil || wire.StatusOf(err).Code != 0 || wire.Explain(err).State == tier.StateBehind {
 		r.LastHeard = time.Now()
 	}
 	r.Tried, r.Fault = true, err

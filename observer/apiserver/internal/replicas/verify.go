@@ -7,10 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rvobserver/rvobserver/internal/async"
-	"github.com/rvobserver/rvobserver/internal/count"
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/quorum"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
-	"github.com/rvobserver/rvobserver/observer/feed"
 )
 
 const (
@@ -84,7 +83,7 @@ func confirm(ctx context.Context, l *Link, times int) (left int, _ error) {
 // keep confirms a new connection, beside the first requests on it, and draws the consequences of its end.
 func (s *Set) keep(ctx context.Context, l *Link) {
 	left, err := confirm(ctx, l, confirmations)
-	for err != nil && l.Life().Err() == nil && feed.Pause(ctx, heartbeatEvery) {
+	for err != nil && l.Life().Err() == nil && async.Pause(ctx, heartbeatEvery) {
 		left, err = confirm(ctx, l, left)
 	}
 	if err == nil {
@@ -159,16 +158,16 @@ func (s *Set) idOf(l *Link) string {
 
 // compareClusters blames the smaller side, with one vote for each replica.
 func (s *Set) compareClusters() {
-	ids, sides := make([]string, len(s.links)), make([]count.Side[string], len(s.links))
+	ids, sides := make([]string, len(s.links)), make([]quorum.Side[string], len(s.links))
 	for i, l := range s.links {
 		ids[i] = l.Cluster + " " + l.ID
 		if l.via.balances() {
 			ids[i] = l.Cluster + " " + l.Process.Name()
 		}
-		sides[i] = count.Side[string]{Shown: l.Cluster, Voting: count.Owner(ids, i) == i}
+		sides[i] = quorum.Side[string]{Shown: l.Cluster, Voting: quorum.Owner(ids, i) == i}
 	}
 	for i, l := range s.links {
-		against, _ := count.Blame(sides, i)
+		against, _ := quorum.Blame(sides, i)
 		l.OtherCluster.Store(len(against) > 0)
 	}
 }

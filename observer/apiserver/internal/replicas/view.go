@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
 )
 
@@ -18,7 +18,7 @@ type View struct {
 	Unknown *cause.Cause
 	// Counted is set if a balancer has led to just as many replicas as there are Leases.
 	Counted  bool
-	Warnings []string
+	Warnings []*cause.Cause
 	// Changed is closed when a question must start over, and Replaced when there is any newer View.
 	Changed, Replaced chan struct{}
 
@@ -29,8 +29,8 @@ type View struct {
 
 // Absent is a replica that is alive and not reached, or stands for those that are not known yet.
 type Absent struct {
-	observer.Identity
-	Why observer.Evidence
+	tier.Identity
+	Why tier.Evidence
 }
 
 // View returns the replicas as they are now.
@@ -51,10 +51,10 @@ func (s *Set) publish() {
 
 	sameReplica := func(old, now Replica) bool { return old.Host == now.Host && (!old.Tried || old.ID == now.ID) }
 	sameAbsent := func(old, now Absent) bool {
-		return old.Name == now.Name && old.Why.State == now.Why.State && old.Why.Cause.Error() == now.Why.Cause.Error()
+		return old.Name == now.Name && old.Why.State == now.Why.State && old.Why.Cause.Equal(now.Why.Cause)
 	}
 	same := slices.EqualFunc(last.Replicas, next.Replicas, sameReplica) && slices.EqualFunc(last.Absent, next.Absent, sameAbsent) &&
-		last.Unknown == next.Unknown && last.Counted == next.Counted && slices.Equal(last.Warnings, next.Warnings)
+		last.Unknown == next.Unknown && last.Counted == next.Counted && slices.EqualFunc(last.Warnings, next.Warnings, (*cause.Cause).Equal)
 	if !same {
 		next.Changed = make(chan struct{})
 		defer close(last.Changed)
@@ -97,17 +97,17 @@ func (s *Set) hosts() (hosts []*Host) {
 
 func (s *Set) absent(members []Replica) (unknown *cause.Cause, absent []Absent) {
 	if len(members) == 0 {
-		seed := observer.Identity{Name: s.Seed.Name(), Endpoint: s.Seed.URL.String(), Voting: true}
+		seed := tier.Identity{Name: s.Seed.Name(), Endpoint: s.Seed.URL.String(), Voting: true}
 		return cause.ReplicasUnknown, []Absent{{seed, s.list.outcome}}
 	}
-	standIn := func(name string, why observer.Evidence) Absent {
+	standIn := func(name string, why tier.Evidence) Absent {
 		a := s.addresses[max(slices.IndexFunc(s.addresses, (*address).balances), 0)]
-		return Absent{observer.Identity{Name: name, Endpoint: a.URL.String(), Instance: fmt.Sprint(name, len(absent)), Voting: true}, why}
+		return Absent{tier.Identity{Name: name, Endpoint: a.URL.String(), Instance: fmt.Sprint(name, len(absent)), Voting: true}, why}
 	}
 	awaitsLeases := s.Seed != nil && !s.leases.known && s.leases.fault == nil
 	if awaitsLeases || s.awaitsFallback() || slices.ContainsFunc(s.addresses, s.awaitsHint) ||
 		slices.ContainsFunc(s.addresses, s.searches) {
-		why := observer.Evidence{State: observer.StatePending, Cause: cause.Uncounted}
+		why := tier.Evidence{State: tier.StatePending, Cause: cause.Uncounted}
 		if !s.leases.known && s.leases.fault != nil {
 			why = wire.Behind(cause.LeasesUnread(wire.Explain(s.leases.fault))).Evidence()
 		}
@@ -119,18 +119,18 @@ func (s *Set) absent(members []Replica) (unknown *cause.Cause, absent []Absent) 
 	}
 	for range s.alive() - len(processes) {
 		why := cause.AliveUnreached(s.alive())
-		absent = append(absent, standIn("(unreached)", observer.Evidence{State: observer.StateUnreachable, Cause: why}))
+		absent = append(absent, standIn("(unreached)", tier.Evidence{State: tier.StateUnreachable, Cause: why}))
 	}
 	return nil, absent
 }
 
-func (s *Set) warnings(members int) (warnings []string) {
+func (s *Set) warnings(members int) (warnings []*cause.Cause) {
 	warn := func(applies bool, why *cause.Cause) {
-		if applies && !slices.Contains(warnings, why.Error()) {
-			warnings = append(warnings, why.Error())
+		if applies && !slices.ContainsFunc(warnings, why.Equal) {
+			warnings = append(warnings, why)
 		}
 	}
-	warn(members > 0 && s.Seed != nil && s.list.outcome.State != observer.StateObserved, cause.ListNotRead)
+	warn(members > 0 && s.Seed != nil && s.list.outcome.State != tier.StateObserved, cause.ListNotRead)
 	warn(members > 1 && slices.ContainsFunc(s.links, func(l *Link) bool { return l.Cluster == "" }), cause.ClusterUnknown)
 	general := len(warnings)
 	for _, a := range s.addresses {

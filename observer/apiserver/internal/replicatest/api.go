@@ -16,7 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
@@ -156,7 +156,7 @@ func (r *Replica) answer(w http.ResponseWriter, req *http.Request) any {
 	case verb == "get":
 		return r.fromEtcd(ctx, func() any { return c.etcd.get(s) })
 	case verb == "delete":
-		c.Delete(observer.Claim{Resource: s.resource, Namespace: s.namespace, Name: s.name})
+		c.Delete(tier.Claim{Resource: s.resource, Namespace: s.namespace, Name: s.name})
 		return struct{}{}
 	case verb == "watch":
 		lasts, _ := time.ParseDuration(query.Get("timeoutSeconds") + "s")
@@ -248,7 +248,7 @@ func (r *Replica) consistentList(ctx context.Context, s selector, noPull bool) a
 }
 
 func (r *Replica) watch(ctx context.Context, w http.ResponseWriter, from *cache, s selector, after versioner.Version, lasts time.Duration) any {
-	send := func(what observer.EventType, object any) {
+	send := func(what tier.EventType, object any) {
 		_ = json.NewEncoder(w).Encode(map[string]any{"type": what, "object": object}) // ctx ends if the client has gone.
 		w.(http.Flusher).Flush()
 	}

@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
@@ -39,7 +39,7 @@ type Cluster struct {
 }
 
 type event struct {
-	what                           observer.EventType
+	what                           tier.EventType
 	resource, namespace, name, uid string
 	version                        versioner.Version
 }
@@ -59,7 +59,7 @@ func (s store) objects(match func(event) bool) []event {
 		}
 		key := e.namespace + "/" + e.name
 		last[key] = e
-		if e.what == observer.Deleted {
+		if e.what == tier.Deleted {
 			delete(last, key)
 		}
 	}
@@ -123,30 +123,30 @@ func (c *Cluster) await(ctx context.Context, ready func() bool) bool {
 }
 
 // Put creates or updates an object, and returns the claim of that write. resource is the plural.
-func (c *Cluster) Put(resource, namespace, name string) observer.Claim {
-	return c.write(event{what: observer.Modified, resource: resource, namespace: namespace, name: name})
+func (c *Cluster) Put(resource, namespace, name string) tier.Claim {
+	return c.write(event{what: tier.Modified, resource: resource, namespace: namespace, name: name})
 }
 
 // Delete deletes the object of a claim, and returns the claim of that delete.
-func (c *Cluster) Delete(o observer.Claim) observer.Claim {
-	deleted := c.write(event{what: observer.Deleted, resource: o.Resource, namespace: o.Namespace, name: o.Name})
-	deleted.Expect = observer.ExpectDelete
+func (c *Cluster) Delete(o tier.Claim) tier.Claim {
+	deleted := c.write(event{what: tier.Deleted, resource: o.Resource, namespace: o.Namespace, name: o.Name})
+	deleted.Expect = tier.ExpectDelete
 	return deleted
 }
 
-func (c *Cluster) write(e event) observer.Claim {
+func (c *Cluster) write(e event) tier.Claim {
 	c.change(func() {
 		if old := c.etcd.objects(selector{e.resource, e.namespace, e.name}.matches); len(old) > 0 {
 			e.uid = old[0].uid
 		} else {
 			c.uids++
-			e.what, e.uid = observer.Added, fmt.Sprint("uid-", c.uids)
+			e.what, e.uid = tier.Added, fmt.Sprint("uid-", c.uids)
 		}
 		c.etcd.version++
 		e.version = c.etcd.version
 		c.etcd.events = append(c.etcd.events, e)
 	})
-	return observer.Claim{Version: e.version, Resource: e.resource, Namespace: e.namespace, Name: e.name, UID: e.uid}
+	return tier.Claim{Version: e.version, Resource: e.resource, Namespace: e.namespace, Name: e.name, UID: e.uid}
 }
 
 // Restore takes etcd back to a version. The caches keep the writes that it loses.

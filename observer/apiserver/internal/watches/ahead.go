@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
-	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/observer/internal/feed"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
@@ -34,7 +34,7 @@ func (src *Source) keepAuditing(ctx context.Context) {
 // aheadMarks holds the caches of one replica that were found ahead of etcd. It outlives sessions and watches.
 type aheadMarks struct {
 	mu         sync.Mutex
-	byResource map[observer.Resource]aheadMark
+	byResource map[tier.Resource]aheadMark
 }
 
 // aheadMark tells a cache that was found ahead from one that has been rebuilt since.

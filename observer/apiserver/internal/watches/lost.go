@@ -10,9 +10,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
-	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/observer/internal/feed"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
@@ -201,7 +202,7 @@ func (src *Source) missed(v versioner.Version) bool {
 }
 
 func (src *Source) keepCheckingEvents(ctx context.Context) {
-	for feed.Pause(ctx, compareEvery) {
+	for async.Pause(ctx, compareEvery) {
 		_ = src.CheckEvents(ctx) // The next check reads the same objects again.
 	}
 }

@@ -9,13 +9,13 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rvobserver/rvobserver/internal/async"
-	"github.com/rvobserver/rvobserver/internal/resource"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/resource"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/catalog"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
-	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/observer/internal/feed"
 )
 
 const (
@@ -27,7 +27,7 @@ const (
 // Default is what health is measured on while no resource is configured. Each replica renews its identity Lease
 // there every ten seconds, so a stale cache soon shows. The Leases of the nodes are in another namespace.
 var Default = wire.Scope{
-	Resource:  observer.Resource{Group: "coordination.k8s.io", Version: "v1", Plural: "leases", Namespaced: true},
+	Resource:  tier.Resource{Group: "coordination.k8s.io", Version: "v1", Plural: "leases", Namespaced: true},
 	Namespace: "kube-system",
 }
 
@@ -40,7 +40,7 @@ type Config struct {
 	OtherStores []string
 	// Unlimited lifts Max, for a program that serves no callers.
 	Unlimited bool
-	Listener  feed.Listener
+	Listener  tier.Listener
 	History   *feed.HistoryBudget
 }
 
@@ -71,7 +71,7 @@ type Pool struct {
 	// admitted counts the scopes that have left the queue for a watch.
 	admitted int
 	// confined holds the resources that we may not, or would rather not, read in all namespaces at once.
-	confined map[observer.Resource]bool
+	confined map[tier.Resource]bool
 	// tidied is closed when a question that waits for a watch should ask again.
 	tidied chan struct{}
 	// changed ends the rosters that use several watches.
@@ -82,7 +82,7 @@ type Pool struct {
 func New(cfg Config) *Pool {
 	p := &Pool{
 		cfg: cfg, view: &replicas.View{}, tidied: make(chan struct{}), changed: make(chan struct{}),
-		watches: map[wire.Scope]*Watch{}, queue: map[wire.Scope]ticket{}, displaced: map[wire.Scope]time.Time{}, confined: map[observer.Resource]bool{},
+		watches: map[wire.Scope]*Watch{}, queue: map[wire.Scope]ticket{}, displaced: map[wire.Scope]time.Time{}, confined: map[tier.Resource]bool{},
 	}
 	cfg.Group.Go(p.run)
 	return p

@@ -8,10 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rvobserver/rvobserver/internal/async"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/proof"
-	"github.com/rvobserver/rvobserver/observer/internal/condition"
 )
 
 // activeFor is how long after a question from memory a resource keeps its own heartbeats and audits, for the next.
@@ -27,7 +26,7 @@ type schedule struct {
 	// heard is when any session's read was last answered.
 	heard atomic.Pointer[time.Time]
 	// alerted holds for a moment after a cache was found ahead, and makes every resource active. alert has room for one signal.
-	alerted condition.Expiry
+	alerted tier.Expiry
 	alert   chan struct{}
 	stop    context.CancelFunc
 
@@ -47,7 +46,7 @@ type slot struct {
 
 func startSchedule(cfg *Config) *schedule {
 	s := &schedule{sources: map[*Source]*slot{}, alert: make(chan struct{}, 1)}
-	s.marks.byResource = map[observer.Resource]aheadMark{}
+	s.marks.byResource = map[tier.Resource]aheadMark{}
 	s.heard.Store(new(time.Time))
 	s.stop = cfg.Group.Go(func(ctx context.Context) {
 		var running sync.WaitGroup

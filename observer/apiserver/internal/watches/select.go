@@ -2,15 +2,14 @@ package watches
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/rvobserver/rvobserver/internal/async"
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
 )
@@ -23,20 +22,20 @@ type Selection struct {
 	Optional []*Watch
 	// Narrowed names what has been left out.
 	Narrowed []*cause.Cause
-	// Wait, if not empty, says why there are none yet. Unlisted is set if that is for want of an answer from the replicas.
-	Wait     string
+	// Wait, if set, says why there are none yet. Unlisted is set if that is for want of an answer from the replicas.
+	Wait     *cause.Cause
 	Unlisted bool
 	// Changed is closed when the question must select again.
 	Changed <-chan struct{}
 }
 
 // Select returns the watches for a claim on the replicas of a view, and starts any that it must.
-func (p *Pool) Select(view *replicas.View, c observer.Claim) (Selection, error) {
+func (p *Pool) Select(view *replicas.View, c tier.Claim) (Selection, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.fit()
 	if view.Changed != p.view.Changed {
-		return Selection{Wait: "the replicas have just changed", Changed: view.Changed}, nil
+		return Selection{Wait: cause.ReplicasChanged, Changed: view.Changed}, nil
 	}
 	if c.Resolved.Plural != "" {
 		if w := p.watchFor(c.Resolved, c); w != nil {
@@ -46,11 +45,11 @@ func (p *Pool) Select(view *replicas.View, c observer.Claim) (Selection, error) 
 	}
 
 	want, err := p.cfg.Catalog.Want(c, view)
-	if err != nil || want.Wait != "" {
+	if err != nil || want.Wait != nil {
 		return Selection{Wait: want.Wait, Unlisted: c.Resource != "", Changed: p.tidied}, err
 	}
 	sel := Selection{Changed: p.changed}
-	var forbidden []observer.Resource
+	var forbidden []tier.Resource
 	var refused *Watch
 	for i, r := range slices.Concat(want.Named, want.Optional) {
 		w := p.watchFor(r, c)
@@ -76,11 +75,11 @@ func (p *Pool) Select(view *replicas.View, c observer.Claim) (Selection, error) 
 }
 
 func (p *Pool) full() Selection {
-	return Selection{Wait: fmt.Sprintf("the limit of %d watched resources is reached, and none is idle", Max), Changed: p.tidied}
+	return Selection{Wait: cause.WatchesFull(Max), Changed: p.tidied}
 }
 
 // watchFor returns the watch that covers a resource for a claim, or nil if there is no room for one. The caller holds p.mu.
-func (p *Pool) watchFor(r observer.Resource, c observer.Claim) *Watch {
+func (p *Pool) watchFor(r tier.Resource, c tier.Claim) *Watch {
 	s := wire.Scope{Resource: r}
 	if wide := p.watches[s]; p.confined[r] && (wide == nil || wide.refused()) {
 		s = s.Within(c.Namespace)

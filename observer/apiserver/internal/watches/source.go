@@ -9,12 +9,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rvobserver/rvobserver/internal/async"
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/proof"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
-	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/observer/internal/feed"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
@@ -132,7 +132,7 @@ func (src *Source) Watch(ctx context.Context, sink feed.Sink) error {
 			return src.broken(err)
 		}
 		if time.Now().Before(due) {
-			return &feed.Break{Reason: feed.ReasonChanged, State: observer.StateBehind, Cause: cause.WatchEndedEarly}
+			return &feed.Break{Reason: tier.BreakChanged, State: tier.StateBehind, Cause: cause.WatchEndedEarly}
 		}
 	}
 }

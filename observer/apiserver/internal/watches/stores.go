@@ -5,10 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rvobserver/rvobserver/internal/async"
-	"github.com/rvobserver/rvobserver/internal/resource"
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/resource"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/proof"
-	"github.com/rvobserver/rvobserver/observer/feed"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
@@ -28,7 +27,7 @@ const (
 // keepFindingStores learns which resources share an etcd. A kubeconfig does not show --etcd-servers-overrides.
 func (s *schedule) keepFindingStores(ctx context.Context) {
 	stores, rechecked := 0, time.Now()
-	for pause := proof.AuditEvery; feed.Pause(ctx, pause); {
+	for pause := proof.AuditEvery; async.Pause(ctx, pause); {
 		pause = proof.AuditEvery
 		recheck := time.Since(rechecked) >= recheckEvery
 		if recheck {

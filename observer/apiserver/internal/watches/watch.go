@@ -6,11 +6,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
-	"github.com/rvobserver/rvobserver/observer/feed"
-	"github.com/rvobserver/rvobserver/observer/internal/condition"
+	"github.com/rvobserver/rvobserver/observer/internal/feed"
 )
 
 // historyBytes is some 10,000 writes, for each resource and replica.
@@ -26,7 +25,7 @@ type Watch struct {
 	asked   atomic.Bool
 	// recalled is set by a question that is answered from memory, and activeUntil follows it.
 	recalled    atomic.Bool
-	activeUntil condition.Expiry
+	activeUntil tier.Expiry
 	// granted is set once a replica has served it.
 	granted atomic.Bool
 	// replicas is replaced, under the pool's mutex, and never changed.
@@ -73,12 +72,12 @@ func (w *Watch) refused() bool {
 // forbidden reports whether every replica that answers refuses it. One alone may be stale in the roles, as in much else.
 func (w *Watch) forbidden() bool {
 	return w.refused() && !slices.ContainsFunc(w.all(), func(rw *ReplicaWatch) bool {
-		return !rw.refuses.Load() && rw.Feed.Down().State != observer.StateUnreachable
+		return !rw.refuses.Load() && rw.Feed.Down().State != tier.StateUnreachable
 	})
 }
 
 func (w *Watch) untried() bool {
-	return slices.ContainsFunc(w.all(), func(rw *ReplicaWatch) bool { return rw.Feed.Down().State == observer.StatePending })
+	return slices.ContainsFunc(w.all(), func(rw *ReplicaWatch) bool { return rw.Feed.Down().State == tier.StatePending })
 }
 
 func (w *Watch) sessions() (n int) {
@@ -115,7 +114,7 @@ type ReplicaWatch struct {
 func startReplicaWatch(cfg *Config, w *Watch, host *replicas.Host, s *schedule) *ReplicaWatch {
 	rw := &ReplicaWatch{Watch: w, cfg: cfg, host: host, schedule: s, beats: make(chan struct{}, 1), suspects: suspects{byKey: map[string]suspect{}}}
 	settings := feed.Config[*Source]{
-		ID:   feed.ID{Tier: observer.APIServer, Resource: w.Label, Endpoint: host.URL.String(), Instance: host.Instance},
+		ID:   tier.FeedID{Tier: tier.APIServer, Resource: w.Label, Endpoint: host.URL.String(), Instance: host.Instance},
 		Dial: rw.dial, Attach: func(s *Session) { s.Source.session = s }, Tend: runSession,
 		HistoryBytes: historyBytes, Budget: cfg.History, Beats: rw.beats, Heard: s.lastHeard,
 	}

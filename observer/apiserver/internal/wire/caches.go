@@ -5,8 +5,8 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 )
 
 // Caches names the resources for which a replica has built a cache. It is nil if the replica does not show that.
@@ -14,7 +14,7 @@ type Caches map[string]bool
 
 // Lacks reports whether the replica is known to have no cache of a CRD's objects. The first request for them would
 // build one for good, and one that does not exist cannot be stale.
-func (c Caches) Lacks(r observer.Resource) bool { return c != nil && r.Custom && !c[r.String()] }
+func (c Caches) Lacks(r tier.Resource) bool { return c != nil && r.Custom && !c[r.String()] }
 
 // Before Kubernetes 1.34 the group is part of the label resource.
 var cacheSeries = regexp.MustCompile(`^apiserver_watch_cache_resource_version\{(?:group="([^"]*)",)?resource="([^"]*)"\}`)

@@ -15,9 +15,9 @@ import (
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/internal/resource"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/resource"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 )
 
 // readyPatience is how long discovery waits for /readyz.
@@ -109,7 +109,7 @@ func entriesOf(groups []*metav1.APIGroup, lists []*metav1.APIResourceList) (entr
 					continue
 				}
 				entries = append(entries, resource.Entry{
-					Resource: observer.Resource{
+					Resource: tier.Resource{
 						Group: group.Name, Version: version.Version, Plural: r.Name,
 						Namespaced: r.Namespaced, Custom: resource.IsCustom(group.Name),
 					},
@@ -130,7 +130,7 @@ func (c *Conn) AggregatedGroups(ctx context.Context) (groups []string, _ error) 
 			Service *struct{} `json:"service"`
 		} `json:"spec"`
 	}
-	services := Scope{Resource: observer.Resource{Group: "apiregistration.k8s.io", Version: "v1", Plural: "apiservices"}}
+	services := Scope{Resource: tier.Resource{Group: "apiregistration.k8s.io", Version: "v1", Plural: "apiservices"}}
 	r := services.list("").cached(1)
 	r.as, r.optional = "", true
 	list, err := fetch[struct {

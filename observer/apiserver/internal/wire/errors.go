@@ -14,9 +14,9 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/observer"
-	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
+	"github.com/rvobserver/rvobserver/observer/internal/feed"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
@@ -122,12 +122,12 @@ func refused(err error) bool {
 
 // Denied is a refusal that trying again will not cure.
 func Denied(why *cause.Cause) *feed.Break {
-	return &feed.Break{Reason: feed.ReasonDenied, State: observer.StateDenied, Cause: why}
+	return &feed.Break{Reason: tier.BreakDenied, State: tier.StateDenied, Cause: why}
 }
 
 // Behind is the failure of a replica that answers.
 func Behind(why *cause.Cause) *feed.Break {
-	return &feed.Break{Reason: feed.ReasonDisconnected, State: observer.StateBehind, Cause: why}
+	return &feed.Break{Reason: tier.BreakDisconnected, State: tier.StateBehind, Cause: why}
 }
 
 // credentialsFailed repeats only the errors that cannot quote a credential.
@@ -150,7 +150,7 @@ func Explain(err error) *feed.Break {
 	if e, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return Denied(cause.ReplicaUntrusted(e.Err.Error()))
 	}
-	b := &feed.Break{Reason: feed.ReasonDisconnected, State: observer.StateUnreachable, Transient: IsBroken(err)}
+	b := &feed.Break{Reason: tier.BreakDisconnected, State: tier.StateUnreachable, Transient: IsBroken(err)}
 	op, onSocket := errors.AsType[*net.OpError](err)
 	switch status := StatusOf(err); {
 	case errors.As(err, new(tls.RecordHeaderError)):
@@ -158,11 +158,11 @@ func Explain(err error) *feed.Break {
 	case refused(err):
 		return Denied(status.cause())
 	case status.Code == http.StatusGone:
-		b.Reason, b.State, b.Cause = feed.ReasonCompacted, observer.StateBehind, status.cause()
+		b.Reason, b.State, b.Cause = tier.BreakCompacted, tier.StateBehind, status.cause()
 	case status.Code != 0:
 		return Behind(status.cause())
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
-		b.Reason, b.Cause, b.Transient = feed.ReasonSilent, cause.Silent, false
+		b.Reason, b.Cause, b.Transient = tier.BreakSilent, cause.Silent, false
 	case onSocket && op.Op == "remote error" && strings.Contains(op.Error(), "certificate"):
 		return Denied(cause.ReplicaRefusesCert(op.Err.Error()))
 	case onSocket:
@@ -174,4 +174,4 @@ func Explain(err error) *feed.Break {
 }
 
 // IsDenied reports whether err is a refusal that trying again will not cure.
-func IsDenied(err error) bool { return err != nil && Explain(err).State == observer.StateDenied }
+func IsDenied(err error) bool { return err != nil && Explain(err).State == tier.StateDenied }

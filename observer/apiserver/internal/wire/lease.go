@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 )
 
 // Leases is the scope of the Leases in a namespace.
 func Leases(namespace string) Scope {
-	return Scope{observer.Resource{Group: "coordination.k8s.io", Version: "v1", Plural: "leases", Namespaced: true}, namespace}
+	return Scope{tier.Resource{Group: "coordination.k8s.io", Version: "v1", Plural: "leases", Namespaced: true}, namespace}
 }
 
 // CreateLease makes an empty Lease with a label, or returns the one that has that name already.

@@ -6,7 +6,7 @@ import (
 	"io"
 	"strconv"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 

@@ -7,9 +7,9 @@ import (
 	"github.com/cespare/xxhash/v2"
 	"k8s.io/apimachinery/pkg/fields"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/observer"
-	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
+	"github.com/rvobserver/rvobserver/observer/internal/feed"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
@@ -42,18 +42,18 @@ func (m Metadata) Digest() uint64 {
 }
 
 // Revision returns the one change that left the object so.
-func (m Metadata) Revision(what observer.EventType) feed.Revision {
+func (m Metadata) Revision(what tier.EventType) feed.Revision {
 	return feed.NewRevision(m.Version, []feed.Change{{Key: ObjectKey(m.Namespace, m.Name), UID: m.UID, Type: what, Digest: m.Digest()}})
 }
 
 // Scope is a resource in one namespace, or in all if that is empty.
 type Scope struct {
-	observer.Resource
+	tier.Resource
 	Namespace string
 }
 
 // Namespaces is the scope of the objects of that name.
-var Namespaces = Scope{Resource: observer.Resource{Version: "v1", Plural: "namespaces"}}
+var Namespaces = Scope{Resource: tier.Resource{Version: "v1", Plural: "namespaces"}}
 
 // Within narrows s to a namespace, if the resource has any.
 func (s Scope) Within(namespace string) Scope {

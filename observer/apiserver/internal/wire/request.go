@@ -12,8 +12,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
 )
 
 const (
@@ -63,7 +63,7 @@ func (c *Conn) open(ctx context.Context, r request) (*http.Response, error) {
 		ask = c.askAside
 		defer c.Close()
 	}
-	if err = c.readyBy(ctx, ask); refused(err) && feed.Pause(ctx, startupRefusal) {
+	if err = c.readyBy(ctx, ask); refused(err) && async.Pause(ctx, startupRefusal) {
 		err = c.readyBy(ctx, ask)
 	}
 	switch {

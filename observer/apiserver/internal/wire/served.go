@@ -10,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/discovery"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 )
 
 // Definition is a CRD or an APIService. The zero value is an absent one.
@@ -67,7 +67,7 @@ func (c *Conn) Definition(ctx context.Context, s Scope, name string) (Definition
 
 // ResourcesOf returns the plurals in the replica's own discovery of one version of a group.
 func (c *Conn) ResourcesOf(ctx context.Context, group, version string) (plurals []string, _ error) {
-	path := strings.TrimSuffix(Scope{Resource: observer.Resource{Group: group, Version: version}}.path(), "/")
+	path := strings.TrimSuffix(Scope{Resource: tier.Resource{Group: group, Version: version}}.path(), "/")
 	list, err := fetch[metav1.APIResourceList](ctx, c, request{path: path, need: cause.New("get on the URL %s", cause.Private(path))})
 	for _, r := range list.APIResources {
 		plurals = append(plurals, r.Name)

@@ -10,9 +10,9 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/observer"
-	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
+	"github.com/rvobserver/rvobserver/observer/internal/feed"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
@@ -54,13 +54,13 @@ func (s *Stream) Close() {
 // Next returns an event, or a bookmark as a revision without changes. A clean end is io.EOF.
 func (s *Stream) Next() (feed.Revision, error) {
 	var event struct {
-		Type   observer.EventType `json:"type"`
-		Object json.RawMessage    `json:"object"`
+		Type   tier.EventType  `json:"type"`
+		Object json.RawMessage `json:"object"`
 	}
 	switch err := s.events.Decode(&event); {
 	case err == nil:
 	case errors.Is(s.ctx.Err(), context.DeadlineExceeded):
-		return feed.Revision{}, &feed.Break{Reason: feed.ReasonStalled, State: observer.StateBehind, Cause: cause.WatchOverdue}
+		return feed.Revision{}, &feed.Break{Reason: tier.BreakStalled, State: tier.StateBehind, Cause: cause.WatchOverdue}
 	case errors.Is(err, io.EOF):
 		return feed.Revision{}, io.EOF
 	default:
@@ -75,7 +75,7 @@ func (s *Stream) Next() (feed.Revision, error) {
 	case json.Unmarshal(event.Object, &o) != nil || o.Metadata.Version == 0:
 	case event.Type == "BOOKMARK":
 		return feed.Revision{Version: o.Metadata.Version}, nil
-	case event.Type == observer.Added, event.Type == observer.Modified, event.Type == observer.Deleted:
+	case event.Type == tier.Added, event.Type == tier.Modified, event.Type == tier.Deleted:
 		return o.Metadata.Revision(event.Type), nil
 	}
 	return feed.Revision{}, cause.NotAPIServer
@@ -90,7 +90,7 @@ func (c *Conn) FindDelete(ctx context.Context, s Scope, name, uid string, after 
 	for err == nil {
 		var r feed.Revision
 		r, err = events.Next()
-		if e, _ := r.Judge(observer.ExpectDelete, ObjectKey(s.Namespace, name), uid); e.State == observer.StateObserved {
+		if e, _ := r.Judge(tier.ExpectDelete, ObjectKey(s.Namespace, name), uid); e.State == tier.StateObserved {
 			return nil
 		}
 	}

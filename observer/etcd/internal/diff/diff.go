@@ -6,9 +6,9 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/rvobserver/rvobserver/internal/async"
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/etcd/internal/membership"
 	"github.com/rvobserver/rvobserver/observer/etcd/internal/wire"
 	"github.com/rvobserver/rvobserver/observer/internal/compare"
@@ -17,7 +17,7 @@ import (
 
 // Job is what to compare.
 type Job struct {
-	Options observer.DiffOptions
+	Options tier.DiffOptions
 	Cluster *membership.Cluster
 	// Prefixes do not overlap. With none, all keys are compared.
 	Prefixes []string
@@ -29,22 +29,22 @@ type Job struct {
 type comparison struct {
 	Job
 	tally    compare.Tally
-	warnings []string
+	warnings []*cause.Cause
 	narrowed []*cause.Cause
 	// readers is replaced and never changed. It only shrinks.
 	readers []*reader
 	// target is the revision that every sound member is paged at.
 	target   versioner.Version
-	progress observer.DiffProgress
+	progress tier.DiffProgress
 }
 
 // Run compares until ctx ends. It starts over when a member reconnects or the membership changes,
 // since what was read before may be gone by then. If time runs out, it returns the attempt that found most.
-func (j Job) Run(ctx context.Context) (_ compare.Tally, warnings []string, narrowed []*cause.Cause) {
+func (j Job) Run(ctx context.Context) (_ compare.Tally, warnings []*cause.Cause, narrowed []*cause.Cause) {
 	var best *comparison
 	for {
-		c := &comparison{Job: j, tally: compare.Tally{Limit: j.Options.Limit}, progress: observer.DiffProgress{Tier: observer.Etcd}}
-		c.tally.Tier = observer.Etcd
+		c := &comparison{Job: j, tally: compare.Tally{Limit: j.Options.Limit}, progress: tier.DiffProgress{Tier: tier.Etcd}}
+		c.tally.Tier = tier.Etcd
 		if c.attempt(ctx) {
 			return c.tally, c.warnings, c.narrowed
 		}
@@ -87,7 +87,7 @@ func (c *comparison) attempt(ctx context.Context) bool {
 		c.tally.Finish()
 	case errors.Is(err, errNobodyLeft):
 		for _, r := range c.readers {
-			c.tally.Mark(r.index, observer.StateBehind, cause.NobodyCurrent)
+			c.tally.Mark(r.index, tier.StateBehind, cause.NobodyCurrent)
 		}
 	default:
 		return false
@@ -194,11 +194,11 @@ func (c *comparison) wants(key string) bool { return c.Wanted == nil || c.Wanted
 func (c *comparison) blameShortfall() {
 	for _, r := range c.readers {
 		switch {
-		case r.at == c.target || c.tally.Members[r.index].State == observer.StateDiverged:
+		case r.at == c.target || c.tally.Members[r.index].State == tier.StateDiverged:
 		case len(c.Prefixes) > 0:
-			c.warnings = append(c.warnings, cause.HasDiverged(c.tally.Members[r.index].Name).Error())
+			c.warnings = append(c.warnings, cause.HasDiverged(c.tally.Members[r.index].Name))
 		default:
-			c.tally.Mark(r.index, observer.StateDiverged, cause.WritesLost(r.at, c.target))
+			c.tally.Mark(r.index, tier.StateDiverged, cause.WritesLost(r.at, c.target))
 		}
 	}
 }

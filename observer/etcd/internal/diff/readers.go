@@ -6,12 +6,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rvobserver/rvobserver/internal/async"
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/etcd/internal/membership"
 	"github.com/rvobserver/rvobserver/observer/etcd/internal/wire"
-	"github.com/rvobserver/rvobserver/observer/feed"
 	"github.com/rvobserver/rvobserver/observer/internal/compare"
 	"github.com/rvobserver/rvobserver/versioner"
 )
@@ -36,19 +35,19 @@ type reader struct {
 type pages map[*reader]wire.Page
 
 // awaitSession returns nil, and why, if the member has none in time or never will.
-func awaitSession(ctx context.Context, m *membership.Member) (found *membership.Session, why observer.Evidence) {
+func awaitSession(ctx context.Context, m *membership.Member) (found *membership.Session, why tier.Evidence) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	m.Observe(ctx, func(e observer.Evidence) {
+	m.Observe(ctx, func(e tier.Evidence) {
 		why = e
-		if e.State == observer.StateDenied || e.State == observer.StateDiverged {
+		if e.State == tier.StateDenied || e.State == tier.StateDiverged {
 			cancel()
 		}
-	}, func(_ context.Context, s *membership.Session, _ func(observer.Evidence)) {
+	}, func(_ context.Context, s *membership.Session, _ func(tier.Evidence)) {
 		found = s
 		cancel()
 	})
-	if found == nil && why.State == observer.StatePending {
+	if found == nil && why.State == tier.StatePending {
 		<-ctx.Done() // Its addresses are being tried, and the outcome comes as another roster.
 	}
 	return found, why
@@ -60,7 +59,7 @@ func (c *comparison) connect(ctx context.Context, roster *membership.Roster) {
 	defer cancel()
 	type outcome struct {
 		session *membership.Session
-		why     observer.Evidence
+		why     tier.Evidence
 	}
 	members := slices.DeleteFunc(slices.Clone(roster.Listed), func(m *membership.Member) bool { return m.AliasOf != "" })
 	for i, o := range async.Map(members, func(m *membership.Member) (o outcome) {
@@ -71,7 +70,7 @@ func (c *comparison) connect(ctx context.Context, roster *membership.Roster) {
 		if o.session == nil {
 			c.tally.LeaveOut(index, o.why)
 		} else if twin := slices.IndexFunc(c.readers, func(r *reader) bool { return r.Source.ID == o.session.Source.ID }); twin >= 0 {
-			c.tally.Mark(index, observer.StateDuplicate, cause.SameMemberAs(c.tally.Members[c.readers[twin].index].Endpoint))
+			c.tally.Mark(index, tier.StateDuplicate, cause.SameMemberAs(c.tally.Members[c.readers[twin].index].Endpoint))
 		} else {
 			voting := o.session.Source.Access != wire.AsLearner
 			c.readers = append(c.readers, &reader{Session: o.session, index: index, voting: voting, pace: compare.NewPace(c.Options)})
@@ -130,13 +129,13 @@ func (c *comparison) persist(ctx context.Context, r *reader, read func(context.C
 		start := time.Now().Add(r.Source.RoundTrip())
 		page, err := read(patient, r)
 		r.pace.Spent(start, page.Bytes)
-		if err == nil || asksForAnother(err) || wire.EvidenceOf(err).State == observer.StateDenied {
+		if err == nil || asksForAnother(err) || wire.EvidenceOf(err).State == tier.StateDenied {
 			return page, err
 		}
 		if deadline, _ := patient.Deadline(); time.Now().Before(deadline) {
 			why = err
 		}
-		if !feed.Pause(patient, retryPause) {
+		if !async.Pause(patient, retryPause) {
 			return page, why
 		}
 	}

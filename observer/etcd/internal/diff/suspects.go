@@ -5,8 +5,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/etcd/internal/wire"
 	"github.com/rvobserver/rvobserver/observer/internal/compare"
 )
@@ -122,7 +122,7 @@ func (c *comparison) confirmFirst(ctx context.Context, suspects []string, limit 
 }
 
 // blame takes the members' sides from one of the digests.
-func (c *comparison) blame(key string, entries []wire.Entry, digest func(wire.Entry) uint64) observer.Difference {
+func (c *comparison) blame(key string, entries []wire.Entry, digest func(wire.Entry) uint64) tier.Difference {
 	copies := make([]compare.Copy, len(entries))
 	for i, r := range c.readers {
 		copies[i] = compare.Copy{Member: r.index, Voting: r.voting, Digest: digest(entries[i]), Version: entries[i].Version}

@@ -5,7 +5,7 @@ import (
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/etcd/internal/wire"
 )
 
@@ -23,7 +23,7 @@ func (l *link) prospectOf(who wire.Identity) prospect {
 	switch {
 	case l.live && l.last == who:
 		return reaches
-	case l.live || l.feed.Down().State == observer.StateDenied:
+	case l.live || l.feed.Down().State == tier.StateDenied:
 		return barred
 	case l.tried:
 		return failing

@@ -11,10 +11,10 @@ import (
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
-	"github.com/rvobserver/rvobserver/internal/async"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/etcd/internal/wire"
-	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/observer/internal/feed"
 )
 
 const (
@@ -57,7 +57,7 @@ type Config struct {
 	// Fixed counts only Endpoints.
 	Fixed    bool
 	Dialer   *wire.Dialer
-	Listener feed.Listener
+	Listener tier.Listener
 	History  *feed.HistoryBudget
 }
 
@@ -108,10 +108,10 @@ func (cl *Cluster) linkTo(e wire.Endpoint) *link {
 	}
 	l := &link{cluster: cl, endpoint: e}
 	l.feed = feed.New(feed.Config[*Source]{
-		ID:   feed.ID{Tier: observer.Etcd, Store: cl.cfg.Store, Endpoint: e.String()},
+		ID:   tier.FeedID{Tier: tier.Etcd, Store: cl.cfg.Store, Endpoint: e.String()},
 		Dial: l.dial, Tend: l.followMembers, Budget: cl.cfg.History,
-		Listener: func(event feed.Event) {
-			if event.Kind == feed.Broke {
+		Listener: func(event tier.FeedEvent) {
+			if event.Kind == tier.Broke {
 				cl.update(func() { l.live, l.tried = false, true })
 			}
 			if cl.cfg.Listener != nil {

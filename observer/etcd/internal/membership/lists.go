@@ -7,7 +7,7 @@ import (
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
-	"github.com/rvobserver/rvobserver/internal/count"
+	"github.com/rvobserver/rvobserver/internal/core/quorum"
 	"github.com/rvobserver/rvobserver/observer/etcd/internal/wire"
 )
 
@@ -20,13 +20,13 @@ const listsAgreeWithin = 2 * confirmEvery
 // only when none of it answers, and another holds every given endpoint or most addresses, as after a restore.
 func (cl *Cluster) chooseCluster() {
 	answering, given, allGiven := map[uint64]int{}, map[uint64]int{}, 0
-	var heard []count.Side[uint64]
+	var heard []quorum.Side[uint64]
 	for _, l := range cl.links {
 		if l.given {
 			allGiven++
 		}
 		if l.given && l.last.Cluster != 0 {
-			heard = append(heard, count.Side[uint64]{Shown: l.last.Cluster, Voting: true})
+			heard = append(heard, quorum.Side[uint64]{Shown: l.last.Cluster, Voting: true})
 		}
 		if l.live {
 			answering[l.last.Cluster]++
@@ -36,7 +36,7 @@ func (cl *Cluster) chooseCluster() {
 		}
 	}
 	for i := 0; len(heard) > cl.heard; i++ {
-		if _, outvoted := count.Blame(heard, i); !outvoted {
+		if _, outvoted := quorum.Blame(heard, i); !outvoted {
 			cl.heard = len(heard)
 			cl.moveTo(heard[i].Shown)
 		}

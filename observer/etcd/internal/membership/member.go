@@ -3,15 +3,14 @@ package membership
 import (
 	"context"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/etcd/internal/wire"
-	"github.com/rvobserver/rvobserver/observer/feed"
 )
 
 // Member is one member of a Roster. It is never changed once that is published.
 type Member struct {
-	observer.Identity
+	tier.Identity
 	// AliasOf is the endpoint of the member that this is a further address of.
 	AliasOf string
 
@@ -28,7 +27,7 @@ type Member struct {
 }
 
 // Session returns the member's present session, or else why it has none that can count.
-func (m *Member) Session() (*Session, observer.Evidence) {
+func (m *Member) Session() (*Session, tier.Evidence) {
 	if e, ok := m.unasked(); ok {
 		return nil, e
 	}
@@ -39,21 +38,21 @@ func (m *Member) Session() (*Session, observer.Evidence) {
 	if e, wrong := m.wrongMember(s.Source); wrong {
 		return nil, s.Stand(e)
 	}
-	return s, observer.Evidence{}
+	return s, tier.Evidence{}
 }
 
 // Observe is feed.Feed's Observe, for the sessions that are with this member.
-func (m *Member) Observe(ctx context.Context, report func(observer.Evidence), ask func(context.Context, *Session, func(observer.Evidence))) {
+func (m *Member) Observe(ctx context.Context, report func(tier.Evidence), ask func(context.Context, *Session, func(tier.Evidence))) {
 	if e, ok := m.unasked(); ok {
 		report(e)
 		return
 	}
-	m.link.feed.Observe(ctx, report, func(ctx context.Context, s *Session, report func(observer.Evidence)) {
+	m.link.feed.Observe(ctx, report, func(ctx context.Context, s *Session, report func(tier.Evidence)) {
 		if e, wrong := m.wrongMember(s.Source); wrong {
 			report(e)
 			return
 		}
-		ask(ctx, s, func(e observer.Evidence) {
+		ask(ctx, s, func(e tier.Evidence) {
 			e.ID = s.Source.ID
 			report(e)
 		})
@@ -64,36 +63,36 @@ func (m *Member) Observe(ctx context.Context, report func(observer.Evidence), as
 func (m *Member) Reachable() bool { return m.link != nil }
 
 // unasked returns the evidence of a member that is never asked.
-func (m *Member) unasked() (observer.Evidence, bool) {
+func (m *Member) unasked() (tier.Evidence, bool) {
 	switch {
 	case m.link == nil:
-		return observer.Evidence{State: observer.StateUnreachable, Cause: cause.Unstarted}.Check(), true
+		return tier.Evidence{State: tier.StateUnreachable, Cause: cause.Unstarted}.Check(), true
 	case m.searching:
-		return observer.Evidence{State: observer.StatePending}, true
+		return tier.Evidence{State: tier.StatePending}, true
 	case m.AliasOf != "":
-		return observer.Evidence{State: observer.StateDuplicate, Cause: cause.SameMemberAs(m.AliasOf)}.Check(), true
+		return tier.Evidence{State: tier.StateDuplicate, Cause: cause.SameMemberAs(m.AliasOf)}.Check(), true
 	}
-	return observer.Evidence{}, false
+	return tier.Evidence{}, false
 }
 
 // wrongMember returns evidence against a session that is not with this member.
-func (m *Member) wrongMember(c *Source) (observer.Evidence, bool) {
+func (m *Member) wrongMember(c *Source) (tier.Evidence, bool) {
 	switch {
 	case m.seed && c.Access == wire.AsLearner:
-		return observer.Evidence{State: observer.StateDenied, Cause: cause.LearnerGiven}, true
+		return tier.Evidence{State: tier.StateDenied, Cause: cause.LearnerGiven}, true
 	case m.seed:
-		return observer.Evidence{State: observer.StateBehind, Cause: cause.MembersNotListed}, true
+		return tier.Evidence{State: tier.StateBehind, Cause: cause.MembersNotListed}, true
 	case c.Cluster != m.expected.Cluster:
-		return observer.Evidence{State: observer.StateDiverged, Cause: cause.OfOtherCluster(c.Cluster, m.expected.Cluster)}, true
+		return tier.Evidence{State: tier.StateDiverged, Cause: cause.OfOtherCluster(c.Cluster, m.expected.Cluster)}, true
 	case m.expected.Member != 0 && c.Member != m.expected.Member:
-		return observer.Evidence{State: observer.StateUnreachable, Cause: cause.OtherMember(c.Member)}, true
+		return tier.Evidence{State: tier.StateUnreachable, Cause: cause.OtherMember(c.Member)}, true
 	}
-	return observer.Evidence{}, false
+	return tier.Evidence{}, false
 }
 
 // Status returns the state of the member's feed, from memory.
-func (m *Member) Status(store string) feed.Status {
-	st := feed.Status{ID: feed.ID{Tier: observer.Etcd, Store: store}, Tried: !m.searching}
+func (m *Member) Status(store string) tier.FeedStatus {
+	st := tier.FeedStatus{FeedID: tier.FeedID{Tier: tier.Etcd, Store: store}, Tried: !m.searching}
 	e, wrong := m.unasked()
 	if !wrong {
 		st = m.link.feed.Status()

@@ -8,15 +8,15 @@ import (
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/etcd/internal/wire"
 )
 
 // Roster is a cluster's members between two changes.
 type Roster struct {
 	// Roster has everything but the members.
-	observer.Roster
+	tier.Roster
 	Listed    []*Member
 	ClusterID uint64
 
@@ -47,9 +47,9 @@ func (cl *Cluster) rebuild() *Roster {
 	cl.settled = heard && (cl.settled || placed && (confirmed || cl.graceOver))
 	switch {
 	case !cl.settled && forbidden:
-		next.Unknown = cause.MembersForbidden.Error()
+		next.Unknown = cause.MembersForbidden
 	case !cl.settled:
-		next.Unknown = cause.MembersUnknown.Error()
+		next.Unknown = cause.MembersUnknown
 	}
 	for _, m := range next.Listed {
 		m.seed, m.listForbidden = !cl.settled, m.link != nil && m.link.listForbidden
@@ -95,13 +95,13 @@ func (r *Roster) sameAs(other *Roster) bool {
 // memberAt returns a voter that is known by its address alone.
 func (cl *Cluster) memberAt(l *link) *Member {
 	return &Member{
-		Identity: observer.Identity{Name: l.endpoint.Address(), Endpoint: l.endpoint.String(), Voting: true},
+		Identity: tier.Identity{Name: l.endpoint.Address(), Endpoint: l.endpoint.String(), Voting: true},
 		link:     l, expected: wire.Identity{Cluster: cl.id},
 	}
 }
 
-func identityOf(m *pb.Member, l *link) observer.Identity {
-	id := observer.Identity{Name: nameOf(m), ID: wire.Hex(m.ID), Voting: !m.IsLearner, Aliases: slices.Concat(m.ClientURLs, m.PeerURLs)}
+func identityOf(m *pb.Member, l *link) tier.Identity {
+	id := tier.Identity{Name: nameOf(m), ID: wire.Hex(m.ID), Voting: !m.IsLearner, Aliases: slices.Concat(m.ClientURLs, m.PeerURLs)}
 	if l != nil {
 		id.Endpoint = l.endpoint.String()
 	}
@@ -144,7 +144,7 @@ func (cl *Cluster) discovered() (members []*Member, unused []*cause.Cause) {
 		case same >= 0:
 			members[same].Aliases = append(members[same].Aliases, extra.Endpoint)
 			extra.Name, extra.ID, extra.Voting, extra.AliasOf = members[same].Name, members[same].ID, false, members[same].Endpoint
-		case !l.live && l.feed.Down().State == observer.StateDenied:
+		case !l.live && l.feed.Down().State == tier.StateDenied:
 			// Something answers there that we cannot check, such as a proxy, and clients may read from it.
 		case !l.live:
 			// It may be the address of a member that was replaced, and nobody reads from what does not answer.

@@ -9,9 +9,10 @@ import (
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/observer/etcd/internal/wire"
-	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/observer/internal/feed"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
@@ -134,7 +135,7 @@ func (l *link) followMembers(sess *Session) {
 			}
 			lastTry = time.Now()
 		}
-		if !feed.Pause(ctx, listEvery) {
+		if !async.Pause(ctx, listEvery) {
 			return
 		}
 	}

@@ -18,9 +18,9 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/observer/feed"
-	"github.com/rvobserver/rvobserver/observer/internal/condition"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
+	"github.com/rvobserver/rvobserver/observer/internal/feed"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
@@ -65,9 +65,9 @@ type Conn struct {
 	Blind bool
 
 	// Leaderless is raised while the heartbeat finds the member without a leader.
-	Leaderless condition.Flag
+	Leaderless tier.Flag
 	// Backlog counts the reads of keys and the replays that have had to wait their turn.
-	Backlog condition.Backlog
+	Backlog tier.Backlog
 
 	cfg       *Dialer
 	transport *transport

@@ -8,9 +8,9 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/observer"
-	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
+	"github.com/rvobserver/rvobserver/observer/internal/feed"
 )
 
 // is reports whether err is one of etcd's. It goes by text, because gRPC
@@ -64,11 +64,11 @@ func forbidding(err error, grant *cause.Cause) error {
 
 // Denied is a refusal that trying again will not cure.
 func Denied(why *cause.Cause) error {
-	return &feed.Break{Reason: feed.ReasonDenied, State: observer.StateDenied, Cause: why}
+	return &feed.Break{Reason: tier.BreakDenied, State: tier.StateDenied, Cause: why}
 }
 
 // EvidenceOf returns the evidence of a member whose request failed. Only a refusal is final.
-func EvidenceOf(err error) observer.Evidence {
+func EvidenceOf(err error) tier.Evidence {
 	if b, ok := errors.AsType[*feed.Break](err); ok && b.State != "" {
 		return b.Evidence()
 	}
@@ -76,5 +76,5 @@ func EvidenceOf(err error) observer.Evidence {
 	if !ok {
 		why = cause.EtcdSays(err.Error())
 	}
-	return observer.Evidence{State: observer.StateBehind, Cause: why}
+	return tier.Evidence{State: tier.StateBehind, Cause: why}
 }

@@ -7,9 +7,9 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"google.golang.org/grpc/metadata"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/observer"
-	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
+	"github.com/rvobserver/rvobserver/observer/internal/feed"
 )
 
 // login gets a token in place of the stale one, unless another call has done so meanwhile.
@@ -41,7 +41,7 @@ func (c *Conn) login(ctx context.Context, stale *string) error {
 	case is(err, rpctypes.ErrGRPCAuthFailed):
 		return Denied(cause.WrongPassword)
 	case is(err, rpctypes.ErrGRPCNoLeader):
-		return &feed.Break{Reason: feed.ReasonDisconnected, State: observer.StateBehind, Cause: cause.LeaderlessLogin}
+		return &feed.Break{Reason: tier.BreakDisconnected, State: tier.StateBehind, Cause: cause.LeaderlessLogin}
 	default:
 		return err
 	}

@@ -12,9 +12,10 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/observer"
-	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
+	"github.com/rvobserver/rvobserver/observer/internal/feed"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
@@ -42,7 +43,7 @@ type stretch struct {
 type Replayed struct {
 	// Revision is the widest view of it.
 	Revision feed.Revision
-	Shown    observer.Digests
+	Shown    tier.Digests
 	// Gap is empty if that view is all there was, and otherwise says what it may lack.
 	Gap cause.Gap
 }
@@ -99,7 +100,7 @@ func (c *Conn) replayFrom(ctx context.Context, v, position versioner.Version) (*
 	if v < r.compacted {
 		return nil, cause.Compacted
 	}
-	if !feed.Pause(ctx, time.Until(r.restUntil)) {
+	if !async.Pause(ctx, time.Until(r.restUntil)) {
 		return nil, ctx.Err()
 	}
 	defer func() { r.restUntil = time.Now().Add(time.Duration(position-v) * restPerRevision) }()
@@ -184,7 +185,7 @@ func (s *stretch) at(v versioner.Version) Replayed {
 		r.Shown.Revision = max(r.Revision.Digest, feed.NotWritten)
 	}
 	if s.partial {
-		r.Shown, r.Gap = observer.Digests{}, cause.Compacted
+		r.Shown, r.Gap = tier.Digests{}, cause.Compacted
 	}
 	return r
 }

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
 )
 
 // diagnoseFor bounds each extra connection that is made to explain a failure.

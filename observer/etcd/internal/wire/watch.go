@@ -14,9 +14,10 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
 
-	"github.com/rvobserver/rvobserver/internal/cause"
-	"github.com/rvobserver/rvobserver/observer"
-	"github.com/rvobserver/rvobserver/observer/feed"
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
+	"github.com/rvobserver/rvobserver/observer/internal/feed"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
@@ -167,7 +168,7 @@ func (c *Conn) watch(ctx context.Context, sink feed.Sink) error {
 	for {
 		resp, err := w.next()
 		if errors.As(err, new(compactedError)) {
-			return &feed.Break{Reason: feed.ReasonCompacted, State: observer.StateBehind, Cause: cause.WatchCompacted}
+			return &feed.Break{Reason: tier.BreakCompacted, State: tier.StateBehind, Cause: cause.WatchCompacted}
 		} else if err != nil {
 			return Plain(err)
 		}
@@ -179,7 +180,7 @@ func (c *Conn) watch(ctx context.Context, sink feed.Sink) error {
 
 // awaitAccess holds a session that has no watch, until a watch is allowed.
 func (c *Conn) awaitAccess(ctx context.Context) error {
-	for feed.Pause(ctx, retryAccess) {
+	for async.Pause(ctx, retryAccess) {
 		if c.Access != WatchNothing && c.Access != AsLearner {
 			continue
 		}
@@ -187,7 +188,7 @@ func (c *Conn) awaitAccess(ctx context.Context) error {
 		now, err := c.tryWatches(try)
 		cancel()
 		if err == nil && now != c.Access {
-			return &feed.Break{Reason: feed.ReasonChanged, State: observer.StateBehind, Cause: cause.RightsChanged}
+			return &feed.Break{Reason: tier.BreakChanged, State: tier.StateBehind, Cause: cause.RightsChanged}
 		}
 	}
 	return ctx.Err()
@@ -203,7 +204,7 @@ func revisions(events []*mvccpb.Event, prefix string) []feed.Revision {
 		}
 		changes := make([]feed.Change, 0, n)
 		for _, event := range events[:n] {
-			change := feed.Change{Key: string(event.Kv.GetKey()), Type: observer.Deleted}
+			change := feed.Change{Key: string(event.Kv.GetKey()), Type: tier.Deleted}
 			if event.Type != mvccpb.DELETE {
 				change.Type, change.Digest = TypeOf(event.Kv), DigestOf(event.Kv)
 			}
@@ -217,11 +218,11 @@ func revisions(events []*mvccpb.Event, prefix string) []feed.Revision {
 }
 
 // TypeOf tells a key that was created from one that was written again.
-func TypeOf(kv *mvccpb.KeyValue) observer.EventType {
+func TypeOf(kv *mvccpb.KeyValue) tier.EventType {
 	if kv.GetVersion() == 1 {
-		return observer.Added
+		return tier.Added
 	}
-	return observer.Modified
+	return tier.Modified
 }
 
 // DigestOf is the same whether the key came in an event or from a read.

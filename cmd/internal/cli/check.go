@@ -1,0 +1,247 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rvobserver/rvobserver/client"
+	"github.com/rvobserver/rvobserver/cmd/internal/config"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/resource"
+	"github.com/rvobserver/rvobserver/internal/health"
+	"github.com/rvobserver/rvobserver/internal/input"
+	"github.com/rvobserver/rvobserver/observer"
+)
+
+const checkHelp = `Wait until a write has reached the members, and say which have it.
+
+VERSION is an etcd revision or a Kubernetes resourceVersion. latest stands for everything
+committed before the question. With manifests or KIND/NAME, it asks that each object exists, is
+what was applied and is in effect everywhere or, with --expect delete, is absent everywhere.
+
+Exit codes:
+  0  observed     every tier met its quorum
+  1  timeout      the deadline came first; asking again may help
+  2  invalid      the question cannot be asked
+  3  unavailable  the quorum is out of reach, or a whole tier is silent
+  4  mismatch     the write or object is not what was asked about; or expired: it is too old to tell
+  5  diverged     a member contradicts the others`
+
+const checkExamples = `  # Has every etcd member caught up? One endpoint is enough to find the rest
+  rvobserver check latest --endpoints 127.0.0.1:2379
+
+  # Gate a write that was just made
+  etcdctl put /app/flag on -w json | rvobserver check -f - --endpoints 127.0.0.1:2379
+  kubectl apply -f app.yaml -o json | rvobserver check -f -
+
+  # Wait for an operator's manifests, its CRDs and its admission policy to be in effect
+  rvobserver check latest -f operator/ --rejects bad.yaml
+
+  # Gate one version of one object
+  rvobserver check 4711 --resource configmaps -n shop --name prices
+
+  # Is it safe to stop the member m1 now?
+  rvobserver check latest --stopping m1 --endpoints 127.0.0.1:2379
+
+  # Ask a running service
+  rvobserver check 4711 --server http://127.0.0.1:8379 -o json`
+
+func (a *app) checkCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:               "check (VERSION | latest [KIND/NAME...] | [latest] -f FILE | --admits FILE | --rejects FILE | --canary)",
+		Short:             "Wait until a write has reached the members",
+		Long:              checkHelp,
+		Example:           checkExamples,
+		Args:              checkArgs,
+		ValidArgsFunction: cobra.FixedCompletions([]string{"latest"}, cobra.ShellCompDirectiveNoFileComp),
+	}
+	flags := addQuestionFlags(cmd.Flags())
+	format, quiet := addOutput(flagGroup{cmd.Flags(), "Output"}), false
+	flagGroup{cmd.Flags(), "Output"}.toggle(&quiet, "quiet", "q", "print nothing, unless the question is invalid: the exit code is the answer")
+	loader := config.NewLoader(config.Check, cmd.Flags(), a.Getenv)
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		ctx := cmd.Context()
+		asJSON, formatErr := format.isJSON()
+		settings, _, settingsErr := loader.Load()
+		if err := errors.Join(flags.validate(args), formatErr, settingsErr); err != nil {
+			return err
+		}
+		to := cause.Command
+		if asJSON {
+			to = cause.API
+		}
+		ctx = context.WithValue(ctx, cause.AudienceKey{}, to)
+		var report observer.Report
+		if q, err := a.readQuestion(ctx, flags, args, settings); err != nil {
+			report = invalid(err)
+		} else {
+			report = a.ask(ctx, q, settings, quiet)
+		}
+		report, a.exit = report.For(to), exitCode(report.Err())
+		if ctx.Err() != nil {
+			report, a.exit = interrupted(report), exitInterrupted
+		}
+		switch {
+		case asJSON && !quiet:
+			a.printJSON(report)
+		case report.Verdict == observer.VerdictInvalid:
+			a.printError(report.Message)
+		case !quiet:
+			a.print(a.reportText(report))
+		}
+		return nil
+	}
+	return cmd
+}
+
+// interrupted keeps the partial results of r, but never reports success.
+func interrupted(r observer.Report) observer.Report {
+	if r.OK || len(r.Tiers)+len(r.Items) == 0 {
+		return observer.Report{Verdict: observer.VerdictTimeout, Message: "interrupted", ElapsedSeconds: r.ElapsedSeconds}
+	}
+	r.Message = "interrupted; " + r.Message
+	return r
+}
+
+// ask returns soon after the question's timeout, even if a member or credential plugin hangs.
+func (a *app) ask(ctx context.Context, q checkRequest, s config.Settings, quiet bool) observer.Report {
+	start := time.Now()
+	if !quiet {
+		update, stop := showProgress(a, q.Timeout, whoIsAwaited)
+		defer stop()
+		q.Progress = update
+	}
+	defer a.relayStderr()()
+	limit := q.Timeout
+	if q.canary {
+		limit += health.CanaryTidyTimeout
+	}
+	report, ok := runWithTimeout(ctx, limit, func(background func(func(context.Context))) observer.Report {
+		if s.Remote.URL != "" {
+			return askService(ctx, q, s)
+		}
+		return a.askMembers(ctx, q, s, background)
+	})
+	if !ok {
+		report = observer.Report{Verdict: observer.VerdictUnavailable, Message: a.noAnswer(s, q.Timeout).Error()}
+	}
+	if report.Verdict != observer.VerdictInvalid && report.ElapsedSeconds == 0 {
+		report.ElapsedSeconds = time.Since(start).Round(time.Microsecond).Seconds()
+	}
+	return report
+}
+
+func (a *app) noAnswer(s config.Settings, timeout time.Duration) error {
+	if s.Remote.URL != "" {
+		return fmt.Errorf("no answer from the service at %s within %v", s.Remote.URL, timeout)
+	}
+	if a.hasPlugin.Load() {
+		return fmt.Errorf("no answer within %v: does the kubeconfig's credential plugin hang?", timeout)
+	}
+	return fmt.Errorf("no answer within %v: rvobserver itself was held up; is this machine overloaded, or does a file that it reads hang?", timeout)
+}
+
+func newClient(s config.Settings) (*client.Client, error) {
+	return client.New(clientConfig(s))
+}
+
+func askService(ctx context.Context, q checkRequest, s config.Settings) observer.Report {
+	service, err := newClient(s)
+	if err != nil {
+		return invalid(err)
+	}
+	defer service.Close()
+	var report observer.Report
+	if q.input != nil {
+		report, err = service.ObserveInput(ctx, q.input, q.fields)
+	} else {
+		report, err = service.ObserveFields(ctx, q.fields)
+	}
+	return q.Narrow(fromService(report, err))
+}
+
+// fromService turns the client's result into the command's report.
+func fromService(r observer.Report, err error) observer.Report {
+	r.Message = strings.TrimPrefix(r.Message, string(r.Verdict)+": ")
+	switch {
+	case errors.Is(err, client.ErrTooManyRequests):
+		// The service reports its refusals as invalid, but a script must not take "come back later" for its own mistake.
+		r.Verdict = observer.VerdictUnavailable
+	case errors.Is(err, client.ErrUnauthorized):
+		r.Verdict = observer.VerdictInvalid
+		r.Message += "; this command takes credentials from --server-token-file, or --server-cert and --server-key"
+	case errors.Is(err, client.ErrForbidden):
+		r.Verdict = observer.VerdictInvalid
+	}
+	return r
+}
+
+func (a *app) askMembers(ctx context.Context, q checkRequest, s config.Settings, background func(func(context.Context))) observer.Report {
+	if q.Cluster != "" && q.Cluster != s.ClusterName {
+		return invalid(fmt.Errorf("cluster: the input is about the cluster %.60q: name it with --cluster-name too", q.Cluster))
+	}
+	if q.Resource != "" {
+		// The question's own resource replaces those of the settings.
+		cfg := s.Clusters[s.ClusterName]
+		cfg.Resources = nil
+		s.Clusters = map[string]config.Cluster{s.ClusterName: cfg}
+	}
+	s.Quorum, s.Timeout = q.Quorum, q.Timeout
+	c, err := a.newCluster(s, s.ClusterName, clusterOptions{direct: true, only: q.Tier, objects: q.aboutObjects()})
+	if err != nil {
+		return invalid(err)
+	}
+	background(c.runTiers)
+	if q.canary {
+		return c.monitor.Canary(ctx, c.observer, q.Question, c.tiers...)
+	}
+	if q.Latest && q.Resource == "" && len(q.Items) == 0 && c.everyResource {
+		q.Resource = resource.Every
+	}
+	return c.askInContextNamespace(ctx, q.Request)
+}
+
+// askInContextNamespace gives the kubeconfig's namespace to the objects that the caller named without one.
+func (c *cluster) askInContextNamespace(ctx context.Context, r input.Request) observer.Report {
+	var guessed []observer.Claim
+	fill := func(claim *observer.Claim) {
+		if claim.Name != "" && claim.Namespace == "" && c.namespace != "" {
+			claim.Namespace = c.namespace
+			guessed = append(guessed, *claim)
+		}
+	}
+	fill(&r.Claim)
+	for _, item := range r.Items {
+		if item[0].Declared != nil {
+			fill(&item[0])
+		}
+	}
+	report := r.Ask(ctx, c.observer)
+	// In the wrong namespace an object is absent, which fails most questions and passes the others.
+	if slices.ContainsFunc(guessed, func(claim observer.Claim) bool {
+		passesIfAbsent := claim.Latest && !slices.Contains([]observer.Expect{"", observer.ExpectWrite, observer.ExpectPresent}, claim.Expect)
+		return (report.Verdict == observer.VerdictMismatch && !foundObject(report) || report.OK && passesIfAbsent) && c.namespaced(ctx, claim)
+	}) {
+		report = report.Noting("without -n, a namespaced object is looked for in " + c.namespace)
+	}
+	return report
+}
+
+// foundObject reports whether a mismatch is about an object that was there.
+func foundObject(r observer.Report) bool {
+	if i := r.Deciding(); i >= 0 {
+		r = r.Items[i]
+	}
+	return slices.ContainsFunc(r.Tiers, func(t observer.TierReport) bool {
+		return slices.ContainsFunc(t.Members, func(m observer.MemberReport) bool {
+			return m.Reason == string(cause.NotApplied) || m.Reason == string(cause.BeingDeleted)
+		})
+	})
+}

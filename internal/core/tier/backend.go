@@ -1,0 +1,131 @@
+// Package tier is the contract between package observer and its two backends: the claim that goes down to
+// each member, the evidence that comes back, and what else a backend must offer.
+package tier
+
+import (
+	"context"
+
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/versioner"
+)
+
+// Name is the kind of server that a tier is made of.
+type Name string
+
+// The tiers.
+const (
+	Etcd      Name = "etcd"
+	APIServer Name = "apiserver"
+)
+
+// Members returns what the tier's servers are called: "etcd members" or "apiserver replicas".
+func (n Name) Members() string {
+	if n == APIServer {
+		return "apiserver replicas"
+	}
+	return string(n) + " members"
+}
+
+// Backend is a set of servers that should all hold the same writes. It is an EtcdBackend or an APIServerBackend.
+type Backend interface {
+	Name() Name
+	// Run keeps the connections until ctx ends, and returns once they are closed. Call it once.
+	Run(ctx context.Context)
+	// Tried reports whether every member has been tried once, with or without success.
+	Tried() bool
+	// Feeds returns the state of every member, from memory.
+	Feeds() []FeedStatus
+
+	// Resolve fills in Resolved, and puts Namespace into the form that the resource's scope needs.
+	// Once ctx has ended it answers from memory.
+	Resolve(ctx context.Context, c Claim) (Claim, error)
+	// Members lists who must answer q. It works from memory and never blocks.
+	// The members are used for this question alone, so they may share state about it.
+	// An error that is not an *InvalidError makes the tier unavailable.
+	Members(q Question) (Roster, error)
+	// Compare compares what the members hold, within the resolved claims if there are any.
+	Compare(ctx context.Context, opts DiffOptions, within []Claim) (Comparison, error)
+
+	// Current makes a consistent read of the object that a resolved claim names.
+	// The version is zero if there is none; the uid is empty if the tier cannot tell.
+	Current(ctx context.Context, c Claim) (version versioner.Version, uid string, err error)
+	// WasStored reports whether there is a trace, later than the claim's version, of an object that is gone.
+	WasStored(ctx context.Context, c Claim) bool
+	// Canary makes one write under a key prefix or in a namespace. tidy removes it.
+	Canary(ctx context.Context, where string) (claim Claim, tidy func(context.Context), err error)
+}
+
+// EtcdBackend is the etcd tier.
+type EtcdBackend interface {
+	Backend
+	// UnderStoragePrefix reports whether kube-apiserver could have written a key.
+	UnderStoragePrefix(key string) bool
+	// KeysAt returns the keys that were written at a version, and whether those are all.
+	KeysAt(ctx context.Context, v versioner.Version) (keys []string, all bool, err error)
+}
+
+// APIServerBackend is the apiserver tier.
+type APIServerBackend interface {
+	Backend
+	// Resources returns what a claim's category or "*" stands for.
+	Resources(ctx context.Context, c Claim) ([]Resource, error)
+	// Expand returns the watched resources that a category or "*" stands for, and what it leaves out.
+	// It returns none for any other spelling, or if ctx ends before the replicas have listed them.
+	Expand(ctx context.Context, spelling string) (resources []string, narrowed []*cause.Cause)
+	// WatchDefault has Feeds cover a resource that every cluster keeps writing, and returns the claim that it is current.
+	WatchDefault() Claim
+	// AwaitGone waits while the claim's object is being deleted. terminating says that it still was when ctx ended.
+	AwaitGone(ctx context.Context, c Claim) (gone, terminating bool)
+	// CompareCaches is the tier's part of Question.Hash. A replica that it does not report on has not passed.
+	CompareCaches(ctx context.Context, c Claim, opts DiffOptions) Comparison
+}
+
+// Roster is a tier's membership at one moment.
+type Roster struct {
+	Members []Member
+	// Changed is closed once the roster is out of date. The question then starts over on this tier.
+	Changed <-chan struct{}
+
+	// Unknown, if set, says why the membership is not known yet. Members
+	// then only explains what is being tried, and nothing they say makes a yes.
+	Unknown *cause.Cause
+	// Discovered says that Members came from the cluster, so that a duplicate is no missing vote.
+	Discovered bool
+	// Open says that members may exist which the list does not show.
+	Open bool
+	// Secondary marks a cluster other than the tier's main one, to which no minimum of members applies.
+	Secondary bool
+	// Voters is the size of a consensus group, which may exceed the members listed.
+	// A majority of it must stay up. It is zero where one member can serve alone.
+	Voters int
+
+	// Resources are what the members are asked about, where they have a cache for each.
+	Resources []string
+	// Narrowed says what a yes leaves out, in its verdict line. Warnings say what else was noticed.
+	Narrowed, Warnings []*cause.Cause
+}
+
+// Identity tells members apart, for people and for the count.
+type Identity struct {
+	Name string `json:"name"`
+	// ID is the same for every address of one member, and empty until known.
+	ID       string `json:"id,omitempty"`
+	Endpoint string `json:"endpoint,omitempty"`
+	// Instance tells apart the members that share an Endpoint, as behind a load balancer. It is empty for any other.
+	Instance string `json:"-"`
+	// Voting is false for a member that is shown but not counted, such as a learner.
+	Voting bool `json:"voting"`
+	// Aliases are further names and URLs that Question.Stopping may use.
+	Aliases []string `json:"-"`
+}
+
+// Member is one server of a tier.
+type Member interface {
+	Describe() Identity
+	// Recall returns what its watch has shown already, or false. It never blocks.
+	// If that settles a question, nothing is started and no server is asked.
+	Recall(c Claim) (Evidence, bool)
+	// Observe reports evidence about the claim as it learns; each report replaces the last.
+	// It may return once it has no more to say, and must return soon after ctx ends.
+	Observe(ctx context.Context, c Claim, report func(Evidence))
+}

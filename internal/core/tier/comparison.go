@@ -1,0 +1,66 @@
+package tier
+
+import (
+	"time"
+
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/versioner"
+)
+
+// DiffOptions say what to compare, and how fast. The zero value compares all that is configured, at full speed.
+type DiffOptions struct {
+	// Tier limits the comparison to one tier.
+	Tier Name
+	// Prefix narrows it to the etcd keys under it. No cache is compared then, unless Resources or Namespace is set too.
+	Prefix string
+	// Resources, spelled as for kubectl, and Namespace narrow it to those objects, in etcd and in the caches.
+	// Without Resources, the caches are those of the tier's own resources or, if it is Direct and has none, all.
+	Resources []string
+	Namespace string
+
+	Timeout time.Duration
+	// Rate bounds the bytes read from each member in a second, and Limit the Differences that are listed. Zero is no bound.
+	Rate  int64
+	Limit int
+	// Gentle is for a comparison that nobody waits for. It reads little at a time, rests in between,
+	// and asks etcd for no hash, which holds up writes.
+	Gentle bool
+
+	// Progress, if set, is told how far the comparison has got. Calls may be concurrent and must not block.
+	Progress func(DiffProgress)
+}
+
+// DiffProgress counts keys on etcd, and resources on apiservers. Total is an estimate, and zero while there is none.
+type DiffProgress struct {
+	Tier        Name
+	Done, Total int64
+}
+
+// Comparison is what one tier has found.
+type Comparison struct {
+	Scopes      []DiffScope
+	Differences []Difference
+	// Narrowed says what was not compared. Warnings say what else was noticed.
+	Narrowed, Warnings []*cause.Cause
+}
+
+// DiffScope is the comparison of one etcd cluster, or of the replicas' caches of one resource.
+type DiffScope struct {
+	Tier Name `json:"tier"`
+	// Resource names the cache, or the resources of an etcd other than the main one.
+	Resource string `json:"resource,omitempty"`
+	// Finished says that the comparison got to the end, with the members that could be read.
+	Finished bool `json:"finished"`
+	// Compared counts the keys or objects. It is zero with ByHash, when equal hashes made it needless to read them.
+	Compared int64 `json:"compared"`
+	ByHash   bool  `json:"byHash,omitempty"`
+	// Differences counts those of presence or value. Renumbered counts the other keys that differ, in their
+	// revisions alone, as do all that were written after a member lost a write.
+	Differences int `json:"differences"`
+	Renumbered  int `json:"renumbered,omitempty"`
+	// Earliest is the lowest Difference.Version of them all, and EarliestKey the key that has it.
+	Earliest    versioner.Version `json:"earliest,omitempty"`
+	EarliestKey Key               `json:"earliestKey,omitempty"`
+	// Members are equal, diverged, or in the state that kept them from being compared.
+	Members []MemberReport `json:"members"`
+}

@@ -1,0 +1,195 @@
+package health
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/quorum"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
+	"github.com/rvobserver/rvobserver/observer"
+)
+
+// refresh brings the groups up to date with the tiers' feeds, and returns the tiers' names.
+func (m *Monitor) refresh() (tiers []observer.TierName) {
+	m.refreshing.Lock()
+	defer m.refreshing.Unlock()
+	var feeds []tier.FeedStatus
+	for _, t := range m.tiers {
+		tiers, feeds = append(tiers, t.Name()), append(feeds, t.Feeds()...)
+	}
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, g := range m.groups {
+		for _, who := range g.members {
+			who.listed = false
+		}
+	}
+	for _, st := range feeds {
+		m.group(groupOf(st.FeedID)).saw(st)
+	}
+	now := time.Now()
+	for id, g := range m.groups {
+		if d, found := g.update(now); found {
+			m.divergences = keep(m.divergences, d)
+		}
+		if len(g.members) == 0 {
+			delete(m.groups, id)
+		}
+	}
+	m.dropFindingsOfFormerMembers()
+	return tiers
+}
+
+// dropFindingsOfFormerMembers ends the findings that rest on a member which has left. That shows only
+// once another answers: until then, as after a reload, the members are merely not known.
+func (m *Monitor) dropFindingsOfFormerMembers() {
+	for _, f := range m.record.All() {
+		for _, s := range append(slices.Clip(f.TiedWith), f.Subject) {
+			var listed, known bool
+			for _, g := range m.groups {
+				for _, who := range g.members {
+					if who.listed && string(g.tier) == s.Tier && g.store == s.Store {
+						listed = listed || who.subject == s
+						known = known || who.feed.Up && m.awaited[g.tier] == 0
+					}
+				}
+			}
+			if known && !listed {
+				m.record.Left(s)
+			}
+		}
+	}
+}
+
+// Status reads memory only.
+func (m *Monitor) Status() Status {
+	tiers := m.refresh()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	s := Status{
+		Cluster: m.cfg.Cluster, Time: time.Now(), Healthy: len(tiers) > 0,
+		MaxLagSeconds: m.settings.MaxLag.Seconds(), LagStepSeconds: plotStep.Seconds(), Tiers: []TierStatus{},
+		FailedChecks: append([]FailedCheck{}, m.failures...), Divergences: append([]Divergence{}, m.divergences...),
+	}
+	for _, n := range m.notes {
+		s.Warnings, s.Narrowed = append(s.Warnings, n.warnings...), append(s.Narrowed, n.narrowed...)
+	}
+	s.Warnings, s.Narrowed = sortedSet(s.Warnings), sortedSet(s.Narrowed)
+	if m.canary != nil {
+		s.Canary = new(*m.canary)
+	}
+	if m.scrub != nil {
+		s.Scrub = new(*m.scrub)
+	}
+	for _, tier := range tiers {
+		for _, g := range m.groupsToShow(tier) {
+			t := m.assess(g, s.Time)
+			s.Tiers = append(s.Tiers, t)
+			s.Healthy = s.Healthy && t.Healthy && !slices.ContainsFunc(t.Members, func(m MemberStatus) bool { return m.State == observer.StateDiverged })
+		}
+	}
+	return s
+}
+
+// groupsToShow never returns none: a tier without members must show as unhealthy.
+func (m *Monitor) groupsToShow(tier observer.TierName) []*group {
+	var shown, starting []*group
+	for _, g := range m.groups {
+		switch {
+		case g.tier != tier || !slices.ContainsFunc(g.members, func(m *member) bool { return m.listed }):
+		case g.resource == "" || g.tried:
+			shown = append(shown, g)
+		default:
+			// A caller's first question about a resource must not make the tier look sick.
+			starting = append(starting, g)
+		}
+	}
+	if len(shown) == 0 {
+		shown = starting
+	}
+	if len(shown) == 0 {
+		shown = []*group{{groupID: groupID{tier: tier}}}
+	}
+	slices.SortFunc(shown, func(a, b *group) int { return strings.Compare(a.label(), b.label()) })
+	return shown
+}
+
+func (g *group) label() string { return cmp.Or(g.resource, g.store) }
+
+func (m *Monitor) assess(g *group, now time.Time) TierStatus {
+	t := TierStatus{Tier: g.tier, Resource: g.label(), DivergedRevisions: g.divergedRevisions, Members: []MemberStatus{}}
+	var votes quorum.Tally
+	for _, who := range g.members {
+		if !who.listed {
+			continue
+		}
+		lag := g.lag(who, now)
+		s := MemberStatus{
+			Identity: who.feed.Member, Up: who.feed.Up, ResourceVersion: who.feed.Position, LastHeard: who.feed.LastHeard,
+			LagSeconds: seconds(lag), RecentLagSeconds: who.recentLag.add(seconds(lag), now),
+			Watch: WatchStats{Events: who.feed.Events, Restarts: who.feed.Restarts, Propagation: who.propagation},
+		}
+		s.Name, t.Alarms = who.name(), append(t.Alarms, who.feed.Alarms...)
+		if s.Up && s.ResourceVersion == 0 {
+			s.ResourceVersion = who.probe.position // It has no watch.
+		}
+		s.set(m.stateOf(g, who, lag, now))
+		if s.State == observer.StateDuplicate {
+			// The gate counts a duplicate that the operator listed as a missing vote.
+			s.Voting = who.probe.last.State == observer.StateDuplicate && who.probe.last.Voting
+		}
+		if s.Voting && s.State == StateCurrent {
+			votes.Add(quorum.Yes)
+		} else if s.Voting {
+			votes.Add(quorum.No)
+		}
+		t.Members = append(t.Members, s)
+	}
+	slices.SortStableFunc(t.Members, func(a, b MemberStatus) int {
+		return cmp.Or(strings.Compare(a.Name, b.Name), strings.Compare(a.Endpoint, b.Endpoint))
+	})
+
+	rules := quorum.Rules{Quorum: quorum.Quorum(m.settings.Quorum.For(g.tier))}
+	if g.store == "" {
+		rules.Minimum = m.cfg.MinMembers[g.tier]
+	}
+	result := votes.Result(rules)
+	t.Current, t.Required, t.Total, t.Healthy = votes.Yes, result.Required, result.Total, result.Met && len(t.Alarms) == 0
+	t.Alarms = sortedSet(t.Alarms)
+	for range result.Missing {
+		s := MemberStatus{Identity: observer.Identity{Name: "(missing)", Voting: true}, RecentLagSeconds: []float64{}}
+		s.set(observer.StateUnreachable, cause.Missing(rules.Minimum))
+		t.Members = append(t.Members, s)
+	}
+	makeNamesUnique(t.Members)
+	return t
+}
+
+func (s *MemberStatus) set(state observer.State, why *cause.Cause) {
+	s.State, s.Message = state, why.Error()
+	if state != StateCurrent {
+		s.Reason = why.ReasonOr(string(state))
+	}
+}
+
+// makeNamesUnique numbers equal names, since they label series: "m", "m #2".
+func makeNamesUnique(members []MemberStatus) {
+	taken := make(map[string]bool, len(members))
+	for i := range members {
+		name := members[i].Name
+		for n := 2; taken[members[i].Name]; n++ {
+			members[i].Name = fmt.Sprintf("%s #%d", name, n)
+		}
+		taken[members[i].Name] = true
+	}
+}
+
+func sortedSet(list []string) []string { return slices.Compact(slices.Sorted(slices.Values(list))) }
+
+// seconds rounds to a millisecond, which keeps the JSON short.
+func seconds(d time.Duration) float64 { return float64(d.Milliseconds()) / 1e3 }

@@ -1,0 +1,128 @@
+package health
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
+	"github.com/rvobserver/rvobserver/observer"
+)
+
+// CanaryTidyTimeout is how long Canary may go on past its timeout, or the end of its context, to remove its write.
+const CanaryTidyTimeout = 2 * time.Second
+
+// Canary makes one write of its own, gates it as q says, and removes it. It takes the quorum,
+// timeout, tier, WaitAll and Progress from q, and needs no Run.
+//
+// On apiservers the write is a Lease, which proves only its own cache. The report then
+// has an item for it, and one for latest of each of Config.Resources and of q's resource.
+func (m *Monitor) Canary(ctx context.Context, o Observer, q observer.Question, tiers ...tier.Backend) observer.Report {
+	start := time.Now()
+	q.Timeout = cmp.Or(q.Timeout, observer.DefaultTimeout)
+	writer, where := m.canaryWriter(q.Tier, tiers)
+	if writer == nil {
+		return observer.Refusal(tier.Invalidf("tier", "no %.40s tier is configured", cmp.Or(q.Tier, "etcd or apiserver")))
+	}
+	writeCtx, cancel := context.WithTimeout(ctx, q.Timeout)
+	defer cancel()
+	claim, tidy, err := writer.Canary(writeCtx, where)
+	if tidy != nil {
+		defer func() {
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), CanaryTidyTimeout)
+			defer cancel()
+			tidy(ctx)
+		}()
+	}
+	if err != nil {
+		report := observer.Refusal(fmt.Errorf("%s: the canary could not write: %w", writer.Name(), err))
+		report.ElapsedSeconds = seconds(time.Since(start))
+		return report
+	}
+
+	gate := observer.Question{Claim: claim, Quorum: q.Quorum, Tier: q.Tier, SkipServed: true, WaitAll: q.WaitAll, Progress: q.Progress}
+	gate.Timeout = max(q.Timeout-time.Since(start), time.Millisecond)
+	questions := []observer.Question{gate}
+	if writer.Name() == observer.APIServer {
+		resources := m.cfg.Resources
+		if q.Resource != "" && !slices.Contains(resources, q.Resource) {
+			resources = append(slices.Clip(resources), q.Resource)
+		}
+		for _, resource := range resources {
+			gate.Claim, gate.Tier, gate.Progress = observer.Claim{Latest: true, Resource: resource}, observer.APIServer, nil
+			questions = append(questions, gate)
+		}
+	}
+	items := async.Map(questions, func(q observer.Question) observer.Report { return o.Observe(ctx, q) })
+	report := items[0]
+	if len(items) > 1 {
+		for i, q := range questions {
+			items[i].Resource, items[i].Namespace, items[i].Name = q.Resource, q.Namespace, q.Name
+		}
+		report = observer.Combine(items)
+	}
+	report.ElapsedSeconds = seconds(time.Since(start))
+	return report
+}
+
+// canaryWriter prefers apiservers, whose write passes through both tiers.
+func (m *Monitor) canaryWriter(only observer.TierName, tiers []tier.Backend) (writer tier.Backend, where string) {
+	for _, t := range tiers {
+		switch name := t.Name(); {
+		case only != "" && name != only:
+		case name == observer.APIServer:
+			return t, m.cfg.CanaryNamespace
+		default:
+			writer, where = t, m.cfg.CanaryPrefix
+		}
+	}
+	return writer, where
+}
+
+// runCanary keeps to the interval as it changes.
+func (m *Monitor) runCanary(ctx context.Context, o Observer, tiers []tier.Backend) {
+	var last time.Time
+	for {
+		s := m.currentSettings()
+		var due <-chan time.Time
+		if s.CanaryInterval > 0 {
+			due = time.After(time.Until(last.Add(s.CanaryInterval)))
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-m.applied:
+			continue
+		case <-due:
+		}
+		last = time.Now()
+		report := m.Canary(ctx, o, observer.Question{Quorum: s.Quorum, Timeout: s.Timeout}, tiers...)
+		if ctx.Err() != nil {
+			return
+		}
+		m.noteCanary(report)
+	}
+}
+
+func (m *Monitor) noteCanary(r observer.Report) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	c := m.canary
+	if c == nil {
+		return
+	}
+	c.LastRun, c.OK, c.Verdict, c.Message = time.Now(), r.OK, r.Verdict, ""
+	switch failed := deciding(r); {
+	case r.OK:
+		c.LastSuccess = c.LastRun
+	case len(failed.Tiers) > 0:
+		c.Message = explain(failed, cause.API)
+	default:
+		// The canary's question holds no caller's text.
+		c.Message = r.Message
+	}
+}

@@ -1,0 +1,112 @@
+package health
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/findings"
+	"github.com/rvobserver/rvobserver/internal/core/quorum"
+	"github.com/rvobserver/rvobserver/versioner"
+)
+
+// settleAfter gives the other members time to take a side, and each a heartbeat. Only a member heard after
+// a conflict began takes part in it, so that a dead session from before a restore does not.
+const settleAfter = time.Second
+
+// conflict is a version at which two watches showed different things.
+type conflict struct {
+	version versioner.Version
+	at      time.Time
+}
+
+// outvoted reports whether m has been found wrong at a past version, and not in a tie.
+func (g *group) outvoted(m *member) bool {
+	f, found := g.record.Of(m.subject)
+	return found && f.Source == findings.Past && len(f.TiedWith) == 0
+}
+
+func (g *group) addConflict(e event) {
+	i, known := slices.BinarySearchFunc(g.conflicts, e.version, func(c conflict, v versioner.Version) int { return c.version.Compare(v) })
+	if !known && len(g.conflicts) < maxEvents {
+		g.conflicts = slices.Insert(g.conflicts, i, conflict{e.version, e.at()})
+	}
+}
+
+// settleConflicts reports whether any that was due blamed a member.
+func (g *group) settleConflicts(now time.Time) (blamed bool) {
+	g.conflicts = slices.DeleteFunc(g.conflicts, func(c conflict) bool {
+		due := now.Sub(c.at) >= settleAfter
+		if due && g.settle(c) {
+			blamed = true
+			if c.version > g.counted {
+				g.counted = c.version
+				g.divergedRevisions++
+			}
+		}
+		return due
+	})
+	return blamed
+}
+
+// settle records each member that quorum.Blame blames, and reports whether there was one.
+func (g *group) settle(c conflict) (blamed bool) {
+	sides := make([]quorum.Side[uint64], len(g.members))
+	for i, m := range g.members {
+		if e, ok := m.events.at(c.version); ok && m.listed && m.feed.LastHeard.After(c.at) && !m.duplicate {
+			sides[i] = quorum.Side[uint64]{Shown: e.digest, Voting: m.feed.Member.Voting && !g.outvoted(m)}
+		}
+	}
+	for i, m := range g.members {
+		against, outvoted := quorum.Blame(sides, i)
+		blamed = blamed || len(against) > 0
+		won := len(against) == 0 && slices.ContainsFunc(sides, func(s quorum.Side[uint64]) bool { return s.Voting && s.Shown != sides[i].Shown })
+		if sides[i].Shown == 0 {
+			continue
+		}
+		if g.outvoted(m) {
+			if len(against) > 0 {
+				g.record.Add(findings.Finding{Subject: m.subject, Source: findings.Past, Version: c.version})
+			}
+			continue
+		}
+		if won || outvoted {
+			g.record.Clear(m.subject, findings.Past) // Either ends an earlier tie.
+		}
+		f := findings.Finding{Subject: m.subject, Source: findings.Past, Version: c.version, InDoubt: !m.live}
+		var names []string
+		for _, j := range against {
+			names = append(names, g.members[j].name())
+			if !outvoted {
+				f.TiedWith = append(f.TiedWith, g.members[j].subject)
+			}
+		}
+		if len(names) > 0 {
+			f.Cause = cause.OtherEvents(strings.Join(names, " and "))
+			g.record.Add(f)
+		}
+	}
+	return blamed
+}
+
+// newDivergence describes the members that have diverged since the last update.
+// It counts the revision, unless a conflict has done so or is still to.
+func (g *group) newDivergence(now time.Time, counted bool) (Divergence, bool) {
+	d := Divergence{Time: now, Tier: g.tier, Resource: g.label()}
+	for _, m := range g.members {
+		f, diverged := g.record.Of(m.subject)
+		if diverged && !m.wasDiverged {
+			if len(d.Members) == 0 {
+				d.ResourceVersion, d.Message = f.Version, f.Cause.Error()
+			}
+			d.Members = append(d.Members, m.name())
+		}
+		m.wasDiverged = diverged
+	}
+	if len(d.Members) > 0 && !counted && len(g.conflicts) == 0 {
+		g.counted = max(g.counted, d.ResourceVersion)
+		g.divergedRevisions++
+	}
+	return d, len(d.Members) > 0
+}

@@ -1,0 +1,248 @@
+package health
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/versioner"
+)
+
+// fakeTier plays a tier and the observer of it, for tests of timing. Its members start at version 10.
+type fakeTier struct {
+	tier.Backend
+	t       *testing.T
+	name    observer.TierName
+	monitor *Monitor
+
+	mu      sync.Mutex
+	members []*fakeMember
+	// committed is the newest write.
+	committed versioner.Version
+	// canaries counts the writes, tidied their removals, and canaryErr fails them.
+	canaries, tidied int
+	canaryErr        error
+	asked            []observer.Question
+}
+
+type fakeMember struct {
+	tier.FeedStatus
+	// held keeps writes from it, cutOff fails its consistent reads too, and silent stops its heartbeats.
+	held, cutOff, silent bool
+	// unwatched members move by heartbeat alone.
+	unwatched bool
+	// says, if set, is its answer to every question.
+	says observer.State
+}
+
+// newFake returns members m0, m1 and so on, of configmaps on the apiserver tier.
+func newFake(t *testing.T, name observer.TierName, size int, cfg Config) *fakeTier {
+	resource := ""
+	if name == observer.APIServer {
+		resource, cfg.Resources = "configmaps", []string{"configmaps"}
+	}
+	f := &fakeTier{t: t, name: name, monitor: New(cfg), committed: 10}
+	for i := range size {
+		f.join(fmt.Sprint("m", i), resource)
+	}
+	return f
+}
+
+// startFake is newFake with the Monitor running and settled.
+func startFake(t *testing.T, name observer.TierName, size int, cfg Config) *fakeTier {
+	f := newFake(t, name, size, cfg)
+	f.run()
+	pass(time.Second)
+	return f
+}
+
+func (f *fakeTier) run() {
+	background(f.t, func(ctx context.Context) { f.monitor.Run(ctx, f, f) })
+}
+
+func background(t *testing.T, run func(context.Context)) {
+	var running sync.WaitGroup
+	t.Cleanup(running.Wait)
+	running.Go(func() { run(t.Context()) })
+}
+
+func pass(d time.Duration) {
+	time.Sleep(d)
+	synctest.Wait()
+}
+
+func (f *fakeTier) change(do func()) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	do()
+}
+
+func (f *fakeTier) join(name, resource string) *fakeMember {
+	m := &fakeMember{}
+	f.change(func() {
+		m.FeedID = tier.FeedID{Tier: f.name, Resource: resource, Endpoint: fmt.Sprint("https://member", len(f.members))}
+		m.Member = observer.Identity{Name: name, Endpoint: m.Endpoint, Voting: true}
+		f.members = append(f.members, m)
+	})
+	f.begin(m, f.committed)
+	return m
+}
+
+func (f *fakeTier) begin(m *fakeMember, at versioner.Version) {
+	f.change(func() { m.Up, m.Tried, m.State, m.Position, m.Shown = true, true, "", at, at })
+	f.monitor.Listen(tier.FeedEvent{Feed: m.FeedID, Kind: tier.Began, Version: at})
+}
+
+func (f *fakeTier) stop(members ...*fakeMember) {
+	for _, m := range members {
+		f.change(func() { m.Up, m.State, m.Position, m.Shown = false, observer.StateUnreachable, 0, 0 })
+		f.monitor.Listen(tier.FeedEvent{Feed: m.FeedID, Kind: tier.Broke})
+	}
+}
+
+func (f *fakeTier) show(m *fakeMember, v versioner.Version, digest uint64) {
+	f.change(func() { m.Position, m.Shown = v, v })
+	if !m.unwatched {
+		f.monitor.Listen(tier.FeedEvent{Feed: m.FeedID, Kind: tier.Showed, Version: v, Digest: digest})
+	}
+}
+
+// write commits a version, and shows it on every member that can get it. The odd ones show something else.
+func (f *fakeTier) write(odd ...*fakeMember) {
+	f.change(func() { f.committed++ })
+	for _, m := range f.members {
+		switch {
+		case !m.Up || m.held || m.silent:
+		case slices.Contains(odd, m):
+			f.show(m, f.committed, 2)
+		default:
+			f.show(m, f.committed, 1)
+		}
+	}
+}
+
+func (f *fakeTier) Name() observer.TierName { return f.name }
+
+func (f *fakeTier) Feeds() (feeds []tier.FeedStatus) {
+	f.change(func() {
+		for _, m := range f.members {
+			if m.Up && !m.silent {
+				m.LastHeard = time.Now()
+			}
+			feeds = append(feeds, m.FeedStatus)
+		}
+	})
+	return feeds
+}
+
+func (f *fakeTier) Canary(_ context.Context, where string) (claim observer.Claim, tidy func(context.Context), err error) {
+	f.change(func() {
+		f.canaries, claim, err = f.canaries+1, observer.Claim{Version: f.committed, Key: where}, f.canaryErr
+	})
+	if err != nil {
+		return observer.Claim{}, nil, err
+	}
+	return claim, func(ctx context.Context) {
+		if ctx.Err() == nil {
+			f.change(func() { f.tidied++ })
+		}
+	}, nil
+}
+
+func (f *fakeTier) Observe(ctx context.Context, q observer.Question) observer.Report {
+	var target versioner.Version
+	f.change(func() { target, f.asked = f.committed, append(f.asked, q) })
+	ctx, cancel := context.WithTimeout(ctx, q.Timeout)
+	defer cancel()
+	for {
+		r := f.standing(q.Resource, target)
+		if !r.OK && q.Progress != nil {
+			q.Progress(r)
+		}
+		if r.Verdict != observer.VerdictTimeout || !async.Pause(ctx, 100*time.Millisecond) {
+			return r
+		}
+	}
+}
+
+func (f *fakeTier) standing(resource string, target versioner.Version) observer.Report {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	r := observer.Report{Verdict: observer.VerdictObserved}
+	t := observer.TierReport{Tier: f.name, Resource: resource, ResourceVersion: target}
+	for _, m := range f.members {
+		if resource != "" && m.Resource != resource {
+			continue
+		}
+		said := observer.MemberReport{Identity: m.Member, State: observer.StateObserved, ResourceVersion: m.Position}
+		switch {
+		case !m.Up:
+			said.State = observer.StateUnreachable
+		case m.says != "":
+			said.State, said.Cause = m.says, cause.New("so it says")
+		case m.cutOff:
+			said.State, said.Cause = observer.StateBehind, cause.Leaderless
+		case m.held && m.Position < target:
+			said.State = observer.StateBehind
+		}
+		if said.State == observer.StateDiverged {
+			r.Verdict = observer.VerdictDiverged
+		} else if said.State != observer.StateObserved && m.Member.Voting && r.Verdict == observer.VerdictObserved {
+			r.Verdict = observer.VerdictTimeout
+		}
+		t.Members = append(t.Members, said)
+	}
+	r.OK, r.Tiers = r.Verdict == observer.VerdictObserved, []observer.TierReport{t}
+	return r
+}
+
+// want checks the states of the first tier's members, and whether the cluster is healthy.
+func (f *fakeTier) want(healthy bool, states ...observer.State) {
+	f.t.Helper()
+	status := f.monitor.Status()
+	var got []observer.State
+	for _, m := range status.Tiers[0].Members {
+		got = append(got, m.State)
+	}
+	if status.Healthy != healthy || !slices.Equal(got, states) {
+		f.t.Errorf("healthy %v with %v, want %v with %v", status.Healthy, got, healthy, states)
+	}
+}
+
+// wantLag checks the lag of the first tier's members, in seconds, to within slack.
+func (f *fakeTier) wantLag(slack float64, lags ...float64) {
+	f.t.Helper()
+	for i, m := range f.monitor.Status().Tiers[0].Members {
+		if off := m.LagSeconds - lags[i]; off < -slack || off > slack || lags[i] == 0 && off != 0 {
+			f.t.Errorf("%s lags by %v s, want %v", m.Name, m.LagSeconds, lags[i])
+		}
+	}
+}
+
+func (f *fakeTier) wantDivergedRevisions(want uint64) {
+	f.t.Helper()
+	if got := f.monitor.Status().Tiers[0].DivergedRevisions; got != want {
+		f.t.Errorf("%d diverged revisions, want %d", got, want)
+	}
+}
+
+const (
+	current     = StateCurrent
+	behind      = observer.StateBehind
+	unreachable = observer.StateUnreachable
+	diverged    = observer.StateDiverged
+	pending     = observer.StatePending
+)
+
+// bubble runs a subtest on a fake clock.
+func bubble(t *testing.T, name string, test func(*testing.T)) {
+	t.Run(name, func(t *testing.T) { synctest.Test(t, test) })
+}

@@ -1,0 +1,135 @@
+package feed
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
+	"github.com/rvobserver/rvobserver/versioner"
+)
+
+const (
+	heartbeatEvery = 500 * time.Millisecond
+	// readTimeout is how long a member may sit on a read before its session is given up.
+	readTimeout = 6 * time.Second
+	// stallAfter is how long a gapless watch may stay silent below the position.
+	stallAfter = 2 * time.Second
+	// confirmEvery spaces out confirming reads under many writes, where the next event often does their job.
+	confirmEvery = 2 * time.Millisecond
+	// Confirming reads that wake nobody slow down from the first pause to the last.
+	firstPause, lastPause = 200 * time.Microsecond, 25 * time.Millisecond
+)
+
+// read makes one local read, and reports whether it woke anybody.
+func (s *Session[S]) read(want versioner.Version) (bool, error) {
+	before := s.Position()
+	ctx, cancel := context.WithTimeout(s.ctx, readTimeout)
+	defer cancel()
+	position, err := s.Source.Read(ctx, want)
+	switch {
+	case err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded):
+		return false, &Break{Reason: tier.BreakSilent, Cause: cause.SilentFor(readTimeout)}
+	case err != nil:
+		return false, err
+	case want == 0 && position < before:
+		return false, &Break{Reason: tier.BreakChanged, Cause: cause.WentBack(before, position)}
+	}
+	return s.saw(position), nil
+}
+
+// heartbeat shows that the member is there. It has a goroutine of its own, so that no question can delay it.
+func (s *Session[S]) heartbeat() error {
+	for s.awaitBeat() {
+		if _, err := s.read(0); err != nil {
+			return err
+		}
+		if err := s.checkStall(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// awaitBeat reports false once the session has ended.
+func (s *Session[S]) awaitBeat() bool {
+	if s.feed.cfg.Beats == nil {
+		return async.Pause(s.ctx, heartbeatEvery)
+	}
+	select {
+	case <-s.feed.cfg.Beats:
+	case <-s.ctx.Done():
+	}
+	return s.ctx.Err() == nil
+}
+
+func (s *Session[S]) checkStall() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case !s.scope.Gapless || s.history.through >= s.position:
+	case s.shortSince.IsZero():
+		s.shortSince = time.Now()
+	case time.Since(s.shortSince) >= stallAfter:
+		return &Break{Reason: tier.BreakStalled, Cause: cause.WatchStalled(s.history.through, s.position)}
+	}
+	return nil
+}
+
+// wanted returns the version to read for, or zero if a read would help nobody:
+// with a gapless watch, the event comes first. The caller holds s.mu.
+func (s *Session[S]) wanted() versioner.Version {
+	if v := s.forRead.lowest(); v == 0 || s.scope.Gapless && v > s.history.through {
+		return 0
+	}
+	return s.position + 1
+}
+
+// askToConfirm wakes confirmReads if there is work for it. The caller holds s.mu.
+func (s *Session[S]) askToConfirm() {
+	if s.wanted() != 0 {
+		async.Signal(s.confirm)
+	}
+}
+
+// busy reports whether others still wait. Only then is there a pause between reads.
+func (s *Session[S]) busy() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.forRead.lowest() != 0
+}
+
+// confirmReads keeps one read in flight for as long as somebody needs one.
+func (s *Session[S]) confirmReads() error {
+	for pause := firstPause; ; {
+		s.mu.Lock()
+		want := s.wanted()
+		s.mu.Unlock()
+		if want == 0 {
+			select {
+			case <-s.confirm:
+				pause = firstPause
+				continue
+			case <-s.ctx.Done():
+				return nil
+			}
+		}
+		began := time.Now()
+		woke, err := s.read(want)
+		switch {
+		case err != nil:
+			return err
+		case woke:
+			pause = firstPause
+			if s.busy() {
+				async.Pause(s.ctx, confirmEvery-time.Since(began))
+			}
+		case !async.Pause(s.ctx, pause):
+			return nil
+		default:
+			pause = min(2*pause, lastPause)
+		}
+	}
+}
