@@ -140,9 +140,6 @@ func (cfg Config) token() (string, error) {
 		return "", fmt.Errorf("the token file: %w", err)
 	}
 	token := strings.TrimSpace(string(data))
-	if strings.Contains(token, "\r") && !strings.Contains(token, "\n") {
-		return "", fmt.Errorf("the token file %s has several lines, which end in CR: want the token alone", cfg.TokenFile)
-	}
 	if token == "" || !httpguts.ValidHeaderFieldValue(token) {
 		return "", fmt.Errorf("the token file %s holds no token: want the token alone, on one line", cfg.TokenFile)
 	}

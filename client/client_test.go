@@ -219,7 +219,7 @@ func TestCredentials(t *testing.T) {
 		"no certificate": {Server: "localhost", CAFile: token},
 		"needs both":     {Server: "localhost", CertFile: pair.CertFile},
 		"holds no token": {Server: "localhost", TokenFile: ca.File},
-		"end in CR":      {Server: "localhost", TokenFile: tokenFile(t, "one\rtwo\r")},
+		"on one line":    {Server: "localhost", TokenFile: tokenFile(t, "one\rtwo\r")},
 	} {
 		if _, err := client.New(cfg); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

@@ -37,7 +37,8 @@ func (c *Client) Observe(ctx context.Context, q observer.Question) (observer.Rep
 	case q.Printed || q.Deleted.UID != "" || q.ClusterID != 0:
 		return refused(tier.Invalidf("input", "Printed, Deleted and ClusterID are no fields of the service: use ObserveInput"))
 	}
-	return c.ObserveFields(ctx, fieldsOf(q))
+	request := input.Request{Question: q}
+	return c.ObserveFields(ctx, request.ToFields())
 }
 
 // ObserveFields is Observe for a question in the fields of GET /v1/observe.
@@ -101,38 +102,4 @@ func (c *Client) Status(ctx context.Context) (health.Status, error) {
 	}
 	_, err = c.failure(reply)
 	return health.Status{}, err
-}
-
-func fieldsOf(q observer.Question) url.Values {
-	fields := url.Values{}
-	for field, value := range map[string]string{
-		"expect": string(q.Expect), "key": q.Key, "resource": q.Resource, "namespace": q.Namespace,
-		"name": q.Name, "uid": q.UID, "quorum": q.Quorum.String(), "tier": string(q.Tier),
-	} {
-		if value != "" {
-			fields.Set(field, value)
-		}
-	}
-	if q.Version != 0 {
-		fields.Add("resourceVersion", q.Version.String())
-	}
-	if q.Latest {
-		fields.Add("resourceVersion", "latest")
-	}
-	if q.Timeout != 0 {
-		fields.Set("timeout", q.Timeout.String())
-	}
-	if q.WaitAll {
-		fields.Set("waitAll", "true")
-	}
-	if q.Served {
-		fields.Add("served", "true")
-	}
-	if q.SkipServed {
-		fields.Add("served", "false")
-	}
-	if len(q.Stopping) > 0 {
-		fields["stopping"] = q.Stopping
-	}
-	return fields
 }

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"crypto/sha256"
 	"sync"
 	"time"
 
@@ -21,14 +22,11 @@ type coalescer struct {
 	leaders map[questionKey]*leader
 }
 
-// questionKey holds everything that decides a verdict, except the timeout.
+// questionKey stands for everything that decides a verdict, except the timeout.
 type questionKey struct {
-	observer   *observer.Observer
-	claim      observer.Claim
-	quorum     observer.Quorums
-	tier       observer.TierName
-	waitAll    bool
-	skipServed bool
+	observer *observer.Observer
+	// fields is a hash, since an etcd key may be long.
+	fields [sha256.Size]byte
 }
 
 type leader struct {
@@ -37,24 +35,26 @@ type leader struct {
 	report *observer.Report
 }
 
-// shareable is true for a claim about one version. The verdict on latest (which stopping and hash
-// need), on a printed object or on what is served depends on when it is asked, so an earlier answer cannot be reused.
+// shareable is true for a claim about one version. The verdict on latest, on the items of an input
+// or on what is served depends on when it is asked, so an earlier answer cannot be reused.
 func (c *check) shareable() bool {
-	return len(c.request.Items) == 0 && !c.request.Latest && !c.request.Printed && !c.request.Served
+	return len(c.request.Items) == 0 && !c.request.Latest && !c.request.Served
 }
 
 func (c *check) key() questionKey {
-	q := &c.request.Question
-	return questionKey{c.cluster.Observer, q.Claim, q.Quorum, q.Tier, q.WaitAll, q.SkipServed}
+	fields := c.request.ToFields()
+	fields.Del("timeout")
+	return questionKey{c.cluster.Observer, sha256.Sum256([]byte(fields.Encode()))}
 }
 
 func (co *coalescer) ask(c *check) {
 	stopWaiting := time.NewTimer(time.Until(c.deadline()) - minAskTime)
 	defer stopWaiting.Stop()
+	key := c.key()
 	for {
-		l, leading := co.join(c)
+		l, leading := co.join(key)
 		if leading {
-			defer co.finish(c, l)
+			defer co.finish(key, l, c)
 			c.ask()
 			return
 		}
@@ -74,8 +74,7 @@ func (co *coalescer) ask(c *check) {
 	}
 }
 
-func (co *coalescer) join(c *check) (l *leader, leading bool) {
-	key := c.key()
+func (co *coalescer) join(key questionKey) (l *leader, leading bool) {
 	co.mu.Lock()
 	defer co.mu.Unlock()
 	l = co.leaders[key]
@@ -86,10 +85,10 @@ func (co *coalescer) join(c *check) (l *leader, leading bool) {
 	return l, leading
 }
 
-func (co *coalescer) finish(c *check, l *leader) {
+func (co *coalescer) finish(key questionKey, l *leader, c *check) {
 	co.mu.Lock()
 	defer co.mu.Unlock()
-	delete(co.leaders, c.key())
+	delete(co.leaders, key)
 	if report := c.report; report.Verdict != "" && c.ctx.Err() == nil && time.Now().Before(c.deadline()) {
 		l.report = &report
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -12,6 +13,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/input"
 	"github.com/rvobserver/rvobserver/observer"
 )
 
@@ -66,7 +68,9 @@ func (s *Server) recordFailure(r *http.Request, c *check) {
 	if log == nil {
 		return
 	}
-	fields := []zap.Field{zap.String("verdict", string(public.Verdict)), zap.String("remote", r.RemoteAddr), zap.String("reason", public.Message)}
+	fields := []zap.Field{
+		zap.String("verdict", string(public.Verdict)), zap.String("remote", r.RemoteAddr), zap.String("reason", public.Message),
+	}
 	if public.Verdict == observer.VerdictInvalid {
 		log.Info("check failed", fields...)
 		return
@@ -93,9 +97,8 @@ func (c *check) publicReport() observer.Report {
 
 // invalidSummary keeps the name of the field at fault, unless it is not one of ours, and so is the caller's text.
 func invalidSummary(message string) string {
-	switch field, _, _ := strings.Cut(message, ":"); field {
-	case "resourceVersion", "expect", "key", "resource", "namespace", "name", "uid", "quorum",
-		"timeout", "tier", "waitAll", "stopping", "cluster", "query", "body", "input", "items":
+	field, _, _ := strings.Cut(message, ":")
+	if input.FieldNamed(field) != nil || slices.Contains([]string{"query", "body", "input", "items"}, field) {
 		return "bad " + field
 	}
 	return "bad question"

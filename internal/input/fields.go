@@ -1,173 +1,181 @@
 package input
 
 import (
-	"fmt"
 	"math"
-	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
-const fieldNames = "resourceVersion, expect, key, resource, namespace, name, uid, quorum, timeout, tier, waitAll, served, stopping and cluster"
+// Field is one part of a question.
+type Field struct {
+	// Name is the field's name in a query or a JSON body.
+	Name string
+	// Flag, Shorthand and Usage make it a flag of check. A field without one is the argument, or a setting.
+	Flag, Shorthand, Usage string
+	Choices                []string
+	Switch, Repeatable     bool
 
-// validValue describes a valid value of a field. It is empty for a name that is no field.
-func validValue(field string) string {
-	switch field {
-	case "resourceVersion":
-		return "a whole number from 2 to 9223372036854775807, or latest"
-	case "expect":
-		return "write, delete, any, reached or present"
-	case "key":
-		return "an etcd key, such as /app/config"
-	case "resource":
-		return "a resource as kubectl spells it, such as configmaps or deployments.apps"
-	case "namespace":
-		return "a namespace, such as default"
-	case "name":
-		return "the object's metadata.name"
-	case "uid":
-		return "the object's metadata.uid"
-	case "quorum":
-		return "all, majority, a number from 1 up, or one per tier as in etcd=majority,apiserver=all"
-	case "timeout":
-		return "a duration above zero, such as 5s or 500ms, or a number of seconds"
-	case "tier":
-		return "etcd or apiserver"
-	case "waitAll", "served":
-		return "true or false"
-	case "stopping":
-		return "a member's name, hex id, URL or host:port"
-	case "cluster":
-		return "the name of a configured cluster, such as default"
-	}
-	return ""
+	// want describes a valid value.
+	want     string
+	verbatim bool // spaces at its ends count
+	codec
 }
 
-func badField(field, problem string) error {
-	return tier.Invalidf(field, "%s: want %s", problem, validValue(field))
+// codec moves a field between its text and a Request. write gives nothing for a field that is not set.
+type codec struct {
+	read  func(r *Request, text string) (ok bool)
+	write func(r *Request) []string
 }
 
-// FromFields reads the fields of a question by their HTTP names. Whether they
-// make sense together is for the Observer to say.
-func FromFields(fields url.Values) (Request, error) {
-	r, err := parseFields(fields)
-	if err == nil && !r.hasVersion() {
-		return Request{}, badField("resourceVersion", "is required")
-	}
-	return r, err
-}
+// Fields lists every field of a question. The query, the flags, the client, the log and the sharing of answers follow it.
+var Fields = []Field{{
+	Name: "resourceVersion", want: "a whole number from 2 to 9223372036854775807, or latest",
+	codec: codec{
+		read: func(r *Request, text string) (ok bool) {
+			r.Version, r.Latest, ok = parseVersion(text)
+			return ok
+		},
+		write: func(r *Request) []string {
+			return append(textIf(r.Version != 0, r.Version.String()), textIf(r.Latest, "latest")...)
+		},
+	},
+}, {
+	Name: "expect", want: "write, delete, any, reached or present",
+	Flag: "expect", Choices: []string{"write", "delete", "any", "reached", "present"},
+	Usage: "`event` at that version: write (the default), delete, any, or reached for a position alone. " +
+		"With latest and a key or name: present (the default; absent is a mismatch), delete or any",
+	codec: stringAt(func(r *Request) *observer.Expect { return &r.Expect }),
+}, {
+	Name: "key", want: "an etcd key, such as /app/config", verbatim: true,
+	Flag: "etcd-key", Usage: "the etcd `key` that was written",
+	codec: stringAt(func(r *Request) *string { return &r.Key }),
+}, {
+	Name: "resource", want: "a resource as kubectl spells it, such as configmaps or deployments.apps",
+	codec: stringAt(func(r *Request) *string { return &r.Resource }),
+}, {
+	Name: "name", want: "the object's metadata.name",
+	Flag: "name", Usage: "`name` of the object that was written; needs --resource",
+	codec: stringAt(func(r *Request) *string { return &r.Name }),
+}, {
+	Name: "namespace", want: "a namespace, such as default",
+	Flag: "namespace", Shorthand: "n",
+	Usage: "its `namespace`, or that of a manifest's objects that have none (default: the context's)",
+	codec: stringAt(func(r *Request) *string { return &r.Namespace }),
+}, {
+	Name: "uid", want: "the object's metadata.uid",
+	Flag: "uid", Usage: "its `uid`",
+	codec: stringAt(func(r *Request) *string { return &r.UID }),
+}, {
+	Name: "quorum", want: "all, majority, a number from 1 up, or one per tier as in etcd=majority,apiserver=all",
+	codec: codec{
+		read: func(r *Request, text string) bool {
+			quorum, err := observer.ParseQuorums(text)
+			r.Quorum = quorum
+			return err == nil
+		},
+		write: func(r *Request) []string { return textIf(r.Quorum != observer.Quorums{}, r.Quorum.String()) },
+	},
+}, {
+	Name: "timeout", want: "a duration above zero, such as 5s or 500ms, or a number of seconds",
+	codec: codec{
+		read: func(r *Request, text string) (ok bool) {
+			r.Timeout, ok = ParseTimeout(text)
+			return ok
+		},
+		write: func(r *Request) []string { return textIf(r.Timeout != 0, r.Timeout.String()) },
+	},
+}, {
+	Name: "tier", want: "etcd or apiserver",
+	Flag: "tier", Choices: []string{"etcd", "apiserver"},
+	Usage: "ask only this `tier`: etcd or apiserver (default: all that are configured)",
+	codec: stringAt(func(r *Request) *observer.TierName { return &r.Tier }),
+}, {
+	Name: "stopping", want: "a member's name, hex id, URL or host:port", Repeatable: true,
+	Flag: "stopping", Usage: "with latest: is it safe to stop this `member`? A name, id, URL or host:port; repeatable",
+	codec: codec{
+		read: func(r *Request, text string) bool {
+			r.Stopping = append(r.Stopping, text)
+			return true
+		},
+		write: func(r *Request) []string { return r.Stopping },
+	},
+}, {
+	Name: "waitAll", want: "true or false", Switch: true,
+	Flag: "wait-all", Usage: "hear every member out, even once the verdict is settled",
+	codec: codec{
+		read: func(r *Request, text string) bool {
+			on, err := strconv.ParseBool(text)
+			r.WaitAll = on
+			return err == nil
+		},
+		write: func(r *Request) []string { return textIf(r.WaitAll, "true") },
+	},
+}, {
+	Name: "served", want: "true or false", Switch: true,
+	Flag: "served",
+	Usage: "wait until every replica serves each CRD or APIService asked about, and has loaded each admission policy; " +
+		"after a delete, until none does. On unless --served=false",
+	codec: codec{
+		read: func(r *Request, text string) bool {
+			on, err := strconv.ParseBool(text)
+			r.Served, r.SkipServed = on, !on
+			return err == nil
+		},
+		write: func(r *Request) []string { return append(textIf(r.Served, "true"), textIf(r.SkipServed, "false")...) },
+	},
+}, {
+	Name: "cluster", want: "the name of a configured cluster, such as default",
+	codec: stringAt(func(r *Request) *string { return &r.Cluster }),
+}}
 
-func (r *Request) hasVersion() bool { return r.Latest || r.Version != 0 }
-
-func parseFields(fields url.Values) (Request, error) {
-	var (
-		r          Request
-		firstErr   error
-		firstField string
-	)
-	for field, values := range fields {
-		// Maps have no order, and the same question should get the same error.
-		if err := r.setAll(field, values); err != nil && (firstErr == nil || field < firstField) {
-			firstErr, firstField = err, field
-		}
-	}
-	if firstErr != nil {
-		return Request{}, firstErr
-	}
-	return r, nil
-}
-
-func (r *Request) setAll(field string, values []string) error {
-	switch {
-	case validValue(field) == "":
-		return tier.Invalidf(fmt.Sprintf("%.40q", field), "is not a field: the fields are %s", fieldNames)
-	case len(values) == 0:
-		return badField(field, "has no value")
-	case len(values) > 1 && field != "stopping":
-		return badField(field, "is given more than once")
-	}
-	for _, value := range values {
-		// An etcd key may start or end with a space.
-		if field != "key" {
-			value = strings.TrimSpace(value)
-		}
-		if value == "" {
-			return badField(field, "is empty (is a shell variable unset?)")
-		}
-		if !r.set(field, value) {
-			return badField(field, "is not valid")
-		}
+// FieldNamed returns the field with that Name, or nil.
+func FieldNamed(name string) *Field {
+	if i := slices.IndexFunc(Fields, func(f Field) bool { return f.Name == name }); i >= 0 {
+		return &Fields[i]
 	}
 	return nil
 }
 
-func (r *Request) set(field, value string) (ok bool) {
-	var err error
-	switch field {
-	case "resourceVersion":
-		r.Version, r.Latest, ok = parseVersion(value)
-		return ok
-	case "expect":
-		r.Expect = observer.Expect(strings.ToLower(value))
-		return r.Expect == observer.ExpectWrite || r.Expect == observer.ExpectDelete || r.Expect == observer.ExpectPresent || acceptsEither(r.Expect)
-	case "tier":
-		r.Tier = observer.TierName(strings.ToLower(value))
-		return r.Tier == observer.Etcd || r.Tier == observer.APIServer
-	case "key":
-		r.Key = value
-	case "resource":
-		r.Resource = value
-	case "namespace":
-		r.Namespace = value
-	case "name":
-		r.Name = value
-	case "uid":
-		r.UID = value
-	case "cluster":
-		r.Cluster = value
-	case "stopping":
-		r.Stopping = append(r.Stopping, value)
-	case "quorum":
-		r.Quorum, err = observer.ParseQuorums(value)
-	case "timeout":
-		r.Timeout, err = ParseTimeout(value)
-	case "waitAll":
-		r.WaitAll, err = strconv.ParseBool(value)
-	case "served":
-		r.Served, err = strconv.ParseBool(value)
-		r.SkipServed = !r.Served
+func stringAt[T ~string](at func(*Request) *T) codec {
+	return codec{
+		read: func(r *Request, text string) bool {
+			*at(r) = T(text)
+			return true
+		},
+		write: func(r *Request) []string { return textIf(*at(r) != "", string(*at(r))) },
 	}
-	return err == nil
+}
+
+func textIf(set bool, text string) []string {
+	if !set {
+		return nil
+	}
+	return []string{text}
 }
 
 func parseVersion(text string) (version versioner.Version, latest, ok bool) {
-	if strings.EqualFold(versioner.Trim(text), "latest") {
+	if IsLatest(text) {
 		return 0, true, true
 	}
 	version, err := versioner.Parse(text)
 	return version, false, err == nil
 }
 
-// acceptsEither reports whether e holds for a write and for a delete.
-func acceptsEither(e observer.Expect) bool {
-	return e == observer.ExpectAny || e == observer.ExpectReached
-}
+// IsLatest reports whether a version, as a shell left it, is the word latest.
+func IsLatest(text string) bool { return strings.EqualFold(versioner.Trim(text), "latest") }
 
 // ParseTimeout reads a duration above zero: "5s", "500ms", or a bare number of seconds.
-func ParseTimeout(text string) (time.Duration, error) {
+func ParseTimeout(text string) (timeout time.Duration, ok bool) {
 	text = strings.TrimSpace(text)
 	if strings.Trim(text, "0123456789.") == "" {
 		text += "s"
 	}
 	// The upper bound leaves callers room to add a margin.
 	timeout, err := time.ParseDuration(text)
-	if err != nil || timeout <= 0 || timeout > math.MaxInt64/2 {
-		return 0, badField("timeout", "is not valid")
-	}
-	return timeout, nil
+	return timeout, err == nil && timeout > 0 && timeout <= math.MaxInt64/2
 }

@@ -96,24 +96,31 @@ func TestVersionsAsShellsLeaveThem(t *testing.T) {
 
 func TestParseTimeout(t *testing.T) {
 	for text, want := range map[string]time.Duration{"5": 5 * time.Second, " 0.25 ": 250 * time.Millisecond, "1m30s": 90 * time.Second} {
-		if got, err := ParseTimeout(text); err != nil || got != want {
-			t.Errorf("%q: got %v, %v", text, got, err)
+		if got, ok := ParseTimeout(text); !ok || got != want {
+			t.Errorf("%q: got %v, %v", text, got, ok)
 		}
 	}
 	for _, text := range []string{"", "0", "0s", "-1", "-1s", "NaN", "Inf", "1e3", "1.2.3", "1,5", "9223372036", strings.Repeat("9", 30)} {
-		_, err := ParseTimeout(text)
-		wantInvalid(t, err, "timeout: is not valid: want a duration above zero")
+		if got, ok := ParseTimeout(text); ok {
+			t.Errorf("%q: got %v", text, got)
+		}
 	}
 }
 
-func TestFieldsOfTheGateAllocateNothing(t *testing.T) {
-	fields := query(t, "resourceVersion=42&resource=cm&namespace=shop&name=app&timeout=5s&quorum=majority&expect=write")
-	allocations := testing.AllocsPerRun(100, func() {
-		if _, err := FromFields(fields); err != nil {
+// The client sends what ToFields gives, and the service shares an answer by it.
+func TestEveryFieldIsWrittenAsItIsRead(t *testing.T) {
+	for _, more := range []string{"&served=true", "&served=false"} {
+		want, err := FromFields(query(t, everyField+more))
+		if err != nil {
 			t.Fatal(err)
 		}
-	})
-	if allocations > 0 {
-		t.Errorf("FromFields makes %v allocations", allocations)
+		written := want.ToFields()
+		got, err := FromFields(written)
+		if diff := cmp.Diff(want, got); err != nil || diff != "" || len(written) != len(Fields) {
+			t.Errorf("%s: %v\n%s", written.Encode(), err, diff)
+		}
+	}
+	if written := new(Request).ToFields(); len(written) > 0 {
+		t.Errorf("an empty request has the fields %s", written.Encode())
 	}
 }

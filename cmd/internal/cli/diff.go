@@ -107,9 +107,9 @@ func (flags diffFlags) parse() (observer.DiffOptions, error) {
 		return opts.Tier == observer.Etcd || opts.Tier == observer.APIServer
 	})
 	read("timeout", "a duration above zero, such as 10m", func(text string) bool {
-		timeout, err := input.ParseTimeout(text)
+		timeout, ok := input.ParseTimeout(text)
 		opts.Timeout = timeout
-		return err == nil
+		return ok
 	})
 	read("rate", "bytes in a second, such as 32Mi or 500k, or 0 for no bound", func(text string) bool {
 		rate, ok := config.ParseBytes(strings.TrimSuffix(strings.TrimSpace(text), "/s"))

@@ -134,8 +134,9 @@ func mebibyteOrMore(to *int64) parser {
 }
 
 func duration(to *time.Duration) parser {
-	return parser{set: func(text string) (err error) {
-		if *to, err = input.ParseTimeout(text); err != nil {
+	return parser{set: func(text string) error {
+		var ok bool
+		if *to, ok = input.ParseTimeout(text); !ok {
 			return want(text, "a duration above zero, such as 5s, 500ms or a number of seconds")
 		}
 		return nil
