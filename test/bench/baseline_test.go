@@ -12,7 +12,6 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -24,8 +23,9 @@ import (
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
 )
 
-// serveBaselines prints its URL, and serves until its standard input ends.
-func serveBaselines(endpoints []string) error {
+// servePolling is the baseline: a server that polls every member with serializable reads until it has the version.
+// It prints its URL, and serves until its standard input ends.
+func servePolling(endpoints []string) error {
 	var members []*clientv3.Client
 	for _, endpoint := range endpoints {
 		client, err := clientv3.New(clientv3.Config{Endpoints: []string{endpoint}, Logger: zap.NewNop()})
@@ -34,34 +34,6 @@ func serveBaselines(endpoints []string) error {
 		}
 		members = append(members, client)
 	}
-	onEach := func(ask func(context.Context, *clientv3.Client, int64) error) http.HandlerFunc {
-		return func(w http.ResponseWriter, r *http.Request) {
-			revision, _ := strconv.ParseInt(r.URL.Query().Get("resourceVersion"), 10, 64)
-			group, ctx := errgroup.WithContext(r.Context())
-			for _, member := range members {
-				group.Go(func() error { return ask(ctx, member, revision) })
-			}
-			if err := group.Wait(); err != nil {
-				http.Error(w, err.Error(), http.StatusServiceUnavailable)
-			}
-		}
-	}
-	http.Handle("/watch", onEach(watchFor))
-	http.Handle("/poll", onEach(pollFor))
-	http.HandleFunc("/drain", func(w http.ResponseWriter, r *http.Request) {
-		var draining sync.WaitGroup
-		defer draining.Wait()
-		for _, member := range members {
-			events := member.Watch(r.Context(), "", clientv3.WithPrefix())
-			draining.Go(func() {
-				for range events { // Receiving is all the work.
-				}
-			})
-		}
-		w.(http.Flusher).Flush()
-	})
-	http.HandleFunc("/empty", func(http.ResponseWriter, *http.Request) {})
-
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return err
@@ -71,16 +43,16 @@ func serveBaselines(endpoints []string) error {
 		_, _ = io.Copy(io.Discard, os.Stdin)
 		os.Exit(0)
 	}()
-	return http.Serve(listener, nil)
-}
-
-func watchFor(ctx context.Context, member *clientv3.Client, revision int64) error {
-	for response := range member.Watch(ctx, "", clientv3.WithPrefix(), clientv3.WithRev(revision)) {
-		if len(response.Events) > 0 && response.Events[0].Kv.ModRevision == revision {
-			return nil
+	return http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		revision, _ := strconv.ParseInt(r.URL.Query().Get("resourceVersion"), 10, 64)
+		group, ctx := errgroup.WithContext(r.Context())
+		for _, member := range members {
+			group.Go(func() error { return pollFor(ctx, member, revision) })
 		}
-	}
-	return errors.New("the watch ended")
+		if err := group.Wait(); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		}
+	}))
 }
 
 func pollFor(ctx context.Context, member *clientv3.Client, revision int64) error {
@@ -93,8 +65,8 @@ func pollFor(ctx context.Context, member *clientv3.Client, revision int64) error
 	}
 }
 
-// startBaselines returns the URL that has /watch, /poll, /drain and /empty under it.
-func startBaselines(b *testing.B, c *sandbox.Cluster) string {
+// startPolling returns the baseline's URL.
+func startPolling(b *testing.B, c *sandbox.Cluster) string {
 	cmd := exec.Command(os.Args[0])
 	cmd.Env = []string{baselineEnv + "=" + strings.Join(c.Endpoints(), ",")}
 	stdin, err := cmd.StdinPipe()

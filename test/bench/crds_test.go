@@ -1,23 +1,19 @@
 package bench
 
 import (
-	"bytes"
 	"context"
 	"flag"
 	"fmt"
-	"os"
-	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"github.com/rvobserver/rvobserver/internal/sandbox"
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube"
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube/kubetest"
 	"github.com/rvobserver/rvobserver/internal/sandbox/link"
@@ -38,9 +34,9 @@ func BenchmarkManyCRDs(b *testing.B) {
 				}
 			}
 			c.settle(b)
-			cost := c.run(b, command)
-			built := max(crdCaches(b, c.Replicas[0]), crdCaches(b, c.Replicas[1]))
-			cost.report(b, map[string]float64{"caches-built": float64(built)})
+			named := c.run(b, command)
+			named["caches-built"] = float64(max(crdCaches(b, c.Replicas[0]), crdCaches(b, c.Replicas[1])))
+			figures(b, named)
 		})
 	}
 	for _, command := range []string{"check latest", "status"} {
@@ -52,39 +48,24 @@ func BenchmarkManyCRDs(b *testing.B) {
 				}
 			}
 			c.settle(b)
-			lists := load(b, 1, c.listAll).p50
-			cost := c.run(b, command)
-			cost.report(b, map[string]float64{"lists-s": lists, "x-lists": cost.seconds / lists})
+			lists := 1 / throughput(b, 1, c.listAll)
+			named := c.run(b, command)
+			named["lists-s"], named["x-lists"] = lists, named["s"]/lists
+			figures(b, named)
 		})
 	}
 }
 
-// crowded is two replicas with many CRDs. Each logs the requests of Alice, to whom priority and fairness applies.
+// crowded is two replicas with many CRDs.
 type crowded struct {
-	*kube.Cluster
-	logs    []string
+	audited
 	clients []*kubernetes.Clientset
 	// paths has a list for each resource that can be watched.
 	paths []string
 }
 
 func startCrowded(b *testing.B) *crowded {
-	dir := b.TempDir()
-	policy := filepath.Join(dir, "policy.yaml")
-	sandboxtest.Must(b, os.WriteFile(policy, []byte(`{"apiVersion": "audit.k8s.io/v1", "kind": "Policy",
-		"omitStages": ["ResponseStarted", "ResponseComplete"], "rules": [{"level": "Metadata", "users": ["alice"]}]}`), 0o600))
-	c, flags := &crowded{}, map[int][]string{}
-	for i := range 2 {
-		c.logs = append(c.logs, filepath.Join(dir, fmt.Sprint("audit", i)))
-		flags[i] = []string{"--audit-policy-file=" + policy, "--audit-log-path=" + c.logs[i], "--audit-log-maxsize=10000"}
-	}
-	etcd := sandboxtest.Start(b, sandbox.Options{Size: 1})
-	c.Cluster = kubetest.Start(b, kube.Options{Etcd: etcd.Endpoints(), Replicas: 2, ReplicaFlags: flags})
-	all := []string{"*"}
-	kubetest.Grant(b, c.Cluster, kube.Alice, "",
-		rbacv1.PolicyRule{APIGroups: all, Resources: all, Verbs: []string{"get", "list", "watch"}},
-		rbacv1.PolicyRule{NonResourceURLs: []string{"/metrics", "/metrics/slis"}, Verbs: []string{"get"}})
-
+	c := &crowded{audited: startAudited(b)}
 	crds := make([]kubetest.CRD, *manyCRDs)
 	for i := range crds {
 		crds[i].Kind = fmt.Sprint("Widget", i)
@@ -134,49 +115,18 @@ func (c *crowded) settle(b *testing.B) {
 	b.Log("the replicas are still busy")
 }
 
-// commandCost is what one run of a command took. Its requests are to the replica that got most, for each resource.
-type commandCost struct {
-	harness.Result
-	seconds, requests, peakMiB float64
-}
-
-func (c *crowded) run(b *testing.B, command string) (cost commandCost) {
-	for _, log := range c.logs {
-		sandboxtest.Must(b, os.Truncate(log, 0))
-	}
-	args := append(strings.Fields(command), "--timeout=100s",
-		"--kubeconfig", c.Replicas[0].Kubeconfig(kube.Alice), "--apiservers", strings.Join(c.URLs(), ","))
-	cost = measured(b, args...)
-	for _, log := range c.logs {
-		events, err := os.ReadFile(log)
-		sandboxtest.Must(b, err)
-		requests := bytes.Count(events, []byte(`"stage":"RequestReceived"`))
-		cost.requests = max(cost.requests, float64(requests)/float64(len(c.paths)))
-	}
-	return cost
-}
-
-func measured(b *testing.B, args ...string) (cost commandCost) {
-	start, process := time.Now(), harness.Command{Args: args}.Start(b)
-	ctx, stop := context.WithCancel(b.Context())
-	defer stop()
-	peak := make(chan float64, 1)
-	go func() { peak <- peakMiB(ctx, process.PID()) }()
-	cost.Result = process.Wait(b)
-	cost.seconds = time.Since(start).Seconds()
-	stop()
-	cost.peakMiB = <-peak
-	return cost
-}
-
-// report puts the figures of a failed command in its error, since a failed benchmark prints none.
-func (cost commandCost) report(b *testing.B, named map[string]float64) {
-	named["s"], named["requests/resource"], named["MiB"] = cost.seconds, cost.requests, cost.peakMiB
-	figures(b, named)
+// run returns the figures of one command. Those of a failed one go in its error, since a failed benchmark prints none.
+func (c *crowded) run(b *testing.B, command string) map[string]float64 {
+	var cost commandCost
+	requests := c.requestsDuring(b, func() {
+		cost = measured(b, slices.Concat(strings.Fields(command), c.flags(), []string{"--timeout=100s"})...)
+	})
+	named := map[string]float64{"s": cost.seconds, "requests/resource": requests / float64(len(c.paths)), "MiB": cost.peakMiB}
 	if cost.Exit != 0 {
 		lines := strings.Split(strings.TrimSpace(cost.Stdout), "\n")
 		b.Errorf("exit %d, with %v:\n%.1000s\n%.1000s", cost.Exit, named, lines[len(lines)-1], cost.Stderr)
 	}
+	return named
 }
 
 // crdCaches counts the CRDs for which a replica has built a cache.

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -27,35 +27,20 @@ const gate = "/v1/observe"
 
 func BenchmarkAppliedWrite(b *testing.B) {
 	c := sandboxtest.Start(b, sandbox.Options{})
-	service, baselines, client := serve(b, c), startBaselines(b, c), newClient(b)
+	service, polling, client := serve(b, c), startPolling(b, c), newClient(b)
 	revision := sandboxtest.Put(b, c, "/bench/applied", "v")
-	asking := func(clients int, url string) func() result {
+	asking := func(url string) func() float64 {
 		url = about(url, revision)
-		return func() result {
-			return load(b, clients, func(ctx context.Context) error { return get(ctx, client, url) })
+		return func() float64 {
+			return throughput(b, 64, func(ctx context.Context) error { return get(ctx, client, url) })
 		}
 	}
-	b.Run("64 clients", func(b *testing.B) {
-		r := compete(asking(64, service.URL+gate), asking(64, baselines+"/watch"), asking(64, baselines+"/poll"), asking(64, baselines+"/empty"))
-		figures(b, map[string]float64{
-			"answers/s": r[0].rate, "x-watch": r[0].rate / r[1].rate, "x-polling": r[0].rate / r[2].rate, "of-empty": r[0].rate / r[3].rate,
-		})
-	})
-	b.Run("1 client", func(b *testing.B) {
-		r := compete(asking(1, service.URL+gate), asking(1, baselines+"/watch"), asking(1, baselines+"/poll"))
-		figures(b, map[string]float64{"p50-ms": r[0].p50 * 1e3, "x-watch": r[1].p50 / r[0].p50, "x-polling": r[2].p50 / r[0].p50})
-	})
-	b.Run("requests to a member", func(b *testing.B) {
-		during := func(work func()) func() result {
-			return func() result {
-				before, start := requestsTo(b, c), time.Now()
-				work()
-				return result{rate: (requestsTo(b, c) - before) / time.Since(start).Seconds()}
-			}
-		}
-		r := compete(during(func() { time.Sleep(2 * turnTime) }), during(func() { asking(64, service.URL+gate)(); asking(64, service.URL+gate)() }))
-		figures(b, map[string]float64{"idle-req/s": r[0].rate, "asked-req/s": r[1].rate})
-	})
+	r := compete(asking(service.URL+gate), asking(polling))
+
+	before, start := requestsTo(b, c), time.Now()
+	compete(asking(service.URL + gate))
+	load := (requestsTo(b, c) - before) / time.Since(start).Seconds()
+	figures(b, map[string]float64{"answers/s": r[0], "x-polling": r[0] / r[1], "member-requests/s": load})
 }
 
 // requestsTo returns the mean count of gRPC calls that a member has had.
@@ -81,9 +66,9 @@ func requestsTo(b *testing.B, c *sandbox.Cluster) (calls float64) {
 
 func BenchmarkWriteThenGate(b *testing.B) {
 	c := sandboxtest.Start(b, sandbox.Options{})
-	baselines, client, write := startBaselines(b, c), newClient(b), writer(b, c, 1000, 100)
-	gating := func(url string) result {
-		return load(b, 32, func(ctx context.Context) error {
+	polling, client, write := startPolling(b, c), newClient(b), writer(b, c, 1000, 100)
+	gating := func(url string) float64 {
+		return throughput(b, 32, func(ctx context.Context) error {
 			revision, err := write(ctx)
 			if err != nil {
 				return err
@@ -91,12 +76,14 @@ func BenchmarkWriteThenGate(b *testing.B) {
 			return get(ctx, client, about(url, revision))
 		})
 	}
-	r := compete(
-		beside(b, c, func(s *harness.Service) result { return gating(s.URL + gate) }),
-		func() result { return gating(baselines + "/poll") },
-		func() result { return gating(baselines + "/empty") },
-	)
-	figures(b, map[string]float64{"writes/s": r[0].rate, "x-polling": r[0].rate / r[1].rate, "empty-x-polling": r[2].rate / r[1].rate})
+	// The service runs only in its own turns, since its watches would slow the baseline too.
+	r := compete(func() float64 {
+		service := serve(b, c)
+		defer service.Wait(b)
+		defer service.Signal(b, syscall.SIGTERM)
+		return gating(service.URL + gate)
+	}, func() float64 { return gating(polling) })
+	figures(b, map[string]float64{"writes/s": r[0], "x-polling": r[0] / r[1]})
 }
 
 func BenchmarkManyWaiting(b *testing.B) {
@@ -110,7 +97,7 @@ func BenchmarkManyWaiting(b *testing.B) {
 		conns[i] = sendBare(b, service, about(gate, next)+"&timeout=60s")
 	}
 	service.WaitWaiting(b, questions)
-	waiting := residentMiB(b, service)
+	waiting := peakMiB(b, service)
 
 	start := time.Now()
 	sandboxtest.Put(b, c, "/bench/awaited", "v")
@@ -122,7 +109,7 @@ func BenchmarkManyWaiting(b *testing.B) {
 		}
 	}
 	took := time.Since(start)
-	figures(b, map[string]float64{"waiting-MiB": waiting, "after-MiB": residentMiB(b, service), "all-answered-s": took.Seconds()})
+	figures(b, map[string]float64{"waiting-MiB": waiting, "peak-MiB": peakMiB(b, service), "all-answered-s": took.Seconds()})
 }
 
 // sendBare uses no client, whose goroutines would compete with the service for the cores.
@@ -141,36 +128,32 @@ func sendBare(b *testing.B, service *harness.Service, target string) net.Conn {
 func BenchmarkDeadlines(b *testing.B) {
 	const questions, arriving, timeout = httpapi.DefaultMaxWaiting, 5 * time.Second, 7 * time.Second
 	c := sandboxtest.Start(b, sandbox.Options{})
-	for name, together := range map[string]bool{"equal timeouts": false, "one deadline": true} {
-		b.Run(name, func(b *testing.B) {
-			service := serve(b, c)
-			late, start := make([]float64, questions), time.Now()
-			var refused atomic.Int64
-			var reading errgroup.Group
-			for i := range late {
-				time.Sleep(time.Until(start.Add(arriving * time.Duration(i) / questions)))
-				deadline := time.Now().Add(timeout)
-				if together {
-					deadline = start.Add(timeout)
+	measure := func(b *testing.B, deadlineOf func(first time.Time) time.Time) {
+		service := serve(b, c)
+		late, start := make([]float64, questions), time.Now()
+		var reading errgroup.Group
+		for i := range late {
+			time.Sleep(time.Until(start.Add(arriving * time.Duration(i) / questions)))
+			deadline, target := deadlineOf(start), about(gate, int64(1e6+i*7919%questions))
+			conn := sendBare(b, service, fmt.Sprintf("%s&timeout=%dms", target, time.Until(deadline).Milliseconds()))
+			reading.Go(func() error {
+				const want = "HTTP/1.1 504"
+				status := make([]byte, len(want))
+				_, err := io.ReadFull(conn, status)
+				late[i] = time.Since(deadline).Seconds()
+				if err == nil && string(status) != want {
+					return fmt.Errorf("got %s", status)
 				}
-				conn := sendBare(b, service, fmt.Sprintf("%s&timeout=%dms", about(gate, int64(1e6+i*7919%questions)), time.Until(deadline).Milliseconds()))
-				reading.Go(func() error {
-					status := make([]byte, len("HTTP/1.1 504"))
-					_, err := io.ReadFull(conn, status)
-					if late[i] = time.Since(deadline).Seconds(); strings.HasSuffix(string(status), "429") {
-						refused.Add(1)
-					} else if err == nil && !strings.HasSuffix(string(status), "504") {
-						return fmt.Errorf("got %s", status)
-					}
-					return err
-				})
-			}
-			waiting := residentMiB(b, service)
-			sandboxtest.Must(b, reading.Wait())
-			figures(b, map[string]float64{
-				"waiting-MiB": waiting, "after-MiB": residentMiB(b, service), "refused": float64(refused.Load()),
-				"median-late-s": quantile(late, 0.5), "most-late-s": slices.Max(late),
+				return err
 			})
-		})
+		}
+		sandboxtest.Must(b, reading.Wait())
+		figures(b, map[string]float64{"most-late-s": slices.Max(late), "peak-MiB": peakMiB(b, service)})
 	}
+	b.Run("equal timeouts", func(b *testing.B) {
+		measure(b, func(time.Time) time.Time { return time.Now().Add(timeout) })
+	})
+	b.Run("one deadline", func(b *testing.B) {
+		measure(b, func(first time.Time) time.Time { return first.Add(timeout) })
+	})
 }

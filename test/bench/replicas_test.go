@@ -2,9 +2,7 @@ package bench
 
 import (
 	"context"
-	"fmt"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -28,14 +26,11 @@ func BenchmarkIdleResources(b *testing.B) {
 	resources := strings.Fields(kubetest.Kubectl(b, c.Replicas[0], "", "api-resources", "--verbs=watch", "-o", "name"))[:40]
 	measure := func(b *testing.B, s *harness.Service) {
 		sandboxtest.Must(b, link.Sleep(b.Context(), 5*time.Second))
-		cpu := gauge(b, s, "process_cpu_seconds_total")
-		rate := c.requestRate(b, over)
-		figures(b, map[string]float64{"requests/s": rate, "cores": (gauge(b, s, "process_cpu_seconds_total") - cpu) / over.Seconds(), "MiB": residentMiB(b, s)})
+		figures(b, map[string]float64{"requests/s": c.requestRate(b, over), "MiB": peakMiB(b, s)})
 		if status := s.Status(b); !status.Healthy {
 			b.Errorf("not healthy: %+v", status.Tiers)
 		}
 	}
-	b.Run("1 configured", func(b *testing.B) { measure(b, harness.Serve(b, append(c.flags(), "--resource", "configmaps")...)) })
 	b.Run("40 configured", func(b *testing.B) {
 		measure(b, harness.Serve(b, append(c.flags(), "--resource", strings.Join(resources, ","))...))
 	})
@@ -48,22 +43,19 @@ func BenchmarkIdleResources(b *testing.B) {
 	})
 }
 
-// BenchmarkStaleCache counts what etcd sends to a replica whose watches are held, while nobody asks.
-func BenchmarkStaleCache(b *testing.B) {
-	const objects, objectBytes, over = 500, 20_000, 40 * time.Second
+// BenchmarkAwaitedEffect counts the requests of a check that waits for an APIService, among other objects.
+func BenchmarkAwaitedEffect(b *testing.B) {
+	const neverServed = `{"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService",
+		"metadata": {"name": "v1.never.example.com"}, "spec": {"group": "never.example.com", "version": "v1",
+		"groupPriorityMinimum": 1, "versionPriority": 1, "service": {"namespace": "default", "name": "none"}}}`
 	c := startAudited(b)
-	stale := c.Replicas[1]
-	createConfigMaps(b, c.Replicas[0], objects, objectBytes)
-	s := harness.Serve(b, append(c.flags(), "--resource", "configmaps")...)
-	stale.HoldWatches()
-	defer stale.ReleaseWatches()
-	createConfigMaps(b, c.Replicas[0], 1, 1)
-	before := stale.Etcd.BytesFromTarget() + c.Replicas[0].Etcd.BytesFromTarget()
-	rate := c.requestRate(b, over)
-	sent := stale.Etcd.BytesFromTarget() + c.Replicas[0].Etcd.BytesFromTarget() - before
-	figures(b, map[string]float64{"MB-from-etcd": float64(sent) / 1e6, "requests/s": rate})
-	if s.Status(b).Healthy {
-		b.Error("the stale cache was not noticed")
+	kubetest.Kubectl(b, c.Replicas[0], neverServed, "create", "--validate=false", "-f", "-")
+	args := strings.Fields("check latest --timeout=1m apiservice/v1.never.example.com ns/default svc/kubernetes clusterrole/admin")
+	check := harness.Command{Args: append(args, c.flags()...)}.Start(b)
+	sandboxtest.Must(b, link.Sleep(b.Context(), time.Second))
+	figures(b, map[string]float64{"requests/s": c.requestRate(b, 5*time.Second)})
+	if !check.Running() {
+		b.Fatalf("it did not wait: %v", check.Wait(b))
 	}
 }
 
@@ -93,10 +85,10 @@ func BenchmarkOldVersions(b *testing.B) {
 		versions = append(versions, e.Kv.ModRevision)
 	}
 
-	s, client := harness.Serve(b, "--kubeconfig", c.Replicas[0].Kubeconfig(kube.Admin), "--apiservers", strings.Join(c.URLs(), ",")), newClient(b)
+	s, client := harness.Serve(b, flagsFor(c, kube.Admin)...), newClient(b)
 	sandboxtest.Must(b, get(b.Context(), client, s.URL+gate+"?resourceVersion=latest&resource=configmaps&timeout=1m"))
-	cost := func(questions int) func() result {
-		return func() result {
+	cost := func(questions int) func() float64 {
+		return func() float64 {
 			before := replicasCPU(b, c)
 			var asking errgroup.Group
 			for i := range questions {
@@ -106,46 +98,12 @@ func BenchmarkOldVersions(b *testing.B) {
 			}
 			sandboxtest.Must(b, asking.Wait())
 			sandboxtest.Must(b, link.Sleep(b.Context(), 3*time.Second)) // A replica goes on encoding after the answer.
-			return result{rate: replicasCPU(b, c) - before}
+			return replicasCPU(b, c) - before
 		}
 	}
 	r := compete(cost(0), cost(1), cost(100))
-	one, hundred := r[1].rate-r[0].rate, r[2].rate-r[0].rate
+	one, hundred := r[1]-r[0], r[2]-r[0]
 	figures(b, map[string]float64{"cpu-s-for-one": one, "cpu-s-for-100": hundred, "x-one": hundred / one})
-}
-
-// BenchmarkBurst times a question about a resource that has no watch yet, right after a question about each of 300 others.
-func BenchmarkBurst(b *testing.B) {
-	const resources = 300
-	etcd := sandboxtest.Start(b, sandbox.Options{Size: 1})
-	c := kubetest.Start(b, kube.Options{Etcd: etcd.Endpoints(), Replicas: 2})
-	for i := range resources {
-		kubetest.CreateCRD(b, kubetest.CRD{Kind: fmt.Sprint("Widget", i)}, c.Replicas[0], c.Replicas[1])
-	}
-	others := strings.Fields(kubetest.Kubectl(b, c.Replicas[0], "", "api-resources", "--api-group=example.com", "-o", "name"))
-	client := newClient(b)
-	beside := func(others []string) func() result {
-		return func() result {
-			s := harness.Serve(b, "--kubeconfig", c.Replicas[0].Kubeconfig(kube.Admin), "--apiservers", strings.Join(c.URLs(), ","))
-			defer s.Signal(b, syscall.SIGTERM)
-			latest := func(resource string) error {
-				return get(b.Context(), client, s.URL+gate+"?resourceVersion=latest&timeout=1m&resource="+resource)
-			}
-			sandboxtest.Must(b, latest("secrets"))
-			var burst errgroup.Group
-			for _, resource := range others {
-				burst.Go(func() error { return latest(resource) })
-			}
-			sandboxtest.Must(b, link.Sleep(b.Context(), 200*time.Millisecond))
-			start := time.Now()
-			sandboxtest.Must(b, latest("configmaps"))
-			took := time.Since(start)
-			sandboxtest.Must(b, burst.Wait())
-			return result{p50: took.Seconds(), p99: time.Since(start).Seconds()}
-		}
-	}
-	r := compete(beside(nil), beside(others))
-	figures(b, map[string]float64{"resources": float64(len(others)), "alone-s": r[0].p50, "beside-s": r[1].p50, "burst-s": r[1].p99})
 }
 
 func createConfigMaps(b *testing.B, r *kube.Replica, n, bytes int) []*corev1.ConfigMap {
@@ -161,11 +119,4 @@ func createConfigMaps(b *testing.B, r *kube.Replica, n, bytes int) []*corev1.Con
 	}
 	sandboxtest.Must(b, creating.Wait())
 	return made
-}
-
-func replicasCPU(b *testing.B, c *kube.Cluster) (seconds float64) {
-	for _, r := range c.Replicas {
-		seconds += cpuSeconds(b, r.PID())
-	}
-	return seconds
 }

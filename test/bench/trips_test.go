@@ -1,12 +1,20 @@
 package bench
 
 import (
+	"fmt"
 	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/rvobserver/rvobserver/internal/sandbox"
+	"github.com/rvobserver/rvobserver/internal/sandbox/kube"
+	"github.com/rvobserver/rvobserver/internal/sandbox/kube/kubetest"
 	"github.com/rvobserver/rvobserver/internal/sandbox/link"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
+	"github.com/rvobserver/rvobserver/internal/sandbox/tools"
 	"github.com/rvobserver/rvobserver/test/harness"
 )
 
@@ -42,37 +50,67 @@ func check(stdin string, args ...string) command {
 	}
 }
 
-// output runs another program, with nothing in its environment but env.
-func output(b *testing.B, env []string, program string, args ...string) string {
-	cmd := exec.CommandContext(b.Context(), program, args...)
-	cmd.Env = append([]string{}, env...)
-	out, err := cmd.CombinedOutput()
-	if err != nil {
-		b.Fatalf("%v: %v\n%s", cmd, err, out)
-	}
-	return string(out)
-}
-
 // row reports the round trips of a command: its time through distant relays, less its time through near ones.
-func (r relays) row(b *testing.B, name string, run command) { r.rowOf(b, name, tripRuns, run) }
-
-// rowOf is row with another number of runs, for a command that takes minutes.
-func (r relays) rowOf(b *testing.B, name string, runs int, run command) {
+func (r relays) row(b *testing.B, name string, run command) {
 	b.Run(name, func(b *testing.B) {
 		harness.Binary(b) // built before the clock starts
 		quickest := func(distance time.Duration) float64 {
 			for _, l := range r {
 				l.Distance(distance)
 			}
-			times := make([]float64, runs)
+			times := make([]float64, tripRuns)
 			for i := range times {
 				start := time.Now()
 				run(b)
 				times[i] = time.Since(start).Seconds()
 			}
-			return quantile(times, 0)
+			return slices.Min(times)
 		}
 		far, near := quickest(roundTrip), quickest(0)
 		figures(b, map[string]float64{"round-trips": (far - near) / roundTrip.Seconds(), "near-ms": near * 1e3})
 	})
+}
+
+func BenchmarkRoundTripsToEtcd(b *testing.B) {
+	etcdctl := tools.Need(b, "etcdctl")
+	c := sandboxtest.Start(b, sandbox.Options{})
+	var far relays
+	var url string
+	for _, m := range c.Members() {
+		url = "http://" + far.to(b, m.Addr)
+		m.Advertise(url)
+		sandboxtest.Must(b, m.Restart(b.Context()))
+	}
+	for i := range manyItems {
+		sandboxtest.Put(b, c, fmt.Sprint("/bench/", i), "v")
+	}
+	sandboxtest.Must(b, c.WaitHealthy(b.Context()))
+	list := exec.CommandContext(b.Context(), etcdctl, "get", "--prefix", "/bench/", "-w", "json", "--endpoints", url)
+	list.Env = []string{}
+	keys, err := list.Output()
+	sandboxtest.Must(b, err)
+
+	far.row(b, "latest", check("", "latest", "--endpoints", url))
+	far.row(b, "300 keys", check(string(keys), "-f", "-", "--endpoints", url))
+}
+
+func BenchmarkRoundTripsToAPIServers(b *testing.B) {
+	etcd := sandboxtest.Start(b, sandbox.Options{Size: 1})
+	c := kubetest.Start(b, kube.Options{Etcd: etcd.Endpoints(), Replicas: 2, Hostnames: true})
+	var far relays
+	var urls []string
+	for _, r := range c.Replicas {
+		urls = append(urls, "https://"+far.to(b, r.Addr))
+	}
+	kubeconfig := filepath.Join(b.TempDir(), "kubeconfig")
+	sandboxtest.Must(b, c.WriteKubeconfig(kubeconfig, urls[0], kube.Admin))
+	named := func(args ...string) []string {
+		return append(args, "--kubeconfig", kubeconfig, "--apiservers", strings.Join(urls, ","))
+	}
+	one := createConfigMaps(b, c.Replicas[0], manyItems, 0)[0]
+	objects := kubetest.Kubectl(b, c.Replicas[0], "", "get", "configmaps", "-o", "json")
+
+	far.row(b, "one object", check("", named(one.ResourceVersion, "--resource=configmaps", "-n=default", "--name", one.Name)...))
+	far.row(b, "300 objects", check(objects, named("-f", "-")...))
+	far.row(b, "every resource", check("", named("latest")...))
 }

@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -46,24 +45,11 @@ func BenchmarkSteadyWrites(b *testing.B) {
 	steadily()
 	took := time.Since(start).Seconds()
 	ours, theirs := cpu()
-	figures(b, map[string]float64{"writes/s": perSecond * over.Seconds() / took, "cores": (ours - oursBefore) / took, "of-members": (ours - oursBefore) / (theirs - theirsBefore)})
-}
-
-// BenchmarkSaturatedWrites compares the service with nothing, and with a process that only drains a watch of each member.
-func BenchmarkSaturatedWrites(b *testing.B) {
-	c := sandboxtest.Start(b, sandbox.Options{})
-	baselines, client, write := startBaselines(b, c), newClient(b), writer(b, c, 1000, 100)
-	writing := func() result {
-		return load(b, 32, func(ctx context.Context) error { _, err := write(ctx); return err })
-	}
-	besideWatches := func() result {
-		response, err := client.Get(baselines + "/drain")
-		sandboxtest.Must(b, err)
-		defer response.Body.Close()
-		return writing()
-	}
-	r := compete(beside(b, c, func(*harness.Service) result { return writing() }), besideWatches, writing)
-	figures(b, map[string]float64{"writes/s-alone": r[2].rate, "of-watches": r[0].rate / r[1].rate, "of-alone": r[0].rate / r[2].rate, "p99-x-alone": r[0].p99 / r[2].p99})
+	ours, theirs = ours-oursBefore, theirs-theirsBefore
+	figures(b, map[string]float64{
+		"writes/s": perSecond * over.Seconds() / took, "cores": ours / took, "of-members": ours / theirs,
+		"peak-MiB": peakMiB(b, service),
+	})
 }
 
 // BenchmarkManyClusters gives one cluster fifty names, and writes until every history is full.
@@ -78,9 +64,8 @@ func BenchmarkManyClusters(b *testing.B) {
 	path := filepath.Join(b.TempDir(), "config.yaml")
 	sandboxtest.Must(b, os.WriteFile(path, []byte(config.String()), 0o600))
 	service, client, write := harness.Serve(b, "--config", path), newClient(b), writer(b, c, 1000, 100)
-	idle := residentMiB(b, service)
+	idle := peakMiB(b, service)
 
-	var peak float64
 	for range writes / 1000 {
 		var writing sync.WaitGroup
 		for range 100 {
@@ -97,7 +82,6 @@ func BenchmarkManyClusters(b *testing.B) {
 		for i := range clusters {
 			sandboxtest.Must(b, get(b.Context(), client, fmt.Sprintf("%s&timeout=1m&cluster=c%d", about(service.URL+gate, last), i)))
 		}
-		peak = max(peak, residentMiB(b, service))
 	}
-	figures(b, map[string]float64{"idle-MiB": idle, "peak-MiB": peak})
+	figures(b, map[string]float64{"idle-MiB": idle, "peak-MiB": peakMiB(b, service)})
 }
