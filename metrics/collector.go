@@ -1,11 +1,11 @@
 package metrics
 
 import (
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	dto "github.com/prometheus/client_model/go"
 
 	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/internal/health"
@@ -17,25 +17,25 @@ var reasons = [...]tier.BreakReason{
 	tier.BreakDisconnected, tier.BreakSilent, tier.BreakStalled, tier.BreakCompacted, tier.BreakDenied, tier.BreakChanged,
 }
 
-var knownAlarms = []string{"CORRUPT", "NOSPACE"}
+// collector describes nothing, which makes it unchecked and lets the set of series change between scrapes.
+type collector struct{ prometheus.CollectorFunc }
 
-// collector turns the Status of each present cluster into series, so that those of
-// a removed member, resource or cluster go away by themselves.
-type collector struct {
-	registry *Registry
-	descs    map[string]*prometheus.Desc
-}
-
-// Describe sends nothing, which makes the collector unchecked and lets the set of series change between scrapes.
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
-func (c collector) Collect(out chan<- prometheus.Metric) {
+var knownAlarms = []string{"CORRUPT", "NOSPACE"}
+
+// collect turns the Status of each present cluster into series, so that those of
+// a removed member, resource or cluster go away by themselves.
+func (r *Registry) collect(out chan<- prometheus.Metric) {
 	// Questions about an unknown cluster are always invalid, so only that counter is sent.
-	out <- c.registry.unknown.checks[len(verdicts)-1]
-	for name, cluster := range *c.registry.clusters.Load() {
+	out <- r.unknown.checks.WithLabelValues(string(observer.VerdictInvalid))
+	r.mu.RLock()
+	clusters := maps.Clone(r.clusters)
+	r.mu.RUnlock()
+	for name, cluster := range clusters {
 		cluster.gate.collect(out)
 		status := cluster.monitor.Status()
-		s := series{out: out, descs: c.descs}.with(clusterLabel, name)
+		s := series{out, prometheus.Labels{clusterLabel: labelValue(name)}}
 		if canary := status.Canary; canary != nil {
 			s.gauge("canary_last_success_timestamp_seconds", timestamp(canary.LastSuccess))
 			s.gauge("canary_enabled_timestamp_seconds", timestamp(canary.EnabledSince))
@@ -60,7 +60,7 @@ func collectTier(s series, t health.TierStatus) {
 	s.gauge("quorum_required_voters", float64(t.Required))
 	s.gauge("quorum_voters", float64(t.Total))
 	s.counter("divergences_total", t.DivergedRevisions)
-	// A 0 is given only while some member's word shows it.
+	// With no member answering, a 0 would be a guess.
 	if t.Tier == observer.Etcd && t.Current+len(t.Alarms) > 0 {
 		for _, alarm := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(knownAlarms, t.Alarms)))) {
 			s.with("alarm", alarm).gauge("etcd_alarm", boolValue(slices.Contains(t.Alarms, alarm)))
@@ -96,75 +96,61 @@ func timestamp(t time.Time) float64 {
 	return float64(t.UnixMilli()) / 1e3
 }
 
-// newDescs describes what the collector takes from a Status. The labels come from series.
-func newDescs() map[string]*prometheus.Desc {
-	descs := map[string]*prometheus.Desc{}
-	for name, help := range map[string]string{
-		"member_up":                             "1 while the member is connected and answers.",
-		"member_current":                        "1 while the member is up, has not diverged, and is within the allowed lag.",
-		"member_diverged":                       "1 while the member is known to contradict its peers or its store.",
-		"member_voting":                         "1 if the member counts towards the quorum, and 0 for a learner or duplicate.",
-		"member_revision":                       "The version that a local read on the member would see.",
-		"member_lag_seconds":                    "Age of the oldest write that the member is not known to have; 0 when level.",
-		"member_last_heard_timestamp_seconds":   "When the member last answered; 0 if it never has.",
-		"propagation_seconds":                   "Time from the first member to show a write until this one does.",
-		"watch_events_total":                    "Changes that the member's watch has shown.",
-		"watch_restarts_total":                  "Times that the member's watch broke, by reason.",
-		"quorum_healthy":                        "1 while the tier's default quorum of voters is current.",
-		"quorum_current_voters":                 "Voters that are current.",
-		"quorum_required_voters":                "Voters that the default quorum requires.",
-		"quorum_voters":                         "Voters in the membership, whether they answer or not.",
-		"divergences_total":                     "Revisions at which members contradicted each other.",
-		"etcd_alarm":                            "1 while etcd has raised the alarm, and so refuses writes.",
-		"max_lag_seconds":                       "The most that a current member may lag.",
-		"canary_last_success_timestamp_seconds": "When the canary last passed; 0 if it never has.",
-		"canary_enabled_timestamp_seconds":      "When the canary was turned on.",
-		"canary_interval_seconds":               "Time between canary writes.",
-		"scrub_last_success_timestamp_seconds":  "When a scrub last got through all members, whatever it found; 0 if none has.",
-		"scrub_differences":                     "Keys and objects that the last scrub found to differ.",
-		"scrub_enabled_timestamp_seconds":       "When the scrub was turned on.",
-		"scrub_interval_seconds":                "Time between scrubs.",
-	} {
-		descs[name] = prometheus.NewDesc(prefix+name, help, nil, nil)
-	}
-	return descs
-}
-
-// series sends values under one set of labels. Unlike a Desc's fixed list, it can leave
-// a label out, as resource is on etcd.
+// series sends values under one set of labels. Each value gets a Desc of its own, since a shared
+// one could not leave a label out, as resource is on etcd.
 type series struct {
 	out    chan<- prometheus.Metric
-	descs  map[string]*prometheus.Desc
-	labels []*dto.LabelPair
+	labels prometheus.Labels
 }
 
 // with adds a label, unless its value is empty.
 func (s series) with(name, value string) series {
 	if value != "" {
-		s.labels = append(slices.Clip(s.labels), &dto.LabelPair{Name: &name, Value: new(labelValue(value))})
+		s.labels = maps.Clone(s.labels)
+		s.labels[name] = labelValue(value)
 	}
 	return s
 }
 
+func (s series) desc(name string) *prometheus.Desc {
+	return prometheus.NewDesc(prefix+name, help[name], nil, s.labels)
+}
+
 func (s series) gauge(name string, value float64) {
-	s.out <- labelled{prometheus.MustNewConstMetric(s.descs[name], prometheus.GaugeValue, value), s.labels}
+	s.out <- prometheus.MustNewConstMetric(s.desc(name), prometheus.GaugeValue, value)
 }
 
 func (s series) counter(name string, value uint64) {
-	s.out <- labelled{prometheus.MustNewConstMetric(s.descs[name], prometheus.CounterValue, float64(value)), s.labels}
+	s.out <- prometheus.MustNewConstMetric(s.desc(name), prometheus.CounterValue, float64(value))
 }
 
 func (s series) histogram(name string, h health.Histogram) {
-	s.out <- labelled{prometheus.MustNewConstHistogram(s.descs[name], h.Count, h.SumSeconds, h.Buckets()), s.labels}
+	s.out <- prometheus.MustNewConstHistogram(s.desc(name), h.Count, h.SumSeconds, h.Buckets())
 }
 
-type labelled struct {
-	prometheus.Metric
-	labels []*dto.LabelPair
-}
-
-func (l labelled) Write(m *dto.Metric) error {
-	err := l.Metric.Write(m)
-	m.Label = slices.Clone(l.labels)
-	return err
+var help = map[string]string{
+	"member_up":                             "1 while the member is connected and answers.",
+	"member_current":                        "1 while the member is up, has not diverged, and is within the allowed lag.",
+	"member_diverged":                       "1 while the member is known to contradict its peers or its store.",
+	"member_voting":                         "1 if the member counts towards the quorum, and 0 for a learner or duplicate.",
+	"member_revision":                       "The version that a local read on the member would see.",
+	"member_lag_seconds":                    "Age of the oldest write that the member is not known to have; 0 when level.",
+	"member_last_heard_timestamp_seconds":   "When the member last answered; 0 if it never has.",
+	"propagation_seconds":                   "Time from the first member to show a write until this one does.",
+	"watch_events_total":                    "Changes that the member's watch has shown.",
+	"watch_restarts_total":                  "Times that the member's watch broke, by reason.",
+	"quorum_healthy":                        "1 while the tier's default quorum of voters is current.",
+	"quorum_current_voters":                 "Voters that are current.",
+	"quorum_required_voters":                "Voters that the default quorum requires.",
+	"quorum_voters":                         "Voters in the membership, whether they answer or not.",
+	"divergences_total":                     "Revisions at which members contradicted each other.",
+	"etcd_alarm":                            "1 while etcd has raised the alarm, and so refuses writes.",
+	"max_lag_seconds":                       "The most that a current member may lag.",
+	"canary_last_success_timestamp_seconds": "When the canary last passed; 0 if it never has.",
+	"canary_enabled_timestamp_seconds":      "When the canary was turned on.",
+	"canary_interval_seconds":               "Time between canary writes.",
+	"scrub_last_success_timestamp_seconds":  "When a scrub last got through all members, whatever it found; 0 if none has.",
+	"scrub_differences":                     "Keys and objects that the last scrub found to differ.",
+	"scrub_enabled_timestamp_seconds":       "When the scrub was turned on.",
+	"scrub_interval_seconds":                "Time between scrubs.",
 }

@@ -134,18 +134,13 @@ func TestOddNamesBreakNoScrape(t *testing.T) {
 	}
 }
 
-func TestGateOutlivesAMonitorAndAllocatesNothing(t *testing.T) {
+func TestGateOutlivesAMonitor(t *testing.T) {
 	r := New("test")
 	r.SetCluster("default", example())
-	allocs := testing.AllocsPerRun(99, func() {
-		gate := r.Gate("default")
-		gate.Enter()
-		gate.Leave()
-		gate.Answered(observer.VerdictObserved, time.Millisecond)
-	})
+	r.Gate("default").Answered(observer.VerdictObserved, time.Millisecond)
 	r.SetCluster("default", example())
-	if want := `rvobserver_checks_total{cluster_name="default",verdict="observed"} 100`; allocs != 0 || !strings.Contains(scrape(t, r), want) {
-		t.Errorf("%v allocations; want none, and %s", allocs, want)
+	if want := `rvobserver_checks_total{cluster_name="default",verdict="observed"} 1`; !strings.Contains(scrape(t, r), want) {
+		t.Errorf("want %s", want)
 	}
 }
 

@@ -2,12 +2,11 @@
 package metrics
 
 import (
-	"maps"
+	"cmp"
 	"net/http"
 	"runtime"
 	"strings"
 	"sync"
-	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -33,9 +32,8 @@ type Registry struct {
 	// unknown counts the questions that name no known cluster.
 	unknown *Gate
 
-	// clusters is replaced and never changed, so that a question takes no lock. mu orders the writers.
-	mu       sync.Mutex
-	clusters atomic.Pointer[map[string]cluster]
+	mu       sync.RWMutex
+	clusters map[string]cluster
 }
 
 type cluster struct {
@@ -45,12 +43,12 @@ type cluster struct {
 
 // New returns a Registry with no clusters. version goes into build_info.
 func New(version string) *Registry {
-	r := &Registry{unknown: newGate(""), reloaded: prometheus.NewGauge(prometheus.GaugeOpts{
+	r := &Registry{unknown: newGate(""), clusters: map[string]cluster{}}
+	r.reloaded = prometheus.NewGauge(prometheus.GaugeOpts{
 		Name: prefix + "config_last_reload_successful",
 		Help: "1 if the last change of the settings was valid, and 0 while the last good ones stay in use.",
-	})}
+	})
 	r.reloaded.Set(1)
-	r.clusters.Store(&map[string]cluster{})
 	build := prometheus.NewGauge(prometheus.GaugeOpts{
 		Name:        prefix + "build_info",
 		Help:        "Always 1, labelled with the versions of rvobserver and Go.",
@@ -59,7 +57,7 @@ func New(version string) *Registry {
 	build.Set(1)
 
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(build, r.reloaded, collector{r, newDescs()},
+	registry.MustRegister(build, r.reloaded, collector{r.collect},
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	// One bad series must not take the others, and their alerts, with it.
 	r.handler = promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})
@@ -71,36 +69,23 @@ func (r *Registry) Handler() http.Handler { return r.handler }
 
 // SetCluster adds a cluster, or gives it another Monitor and keeps its Gate.
 func (r *Registry) SetCluster(name string, m Monitor) {
-	r.change(func(clusters map[string]cluster) {
-		c := clusters[name]
-		c.monitor = m
-		if c.gate == nil {
-			c.gate = newGate(name)
-		}
-		clusters[name] = c
-	})
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.clusters[name] = cluster{m, cmp.Or(r.clusters[name].gate, newGate(name))}
 }
 
 // RemoveCluster drops every series of a cluster.
 func (r *Registry) RemoveCluster(name string) {
-	r.change(func(clusters map[string]cluster) { delete(clusters, name) })
-}
-
-func (r *Registry) change(edit func(map[string]cluster)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	clusters := maps.Clone(*r.clusters.Load())
-	edit(clusters)
-	r.clusters.Store(&clusters)
+	delete(r.clusters, name)
 }
 
-// Gate returns the instruments of a cluster, and is cheap enough to call for each question.
-// All unknown names share one Gate with an empty label, so name may be a caller's text.
+// Gate returns the instruments of a cluster. All unknown names share one Gate, so name may be a caller's text.
 func (r *Registry) Gate(name string) *Gate {
-	if c, ok := (*r.clusters.Load())[name]; ok {
-		return c.gate
-	}
-	return r.unknown
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return cmp.Or(r.clusters[name].gate, r.unknown)
 }
 
 // SetReloadSuccessful records whether the last change of the settings was valid. It starts as true.
