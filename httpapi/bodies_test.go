@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+
+	"k8s.io/apiserver/pkg/authentication/user"
 )
 
 func TestOnlyLargeBodiesQueueBehindALargeOne(t *testing.T) {
@@ -14,7 +16,7 @@ func TestOnlyLargeBodiesQueueBehindALargeOne(t *testing.T) {
 		b := newBodies()
 		parse := func(padding int) error {
 			r := httptest.NewRequest(http.MethodPost, observePath, strings.NewReader("42"+strings.Repeat(" ", padding)))
-			_, _, err := b.parse(t.Context(), httptest.NewRecorder(), r, "", nil)
+			_, _, err := b.parse(httptest.NewRecorder(), r, &check{ctx: t.Context(), user: &user.DefaultInfo{}}, nil)
 			return err
 		}
 		b.large.TryAcquire(1)

@@ -4,13 +4,11 @@ package httpapi
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"time"
 
 	"go.uber.org/zap"
-	"k8s.io/client-go/rest"
 
+	"github.com/rvobserver/rvobserver/httpapi/internal/access"
 	"github.com/rvobserver/rvobserver/internal/health"
 	"github.com/rvobserver/rvobserver/metrics"
 	"github.com/rvobserver/rvobserver/observer"
@@ -72,21 +70,8 @@ type Monitor interface {
 	Record(observer.Report)
 }
 
-// Auth says how the service and its callers prove who they are. The files are followed as they change.
-type Auth struct {
-	// TLSCertFile and TLSKeyFile turn TLS on.
-	TLSCertFile, TLSKeyFile string
-	// ClientCAFile admits client certificates that these authorities signed.
-	ClientCAFile string
-	// TokenFile admits the bearer tokens that it lists, in kube-apiserver's format.
-	TokenFile string
-	// Delegate admits the tokens that this kube-apiserver knows, and has it authorize every caller.
-	Delegate *rest.Config
-	// AllowAnonymous permits listening beyond loopback with none of the three.
-	AllowAnonymous bool
-	// AllowPlaintext permits tokens without TLS beyond loopback: from callers, and on to Delegate.
-	AllowPlaintext bool
-}
+// Auth says how the service and its callers prove who they are.
+type Auth = access.Config
 
 func (cfg Config) withDefaults() Config {
 	cfg.Listen = cmp.Or(cfg.Listen, DefaultListen)
@@ -98,21 +83,4 @@ func (cfg Config) withDefaults() Config {
 		cfg.Metrics = metrics.New("unknown")
 	}
 	return cfg
-}
-
-func (cfg Config) validate() error {
-	var errs []error
-	if cfg.State == nil {
-		errs = append(errs, errors.New("nothing to serve: Config.State is nil"))
-	}
-	if cfg.MaxTimeout < 0 {
-		errs = append(errs, fmt.Errorf("--max-timeout: %v is negative: want a duration such as 60s", cfg.MaxTimeout))
-	}
-	if cfg.ShutdownTimeout < 0 {
-		errs = append(errs, fmt.Errorf("--shutdown-timeout: %v is negative: want a duration such as 60s", cfg.ShutdownTimeout))
-	}
-	if cfg.MaxWaiting < 0 {
-		errs = append(errs, fmt.Errorf("--max-waiting: %d is negative: want a number from 1 up", cfg.MaxWaiting))
-	}
-	return errors.Join(errs...)
 }

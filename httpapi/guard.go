@@ -6,69 +6,60 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"strings"
 
 	"go.uber.org/zap"
 	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/endpoints/request"
 
 	"github.com/rvobserver/rvobserver/httpapi/internal/access"
 )
 
+// guarded lets in only callers who may use the route, and puts the caller in the request's context.
 func (s *Server) guarded(route string, next http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		if _, ok := s.admit(w, r, route); ok {
-			next(w, r)
+		caller, refused := s.admit(w, r, route)
+		if refused != nil {
+			s.refuse(w, r, route, refused)
+			return
 		}
+		next(w, r.WithContext(request.WithUser(r.Context(), caller)))
 	}
 }
 
-// admit reports whether the caller may use the route, and has answered if not. A caller is its user, or else its address.
-func (s *Server) admit(w http.ResponseWriter, r *http.Request, route string) (caller user.Info, ok bool) {
-	var refused *refusal
+// admit returns the caller: its user, or without authentication its address.
+func (s *Server) admit(w http.ResponseWriter, r *http.Request, route string) (user.Info, *refusal) {
 	switch {
-	case s.localOnly && !isLoopback((&url.URL{Host: r.Host}).Hostname()):
+	case s.localOnly && !access.IsLoopback((&url.URL{Host: r.Host}).Hostname()):
 		// Against DNS rebinding: a web page can point its own name at 127.0.0.1, but Host still shows that name.
-		refused = refusef(http.StatusForbidden, "Host: without authentication this service answers only to localhost or a loopback address")
+		return nil, refusef(http.StatusForbidden,
+			"Host: without authentication this service answers only to localhost or a loopback address")
 	case isCrossOrigin(r, route):
 		// Also with authentication: a browser sends its certificate or password on any page's behalf.
-		refused = refusef(http.StatusForbidden, "Origin: web pages of other origins may not use this service")
-	case s.access.Authenticates():
-		var err error
-		caller, err = s.access.Check(r, route)
-		refused = s.refusalFor(w, route, err)
-	default:
+		return nil, refusef(http.StatusForbidden, "Origin: web pages of other origins may not use this service")
+	case !s.access.Authenticates():
 		address, _, _ := net.SplitHostPort(r.RemoteAddr)
-		caller = &user.DefaultInfo{Name: address}
+		return &user.DefaultInfo{Name: address}, nil
 	}
-	if refused != nil {
-		s.refuse(w, r, route, refused)
-	}
-	return caller, refused == nil
-}
-
-// refusalFor takes an error of access.Check.
-func (s *Server) refusalFor(w http.ResponseWriter, route string, err error) *refusal {
+	caller, err := s.access.Check(r, route)
 	switch {
+	case err == nil:
+		return caller, nil
 	case !errors.Is(err, access.ErrUnauthenticated):
-		return reviewRefusal(err)
-	case !s.access.TakesTokens():
-		return refusef(http.StatusUnauthorized, "%v", err)
-	case route == pagePath:
-		w.Header().Set("WWW-Authenticate", `Basic realm="rvobserver: any user name, and your token as the password", charset="UTF-8"`)
-		return refusef(http.StatusUnauthorized, "%v; in a browser, give any user name and the token as the password", err)
-	default:
+		return nil, reviewRefusal(err)
+	case s.access.TakesTokens() && route == pagePath:
+		w.Header().Set("WWW-Authenticate",
+			`Basic realm="rvobserver: any user name, and your token as the password", charset="UTF-8"`)
+		err = fmt.Errorf("%w; in a browser, give any user name and the token as the password", err)
+	case s.access.TakesTokens():
 		w.Header().Set("WWW-Authenticate", `Bearer realm="rvobserver"`)
-		return refusef(http.StatusUnauthorized, "%v", err)
 	}
+	return nil, refusef(http.StatusUnauthorized, "%v", err)
 }
 
-// reviewRefusal takes the outcome of a review: nil, a denial or a failure.
+// reviewRefusal takes the error of a review: a denial or a failure.
 func reviewRefusal(err error) *refusal {
-	if err == nil {
-		return nil
-	}
 	if forbidden, ok := errors.AsType[access.ForbiddenError](err); ok {
 		return &refusal{status: http.StatusForbidden, message: forbidden.Error(), logged: forbidden.Public()}
 	}
@@ -96,11 +87,4 @@ func isCrossOrigin(r *http.Request, route string) bool {
 		return origin != "" && !strings.EqualFold(host, r.Host)
 	}
 	return route != pagePath || r.Header.Get("Sec-Fetch-Dest") != "document"
-}
-
-func isLoopback(host string) bool {
-	if address, err := netip.ParseAddr(host); err == nil {
-		return address.IsLoopback()
-	}
-	return strings.EqualFold(strings.TrimSuffix(host, "."), "localhost")
 }

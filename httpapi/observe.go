@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"k8s.io/apiserver/pkg/authentication/user"
+	k8srequest "k8s.io/apiserver/pkg/endpoints/request"
 
 	"github.com/rvobserver/rvobserver/httpapi/internal/fair"
 	"github.com/rvobserver/rvobserver/internal/core/cause"
@@ -19,20 +20,23 @@ import (
 
 // observe handles /v1/observe.
 func (s *Server) observe(w http.ResponseWriter, r *http.Request) {
-	caller, ok := s.admit(w, r, observePath)
-	if !ok {
-		return
-	}
 	if !s.draining.Load() {
 		s.inFlight.Add(1)
 		defer s.inFlight.Add(-1)
 	}
-	ctx, cancel := context.WithCancelCause(r.Context())
-	defer cancel(nil)
-	c := &check{start: time.Now(), ctx: ctx, user: caller}
-	c.place = fair.Place{Caller: caller.GetName(), Evict: func() { cancel(errEvicted) }}
-	defer s.waiting.Leave(&c.place)
-	if err := s.settle(w, r, c); err != nil {
+	c := &check{start: time.Now()}
+	c.user, _ = k8srequest.UserFrom(r.Context())
+	c.ctx, c.cancel = context.WithCancelCause(r.Context())
+	defer c.cancel(nil)
+	c.place = c.newPlace(s.tooManyWaiting)
+	defer s.waiting.Leave(c.place)
+
+	err := s.decide(w, r, c)
+	// Whatever an eviction has cut short is not the members' fault.
+	if evicted := c.evicted(); evicted != nil && (err != nil || c.ranOutOfTime()) {
+		err = evicted
+	}
+	if err != nil {
 		s.reject(w, r, c, err)
 		return
 	}
@@ -45,19 +49,15 @@ type check struct {
 	user    user.Info
 	request input.Request
 	cluster Cluster
-	// ctx ends with the request, or when its place in Server.waiting goes to another caller.
+	// ctx ends with the request, or when it is evicted to make room for another caller.
 	ctx    context.Context
-	place  fair.Place
-	placed bool
+	cancel context.CancelCauseFunc
+	place  *fair.Place // in Server.waiting
 	report observer.Report
 }
 
-var errEvicted = errors.New("evicted")
-
-func (c *check) evicted() bool { return errors.Is(context.Cause(c.ctx), errEvicted) }
-
-// settle fills in the report. An answer from memory needs no place.
-func (s *Server) settle(w http.ResponseWriter, r *http.Request, c *check) error {
+// decide fills in the report. An answer from memory does not count as waiting.
+func (s *Server) decide(w http.ResponseWriter, r *http.Request, c *check) error {
 	weight, err := s.accept(w, r, c)
 	if err == nil {
 		err = s.authorize(c, weight)
@@ -69,14 +69,11 @@ func (s *Server) settle(w http.ResponseWriter, r *http.Request, c *check) error 
 		return err
 	}
 	s.ask(c)
-	if c.ranOutOfTime() && c.evicted() {
-		return s.tooManyWaiting()
-	}
 	return nil
 }
 
-// accept reads and validates the question, and fills in the defaults. It returns what the question counts as while it waits.
-func (s *Server) accept(w http.ResponseWriter, r *http.Request, c *check) (weight int64, _ error) {
+// accept reads and validates the question, fills in the defaults, and returns its weight against --max-waiting.
+func (s *Server) accept(w http.ResponseWriter, r *http.Request, c *check) (weight int, _ error) {
 	fields, err := parseQuery(r.URL.RawQuery)
 	if err != nil {
 		return 0, err
@@ -89,10 +86,7 @@ func (s *Server) accept(w http.ResponseWriter, r *http.Request, c *check) (weigh
 	case r.Method == http.MethodPost:
 		// A body costs memory while it arrives.
 		if err = s.reserve(c, 1); err == nil {
-			read, bodyBytes, err = s.bodies.parse(c.ctx, w, r, c.place.Caller, fields)
-			if err != nil && c.evicted() {
-				err = s.tooManyWaiting()
-			}
+			read, bodyBytes, err = s.bodies.parse(w, r, c, fields)
 		}
 	case r.ContentLength != 0:
 		err = tier.Invalidf("body", "GET takes none: use POST, or put every field in the query")
@@ -136,24 +130,6 @@ func (c *check) recall() bool {
 
 func (c *check) ranOutOfTime() bool {
 	return c.report.Verdict == observer.VerdictTimeout || c.report.Verdict == observer.VerdictUnavailable
-}
-
-// reserve raises what c holds of --max-waiting to weight.
-func (s *Server) reserve(c *check, weight int64) error {
-	switch limit := s.waiting.Limit(); {
-	case !c.placed && s.conns.NearlyFull():
-		return refusef(http.StatusTooManyRequests, "too many questions are waiting for the service's limit of open files; ask again")
-	case weight > limit:
-		return refusef(http.StatusRequestEntityTooLarge, "this request counts as %d questions, over the limit of %d (--max-waiting): split it", weight, limit)
-	case !s.waiting.Grow(&c.place, weight):
-		return s.tooManyWaiting()
-	}
-	c.placed = true
-	return nil
-}
-
-func (s *Server) tooManyWaiting() error {
-	return refusef(http.StatusTooManyRequests, "too many questions are waiting: the limit is %d (--max-waiting), and this caller has its share; ask again", s.waiting.Limit())
 }
 
 func (s *Server) reject(w http.ResponseWriter, r *http.Request, c *check, err error) {

@@ -2,44 +2,43 @@ package httpapi
 
 import (
 	"crypto/sha256"
-	_ "embed"
+	"embed"
 	"encoding/base64"
 	"net/http"
 	"strings"
+
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 )
 
-var (
-	//go:embed page/index.html
-	pageHTML string
-	//go:embed page/style.css
-	pageStyle string
-	//go:embed page/dom.js
-	domScript string
-	//go:embed page/words.js
-	wordsScript string
-	//go:embed page/service.js
-	serviceScript string
-	//go:embed page/status.js
-	statusScript string
-	//go:embed page/question.js
-	questionScript string
-	//go:embed page/main.js
-	mainScript string
-)
+//go:embed page
+var pageFiles embed.FS
+
+// joined returns the text of those files of the page, in order.
+func joined(names ...string) string {
+	var text strings.Builder
+	for _, name := range names {
+		data, err := pageFiles.ReadFile("page/" + name)
+		utilruntime.Must(err)
+		text.Write(data)
+	}
+	return text.String()
+}
 
 // page is the status page as one document, so that it is one route to authorize.
 type page struct{ html, policy string }
 
 func newPage() page {
 	// The scripts become one module and share its scope. Only the last runs anything as it loads.
-	pageScript := domScript + wordsScript + serviceScript + statusScript + questionScript + mainScript
+	script := joined("dom.js", "words.js", "service.js", "status.js", "question.js", "main.js")
+	style := joined("style.css")
 	return page{
 		html: strings.NewReplacer(
-			"<style></style>", "<style>"+pageStyle+"</style>",
-			`<script type="module"></script>`, `<script type="module">`+pageScript+"</script>",
-		).Replace(pageHTML),
-		policy: "default-src 'none'; style-src " + hashSource(pageStyle) + "; script-src " + hashSource(pageScript) +
-			"; connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'",
+			"<style></style>", "<style>"+style+"</style>",
+			`<script type="module"></script>`, `<script type="module">`+script+"</script>",
+		).Replace(joined("index.html")),
+		policy: "default-src 'none'; style-src " + hashSource(style) + "; script-src " + hashSource(script) +
+			"; connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'" +
+			"; require-trusted-types-for 'script'",
 	}
 }
 

@@ -1,7 +1,6 @@
 package httpapi
 
 import (
-	"cmp"
 	_ "embed"
 	"maps"
 	"net/http"
@@ -12,7 +11,6 @@ import (
 	"github.com/gorilla/mux"
 
 	"github.com/rvobserver/rvobserver/internal/core/tier"
-	"github.com/rvobserver/rvobserver/internal/health"
 )
 
 const (
@@ -29,7 +27,7 @@ var openAPI string
 func (s *Server) routes() *mux.Router {
 	router := mux.NewRouter().SkipClean(true)
 	route := func(path string, handler http.HandlerFunc, methods ...string) {
-		if path != livePath && path != readyPath && path != observePath {
+		if path != livePath && path != readyPath {
 			handler = s.guarded(path, handler)
 		}
 		router.HandleFunc(path, handler).Methods(methods...)
@@ -80,43 +78,6 @@ func (s *Server) readyz(w http.ResponseWriter, _ *http.Request) {
 	writeText(w, plainText, "ok\n")
 }
 
-// statusDocument is one cluster's status, and the names of all.
-type statusDocument struct {
-	health.Status
-	Clusters []string `json:"clusters"`
-}
-
-func (s *Server) status(w http.ResponseWriter, r *http.Request) {
-	status, err := s.cfg.State().status(r.URL.RawQuery)
-	if err != nil {
-		refusef(http.StatusBadRequest, "%v", err).write(w)
-		return
-	}
-	writeJSON(w, http.StatusOK, status)
-}
-
-func (s *State) status(query string) (*statusDocument, error) {
-	fields, err := parseQuery(query)
-	if err != nil {
-		return nil, err
-	}
-	name, given := fields.Get("cluster"), len(fields["cluster"])
-	fields.Del("cluster")
-	if given > 1 || len(fields) > 0 {
-		return nil, tier.Invalidf("query", "%s takes one parameter, once: cluster=NAME", statusPath)
-	}
-	names := s.names()
-	// Without a default cluster, show the first one, so that a caller can learn the names.
-	if name == "" && len(names) > 0 && !slices.Contains(names, DefaultCluster) {
-		name = names[0]
-	}
-	cluster, err := s.cluster(cmp.Or(name, DefaultCluster))
-	if err != nil {
-		return nil, err
-	}
-	return &statusDocument{Status: cluster.Monitor.Status(), Clusters: names}, nil
-}
-
 func (s *State) names() []string { return slices.Sorted(maps.Keys(s.Clusters)) }
 
 func (s *State) cluster(name string) (Cluster, error) {
@@ -131,7 +92,8 @@ func (s *State) cluster(name string) (Cluster, error) {
 func parseQuery(query string) (url.Values, error) {
 	fields, err := url.ParseQuery(query)
 	if err != nil {
-		return nil, tier.Invalidf("query", "%v: want name=value pairs joined by ampersands; inside a value, write %% as %%25, ; as %%3B and an ampersand as %%26", err)
+		return nil, tier.Invalidf("query", "%v: want name=value pairs joined by ampersands; "+
+			"inside a value, write %% as %%25, ; as %%3B and an ampersand as %%26", err)
 	}
 	return fields, nil
 }

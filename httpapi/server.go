@@ -12,7 +12,7 @@ import (
 
 	"github.com/gorilla/mux"
 	"go.uber.org/zap"
-	"k8s.io/client-go/rest"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/rvobserver/rvobserver/httpapi/internal/access"
 	"github.com/rvobserver/rvobserver/httpapi/internal/conns"
@@ -25,7 +25,7 @@ const (
 	transferTimeout = 30 * time.Second
 	idleTimeout     = 2 * time.Minute
 	maxHeaderBytes  = 32 << 10
-	// flushTimeout, and flushEach for every question, is the time allowed for sending the answers to those that a shutdown cancelled.
+	// A shutdown allows flushTimeout, plus flushEach a question, for answering the questions that it cancelled.
 	flushTimeout, flushEach = 2 * time.Second, time.Millisecond
 )
 
@@ -36,6 +36,8 @@ type Server struct {
 	cfg    Config
 	access *access.Control
 	router *mux.Router
+	// tooManyWaiting is the refusal at --max-waiting.
+	tooManyWaiting *refusal
 
 	conns      *conns.Listener
 	waiting    *fair.Budget
@@ -54,11 +56,11 @@ type Server struct {
 // New checks cfg and reads the files that it names. It starts nothing.
 func New(cfg Config) (*Server, error) {
 	cfg = cfg.withDefaults()
-	control, err := access.New(access.Config{
-		CertFile: cfg.Auth.TLSCertFile, KeyFile: cfg.Auth.TLSKeyFile,
-		ClientCAFile: cfg.Auth.ClientCAFile, TokenFile: cfg.Auth.TokenFile, Delegate: cfg.Auth.Delegate,
-	})
-	if err := errors.Join(cfg.validate(), err); err != nil {
+	control, err := access.New(cfg.Auth)
+	if err != nil {
+		return nil, err
+	}
+	if err := control.MayListen(cfg.Listen); err != nil {
 		return nil, err
 	}
 	s := &Server{
@@ -66,47 +68,10 @@ func New(cfg Config) (*Server, error) {
 		waiting: fair.New(int64(cfg.MaxWaiting)), bodies: newBodies(), coalescer: coalescer{leaders: map[questionKey]*leader{}},
 		failureLog: newThrottledLog(cfg.Logger), errorLog: newThrottledLog(cfg.Logger),
 	}
+	s.tooManyWaiting = refusef(http.StatusTooManyRequests, "too many questions are waiting: "+
+		"the limit is %d (--max-waiting), and this caller has its share; ask again", cfg.MaxWaiting)
 	s.router = s.routes()
-
-	host, _, err := net.SplitHostPort(cfg.Listen)
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("--listen: %q is not an address: want host:port, such as %s", cfg.Listen, DefaultListen)
-	case control.Authenticates() && cfg.Auth.AllowAnonymous:
-		return nil, errors.New("--allow-anonymous contradicts --client-ca-file, --token-auth-file and --delegate-auth: give one or the other")
-	}
-	if err := errors.Join(s.mayListen(host, cfg.Listen), cfg.Auth.mayDelegate()); err != nil {
-		return nil, err
-	}
 	return s, nil
-}
-
-const unlessEncrypted = "or, if a mesh or proxy encrypts them, --allow-plaintext"
-
-func (s *Server) mayListen(host, address string) error {
-	switch {
-	case isLoopback(host):
-	case !s.access.Authenticates() && !s.cfg.Auth.AllowAnonymous:
-		return fmt.Errorf("--listen: %s is not a loopback address, so it needs authentication "+
-			"(--token-auth-file, --client-ca-file or --delegate-auth) or --allow-anonymous", address)
-	case s.access.TakesTokens() && s.access.TLS() == nil && !s.cfg.Auth.AllowPlaintext:
-		return fmt.Errorf("--listen: %s is not a loopback address, so tokens would come in the clear: "+
-			"give --tls-cert-file and --tls-private-key-file %s", address, unlessEncrypted)
-	}
-	return nil
-}
-
-// mayDelegate refuses a kube-apiserver that would get the callers' tokens in the clear, inside their reviews.
-func (a Auth) mayDelegate() error {
-	if a.Delegate == nil || a.AllowPlaintext {
-		return nil
-	}
-	server, _, err := rest.DefaultServerUrlFor(a.Delegate)
-	if err == nil && server.Scheme == "http" && !isLoopback(server.Hostname()) {
-		return fmt.Errorf("--delegate-auth: callers' tokens would go to %s in the clear: "+
-			"give a kubeconfig with an https server %s", server.Host, unlessEncrypted)
-	}
-	return err
 }
 
 // Listen opens Config.Listen, for Serve.
@@ -132,11 +97,12 @@ func (s *Server) URL(listener net.Listener) string {
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	s.conns = conns.New(listener, conns.FileLimit())
 	defer s.conns.Close()
-	host, _, _ := net.SplitHostPort(listener.Addr().String())
-	if err := s.mayListen(host, listener.Addr().String()); err != nil {
+	// The listener's own address counts: a name in Config.Listen may have resolved to anything.
+	if err := s.access.MayListen(listener.Addr().String()); err != nil {
 		return err
 	}
-	s.localOnly = isLoopback(host) && !s.access.Authenticates()
+	host, _, _ := net.SplitHostPort(listener.Addr().String())
+	s.localOnly = access.IsLoopback(host) && !s.access.Authenticates()
 
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -188,13 +154,15 @@ func (s *Server) drain(server *http.Server, cancelRequests func()) {
 	s.draining.Store(true)
 	s.cfg.Logger.Info("draining", zap.Int64("waiting", s.waiting.Used()), zap.Duration("timeout", s.cfg.ShutdownTimeout))
 	defer time.AfterFunc(s.cfg.ShutdownTimeout, cancelRequests).Stop()
-	ctx, cancel := context.WithTimeout(context.Background(), s.cfg.ShutdownTimeout+flushTimeout+time.Duration(s.inFlight.Load())*flushEach)
+	flushing := flushTimeout + time.Duration(s.inFlight.Load())*flushEach
+	ctx, cancel := context.WithTimeout(context.Background(), s.cfg.ShutdownTimeout+flushing)
 	defer cancel()
 
+	// If ctx ends first, Shutdown says so.
 	await := func(done func() bool) {
-		for !done() && ctx.Err() == nil {
-			time.Sleep(10 * time.Millisecond)
-		}
+		_ = wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, func(context.Context) (bool, error) {
+			return done(), nil
+		})
 	}
 	await(func() bool { return s.inFlight.Load() == 0 })
 	// Shutdown drops a request that it has read and not begun, so it comes only when none is on its way.

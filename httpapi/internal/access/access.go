@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/authentication/authenticator"
 	"k8s.io/apiserver/pkg/authentication/group"
 	"k8s.io/apiserver/pkg/authentication/request/bearertoken"
@@ -29,16 +30,25 @@ const reloadEvery = time.Second
 // ErrUnauthenticated is wrapped when a caller is unknown. Any other error is a ForbiddenError, or a review that failed.
 var ErrUnauthenticated = errors.New("not authenticated")
 
-// Config names the sources of trust. All are optional.
+// Config says how the service and its callers prove who they are. The files are followed as they change.
 type Config struct {
-	CertFile, KeyFile string
-	ClientCAFile      string
-	TokenFile         string
-	Delegate          *rest.Config
+	// TLSCertFile and TLSKeyFile turn TLS on.
+	TLSCertFile, TLSKeyFile string
+	// ClientCAFile admits client certificates that these authorities signed.
+	ClientCAFile string
+	// TokenFile admits the bearer tokens that it lists, in kube-apiserver's format.
+	TokenFile string
+	// Delegate admits the tokens that this kube-apiserver knows, and has it authorize every caller.
+	Delegate *rest.Config
+	// AllowAnonymous permits listening beyond loopback with none of the three.
+	AllowAnonymous bool
+	// AllowPlaintext permits tokens without TLS beyond loopback: from callers, and on to Delegate.
+	AllowPlaintext bool
 }
 
 // Control is the access rules in force.
 type Control struct {
+	cfg      Config
 	serving  *source[tls.Certificate]
 	clientCA *source[x509.CertPool]
 	tokens   *source[tokenfile.TokenAuthenticator]
@@ -49,14 +59,14 @@ type Control struct {
 
 // New reads the files once, and contacts no server.
 func New(cfg Config) (*Control, error) {
-	var c Control
+	c := Control{cfg: cfg}
 	var errs [4]error
 	var methods []authenticator.Request
 	switch {
-	case (cfg.CertFile == "") != (cfg.KeyFile == ""):
+	case (cfg.TLSCertFile == "") != (cfg.TLSKeyFile == ""):
 		errs[0] = errors.New("--tls-cert-file and --tls-private-key-file go together: give both")
-	case cfg.CertFile != "":
-		c.serving, errs[0] = newSource("--tls-cert-file and --tls-private-key-file", parseKeyPair, cfg.CertFile, cfg.KeyFile)
+	case cfg.TLSCertFile != "":
+		c.serving, errs[0] = newSource("--tls-cert-file and --tls-private-key-file", parseKeyPair, cfg.TLSCertFile, cfg.TLSKeyFile)
 	case cfg.ClientCAFile != "":
 		errs[0] = errors.New("--client-ca-file needs TLS: give --tls-cert-file and --tls-private-key-file")
 	}
@@ -68,7 +78,9 @@ func New(cfg Config) (*Control, error) {
 		c.tokens, errs[2] = newSource("--token-auth-file", parseTokens, cfg.TokenFile)
 	}
 	if cfg.Delegate != nil {
-		c.delegate, errs[3] = newDelegate(cfg.Delegate)
+		if c.delegate, errs[3] = newDelegate(cfg.Delegate, cfg.AllowPlaintext); errs[3] != nil {
+			errs[3] = fmt.Errorf("--delegate-auth: %w", errs[3])
+		}
 	}
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, err
@@ -77,6 +89,10 @@ func New(cfg Config) (*Control, error) {
 		methods = append(methods, bearertoken.New(authenticator.TokenFunc(c.authenticateToken)))
 	}
 	if len(methods) > 0 {
+		if cfg.AllowAnonymous {
+			return nil, errors.New("--allow-anonymous contradicts --client-ca-file, --token-auth-file and --delegate-auth: " +
+				"give one or the other")
+		}
 		c.authenticator = group.NewAuthenticatedGroupAdder(union.New(methods...))
 	}
 	return &c, nil
@@ -138,7 +154,8 @@ func (c *Control) Authorize(ctx context.Context, caller user.Info, rights []Righ
 }
 
 func (c *Control) acceptedCredentials() string {
-	const token, cert = "a token, as in the header Authorization: Bearer TOKEN", "a client certificate with a common name, signed by --client-ca-file"
+	const token = "a token, as in the header Authorization: Bearer TOKEN"
+	const cert = "a client certificate with a common name, signed by --client-ca-file"
 	switch {
 	case c.clientCA == nil:
 		return token
@@ -169,16 +186,9 @@ func (c *Control) Run(ctx context.Context, log *zap.Logger) {
 	if c.delegate != nil {
 		defer c.delegate.close()
 	}
-	tick := time.NewTicker(reloadEvery)
-	defer tick.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick.C:
-			c.serving.reload(log)
-			c.clientCA.reload(log)
-			c.tokens.reload(log)
-		}
-	}
+	wait.Until(func() {
+		c.serving.reload(log)
+		c.clientCA.reload(log)
+		c.tokens.reload(log)
+	}, reloadEvery, ctx.Done())
 }

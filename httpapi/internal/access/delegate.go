@@ -45,17 +45,25 @@ type delegate struct {
 	reviews    singleflight.Group
 }
 
-func newDelegate(cfg *rest.Config) (*delegate, error) {
+func newDelegate(cfg *rest.Config, allowPlaintext bool) (*delegate, error) {
+	server, _, err := rest.DefaultServerUrlFor(cfg)
+	if err != nil {
+		return nil, err
+	}
+	if server.Scheme == "http" && !IsLoopback(server.Hostname()) && !allowPlaintext {
+		return nil, fmt.Errorf("callers' tokens would go to %s in the clear: give a kubeconfig with an https server %s",
+			server.Host, unlessEncrypted)
+	}
 	cfg = rest.CopyConfig(cfg)
 	cfg.QPS, cfg.Burst, cfg.RateLimiter = reviewsPerSecond, 2*reviewsPerSecond, nil
 	client, err := rest.HTTPClientFor(cfg)
 	if err != nil {
-		return nil, fmt.Errorf("--delegate-auth: %w", err)
+		return nil, err
 	}
 	authn, authnErr := authenticationv1.NewForConfigAndClient(cfg, client)
 	authz, authzErr := authorizationv1.NewForConfigAndClient(cfg, client)
 	if err := errors.Join(authnErr, authzErr); err != nil {
-		return nil, fmt.Errorf("--delegate-auth: %w", err)
+		return nil, err
 	}
 
 	retry := wait.Backoff{Duration: 200 * time.Millisecond, Jitter: 0.2, Steps: 2}
@@ -70,10 +78,7 @@ func newDelegate(cfg *rest.Config) (*delegate, error) {
 		DenyCacheTTL:              denyTTL,
 		WebhookRetryBackoff:       &retry,
 	}.New()
-	if err := errors.Join(authnErr, authzErr); err != nil {
-		return nil, fmt.Errorf("--delegate-auth: %w", err)
-	}
-	return d, nil
+	return d, errors.Join(authnErr, authzErr)
 }
 
 func (d *delegate) close() { utilnet.CloseIdleConnectionsFor(d.client.Transport) }
@@ -82,10 +87,11 @@ func (d *delegate) close() { utilnet.CloseIdleConnectionsFor(d.client.Transport)
 // It stops at the first denial, so a caller who may not ask costs few reviews.
 func (d *delegate) authorize(ctx context.Context, caller user.Info, rights []Right) error {
 	holds := func(right Right) bool { return d.review(ctx, caller, right) == nil }
+	many := len(rights) > reviewsAtOnce
 	for batch := range slices.Chunk(rights, reviewsAtOnce) {
 		errs := async.Map(batch, func(right Right) error {
 			everywhere, anyName := Right{Resource: right.Resource}, Right{Resource: right.Resource, Namespace: right.Namespace}
-			if right.URL == "" && (len(rights) > reviewsAtOnce && holds(everywhere) || holds(anyName)) {
+			if right.URL == "" && (many && holds(everywhere) || holds(anyName)) {
 				return nil
 			}
 			return d.review(ctx, caller, right)

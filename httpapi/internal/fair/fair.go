@@ -1,11 +1,10 @@
-// Package fair shares a limited amount among callers. While there is room anybody may take it, and nothing is kept back.
+// Package fair shares a limited amount among callers, with no fixed quota. A semaphore would not do:
+// it cannot take room back from a caller who holds all of it.
 package fair
 
 import (
 	"container/list"
 	"sync"
-
-	"golang.org/x/sync/semaphore"
 )
 
 // Budget hands out the amount, and refuses instead of queueing.
@@ -22,7 +21,6 @@ type caller struct {
 	held int64
 	// places has the newest last.
 	places list.List
-	turn   *semaphore.Weighted
 }
 
 // Place is one request's part of a Budget. It holds nothing until it grows.
@@ -38,9 +36,6 @@ type Place struct {
 
 // New returns a Budget of that much.
 func New(limit int64) *Budget { return &Budget{limit: limit, callers: map[string]*caller{}} }
-
-// Limit is the whole amount.
-func (b *Budget) Limit() int64 { return b.limit }
 
 // Used is how much all places hold.
 func (b *Budget) Used() int64 {
@@ -107,19 +102,4 @@ func (b *Budget) remove(p *Place) {
 	if c.places.Len() == 0 {
 		delete(b.callers, p.Caller)
 	}
-}
-
-// Turn returns a semaphore with one slot, which all places of p's caller share. Taking it before
-// joining a queue keeps one caller from filling that queue.
-func (b *Budget) Turn(p *Place) *semaphore.Weighted {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	c := b.callers[p.Caller]
-	if c == nil {
-		c = new(caller)
-	}
-	if c.turn == nil {
-		c.turn = semaphore.NewWeighted(1)
-	}
-	return c.turn
 }

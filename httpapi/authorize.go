@@ -29,7 +29,7 @@ func namesObjects(c observer.Claim) bool {
 }
 
 // authorize refuses a question about anything that Kubernetes would not let the caller get.
-func (s *Server) authorize(c *check, weight int64) error {
+func (s *Server) authorize(c *check, weight int) error {
 	if !s.access.Reviews(c.user) {
 		return nil
 	}
@@ -47,15 +47,13 @@ func (s *Server) authorize(c *check, weight int64) error {
 	ctx, cancel := context.WithTimeout(c.ctx, c.timeLeft())
 	defer cancel()
 	rights, err := c.rightsNeeded(ctx, claims)
-	if err == nil {
-		if refused := reviewRefusal(s.access.Authorize(ctx, c.user, rights)); refused != nil {
-			err = refused
-		}
+	if err != nil {
+		return err
 	}
-	if err != nil && c.evicted() {
-		return s.tooManyWaiting()
+	if err := s.access.Authorize(ctx, c.user, rights); err != nil {
+		return reviewRefusal(err)
 	}
-	return err
+	return nil
 }
 
 func (c *check) rightsNeeded(ctx context.Context, claims []observer.Claim) (rights []access.Right, _ error) {

@@ -13,7 +13,6 @@ import (
 
 	"github.com/rvobserver/rvobserver/httpapi/internal/fair"
 	"github.com/rvobserver/rvobserver/internal/input"
-	"github.com/rvobserver/rvobserver/observer"
 )
 
 const (
@@ -26,26 +25,14 @@ const (
 	parseWait = 2 * time.Second
 )
 
-// weightOf says how many waiting questions a request counts as: one for each claim, or more if it is
-// large. Its texts may keep the whole body in memory, and its answer repeats those of every item.
-func weightOf(req *input.Request, bodyBytes int) int64 {
-	claims, text := 0, 0
-	for _, item := range req.Items {
-		for i := range item {
-			claims++
-			text += textBytes(&item[i])
-		}
-	}
-	return int64(max(claims, 1, max(text, bodyBytes)/smallBytes))
-}
-
-func textBytes(c *observer.Claim) int {
-	var declared int
-	if c.Declared != nil {
-		declared = len(c.Declared.Origin) + len(c.Declared.DefinedBy)
-	}
-	return declared + len(c.Key) + len(c.Resource) + len(c.Namespace) + len(c.Name) + len(c.UID) + len(c.Deleted.Name) + len(c.Deleted.UID)
-}
+var (
+	errBodyTooLarge = refusef(http.StatusRequestEntityTooLarge,
+		"the body is over the limit of %d MiB: send fewer objects, or their metadata alone", maxBodyBytes>>20)
+	errBuffersFull = refusef(http.StatusTooManyRequests,
+		"the bodies in flight are at the limit of %d MiB; ask again, or use GET", maxBufferedBytes>>20)
+	errParserBusy = refusef(http.StatusTooManyRequests,
+		"too many bodies await parsing: this one got no turn in %v; ask again, or use GET", parseWait)
+)
 
 // bodies reads and parses request bodies in bounded memory. Parsing takes many times a body's
 // size and a whole core, so large ones go one at a time, and small ones do not queue behind them.
@@ -58,37 +45,31 @@ func newBodies() *bodies {
 	return &bodies{buffered: fair.New(maxBufferedBytes), small: semaphore.NewWeighted(4), large: semaphore.NewWeighted(1)}
 }
 
-func (b *bodies) parse(ctx context.Context, w http.ResponseWriter, r *http.Request, caller string, fields url.Values) (req input.Request, size int, err error) {
+func (b *bodies) parse(w http.ResponseWriter, r *http.Request, c *check, fields url.Values) (req input.Request, size int, err error) {
 	if r.ContentLength > maxBodyBytes {
-		return req, 0, bodyRefusal(&http.MaxBytesError{})
+		return req, 0, errBodyTooLarge
 	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
 	body := &meteredReader{from: http.MaxBytesReader(w, r.Body, maxBodyBytes), budget: b.buffered}
-	body.place = fair.Place{Caller: caller, Evict: func() { cancel(errBuffersFull) }}
-	defer b.buffered.Leave(&body.place)
-	data, err := readUntil(ctx, w, body)
+	body.place = c.newPlace(errBuffersFull)
+	defer b.buffered.Leave(body.place)
+	data, err := readUntil(c.ctx, w, body)
 	if err != nil {
 		return req, 0, bodyRefusal(err)
 	}
 
-	queues := []*semaphore.Weighted{b.small}
+	parser := b.small
 	if len(data) > smallBytes {
-		queues = []*semaphore.Weighted{b.buffered.Turn(&body.place), b.large}
+		parser = b.large
 	}
-	ctx, stop := context.WithTimeout(ctx, parseWait)
-	defer stop()
-	for _, slots := range queues {
-		if slots.Acquire(ctx, 1) != nil {
-			return req, 0, refusef(http.StatusTooManyRequests, "too many bodies await parsing: this one got no turn in %v; ask again, or use GET", parseWait)
-		}
-		defer slots.Release(1)
+	ctx, cancel := context.WithTimeout(c.ctx, parseWait)
+	defer cancel()
+	if parser.Acquire(ctx, 1) != nil {
+		return req, 0, errParserBusy
 	}
+	defer parser.Release(1)
 	req, err = input.FromInput(data, fields)
 	if errors.Is(err, input.ErrTooLarge) {
-		refused := refusef(http.StatusRequestEntityTooLarge, "%v", err)
-		refused.logged = "the input is over a limit"
-		return req, 0, refused
+		return req, 0, &refusal{status: http.StatusRequestEntityTooLarge, message: err.Error(), logged: "the input is over a limit"}
 	}
 	return req, len(data), err
 }
@@ -103,21 +84,16 @@ func readUntil(ctx context.Context, w http.ResponseWriter, body io.Reader) ([]by
 	data, err := io.ReadAll(body)
 	if !stop() {
 		<-interrupted // w may not be used once its handler has returned.
-		if why := context.Cause(ctx); err == nil || errors.Is(why, errBuffersFull) {
-			err = why
-		}
 	}
 	return data, err
 }
 
-var errBuffersFull = errors.New("no room for the body")
-
 func bodyRefusal(err error) *refusal {
 	switch _, tooLarge := errors.AsType[*http.MaxBytesError](err); {
 	case tooLarge:
-		return refusef(http.StatusRequestEntityTooLarge, "the body is over the limit of %d MiB: send fewer objects, or their metadata alone", maxBodyBytes>>20)
+		return errBodyTooLarge
 	case errors.Is(err, errBuffersFull):
-		return refusef(http.StatusTooManyRequests, "the bodies in flight are at the limit of %d MiB; ask again, or use GET", maxBufferedBytes>>20)
+		return errBuffersFull
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return refusef(http.StatusRequestTimeout, "the body did not arrive within the limit of %v", transferTimeout)
 	}
@@ -128,13 +104,13 @@ func bodyRefusal(err error) *refusal {
 type meteredReader struct {
 	from   io.Reader
 	budget *fair.Budget
-	place  fair.Place
+	place  *fair.Place
 	read   int64
 }
 
 func (m *meteredReader) Read(p []byte) (int, error) {
 	n, err := m.from.Read(p)
-	if m.read += int64(n); m.read > smallBytes && !m.budget.Grow(&m.place, m.read-smallBytes) {
+	if m.read += int64(n); m.read > smallBytes && !m.budget.Grow(m.place, m.read-smallBytes) {
 		return 0, errBuffersFull
 	}
 	return n, err

@@ -1,0 +1,47 @@
+package httpapi
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+
+	"github.com/rvobserver/rvobserver/internal/core/tier"
+	"github.com/rvobserver/rvobserver/internal/health"
+)
+
+// statusDocument is one cluster's status, and the names of all.
+type statusDocument struct {
+	health.Status
+	Clusters []string `json:"clusters"`
+}
+
+func (s *Server) status(w http.ResponseWriter, r *http.Request) {
+	status, err := s.cfg.State().status(r.URL.RawQuery)
+	if err != nil {
+		refusef(http.StatusBadRequest, "%v", err).write(w)
+		return
+	}
+	writeJSON(w, http.StatusOK, status)
+}
+
+func (s *State) status(query string) (*statusDocument, error) {
+	fields, err := parseQuery(query)
+	if err != nil {
+		return nil, err
+	}
+	name, given := fields.Get("cluster"), len(fields["cluster"])
+	fields.Del("cluster")
+	if given > 1 || len(fields) > 0 {
+		return nil, tier.Invalidf("query", "%s takes one parameter, once: cluster=NAME", statusPath)
+	}
+	names := s.names()
+	// Without a default cluster, show the first one, so that a caller can learn the names.
+	if name == "" && len(names) > 0 && !slices.Contains(names, DefaultCluster) {
+		name = names[0]
+	}
+	cluster, err := s.cluster(cmp.Or(name, DefaultCluster))
+	if err != nil {
+		return nil, err
+	}
+	return &statusDocument{Status: cluster.Monitor.Status(), Clusters: names}, nil
+}
