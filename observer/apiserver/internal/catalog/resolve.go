@@ -48,14 +48,14 @@ func (cat *Catalog) Resolve(ctx context.Context, c tier.Claim) (tier.Claim, erro
 		switch {
 		case !allHeard, lacking > 0 && slow >= 0 && !late:
 		case lacking > 0 && slow >= 0:
-			return c, Unresolved(c.Resource, replicas.Failures{{Host: membership.Replicas[slow].Host, Err: ctx.Err()}})
+			return c, Unresolved(c.Resource, replicas.Failures{replicas.Failure{Host: membership.Replicas[slow].Host, Err: ctx.Err()}})
 		case lacking > 0 && (late || lastLook.Sub(start) >= discoveryLag):
 			return c, unknown{view.whyUnknown(c.Resource)}
 		case lacking == 0:
 			if guessed, ok, err := guess(c, len(failed) == len(hosts)); ok {
 				return guessed, err
 			}
-			if late || len(failed) == len(hosts) && !slices.ContainsFunc(failed, func(f replicas.Failure) bool { return !wire.IsDenied(f.Err) }) {
+			if late || len(failed) == len(hosts) && !slices.ContainsFunc(failed, func(err error) bool { return !wire.IsDenied(err) }) {
 				return c, Unresolved(c.Resource, failed)
 			}
 		}

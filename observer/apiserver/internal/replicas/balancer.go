@@ -13,21 +13,21 @@ import (
 
 var errUnreached = &feed.Break{Reason: tier.BreakDisconnected, State: tier.StateUnreachable, Cause: cause.NotThroughBalancer}
 
-// backend is one process behind the balancers. It cannot be dialled: the search hands it the connections that land on it.
+// backend is one process behind the balancers.
+// It cannot be dialled: the search hands it the connections that land on it.
 type backend struct {
 	Replica
-	// wanted is how many connections its host waits for. supplied is closed when it has them, or the search has given up.
-	wanted   int
+	// supplied is set while its host waits for a connection. It is closed when one has come, or the search has given up.
 	supplied chan struct{}
 	// lost is set from when the search gives up until a connection lands on it again.
 	lost bool
 }
 
-// awaitLinks is the supply of a backend's host.
-func (s *Set) awaitLinks(ctx context.Context, b *backend, links int) error {
+// awaitLink is the supply of a backend's host.
+func (s *Set) awaitLink(ctx context.Context, b *backend) error {
 	supplied := make(chan struct{})
 	s.change(func() {
-		if b.wanted, b.supplied = links, supplied; b.lost {
+		if b.supplied = supplied; b.lost {
 			b.endWait()
 		} else {
 			s.searchAgain()
@@ -52,11 +52,11 @@ func (b *backend) endWait() {
 	if b.supplied != nil {
 		close(b.supplied)
 	}
-	b.wanted, b.supplied = 0, nil
+	b.supplied = nil
 }
 
 // needsLink reports whether the search should look for it.
-func (b *backend) needsLink() bool { return b.lost || b.wanted > 0 || !b.connected() }
+func (b *backend) needsLink() bool { return b.lost || b.supplied != nil || !b.connected() }
 
 // showsBalancer reports whether a new connection shows its address to be a balancer, or another way to one.
 // A restart also changes the process at an address, but only after the connections to the old one have ended.
@@ -82,29 +82,29 @@ func (s *Set) offer(l *Link) {
 	s.dropBackends(func(b *backend) bool {
 		return b.Process.Started == 0 && l.Process.Started != 0 && !b.Process.Differs(l.Process)
 	})
-	i := slices.IndexFunc(s.behind, func(b *backend) bool { return !b.Process.Differs(l.Process) })
+	i := slices.IndexFunc(s.backends, func(b *backend) bool { return !b.Process.Differs(l.Process) })
 	switch {
 	case i < 0:
-		b := &backend{Replica: Replica{Host: newHost(l.via.Address, s.cfg.Direct), ID: l.Process.Name(), Process: l.Process, Tried: true}}
+		b := &backend{Replica: Replica{ID: l.Process.Name(), Process: l.Process, Tried: true}}
+		b.Host = newHost(l.via.Address, s.cfg.Direct)
 		b.Instance = b.ID
-		b.supply = func(ctx context.Context, links int) error { return s.awaitLinks(ctx, b, links) }
+		b.supply = func(ctx context.Context) error { return s.awaitLink(ctx, b) }
 		b.adopt(l)
-		s.behind = append(s.behind, b)
-		slices.SortFunc(s.behind, func(a, b *backend) int { return strings.Compare(a.ID, b.ID) })
+		s.backends = append(s.backends, b)
+		slices.SortFunc(s.backends, func(a, b *backend) int { return strings.Compare(a.ID, b.ID) })
 		s.start(&b.Replica)
 		s.searchAfterFind()
-	case s.behind[i].Process == l.Process && s.behind[i].needsLink():
-		b := s.behind[i]
+	case s.backends[i].Process == l.Process && s.backends[i].needsLink():
+		b := s.backends[i]
 		b.adopt(l)
 		b.heard(nil)
 		if b.lost {
 			s.searchAfterFind()
 		}
-		if b.lost, b.wanted = false, b.wanted-1; b.wanted <= 0 {
-			b.endWait()
-		}
-	case l.Process.Started == 0 && s.behind[i].lost:
-		// We may no longer tell the replicas apart, so the address starts over as that of one.
+		b.lost = false
+		b.endWait()
+	case l.Process.Started == 0 && s.backends[i].lost:
+		// We have lost the right to tell the replicas apart, so the address starts over as that of one.
 		l.Close()
 		s.dropBackends(func(*backend) bool { return true })
 	default:
@@ -113,31 +113,33 @@ func (s *Set) offer(l *Link) {
 }
 
 func (s *Set) dropBackends(unwanted func(*backend) bool) {
-	for _, b := range slices.Clone(s.behind) {
+	for _, b := range slices.Clone(s.backends) {
 		if unwanted(b) {
-			s.behind = slices.DeleteFunc(s.behind, func(other *backend) bool { return other == b })
+			s.backends = slices.DeleteFunc(s.backends, func(other *backend) bool { return other == b })
 			b.stop()
 		}
 	}
 }
 
-// fitBalancers pools the addresses of one balancer, and forgets the replicas that are gone from behind it.
-func (s *Set) fitBalancers() {
+// reconcileBalancers pools the addresses of one balancer, and forgets the replicas that are gone from behind it.
+func (s *Set) reconcileBalancers() {
 	s.dropBackends(func(b *backend) bool {
 		switch {
 		case !b.lost || b.connected():
 			return false
-		case s.leases.counts():
+		case s.leases.exist():
 			// Nothing says which Lease is whose, so it stays while one is left over.
-			return len(s.members()) > max(s.leases.live(), 1)
+			return len(s.facts().members()) > max(s.leases.live(), 1)
 		}
 		return time.Since(b.LastHeard) > goneAfter
 	})
-	for _, a := range s.addresses {
+	f := s.facts()
+	for i, a := range s.addresses {
+		shownByBalancer := slices.ContainsFunc(s.backends, func(b *backend) bool { return b.Process == a.last })
 		switch {
-		case a.balances() && (a.perRequest || len(s.behind) == 0):
+		case a.balances() && (a.perRequest || len(s.backends) == 0):
 			s.makeDirect(a)
-		case !a.balances() && s.mayBalance(a) && slices.ContainsFunc(s.behind, func(b *backend) bool { return b.Process == a.last }):
+		case !a.balances() && f.mayBalance(f.addresses[i]) && shownByBalancer:
 			s.makeBalancer(a)
 		}
 	}

@@ -7,8 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/rvobserver/rvobserver/internal/core/async"
 	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
@@ -17,15 +15,12 @@ import (
 
 const (
 	dialTimeout = 10 * time.Second
-	// dialsAtOnce bounds the further connections that a host makes for its watches at one time.
-	dialsAtOnce = 8
 	// A connection that is lost within shortLife of its dial counts towards Host.halvings.
 	shortLife = time.Minute
-	// gatherFor lets the watches that start together all ask for a place before the connections are counted.
-	gatherFor = 5 * time.Millisecond
 	// spareFor is how long a further connection is kept before any watch has used it.
 	spareFor = 2 * time.Second
-	// PollEvery spaces out all polls of one replica for the effect of a change. With its heartbeats, that is under 20 requests a second.
+	// PollEvery spaces out all polls of one replica for the effect of a change.
+	// With its heartbeats, that is under 20 requests a second.
 	PollEvery = 80 * time.Millisecond
 )
 
@@ -38,9 +33,10 @@ type Host struct {
 	// EtcdAnswers holds while an audit of any of its caches does.
 	EtcdAnswers tier.Expiry
 
-	// supply has the host adopt that many new connections.
-	supply  func(ctx context.Context, links int) error
-	lookups *semaphore.Weighted
+	// supply has the host adopt one more connection.
+	supply func(context.Context) error
+	// lookups bounds the requests of Ask.
+	lookups Slots
 	// wanted has room for one signal: next has a caller. stopped is closed when run returns.
 	wanted, stopped chan struct{}
 
@@ -60,19 +56,17 @@ type heldLink struct {
 
 // dialAttempt is shared by all who need a connection while it runs.
 type dialAttempt struct {
-	// watches is how many need a place.
-	watches int
-	done    chan struct{}
-	err     error
+	done chan struct{}
+	err  error
 }
 
 func newHost(at wire.Address, direct bool) *Host {
-	lookups := int64(lookupsAtOnce)
+	lookups := lookupsAtOnce
 	if direct {
 		lookups = directReadsAtOnce
 	}
 	return &Host{
-		Address: at, Polls: async.NewPacer(PollEvery), lookups: semaphore.NewWeighted(lookups),
+		Address: at, Polls: async.NewPacer(PollEvery), lookups: make(Slots, lookups),
 		wanted: make(chan struct{}, 1), stopped: make(chan struct{}),
 	}
 }
@@ -102,7 +96,7 @@ func (h *Host) run(ctx context.Context) {
 func (h *Host) dial(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	err := h.supply(ctx, h.linksNeeded(ctx))
+	err := h.supply(ctx)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if err != nil {
@@ -112,23 +106,6 @@ func (h *Host) dial(ctx context.Context) {
 	close(h.next.done)
 	h.next = nil
 }
-
-// linksNeeded is one, unless a connection has shown how few watches each can take.
-func (h *Host) linksNeeded(ctx context.Context) int {
-	if !h.connected() {
-		return 1
-	}
-	async.Pause(ctx, gatherFor)
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if len(h.links) == 0 {
-		return 1
-	}
-	room := h.roomOn(h.links[0])
-	return min(max((h.next.watches+room-1)/room, 1), dialsAtOnce)
-}
-
-func (h *Host) roomOn(l *heldLink) int { return max(l.room>>h.halvings, 1) }
 
 // adopt takes a connection over.
 func (h *Host) adopt(l *Link) {
@@ -208,7 +185,7 @@ func (h *Host) connect(ctx context.Context, watches int) (*Link, error) {
 		h.mu.Lock()
 		h.dropLost()
 		for _, l := range h.links {
-			if watches == 0 || l.watches < h.roomOn(l) {
+			if watches == 0 || l.watches < max(l.room>>h.halvings, 1) {
 				l.watches += watches
 				h.mu.Unlock()
 				return l.Link, nil
@@ -219,7 +196,6 @@ func (h *Host) connect(ctx context.Context, watches int) (*Link, error) {
 			h.wanted <- struct{}{}
 		}
 		attempt := h.next
-		attempt.watches += watches
 		h.mu.Unlock()
 
 		select {
@@ -233,30 +209,4 @@ func (h *Host) connect(ctx context.Context, watches int) (*Link, error) {
 			return nil, ctx.Err()
 		}
 	}
-}
-
-// Ask puts a question about the cluster to a host, and once more on a new connection if the old one failed.
-func Ask[T any](ctx context.Context, h *Host, call func(*wire.Conn, context.Context) (T, error)) (value T, err error) {
-	if !h.lookups.TryAcquire(1) {
-		defer func() {
-			if err != nil && ctx.Err() != nil {
-				err = cause.StillQueued
-			}
-		}()
-		if err := h.lookups.Acquire(ctx, 1); err != nil {
-			return value, err
-		}
-	}
-	defer h.lookups.Release(1)
-	for range 2 {
-		var l *Link
-		if l, err = h.connect(ctx, 0); err != nil {
-			break
-		}
-		value, err = call(l.Conn, ctx)
-		if ctx.Err() != nil || !wire.IsBroken(err) {
-			break
-		}
-	}
-	return value, err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
 )
@@ -26,14 +27,14 @@ type Link struct {
 	ID string
 	// OtherCluster is raised while as many other replicas are of another cluster.
 	OtherCluster tier.Flag
-	// Reads and Replays have a slot for each stream that its watches share for reads of one object, and for further replays.
-	Reads, Replays chan struct{}
+	// Reads and Replays are the streams that its watches share: for reads of one object, and for further replays.
+	Reads, Replays Slots
 	// Namespaces shares the reads of each namespace.
 	Namespaces async.Shared[string, wire.Metadata]
 
-	// The set's mutex guards what via points to, and kept.
-	via  *address
-	kept bool
+	// via is the address that was dialled. The set's mutex guards that, and followed.
+	via      *address
+	followed bool
 	// confirmed is closed once it has shown the same process several times.
 	confirmed chan struct{}
 	// room is how many watches its streams allow.
@@ -48,22 +49,17 @@ func newLink(conn *wire.Conn, via *address, streams int, direct bool) *Link {
 	}
 	return &Link{
 		Conn: conn, via: via, room: room, confirmed: make(chan struct{}),
-		Reads: make(chan struct{}, max(reads, 1)), Replays: make(chan struct{}, replays),
+		Reads: make(Slots, max(reads, 1)), Replays: make(Slots, replays),
 	}
 }
 
 // Do makes requests, one at a time, in one of the slots of Reads.
 func (l *Link) Do(ctx context.Context, requests func(*wire.Conn) error) error {
-	select {
-	case l.Reads <- struct{}{}:
-		defer func() { <-l.Reads }()
-		return requests(l.Conn)
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return l.Reads.do(ctx, func() error { return requests(l.Conn) })
 }
 
-// AwaitOneProcess returns once the connection is known not to be through a balancer of requests. Nothing said on it counts before.
+// AwaitOneProcess returns once the connection is known not to be through a balancer of requests.
+// Nothing said on it counts before.
 func (l *Link) AwaitOneProcess(ctx context.Context) error {
 	select {
 	case <-l.confirmed:
@@ -73,4 +69,23 @@ func (l *Link) AwaitOneProcess(ctx context.Context) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+}
+
+// Slots bounds the requests in flight.
+type Slots chan struct{}
+
+// do runs requests in a slot. If they had to wait for it and then run out of time, the fault is ours, not the replica's.
+func (s Slots) do(ctx context.Context, requests func() error) (err error) {
+	queued := len(s) == cap(s)
+	select {
+	case s <- struct{}{}:
+		err = requests()
+		<-s
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	if queued && err != nil && ctx.Err() != nil {
+		return cause.StillQueued
+	}
+	return err
 }

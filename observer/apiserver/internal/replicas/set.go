@@ -3,11 +3,11 @@
 // An address leads to one replica until it shows two processes at once. Then it is a balancer, and
 // each process behind it is a replica, reached over the connections that happen to land on it.
 //
-// So a Replica, which has a vote, belongs either to an address or to a backend of the balancers. Its Host
-// holds its connections, each a Link. Processes are compared with Differs where two must be proved, and with == where one must.
+// So a Replica, which has a vote, belongs either to an address or to a backend of the balancers. Its Host holds
+// its connections, each a Link. Processes are compared with Differs where two must be proved, and with == where one must.
 //
-// The total is the members, filled up to alive, the Leases that count for it. The search goes on while accountedFor, the
-// replicas that are reached or have an address of their own, is short of all the Leases or of Config.Minimum.
+// The Set reads, dials, and forgets what is gone. After each change it copies what it knows into facts,
+// of which the Count is a pure function, and publishes that as a View.
 package replicas
 
 import (
@@ -27,17 +27,17 @@ import (
 const (
 	heartbeatEvery   = time.Second
 	heartbeatTimeout = 2 * time.Second
-	deniedRest       = 2 * time.Second
+	deniedBackoff    = 2 * time.Second
 	// retryRights is how often a right that we can do without is tried again.
 	retryRights = 10 * time.Second
-	// goneAfter is how long a replica that nothing vouches for must be silent to leave the count.
+	// goneAfter is how long a replica that no list or Lease shows must be silent to leave the count.
 	goneAfter = 10 * time.Second
 )
 
 // Config describes a Set.
 type Config struct {
 	REST *rest.Config
-	// Named are the addresses of the replicas. With none, Seed lists them.
+	// Named are the addresses of the replicas. With none, Seed is set, and lists them.
 	Named []*url.URL
 	Seed  *url.URL
 	// Minimum is how many replicas to look for, if the Leases show fewer.
@@ -61,12 +61,11 @@ type Set struct {
 	// mu guards the fields below and all that they point to, but for the hosts. It is taken before a host's.
 	mu        sync.Mutex
 	addresses []*address
-	// behind holds the replicas behind the balancers.
-	behind []*backend
+	backends  []*backend
 	// links holds the open connections to all replicas.
 	links  []*Link
-	list   listState
-	leases leaseState
+	slice  sliceState
+	leases leaseFacts
 	// closed is set once the group has stopped, and no host will close a new connection.
 	closed bool
 }
@@ -88,7 +87,8 @@ type Replica struct {
 // Identity returns the replica's names.
 func (r Replica) Identity() tier.Identity {
 	return tier.Identity{
-		Name: r.Name(), ID: r.ID, Endpoint: r.URL.String(), Instance: r.Instance, Voting: true, Aliases: []string{r.advertised()},
+		Name: r.Name(), ID: r.ID, Endpoint: r.URL.String(), Instance: r.Instance,
+		Voting: true, Aliases: []string{r.advertised()},
 	}
 }
 
@@ -105,9 +105,9 @@ func New(cfg Config) *Set {
 	s.view.Store(&View{Changed: make(chan struct{}), Replaced: make(chan struct{})})
 	if len(cfg.Named) == 0 {
 		s.Seed = newHost(wire.Address{URL: cfg.Seed}, cfg.Direct)
-		s.Seed.supply = func(ctx context.Context, _ int) error { return persist(ctx, s.connectSeed) }
+		s.Seed.supply = s.connectSeed
 		cfg.Group.Go(s.Seed.run)
-		cfg.Group.Go(s.followList)
+		cfg.Group.Go(s.followSlice)
 	}
 	s.change(func() {
 		for _, u := range cfg.Named {
@@ -136,12 +136,12 @@ func (s *Set) change(do func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	do()
-	// Each step relies on those before it. fitBalancers must leave no balancer without a replica behind it.
-	s.fitLinks()
-	s.fitFallback()
-	s.fitBalancers()
-	s.fitSearch()
-	s.fitHints()
+	// Each step relies on those before it. No balancer may be left without a replica behind it.
+	s.reconcileLinks()
+	s.reconcileFallback()
+	s.reconcileBalancers()
+	s.reconcileSearch()
+	s.reconcileHints()
 	s.publish()
 	async.Signal(s.wake)
 }
@@ -171,7 +171,11 @@ func (s *Set) heartbeat(ctx context.Context, r *Replica) {
 		})
 		cancel()
 		s.change(func() { r.heard(err) })
-		if !async.Pause(ctx, heartbeatEvery) || wire.IsDenied(err) && !async.Pause(ctx, deniedRest) {
+		pause := heartbeatEvery
+		if wire.IsDenied(err) {
+			pause += deniedBackoff
+		}
+		if !async.Pause(ctx, pause) {
 			return
 		}
 	}

@@ -80,8 +80,8 @@ func confirm(ctx context.Context, l *Link, times int) (left int, _ error) {
 	return len(errs), cmp.Or(context.Cause(l.Life()), cmp.Or(errs...))
 }
 
-// keep confirms a new connection, beside the first requests on it, and draws the consequences of its end.
-func (s *Set) keep(ctx context.Context, l *Link) {
+// followLink confirms a new connection, beside the first requests on it, and draws the consequences of its end.
+func (s *Set) followLink(ctx context.Context, l *Link) {
 	left, err := confirm(ctx, l, confirmations)
 	for err != nil && l.Life().Err() == nil && async.Pause(ctx, heartbeatEvery) {
 		left, err = confirm(ctx, l, left)
@@ -109,13 +109,13 @@ func (s *Set) keep(ctx context.Context, l *Link) {
 
 // The functions below run under the set's mutex.
 
-// fitLinks forgets the connections that have ended, and keeps those that are new.
-func (s *Set) fitLinks() {
+// reconcileLinks forgets the connections that have ended, and follows those that are new.
+func (s *Set) reconcileLinks() {
 	s.links = slices.DeleteFunc(s.links, func(l *Link) bool { return l.Life().Err() != nil })
 	for _, l := range s.links {
-		if !l.kept {
-			l.kept = true
-			s.cfg.Group.Go(func(ctx context.Context) { s.keep(ctx, l) })
+		if !l.followed {
+			l.followed = true
+			s.cfg.Group.Go(func(ctx context.Context) { s.followLink(ctx, l) })
 		}
 	}
 	s.compareClusters()

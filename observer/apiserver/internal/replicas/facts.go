@@ -1,0 +1,154 @@
+package replicas
+
+import (
+	"net/netip"
+	"net/url"
+	"time"
+
+	"github.com/rvobserver/rvobserver/internal/core/tier"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
+)
+
+// liveFor is how long after its renewal a Lease shows that its replica is alive.
+const liveFor = 3 * wire.RenewEvery
+
+// facts are all that was read about the replicas, as of one moment. Their methods use no clock, lock or connection.
+type facts struct {
+	// seed is the kubeconfig's server, or nil if the replicas were named. minimum is Config.Minimum.
+	seed    *url.URL
+	minimum int
+
+	slice     sliceFacts
+	leases    leaseFacts
+	addresses []addressFacts
+	backends  []backendFacts
+	// clusterUnknown says that some connection may not read the uid of its cluster.
+	clusterUnknown bool
+}
+
+// sliceFacts are the EndpointSlice as it was last read.
+type sliceFacts struct {
+	wire.List
+	// lastRead is how the last try went; StateObserved is success.
+	lastRead tier.Evidence
+}
+
+func (s sliceFacts) current() bool { return s.lastRead.State == tier.StateObserved }
+
+// leaseFacts are the identity Leases. After a failed read they stay as they were.
+type leaseFacts struct {
+	all []wire.IdentityLease
+	// known is set once they have been read or refused. fault is why the last try did neither.
+	known, refused bool
+	fault          error
+}
+
+// stale reports whether they could not be read again.
+func (l leaseFacts) stale() bool { return l.known && l.fault != nil }
+
+// exist reports whether there are Leases to count the replicas by.
+func (l leaseFacts) exist() bool { return len(l.all) > 0 }
+
+func (l leaseFacts) live() int { return l.renewedAfter(time.Time{}) }
+
+// renewedAfter counts the live Leases that were renewed after a time of the server's.
+func (l leaseFacts) renewedAfter(t time.Time) int {
+	return countFunc(l.all, func(lease wire.IdentityLease) bool { return lease.Age <= liveFor && lease.Renewed.After(t) })
+}
+
+// origin is how we know of an address.
+type origin int
+
+const (
+	named  origin = iota
+	listed        // It is, or was, in the EndpointSlice.
+	// hinted is from a Lease or a cached EndpointSlice. It counts only once it leads to a replica that no other address does.
+	hinted
+	// fallback is the kubeconfig's server, while no listed address answers.
+	fallback
+)
+
+// addressFacts are what one address has shown.
+type addressFacts struct {
+	url    *url.URL
+	origin origin
+	// last is the process that last answered there, and is empty until one has.
+	last wire.Process
+	// balancer is set once it has shown two processes at a time. It then has no replica of its own.
+	balancer  bool
+	replica   Replica
+	connected bool
+	// perRequest says that two processes have answered on one connection.
+	perRequest bool
+	// distinct says that a hinted address has shown a replica of its own, and awaited that it may be about to.
+	distinct, awaited bool
+	search            searchFacts
+}
+
+// searchFacts are how the search for more replicas behind an address has gone.
+type searchFacts struct {
+	// settled is set once a search has ended. Until then, no question gets a yes.
+	settled bool
+	// hadFailure says that a dial of the last search failed.
+	hadFailure bool
+	// newLease is set from when one appears until the search ends. Its replica may be hidden by one that is on its way out.
+	newLease bool
+}
+
+// backendFacts are what is known of one process behind the balancers.
+type backendFacts struct {
+	Replica
+	connected, needsLink bool
+}
+
+func (a addressFacts) answered() bool { return a.last.Advertised != "" }
+
+func (a addressFacts) showsStart() bool { return a.last.Started != 0 }
+
+func (a addressFacts) advertisesItself() bool {
+	return isIP(a.last.Advertised) && a.last.Advertised == a.url.Host
+}
+
+// tellsApart reports whether another replica behind the address would look different.
+func (a addressFacts) tellsApart() bool {
+	return a.balancer || a.showsStart() || isIP(a.last.Advertised) && !a.advertisesItself()
+}
+
+// lone reports whether no other address shares the job of leading to the replicas.
+func (f facts) lone(a addressFacts) bool {
+	sameOrigin := func(other addressFacts) bool { return other.origin == a.origin }
+	return a.origin != hinted && countFunc(f.addresses, sameOrigin) == 1
+}
+
+// looksDirect reports whether the address is one of several, and its replica advertises an IP address that no other does.
+func (f facts) looksDirect(a addressFacts) bool {
+	alike := func(other addressFacts) bool {
+		return other.origin == a.origin && other.last.Advertised == a.last.Advertised
+	}
+	return a.origin == hinted || !a.balancer && !f.lone(a) && isIP(a.last.Advertised) && countFunc(f.addresses, alike) == 1
+}
+
+// mayBalance reports whether more replicas may be behind an address than it has shown.
+func (f facts) mayBalance(a addressFacts) bool {
+	return a.answered() && !a.perRequest && a.origin != hinted && (!f.looksDirect(a) || !a.advertisesItself())
+}
+
+// searchable reports whether dialling the address can show more. A replica that is down has its own heartbeat.
+func (f facts) searchable(a addressFacts) bool { return f.mayBalance(a) && (a.balancer || a.connected) }
+
+// searching reports whether questions must wait for the search behind an address.
+func (f facts) searching(a addressFacts) bool { return f.searchable(a) && !a.search.settled }
+
+func isIP(hostPort string) bool {
+	_, err := netip.ParseAddrPort(hostPort)
+	return err == nil
+}
+
+func countFunc[T any](all []T, matches func(T) bool) (n int) {
+	for _, one := range all {
+		if matches(one) {
+			n++
+		}
+	}
+	return n
+}
