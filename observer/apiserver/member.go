@@ -147,10 +147,8 @@ func (a *attempt) try(ctx context.Context) error {
 		return err
 	}
 	switch {
-	case a.claim.Latest && a.claim.Name != "":
-		return a.observeLatest(ctx, a.currentForObject)
 	case a.claim.Latest:
-		return a.observeLatest(ctx, a.currentForScope)
+		return a.observeLatest(ctx)
 	case a.claim.Expect == tier.ExpectReached:
 		return a.observeReached(ctx)
 	}
@@ -191,15 +189,6 @@ func (a *attempt) awaitPosition(ctx context.Context, v versioner.Version) error 
 		a.behind(nil)
 	}
 	return a.cursor.AwaitPosition(ctx, v)
-}
-
-// cached reads the claim's object from the cache, and the position at which the cache held it so.
-func (a *attempt) cached(ctx context.Context) (wire.Metadata, versioner.Version, error) {
-	m, position, err := a.cache.Cached(ctx, a.scope, a.claim.Name)
-	if err == nil {
-		a.cursor.Saw(position)
-	}
-	return m, position, err
 }
 
 // conclude reports an answer, after an audit that began after it was found.

@@ -106,7 +106,7 @@ func (t *Tier) addMembers(roster *tier.Roster, view *replicas.View, selected sel
 	labels := make([]string, len(selected.resources))
 	for j := range selected.resources {
 		m := &selected.resources[j]
-		m.tier, m.round, m.stopping, m.served = t, new(round), stopping, q.AwaitsEffect(m.resource)
+		m.tier, m.round, m.stopping, m.served = t, newRound(), stopping, q.AwaitsEffect(m.resource)
 		labels[j] = m.label
 	}
 	roster.Resources = labels

@@ -64,31 +64,31 @@ func (parts allOrAny) combine(c tier.Claim, each []tier.Evidence) tier.Evidence 
 // otherVersionLacks reports whether the cache of another served version of the i-th resource has not shown the write.
 func (parts allOrAny) otherVersionLacks(i int, each []tier.Evidence) bool {
 	for j, other := range parts {
-		if a, b := parts[i].resource, other.resource; a.Group == b.Group && a.Plural == b.Plural && each[j].State != tier.StateObserved {
+		a, b := parts[i].resource, other.resource
+		if a.Group == b.Group && a.Plural == b.Plural && each[j].State != tier.StateObserved {
 			return true
 		}
 	}
 	return false
 }
 
+// anyOrder puts first the states that decide when a write may be in any one resource.
+var anyOrder = []tier.State{
+	tier.StateUnready, tier.StateDiverged, tier.StateObserved, tier.StateUnreachable, tier.StateBehind,
+	tier.StatePending, "", tier.StateDenied, tier.StateExpired, tier.StateMismatch,
+}
+
 func (parts allOrAny) decisive(c tier.Claim, each []tier.Evidence) tier.Evidence {
-	order := []tier.State{
-		tier.StateDiverged, tier.StateObserved, tier.StateUnreachable, tier.StateBehind,
-		tier.StatePending, "", tier.StateDenied, tier.StateExpired, tier.StateMismatch,
-	}
-	needsAll := needsEvery(c)
-	if needsAll {
-		order = []tier.State{
-			tier.StateDiverged, tier.StateDenied, tier.StateMismatch, tier.StateExpired, tier.StateUnready,
-			tier.StateUnreachable, tier.StateBehind, tier.StatePending, "", tier.StateObserved,
-		}
+	outranks := tier.Worse
+	if !needsEvery(c) {
+		outranks = func(a, b tier.State) bool { return slices.Index(anyOrder, a) < slices.Index(anyOrder, b) }
 	}
 	first := -1
 	for i, e := range each {
-		if e.State == tier.StateObserved && !needsAll && parts.otherVersionLacks(i, each) {
+		if e.State == tier.StateObserved && !needsEvery(c) && parts.otherVersionLacks(i, each) {
 			continue
 		}
-		if first < 0 || slices.Index(order, e.State) < slices.Index(order, each[first].State) {
+		if first < 0 || outranks(e.State, each[first].State) {
 			first = i
 		}
 	}
@@ -99,7 +99,8 @@ func (parts allOrAny) decisive(c tier.Claim, each []tier.Evidence) tier.Evidence
 	}
 	var alike []string
 	for i := range each {
-		if e.State != tier.StateObserved && each[i].State == e.State && each[i].Cause.ReasonOr("") == e.Cause.ReasonOr("") {
+		sameReason := each[i].Cause.ReasonOr("") == e.Cause.ReasonOr("")
+		if e.State != tier.StateObserved && each[i].State == e.State && sameReason {
 			alike = append(alike, parts[i].label)
 		}
 	}

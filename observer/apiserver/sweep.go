@@ -3,6 +3,7 @@ package apiserver
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"net/http"
 	"slices"
@@ -179,7 +180,7 @@ func (s *sweep) keepAuditingFurthest(ctx context.Context, c tier.Claim) error {
 	for async.Pause(ctx, proof.AuditEvery) {
 		part, position := s.furthest()
 		link, err := s.parts[0].host.Verified(ctx)
-		if position != 0 && err == nil && wire.StatusOf(link.EtcdHas(ctx, part.scope(c), position)).TooLarge {
+		if position != 0 && err == nil && errors.Is(link.Audit(ctx, part.scope(c), position), wire.ErrAhead) {
 			return part.aheadOfEtcd()
 		}
 	}
@@ -261,36 +262,31 @@ func (s *sweep) standing(c tier.Claim) tier.Evidence {
 	return e
 }
 
-// onePerStore returns a part for each etcd that the proved caches are of. A kubeconfig does not show --etcd-servers-overrides,
-// but a store's revision is at least that of each of its caches. A cache that is ahead of etcd comes out as a store of its own.
-func (s *sweep) onePerStore(ctx context.Context, c tier.Claim) (stores allOrAny, _ error) {
-	left := slices.DeleteFunc(slices.Sorted(maps.Keys(s.proofs)), func(i int) bool { return s.proofs[i].revision == 0 })
-	for len(left) > 0 {
-		lowest := slices.MinFunc(left, func(a, b int) int { return s.proofs[a].revision.Compare(s.proofs[b].revision) })
-		p, scope := s.proofs[lowest], s.parts[lowest].scope(c)
-		var present versioner.Version
-		errs := async.Map([]func() error{
-			func() error { return p.link.EtcdHas(ctx, scope, p.revision) },
-			func() (err error) { present, err = p.link.Latest(ctx, scope); return err },
-		}, func(read func() error) error { return read() })
-		if wire.StatusOf(errs[0]).TooLarge {
-			return nil, s.parts[lowest].aheadOfEtcd()
-		} else if err := cmp.Or(errs...); err != nil {
-			return nil, err
+// onePerStore returns a part for each etcd that the proved caches are of, whose audits cover them all.
+func (s *sweep) onePerStore(ctx context.Context, c tier.Claim) (allOrAny, error) {
+	reached := func(i int) versioner.Version { return s.proofs[i].revision }
+	cached := slices.DeleteFunc(slices.Sorted(maps.Keys(s.proofs)), func(i int) bool { return reached(i) == 0 })
+	stores, err := proof.ByStore(cached, reached, func(i int) (revision versioner.Version, err error) {
+		link, scope := s.proofs[i].link, s.parts[i].scope(c)
+		var reading sync.WaitGroup
+		reading.Go(func() { revision, err = link.Latest(ctx, scope) })
+		// The consistent read of a cache that is ahead shows no store.
+		auditErr := link.Audit(ctx, scope, reached(i))
+		if reading.Wait(); errors.Is(auditErr, wire.ErrAhead) {
+			return 0, s.parts[i].aheadOfEtcd()
 		}
+		return revision, cmp.Or(auditErr, err)
+	})
+	var parts allOrAny
+	for _, store := range stores {
 		// The first of them is the same on every replica, so that they share a target.
-		var first *member
-		left = slices.DeleteFunc(left, func(i int) bool {
-			within := i == lowest || s.proofs[i].revision <= present
-			if within {
-				first = cmp.Or(first, new(*s.parts[i]))
-				first.covers = max(first.covers, s.proofs[i].revision)
-			}
-			return within
-		})
-		stores = append(stores, first)
+		first := *s.parts[store[0]]
+		for _, i := range store {
+			first.covers = max(first.covers, reached(i))
+		}
+		parts = append(parts, &first)
 	}
-	return stores, nil
+	return parts, err
 }
 
 // proveCurrent returns once the cache has reached the claim's version, or for latest a consistent read of its own.
@@ -305,7 +301,7 @@ func (m *member) proveCurrent(ctx context.Context, c tier.Claim, report func(tie
 	defer cancel()
 	defer context.AfterFunc(p.Context(), cancel)()
 	alone := *m
-	alone.round = new(round)
+	alone.round = newRound()
 	a := alone.newAttempt(p.Cache, p, c, func(e tier.Evidence) {
 		e.Conditions.SessionLive = p
 		report(e)
@@ -318,7 +314,7 @@ func (m *member) proveCurrent(ctx context.Context, c tier.Claim, report func(tie
 	}
 	switch {
 	case p.Ahead.Err() != nil:
-		return proved, &feed.Break{State: tier.StateDiverged, Cause: cause.AheadOfEtcd}
+		return proved, wire.ErrAhead
 	case err != nil:
 		return proved, cmp.Or(context.Cause(p.Context()), err)
 	}

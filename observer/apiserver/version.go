@@ -21,8 +21,6 @@ const (
 	eventLag = 100 * time.Millisecond
 	// stuckAfter is how long a cache may lack a write before we look for a cause.
 	stuckAfter = 500 * time.Millisecond
-	// storedPatience is how long the test for a missed event waits for a read of the object from etcd.
-	storedPatience = time.Second
 	// longestUncachedReplay bounds a watch that etcd must serve, since it stalls writes meanwhile.
 	longestUncachedReplay = 10_000
 )
@@ -40,16 +38,17 @@ func (a *attempt) observeVersion(ctx context.Context) error {
 
 	a.awaiting(cause.WriteNotShown(a.scope.String()))
 	if a.claim.Name != "" {
-		m, position, err := a.cached(ctx)
+		m, position, err := a.cache.Cached(ctx, a.scope, a.claim.Name)
 		if err != nil {
 			return err
 		}
+		a.cursor.Saw(position)
 		// An object that has stood since v or before shows what v did to it. A newer or absent one does not.
 		if position >= v && m.Version != 0 && m.Version <= v {
 			return a.conclude(ctx, a.divergedIfMissed(ctx, judgeState(m, a.scope, a.claim)))
 		}
 		// A replay cannot show a missed create: on a quiet resource it ends with neither an event nor a bookmark.
-		if position >= v && m.Version == 0 && a.claim.Expect != tier.ExpectDelete && a.storedAtClaim(ctx) {
+		if position >= v && m.Version == 0 && a.claim.Expect != tier.ExpectDelete && a.missedWrite(ctx) {
 			return a.conclude(ctx, missedEvent())
 		}
 	}
@@ -122,19 +121,10 @@ func (a *attempt) judgeEvent(ctx context.Context, r feed.Revision) tier.Evidence
 // divergedIfMissed tells a version that did not write the named object from one that the cache has missed.
 // Left to the count, two replicas would tie, and the sound one be blamed too.
 func (a *attempt) divergedIfMissed(ctx context.Context, e tier.Evidence) tier.Evidence {
-	if e.Cause.ReasonOr("") == string(cause.OtherWrite) && a.claim.Name != "" && a.storedAtClaim(ctx) {
+	if e.Cause.ReasonOr("") == string(cause.OtherWrite) && a.claim.Name != "" && a.missedWrite(ctx) {
 		return missedEvent()
 	}
 	return e
-}
-
-// storedAtClaim reports whether etcd still holds the named object at the claim's version.
-// Without the right to get the object, or an answer in time, it reports false.
-func (a *attempt) storedAtClaim(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, storedPatience)
-	defer cancel()
-	stored, err := a.cache.Stored(ctx, a.scope, a.claim.Name)
-	return err == nil && stored.Version == a.claim.Version
 }
 
 func missedEvent() tier.Evidence {
@@ -148,7 +138,8 @@ func judge(r feed.Revision, s wire.Scope, c tier.Claim) tier.Evidence {
 		return e
 	}
 	if r.Digest == 0 || s.Namespace != "" && !strings.HasPrefix(r.FirstKey(), wire.ObjectKey(s.Namespace, "")) {
-		return tier.Evidence{State: tier.StateMismatch, Cause: cause.ScopeUnchanged(r.Version, s), Shown: tier.Digests{Revision: feed.NotWritten}}
+		shown := tier.Digests{Revision: feed.NotWritten}
+		return tier.Evidence{State: tier.StateMismatch, Cause: cause.ScopeUnchanged(r.Version, s), Shown: shown}
 	}
 	e, _ := r.Judge(c.Expect, "", "")
 	e.Shown.Revision = r.Digest

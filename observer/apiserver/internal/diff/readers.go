@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/rvobserver/rvobserver/internal/core/async"
 	"github.com/rvobserver/rvobserver/internal/core/cause"
@@ -32,7 +33,7 @@ type reader struct {
 	replicas.Replica
 	patience time.Duration
 	pace     *compare.Pace
-	slots    chan struct{}
+	slots    *semaphore.Weighted
 	// These spare each further resource the wait: down is why it has stopped answering, and lags says that a cache did not catch up.
 	down atomic.Pointer[feed.Break]
 	lags atomic.Bool
@@ -48,32 +49,34 @@ func parallelism(opts tier.DiffOptions) int {
 }
 
 func newReader(r replicas.Replica, opts tier.DiffOptions) *reader {
-	return &reader{Replica: r, patience: compare.Patience(opts), pace: compare.NewPace(opts), slots: make(chan struct{}, parallelism(opts))}
+	slots := semaphore.NewWeighted(int64(parallelism(opts)))
+	return &reader{Replica: r, patience: compare.Patience(opts), pace: compare.NewPace(opts), slots: slots}
 }
 
 // ask makes a short request.
 func ask[T any](ctx context.Context, r *reader, call func(*wire.Conn, context.Context) (T, error)) (value T, _ error) {
-	err := r.persist(ctx, r.patience, func(ctx context.Context, conn *wire.Conn) (_ int64, err error) {
+	err := r.retry(ctx, r.patience, func(ctx context.Context, conn *wire.Conn) (_ int64, err error) {
 		value, err = call(conn, ctx)
 		return objectBytes, err
 	})
 	return value, err
 }
 
-// persist repeats a request, which returns the size of its reply, until it gets an answer or the patience is spent.
-func (r *reader) persist(ctx context.Context, timeout time.Duration, request func(context.Context, *wire.Conn) (int64, error)) error {
-	select {
-	case r.slots <- struct{}{}:
-		defer func() { <-r.slots }()
-	case <-ctx.Done():
-		return ctx.Err()
+// request returns the size of its reply.
+type request func(context.Context, *wire.Conn) (int64, error)
+
+// retry repeats a request until it gets an answer or the patience is spent.
+func (r *reader) retry(ctx context.Context, timeout time.Duration, do request) error {
+	if err := r.slots.Acquire(ctx, 1); err != nil {
+		return err
 	}
+	defer r.slots.Release(1)
 	if down := r.down.Load(); down != nil {
 		return down
 	}
 	r.pace.Wait(ctx)
 	for giveUp := time.Now().Add(r.patience); ; {
-		err := r.try(ctx, timeout, request)
+		err := r.try(ctx, timeout, do)
 		if err == nil || ctx.Err() != nil || isAnswer(err) {
 			return err
 		}
@@ -87,7 +90,7 @@ func (r *reader) persist(ctx context.Context, timeout time.Duration, request fun
 	}
 }
 
-func (r *reader) try(ctx context.Context, timeout time.Duration, request func(context.Context, *wire.Conn) (int64, error)) error {
+func (r *reader) try(ctx context.Context, timeout time.Duration, do request) error {
 	dialCtx, cancel := context.WithTimeout(ctx, r.patience)
 	defer cancel()
 	link, err := r.Verified(dialCtx)
@@ -100,7 +103,7 @@ func (r *reader) try(ctx context.Context, timeout time.Duration, request func(co
 	ctx, cancel = context.WithTimeout(ctx, timeout)
 	defer cancel()
 	start := time.Now()
-	bytes, err := request(ctx, link.Conn)
+	bytes, err := do(ctx, link.Conn)
 	r.pace.Spent(start, bytes)
 	return err
 }

@@ -1,19 +1,15 @@
 package diff
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"maps"
 	"net/http"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/rvobserver/rvobserver/internal/core/async"
-	"github.com/rvobserver/rvobserver/internal/core/cause"
-	"github.com/rvobserver/rvobserver/internal/core/resource"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
@@ -38,26 +34,12 @@ type comparison struct {
 	mayNotGet atomic.Bool
 }
 
-// cache is one replica's cache of the resource.
-type cache struct {
-	*reader
-	// index is its place among the tally's members.
-	index    int
-	position versioner.Version
-	// listed maps each wire.ObjectKey to the digest of the object.
-	listed map[string]uint64
-	// firstStored is what its etcd first gave for each suspect.
-	firstStored map[string]wire.Metadata
-	// findings are the objects that it has wrong. Unless it has caught up, that may be lag.
-	findings []finding
-	caughtUp bool
-}
-
 func (j Job) newComparison(target Target, readers []*reader) *comparison {
 	c := &comparison{Job: j, Target: target, tally: compare.Tally{Limit: j.Options.Limit}}
 	c.tally.Tier, c.tally.Resource = tier.APIServer, target.Label
 	for _, r := range readers {
-		c.caches = append(c.caches, &cache{reader: r, index: c.tally.Enter(r.Identity())})
+		index := c.tally.Enter(r.Identity())
+		c.caches = append(c.caches, &cache{reader: r, of: c, index: index, firstStored: map[string]wire.Metadata{}})
 	}
 	for _, a := range j.Absent {
 		c.tally.LeaveOut(c.tally.Enter(a.Identity), a.Why)
@@ -77,28 +59,28 @@ func (c *comparison) run(ctx context.Context) {
 			c.tally.Finish()
 		}
 	}
-	c.onEach(ctx, c.listCache)
+	c.onEach(ctx, (*cache).list)
 	if len(c.caches) == 0 {
 		return
 	}
-	suspects := map[string]bool{}
+	suspects := sets.New[string]()
 	first := c.caches[0].listed
 	for _, other := range c.caches[1:] {
-		addDisagreements(suspects, first, other.listed)
+		suspects.Insert(disagreements(first, other.listed)...)
 	}
 	c.tally.Compared = int64(len(first))
 	if err := c.addFromEtcd(ctx, suspects); err != nil {
-		c.onEach(ctx, func(context.Context, *cache) error { return err })
+		c.onEach(ctx, func(*cache, context.Context) error { return err })
 		return
 	}
-	keys := slices.Sorted(maps.Keys(suspects))
+	keys := sets.List(suspects)
 	for _, key := range keys {
 		if first[key] == 0 {
 			c.tally.Compared++
 		}
 	}
 	all := c.caches
-	c.onEach(ctx, func(ctx context.Context, cache *cache) error { return c.confirm(ctx, cache, keys) })
+	c.onEach(ctx, func(cache *cache, ctx context.Context) error { return cache.confirm(ctx, keys) })
 	c.record(all)
 	c.compareStores(ctx, keys)
 	if ctx.Err() == nil {
@@ -107,12 +89,12 @@ func (c *comparison) run(ctx context.Context) {
 }
 
 // onEach takes a step on every cache at once, and leaves out those where it fails.
-func (c *comparison) onEach(ctx context.Context, step func(context.Context, *cache) error) {
+func (c *comparison) onEach(ctx context.Context, step func(*cache, context.Context) error) {
 	if len(c.caches) == 0 {
 		return
 	}
 	var left []*cache
-	for i, err := range async.Map(c.caches, func(cache *cache) error { return step(ctx, cache) }) {
+	for i, err := range async.Map(c.caches, func(cache *cache) error { return step(cache, ctx) }) {
 		switch wire.StatusOf(err).Code {
 		case http.StatusForbidden:
 			c.forbidden++
@@ -128,45 +110,15 @@ func (c *comparison) onEach(ctx context.Context, step func(context.Context, *cac
 	c.caches = left
 }
 
-func (c *comparison) listCache(ctx context.Context, cache *cache) error {
-	return cache.persist(ctx, listTimeout, func(ctx context.Context, conn *wire.Conn) (int64, error) {
-		cache.listed = map[string]uint64{}
-		listed, err := conn.ListCache(ctx, c.Scope, into(cache.listed))
-		cache.position = listed.Version
-		return listed.Bytes, err
-	})
-}
-
-func into(digests map[string]uint64) func(wire.Metadata) {
-	return func(m wire.Metadata) { digests[wire.ObjectKey(m.Namespace, m.Name)] = digestOf(m) }
-}
-
-// digestOf is zero for an absent object, as is its entry in a list.
-func digestOf(m wire.Metadata) uint64 {
-	if m.Version == 0 {
-		return 0
-	}
-	return m.Digest()
-}
-
-func addDisagreements(suspects map[string]bool, a, b map[string]uint64) {
-	for _, list := range [...]map[string]uint64{a, b} {
-		for key := range list {
-			if a[key] != b[key] {
-				suspects[key] = true
-			}
-		}
-	}
-}
-
 // addFromEtcd looks for what all caches have wrong alike, through the freshest replica that answers.
-func (c *comparison) addFromEtcd(ctx context.Context, suspects map[string]bool) (err error) {
-	for _, via := range slices.SortedFunc(slices.Values(c.caches), func(a, b *cache) int { return b.position.Compare(a.position) }) {
-		var stored map[string]uint64
+func (c *comparison) addFromEtcd(ctx context.Context, suspects sets.Set[string]) (err error) {
+	freshestFirst := func(a, b *cache) int { return b.position.Compare(a.position) }
+	for _, via := range slices.SortedFunc(slices.Values(c.caches), freshestFirst) {
+		var stored listing
 		if stored, err = c.listStored(ctx, via); err != nil {
 			continue
 		}
-		addDisagreements(suspects, via.listed, stored)
+		suspects.Insert(disagreements(via.listed, stored)...)
 		if c.Quick && len(c.caches) > 1 {
 			c.sampled = len(via.listed) > 0
 			return nil
@@ -179,35 +131,34 @@ func (c *comparison) addFromEtcd(ctx context.Context, suspects map[string]bool) 
 }
 
 // listStored asks for an exact version, which goes to etcd more often than a consistent list does.
-func (c *comparison) listStored(ctx context.Context, via *cache) (map[string]uint64, error) {
-	at := c.present(ctx, via)
-	stored := map[string]uint64{}
-	for last := (wire.Listed{}); ; {
-		err := via.persist(ctx, listTimeout, func(ctx context.Context, conn *wire.Conn) (int64, error) {
-			page, err := conn.ListPage(ctx, c.Scope, at, last, into(stored))
+func (c *comparison) listStored(ctx context.Context, via *cache) (listing, error) {
+	at, next, stored := c.revision(ctx, via), "", listing{}
+	for {
+		err := via.retry(ctx, listTimeout, func(ctx context.Context, conn *wire.Conn) (int64, error) {
+			page, err := conn.ListPage(ctx, c.Scope, at, next, stored.add)
 			if err == nil {
-				last = page
+				next = page.Continue
 			}
 			return page.Bytes, err
 		})
 		switch status := wire.StatusOf(err); {
 		case status.Code == http.StatusGone, status.TooLarge && at != 0:
 			// A compaction has come in between, or the cache is too stale to serve that version.
-			at, last = 0, wire.Listed{}
+			at, next = 0, ""
 			clear(stored)
 			async.Pause(ctx, retryPause)
-		case err != nil || last.Continue == "":
+		case err != nil || next == "":
 			return stored, err
 		}
 	}
 }
 
-// present is etcd's revision, or zero. Any replica may give it, unless the request would make one build a cache.
-func (c *comparison) present(ctx context.Context, via *cache) (at versioner.Version) {
+// revision is etcd's, or zero. Any replica may give it, unless the request would make one build a cache.
+func (c *comparison) revision(ctx context.Context, via *cache) (at versioner.Version) {
 	ctx, cancel := context.WithTimeout(ctx, via.patience)
 	defer cancel()
 	if c.unbuilt > 0 {
-		at, _ = c.latest(ctx, via)
+		at, _ = via.latest(ctx)
 		return at
 	}
 	at, _ = replicas.AskAny(ctx, c.Set, func(conn *wire.Conn, ctx context.Context) (versioner.Version, error) {
@@ -217,7 +168,7 @@ func (c *comparison) present(ctx context.Context, via *cache) (at versioner.Vers
 }
 
 // sample reads objects that no list has put in doubt. A map's order is random, so each comparison reads others.
-func (c *comparison) sample(ctx context.Context, via *cache, suspects map[string]bool) error {
+func (c *comparison) sample(ctx context.Context, via *cache, suspects sets.Set[string]) error {
 	size := fullSample
 	if c.Options.Gentle {
 		size = gentleSample
@@ -227,59 +178,24 @@ func (c *comparison) sample(ctx context.Context, via *cache, suspects map[string
 		if c.sampled = len(keys) == size; c.sampled {
 			break
 		}
-		if !suspects[key] {
+		if !suspects.Has(key) {
 			keys = append(keys, key)
 		}
 	}
 	var mu sync.Mutex
-	errRefused := errors.New("refused")
 	err := forEach(ctx, keys, func(ctx context.Context, key string) error {
-		stored, err := c.get(ctx, via, key)
-		if wire.StatusOf(err).Code == http.StatusForbidden {
-			return errRefused
-		}
-		if err == nil && digestOf(stored) != via.listed[key] {
+		scope, name := c.Locate(key)
+		stored, err := via.get(ctx, scope, name)
+		if err == nil && stored.Digest() != via.listed[key] {
 			mu.Lock()
 			defer mu.Unlock()
-			suspects[key] = true
+			suspects.Insert(key)
 		}
 		return err
 	})
-	if errors.Is(err, errRefused) {
-		c.mayNotGet.Store(true)
-		c.sampled, err = false, nil
+	if wire.StatusOf(err).Code == http.StatusForbidden {
+		c.sampled = false // The report says instead that we may not get them.
+		return nil
 	}
 	return err
-}
-
-// record makes one difference of each object that any cache has wrong.
-func (c *comparison) record(caches []*cache) {
-	byKey := map[string]*tier.Difference{}
-	for _, cache := range caches {
-		c.tally.Members[cache.index].ResourceVersion = cache.position
-		if len(cache.findings) > 0 && cache.caughtUp {
-			c.tally.Mark(cache.index, tier.StateDiverged, cause.WrongObjects(c.Label))
-		} else if len(cache.findings) > 0 {
-			c.tally.Mark(cache.index, tier.StateBehind, cause.CacheLags(c.Label))
-		}
-		for _, f := range cache.findings {
-			byKey[f.key] = cmp.Or(byKey[f.key], &tier.Difference{Kind: f.kind(), Sides: []tier.Side{sideOf("etcd", f.stored, true)}})
-			byKey[f.key].Sides = append(byKey[f.key].Sides, sideOf(cache.Name(), f.cached, false))
-		}
-	}
-	for _, key := range slices.Sorted(maps.Keys(byKey)) {
-		c.tally.Add(c.named(key, *byKey[key]))
-	}
-}
-
-// named says which object a difference is about.
-func (c *comparison) named(key string, d tier.Difference) tier.Difference {
-	d.Tier, d.Resource = tier.APIServer, c.Label
-	d.Namespace, d.Name, _ = strings.Cut(key, "/")
-	d.Key = tier.Key(resource.StorageKey(c.StoragePrefix, c.Resource, d.Namespace, d.Name))
-	return d
-}
-
-func sideOf(member string, holds wire.Metadata, sound bool) tier.Side {
-	return tier.Side{Present: holds.Version != 0, Sound: sound, Members: []tier.Holder{{Name: member, ResourceVersion: holds.Version}}}
 }

@@ -5,43 +5,46 @@ import (
 	"slices"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/rvobserver/rvobserver/internal/core/cause"
-	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
 	"github.com/rvobserver/rvobserver/observer/internal/compare"
 )
 
-// compareStores finds the suspects for which the replicas' etcd members disagree. Each cache may then be true to its own.
+// compareStores finds the suspects on which the replicas' etcd members disagree. Each cache may then be true to its own.
 // As between etcd members, a difference counts only if every replica gives the same three times running.
 func (c *comparison) compareStores(ctx context.Context, keys []string) {
-	readings := map[*cache]map[string]wire.Metadata{}
-	for _, cache := range c.caches {
-		readings[cache] = cache.firstStored
-	}
-	keys = slices.DeleteFunc(slices.Clone(keys), func(key string) bool {
-		return !slices.ContainsFunc(c.caches, func(other *cache) bool { return digestOf(readings[other][key]) != digestOf(readings[c.caches[0]][key]) })
-	})
+	keys = slices.DeleteFunc(keys, c.storesAgree)
 	for range 2 {
 		var mu sync.Mutex
-		moved := map[string]bool{}
-		c.onEach(ctx, func(ctx context.Context, cache *cache) error {
+		written := sets.New[string]()
+		c.onEach(ctx, func(cache *cache, ctx context.Context) error {
 			return forEach(ctx, keys, func(ctx context.Context, key string) error {
-				now, err := c.stored(ctx, cache, key)
-				mu.Lock()
-				defer mu.Unlock()
-				moved[key] = moved[key] || err == nil && digestOf(now) != digestOf(readings[cache][key])
+				scope, name := c.Locate(key)
+				now, err := cache.Stored(ctx, scope, name)
+				if err == nil && now.Digest() != cache.firstStored[key].Digest() {
+					mu.Lock()
+					defer mu.Unlock()
+					written.Insert(key)
+				}
 				return err
 			})
 		})
-		keys = slices.DeleteFunc(keys, func(key string) bool { return moved[key] })
+		keys = slices.DeleteFunc(keys, written.Has)
 	}
-	for _, key := range keys {
+	// The replica that disagreed may have been left out since.
+	for _, key := range slices.DeleteFunc(keys, c.storesAgree) {
 		var copies []compare.Copy
 		for _, cache := range c.caches {
-			m := readings[cache][key]
-			copies = append(copies, compare.Copy{Member: cache.index, Voting: true, Digest: digestOf(m), Version: m.Version})
+			m := cache.firstStored[key]
+			copies = append(copies, compare.Copy{Member: cache.index, Voting: true, Digest: m.Digest(), Version: m.Version})
 		}
-		if slices.ContainsFunc(copies, func(other compare.Copy) bool { return other.Digest != copies[0].Digest }) {
-			c.tally.Add(c.named(key, c.tally.Blame(key, copies, cause.StoreDiffers, cause.InATie(cause.StoreDiffers))))
-		}
+		c.add(key, c.tally.Blame(key, copies, cause.StoreDiffers, cause.InATie(cause.StoreDiffers)))
 	}
+}
+
+func (c *comparison) storesAgree(key string) bool {
+	return !slices.ContainsFunc(c.caches, func(other *cache) bool {
+		return other.firstStored[key].Digest() != c.caches[0].firstStored[key].Digest()
+	})
 }

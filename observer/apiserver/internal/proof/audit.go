@@ -2,6 +2,7 @@ package proof
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -28,17 +29,16 @@ func (c *Cache) Audit(ctx context.Context, position versioner.Version) {
 	_ = c.audit(ctx, position)
 }
 
-// audit asks the replica's etcd for the cache's own position. A cache outlives a restore of
-// etcd, and then says yes to lost writes; this shows it until etcd's counter catches up.
+// audit keeps Audited and Ahead up to date.
 func (c *Cache) audit(ctx context.Context, position versioner.Version) error {
 	start := time.Now()
-	err := c.Link.EtcdHas(ctx, c.Scope, max(position, c.Covers.Version(), 1))
+	err := c.Link.Audit(ctx, c.Scope, max(position, c.Covers.Version(), 1))
 	if err == nil {
 		// Over a slow link the next takes as long as this one did.
 		holds := min(max(AuditEvery, time.Since(start))+auditGrace, longestAuditHold)
 		c.Audited.Extend(holds)
 		c.host.EtcdAnswers.Extend(holds)
-	} else if wire.StatusOf(err).TooLarge {
+	} else if errors.Is(err, wire.ErrAhead) {
 		c.MarkAhead()
 	}
 	return err
@@ -46,7 +46,9 @@ func (c *Cache) audit(ctx context.Context, position versioner.Version) error {
 
 // Confirm shows that, as of now, the cache has not gone back and is not ahead of etcd.
 func (c *Cache) Confirm(ctx context.Context, cursor Cursor) error {
-	_, err := c.confirmations.Do(ctx, c.life, struct{}{}, func(ctx context.Context) (struct{}, error) { return struct{}{}, c.confirm(ctx, cursor) })
+	_, err := c.confirmations.Do(ctx, c.life, struct{}{}, func(ctx context.Context) (struct{}, error) {
+		return struct{}{}, c.confirm(ctx, cursor)
+	})
 	return err
 }
 

@@ -20,8 +20,6 @@ import (
 const (
 	// These are the pauses after a replica without a cache has lacked a version, and after a 429.
 	uncachedPause, overloadPause = 100 * time.Millisecond, 250 * time.Millisecond
-	// After a list from etcd, the next waits as long as it took, but not so long that its question times out.
-	longestListRest = 500 * time.Millisecond
 	// refreshWithin spaces out the looks at discovery that a missing or changed resource brings about.
 	refreshWithin = 2 * time.Second
 )
@@ -57,10 +55,10 @@ type Cache struct {
 	life                     context.Context
 	end                      context.CancelFunc
 	confirmations, readiness async.Shared[struct{}, struct{}]
-	storedLists, cachedLists async.Shared[struct{}, wire.ListDigest]
+	storedLists, cachedLists async.Shared[struct{}, ListDigest]
 	// The read in flight of each of those owns these.
 	nextStoredList time.Time
-	lastCachedList wire.ListDigest
+	lastCachedList ListDigest
 	// ownReplay is one slot that other resources' replays cannot take.
 	ownReplay chan struct{}
 	replays   replays
@@ -188,13 +186,17 @@ func (c *Cache) Cached(ctx context.Context, s wire.Scope, name string) (m wire.M
 	return m, position, err
 }
 
-// CachedUID finds an object in the cache by its name and uid.
-func (c *Cache) CachedUID(ctx context.Context, s wire.Scope, name, uid string) (m wire.Metadata, _ error) {
-	err := c.Do(ctx, func(conn *wire.Conn) (err error) {
-		m, err = conn.CachedUID(ctx, s, name, uid)
+// CachedUID finds an object in the cache by its name and uid, in whichever namespace of the scope it is.
+func (c *Cache) CachedUID(ctx context.Context, s wire.Scope, name, uid string) (found wire.Metadata, _ error) {
+	err := c.Do(ctx, func(conn *wire.Conn) error {
+		_, err := conn.ListCache(ctx, s, name, func(m wire.Metadata) {
+			if m.UID == uid {
+				found = m
+			}
+		})
 		return err
 	})
-	return m, err
+	return found, err
 }
 
 // Stored reads one object from etcd.
@@ -216,26 +218,5 @@ func (c *Cache) Outage(ctx context.Context, s wire.Scope, name string) *cause.Ca
 func (c *Cache) Namespace(ctx context.Context, name string) (wire.Metadata, error) {
 	return c.Link.Namespaces.Do(ctx, c.Link.Life(), name, func(ctx context.Context) (wire.Metadata, error) {
 		return c.Stored(ctx, wire.Namespaces, name)
-	})
-}
-
-// StoredDigest makes a consistent list of the whole scope.
-func (c *Cache) StoredDigest(ctx context.Context) (wire.ListDigest, error) {
-	return c.storedLists.Do(ctx, c.life, struct{}{}, func(ctx context.Context) (wire.ListDigest, error) {
-		async.Pause(ctx, time.Until(c.nextStoredList))
-		start := time.Now()
-		defer func() { c.nextStoredList = time.Now().Add(min(time.Since(start), longestListRest)) }()
-		return c.Link.StoredDigest(ctx, c.Scope)
-	})
-}
-
-// CachedDigest lists the cache, unless it has not moved since the last time.
-func (c *Cache) CachedDigest(ctx context.Context) (wire.ListDigest, error) {
-	return c.cachedLists.Do(ctx, c.life, struct{}{}, func(ctx context.Context) (wire.ListDigest, error) {
-		position, err := c.Link.Position(ctx, c.Scope, 0)
-		if err == nil && position != c.lastCachedList.Version {
-			c.lastCachedList, err = c.Link.CachedDigest(ctx, c.Scope)
-		}
-		return c.lastCachedList, err
 	})
 }

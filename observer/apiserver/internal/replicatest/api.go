@@ -7,7 +7,10 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/url"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -161,12 +164,16 @@ func (r *Replica) answer(w http.ResponseWriter, req *http.Request) any {
 	case verb == "watch":
 		lasts, _ := time.ParseDuration(query.Get("timeoutSeconds") + "s")
 		return r.watch(ctx, w, cache, s, version, lasts)
+	case query.Has("continue"):
+		var skip int
+		_, _ = fmt.Sscan(query.Get("continue"), &version, &skip) // It is from page.
+		return r.fromEtcd(ctx, func() any { return page(c.etcd.at(version).list(s), query, skip) })
 	case query.Get("resourceVersionMatch") == "Exact":
 		return r.fromEtcd(ctx, func() any {
 			if version > c.etcd.version {
 				return tooLarge()
 			}
-			return c.etcd.at(version).list(s)
+			return page(c.etcd.at(version).list(s), query, 0)
 		})
 	case query.Has("resourceVersion") && !query.Has("limit"):
 		if list := r.fromCache(ctx, s, version); list != nil {
@@ -174,8 +181,22 @@ func (r *Replica) answer(w http.ResponseWriter, req *http.Request) any {
 		}
 		return tooLarge()
 	default:
-		return r.consistentList(ctx, s, faults.NoPull)
+		return page(r.consistentList(ctx, s, faults.NoPull), query, 0)
 	}
+}
+
+// page cuts a list down to the query's limit, after skipping so many objects.
+func page(reply any, query url.Values, skip int) any {
+	list, isList := reply.(metav1.PartialObjectMetadataList)
+	limit, err := strconv.Atoi(query.Get("limit"))
+	if !isList || err != nil {
+		return reply
+	}
+	slices.SortFunc(list.Items, func(a, b metav1.PartialObjectMetadata) int { return cmp.Compare(a.UID, b.UID) })
+	if list.Items = list.Items[skip:]; len(list.Items) > limit {
+		list.Items, list.Continue = list.Items[:limit], fmt.Sprint(list.ResourceVersion, " ", skip+limit)
+	}
+	return list
 }
 
 // fromEtcd runs read under the cluster's mutex, once the replica can reach etcd.

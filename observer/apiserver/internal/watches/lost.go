@@ -12,6 +12,7 @@ import (
 
 	"github.com/rvobserver/rvobserver/internal/core/async"
 	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/proof"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
 	"github.com/rvobserver/rvobserver/observer/internal/feed"
 	"github.com/rvobserver/rvobserver/versioner"
@@ -171,8 +172,7 @@ func (src *Source) reread(ctx context.Context, some []suspect) (err error) {
 
 // judge compares the cache with etcd. The peer's event only says where to look, since the peer may be the wrong one.
 func (src *Source) judge(ctx context.Context, s suspect) (finding, error) {
-	namespace, name, _ := strings.Cut(s.key, "/")
-	scope := src.Scope.Within(namespace)
+	scope, name := src.Scope.Locate(s.key)
 	cached, position, err := src.Cached(ctx, scope, name)
 	// A cache that stands below the event has been rebuilt since.
 	if err != nil || cached.Version >= s.version || position < s.version {
@@ -184,12 +184,19 @@ func (src *Source) judge(ctx context.Context, s suspect) (finding, error) {
 		return agrees, nil
 	case wire.IsDenied(err):
 		return unreadable, nil
-	case err != nil || cached.Digest() == stored.Digest():
-		return agrees, err
-	case stored.Version > position:
-		return undecided, nil // It has been written again, and that event is still to come.
+	case err != nil:
+		return undecided, err
 	}
-	return lost, nil
+	// If the object is gone, the peer's event is taken for its delete.
+	o := proof.Object{Scope: scope, Name: name, Stored: stored, Before: s.version, After: s.version}
+	err = o.Compare(ctx, src)
+	switch o.Outcome {
+	case proof.Equal:
+		return agrees, err
+	case proof.Wrong:
+		return lost, err
+	}
+	return undecided, err // It has been written again, and that event is still to come.
 }
 
 // missed reports whether this session's watch has passed a version without an event.

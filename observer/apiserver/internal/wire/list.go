@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"io"
@@ -21,22 +22,42 @@ type Listed struct {
 	Bytes    int64  `json:"-"`
 }
 
-// ListCache calls each for every object of the cache as it is.
-func (c *Conn) ListCache(ctx context.Context, s Scope, each func(Metadata)) (Listed, error) {
-	return c.stream(ctx, s.list("").cached(1), each)
+// ListCache calls each for every object of the cache as it is, or for those with one name.
+// A limit may send a list to etcd, so it has pages only where there is no cache.
+func (c *Conn) ListCache(ctx context.Context, s Scope, name string, each func(Metadata)) (Listed, error) {
+	if s.Uncached() {
+		return c.ListStored(ctx, s, name, each)
+	}
+	return c.stream(ctx, s.list(name).cached(1), each)
 }
 
-// ListPage lists the page after another or, after the zero value, the first: as of a version, or consistently if that is zero.
-// It is meant for etcd, but from Kubernetes 1.31 a replica may answer it from its cache.
-func (c *Conn) ListPage(ctx context.Context, s Scope, at versioner.Version, after Listed, each func(Metadata)) (Listed, error) {
-	r := s.list("")
-	r.query.Set("limit", strconv.Itoa(pageLimit))
-	if after.Continue != "" {
-		r.query.Set("continue", after.Continue)
-	} else if at != 0 {
+// ListStored is a consistent list. It has pages, since etcd builds each reply whole, values and all.
+func (c *Conn) ListStored(ctx context.Context, s Scope, name string, each func(Metadata)) (all Listed, _ error) {
+	for {
+		page, err := c.stream(ctx, s.list(name).page(all.Continue), each)
+		all = Listed{Version: cmp.Or(all.Version, page.Version), Continue: page.Continue, Bytes: all.Bytes + page.Bytes}
+		if err != nil || all.Continue == "" {
+			return all, err
+		}
+	}
+}
+
+// ListPage lists the page that a Listed.Continue leads to, or else the first: as of a version, or consistently if
+// that is zero. It is meant for etcd, but from Kubernetes 1.31 a replica may answer it from its cache.
+func (c *Conn) ListPage(ctx context.Context, s Scope, at versioner.Version, next string, each func(Metadata)) (Listed, error) {
+	r := s.list("").page(next)
+	if next == "" && at != 0 {
 		r = r.at(at, "Exact")
 	}
 	return c.stream(ctx, r, each)
+}
+
+func (r request) page(next string) request {
+	r.query.Set("limit", strconv.Itoa(pageLimit))
+	if next != "" {
+		r.query.Set("continue", next)
+	}
+	return r
 }
 
 // stream holds one object at a time, however long the list is.

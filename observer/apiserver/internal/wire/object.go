@@ -2,6 +2,7 @@ package wire
 
 import (
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -36,14 +37,20 @@ type objectList struct {
 // ObjectKey is the feed.Change key of an object.
 func ObjectKey(namespace, name string) string { return namespace + "/" + name }
 
-// Digest leaves out what replicas of different releases may default or convert differently.
+// Key is the object's ObjectKey.
+func (m Metadata) Key() string { return ObjectKey(m.Namespace, m.Name) }
+
+// Digest leaves out what replicas of different releases may default or convert differently. It is zero if absent.
 func (m Metadata) Digest() uint64 {
+	if m.Version == 0 {
+		return 0
+	}
 	return feed.Digest(xxhash.Sum64String(m.UID), uint64(m.Version), m.Generation)
 }
 
 // Revision returns the one change that left the object so.
 func (m Metadata) Revision(what tier.EventType) feed.Revision {
-	return feed.NewRevision(m.Version, []feed.Change{{Key: ObjectKey(m.Namespace, m.Name), UID: m.UID, Type: what, Digest: m.Digest()}})
+	return feed.NewRevision(m.Version, []feed.Change{{Key: m.Key(), UID: m.UID, Type: what, Digest: m.Digest()}})
 }
 
 // Scope is a resource in one namespace, or in all if that is empty.
@@ -61,6 +68,12 @@ func (s Scope) Within(namespace string) Scope {
 		s.Namespace = namespace
 	}
 	return s
+}
+
+// Locate returns the scope and the name of the object with an ObjectKey.
+func (s Scope) Locate(key string) (_ Scope, name string) {
+	namespace, name, _ := strings.Cut(key, "/")
+	return s.Within(namespace), name
 }
 
 func (s Scope) path() string {
@@ -90,7 +103,7 @@ func (s Scope) Words(to cause.Audience) string {
 	return s.String() + " in namespace " + cause.Private(s.Namespace).Words(to)
 }
 
-// list is a consistent list, of one name if that is given. It never has a limit,
+// list is a consistent list, of one name if that is given. It has no limit,
 // which would send a list that is meant for the cache to etcd.
 func (s Scope) list(name string) request {
 	r := request{path: s.path(), query: url.Values{}, as: "PartialObjectMetadataList", need: s.need("list")}

@@ -7,6 +7,8 @@ import (
 
 	"github.com/rvobserver/rvobserver/internal/core/applied"
 	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
+	"github.com/rvobserver/rvobserver/observer/internal/feed"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
@@ -42,12 +44,20 @@ func (c *Conn) Latest(ctx context.Context, s Scope) (versioner.Version, error) {
 	return c.versionOf(ctx, s.probe())
 }
 
-// EtcdHas asks the replica's etcd for a version. The error is TooLarge if etcd has not got there.
-func (c *Conn) EtcdHas(ctx context.Context, s Scope, v versioner.Version) error {
-	if _, err := c.versionOf(ctx, s.probe().at(v, "Exact")); StatusOf(err).Code != http.StatusGone {
-		return err
+// ErrAhead is the failure of an audit.
+var ErrAhead error = &feed.Break{State: tier.StateDiverged, Cause: cause.AheadOfEtcd}
+
+// Audit asks the replica's etcd for a cache's position. A cache outlives a restore of etcd,
+// and then says yes to lost writes; this gives ErrAhead until etcd's counter catches up.
+func (c *Conn) Audit(ctx context.Context, s Scope, position versioner.Version) error {
+	_, err := c.versionOf(ctx, s.probe().at(position, "Exact"))
+	switch status := StatusOf(err); {
+	case status.TooLarge:
+		return ErrAhead
+	case status.Code == http.StatusGone:
+		return nil
 	}
-	return nil
+	return err
 }
 
 // Cached reads one object from the cache, and the position at which the cache held it so. It never blocks on the cache.
@@ -70,17 +80,6 @@ func (c *Conn) listOne(ctx context.Context, s Scope, name string, r request) (Me
 		return Metadata{}, 0, cause.Redefined
 	}
 	return list.Items[0].Metadata, list.Metadata.Version, nil
-}
-
-// CachedUID returns the cache's object with that name and uid, in whichever namespace of the scope it is.
-func (c *Conn) CachedUID(ctx context.Context, s Scope, name, uid string) (Metadata, error) {
-	list, err := fetch[objectList](ctx, c, s.list(name).cached(1))
-	for _, o := range list.Items {
-		if o.Metadata.UID == uid {
-			return o.Metadata, nil
-		}
-	}
-	return Metadata{}, err
 }
 
 // Stored reads an object from etcd, as a GET without a version always does.

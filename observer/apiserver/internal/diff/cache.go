@@ -1,0 +1,169 @@
+package diff
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/proof"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
+	"github.com/rvobserver/rvobserver/versioner"
+)
+
+// confirmTries is how often a suspect is compared in the hope that nobody writes it meanwhile.
+// Each such write also replaces what the cache holds, so one that is always written needs no verdict.
+const confirmTries = 3
+
+// cache is one replica's cache of the resource that is being compared.
+type cache struct {
+	*reader
+	of *comparison
+	// index is its place among the tally's members.
+	index    int
+	position versioner.Version
+	listed   listing
+	// firstStored is what its etcd first gave for each suspect.
+	firstStored map[string]wire.Metadata
+	// differing holds the objects whose outcome is proof.Lags or proof.Wrong.
+	differing []*proof.Object
+}
+
+func (c *cache) list(ctx context.Context) error {
+	return c.retry(ctx, listTimeout, func(ctx context.Context, conn *wire.Conn) (int64, error) {
+		c.listed = listing{}
+		listed, err := conn.ListCache(ctx, c.of.Scope, "", c.listed.add)
+		c.position = listed.Version
+		return listed.Bytes, err
+	})
+}
+
+// confirm finds the suspects that the cache holds otherwise than etcd, once it has had its time to catch up.
+func (c *cache) confirm(ctx context.Context, keys []string) error {
+	suspects := make([]*proof.Object, len(keys))
+	for i, key := range keys {
+		suspects[i] = c.of.object(key)
+	}
+	for try := 0; try < confirmTries && len(suspects) > 0; try++ {
+		err := forEach(ctx, suspects, func(ctx context.Context, o *proof.Object) (err error) {
+			o.Before = c.position
+			o.Stored, err = c.Stored(ctx, o.Scope, o.Name)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		if try == 0 {
+			suspects = slices.DeleteFunc(suspects, c.listedAsStored)
+		}
+		if suspects, err = c.compare(ctx, suspects); err != nil {
+			return err
+		}
+	}
+	// A cache that has outlived a restore of etcd agrees with all of its own lists.
+	_, err := ask(ctx, c.reader, func(conn *wire.Conn, ctx context.Context) (struct{}, error) {
+		return struct{}{}, conn.Audit(ctx, c.of.Scope, c.position)
+	})
+	return err
+}
+
+// listedAsStored notes what etcd first gave, and reports whether the cache's list had the same.
+func (c *cache) listedAsStored(o *proof.Object) bool {
+	c.firstStored[keyOf(o)] = o.Stored
+	return o.Stored.Digest() == c.listed[keyOf(o)]
+}
+
+// compare adds to differing, and returns the objects that must be compared again. One wait serves them all.
+func (c *cache) compare(ctx context.Context, objects []*proof.Object) (rewritten []*proof.Object, _ error) {
+	if len(objects) == 0 {
+		return nil, nil
+	}
+	revision, err := c.latest(ctx)
+	if err == nil {
+		err = c.catchUp(ctx, revision)
+	}
+	if err == nil {
+		err = forEach(ctx, objects, func(ctx context.Context, o *proof.Object) error {
+			o.After = revision
+			return o.Compare(ctx, c)
+		})
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, o := range objects {
+		c.position = max(c.position, o.Position)
+		if o.Outcome == proof.Rewritten {
+			rewritten = append(rewritten, o)
+		} else if o.Outcome != proof.Equal {
+			c.differing = append(c.differing, o)
+		}
+	}
+	return rewritten, nil
+}
+
+// catchUp returns once the cache has reached v, or has had its time. Before Kubernetes 1.31 a quiet one never does.
+func (c *cache) catchUp(ctx context.Context, v versioner.Version) error {
+	for giveUp := time.Now().Add(c.patience); c.position < v; {
+		position, err := ask(ctx, c.reader, func(conn *wire.Conn, ctx context.Context) (versioner.Version, error) {
+			return conn.Position(ctx, c.of.Scope, v)
+		})
+		c.position = max(c.position, position)
+		if !wire.StatusOf(err).TooLarge {
+			return err
+		}
+		if c.lags.Load() || time.Now().After(giveUp) || !async.Pause(ctx, retryPause) {
+			c.lags.Store(true)
+			break
+		}
+	}
+	return nil
+}
+
+func (c *cache) latest(ctx context.Context) (versioner.Version, error) {
+	return ask(ctx, c.reader, func(conn *wire.Conn, ctx context.Context) (versioner.Version, error) {
+		return conn.Latest(ctx, c.of.Scope)
+	})
+}
+
+// Cached is part of proof.ObjectReader.
+func (c *cache) Cached(ctx context.Context, s wire.Scope, name string) (wire.Metadata, versioner.Version, error) {
+	var position versioner.Version
+	m, err := ask(ctx, c.reader, func(conn *wire.Conn, ctx context.Context) (m wire.Metadata, err error) {
+		m, position, err = conn.Cached(ctx, s, name)
+		return m, err
+	})
+	return m, position, err
+}
+
+// Stored is part of proof.ObjectReader. It lists the name if we may not get it.
+func (c *cache) Stored(ctx context.Context, s wire.Scope, name string) (wire.Metadata, error) {
+	if !c.of.mayNotGet.Load() {
+		if m, err := c.get(ctx, s, name); wire.StatusOf(err).Code != http.StatusForbidden {
+			return m, err
+		}
+	}
+	for {
+		revision, err := c.latest(ctx)
+		if err != nil {
+			return wire.Metadata{}, err
+		}
+		m, err := ask(ctx, c.reader, func(conn *wire.Conn, ctx context.Context) (wire.Metadata, error) {
+			return conn.Listed(ctx, s, name, revision)
+		})
+		if wire.StatusOf(err).Code != http.StatusGone || !async.Pause(ctx, retryPause) {
+			return m, err
+		}
+	}
+}
+
+func (c *cache) get(ctx context.Context, s wire.Scope, name string) (wire.Metadata, error) {
+	m, err := ask(ctx, c.reader, func(conn *wire.Conn, ctx context.Context) (wire.Metadata, error) {
+		return conn.Stored(ctx, s, name)
+	})
+	if wire.StatusOf(err).Code == http.StatusForbidden {
+		c.of.mayNotGet.Store(true)
+	}
+	return m, err
+}
