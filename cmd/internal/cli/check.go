@@ -4,18 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/rvobserver/rvobserver/client"
 	"github.com/rvobserver/rvobserver/cmd/internal/config"
 	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/internal/core/resource"
 	"github.com/rvobserver/rvobserver/internal/health"
-	"github.com/rvobserver/rvobserver/internal/input"
 	"github.com/rvobserver/rvobserver/observer"
 )
 
@@ -61,16 +57,19 @@ func (a *app) checkCommand() *cobra.Command {
 		Args:              checkArgs,
 		ValidArgsFunction: cobra.FixedCompletions([]string{"latest"}, cobra.ShellCompDirectiveNoFileComp),
 	}
-	flags := addQuestionFlags(cmd.Flags())
+	flags := addCheckFlags(cmd.Flags())
 	format, quiet := addOutput(flagGroup{cmd.Flags(), "Output"}), false
-	flagGroup{cmd.Flags(), "Output"}.toggle(&quiet, "quiet", "q", "print nothing, unless the question is invalid: the exit code is the answer")
+	quietFlag := config.Define(cmd.Flags(), "Output", config.Option{
+		Name: "quiet", Shorthand: "q", Parser: config.Switch(&quiet),
+		Usage: "print nothing, unless the question is invalid: the exit code is the answer",
+	})
 	loader := config.NewLoader(config.Check, cmd.Flags(), a.Getenv)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx := cmd.Context()
 		asJSON, formatErr := format.isJSON()
 		settings, _, settingsErr := loader.Load()
-		if err := errors.Join(flags.validate(args), formatErr, settingsErr); err != nil {
+		if err := errors.Join(flags.parse(args), quietFlag.Parse(), formatErr, settingsErr); err != nil {
 			return err
 		}
 		to := cause.Command
@@ -148,41 +147,6 @@ func (a *app) noAnswer(s config.Settings, timeout time.Duration) error {
 	return fmt.Errorf("no answer within %v: rvobserver itself was held up; is this machine overloaded, or does a file that it reads hang?", timeout)
 }
 
-func newClient(s config.Settings) (*client.Client, error) {
-	return client.New(clientConfig(s))
-}
-
-func askService(ctx context.Context, q checkRequest, s config.Settings) observer.Report {
-	service, err := newClient(s)
-	if err != nil {
-		return invalid(err)
-	}
-	defer service.Close()
-	var report observer.Report
-	if q.input != nil {
-		report, err = service.ObserveInput(ctx, q.input, q.fields)
-	} else {
-		report, err = service.ObserveFields(ctx, q.fields)
-	}
-	return q.Narrow(fromService(report, err))
-}
-
-// fromService turns the client's result into the command's report.
-func fromService(r observer.Report, err error) observer.Report {
-	r.Message = strings.TrimPrefix(r.Message, string(r.Verdict)+": ")
-	switch {
-	case errors.Is(err, client.ErrTooManyRequests):
-		// The service reports its refusals as invalid, but a script must not take "come back later" for its own mistake.
-		r.Verdict = observer.VerdictUnavailable
-	case errors.Is(err, client.ErrUnauthorized):
-		r.Verdict = observer.VerdictInvalid
-		r.Message += "; this command takes credentials from --server-token-file, or --server-cert and --server-key"
-	case errors.Is(err, client.ErrForbidden):
-		r.Verdict = observer.VerdictInvalid
-	}
-	return r
-}
-
 func (a *app) askMembers(ctx context.Context, q checkRequest, s config.Settings, background func(func(context.Context))) observer.Report {
 	if q.Cluster != "" && q.Cluster != s.ClusterName {
 		return invalid(fmt.Errorf("cluster: the input is about the cluster %.60q: name it with --cluster-name too", q.Cluster))
@@ -206,42 +170,4 @@ func (a *app) askMembers(ctx context.Context, q checkRequest, s config.Settings,
 		q.Resource = resource.Every
 	}
 	return c.askInContextNamespace(ctx, q.Request)
-}
-
-// askInContextNamespace gives the kubeconfig's namespace to the objects that the caller named without one.
-func (c *cluster) askInContextNamespace(ctx context.Context, r input.Request) observer.Report {
-	var guessed []observer.Claim
-	fill := func(claim *observer.Claim) {
-		if claim.Name != "" && claim.Namespace == "" && c.namespace != "" {
-			claim.Namespace = c.namespace
-			guessed = append(guessed, *claim)
-		}
-	}
-	fill(&r.Claim)
-	for _, item := range r.Items {
-		if item[0].Declared != nil {
-			fill(&item[0])
-		}
-	}
-	report := r.Ask(ctx, c.observer)
-	// In the wrong namespace an object is absent, which fails most questions and passes the others.
-	if slices.ContainsFunc(guessed, func(claim observer.Claim) bool {
-		passesIfAbsent := claim.Latest && !slices.Contains([]observer.Expect{"", observer.ExpectWrite, observer.ExpectPresent}, claim.Expect)
-		return (report.Verdict == observer.VerdictMismatch && !foundObject(report) || report.OK && passesIfAbsent) && c.namespaced(ctx, claim)
-	}) {
-		report = report.Noting("without -n, a namespaced object is looked for in " + c.namespace)
-	}
-	return report
-}
-
-// foundObject reports whether a mismatch is about an object that was there.
-func foundObject(r observer.Report) bool {
-	if i := r.Deciding(); i >= 0 {
-		r = r.Items[i]
-	}
-	return slices.ContainsFunc(r.Tiers, func(t observer.TierReport) bool {
-		return slices.ContainsFunc(t.Members, func(m observer.MemberReport) bool {
-			return m.Reason == string(cause.NotApplied) || m.Reason == string(cause.BeingDeleted)
-		})
-	})
 }

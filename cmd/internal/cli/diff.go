@@ -3,16 +3,12 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/rvobserver/rvobserver/cmd/internal/config"
 	"github.com/rvobserver/rvobserver/internal/core/cause"
-	"github.com/rvobserver/rvobserver/internal/input"
 	"github.com/rvobserver/rvobserver/observer"
 )
 
@@ -36,14 +32,16 @@ func (a *app) diffCommand() *cobra.Command {
   rvobserver diff --resource cm -n shop -o json`,
 		Args: atMost(0),
 	}
-	flags := addDiffFlags(cmd.Flags())
+	opts := observer.DiffOptions{
+		Timeout: observer.DefaultDiffTimeout, Rate: observer.DefaultDiffRate, Limit: observer.DefaultDiffLimit,
+	}
+	flags := config.Define(cmd.Flags(), "Comparison", diffFlags(&opts)...)
 	format := addOutput(flagGroup{cmd.Flags(), "Output"})
 	loader := config.NewLoader(config.Diff, cmd.Flags(), a.Getenv)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		asJSON, formatErr := format.isJSON()
-		opts, flagsErr := flags.parse()
 		settings, _, settingsErr := loader.Load()
-		if err := errors.Join(flagsErr, formatErr, settingsErr); err != nil {
+		if err := errors.Join(flags.Parse(), formatErr, settingsErr); err != nil {
 			return err
 		}
 		report, err := a.diff(cmd.Context(), opts, settings)
@@ -70,58 +68,23 @@ func (a *app) diffCommand() *cobra.Command {
 }
 
 // diffFlags are never settings. A timeout that suits a question would cut a comparison short.
-type diffFlags map[string]*config.Flag
-
-func addDiffFlags(set *pflag.FlagSet) diffFlags {
-	flags := diffFlags{}
-	add := func(name, shorthand, usage string, choices ...string) {
-		flags[name] = flagGroup{set, "Comparison"}.text(name, shorthand, usage, choices...)
+func diffFlags(opts *observer.DiffOptions) []config.Option {
+	bytes := config.Bytes(&opts.Rate, "0")
+	rate := config.Parser{Read: func(text string) error { return bytes.Read(strings.TrimSuffix(text, "/s")) }}
+	return []config.Option{
+		{Name: "prefix", Once: true, Parser: config.Verbatim(&opts.Prefix),
+			Usage: "compare only the etcd keys under this `prefix`"},
+		{Name: "namespace", Shorthand: "n", Once: true, Parser: config.Text(&opts.Namespace),
+			Usage: "compare only the objects of this `namespace`"},
+		{Name: "tier", Once: true, Parser: config.OneOf(&opts.Tier, observer.Etcd, observer.APIServer),
+			Usage: "compare only this `tier`: etcd or apiserver (default: all that are configured)"},
+		{Name: "timeout", Once: true, Parser: config.Duration(&opts.Timeout),
+			Usage: "how long it may take: a `duration`, or a number of seconds (default 10m)"},
+		{Name: "rate", Once: true, Parser: rate,
+			Usage: "most `bytes` to read from a member in a second, or 0 for no bound (default 32Mi)"},
+		{Name: "limit", Once: true, Parser: config.Count(&opts.Limit, 0),
+			Usage: "`number` of differences to show, or 0 for all; the rest are counted (default 100)"},
 	}
-	add("prefix", "", "compare only the etcd keys under this `prefix`")
-	add("namespace", "n", "compare only the objects of this `namespace`")
-	add("tier", "", "compare only this `tier`: etcd or apiserver (default: all that are configured)", "etcd", "apiserver")
-	add("timeout", "", "how long it may take: a `duration`, or a number of seconds (default 10m)")
-	add("rate", "", "most `bytes` to read from a member in a second, or 0 for no bound (default 32Mi)")
-	add("limit", "", "`number` of differences to show, or 0 for all; the rest are counted (default 100)")
-	return flags
-}
-
-func (flags diffFlags) parse() (observer.DiffOptions, error) {
-	opts := observer.DiffOptions{Timeout: observer.DefaultDiffTimeout, Rate: observer.DefaultDiffRate, Limit: observer.DefaultDiffLimit}
-	var errs []error
-	read := func(name, want string, set func(text string) bool) {
-		switch f := flags[name]; {
-		case len(f.Texts) == 0:
-		case f.Check() != nil:
-			errs = append(errs, fmt.Errorf("--%s: %w", name, f.Check()))
-		case len(f.Texts) > 1:
-			errs = append(errs, fmt.Errorf("--%s: is given more than once", name))
-		case !set(f.Texts[0]):
-			errs = append(errs, fmt.Errorf("--%s: %.60q is not valid: want %s", name, f.Texts[0], want))
-		}
-	}
-	read("prefix", "", func(text string) bool { opts.Prefix = text; return true })
-	read("namespace", "", func(text string) bool { opts.Namespace = strings.TrimSpace(text); return true })
-	read("tier", "etcd or apiserver", func(text string) bool {
-		opts.Tier = observer.TierName(strings.ToLower(strings.TrimSpace(text)))
-		return opts.Tier == observer.Etcd || opts.Tier == observer.APIServer
-	})
-	read("timeout", "a duration above zero, such as 10m", func(text string) bool {
-		timeout, ok := input.ParseTimeout(text)
-		opts.Timeout = timeout
-		return ok
-	})
-	read("rate", "bytes in a second, such as 32Mi or 500k, or 0 for no bound", func(text string) bool {
-		rate, ok := config.ParseBytes(strings.TrimSuffix(strings.TrimSpace(text), "/s"))
-		opts.Rate = rate
-		return ok
-	})
-	read("limit", "a whole number, or 0 for all", func(text string) bool {
-		limit, err := strconv.ParseUint(strings.TrimSpace(text), 10, 31)
-		opts.Limit = int(limit)
-		return err == nil
-	})
-	return opts, errors.Join(errs...)
 }
 
 // diff returns an error for a mistake in the settings.
@@ -144,7 +107,8 @@ func (a *app) diff(ctx context.Context, opts observer.DiffOptions, s config.Sett
 		return c.observer.Diff(ctx, opts)
 	})
 	if !ok {
-		report = observer.DiffReport{Verdict: observer.VerdictUnavailable, Message: a.noAnswer(config.Settings{}, opts.Timeout).Error()}
+		why := a.noAnswer(config.Settings{}, opts.Timeout)
+		report = observer.DiffReport{Verdict: observer.VerdictUnavailable, Message: why.Error()}
 	}
 	return report, nil
 }

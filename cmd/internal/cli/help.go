@@ -137,20 +137,3 @@ func noStrayFolder(cmd *cobra.Command, args []string) error {
 	}
 	return nil
 }
-
-// flagGroup defines, under one heading of the help, flags that are not settings.
-type flagGroup struct {
-	set   *pflag.FlagSet
-	group string
-}
-
-func (o flagGroup) text(name, shorthand, usage string, choices ...string) *config.Flag {
-	f := config.AddFlag(o.set, o.group, name, shorthand, usage)
-	o.set.Lookup(name).Annotations[config.ChoicesAnnotation] = choices
-	return f
-}
-
-func (o flagGroup) toggle(to *bool, name, shorthand, usage string) {
-	o.set.BoolVarP(to, name, shorthand, false, usage)
-	o.set.Lookup(name).Annotations = map[string][]string{config.GroupAnnotation: {o.group}}
-}

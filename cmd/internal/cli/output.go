@@ -11,26 +11,36 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
 	"github.com/rvobserver/rvobserver/cmd/internal/config"
 )
 
-// output is the -o flag.
-type output struct{ flag *config.Flag }
-
-func addOutput(flags flagGroup) output {
-	return output{flags.text("output", "o", "`format` of the answer: table or json (default table)", "table", "json")}
+// flagGroup is a heading in the help of a command.
+type flagGroup struct {
+	set   *pflag.FlagSet
+	title string
 }
 
-func (o output) isJSON() (asJSON bool, err error) {
-	for _, format := range o.flag.Texts {
-		asJSON = strings.EqualFold(format, "json")
-		if !asJSON && !strings.EqualFold(format, "table") {
-			return false, fmt.Errorf("--output: %.40q is not valid: want table or json", format)
-		}
-	}
-	return asJSON, nil
+// output is the -o flag.
+type output struct {
+	flags  config.Flags
+	format string
+}
+
+func addOutput(group flagGroup) *output {
+	o := new(output)
+	o.flags = config.Define(group.set, group.title, config.Option{
+		Name: "output", Shorthand: "o", Parser: config.OneOf(&o.format, "table", "json"),
+		Usage: "`format` of the answer: table or json (default table)",
+	})
+	return o
+}
+
+func (o *output) isJSON() (bool, error) {
+	err := o.flags.Parse()
+	return o.format == "json", err
 }
 
 // print writes to standard output. If that fails, the exit code must not be 0.

@@ -89,7 +89,7 @@ func TestMistakesExitTwo(t *testing.T) {
 		"check ETCD --resource-version 5":          "the version is the argument",
 		"check 5 ETCD --resources cm":              "did you mean --resource?",
 		"check - ETCD":                             "give it with -f",
-		"check 5 ETCD -o yaml":                     "table or json",
+		"check 5 ETCD -o yaml":                     "one of table, json",
 		"check 5 ETCD --wait-all=":                 "wait-all",
 		"check 5 ETCD --etcd-key ''":               "--etcd-key: is empty",
 		"check latest ETCD --stopping ''":          "--stopping: is empty",

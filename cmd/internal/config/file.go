@@ -166,7 +166,8 @@ func (d *document) setting(e entry, into layer, inCluster bool) {
 	case d.isFlagOnly(name):
 		d.failf(e.key, "%s is a flag, not a setting: give --%s", name, name)
 	case !known:
-		d.failf(e.key, "%s", unknown(name, append(d.names(func(o option) bool { return o.perCluster || !inCluster }), "clusters")))
+		allowed := d.names(func(o Option) bool { return o.perCluster || !inCluster })
+		d.failf(e.key, "%s", unknown(name, append(allowed, "clusters")))
 	case inCluster && !o.perCluster:
 		d.failf(e.key, "%s holds for every cluster: move it to the top level", name)
 	default:
@@ -177,13 +178,13 @@ func (d *document) setting(e entry, into layer, inCluster bool) {
 }
 
 // texts returns a value as it would be typed after its flag, once for each item.
-func (d *document) texts(o option, e entry) (texts []string) {
+func (d *document) texts(o Option, e entry) (texts []string) {
 	scalar := func(n *yaml.Node) string {
 		n = d.dealias(n)
 		switch {
 		case isNull(n):
 		case n.Kind != yaml.ScalarNode || !strings.HasPrefix(n.ShortTag(), "!!"):
-			d.failf(e.key, "%s: want a plain value; put quotes around one that starts with a sign such as [ { or !", o.name)
+			d.failf(e.key, "%s: want a plain value; put quotes around one that starts with a sign such as [ { or !", o.Name)
 		case n.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0:
 			return strings.TrimRight(n.Value, "\n")
 		default:
@@ -192,11 +193,11 @@ func (d *document) texts(o option, e entry) (texts []string) {
 		return ""
 	}
 	switch n := d.dealias(e.value); {
-	case n != nil && n.Kind == yaml.SequenceNode && (o.shape == listShape || o.shape == perTierShape):
+	case n != nil && n.Kind == yaml.SequenceNode && o.isList():
 		for _, item := range n.Content {
 			texts = append(texts, scalar(item))
 		}
-	case n != nil && n.Kind == yaml.MappingNode && o.shape == perTierShape:
+	case n != nil && n.Kind == yaml.MappingNode && o.Shape == perTierShape:
 		for _, tier := range d.entries(n) {
 			texts = append(texts, tier.key.Value+"="+scalar(tier.value))
 		}

@@ -73,7 +73,7 @@ func (l *Loader) kubeadmLayer(dir string) (layer, error) {
 	node := layer{"kubeconfig": {texts: []string{filepath.Join(dir, adminKubeconfig)}, source: fromKubeadm, origin: dir}}
 	for flag, texts := range pod.flags {
 		name := apiserverFlags()[flag]
-		if last := texts[len(texts)-1]; l.options[name].shape == pathShape && last != "" && !hasVariable(last) {
+		if last := texts[len(texts)-1]; l.options[name].Shape == pathShape && last != "" && !hasVariable(last) {
 			texts = []string{relocate(pod.onHost(last), dir)}
 		}
 		// To kube-apiserver an empty list of overrides means none.
@@ -97,12 +97,12 @@ func relocate(file, dir string) string {
 func hasVariable(text string) bool { return strings.Contains(text, "$(") }
 
 // checkNodeValue finds what would otherwise fail later, in words that do not mention kubeadm.
-func (l *Loader) checkNodeValue(o option, v value) error {
+func (l *Loader) checkNodeValue(o Option, v value) error {
 	text := l.textOf(o, v)
 	if hasVariable(text) {
 		return fmt.Errorf("%s holds a $(VARIABLE) of the container: write its value there", v.origin)
 	}
-	if o.shape != pathShape || text == "" {
+	if o.Shape != pathShape || text == "" {
 		return nil
 	}
 	f, err := l.open(text)

@@ -9,10 +9,8 @@ import (
 )
 
 // Load reads the config file, if there is one, and returns the settings and the file's text.
-func (l *Loader) Load() (Settings, []byte, error) {
-	var file []byte
-	if path := l.Path(); path != "" && l.flags["config"].Check() == nil {
-		var err error
+func (l *Loader) Load() (_ Settings, file []byte, err error) {
+	if path := l.Path(); path != "" && l.configFlag.check() == nil {
 		if file, err = readFile(path); err != nil {
 			return Settings{}, nil, err
 		}
@@ -22,13 +20,18 @@ func (l *Loader) Load() (Settings, []byte, error) {
 }
 
 // Resolve merges the sources by precedence, given the file's text and the ConfigMap's data.
-// The error joins every mistake found. Calls must not overlap.
+// The error lists every mistake found. Calls must not overlap.
 func (l *Loader) Resolve(file []byte, configMap map[string]string) (Settings, error) {
 	var p problems
+	if err := l.configFlag.check(); err != nil {
+		p.addf("--config: %v", err)
+	}
 	flags := l.flagLayer(&p)
 	top, named := l.parseFile(file, &p)
 	s := Settings{Clusters: map[string]Cluster{}}
-	s.given = merge(l.envLayer("ETCDCTL_", fromEtcdctl), top, l.envLayer("RVOBSERVER_", fromEnv), flags, l.configMapLayer(configMap, &p))
+	s.given = merge(
+		l.envLayer("ETCDCTL_", fromEtcdctl), top, l.envLayer("RVOBSERVER_", fromEnv), flags, l.configMapLayer(configMap, &p),
+	)
 
 	// Report mistakes in the file even where a flag overrides the value.
 	l.apply(top, new(Settings), new(Cluster), &p)
@@ -42,26 +45,7 @@ func (l *Loader) Resolve(file []byte, configMap map[string]string) (Settings, er
 		s.Clusters[DefaultCluster] = s.Top
 	}
 	for _, name := range slices.Sorted(maps.Keys(named)) {
-		values := named[name]
-		l.apply(values, new(Settings), new(Cluster), &p)
-		// A named cluster inherits nothing, so that one cluster's address or password is never
-		// used for another. Flags given with --cluster-name apply to that cluster.
-		if name == s.ClusterName && l.command != Serve {
-			values = merge(values, flags)
-		}
-		if l.reaches(s, name) {
-			values = l.withKubeadm(values, &p)
-		}
-		var c Cluster
-		l.apply(values, new(Settings), &c, &p)
-		// Where kubeadm's folder was left unread, the keys are incomplete and cannot be judged together.
-		if c.Kubeadm == "" || l.reaches(s, name) {
-			c.finish(values, "cluster "+name+": ", &p)
-		}
-		if !c.isSet() && len(p) == 0 {
-			p.addf("cluster %s: needs endpoints, kubeconfig, context, apiservers or kubeadm", name)
-		}
-		s.Clusters[name] = c
+		s.Clusters[name] = l.namedCluster(s, name, named[name], flags, &p)
 	}
 	l.fitMemory(&s)
 	l.validate(&s, &p)
@@ -69,6 +53,28 @@ func (l *Loader) Resolve(file []byte, configMap map[string]string) (Settings, er
 		return Settings{}, err
 	}
 	return s, nil
+}
+
+// namedCluster inherits nothing, so that one cluster's address or password is never used for another.
+// Only the flags given with --cluster-name apply to it.
+func (l *Loader) namedCluster(s Settings, name string, values, flags layer, p *problems) (c Cluster) {
+	l.apply(values, new(Settings), new(Cluster), p)
+	if name == s.ClusterName && l.command != Serve {
+		values = merge(values, flags)
+	}
+	reached := l.reaches(s, name)
+	if reached {
+		values = l.withKubeadm(values, p)
+	}
+	l.apply(values, new(Settings), &c, p)
+	// Where kubeadm's folder was left unread, the keys are incomplete and cannot be judged together.
+	if reached || c.Kubeadm == "" {
+		c.finish(values, "cluster "+name+": ", p)
+	}
+	if !c.isSet() && len(*p) == 0 {
+		p.addf("cluster %s: needs endpoints, kubeconfig, context, apiservers or kubeadm", name)
+	}
+	return c
 }
 
 // reaches reports whether the command itself connects to the cluster of that name.
@@ -86,34 +92,32 @@ func merge(layers ...layer) layer {
 
 // apply parses values into s and c, and gives the other fields their defaults.
 func (l *Loader) apply(values layer, s *Settings, c *Cluster, p *problems) {
-	for _, o := range options(s, c) {
-		v, given := values[o.name]
+	for _, o := range options(l.command, s, c) {
+		v, given := values[o.Name]
 		if !given {
 			if o.defaultText == "" {
 				continue
 			}
-			v = value{texts: []string{o.defaultFor(l.command)}, origin: o.name}
+			v = value{texts: []string{o.defaultText}, origin: o.Name}
 		}
 		text := l.textOf(o, v)
 		if text == "" && !o.mayBeEmpty {
 			p.addf("%s: %v", v.origin, errEmpty)
-		} else if err := o.set(text); err != nil {
+		} else if err := o.Read(text); err != nil {
 			p.addf("%s: %v", v.origin, err)
 		}
 	}
 }
 
-func (l *Loader) textOf(o option, v value) string {
+// textOf joins a list, and completes a path.
+func (l *Loader) textOf(o Option, v value) string {
 	text := v.texts[len(v.texts)-1]
-	switch o.shape {
-	case verbatimShape:
-		return text
-	case listShape, perTierShape:
+	if o.isList() {
 		text = strings.Join(v.texts, ",")
 	}
-	text = strings.TrimSpace(text)
+	text = o.trim(text)
 	_, isSwitch := parseSwitch(text)
-	if isPath := o.shape == pathShape || o.shape == switchOrPathShape && !isSwitch; !isPath || text == "" {
+	if isPath := o.Shape == pathShape || o.Shape == switchOrPathShape && !isSwitch; !isPath || text == "" {
 		return text
 	}
 	if rest, ok := strings.CutPrefix(text, "~/"); ok && l.getenv("HOME") != "" {

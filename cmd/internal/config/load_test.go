@@ -242,9 +242,9 @@ func TestEverySettingIsDocumented(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, o := range options(new(Settings), new(Cluster)) {
-		if !strings.Contains(string(page), "`"+o.name+"`") {
-			t.Errorf("docs/configuration.md lacks %s", o.name)
+	for _, o := range options(Serve, new(Settings), new(Cluster)) {
+		if !strings.Contains(string(page), "`"+o.Name+"`") {
+			t.Errorf("docs/configuration.md lacks %s", o.Name)
 		}
 	}
 }

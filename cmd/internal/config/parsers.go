@@ -18,41 +18,62 @@ import (
 	"github.com/rvobserver/rvobserver/observer"
 )
 
-type shape int
+// Shape says how a value is written.
+type Shape int
 
+// The shapes.
 const (
-	scalarShape   shape = iota
-	verbatimShape       // spaces count, and it may look like a flag
-	boolShape
+	scalarShape   Shape = iota
+	VerbatimShape       // spaces at its ends count
+	SwitchShape         // as a flag, it needs no value
 	pathShape
 	switchOrPathShape // true, false, or else a path
 	listShape         // repeats and YAML lists are joined with commas
 	perTierShape      // a list that the file may also write as a mapping
 )
 
-// parser reads the text of a setting into its field.
-type parser struct {
-	shape   shape
-	choices []string
-	set     func(text string) error
+// Parser reads the text of a flag or setting into its field.
+type Parser struct {
+	Shape   Shape
+	Choices []string
+	Read    func(text string) error
+}
+
+func (p Parser) isList() bool { return p.Shape == listShape || p.Shape == perTierShape }
+
+func (p Parser) trim(text string) string {
+	if p.Shape == VerbatimShape {
+		return text
+	}
+	return strings.TrimSpace(text)
 }
 
 func want(text, form string) error { return fmt.Errorf("%.60q is not valid: want %s", text, form) }
 
-func assign[T ~string](shape shape, to *T) parser {
-	return parser{shape: shape, set: func(text string) error { *to = T(text); return nil }}
+func assign[T ~string](shape Shape, to *T) Parser {
+	return Parser{Shape: shape, Read: func(text string) error { *to = T(text); return nil }}
 }
 
-func text(to *string) parser           { return assign(scalarShape, to) }
-func path(to *string) parser           { return assign(pathShape, to) }
-func verbatim[T ~string](to *T) parser { return assign(verbatimShape, to) }
+func path(to *string) Parser { return assign(pathShape, to) }
 
-func oneOf[T ~string](to *T, values ...T) parser {
+// Text reads any text, without the spaces at its ends.
+func Text(to *string) Parser { return assign(scalarShape, to) }
+
+// Verbatim reads any text as it is.
+func Verbatim[T ~string](to *T) Parser { return assign(VerbatimShape, to) }
+
+// Each collects every use of a flag that is no setting.
+func Each(to *[]string) Parser {
+	return Parser{Shape: VerbatimShape, Read: func(text string) error { *to = append(*to, text); return nil }}
+}
+
+// OneOf reads one of the values, in any case.
+func OneOf[T ~string](to *T, values ...T) Parser {
 	choices := make([]string, len(values))
 	for i, v := range values {
 		choices[i] = string(v)
 	}
-	return parser{choices: choices, set: func(text string) error {
+	return Parser{Choices: choices, Read: func(text string) error {
 		i := slices.Index(choices, strings.ToLower(text))
 		if i < 0 {
 			return want(text, "one of "+strings.Join(choices, ", "))
@@ -62,17 +83,12 @@ func oneOf[T ~string](to *T, values ...T) parser {
 	}}
 }
 
-func logLevel(to *zapcore.Level) parser {
-	var name string
-	p := oneOf(&name, "debug", "info", "warn", "error")
-	return parser{choices: p.choices, set: func(text string) error {
-		if strings.EqualFold(text, "warning") {
-			text = "warn"
+func logLevel(to *zapcore.Level) Parser {
+	return Parser{Choices: []string{"debug", "info", "warn", "error"}, Read: func(text string) error {
+		if to.Set(text) != nil || *to > zapcore.ErrorLevel {
+			return want(text, "one of debug, info, warn, error")
 		}
-		if err := p.set(text); err != nil {
-			return err
-		}
-		return to.Set(name)
+		return nil
 	}}
 }
 
@@ -86,8 +102,9 @@ func parseSwitch(text string) (on, ok bool) {
 	return false, false
 }
 
-func boolean(to *bool) parser {
-	return parser{shape: boolShape, set: func(text string) error {
+// Switch reads true or false, in the spellings of flags and of YAML.
+func Switch(to *bool) Parser {
+	return Parser{Shape: SwitchShape, Read: func(text string) error {
 		on, ok := parseSwitch(text)
 		if !ok {
 			return want(text, "true or false")
@@ -97,44 +114,41 @@ func boolean(to *bool) parser {
 	}}
 }
 
-func kubeadm(to *string) parser {
-	return parser{shape: switchOrPathShape, set: func(text string) error {
+func kubeadm(to *string) Parser {
+	return Parser{Shape: switchOrPathShape, Read: func(text string) error {
 		*to = kubeadmFolderOf(text)
 		return nil
 	}}
 }
 
-func count(to *int) parser {
-	return parser{set: func(text string) error {
+// Count reads a whole number.
+func Count(to *int, least int) Parser {
+	return Parser{Read: func(text string) error {
 		n, err := strconv.ParseUint(strings.ReplaceAll(text, "_", ""), 10, 31)
-		if err != nil || n == 0 {
-			return want(text, "a whole number from 1 up")
+		if err != nil || int(n) < least {
+			return want(text, fmt.Sprintf("a whole number from %d up", least))
 		}
 		*to = int(n)
 		return nil
 	}}
 }
 
-// ParseBytes reads a number of bytes, such as 32Mi, 32MiB or 500k.
-func ParseBytes(text string) (bytes int64, ok bool) {
-	q, err := quantity.ParseQuantity(strings.TrimSuffix(strings.TrimSpace(text), "B"))
-	// In a quantity, m is a thousandth.
-	return q.Value(), err == nil && q.Sign() >= 0 && !strings.Contains(text, "m")
-}
-
-func mebibyteOrMore(to *int64) parser {
-	return parser{set: func(text string) error {
-		bytes, ok := ParseBytes(text)
-		if !ok || bytes < 1<<20 {
-			return want(text, "bytes from 1Mi up, such as 256Mi or 1Gi")
+// Bytes reads a number of bytes, such as 32Mi, 32MiB or 500k.
+func Bytes(to *int64, least string) Parser {
+	return Parser{Read: func(text string) error {
+		q, err := quantity.ParseQuantity(strings.TrimSuffix(text, "B"))
+		// In a quantity, m is a thousandth.
+		if err != nil || q.Cmp(quantity.MustParse(least)) < 0 || strings.Contains(text, "m") {
+			return want(text, "bytes from "+least+" up, such as 32Mi or 1Gi")
 		}
-		*to = bytes
+		*to = q.Value()
 		return nil
 	}}
 }
 
-func duration(to *time.Duration) parser {
-	return parser{set: func(text string) error {
+// Duration reads a duration above zero, or a number of seconds.
+func Duration(to *time.Duration) Parser {
+	return Parser{Read: func(text string) error {
 		var ok bool
 		if *to, ok = input.ParseTimeout(text); !ok {
 			return want(text, "a duration above zero, such as 5s, 500ms or a number of seconds")
@@ -143,19 +157,19 @@ func duration(to *time.Duration) parser {
 	}}
 }
 
-func durationOrZero(to *time.Duration) parser {
-	return parser{set: func(text string) error {
+func durationOrZero(to *time.Duration) Parser {
+	return Parser{Read: func(text string) error {
 		if d, err := time.ParseDuration(text); err == nil && d == 0 {
 			*to = 0
-		} else if duration(to).set(text) != nil {
+		} else if Duration(to).Read(text) != nil {
 			return want(text, "a duration such as 30s, or 0 for never")
 		}
 		return nil
 	}}
 }
 
-func list(to *[]string) parser {
-	return parser{shape: listShape, set: func(text string) error {
+func list(to *[]string) Parser {
+	return Parser{Shape: listShape, Read: func(text string) error {
 		*to = nil
 		for item := range strings.SplitSeq(text, ",") {
 			// An empty entry may be an unset shell variable; skipping it would leave a member unchecked.
@@ -170,8 +184,8 @@ func list(to *[]string) parser {
 }
 
 // endpoints reads a list as etcdctl does: as CSV. It keeps the empty entries, which Cluster.finish judges.
-func endpoints(to *[]string) parser {
-	return parser{shape: listShape, set: func(text string) error {
+func endpoints(to *[]string) Parser {
+	return Parser{Shape: listShape, Read: func(text string) error {
 		reader := csv.NewReader(strings.NewReader(text))
 		reader.FieldsPerRecord, reader.TrimLeadingSpace = -1, true
 		lines, err := reader.ReadAll()
@@ -189,21 +203,21 @@ func endpoints(to *[]string) parser {
 	}}
 }
 
-func addresses(to *[]string) parser { return withoutCredentials(list(to)) }
-func address(to *string) parser     { return withoutCredentials(text(to)) }
+func addresses(to *[]string) Parser { return withoutCredentials(list(to)) }
+func address(to *string) Parser     { return withoutCredentials(Text(to)) }
 
 // withoutCredentials keeps passwords out of addresses, which reports and logs show.
-func withoutCredentials(p parser) parser {
-	return parser{shape: p.shape, set: func(text string) error {
+func withoutCredentials(p Parser) Parser {
+	return Parser{Shape: p.Shape, Read: func(text string) error {
 		if strings.Contains(text, "@") {
 			return errors.New("must not hold credentials: give the address alone, as in https://host:port")
 		}
-		return p.set(text)
+		return p.Read(text)
 	}}
 }
 
-func hostPort(to *string) parser {
-	return parser{set: func(text string) error {
+func hostPort(to *string) Parser {
+	return Parser{Read: func(text string) error {
 		_, port, _ := net.SplitHostPort(text)
 		if _, err := strconv.ParseUint(port, 10, 16); err != nil {
 			return want(text, "host:port, such as 127.0.0.1:8379 or :8379")
@@ -213,8 +227,8 @@ func hostPort(to *string) parser {
 	}}
 }
 
-func quorum(to *observer.Quorums) parser {
-	return parser{shape: perTierShape, choices: []string{"all", "majority"}, set: func(text string) (err error) {
+func quorum(to *observer.Quorums) Parser {
+	return Parser{Shape: perTierShape, Choices: []string{"all", "majority"}, Read: func(text string) (err error) {
 		*to, err = observer.ParseQuorums(text)
 		if invalid, ok := errors.AsType[*observer.InvalidError](err); ok {
 			return errors.New(invalid.Reason)
@@ -223,11 +237,12 @@ func quorum(to *observer.Quorums) parser {
 	}}
 }
 
-func minMembers(to *map[observer.TierName]int) parser {
-	return parser{shape: perTierShape, set: func(text string) error {
+func minMembers(to *map[observer.TierName]int) Parser {
+	return Parser{Shape: perTierShape, Read: func(text string) error {
 		// It is spelled as a quorum per tier is, with numbers only.
 		counts, err := observer.ParseQuorums(text)
-		if err != nil || !strings.Contains(text, "=") || min(counts.Etcd, counts.APIServer) < 0 || max(counts.Etcd, counts.APIServer) > 1000 {
+		inRange := min(counts.Etcd, counts.APIServer) >= 0 && max(counts.Etcd, counts.APIServer) <= 1000
+		if err != nil || !strings.Contains(text, "=") || !inRange {
 			return want(text, "a count from 1 to 1000 for each tier, as in etcd=3,apiserver=2")
 		}
 		*to = map[observer.TierName]int{observer.Etcd: int(counts.Etcd), observer.APIServer: int(counts.APIServer)}
@@ -235,8 +250,8 @@ func minMembers(to *map[observer.TierName]int) parser {
 	}}
 }
 
-func configMap(to *Service) parser {
-	return parser{set: func(text string) error {
+func configMap(to *Service) Parser {
+	return Parser{Read: func(text string) error {
 		namespace, name, _ := strings.Cut(text, "/")
 		if len(validation.IsDNS1123Label(namespace)) > 0 || len(validation.IsDNS1123Subdomain(name)) > 0 {
 			return want(text, "NAMESPACE/NAME, such as kube-system/rvobserver")

@@ -118,11 +118,11 @@ func (s Settings) FromFlag(name string) bool { return s.given[name].source == fr
 func (s Settings) NeedRestart(running Settings) []string {
 	var names []string
 	usesKubeconfig := running.Service.DelegateAuth || running.Service.ConfigMapName != ""
-	for _, o := range options(new(Settings), new(Cluster)) {
+	for _, o := range options(Serve, new(Settings), new(Cluster)) {
 		readOnce := o.commands&Serve != 0 && !o.live && !o.perCluster ||
-			usesKubeconfig && (o.name == "kubeconfig" || o.name == "context")
-		if readOnce && !slices.Equal(s.given[o.name].texts, running.given[o.name].texts) {
-			names = append(names, o.name)
+			usesKubeconfig && (o.Name == "kubeconfig" || o.Name == "context")
+		if readOnce && !slices.Equal(s.given[o.Name].texts, running.given[o.Name].texts) {
+			names = append(names, o.Name)
 		}
 	}
 	return names

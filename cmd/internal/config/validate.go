@@ -13,7 +13,8 @@ import (
 
 // finish checks the connection keys against each other, and splits name:password as etcdctl does.
 func (c *Cluster) finish(values layer, where string, p *problems) {
-	if name, password, ok := strings.Cut(c.User, ":"); ok && (c.Password == "" || values["user"].source > values["password"].source) {
+	userWins := c.Password == "" || values["user"].source > values["password"].source
+	if name, password, ok := strings.Cut(c.User, ":"); ok && userWins {
 		c.User, c.Password = name, Secret(password)
 	}
 	if srv, ok := values["discovery-srv"]; ok && srv.texts[0] != "" && srv.source >= values["endpoints"].source {
@@ -82,15 +83,13 @@ func (l *Loader) refuseUnreadVariables(p *problems) {
 // refusePluralTypos catches a list's variable with an S too many or too few. To ignore
 // RVOBSERVER_RESOURCES would leave out a tier, and RVOBSERVER_MIN_MEMBER a stopped member.
 func (l *Loader) refusePluralTypos(s *Settings, p *problems) {
-	for _, name := range l.names(func(o option) bool {
-		return o.commands&l.command != 0 && (o.shape == listShape || o.shape == perTierShape)
-	}) {
-		right := variable("RVOBSERVER_", name)
+	for _, f := range l.flags {
+		right := variable("RVOBSERVER_", f.Name)
 		wrong, plural := strings.CutSuffix(right, "S")
 		if !plural {
 			wrong += "S"
 		}
-		if l.getenv(wrong) != "" && s.given[name].source < fromEnv && s.Remote.URL == "" {
+		if f.isList() && l.getenv(wrong) != "" && s.given[f.Name].source < fromEnv && s.Remote.URL == "" {
 			p.addf("%s: is not a setting (did you mean %s?)", wrong, right)
 		}
 	}
@@ -106,7 +105,7 @@ func (l *Loader) refuseUnusedFlags(s *Settings, p *problems) {
 		case !s.FromFlag(name):
 		case remote && ownedByService:
 			p.addf("--%s: has no effect with %s, since the service has its own settings: leave one of them out", name, server.origin)
-		case !remote && strings.HasPrefix(name, "server-") && len(l.flags["server"].Texts) == 0:
+		case !remote && strings.HasPrefix(name, "server-") && !l.set.Changed("server"):
 			p.addf("--%s: needs --server", name)
 		}
 	}
@@ -115,8 +114,9 @@ func (l *Loader) refuseUnusedFlags(s *Settings, p *problems) {
 func (s *Settings) validateService(p *problems) {
 	requireBoth(s.Service.TLSCert, s.Service.TLSKey, "tls-cert-file and tls-private-key-file", p)
 	for _, name := range s.ClusterNames() {
-		if slices.ContainsFunc(s.Clusters[name].Resources, func(r string) bool { return strings.TrimSpace(r) == resource.Every }) {
-			p.addf("resource: * is for check and status, since the service would watch everything for good: name the resources, or a category such as all")
+		if slices.Contains(s.Clusters[name].Resources, resource.Every) {
+			p.addf("resource: * is for check and status, since the service would watch everything for good: " +
+				"name the resources, or a category such as all")
 		}
 	}
 	limit := s.Service.MaxTimeout
