@@ -34,11 +34,12 @@ func (t *Tier) Canary(ctx context.Context, namespace string) (claim tier.Claim, 
 	if err != nil {
 		return claim, nil, fmt.Errorf("cannot create the canary Lease: %w", err)
 	}
-	claim = tier.Claim{Version: made.Version, Resource: wire.Leases(namespace).String(), Namespace: namespace, Name: name, UID: made.UID}
+	claim = tier.Claim{
+		Version: made.Version, Resource: wire.Leases(namespace).String(), Namespace: namespace, Name: name, UID: made.UID,
+	}
 	return claim, func(ctx context.Context) {
 		t.deleteLease(ctx, namespace, name)
-		if now := time.Now().Unix(); now-t.swept.Load() > int64(canaryAbandoned.Seconds()) {
-			t.swept.Store(now)
+		if t.sweeps.Allow() {
 			t.sweep(ctx, namespace, made.Created.Add(-canaryAbandoned))
 		}
 	}, nil

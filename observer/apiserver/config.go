@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/time/rate"
 	"k8s.io/client-go/rest"
 
 	"github.com/rvobserver/rvobserver/internal/core/async"
@@ -69,7 +70,7 @@ func New(cfg Config) (*Tier, error) {
 		return nil, fmt.Errorf("kubeconfig: %w", err)
 	}
 	t := &Tier{hasMinimum: cfg.MinReplicas > 0, storagePrefix: cfg.StoragePrefix}
-	t.deletions = async.NewPacer(replicas.PollEvery)
+	t.deletions, t.sweeps = async.NewPacer(replicas.PollEvery), rate.NewLimiter(rate.Every(canaryAbandoned), 1)
 	var names catalog.Config
 	if !cfg.Direct && !slices.ContainsFunc(cfg.Resources, catalog.IsEvery) {
 		names.Limit = watches.Max

@@ -3,7 +3,6 @@ package apiserver
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"github.com/rvobserver/rvobserver/internal/core/async"
@@ -12,6 +11,7 @@ import (
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/effect"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
+	"github.com/rvobserver/rvobserver/versioner"
 )
 
 // policyRefresh is how long after its cache a replica has loaded an admission policy. It looks for changes once a second.
@@ -67,15 +67,18 @@ func (m dryRunner) Describe() tier.Identity { return m.identity }
 func (dryRunner) Recall(tier.Claim) (tier.Evidence, bool) { return tier.Evidence{}, false }
 
 func (m dryRunner) Observe(ctx context.Context, c tier.Claim, report func(tier.Evidence)) {
-	for {
+	for ctx.Err() == nil {
 		link, err := m.host.Verified(ctx)
 		if err == nil {
 			err = m.observeOn(ctx, link, c, report)
 		}
 		failure := wire.Explain(err)
 		report(failure.Evidence())
-		if failure.State == tier.StateDenied || m.host.Polls.Wait(ctx) != nil || !wire.IsBroken(err) && wire.StatusOf(err).Code == 0 && !async.Pause(ctx, retryPause) {
+		if failure.State == tier.StateDenied || m.host.Polls.Wait(ctx) != nil {
 			return
+		}
+		if unreachable := !wire.IsBroken(err) && wire.StatusOf(err).Code == 0; unreachable {
+			async.Pause(ctx, retryPause)
 		}
 	}
 }
@@ -83,10 +86,11 @@ func (m dryRunner) Observe(ctx context.Context, c tier.Claim, report func(tier.E
 // observeOn returns why the connection is of no further use. A replica that has restarted must show the effect again.
 func (m dryRunner) observeOn(ctx context.Context, link *replicas.Link, c tier.Claim, report func(tier.Evidence)) error {
 	deliver := func(e tier.Evidence) {
-		e.Conditions.SameCluster, e.Recheck = &link.OtherCluster, func(e tier.Evidence) tier.Evidence { return m.whileAlive(link, e) }
+		e.Conditions.SameCluster, e.Conditions.SessionLive = &link.OtherCluster, dryRunSession{m, link}
 		report(e)
 	}
-	deliver(tier.Evidence{State: tier.StatePending, Cause: cause.DryRunUnanswered, Conditions: tier.Conditions{SlowAfter: time.Now().Add(slowAfter)}})
+	slow := tier.Conditions{SlowAfter: time.Now().Add(slowAfter)}
+	deliver(tier.Evidence{State: tier.StatePending, Cause: cause.DryRunUnanswered, Conditions: slow})
 	e, err := effect.AwaitAdmission(ctx, effect.Replica{
 		Do: link.Do, Polls: m.host.Polls,
 		Waiting: func(why *cause.Cause) { deliver(tier.Evidence{State: tier.StateBehind, Cause: why}) },
@@ -106,34 +110,36 @@ func (m dryRunner) observeOn(ctx context.Context, link *replicas.Link, c tier.Cl
 	}
 }
 
-// whileAlive takes the place of a session's conditions, by the replica's own heartbeat.
-func (m dryRunner) whileAlive(link *replicas.Link, e tier.Evidence) tier.Evidence {
-	fault, all := context.Cause(link.Life()), m.set.View().Replicas
-	if i := slices.IndexFunc(all, func(r replicas.Replica) bool { return r.Host == m.host }); fault == nil && i >= 0 {
-		fault = all[i].Fault
+// dryRunSession is the tier.Session of a connection that has no watch.
+type dryRunSession struct {
+	dryRunner
+	link *replicas.Link
+}
+
+// Heard leaves it to the replica's heartbeat to tell silence.
+func (s dryRunSession) Heard() (_ versioner.Version, last time.Time, ended *cause.Cause) {
+	if broken := context.Cause(s.link.Life()); broken != nil {
+		return 0, last, wire.Explain(broken).Cause
 	}
-	if fault != nil && wire.Explain(fault).State == tier.StateUnreachable {
-		return wire.Explain(fault).Evidence()
+	for _, r := range s.set.View().Replicas {
+		if r.Host == s.host && r.Fault != nil && wire.Explain(r.Fault).State == tier.StateUnreachable {
+			return 0, last, wire.Explain(r.Fault).Cause
+		}
 	}
-	return e
+	return 0, time.Now(), nil
 }
 
 // AwaitGone reads an object from etcd for as long as it is being deleted. terminating says that it still was
 // when ctx ended.
 func (t *Tier) AwaitGone(ctx context.Context, c tier.Claim) (gone, terminating bool) {
-	for {
-		m, err := replicas.Retry(ctx, t.replicas, func(conn *wire.Conn, ctx context.Context) (wire.Metadata, error) {
-			return conn.Stored(ctx, wire.Scope{Resource: c.Resolved}.Within(c.Namespace), c.Name)
-		})
+	// After a failed read it is not known to be gone, which is all that the caller asks.
+	_ = t.deletions.Poll(ctx, func() (bool, error) {
+		m, err := t.readStored(ctx, c)
 		if err != nil {
-			return false, terminating && ctx.Err() != nil
+			return false, err
 		}
-		if terminating = !m.Deleted.IsZero(); !terminating {
-			t.deletions.Passed()
-			return m.Version == 0, false
-		}
-		if t.deletions.Wait(ctx) != nil {
-			return false, true
-		}
-	}
+		gone, terminating = m.Version == 0, !m.Deleted.IsZero()
+		return !terminating, nil
+	})
+	return gone, terminating && ctx.Err() != nil
 }

@@ -4,7 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"sync/atomic"
+
+	"golang.org/x/time/rate"
 
 	"github.com/rvobserver/rvobserver/internal/core/async"
 	"github.com/rvobserver/rvobserver/internal/core/cause"
@@ -28,8 +29,8 @@ type Tier struct {
 	storagePrefix string
 	// deletions paces the reads of objects that are being deleted.
 	deletions *async.Pacer
-	// swept is when old canaries were last looked for, in Unix seconds.
-	swept atomic.Int64
+	// sweeps spaces out the searches for abandoned canaries.
+	sweeps *rate.Limiter
 }
 
 var _ tier.APIServerBackend = (*Tier)(nil)
@@ -53,10 +54,14 @@ func (t *Tier) Current(ctx context.Context, c tier.Claim) (versioner.Version, st
 	if t.pool != nil && c.Resolved.Version != "" {
 		_, _ = t.pool.Select(t.replicas.View(), c) // The replicas are asked next, so their sessions may as well begin.
 	}
-	m, err := replicas.Retry(ctx, t.replicas, func(conn *wire.Conn, ctx context.Context) (wire.Metadata, error) {
+	m, err := t.readStored(ctx, c)
+	return m.Version, m.UID, err
+}
+
+func (t *Tier) readStored(ctx context.Context, c tier.Claim) (wire.Metadata, error) {
+	return replicas.Retry(ctx, t.replicas, func(conn *wire.Conn, ctx context.Context) (wire.Metadata, error) {
 		return conn.Stored(ctx, wire.Scope{Resource: c.Resolved}.Within(c.Namespace), c.Name)
 	})
-	return m.Version, m.UID, err
 }
 
 // WasStored reports whether any replica's history has a delete of the object after the claim's version.
@@ -74,7 +79,8 @@ func (t *Tier) Expand(ctx context.Context, spelling string) (resources []string,
 	if err != nil || c.Resolved.Plural != "" || t.pool == nil && catalog.IsEvery(spelling) {
 		return nil, nil
 	}
-	selected, _ := awaitKnown(ctx, t, func(view *replicas.View) (selection, *cause.Cause, error) { // The probe that follows reports any failure.
+	// The probe that follows reports any failure.
+	selected, _ := awaitKnown(ctx, t, func(view *replicas.View) (selection, *cause.Cause, error) {
 		s, err := t.selectFor(view, c)
 		return s, s.wait, err
 	})

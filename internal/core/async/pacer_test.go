@@ -20,16 +20,17 @@ func TestPacer(t *testing.T) {
 		var waiting sync.WaitGroup
 		for range 50 {
 			waiting.Go(func() {
-				for p.Wait(ctx) == nil {
-					if polls.Add(1); time.Since(start) >= time.Second {
-						p.Passed()
-						return
-					}
+				err := p.Poll(ctx, func() (bool, error) {
+					polls.Add(1)
+					return time.Since(start) >= time.Second, nil
+				})
+				if err != nil {
+					t.Error(err)
 				}
 			})
 		}
-		// Nine polls fail. Then all fifty pass, one straight after another.
-		if waiting.Wait(); polls.Load() != 9+50 || time.Since(start) != time.Second {
+		// The first poll of each fails, and nine more. Then all fifty pass, one straight after another.
+		if waiting.Wait(); polls.Load() != 50+9+50 || time.Since(start) != time.Second {
 			t.Errorf("%d polls in %v", polls.Load(), time.Since(start))
 		}
 	})

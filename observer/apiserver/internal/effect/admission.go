@@ -18,33 +18,20 @@ func AwaitAdmission(ctx context.Context, r Replica, c tier.Claim) (tier.Evidence
 		return tier.Evidence{}, err
 	}
 	var stored wire.Metadata
-	for polls, outdated := 0, false; ; polls++ {
-		var refusal *wire.Refusal
-		err := r.Do(ctx, func(conn *wire.Conn) (err error) {
-			if outdated || polls%rereadEvery == 0 {
-				if stored, err = conn.Stored(ctx, scope, c.Name); err != nil {
-					return err
-				}
+	polls, outdated := 0, true
+	return r.await(ctx, func(ctx context.Context, conn *wire.Conn) (_ tier.Evidence, err error) {
+		if polls++; outdated || polls%rereadEvery == 0 {
+			if stored, err = conn.Stored(ctx, scope, c.Name); err != nil {
+				return tier.Evidence{}, err
 			}
-			refusal, err = conn.DryRun(ctx, scope, c.Name, stored.Version, c.Declared.Sample)
-			return err
-		})
+		}
+		refusal, err := conn.DryRun(ctx, scope, c.Name, stored.Version, c.Declared.Sample)
 		if err != nil {
 			return tier.Evidence{}, err
 		}
 		outdated = refusal != nil && refusal.Kind == wire.Outdated
-		e := judge(refusal, c)
-		if e.State != tier.StateBehind {
-			if polls > 0 {
-				r.Polls.Passed()
-			}
-			return e, nil
-		}
-		r.Waiting(e.Cause)
-		if err := r.Polls.Wait(ctx); err != nil {
-			return tier.Evidence{}, err
-		}
-	}
+		return judge(refusal, c), nil
+	})
 }
 
 // refuseAggregated keeps a sample from a server that may take a dry run for a real write.
@@ -74,7 +61,7 @@ func judge(refusal *wire.Refusal, c tier.Claim) tier.Evidence {
 	}
 	said := cause.Private(refusal.Message)
 	switch {
-	case refusal.Kind == wire.Passing || refusal.Kind == wire.Outdated:
+	case refusal.Kind == wire.Transient || refusal.Kind == wire.Outdated:
 		return is(tier.StateBehind, cause.DryRunFails(said))
 	case admits:
 		return is(tier.StateBehind, cause.StillRefuses(said))

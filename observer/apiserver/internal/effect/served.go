@@ -1,4 +1,3 @@
-// Package effect finds out whether a replica acts on a change. Its cache does not show that: only its own behaviour does.
 package effect
 
 import (
@@ -13,27 +12,13 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/rvobserver/rvobserver/internal/core/async"
 	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
 )
 
-const (
-	// rereadEvery is for how many polls an object that was read from etcd is taken to stand.
-	rereadEvery = 12
-	// clashLasts is how long a clash of names must stand to be final.
-	clashLasts = time.Second
-)
-
-// Replica is the way to one replica, for one question.
-type Replica struct {
-	// Do makes a request on a verified connection, within the bound on those in flight.
-	Do    func(context.Context, func(*wire.Conn) error) error
-	Polls *async.Pacer
-	// Waiting is told what is in the way.
-	Waiting func(*cause.Cause)
-}
+// clashLasts is how long a clash of names must last to be final.
+const clashLasts = time.Second
 
 // A step is one request. It returns what is in the way, or nil.
 type step func(context.Context, *wire.Conn) (*cause.Cause, error)
@@ -48,7 +33,7 @@ type serving struct {
 	declared []string
 
 	definition wire.Definition
-	// changedAt is when it was first read as it stands.
+	// changedAt is when it was first read at its present version.
 	changedAt time.Time
 	polls     int
 	// steps are those that have yet to pass. Only the first is polled.
@@ -64,40 +49,18 @@ func AwaitServed(ctx context.Context, r Replica, c tier.Claim) (tier.Evidence, e
 		s.declared = c.Declared.Versions
 	}
 	s.deleted = c.Expect == tier.ExpectDelete || c.Expect == tier.ExpectAny || c.Deleted.Name != ""
-	for waited := false; ; waited = true {
-		var why *cause.Cause
-		var final bool
-		err := r.Do(ctx, func(conn *wire.Conn) (err error) {
-			why, final, err = s.advance(ctx, conn)
-			return err
-		})
-		switch {
-		case err != nil:
-			return tier.Evidence{}, err
-		case final:
-			return tier.Evidence{State: tier.StateMismatch, Cause: why}, nil
-		case why == nil:
-			if waited {
-				r.Polls.Passed()
-			}
-			return tier.Evidence{State: tier.StateObserved, Narrowed: s.narrowed}, nil
-		}
-		r.Waiting(why)
-		if err := r.Polls.Wait(ctx); err != nil {
-			return tier.Evidence{}, err
-		}
-	}
+	return r.await(ctx, s.poll)
 }
 
-// advance takes the steps that pass. It returns what is in the way, and whether waiting cannot cure that.
-func (s *serving) advance(ctx context.Context, conn *wire.Conn) (why *cause.Cause, final bool, err error) {
+// poll takes the steps that pass.
+func (s *serving) poll(ctx context.Context, conn *wire.Conn) (tier.Evidence, error) {
 	if s.polls++; s.steps == nil || s.polls%rereadEvery == 0 {
 		if err := s.read(ctx, conn); err != nil {
-			return nil, false, err
+			return tier.Evidence{}, err
 		}
-		if why, final = s.unfit(); why != nil {
+		if state, why := s.unfit(); why != nil {
 			s.steps = nil
-			return why, final, nil
+			return tier.Evidence{State: state, Cause: why}, nil
 		}
 		if s.steps == nil {
 			s.steps = s.plan()
@@ -109,10 +72,10 @@ func (s *serving) advance(ctx context.Context, conn *wire.Conn) (why *cause.Caus
 			why, err = cause.ServesBadly(wire.Explain(err).Cause), nil
 		}
 		if why != nil || err != nil {
-			return why, false, err
+			return tier.Evidence{State: tier.StateBehind, Cause: why}, err
 		}
 	}
-	return nil, false, nil
+	return tier.Evidence{State: tier.StateObserved, Narrowed: s.narrowed}, nil
 }
 
 func (s *serving) read(ctx context.Context, conn *wire.Conn) error {
@@ -126,42 +89,44 @@ func (s *serving) read(ctx context.Context, conn *wire.Conn) error {
 	return nil
 }
 
-func (s *serving) isCRD() bool { return s.scope.Plural == "customresourcedefinitions" }
-
-// unfit says why the definition, as it stands, cannot be served.
-func (s *serving) unfit() (why *cause.Cause, final bool) {
+// unfit says why the definition cannot be served, if it cannot. The state is a mismatch if waiting will not cure that.
+func (s *serving) unfit() (tier.State, *cause.Cause) {
 	d := s.definition
 	lacking := slices.IndexFunc(s.declared, func(version string) bool { return !d.Serves(version) })
 	switch {
 	case d.Metadata.Version == 0 && !s.deleted:
-		return cause.IsAbsent, true
+		return tier.StateMismatch, cause.IsAbsent
 	case !d.Metadata.Deleted.IsZero():
-		return cause.DefinitionGoing, false
+		return tier.StateBehind, cause.DefinitionGoing
 	case d.Metadata.Version != 0 && lacking >= 0:
-		return cause.VersionLacking(cause.Private(s.declared[lacking])), true
+		return tier.StateMismatch, cause.VersionLacking(cause.Private(s.declared[lacking]))
 	case slices.Equal(d.Spec.Names.All(), d.Status.AcceptedNames.All()):
-		return nil, false
+		return "", nil
 	}
 	// The condition may be about names that have been changed since, or about a CRD that has just gone.
-	if c := meta.FindStatusCondition(d.Status.Conditions, "NamesAccepted"); c != nil && c.Status == metav1.ConditionFalse {
-		for _, name := range d.Spec.Names.All() {
-			if strings.Contains(c.Message, strconv.Quote(name)) {
-				return cause.NamesClash(cause.Private(name)), time.Since(s.changedAt) >= clashLasts
-			}
-		}
+	c, names := meta.FindStatusCondition(d.Status.Conditions, "NamesAccepted"), d.Spec.Names.All()
+	clash := slices.IndexFunc(names, func(name string) bool {
+		return c != nil && c.Status == metav1.ConditionFalse && strings.Contains(c.Message, strconv.Quote(name))
+	})
+	switch {
+	case clash < 0:
+		return tier.StateBehind, cause.NamesPending
+	case time.Since(s.changedAt) < clashLasts:
+		return tier.StateBehind, cause.NamesClash(cause.Private(names[clash]))
 	}
-	return cause.NamesPending, false
+	return tier.StateMismatch, cause.NamesClash(cause.Private(names[clash]))
 }
 
 // plan puts the small requests first, since a step that fails is repeated.
 func (s *serving) plan() (steps []step) {
 	first, group, _ := strings.Cut(s.name, ".")
-	if !s.isCRD() {
+	if s.scope.Plural != "customresourcedefinitions" {
 		return planForAPIService(group, first, s.definition.Metadata.Version != 0)
 	}
 	var served []string
+	namespaced := s.definition.Spec.Scope == "Namespaced"
 	for _, v := range s.definition.Spec.Versions {
-		scope := wire.Scope{Resource: tier.Resource{Group: group, Version: v.Name, Plural: first, Namespaced: s.definition.Spec.Scope == "Namespaced"}}
+		scope := wire.Scope{Resource: tier.Resource{Group: group, Version: v.Name, Plural: first, Namespaced: namespaced}}
 		if v.Served {
 			served, steps = append(served, v.Name), append(steps, discovers(scope))
 		}
@@ -210,7 +175,7 @@ func aggregates(group string, names wire.Names, plural string, served []string) 
 				case r.Resource != plural:
 				case !slices.Contains(served, v.Version):
 					return cause.StillServed(cause.Private(v.Version)), nil
-				case v.Freshness != discoveryv2.DiscoveryFreshnessStale && goesBy(r, names):
+				case v.Freshness != discoveryv2.DiscoveryFreshnessStale && hasNames(r, names):
 					missing = slices.DeleteFunc(missing, func(name string) bool { return name == v.Version })
 				}
 			}
@@ -222,7 +187,7 @@ func aggregates(group string, names wire.Names, plural string, served []string) 
 	}
 }
 
-func goesBy(r discoveryv2.APIResourceDiscovery, names wire.Names) bool {
+func hasNames(r discoveryv2.APIResourceDiscovery, names wire.Names) bool {
 	same := func(a, b []string) bool {
 		return slices.Equal(slices.Sorted(slices.Values(a)), slices.Sorted(slices.Values(b)))
 	}

@@ -110,7 +110,7 @@ func dialAs(ctx context.Context, cfg *rest.Config, at Address) (*Conn, error) {
 		}
 	}
 	dialer := &http.Transport{
-		Proxy: http.ProxyFromEnvironment, TLSClientConfig: secure, ForceAttemptHTTP2: true, DisableCompression: true,
+		Proxy: http.ProxyFromEnvironment, TLSClientConfig: secure, ForceAttemptHTTP2: true,
 		HTTP2: &http.HTTP2Config{SendPingTimeout: pingAfter, PingTimeout: pingAfter},
 	}
 	if settings.Proxy != nil {

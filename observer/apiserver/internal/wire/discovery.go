@@ -51,13 +51,14 @@ func (c *Conn) Discover(ctx context.Context) (found Discovery, _ error) {
 
 	client, err := discovery.NewDiscoveryClientForConfigAndClient(
 		&rest.Config{Host: c.base.String(), QPS: -1, WarningHandler: rest.NoWarnings{}},
-		&http.Client{Transport: c.prefetchingGroups(ctx, &running)})
+		&http.Client{Transport: c})
 	if err != nil {
 		return found, err
 	}
-	client.NoPeerDiscovery = true // or a replica would list what only its peers serve
+	client.NoPeerDiscovery = true                 // or a replica would list what only its peers serve
+	quiet := logr.NewContext(ctx, logr.Discard()) // or it would log a closed connection
+	groups, lists, err := client.ServerGroupsAndResourcesWithContext(quiet)
 	// A group that fails, as a dead aggregated API does, leaves the others usable.
-	groups, lists, err := client.ServerGroupsAndResourcesWithContext(logr.NewContext(ctx, logr.Discard())) // It would log a closed connection.
 	if err != nil && !discovery.IsGroupDiscoveryFailedError(err) {
 		if _, err := c.Advertised(ctx); err != nil {
 			return found, err
@@ -70,31 +71,6 @@ func (c *Conn) Discover(ctx context.Context) (found Discovery, _ error) {
 		return found, Behind(cause.MayNotListAll)
 	}
 	return found, nil
-}
-
-// prefetchingGroups sends client-go's request for /apis along with that for /api, whose answer it would wait for.
-func (c *Conn) prefetchingGroups(ctx context.Context, running *sync.WaitGroup) http.RoundTripper {
-	type reply struct {
-		resp *http.Response
-		err  error
-	}
-	groups, sent := make(chan reply, 1), false
-	return roundTripper(func(req *http.Request) (*http.Response, error) {
-		switch path := strings.TrimPrefix(req.URL.Path, c.base.Path); {
-		case path == "/api" && !sent:
-			early := req.Clone(ctx)
-			early.URL.Path, sent = c.base.Path+"/apis", true
-			running.Go(func() {
-				resp, err := c.RoundTrip(early) //nolint:bodyclose // client-go closes it, or else the end of ctx does.
-				groups <- reply{resp, err}
-			})
-		case path == "/apis" && sent:
-			r := <-groups
-			sent = false
-			return r.resp, r.err
-		}
-		return c.RoundTrip(req)
-	})
 }
 
 func entriesOf(groups []*metav1.APIGroup, lists []*metav1.APIResourceList) (entries resource.Catalog) {
@@ -113,8 +89,9 @@ func entriesOf(groups []*metav1.APIGroup, lists []*metav1.APIResourceList) (entr
 						Group: group.Name, Version: version.Version, Plural: r.Name,
 						Namespaced: r.Namespaced, Custom: resource.IsCustom(group.Name),
 					},
-					Kind: r.Kind, Aliases: slices.DeleteFunc(append(r.ShortNames, r.SingularName), func(s string) bool { return s == "" }),
-					Categories: r.Categories, Unwatchable: !slices.Contains(r.Verbs, "list") || !slices.Contains(r.Verbs, "watch"),
+					Kind: r.Kind, Categories: r.Categories,
+					Aliases:     slices.DeleteFunc(append(r.ShortNames, r.SingularName), func(s string) bool { return s == "" }),
+					Unwatchable: !slices.Contains(r.Verbs, "list") || !slices.Contains(r.Verbs, "watch"),
 				})
 			}
 		}

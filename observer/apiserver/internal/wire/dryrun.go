@@ -2,11 +2,13 @@ package wire
 
 import (
 	"context"
-	"encoding/json"
 	"io"
 	"net/http"
 	"net/url"
 	"regexp"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/rvobserver/rvobserver/versioner"
 )
@@ -16,8 +18,8 @@ type RefusalKind int
 
 // The kinds of refusal.
 const (
-	// Passing is a fault of the replica or of a webhook, and says nothing about the sample.
-	Passing RefusalKind = iota
+	// Transient is a fault of the replica or of a webhook, and says nothing about the sample.
+	Transient RefusalKind = iota
 	// Outdated is for an object that was made, changed or deleted since it was read.
 	Outdated
 	ByPolicy
@@ -47,15 +49,16 @@ var (
 	byPlugin      = regexp.MustCompile(forbiddenStart)
 )
 
-// DryRun creates the sample or, given the version at which it stands, updates it, and stores nothing.
+// DryRun creates the sample or, given the version that is stored, updates it, and stores nothing.
 // It returns nil if the replica accepts that. A refusal for our own rights is an error.
-func (c *Conn) DryRun(ctx context.Context, s Scope, name string, stands versioner.Version, sample []byte) (*Refusal, error) {
-	r := request{method: http.MethodPost, path: s.path(), query: url.Values{"dryRun": {"All"}, "fieldValidation": {"Strict"}}, need: s.need("create"), quotes: true}
-	if stands != 0 {
+func (c *Conn) DryRun(ctx context.Context, s Scope, name string, stored versioner.Version, sample []byte) (*Refusal, error) {
+	r := request{method: http.MethodPost, path: s.path(), need: s.need("create"), quotes: true}
+	r.query = url.Values{"dryRun": {"All"}, "fieldValidation": {"Strict"}}
+	if stored != 0 {
 		r.method, r.path, r.need = http.MethodPut, r.path+"/"+name, s.need("update")
 	}
 	var err error
-	if r.body, err = asOf(sample, stands); err != nil {
+	if r.body, err = asOf(sample, stored); err != nil {
 		return nil, err
 	}
 	resp, err := c.try(ctx, r)
@@ -77,7 +80,7 @@ func refusalOf(e StatusError) *Refusal {
 	kind := ByOther
 	switch {
 	case policyUnready.MatchString(e.message):
-		kind = Passing
+		kind = Transient
 	case byPolicy.MatchString(e.message):
 		kind = ByPolicy
 	case e.message == "", e.Code == http.StatusUnauthorized, e.Code == http.StatusNotFound && !e.Named:
@@ -89,28 +92,20 @@ func refusalOf(e StatusError) *Refusal {
 	case e.Code == http.StatusBadRequest, e.Code == http.StatusUnprocessableEntity:
 		kind = BySchema
 	case e.Code >= http.StatusTooManyRequests:
-		kind = Passing
+		kind = Transient
 	}
 	return &Refusal{kind, e.message}
 }
 
 // asOf replaces what ties a sample that was printed by a server to another state of its object.
-func asOf(sample []byte, stands versioner.Version) ([]byte, error) {
-	var object, metadata map[string]json.RawMessage
-	err := json.Unmarshal(sample, &object)
-	if err == nil {
-		err = json.Unmarshal(object["metadata"], &metadata)
-	}
-	if err != nil {
+func asOf(sample []byte, stored versioner.Version) ([]byte, error) {
+	var o unstructured.Unstructured
+	if err := json.Unmarshal(sample, &o.Object); err != nil {
 		return nil, err
 	}
-	delete(metadata, "uid")
-	delete(metadata, "resourceVersion")
-	if stands != 0 {
-		metadata["resourceVersion"] = json.RawMessage(`"` + stands.String() + `"`)
+	o.SetUID("")
+	if o.SetResourceVersion(""); stored != 0 {
+		o.SetResourceVersion(stored.String())
 	}
-	if object["metadata"], err = json.Marshal(metadata); err != nil {
-		return nil, err
-	}
-	return json.Marshal(object)
+	return json.Marshal(o.Object)
 }

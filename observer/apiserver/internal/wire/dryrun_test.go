@@ -7,9 +7,9 @@ func TestRefusals(t *testing.T) {
 	for message, want := range map[string]RefusalKind{
 		`policy 'p' with binding 'b' denied request: no`:                                                   ByPolicy,
 		`policy "p" denied request: no`:                                                                    ByPolicy,
-		`policy 'p' with binding 'b' denied request: failed to configure binding: no params`:               Passing,
-		`pods "a" is forbidden: ValidatingAdmissionPolicy 'p' denied request: failed to configure policy:`: Passing,
-		`pods "a" is forbidden: not yet ready to handle request`:                                           Passing,
+		`policy 'p' with binding 'b' denied request: failed to configure binding: no params`:               Transient,
+		`pods "a" is forbidden: ValidatingAdmissionPolicy 'p' denied request: failed to configure policy:`: Transient,
+		`pods "a" is forbidden: not yet ready to handle request`:                                           Transient,
 		`pods "a" is forbidden: violates PodSecurity "baseline:latest": host namespaces`:                   ByPolicy,
 		`pods "a" is forbidden: error looking up service account shop/policy 'p' denied request`:           ByOther,
 	} {

@@ -2,9 +2,7 @@ package wire
 
 import (
 	"bufio"
-	"compress/gzip"
 	"context"
-	"io"
 	"math"
 	"net/http"
 	"net/url"
@@ -139,13 +137,7 @@ func (c *Conn) metrics(ctx context.Context, path string, need cause.Text, each f
 		return err
 	}
 	defer resp.Body.Close()
-	page := io.Reader(resp.Body)
-	if resp.Header.Get("Content-Encoding") == "gzip" {
-		if page, err = gzip.NewReader(page); err != nil {
-			return &connError{err}
-		}
-	}
-	lines := bufio.NewScanner(page)
+	lines := bufio.NewScanner(resp.Body)
 	for lines.Scan() {
 		each(lines.Text())
 	}

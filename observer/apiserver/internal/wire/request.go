@@ -38,7 +38,7 @@ type request struct {
 	optional bool
 	// anonymous sends no token.
 	anonymous bool
-	// gzip accepts a compressed reply.
+	// gzip accepts a compressed reply, which the transport unpacks. Lists do not, to spare the replica's CPU.
 	gzip bool
 	// quotes keeps the server's words in an error. Only a request whose answer never reaches the service's callers may.
 	quotes bool
@@ -123,8 +123,8 @@ func (c *Conn) try(ctx context.Context, r request) (*http.Response, error) {
 	req.Header.Set("Accept", cmp.Or(r.accept, accept))
 	// With peer proxying, a replica would have another answer for a resource that it does not serve.
 	req.Header.Set("X-Kubernetes-Peer-Proxied", "true")
-	if r.gzip {
-		req.Header.Set("Accept-Encoding", "gzip")
+	if !r.gzip {
+		req.Header.Set("Accept-Encoding", "identity")
 	}
 	if r.body != nil {
 		req.Header.Set("Content-Type", "application/json")

@@ -78,7 +78,8 @@ func (c *Conn) ResourcesOf(ctx context.Context, group, version string) (plurals 
 // VersionsOf returns a group's versions in the replica's own aggregated discovery, which is what kubectl reads.
 // That follows the discovery of a single version by up to a second.
 func (c *Conn) VersionsOf(ctx context.Context, group string) ([]discoveryv2.APIVersionDiscovery, error) {
-	r := request{path: "/apis", accept: discovery.AcceptV2NoPeer + "," + discovery.AcceptV2 + "," + acceptV2Beta1 + "," + discovery.AcceptV1}
+	forms := []string{discovery.AcceptV2NoPeer, discovery.AcceptV2, acceptV2Beta1, discovery.AcceptV1}
+	r := request{path: "/apis", accept: strings.Join(forms, ",")}
 	if group == "" {
 		r.path = "/api"
 	}

@@ -1,0 +1,45 @@
+// Package effect finds out whether a replica acts on a change. Its cache does not show that: only its own behaviour does.
+package effect
+
+import (
+	"context"
+
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
+)
+
+// rereadEvery is after how many polls an object is read from etcd again.
+const rereadEvery = 12
+
+// Replica is the way to one replica, for one question.
+type Replica struct {
+	// Do makes a request on a verified connection, within the bound on those in flight.
+	Do    func(context.Context, func(*wire.Conn) error) error
+	Polls *async.Pacer
+	// Waiting is told what is in the way.
+	Waiting func(*cause.Cause)
+}
+
+// await polls for as long as the replica is behind.
+func (r Replica) await(ctx context.Context, poll func(context.Context, *wire.Conn) (tier.Evidence, error)) (tier.Evidence, error) {
+	var e tier.Evidence
+	err := r.Polls.Poll(ctx, func() (bool, error) {
+		err := r.Do(ctx, func(conn *wire.Conn) (err error) {
+			e, err = poll(ctx, conn)
+			return err
+		})
+		if err != nil {
+			return false, err
+		}
+		if e.State == tier.StateBehind {
+			r.Waiting(e.Cause)
+		}
+		return e.State != tier.StateBehind, nil
+	})
+	if err != nil {
+		return tier.Evidence{}, err
+	}
+	return e, nil
+}
