@@ -12,9 +12,10 @@ func IsCustom(group string) bool {
 	case "authentication.k8s.io", "authorization.k8s.io", "extensions":
 		return false // they store nothing, or are no longer served
 	}
-	inGroup := func(e Entry) bool { return e.Group == group }
-	return !slices.ContainsFunc(builtins, inGroup) && !slices.ContainsFunc(recent, inGroup)
+	return !slices.ContainsFunc(allBuiltins, func(e Entry) bool { return e.Group == group })
 }
+
+var allBuiltins = slices.Concat(builtins, recent)
 
 func group(name, version string, entries ...Entry) Catalog {
 	for i := range entries {

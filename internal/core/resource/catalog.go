@@ -51,7 +51,8 @@ func (c Catalog) Several(spelling string) (resources []tier.Resource) {
 	spelling = strings.ToLower(strings.TrimSpace(spelling))
 	seen := map[[2]string]bool{}
 	for _, e := range c {
-		if name := [2]string{e.Group, e.Plural}; !seen[name] && !e.Unwatchable && (spelling == Every || slices.Contains(e.Categories, spelling)) {
+		name, meant := [2]string{e.Group, e.Plural}, spelling == Every || slices.Contains(e.Categories, spelling)
+		if meant && !seen[name] && !e.Unwatchable {
 			seen[name], resources = true, append(resources, e.Resource)
 		}
 	}

@@ -1,9 +1,7 @@
 package resource
 
 import (
-	"cmp"
 	"regexp"
-	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -35,16 +33,13 @@ func Offline(c tier.Claim) (tier.Claim, error) {
 		version, group = first, rest
 	}
 	if !IsCustom(group) {
+		e, ok := allBuiltins.Find(name + "." + group)
+		if !ok {
+			return c, allBuiltins.Unknown(c.Resource)
+		}
 		// The table has one version of each resource, and all of them are stored in one place.
-		if e, ok := builtins.Find(name + "." + group); ok && version != "" {
-			e.Version = version
-			return e.Bind(c)
-		}
-		if e, ok := recent.Find(name + "." + group); ok {
-			e.Version = version
-			return e.Bind(c)
-		}
-		return c, slices.Concat(builtins, recent).Unknown(c.Resource)
+		e.Version = version
+		return e.Bind(c)
 	}
 	if !strings.Contains(group, ".") || len(validation.IsDNS1123Subdomain(group)) > 0 {
 		return c, builtins.Unknown(c.Resource)
@@ -54,44 +49,4 @@ func Offline(c tier.Claim) (tier.Claim, error) {
 	}
 	r := tier.Resource{Group: group, Version: version, Plural: name, Namespaced: c.Namespace != "", Custom: true}
 	return Entry{Resource: r}.Bind(c)
-}
-
-// StorageKey returns the etcd key of an object, under kube-apiserver's --etcd-prefix (/registry if empty).
-// Without a name it is the prefix, ending in a slash, of the keys of the namespace or of the whole resource.
-func StorageKey(prefix string, r tier.Resource, namespace, name string) string {
-	key := StorageRoot(prefix) + folder(r) + "/"
-	if r.Namespaced && namespace != "" {
-		key += namespace + "/"
-	}
-	return key + name
-}
-
-// StorageRoot returns kube-apiserver's --etcd-prefix (/registry if empty) as every key of it begins.
-func StorageRoot(prefix string) string {
-	return strings.TrimSuffix("/"+strings.Trim(cmp.Or(prefix, "/registry"), "/"), "/") + "/"
-}
-
-// isExtension is true for the groups of CRDs and APIServices. Each has a server of its own inside kube-apiserver,
-// which sets up its storage without the overrides and special folders of the other groups.
-func isExtension(group string) bool {
-	return group == "apiextensions.k8s.io" || group == "apiregistration.k8s.io"
-}
-
-func folder(r tier.Resource) string {
-	if r.Custom || isExtension(r.Group) {
-		return r.Group + "/" + r.Plural
-	}
-	switch r.Plural {
-	case "nodes":
-		return "minions"
-	case "replicationcontrollers":
-		return "controllers"
-	case "ingresses":
-		return "ingress"
-	case "services":
-		return "services/specs"
-	case "endpoints":
-		return "services/endpoints"
-	}
-	return r.Plural
 }

@@ -34,35 +34,34 @@ func (cat *Catalog) Resolve(ctx context.Context, c tier.Claim) (tier.Claim, erro
 	patience := time.NewTimer(min(resolvePatience, timeLeft(ctx)/2))
 	defer patience.Stop()
 	for impatient := false; ; {
-		view := cat.view()
+		view, members := cat.view(), cat.set.View()
 		if resolved, ok, err := view.resolve(c); ok {
 			return resolved, err
 		}
-		membership, hosts, late := cat.set.View(), cat.set.Hosts(), ctx.Err() != nil
-		lacking, lastLook, failed := view.since(start, hosts)
-		allHeard := impatient || late || lacking+len(failed) == len(hosts)
-		// Those that lack the name may be stale, so it is not called unknown while a replica that is alive has yet to answer.
-		slow := slices.IndexFunc(membership.Replicas, func(r replicas.Replica) bool {
-			return r.Tried && r.Fault == nil && view.looks[r.Host].began.Before(start)
-		})
+		heard, late := view.heardSince(start, cat.set.Hosts(), members), ctx.Err() != nil
 		switch {
-		case !allHeard, lacking > 0 && slow >= 0 && !late:
-		case lacking > 0 && slow >= 0:
-			return c, Unresolved(c.Resource, replicas.Failures{replicas.Failure{Host: membership.Replicas[slow].Host, Err: ctx.Err()}})
-		case lacking > 0 && (late || lastLook.Sub(start) >= discoveryLag):
-			return c, unknown{view.whyUnknown(c.Resource)}
-		case lacking == 0:
-			if guessed, ok, err := guess(c, len(failed) == len(hosts)); ok {
+		case heard.unheard > 0 && !impatient && !late:
+		case heard.lacking > 0 && heard.slow != nil:
+			// Those that lack the name may be stale, so it is not called unknown while a live replica has yet to answer.
+			if late {
+				return c, Unresolved(c.Resource, replicas.Failures{replicas.Failure{Host: heard.slow, Err: ctx.Err()}})
+			}
+		case heard.lacking > 0:
+			if late || heard.newest.Sub(start) >= discoveryLag {
+				return c, unknown{view.whyUnknown(c.Resource)}
+			}
+		default:
+			if guessed, ok, err := guess(c, heard.unheard == 0); ok {
 				return guessed, err
 			}
-			if late || len(failed) == len(hosts) && !slices.ContainsFunc(failed, func(err error) bool { return !wire.IsDenied(err) }) {
-				return c, Unresolved(c.Resource, failed)
+			if late || heard.unheard == 0 && heard.denied == len(heard.failed) {
+				return c, Unresolved(c.Resource, heard.failed)
 			}
 		}
 		cat.Refresh(0)
 		select {
 		case <-view.replaced:
-		case <-membership.Replaced:
+		case <-members.Replaced:
 		case <-patience.C:
 			impatient = true
 		case <-ctx.Done():
@@ -74,8 +73,8 @@ func (cat *Catalog) Resolve(ctx context.Context, c tier.Claim) (tier.Claim, erro
 func (v view) whyUnknown(spelling string) error {
 	_, group, qualified := strings.Cut(strings.ToLower(strings.TrimSpace(spelling)), ".")
 	var down []string
-	for _, l := range v.looks {
-		for _, api := range l.Down {
+	for _, d := range v.discoveries {
+		for _, api := range d.Down {
 			if !qualified || group == api.Group || group == api.Version+"."+api.Group {
 				down = append(down, api.String())
 			}
@@ -84,11 +83,11 @@ func (v view) whyUnknown(spelling string) error {
 	if len(down) == 0 {
 		return v.entries.Unknown(spelling)
 	}
-	apis := cause.FirstFew(slices.Compact(slices.Sorted(slices.Values(down))))
+	why := cause.APIDown(cause.Private(spelling), cause.FirstFew(slices.Compact(slices.Sorted(slices.Values(down)))))
 	if !qualified {
-		return cause.New("%s; among the others, %s", cause.APIDown(cause.Private(spelling), apis), cause.Private(v.entries.Unknown(spelling).Error()))
+		return cause.New("%s; among the others, %s", why, cause.Private(v.entries.Unknown(spelling).Error()))
 	}
-	return cause.APIDown(cause.Private(spelling), apis)
+	return why
 }
 
 // unknown is an error that is also cause.ErrUnknownResource.
@@ -112,21 +111,40 @@ func (v view) resolve(c tier.Claim) (_ tier.Claim, ok bool, err error) {
 	return c, true, err
 }
 
-// since sums up the looks that began after start: how many were whole, the last of those, and the rest.
-func (v view) since(start time.Time, hosts []*replicas.Host) (whole int, last time.Time, failed replicas.Failures) {
+// answers sums up what the hosts have said since a name was asked for that none of them lists.
+type answers struct {
+	// lacking counts the whole discoveries, and newest is when the last of those began.
+	lacking int
+	newest  time.Time
+	// failed holds the errors of the others, of which denied are final.
+	failed replicas.Failures
+	denied int
+	// unheard counts the hosts that have not answered. slow is one of them whose heartbeat passes.
+	unheard int
+	slow    *replicas.Host
+}
+
+func (v view) heardSince(start time.Time, hosts []*replicas.Host, members *replicas.View) (a answers) {
 	for _, h := range hosts {
-		switch l := v.looks[h]; {
-		case l.began.Before(start):
-		case l.err != nil:
-			failed = append(failed, replicas.Failure{Host: h, Err: l.err})
+		switch d := v.discoveries[h]; {
+		case d.began.Before(start):
+			a.unheard++
+			alive := func(r replicas.Replica) bool { return r.Host == h && r.Tried && r.Fault == nil }
+			if slices.ContainsFunc(members.Replicas, alive) {
+				a.slow = h
+			}
+		case d.err != nil:
+			a.failed = append(a.failed, replicas.Failure{Host: h, Err: d.err})
+			if wire.IsDenied(d.err) {
+				a.denied++
+			}
 		default:
-			whole++
-			if l.began.After(last) {
-				last = l.began
+			if a.lacking++; d.began.After(a.newest) {
+				a.newest = d.began
 			}
 		}
 	}
-	return whole, last, failed
+	return a
 }
 
 // guess resolves a claim without discovery, so that the members can each say what is wrong with them.
@@ -148,7 +166,7 @@ func (cat *Catalog) WithVersion(c tier.Claim) (tier.Claim, error) {
 	if e, ok := cat.view().entries.Find(c.Resource); ok {
 		return e.Bind(c)
 	}
-	cat.Refresh(lookRest)
+	cat.Refresh(discoveryEvery)
 	return c, nil
 }
 

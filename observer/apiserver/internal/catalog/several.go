@@ -4,9 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/rvobserver/rvobserver/internal/core/async"
 	"github.com/rvobserver/rvobserver/internal/core/resource"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
@@ -30,33 +28,30 @@ func (e Expansion) Equal(other Expansion) bool {
 func IsEvery(spelling string) bool { return strings.TrimSpace(spelling) == resource.Every }
 
 // IsSeveral reports whether a spelling is known to stand for several resources.
-func (c *Catalog) IsSeveral(spelling string) bool { return c.view().isSeveral(spelling) }
+func (cat *Catalog) IsSeveral(spelling string) bool { return cat.view().isSeveral(spelling) }
 
 func (v view) isSeveral(spelling string) bool {
 	return IsEvery(spelling) || len(v.entries.Several(spelling)) > 0
 }
 
-// Replaced returns a channel that is closed when the catalog has learnt more.
-func (c *Catalog) Replaced() <-chan struct{} { return c.view().replaced }
-
 // Expand works from memory, and has the replicas asked that have not been.
-func (c *Catalog) Expand(spelling string, members *replicas.View) (e Expansion) {
+func (cat *Catalog) Expand(spelling string, members *replicas.View) (e Expansion) {
 	if !IsEvery(spelling) {
-		return Expansion{Resources: c.Entries().Several(spelling)}
+		return Expansion{Resources: cat.Entries().Several(spelling)}
 	}
-	c.findAggregated.Do(func() { c.group.Go(c.readAggregated) })
-	v := c.view()
+	cat.findAggregated.Do(func() { cat.group.Go(cat.readAggregated) })
+	v := cat.view()
 	var served []resource.Catalog
 	ready := v.aggregatedRead && len(members.Replicas) > 0
 	for _, r := range members.Replicas {
-		l, looked := v.looks[r.Host]
-		if l.err == nil && looked {
-			served = append(served, l.Entries)
+		if d, read := v.discoveries[r.Host]; read && d.err == nil {
+			served = append(served, d.Entries)
+		} else if !read && cat.readingFor(r.Host) <= resolvePatience {
+			ready = false
 		}
-		ready = (looked || c.lookAt(r.Host) > resolvePatience) && ready
 	}
 	if len(v.entries) == 0 {
-		c.Refresh(lookRest)
+		cat.Refresh(discoveryEvery)
 	}
 	if !ready {
 		return e
@@ -77,22 +72,9 @@ func (c *Catalog) Expand(spelling string, members *replicas.View) (e Expansion) 
 }
 
 // readAggregated gives up after a while. An aggregated API is then asked about like any other.
-func (c *Catalog) readAggregated(ctx context.Context) {
+func (cat *Catalog) readAggregated(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, resolvePatience)
 	defer cancel()
-	groups, _ := replicas.Retry(ctx, c.set, (*wire.Conn).AggregatedGroups)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.now.aggregated, c.now.aggregatedRead = groups, true
-	async.Broadcast(&c.now.replaced)
-}
-
-// lookAt has a host looked at unless that is under way, and returns for how long it has been.
-func (c *Catalog) lookAt(h *replicas.Host) time.Duration {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.looking[h] == nil {
-		c.request(h)
-	}
-	return time.Since(c.looking[h].since)
+	groups, _ := replicas.Retry(ctx, cat.set, (*wire.Conn).AggregatedGroups)
+	cat.update(func(v *view) { v.aggregated, v.aggregatedRead = groups, true })
 }
