@@ -28,19 +28,18 @@ func (l *Loader) Resolve(file []byte, configMap map[string]string) (Settings, er
 	}
 	flags := l.flagLayer(&p)
 	top, named := l.parseFile(file, &p)
-	s := Settings{Clusters: map[string]Cluster{}}
-	s.given = merge(
-		l.envLayer("ETCDCTL_", fromEtcdctl), top, l.envLayer("RVOBSERVER_", fromEnv), flags, l.configMapLayer(configMap, &p),
-	)
+	etcdctl, env := l.envLayer("ETCDCTL_", fromEtcdctl), l.envLayer("RVOBSERVER_", fromEnv)
+	given := merge(etcdctl, top, env, flags, l.configMapLayer(configMap, &p))
 
 	// Report mistakes in the file even where a flag overrides the value.
-	l.apply(top, new(Settings), new(Cluster), &p)
-	l.apply(s.given, &s, &s.Top, &p)
+	l.parse(top, &p)
+	s := l.parse(given, &p)
 	if l.reaches(s, DefaultCluster) {
-		s.given = l.withKubeadm(s.given, &p)
-		l.apply(s.given, new(Settings), &s.Top, &p)
-		s.Top.finish(s.given, "", &p)
+		given = l.withKubeadm(given, &p)
+		s.Top = l.parse(given, &p).Top
+		s.Top.finish(given, "", &p)
 	}
+	s.given, s.Clusters = given, map[string]Cluster{}
 	if s.Top.isSet() || len(named) == 0 {
 		s.Clusters[DefaultCluster] = s.Top
 	}
@@ -57,8 +56,8 @@ func (l *Loader) Resolve(file []byte, configMap map[string]string) (Settings, er
 
 // namedCluster inherits nothing, so that one cluster's address or password is never used for another.
 // Only the flags given with --cluster-name apply to it.
-func (l *Loader) namedCluster(s Settings, name string, values, flags layer, p *problems) (c Cluster) {
-	l.apply(values, new(Settings), new(Cluster), p)
+func (l *Loader) namedCluster(s Settings, name string, values, flags layer, p *problems) Cluster {
+	l.parse(values, p)
 	if name == s.ClusterName && l.command != Serve {
 		values = merge(values, flags)
 	}
@@ -66,7 +65,7 @@ func (l *Loader) namedCluster(s Settings, name string, values, flags layer, p *p
 	if reached {
 		values = l.withKubeadm(values, p)
 	}
-	l.apply(values, new(Settings), &c, p)
+	c := l.parse(values, p).Top
 	// Where kubeadm's folder was left unread, the keys are incomplete and cannot be judged together.
 	if reached || c.Kubeadm == "" {
 		c.finish(values, "cluster "+name+": ", p)
@@ -90,9 +89,9 @@ func merge(layers ...layer) layer {
 	return all
 }
 
-// apply parses values into s and c, and gives the other fields their defaults.
-func (l *Loader) apply(values layer, s *Settings, c *Cluster, p *problems) {
-	for _, o := range options(l.command, s, c) {
+// parse reads values into the settings of the top level, and gives the others their defaults.
+func (l *Loader) parse(values layer, p *problems) (s Settings) {
+	for _, o := range options(l.command, &s) {
 		v, given := values[o.Name]
 		if !given {
 			if o.defaultText == "" {
@@ -100,13 +99,13 @@ func (l *Loader) apply(values layer, s *Settings, c *Cluster, p *problems) {
 			}
 			v = value{texts: []string{o.defaultText}, origin: o.Name}
 		}
-		text := l.textOf(o, v)
-		if text == "" && !o.mayBeEmpty {
+		if text := l.textOf(o, v); text == "" && !o.mayBeEmpty {
 			p.addf("%s: %v", v.origin, errEmpty)
 		} else if err := o.Read(text); err != nil {
 			p.addf("%s: %v", v.origin, err)
 		}
 	}
+	return s
 }
 
 // textOf joins a list, and completes a path.

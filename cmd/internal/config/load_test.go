@@ -242,7 +242,7 @@ func TestEverySettingIsDocumented(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, o := range options(Serve, new(Settings), new(Cluster)) {
+	for _, o := range options(Serve, new(Settings)) {
 		if !strings.Contains(string(page), "`"+o.Name+"`") {
 			t.Errorf("docs/configuration.md lacks %s", o.Name)
 		}

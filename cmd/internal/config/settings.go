@@ -118,7 +118,7 @@ func (s Settings) FromFlag(name string) bool { return s.given[name].source == fr
 func (s Settings) NeedRestart(running Settings) []string {
 	var names []string
 	usesKubeconfig := running.Service.DelegateAuth || running.Service.ConfigMapName != ""
-	for _, o := range options(Serve, new(Settings), new(Cluster)) {
+	for _, o := range options(Serve, new(Settings)) {
 		readOnce := o.commands&Serve != 0 && !o.live && !o.perCluster ||
 			usesKubeconfig && (o.Name == "kubeconfig" || o.Name == "context")
 		if readOnce && !slices.Equal(s.given[o.Name].texts, running.given[o.Name].texts) {

@@ -57,7 +57,7 @@ func NewLoader(command Command, set *pflag.FlagSet, getenv func(string) string) 
 		command: command, getenv: getenv, set: set,
 		options: map[string]Option{}, open: openFile, nodes: map[string]layer{},
 	}
-	for _, o := range options(command, new(Settings), new(Cluster)) {
+	for _, o := range options(command, new(Settings)) {
 		l.options[o.Name] = o
 		if o.commands&command != 0 {
 			l.flags = append(l.flags, Define(set, o.group, o)...)

@@ -26,12 +26,7 @@ func (c *Cluster) finish(values layer, where string, p *problems) {
 	}
 	c.Endpoints = slices.DeleteFunc(c.Endpoints, func(e string) bool { return e == "" })
 	if len(c.Endpoints) == 0 {
-		// etcd flags without an address most likely mean that --endpoints was forgotten.
-		for _, name := range []string{"cacert", "cert", "key", "user", "discover", "watch-prefix", "etcd-servers-overrides"} {
-			if v := values[name]; v.source == fromFlag && v.texts[0] != "" && len(values["endpoints"].texts) == 0 && len(*p) == 0 {
-				p.addf("%s: is for etcd, but no member is given: add --endpoints", v.origin)
-			}
-		}
+		refuseEtcdFlags(values, p)
 		return
 	}
 	if c.User != "" && c.Password == "" {
@@ -44,6 +39,16 @@ func (c *Cluster) finish(values layer, where string, p *problems) {
 		p.addf("--key: is the key file of the client certificate, and needs --cert; the etcd key that was written is --etcd-key")
 	} else {
 		requireBoth(c.Cert, c.Key, where+"cert and key", p)
+	}
+}
+
+// refuseEtcdFlags is for a cluster without endpoints, where they most likely mean that --endpoints was forgotten.
+func refuseEtcdFlags(values layer, p *problems) {
+	for _, name := range []string{"cacert", "cert", "key", "user", "discover", "watch-prefix", "etcd-servers-overrides"} {
+		// After another mistake, the endpoints may only be unreadable.
+		if v := values[name]; v.source == fromFlag && v.texts[0] != "" && len(*p) == 0 {
+			p.addf("%s: is for etcd, but no member is given: add --endpoints", v.origin)
+		}
 	}
 }
 
