@@ -26,6 +26,10 @@ func readFile(path string) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("config: %w", err)
 	}
+	// A failed export leaves an empty file. Without its settings, the cluster would be whichever kubectl points at.
+	if len(bytes.TrimSpace(data)) == 0 && path != os.DevNull {
+		return nil, fmt.Errorf("config: %s is empty: to mean no settings, leave a comment in it", path)
+	}
 	return data, nil
 }
 
@@ -221,6 +225,8 @@ func explainSyntax(data []byte, err error) string {
 			return fmt.Sprintf("%s; line %d is indented with a tab: use spaces", reason, i+1)
 		case strings.HasPrefix(start, "```"):
 			return fmt.Sprintf("%s; line %d is a Markdown fence: remove it", reason, i+1)
+		case strings.HasPrefix(start, "//"):
+			return fmt.Sprintf("%s; line %d starts with //: a comment starts with #", reason, i+1)
 		case strings.Contains(line, "\u00a0"):
 			return fmt.Sprintf("%s; line %d has a no-break space: type a plain one", reason, i+1)
 		}

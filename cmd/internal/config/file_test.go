@@ -1,6 +1,8 @@
 package config
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -57,6 +59,21 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 				t.Error(diff)
 			}
 		})
+	}
+}
+
+func TestAnEmptyFileIsNotTakenForNoSettings(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "c.yaml")
+	for text, refused := range map[string]bool{"": true, " \r\n": true, "# none\n": false} {
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if _, _, err := newLoader(t, Check, "--config "+path).Load(); (err != nil) != refused {
+			t.Errorf("%q: got %v", text, err)
+		}
+	}
+	if _, _, err := newLoader(t, Check, "--config "+os.DevNull).Load(); err != nil {
+		t.Error(err)
 	}
 }
 

@@ -3,7 +3,6 @@ package config
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"maps"
 	"os"
 	"sync"
@@ -93,7 +92,7 @@ func CanFollow(path string) bool {
 
 // FollowFile calls changed whenever the file has come to differ from text, until ctx ends.
 // It reads by name and compares contents, so a rename or a swap of symbolic links is a change
-// like any other. An emptied file is an error: it would undo every setting at once.
+// like any other.
 func FollowFile(ctx context.Context, path string, text []byte, changed func([]byte, error)) {
 	type reading struct {
 		text, failure string
@@ -112,8 +111,6 @@ func FollowFile(ctx context.Context, path string, text []byte, changed func([]by
 		now := reading{text: string(data)}
 		if err != nil {
 			now.failure = err.Error()
-		} else if len(bytes.TrimSpace(data)) == 0 {
-			err = fmt.Errorf("%s is empty: to mean no settings, leave a comment in it", path)
 		}
 		unchanged++
 		if now != last {

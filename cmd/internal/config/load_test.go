@@ -190,6 +190,8 @@ func TestMistakes(t *testing.T) {
 		{Serve, "", "clusters:\n\teast: {}", "line 2 is indented with a tab"},
 		{Serve, "", "timeout:\u00a01\nquorum: 2", "line 1 has a no-break space"},
 		{Serve, "", "```yaml\ntimeout: 1\n```", "line 1 is a Markdown fence"},
+		{Serve, "", "// settings\n{\"timeout\": 1}", "line 1 starts with //"},
+		{Serve, "", "endpoints: a\nuser:\npassword: p", "c.yaml:3: password: needs a user"},
 		{Serve, "", "- timeout: 1", "key: value"},
 		{Serve, "", "clusters: {east: {}}", "cluster east: needs endpoints"},
 		{Serve, "", "clusters: {default: {endpoints: a}}", "is the top level"},

@@ -33,7 +33,7 @@ func (c *Cluster) finish(values layer, where string, p *problems) {
 		p.addf("%s: needs a password: give name:password, or set password beside it", values["user"].origin)
 	}
 	if c.User == "" && c.Password != "" && values["password"].source != fromEtcdctl {
-		p.addf("%sa password needs a user: give --user", where)
+		p.addf("%s: needs a user: give --user, or set user beside it", values["password"].origin)
 	}
 	if c.Key != "" && c.Cert == "" && values["key"].source == fromFlag {
 		p.addf("--key: is the key file of the client certificate, and needs --cert; the etcd key that was written is --etcd-key")
