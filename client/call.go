@@ -30,6 +30,8 @@ type call struct {
 	fields       url.Values
 	body         []byte
 	timeout      time.Duration
+	// namesCluster says that the fields or the body do, and a field may be given only once.
+	namesCluster bool
 }
 
 type reply struct {
@@ -53,7 +55,7 @@ func (c *Client) do(ctx context.Context, call call) (reply, error) {
 
 func (c *Client) exchange(ctx context.Context, call call) (reply, error) {
 	fields := url.Values{}
-	if c.cfg.Cluster != "" {
+	if c.cfg.Cluster != "" && !call.namesCluster {
 		fields.Set("cluster", c.cfg.Cluster)
 	}
 	maps.Copy(fields, call.fields)

@@ -160,6 +160,20 @@ func TestInputIsSentWithoutItsValues(t *testing.T) {
 	}
 }
 
+func TestTheClusterOfAQuestionBeatsThatOfTheClient(t *testing.T) {
+	c := connect(t, client.Config{Cluster: "east", Server: serve(t, func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		if got, err := input.FromInput(body, r.URL.Query()); err != nil || got.Cluster != "west" {
+			t.Errorf("the service is asked about %q: %v", got.Cluster, err)
+		}
+		fmt.Fprint(w, yes("42"))
+	})})
+	_, err := c.ObserveInput(t.Context(), []byte(`{"resourceVersion": "42", "cluster": "west"}`), nil)
+	check(t, err)
+	_, err = c.ObserveInput(t.Context(), []byte(`{"resourceVersion": "42"}`), url.Values{"cluster": {"west"}})
+	check(t, err)
+}
+
 func TestASilentServiceIsUnavailable(t *testing.T) {
 	c := connect(t, client.Config{Server: serve(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })})
 	q := write42

@@ -18,18 +18,11 @@ var (
 	ErrTooManyRequests = errors.New("too many requests") // 429: ask again in a moment
 )
 
-func refusalOf(status int) error {
-	switch status {
-	case http.StatusUnauthorized:
-		return ErrUnauthorized
-	case http.StatusForbidden:
-		return ErrForbidden
-	case http.StatusRequestEntityTooLarge:
-		return ErrTooLarge
-	case http.StatusTooManyRequests:
-		return ErrTooManyRequests
-	}
-	return nil
+var refusals = map[int]error{
+	http.StatusUnauthorized:          ErrUnauthorized,
+	http.StatusForbidden:             ErrForbidden,
+	http.StatusRequestEntityTooLarge: ErrTooLarge,
+	http.StatusTooManyRequests:       ErrTooManyRequests,
 }
 
 // refused is the outcome of a call that got no report from the service.
@@ -46,7 +39,7 @@ func refusedInput(err error) (observer.Report, error) {
 // failure explains a reply that is not the document asked for. It always returns an error.
 func (c *Client) failure(r reply) (observer.Report, error) {
 	var report observer.Report
-	refusal := refusalOf(r.status)
+	refusal := refusals[r.status]
 	isReport := json.Unmarshal(r.body, &report) == nil && r.status >= http.StatusBadRequest &&
 		!report.OK && report.Verdict != "" && report.Verdict != observer.VerdictObserved
 	switch {
@@ -57,12 +50,12 @@ func (c *Client) failure(r reply) (observer.Report, error) {
 	}
 	// The body is not from the service, so it is not shown.
 	answered := fmt.Sprintf("%s answered %d %s", c.server, r.status, http.StatusText(r.status))
-	switch {
-	case refusal != nil:
+	if refusal != nil {
 		return refused(fmt.Errorf("%w: %s", refusal, answered))
-	case r.status/100 == 3:
-		return refused(fmt.Errorf("%w: %s, and redirects are not followed: give the service's own URL", observer.ErrUnavailable, answered))
 	}
-	return refused(fmt.Errorf("%w: %s, without rvobserver's answer to this request: check the URL, its scheme, and any proxy in between",
-		observer.ErrUnavailable, answered))
+	advice := "without rvobserver's answer to this request: check the URL, its scheme, and any proxy in between"
+	if r.status/100 == 3 {
+		advice = "and redirects are not followed: give the service's own URL"
+	}
+	return refused(fmt.Errorf("%w: %s, %s", observer.ErrUnavailable, answered, advice))
 }

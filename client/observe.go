@@ -47,7 +47,7 @@ func (c *Client) ObserveFields(ctx context.Context, fields url.Values) (observer
 	if err != nil {
 		return refused(err)
 	}
-	return c.ask(ctx, call{method: http.MethodGet, fields: fields}, asked.Timeout, func(r observer.Report) bool {
+	return c.ask(ctx, call{method: http.MethodGet, fields: fields}, asked, func(r observer.Report) bool {
 		// A cache that ignores the query could return the answer to another question.
 		return len(r.Tiers) > 0 && (asked.Latest || r.ResourceVersion == asked.Version.String())
 	})
@@ -60,16 +60,11 @@ func (c *Client) ObserveInput(ctx context.Context, text []byte, fields url.Value
 	if err != nil {
 		return refusedInput(err)
 	}
-	if asked.Cluster != "" && !fields.Has("cluster") {
-		// The text names its own cluster, and a field may be given only once.
-		withoutCluster := *c
-		withoutCluster.cfg.Cluster = ""
-		c = &withoutCluster
-	}
 	if asked.Compact != nil {
 		text = asked.Compact
 	}
-	report, err := c.ask(ctx, call{method: http.MethodPost, fields: fields, body: text}, asked.Timeout, func(r observer.Report) bool {
+	post := call{method: http.MethodPost, fields: fields, body: text}
+	report, err := c.ask(ctx, post, asked, func(r observer.Report) bool {
 		return len(r.Items) == len(asked.Items) && len(r.Items)+len(r.Tiers) > 0 &&
 			!slices.ContainsFunc(r.Items, func(item observer.Report) bool { return !item.OK })
 	})
@@ -77,14 +72,18 @@ func (c *Client) ObserveInput(ctx context.Context, text []byte, fields url.Value
 }
 
 // ask accepts an observed verdict only if fits confirms that the report is about this question.
-func (c *Client) ask(ctx context.Context, call call, timeout time.Duration, fits func(observer.Report) bool) (observer.Report, error) {
-	call.path, call.timeout = observePath, cmp.Or(timeout, unknownTimeout)+margin
+func (c *Client) ask(ctx context.Context, call call, asked input.Request,
+	fits func(observer.Report) bool,
+) (observer.Report, error) {
+	call.path, call.namesCluster = observePath, asked.Cluster != ""
+	call.timeout = cmp.Or(asked.Timeout, unknownTimeout) + margin
 	reply, err := c.do(ctx, call)
 	if err != nil {
 		return refused(err)
 	}
 	var report observer.Report
-	if reply.status == http.StatusOK && json.Unmarshal(reply.body, &report) == nil && report.Err() == nil && fits(report) {
+	decoded := reply.status == http.StatusOK && json.Unmarshal(reply.body, &report) == nil
+	if decoded && report.Err() == nil && fits(report) {
 		return report, nil
 	}
 	return c.failure(reply)
@@ -97,7 +96,8 @@ func (c *Client) Status(ctx context.Context) (health.Status, error) {
 		return health.Status{}, err
 	}
 	var status health.Status
-	if reply.status == http.StatusOK && json.Unmarshal(reply.body, &status) == nil && status.Cluster != "" && !status.Time.IsZero() {
+	decoded := reply.status == http.StatusOK && json.Unmarshal(reply.body, &status) == nil
+	if decoded && status.Cluster != "" && !status.Time.IsZero() {
 		return status, nil
 	}
 	_, err = c.failure(reply)

@@ -69,7 +69,8 @@ func (s *Server) recordFailure(r *http.Request, c *check) {
 		return
 	}
 	fields := []zap.Field{
-		zap.String("verdict", string(public.Verdict)), zap.String("remote", r.RemoteAddr), zap.String("reason", public.Message),
+		zap.String("verdict", string(public.Verdict)), zap.String("remote", r.RemoteAddr),
+		zap.String("reason", public.Message),
 	}
 	if public.Verdict == observer.VerdictInvalid {
 		log.Info("check failed", fields...)

@@ -70,7 +70,8 @@ func (q *checkFlags) optionFor(f input.Field) config.Option {
 	if f.Switch {
 		parser.Shape = config.SwitchShape
 	}
-	return config.Option{Name: f.Flag, Shorthand: f.Shorthand, Usage: f.Usage, Parser: parser, Once: !f.Repeatable && !f.Switch}
+	once := !f.Repeatable && !f.Switch
+	return config.Option{Name: f.Flag, Shorthand: f.Shorthand, Usage: f.Usage, Parser: parser, Once: once}
 }
 
 var errSamplesAlone = errors.New("--admits and --rejects stand alone, or go with the objects of latest: " +
@@ -106,7 +107,8 @@ func (q *checkFlags) parse(args []string) error {
 	case q.canary:
 		return q.allowOnly("--canary, which checks a write of its own", "tier", "waitAll")
 	case q.hasSamples() && !manifests:
-		return q.allowOnly("--admits or --rejects, whose samples name their own objects", "tier", "waitAll", "served", "namespace")
+		return q.allowOnly("--admits or --rejects, whose samples name their own objects",
+			"tier", "waitAll", "served", "namespace")
 	}
 	return nil
 }

@@ -66,7 +66,9 @@ func Main() int {
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)
 	logging.RouteLibraries(zap.NewNop())
-	return Run(ctx, os.Args[1:], Process{Program: os.Args[0], Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Getenv: os.Getenv, ownsGlobals: true})
+	return Run(ctx, os.Args[1:], Process{
+		Program: os.Args[0], Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Getenv: os.Getenv, ownsGlobals: true,
+	})
 }
 
 // app is one run of the program. A command sets exit, or returns an error, which is always the caller's mistake.

@@ -62,8 +62,9 @@ func addCompletions(cmd *cobra.Command) {
 		if f.Name == "kubeadm" {
 			f.Annotations[cobra.BashCompSubdirsInDir] = nil
 		} else if kind, _ := pflag.UnquoteUsage(f); kind != "file" {
+			choices := cobra.FixedCompletions(f.Annotations[config.ChoicesAnnotation], cobra.ShellCompDirectiveNoFileComp)
 			// It fails only for a flag that is missing or has its completion already.
-			_ = cmd.RegisterFlagCompletionFunc(f.Name, cobra.FixedCompletions(f.Annotations[config.ChoicesAnnotation], cobra.ShellCompDirectiveNoFileComp))
+			_ = cmd.RegisterFlagCompletionFunc(f.Name, choices)
 		}
 	})
 }
@@ -85,7 +86,9 @@ func explainFlagError(cmd *cobra.Command, err error) error {
 	}
 	typed, _, _ = strings.Cut(typed, " ")
 	// The spellings of HTTP, etcdctl and the other commands are too far off to be found as typos.
-	near := map[string]string{"cluster": "cluster-name", "w": "output", "write-out": "output", "port": "listen", "canary": "canary-interval"}[meant]
+	near := map[string]string{
+		"cluster": "cluster-name", "w": "output", "write-out": "output", "port": "listen", "canary": "canary-interval",
+	}[meant]
 	if !slices.Contains(names, near) {
 		near = config.Nearest(meant, names)
 	}

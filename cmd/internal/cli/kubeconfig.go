@@ -28,7 +28,7 @@ func (a *app) kubeconfig(c config.Cluster) (access *rest.Config, namespace strin
 	}
 	// client-go follows a token that has a file of its own, but not one written into the kubeconfig.
 	if access.BearerToken != "" && access.BearerTokenFile == "" {
-		source := &embeddedToken{host: access.Host, last: access.BearerToken, read: func() (*rest.Config, string, error) { return a.readKubeconfig(c) }}
+		source := &embeddedToken{app: a, cluster: c, host: access.Host, last: access.BearerToken}
 		access.BearerToken = ""
 		access.Wrap(transport.ResettableTokenSourceWrapTransport(transport.NewCachedTokenSource(source)))
 	}
@@ -37,20 +37,22 @@ func (a *app) kubeconfig(c config.Cluster) (access *rest.Config, namespace strin
 
 // embeddedToken reads the kubeconfig again each minute, and after a 401. Its cache never calls it concurrently.
 type embeddedToken struct {
+	app        *app
+	cluster    config.Cluster
 	host, last string
-	read       func() (*rest.Config, string, error)
 }
 
 func (e *embeddedToken) Token() (*oauth2.Token, error) {
 	// The current context may have moved on to another cluster, whose token this one must not get.
-	if now, _, err := e.read(); err == nil && now.Host == e.host && now.BearerToken != "" {
+	if now, _, err := e.app.readKubeconfig(e.cluster); err == nil && now.Host == e.host && now.BearerToken != "" {
 		e.last = now.BearerToken
 	}
 	return &oauth2.Token{AccessToken: e.last, Expiry: time.Now().Add(time.Minute)}, nil
 }
 
 func (a *app) readKubeconfig(c config.Cluster) (access *rest.Config, namespace string, err error) {
-	rules := &clientcmd.ClientConfigLoadingRules{ExplicitPath: c.Kubeconfig, Precedence: filepath.SplitList(a.Getenv(clientcmd.RecommendedConfigPathEnvVar))}
+	rules := &clientcmd.ClientConfigLoadingRules{ExplicitPath: c.Kubeconfig}
+	rules.Precedence = filepath.SplitList(a.Getenv(clientcmd.RecommendedConfigPathEnvVar))
 	if home := a.Getenv("HOME"); len(rules.Precedence) == 0 && home != "" {
 		rules.Precedence = []string{filepath.Join(home, clientcmd.RecommendedHomeDir, clientcmd.RecommendedFileName)}
 	}
