@@ -74,6 +74,10 @@ func TestACallerGetsItsShareOfTheWaitingRoom(t *testing.T) {
 			return later(func() answer { return s.post("/v1/observe?timeout=60s", list(held, items), user) })
 		}
 		oldest, older, newest := ask(alice, 4), ask(alice, 3), ask(alice, 3)
+		s.get(gate+"42", bob).want(200)
+		if synctest.Wait(); len(newest) > 0 {
+			t.Error("a yes from memory evicted a question")
+		}
 		first := ask(bob, 3)
 		(<-newest).want(429, "has its share")
 		second := ask(bob, 2)

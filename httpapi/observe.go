@@ -56,17 +56,23 @@ type check struct {
 	report observer.Report
 }
 
-// decide fills in the report. An answer from memory does not count as waiting.
+// decide fills in the report.
 func (s *Server) decide(w http.ResponseWriter, r *http.Request, c *check) error {
 	weight, err := s.accept(w, r, c)
-	if err == nil {
-		err = s.authorize(c, weight)
-	}
-	if err != nil || c.recall() {
+	if err != nil {
 		return err
 	}
-	if err := s.reserve(c, weight); err != nil {
+	if err := s.authorize(c, weight); err != nil {
 		return err
+	}
+	if hasRoom := !s.conns.NearlyFull() && s.waiting.TryGrow(c.place, int64(weight)); !hasRoom {
+		// A yes from memory is not refused, and evicts nobody.
+		if c.recall() {
+			return nil
+		}
+		if err := s.reserve(c, weight); err != nil {
+			return err
+		}
 	}
 	s.ask(c)
 	return nil

@@ -49,6 +49,17 @@ func (b *Budget) Used() int64 {
 func (b *Budget) Grow(p *Place, to int64) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	return b.grow(p, to)
+}
+
+// TryGrow is Grow that takes only free room.
+func (b *Budget) TryGrow(p *Place, to int64) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.used-p.held+to <= b.limit && b.grow(p, to)
+}
+
+func (b *Budget) grow(p *Place, to int64) bool {
 	more := to - p.held
 	if p.evicted || more <= 0 {
 		return !p.evicted
