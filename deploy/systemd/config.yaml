@@ -11,8 +11,8 @@ listen: ":8379"
 tls-cert-file: /etc/rvobserver/tls.crt
 tls-private-key-file: /etc/rvobserver/tls.key
 token-auth-file: /etc/rvobserver/tokens.csv
-# As many as fit well within the unit's MemoryMax.
-max-waiting: 5000
+# Raise this, GOMEMLIMIT and the unit's MemoryMax together.
+max-waiting: 2000
 # Compare all that the members hold, to find damage that nobody asks about.
 scrub-interval: 1h
 

@@ -58,7 +58,7 @@ resources:
   requests: {cpu: 100m, memory: 128Mi}
   limits: {memory: 1Gi}
 goMemLimit: 800MiB
-maxWaiting: 5000
+maxWaiting: 2000
 
 # Run as user and group 65532. Set it to false on OpenShift, which assigns the ids itself.
 fixedIDs: true

@@ -44,8 +44,8 @@ spec:
             - --delegate-auth
             - --configmap=$(POD_NAMESPACE)/rvobserver
             - --shutdown-timeout=60s
-            # As many as fit well within the memory limit.
-            - --max-waiting=5000
+            # Raise this, GOMEMLIMIT and the memory limit together.
+            - --max-waiting=2000
             - --scrub-interval=1h
             # Always watched. The ClusterRole rvobserver-resources must allow each.
             - --resource=configmaps
