@@ -45,7 +45,9 @@ func newBodies() *bodies {
 	return &bodies{buffered: fair.New(maxBufferedBytes), small: semaphore.NewWeighted(4), large: semaphore.NewWeighted(1)}
 }
 
-func (b *bodies) parse(w http.ResponseWriter, r *http.Request, c *check, fields url.Values) (req input.Request, size int, err error) {
+// parse also returns the size of the body.
+func (b *bodies) parse(w http.ResponseWriter, r *http.Request, c *check, fields url.Values) (input.Request, int, error) {
+	var req input.Request
 	if r.ContentLength > maxBodyBytes {
 		return req, 0, errBodyTooLarge
 	}
@@ -69,7 +71,9 @@ func (b *bodies) parse(w http.ResponseWriter, r *http.Request, c *check, fields 
 	defer parser.Release(1)
 	req, err = input.FromInput(data, fields)
 	if errors.Is(err, input.ErrTooLarge) {
-		return req, 0, &refusal{status: http.StatusRequestEntityTooLarge, message: err.Error(), logged: "the input is over a limit"}
+		refused := refusef(http.StatusRequestEntityTooLarge, "%v", err)
+		refused.logged = "the input is over a limit"
+		return req, 0, refused
 	}
 	return req, len(data), err
 }

@@ -109,7 +109,8 @@ func (s *Server) accept(w http.ResponseWriter, r *http.Request, c *check) (weigh
 		return 0, err
 	}
 	if req.Timeout > s.cfg.MaxTimeout && r.Header.Get("Prefer") != "handling=lenient" {
-		return 0, tier.Invalidf("timeout", "%v is over this service's --max-timeout: want at most %v", req.Timeout, s.cfg.MaxTimeout)
+		return 0, tier.Invalidf("timeout", "%v is over this service's --max-timeout: want at most %v",
+			req.Timeout, s.cfg.MaxTimeout)
 	}
 	req.Timeout = min(cmp.Or(req.Timeout, state.Timeout, observer.DefaultTimeout), s.cfg.MaxTimeout)
 	req.Quorum = req.Quorum.Or(state.Quorum)

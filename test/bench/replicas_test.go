@@ -50,7 +50,8 @@ func BenchmarkAwaitedEffect(b *testing.B) {
 		"groupPriorityMinimum": 1, "versionPriority": 1, "service": {"namespace": "default", "name": "none"}}}`
 	c := startAudited(b)
 	kubetest.Kubectl(b, c.Replicas[0], neverServed, "create", "--validate=false", "-f", "-")
-	args := strings.Fields("check latest --timeout=1m apiservice/v1.never.example.com ns/default svc/kubernetes clusterrole/admin")
+	args := []string{"check", "latest", "--timeout=1m",
+		"apiservice/v1.never.example.com", "ns/default", "svc/kubernetes", "clusterrole/admin"}
 	check := harness.Command{Args: append(args, c.flags()...)}.Start(b)
 	sandboxtest.Must(b, link.Sleep(b.Context(), time.Second))
 	figures(b, map[string]float64{"requests/s": c.requestRate(b, 5*time.Second)})

@@ -110,7 +110,8 @@ func BenchmarkRoundTripsToAPIServers(b *testing.B) {
 	one := createConfigMaps(b, c.Replicas[0], manyItems, 0)[0]
 	objects := kubetest.Kubectl(b, c.Replicas[0], "", "get", "configmaps", "-o", "json")
 
-	far.row(b, "one object", check("", named(one.ResourceVersion, "--resource=configmaps", "-n=default", "--name", one.Name)...))
+	oneObject := named(one.ResourceVersion, "--resource=configmaps", "-n=default", "--name", one.Name)
+	far.row(b, "one object", check("", oneObject...))
 	far.row(b, "300 objects", check(objects, named("-f", "-")...))
 	far.row(b, "every resource", check("", named("latest")...))
 }

@@ -137,7 +137,8 @@ func (c *Control) Check(r *http.Request, route string) (user.Info, error) {
 	case findReviewError(err, &failed):
 		return nil, failed
 	case err != nil:
-		return nil, fmt.Errorf("%w: the credentials are unknown or have expired; send %s", ErrUnauthenticated, c.acceptedCredentials())
+		return nil, fmt.Errorf("%w: the credentials are unknown or have expired; send %s",
+			ErrUnauthenticated, c.acceptedCredentials())
 	}
 	return nil, fmt.Errorf("%w: send %s", ErrUnauthenticated, c.acceptedCredentials())
 }

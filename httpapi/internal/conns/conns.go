@@ -19,7 +19,8 @@ const (
 	newGrace, idleGrace = time.Second, 500 * time.Millisecond
 )
 
-// Listener accepts a connection only while the process has files to spare. It closes idle ones to make room, the oldest first.
+// Listener accepts a connection only while the process has files to spare.
+// It closes idle ones to make room, the oldest first.
 type Listener struct {
 	net.Listener
 	limit int
