@@ -35,7 +35,7 @@ func startService(t *testing.T, cluster *kube.Cluster) *client.Client {
 	gate, err := observer.New(observer.Config{Tiers: []observer.Tier{tier}})
 	check(t, err)
 	state := &httpapi.State{Timeout: sandboxtest.Patience, Clusters: map[string]httpapi.Cluster{
-		httpapi.DefaultCluster: {Observer: gate, Monitor: health.New(health.Config{Cluster: httpapi.DefaultCluster})},
+		httpapi.DefaultCluster: {Observer: gate, Monitor: health.New(health.Config{Cluster: httpapi.DefaultCluster}, gate, tier)},
 	}}
 	server, err := httpapi.New(httpapi.Config{Listen: "127.0.0.1:0", State: func() *httpapi.State { return state }})
 	check(t, err)

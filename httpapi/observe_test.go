@@ -137,7 +137,7 @@ func TestCallersTextStaysWithTheCaller(t *testing.T) {
 	s.get(gate + held + "&timeout=10ms&key=" + mark).want(504)
 	s.get(gate + mismatched).want(409)
 
-	monitor := health.New(health.Config{})
+	monitor := health.New(health.Config{}, clusterOf(t, newFakeTier(), nil).Observer)
 	for _, r := range s.monitor.failures() {
 		monitor.Record(r)
 	}

@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/rvobserver/rvobserver/httpapi"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/internal/health"
 	"github.com/rvobserver/rvobserver/internal/sandbox"
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube"
@@ -59,20 +60,24 @@ func TestPageInABrowser(t *testing.T) {
 // watch follows a real etcd, as serve does.
 func watch(t testing.TB, c *sandbox.Cluster) httpapi.Cluster {
 	t.Helper()
-	monitor := health.New(health.Config{Cluster: "default"})
-	tier, err := etcd.New(etcd.Config{Endpoints: c.Endpoints(), Listener: monitor.Listen})
+	var cluster httpapi.Cluster
+	listener := func(e tier.FeedEvent) { cluster.Monitor.(*health.Monitor).Listen(e) }
+	members, err := etcd.New(etcd.Config{Endpoints: c.Endpoints(), Listener: listener})
 	sandboxtest.Must(t, err)
-	return running(t, tier, monitor)
+	run(t, &cluster, members)
+	return cluster
 }
 
-func running(t testing.TB, tier observer.Tier, monitor *health.Monitor) httpapi.Cluster {
+// run gives the cluster an observer and a monitor of the tier, and runs them.
+func run(t testing.TB, cluster *httpapi.Cluster, tier observer.Tier) {
 	t.Helper()
-	cluster := clusterOf(t, tier, monitor)
+	*cluster = clusterOf(t, tier, nil)
+	monitor := health.New(health.Config{Cluster: "default"}, cluster.Observer, tier)
+	cluster.Monitor = monitor
 	var both sync.WaitGroup
 	both.Go(func() { tier.Run(t.Context()) })
-	both.Go(func() { monitor.Run(t.Context(), cluster.Observer, tier) })
+	both.Go(func() { monitor.Run(t.Context()) })
 	t.Cleanup(both.Wait)
-	return cluster
 }
 
 func absentKey(b browser, c *sandbox.Cluster) {
@@ -103,7 +108,8 @@ func absentObject(b browser) {
 	sandboxtest.Must(t, err)
 	tier, err := apiserver.New(apiserver.Config{REST: access, Replicas: []string{replica.URL}})
 	sandboxtest.Must(t, err)
-	cluster := running(t, tier, health.New(health.Config{Cluster: "default"}))
+	var cluster httpapi.Cluster
+	run(t, &cluster, tier)
 	s := start(t, httpapi.Config{})
 	s.state.Store(&httpapi.State{Clusters: map[string]httpapi.Cluster{"default": cluster}, Timeout: sandboxtest.Patience})
 	b.open(s.url)

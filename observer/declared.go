@@ -107,7 +107,7 @@ func (r Report) forbiddenByEveryReplica() bool {
 }
 
 // omissions names the items that passed without their objects.
-func omissions(items []Report) (clauses []string) {
+func omissions(items []Report) (clauses []*cause.Cause) {
 	for _, kind := range []*omission{crdsAbsent, crdsForbidden, jobsGone} {
 		var names []string
 		for _, item := range items {
@@ -116,7 +116,7 @@ func omissions(items []Report) (clauses []string) {
 			}
 		}
 		if len(names) > 0 {
-			clauses = append(clauses, kind.why(cause.FirstFew(names)).Error())
+			clauses = append(clauses, kind.why(cause.FirstFew(names)))
 		}
 	}
 	return clauses

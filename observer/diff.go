@@ -9,6 +9,7 @@ import (
 
 	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/internal/core/elapsed"
+	"github.com/rvobserver/rvobserver/internal/core/quorum"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
 )
 
@@ -82,11 +83,11 @@ func (o *Observer) compare(ctx context.Context, opts DiffOptions) (all DiffRepor
 
 // uncompared stands for a tier whose comparison could not begin.
 func uncompared(ctx context.Context, name TierName, err error) DiffScope {
-	all := entry{Identity: Identity{Name: "(all)", Voting: true}}
-	if ctx.Err() == nil {
-		all.Evidence.Mark(StateUnreachable, cause.New("%s", err))
+	all := MemberReport{Identity: Identity{Name: "(all)", Voting: true}}
+	if all.Set(StatePending, nil); ctx.Err() == nil {
+		all.Set(StateUnreachable, cause.New("%s", err))
 	}
-	return DiffScope{Tier: name, Members: []MemberReport{all.report(false)}}
+	return DiffScope{Tier: name, Members: []MemberReport{all}}
 }
 
 func (o *Observer) tiersToCompare(opts DiffOptions) ([]Tier, error) {
@@ -150,12 +151,13 @@ func addMissing(s *DiffScope, minimum int) {
 		return
 	}
 	var ids []string
-	for _, m := range s.Members {
-		if id := cmp.Or(m.ID, m.Name); m.Voting && !slices.Contains(ids, id) {
-			ids = append(ids, id)
+	var votes quorum.Tally
+	for i, m := range s.Members {
+		if ids = append(ids, m.ID); m.Voting && quorum.Owner(ids, i) == i {
+			votes.Add(quorum.Open)
 		}
 	}
-	for range minimum - len(ids) {
-		s.Members = append(s.Members, missingMember(minimum))
+	for range votes.Result(quorum.Rules{Minimum: minimum}).Missing {
+		s.Members = append(s.Members, tier.Missing(minimum))
 	}
 }

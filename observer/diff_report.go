@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 )
 
 // VerdictEqual is what a comparison has in place of VerdictObserved: every member was read, and none differs.
@@ -60,9 +61,7 @@ func (r *DiffReport) conclude(limit int) {
 	r.Verdict = VerdictEqual
 	for _, s := range r.Scopes {
 		r.Total += s.Differences
-		if v := verdictOf(s); v != VerdictEqual && (r.Verdict == VerdictEqual || slices.Index(precedence[:], v) < slices.Index(precedence[:], r.Verdict)) {
-			r.Verdict = v
-		}
+		r.Verdict = overriding(r.Verdict, verdictOf(s))
 	}
 	if limit > 0 {
 		r.Differences = r.Differences[:min(len(r.Differences), limit)]
@@ -128,7 +127,7 @@ func absorb(s *DiffScope, other DiffScope) {
 		switch i := slices.IndexFunc(s.Members, func(known MemberReport) bool { return known.Name == m.Name }); {
 		case i < 0:
 			s.Members = append(s.Members, m)
-		case s.Members[i].State == StateEqual, m.State == StateDiverged && s.Members[i].State != StateDiverged:
+		case tier.Worse(m.State, s.Members[i].State):
 			s.Members[i] = m
 		}
 	}

@@ -38,9 +38,8 @@ func TestStandingDivergences(t *testing.T) {
 				tier := tierOf(tc.tier, yes, yes, yes)
 				tier.roster.Resources = []string{"configmaps", "secrets"}
 				o := observerOf(t, tier)
-				m2 := findings.Subject{Tier: string(tc.tier), Resource: tc.resource, Endpoint: "https://m2.example:2379"}
-				var record findings.Record
-				o.Divergences().Follow(&record)
+				m2 := findings.Subject{Tier: tc.tier, Resource: tc.resource, Endpoint: "https://m2.example:2379"}
+				record := o.Findings()
 				record.Add(findings.Finding{Subject: m2, Source: tc.source, Cause: cause.OtherEvents("m0")})
 				expect(t, o.Observe(t.Context(), tc.q), tc.verdict, tc.message)
 
@@ -57,9 +56,8 @@ func TestADivergedMemberIsNotTheOnlyWitness(t *testing.T) {
 	for verdict, other := range map[observer.Verdict]script{observer.VerdictTimeout: hangs, observer.VerdictObserved: yes} {
 		synctest.Test(t, func(t *testing.T) {
 			o := observerOf(t, tierOf(observer.Etcd, hangs, other, yes))
-			var record findings.Record
-			o.Divergences().Follow(&record)
-			record.Add(findings.Finding{Subject: findings.Subject{Tier: string(observer.Etcd), ID: "a2"}, Cause: cause.OtherEvents("m0")})
+			record := o.Findings()
+			record.Add(findings.Finding{Subject: findings.Subject{Tier: observer.Etcd, ID: "a2"}, Cause: cause.OtherEvents("m0")})
 			r := o.Observe(t.Context(), observer.Question{Claim: at42, Quorum: observer.Quorums{Etcd: 1}})
 			expect(t, r, verdict, "m2 is known to have diverged")
 		})
@@ -68,13 +66,13 @@ func TestADivergedMemberIsNotTheOnlyWitness(t *testing.T) {
 
 // A member that has just been repaired and restarted is healthy before the service has reached it again.
 func TestAQuestionWaitsForAFindingInDoubt(t *testing.T) {
-	m2 := findings.Subject{Tier: string(observer.Etcd), Endpoint: "https://m2.example:2379"}
+	m2 := findings.Subject{Tier: observer.Etcd, Endpoint: "https://m2.example:2379"}
 	for name, tc := range map[string]struct {
 		then    func(*findings.Record)
 		verdict observer.Verdict
 		within  time.Duration
 	}{
-		"it is repaired": {func(r *findings.Record) { r.Restarted(m2) }, observer.VerdictObserved, 2 * time.Second},
+		"it is repaired": {func(r *findings.Record) { r.Clear(m2, findings.Past) }, observer.VerdictObserved, 2 * time.Second},
 		"it is still wrong": {func(r *findings.Record) {
 			r.Update(findings.Finding{Subject: m2, Source: findings.Past}, func(f *findings.Finding) { f.InDoubt = false })
 		}, observer.VerdictDiverged, 2 * time.Second},
@@ -83,11 +81,10 @@ func TestAQuestionWaitsForAFindingInDoubt(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				o := observerOf(t, tierOf(observer.Etcd, yes, yes, yes))
-				var record findings.Record
-				o.Divergences().Follow(&record)
+				record := o.Findings()
 				record.Add(findings.Finding{Subject: m2, Cause: cause.OtherEvents("m0")})
 				record.Disconnected(m2)
-				time.AfterFunc(time.Second, func() { tc.then(&record) })
+				time.AfterFunc(time.Second, func() { tc.then(record) })
 				start := time.Now()
 				expect(t, o.Observe(t.Context(), observer.Question{Claim: latest, Quorum: majority}), tc.verdict, "")
 				if took := time.Since(start); took < time.Second || took > tc.within {

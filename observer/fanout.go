@@ -24,11 +24,11 @@ const (
 
 // fanout puts one question to the members, and counts their evidence until there is an answer.
 type fanout struct {
-	q           Question
-	replicas    tier.APIServerBackend
-	tiers       []Tier
-	start       time.Time
-	divergences *findings.View
+	q        Question
+	replicas tier.APIServerBackend
+	tiers    []Tier
+	start    time.Time
+	findings *findings.Record
 	// reachedIsEnough lets a member that is past the version count though it cannot show it.
 	reachedIsEnough bool
 
@@ -50,11 +50,11 @@ type fanout struct {
 }
 
 func (o *Observer) newFanout(q Question, tiers []Tier, start time.Time) *fanout {
-	f := &fanout{q: q, replicas: o.replicas, tiers: tiers, start: start, divergences: &o.divergences, ballots: make([]ballot, len(tiers))}
+	f := &fanout{q: q, replicas: o.replicas, tiers: tiers, start: start, findings: &o.findings, ballots: make([]ballot, len(tiers))}
 	for i, t := range tiers {
 		name := t.Name()
 		f.ballots[i] = ballot{
-			tier: name, bareLatest: q.Latest && q.Key == "" && q.Name == "", divergences: o.divergences.All(),
+			tier: name, bareLatest: q.Latest && q.Key == "" && q.Name == "", findings: o.findings.All(),
 			rules: quorum.Rules{Quorum: quorum.Quorum(q.Quorum.For(name)), Minimum: o.minMembers[name], Stopping: len(q.Stopping) > 0},
 		}
 	}
@@ -223,7 +223,7 @@ func (f *fanout) snapshot() (ballots []ballot, lapsed bool) {
 	ballots = slices.Clone(f.ballots)
 	f.mu.Lock()
 	for i := range ballots {
-		ballots[i].entries, ballots[i].divergences = slices.Clone(ballots[i].entries), f.divergences.All()
+		ballots[i].entries, ballots[i].findings = slices.Clone(ballots[i].entries), f.findings.All()
 	}
 	f.mu.Unlock()
 	for i, b := range ballots {

@@ -3,7 +3,6 @@ package observer
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/rvobserver/rvobserver/internal/core/cause"
@@ -24,7 +23,7 @@ type summary struct {
 
 // Words gives each tier's count, and then what stands in the way.
 func (s *summary) Words(to cause.Audience) string {
-	parts := s.stopAdvice(make([]string, 0, 4))
+	parts := s.stopAdvice()
 	for i := range s.tallies {
 		b, t := &s.ballots[i], &s.tallies[i]
 		switch {
@@ -98,7 +97,7 @@ func (s *summary) warnings() (all []string) {
 		if b.roster.Open && b.rules.Minimum == 0 && b.roster.Unknown == nil {
 			all = union(all, cause.OnlyListed.Error())
 		}
-		all = union(union(all, cause.Texts(b.roster.Warnings)...), s.tallies[i].warnings...)
+		all = union(all, cause.Texts(slices.Concat(b.roster.Warnings, s.tallies[i].warnings))...)
 	}
 	return all
 }
@@ -114,7 +113,7 @@ func union(list []string, more ...string) []string {
 }
 
 // stopAdvice answers a question about stopping in its own words, which a count of members does not.
-func (s *summary) stopAdvice(parts []string) []string {
+func (s *summary) stopAdvice() []string {
 	var names []string
 	for i := range s.tallies {
 		for _, m := range s.tallies[i].Members {
@@ -125,16 +124,15 @@ func (s *summary) stopAdvice(parts []string) []string {
 	}
 	switch {
 	case len(names) > 0 && s.verdict == VerdictObserved:
-		return append(parts, "safe to stop "+strings.Join(names, " and "))
+		return []string{"safe to stop " + strings.Join(names, " and ")}
 	case len(names) > 0:
-		return append(parts, "do not stop "+strings.Join(names, " and "))
+		return []string{"do not stop " + strings.Join(names, " and ")}
 	case len(s.ballots) > 0 && s.ballots[0].rules.Stopping:
-		return append(parts, "do not stop any member")
+		return []string{"do not stop any member"}
 	}
-	return parts
+	return nil
 }
 
-// count avoids fmt because every yes goes through it.
 func (s *summary) count(t *tally, to cause.Audience) string {
 	version := s.version
 	if version == "latest" && t.ResourceVersion != 0 {
@@ -152,7 +150,7 @@ func (s *summary) count(t *tally, to cause.Audience) string {
 	case s.served && t.Tier == APIServer:
 		did += " and act on it"
 	}
-	return label + strconv.Itoa(t.Observed) + " of " + strconv.Itoa(t.Total) + " " + members + did + ", " + strconv.Itoa(t.Required) + " required"
+	return fmt.Sprintf("%s%d of %d %s%s, %d required", label, t.Observed, t.Total, members, did, t.Required)
 }
 
 func blocksYes(m MemberReport) bool {
@@ -238,10 +236,10 @@ func (r Report) why() cause.Text {
 func (r Report) Noting(note string) Report { return r.Because(cause.New("%s; %s", r.why(), note)) }
 
 // Narrow adds to the message of a yes the clauses that say what it leaves out, once each.
-func (r Report) Narrow(clauses ...string) Report {
+func (r Report) Narrow(clauses ...*cause.Cause) Report {
 	for _, clause := range clauses {
-		if r.OK && !slices.Contains(r.Narrowed, clause) {
-			r = r.Noting(clause)
+		if r.OK && !slices.ContainsFunc(r.Narrowed, clause.Equal) {
+			r = r.Noting(clause.Error())
 			r.Narrowed = append(slices.Clip(r.Narrowed), clause)
 		}
 	}
@@ -249,12 +247,12 @@ func (r Report) Narrow(clauses ...string) Report {
 }
 
 // narrowed lists what the rosters, and the evidence that counted, leave out.
-func narrowed(ballots []ballot) (clauses []string) {
+func narrowed(ballots []ballot) (clauses []*cause.Cause) {
 	for i := range ballots {
-		clauses = append(clauses, cause.Texts(ballots[i].roster.Narrowed)...)
+		clauses = append(clauses, ballots[i].roster.Narrowed...)
 		for j := range ballots[i].entries {
 			if e := &ballots[i].entries[j].Evidence; e.State == StateObserved && e.Narrowed != nil {
-				clauses = append(clauses, e.Narrowed.Error())
+				clauses = append(clauses, e.Narrowed)
 			}
 		}
 	}

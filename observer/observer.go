@@ -28,10 +28,10 @@ type Config struct {
 type Observer struct {
 	tiers []Tier
 	// etcd and replicas are among the tiers, or nil.
-	etcd        tier.EtcdBackend
-	replicas    tier.APIServerBackend
-	minMembers  map[TierName]int
-	divergences findings.View
+	etcd       tier.EtcdBackend
+	replicas   tier.APIServerBackend
+	minMembers map[TierName]int
+	findings   findings.Record
 }
 
 // New returns an Observer of the given tiers.
@@ -62,9 +62,8 @@ func (o *Observer) objects() Tier {
 	return o.etcd
 }
 
-// Divergences returns the view of the standing divergences that questions are held to.
-// For package health only, whose Monitor keeps their record.
-func (o *Observer) Divergences() *findings.View { return &o.divergences }
+// Findings returns the record of the members that are known to hold wrong data, which the service's monitor writes.
+func (o *Observer) Findings() *findings.Record { return &o.findings }
 
 // Observe answers one question, by its timeout or the end of ctx. Act on
 // Report.OK or Report.Err: a question that cannot be asked is a report too.
@@ -144,7 +143,7 @@ func (o *Observer) askInSteps(ctx context.Context, q *Question, tiers []Tier, st
 func (o *Observer) ask(ctx context.Context, q *Question, tiers []Tier, start time.Time) Report {
 	leftOut := q.effectLeftOut(tiers)
 	if len(tiers) > 1 && q.Key != "" && len(q.Stopping) == 0 && !o.etcd.UnderStoragePrefix(q.Key) {
-		tiers, leftOut = []Tier{o.etcd}, append(leftOut, cause.NotKubernetes.Error())
+		tiers, leftOut = []Tier{o.etcd}, append(leftOut, cause.NotKubernetes)
 	}
 	return o.newFanout(*q, tiers, start).run(ctx).Narrow(leftOut...)
 }

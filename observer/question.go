@@ -86,21 +86,17 @@ func (q *Question) validateEffect() error {
 }
 
 // effectLeftOut says what a yes to the resolved question does not show.
-func (q *Question) effectLeftOut(tiers []Tier) []string {
-	var why *cause.Cause
+func (q *Question) effectLeftOut(tiers []Tier) []*cause.Cause {
 	switch later := q.Resolved.TakesEffectLater(); {
 	case q.Expect.IsDryRun() || len(q.Stopping) > 0:
-		return nil
 	case indexOf(tiers, APIServer) < 0 && (later || q.Declared != nil && q.Expect == ExpectPresent):
-		why = cause.StoredOnly
+		return []*cause.Cause{cause.StoredOnly}
 	case later && q.SkipServed:
-		why = cause.EffectSkipped
+		return []*cause.Cause{cause.EffectSkipped}
 	case q.NamesNoDefinition():
-		why = cause.NoDefinitionNamed
-	default:
-		return nil
+		return []*cause.Cause{cause.NoDefinitionNamed}
 	}
-	return []string{why.Error()}
+	return nil
 }
 
 func (q *Question) forTiers() tier.Question {

@@ -54,7 +54,7 @@ type Report struct {
 	ElapsedSeconds float64 `json:"elapsedSeconds"`
 	Message        string  `json:"message"`
 	// Narrowed holds the clauses of Message that say what a yes leaves out.
-	Narrowed []string `json:"-"`
+	Narrowed []*cause.Cause `json:"-"`
 	// Warnings say what the answer does not cover. Those of Items stand here, once each.
 	Warnings []string     `json:"warnings,omitempty"`
 	Tiers    []TierReport `json:"tiers,omitempty"`

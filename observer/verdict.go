@@ -18,9 +18,9 @@ type ballot struct {
 	// rules.Stopping is set on every tier once the question stops a member of any.
 	rules   quorum.Rules
 	entries []entry
-	// divergences are the standing ones, and bareLatest says that the claim is a latest without a key or name.
-	divergences []findings.Finding
-	bareLatest  bool
+	// findings are those that stand, and bareLatest says that the claim is a latest without a key or name.
+	findings   []findings.Finding
+	bareLatest bool
 }
 
 // entry is one member and its newest evidence.
@@ -41,27 +41,30 @@ type tally struct {
 	// and allHeard once every voter has one and every other member has reported.
 	awaited, allHeard bool
 	// warnings name the standing divergences that the question does not cover, and the gaps in the evidence.
-	warnings []string
+	warnings []*cause.Cause
 	// inDoubt says that a finding which a repair may be about to end stands in the way of a yes.
 	inDoubt bool
 }
 
 // precedence orders the verdicts of tiers: the first one present is the answer.
-var precedence = [...]Verdict{VerdictDiverged, VerdictMismatch, VerdictExpired, VerdictUnavailable, VerdictTimeout, VerdictObserved}
+var precedence = []Verdict{
+	VerdictDiverged, VerdictMismatch, VerdictExpired, VerdictUnavailable, VerdictTimeout, VerdictObserved, VerdictEqual,
+}
+
+// overriding returns the one of two verdicts that stands for both.
+func overriding(a, b Verdict) Verdict {
+	return precedence[min(slices.Index(precedence, a), slices.Index(precedence, b))]
+}
 
 // decide gives the verdict if the question ended now, and whether it is settled.
 // With late set, the deadline has passed. It reads nothing but its arguments.
 func decide(ballots []ballot, late bool) (verdict Verdict, settled bool, tallies []tally) {
-	if len(ballots) == 0 {
-		return VerdictUnavailable, true, nil
-	}
 	tallies = make([]tally, len(ballots))
-	first := len(precedence) - 1
+	verdict = VerdictObserved
 	for i, b := range ballots {
 		tallies[i] = b.tally(late)
-		first = min(first, slices.Index(precedence[:], tallies[i].verdict))
+		verdict = overriding(verdict, tallies[i].verdict)
 	}
-	verdict = precedence[first]
 	settled = slices.ContainsFunc(tallies, func(t tally) bool { return t.verdict == verdict && t.settled })
 	if settled && !late {
 		for i := range tallies {
@@ -78,7 +81,7 @@ func excuseUnawaited(members []MemberReport, verdict Verdict) {
 		m := &members[i]
 		short := m.Reason == string(cause.Behind) && verdict == VerdictObserved
 		if m.State == StateBehind && (short || m.Reason == string(cause.Unconfirmed)) {
-			m.State, m.Reason, m.Message, m.Cause = StatePending, string(StatePending), "", nil
+			m.Set(StatePending, nil)
 		}
 	}
 }
@@ -121,7 +124,7 @@ func (b ballot) tally(late bool) tally {
 	t.Observed, t.Required, t.Total = votes.Yes, result.Required, result.Total
 	t.allHeard = t.allHeard && votes.Open+result.Missing == 0
 	for range result.Missing {
-		t.Members = append(t.Members, missingMember(b.rules.Minimum))
+		t.Members = append(t.Members, tier.Missing(b.rules.Minimum))
 	}
 	if !known {
 		// Without the membership there is no yes, and a no only once all who were tried have refused.
@@ -144,13 +147,6 @@ func (b ballot) tally(late bool) tally {
 		t.verdict, t.settled = VerdictTimeout, late
 	}
 	return t
-}
-
-// missingMember stands for one that a minimum expects, and nobody lists.
-func missingMember(minimum int) MemberReport {
-	missing := entry{Identity: Identity{Name: "(missing)", Voting: true}}
-	missing.Evidence.Mark(StateUnreachable, cause.Missing(minimum))
-	return missing.report(false)
 }
 
 // markDuplicates leaves each member one vote, that of its first address.
@@ -220,8 +216,8 @@ func markContradictions(entries []entry) {
 }
 
 // markKnownDivergences applies the standing divergences. A diverged member may itself be stopped, since its repair takes that.
-func (b ballot) markKnownDivergences(entries []entry) (warnings []string, inDoubt bool) {
-	for _, f := range b.divergences {
+func (b ballot) markKnownDivergences(entries []entry) (warnings []*cause.Cause, inDoubt bool) {
+	for _, f := range b.findings {
 		i := slices.IndexFunc(entries, func(e entry) bool { return b.isSubject(&e, f.Subject) })
 		q := findings.Question{
 			SameResource: b.tier == Etcd || slices.Contains(b.roster.Resources, f.Resource),
@@ -232,7 +228,7 @@ func (b ballot) markKnownDivergences(entries []entry) (warnings []string, inDoub
 		case f.Fails(q) && f.InDoubt:
 			inDoubt = true
 			if e := &entries[i].Evidence; e.State == StateUnreachable {
-				warnings = append(warnings, cause.HasDiverged(entries[i].Name).Error())
+				warnings = append(warnings, cause.HasDiverged(entries[i].Name))
 			} else {
 				e.Mark(StateBehind, cause.RepairUnconfirmed)
 			}
@@ -243,7 +239,7 @@ func (b ballot) markKnownDivergences(entries []entry) (warnings []string, inDoub
 			if e := &entries[i].Evidence; q.SameResource && e.State == StateObserved && onlyYes(entries) {
 				e.Mark(StateBehind, cause.Comparing)
 			}
-			warnings = append(warnings, cause.HasDiverged(entries[i].Name).Error())
+			warnings = append(warnings, cause.HasDiverged(entries[i].Name))
 		}
 	}
 	return warnings, inDoubt
@@ -251,9 +247,9 @@ func (b ballot) markKnownDivergences(entries []entry) (warnings []string, inDoub
 
 func (b ballot) isSubject(e *entry, s findings.Subject) bool {
 	if s.ID != "" {
-		return s.Tier == string(b.tier) && s.ID == e.id() && (s.Store != "") == b.roster.Secondary
+		return s.Tier == b.tier && s.ID == e.id() && (s.Store != "") == b.roster.Secondary
 	}
-	return s.Tier == string(b.tier) && s.Endpoint == e.Endpoint && s.Instance == e.Instance
+	return s.Tier == b.tier && s.Endpoint == e.Endpoint && s.Instance == e.Instance
 }
 
 // onlyYes reports whether just one of several members has observed the claim.
@@ -273,20 +269,18 @@ func onlyYes(entries []entry) bool {
 
 func (n *entry) report(late bool) MemberReport {
 	e := &n.Evidence
-	m := MemberReport{Identity: n.Identity, State: cmp.Or(e.State, StatePending), ResourceVersion: e.Position, Cause: e.Cause}
+	m := MemberReport{Identity: n.Identity, ResourceVersion: e.Position}
 	m.ID = n.id()
+	m.Set(cmp.Or(e.State, StatePending), e.Cause)
 	if e.Settled() {
 		m.ElapsedSeconds = n.elapsed
 	}
 	if late && m.State == StatePending && !queued(m) {
-		m.State, m.Cause = StateUnreachable, cmp.Or(m.Cause, cause.SilentAtDeadline)
+		m.Set(StateUnreachable, cmp.Or(m.Cause, cause.SilentAtDeadline))
 	}
 	if m.State == StateObserved {
 		m.Evidence, m.Event = e.Basis, e.Event
-	} else {
-		m.Reason = m.Cause.ReasonOr(string(m.State))
 	}
-	m.Message = m.Cause.Words(cause.API)
 	return m
 }
 

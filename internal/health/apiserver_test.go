@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/internal/health"
 	"github.com/rvobserver/rvobserver/internal/sandbox"
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube"
@@ -27,9 +28,9 @@ func TestAPIServers(t *testing.T) {
 	c := kubetest.Start(t, kube.Options{Etcd: store.Endpoints(), Replicas: 2})
 	first, second := c.Replicas[0], c.Replicas[1]
 	connectAs := func(t *testing.T, user kube.User, resources ...string) watched {
-		m := health.New(health.Config{Resources: resources})
-		tier, err := apiserver.New(apiserver.Config{REST: first.Config(user), Replicas: c.URLs(), Resources: resources, Listener: m.Listen})
-		return connect(t, m, tier, err)
+		return connect(t, health.Config{Resources: resources}, func(l tier.Listener) (observer.Tier, error) {
+			return apiserver.New(apiserver.Config{REST: first.Config(user), Replicas: c.URLs(), Resources: resources, Listener: l})
+		})
 	}
 	object := metav1.ObjectMeta{GenerateName: "a-"}
 	write := func(t *testing.T) {
@@ -71,7 +72,7 @@ func TestAPIServers(t *testing.T) {
 	t.Run("with no resource, an account without the rights is told which", func(t *testing.T) {
 		w := connectAs(t, kube.Alice)
 		w.Apply(health.Settings{Timeout: sandboxtest.Patience})
-		s := w.Survey(t.Context(), w.observer, w.tier)
+		s := w.Survey(t.Context())
 		if m := member(s, first.Addr); s.Healthy || m.State != observer.StateDenied || !strings.Contains(m.Message, "list and watch on leases") {
 			t.Errorf("want the right named: %+v", s)
 		}
@@ -122,7 +123,7 @@ func TestAPIServers(t *testing.T) {
 	})
 	t.Run("the canary passes and leaves nothing", func(t *testing.T) {
 		w := connectAs(t, kube.Admin, "secrets")
-		if r := w.Canary(t.Context(), w.observer, observer.Question{Timeout: sandboxtest.Patience}, w.tier); !r.OK || len(r.Items) != 2 {
+		if r := w.Canary(t.Context(), observer.Question{Timeout: sandboxtest.Patience}); !r.OK || len(r.Items) != 2 {
 			t.Errorf("want a yes for the Lease and for secrets: %+v", r)
 		}
 		left, err := first.Client.CoordinationV1().Leases(health.DefaultCanaryNamespace).List(t.Context(), metav1.ListOptions{})

@@ -13,13 +13,13 @@ import (
 	"github.com/rvobserver/rvobserver/observer"
 )
 
-// refresh brings the groups up to date with the tiers' feeds, and returns the tiers' names.
-func (m *Monitor) refresh() (tiers []observer.TierName) {
+// refresh brings the groups up to date with the tiers' feeds.
+func (m *Monitor) refresh() {
 	m.refreshing.Lock()
 	defer m.refreshing.Unlock()
 	var feeds []tier.FeedStatus
 	for _, t := range m.tiers {
-		tiers, feeds = append(tiers, t.Name()), append(feeds, t.Feeds()...)
+		feeds = append(feeds, t.Feeds()...)
 	}
 
 	m.mu.Lock()
@@ -42,7 +42,6 @@ func (m *Monitor) refresh() (tiers []observer.TierName) {
 		}
 	}
 	m.dropFindingsOfFormerMembers()
-	return tiers
 }
 
 // dropFindingsOfFormerMembers ends the findings that rest on a member which has left. That shows only
@@ -53,7 +52,7 @@ func (m *Monitor) dropFindingsOfFormerMembers() {
 			var listed, known bool
 			for _, g := range m.groups {
 				for _, who := range g.members {
-					if who.listed && string(g.tier) == s.Tier && g.store == s.Store {
+					if who.listed && g.tier == s.Tier && g.store == s.Store {
 						listed = listed || who.subject == s
 						known = known || who.feed.Up && m.awaited[g.tier] == 0
 					}
@@ -68,16 +67,16 @@ func (m *Monitor) dropFindingsOfFormerMembers() {
 
 // Status reads memory only.
 func (m *Monitor) Status() Status {
-	tiers := m.refresh()
+	m.refresh()
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	s := Status{
-		Cluster: m.cfg.Cluster, Time: time.Now(), Healthy: len(tiers) > 0,
+		Cluster: m.cfg.Cluster, Time: time.Now(), Healthy: len(m.tiers) > 0,
 		MaxLagSeconds: m.settings.MaxLag.Seconds(), LagStepSeconds: plotStep.Seconds(), Tiers: []TierStatus{},
 		FailedChecks: append([]FailedCheck{}, m.failures...), Divergences: append([]Divergence{}, m.divergences...),
 	}
 	for _, n := range m.notes {
-		s.Warnings, s.Narrowed = append(s.Warnings, n.warnings...), append(s.Narrowed, n.narrowed...)
+		s.Warnings, s.Narrowed = append(s.Warnings, n.warnings...), append(s.Narrowed, cause.Texts(n.narrowed)...)
 	}
 	s.Warnings, s.Narrowed = sortedSet(s.Warnings), sortedSet(s.Narrowed)
 	if m.canary != nil {
@@ -86,8 +85,8 @@ func (m *Monitor) Status() Status {
 	if m.scrub != nil {
 		s.Scrub = new(*m.scrub)
 	}
-	for _, tier := range tiers {
-		for _, g := range m.groupsToShow(tier) {
+	for _, backend := range m.tiers {
+		for _, g := range m.groupsToShow(backend.Name()) {
 			t := m.assess(g, s.Time)
 			s.Tiers = append(s.Tiers, t)
 			s.Healthy = s.Healthy && t.Healthy && !slices.ContainsFunc(t.Members, func(m MemberStatus) bool { return m.State == observer.StateDiverged })
@@ -97,11 +96,11 @@ func (m *Monitor) Status() Status {
 }
 
 // groupsToShow never returns none: a tier without members must show as unhealthy.
-func (m *Monitor) groupsToShow(tier observer.TierName) []*group {
+func (m *Monitor) groupsToShow(name observer.TierName) []*group {
 	var shown, starting []*group
 	for _, g := range m.groups {
 		switch {
-		case g.tier != tier || !slices.ContainsFunc(g.members, func(m *member) bool { return m.listed }):
+		case g.tier != name || !slices.ContainsFunc(g.members, func(m *member) bool { return m.listed }):
 		case g.resource == "" || g.tried:
 			shown = append(shown, g)
 		default:
@@ -113,7 +112,7 @@ func (m *Monitor) groupsToShow(tier observer.TierName) []*group {
 		shown = starting
 	}
 	if len(shown) == 0 {
-		shown = []*group{{groupID: groupID{tier: tier}}}
+		shown = []*group{{groupID: groupID{tier: name}}}
 	}
 	slices.SortFunc(shown, func(a, b *group) int { return strings.Compare(a.label(), b.label()) })
 	return shown
@@ -162,8 +161,9 @@ func (m *Monitor) assess(g *group, now time.Time) TierStatus {
 	t.Current, t.Required, t.Total, t.Healthy = votes.Yes, result.Required, result.Total, result.Met && len(t.Alarms) == 0
 	t.Alarms = sortedSet(t.Alarms)
 	for range result.Missing {
-		s := MemberStatus{Identity: observer.Identity{Name: "(missing)", Voting: true}, RecentLagSeconds: []float64{}}
-		s.set(observer.StateUnreachable, cause.Missing(rules.Minimum))
+		missing := tier.Missing(rules.Minimum)
+		s := MemberStatus{Identity: missing.Identity, RecentLagSeconds: []float64{}}
+		s.set(missing.State, missing.Cause)
 		t.Members = append(t.Members, s)
 	}
 	makeNamesUnique(t.Members)

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/rvobserver/rvobserver/internal/core/async"
-	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer"
 )
@@ -21,10 +20,10 @@ const CanaryTidyTimeout = 2 * time.Second
 //
 // On apiservers the write is a Lease, which proves only its own cache. The report then
 // has an item for it, and one for latest of each of Config.Resources and of q's resource.
-func (m *Monitor) Canary(ctx context.Context, o Observer, q observer.Question, tiers ...tier.Backend) observer.Report {
+func (m *Monitor) Canary(ctx context.Context, q observer.Question) observer.Report {
 	start := time.Now()
 	q.Timeout = cmp.Or(q.Timeout, observer.DefaultTimeout)
-	writer, where := m.canaryWriter(q.Tier, tiers)
+	writer, where := m.canaryWriter(q.Tier)
 	if writer == nil {
 		return observer.Refusal(tier.Invalidf("tier", "no %.40s tier is configured", cmp.Or(q.Tier, "etcd or apiserver")))
 	}
@@ -57,7 +56,7 @@ func (m *Monitor) Canary(ctx context.Context, o Observer, q observer.Question, t
 			questions = append(questions, gate)
 		}
 	}
-	items := async.Map(questions, func(q observer.Question) observer.Report { return o.Observe(ctx, q) })
+	items := async.Map(questions, func(q observer.Question) observer.Report { return m.observer.Observe(ctx, q) })
 	report := items[0]
 	if len(items) > 1 {
 		for i, q := range questions {
@@ -70,8 +69,8 @@ func (m *Monitor) Canary(ctx context.Context, o Observer, q observer.Question, t
 }
 
 // canaryWriter prefers apiservers, whose write passes through both tiers.
-func (m *Monitor) canaryWriter(only observer.TierName, tiers []tier.Backend) (writer tier.Backend, where string) {
-	for _, t := range tiers {
+func (m *Monitor) canaryWriter(only observer.TierName) (writer tier.Backend, where string) {
+	for _, t := range m.tiers {
 		switch name := t.Name(); {
 		case only != "" && name != only:
 		case name == observer.APIServer:
@@ -84,7 +83,7 @@ func (m *Monitor) canaryWriter(only observer.TierName, tiers []tier.Backend) (wr
 }
 
 // runCanary keeps to the interval as it changes.
-func (m *Monitor) runCanary(ctx context.Context, o Observer, tiers []tier.Backend) {
+func (m *Monitor) runCanary(ctx context.Context) {
 	var last time.Time
 	for {
 		s := m.currentSettings()
@@ -100,7 +99,7 @@ func (m *Monitor) runCanary(ctx context.Context, o Observer, tiers []tier.Backen
 		case <-due:
 		}
 		last = time.Now()
-		report := m.Canary(ctx, o, observer.Question{Quorum: s.Quorum, Timeout: s.Timeout}, tiers...)
+		report := m.Canary(ctx, observer.Question{Quorum: s.Quorum, Timeout: s.Timeout})
 		if ctx.Err() != nil {
 			return
 		}
@@ -116,13 +115,9 @@ func (m *Monitor) noteCanary(r observer.Report) {
 		return
 	}
 	c.LastRun, c.OK, c.Verdict, c.Message = time.Now(), r.OK, r.Verdict, ""
-	switch failed := deciding(r); {
-	case r.OK:
+	if r.OK {
 		c.LastSuccess = c.LastRun
-	case len(failed.Tiers) > 0:
-		c.Message = explain(failed, cause.API)
-	default:
-		// The canary's question holds no caller's text.
-		c.Message = r.Message
+	} else {
+		c.Message = deciding(r).Message // The canary's question holds no caller's text.
 	}
 }

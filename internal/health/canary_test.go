@@ -57,14 +57,14 @@ func TestCanary(t *testing.T) {
 		f.members[0].cutOff = true
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		if r := f.monitor.Canary(ctx, f, observer.Question{}, f); r.OK || f.asked[0].Key != DefaultCanaryPrefix {
+		if r := f.monitor.Canary(ctx, observer.Question{}); r.OK || f.asked[0].Key != DefaultCanaryPrefix {
 			t.Errorf("report %+v to %+v", r, f.asked)
 		}
 		f.wantCanaries(1, 1)
 	})
 	bubble(t, "writes through apiservers, and asks latest of each resource", func(t *testing.T) {
 		f, etcd := newFake(t, observer.APIServer, 2, Config{}), newFake(t, observer.Etcd, 1, Config{})
-		r := f.monitor.Canary(t.Context(), f, observer.Question{Claim: observer.Claim{Resource: "secrets"}}, etcd, f)
+		r := New(f.monitor.cfg, f, etcd, f).Canary(t.Context(), observer.Question{Claim: observer.Claim{Resource: "secrets"}})
 		if !r.OK || len(r.Items) != 3 || r.Items[1].Resource != "configmaps" || r.Items[2].Resource != "secrets" {
 			t.Errorf("report %+v", r)
 		}
@@ -73,7 +73,7 @@ func TestCanary(t *testing.T) {
 	})
 	bubble(t, "refuses a tier that is not there", func(t *testing.T) {
 		f := newFake(t, observer.Etcd, 1, Config{})
-		if r := f.monitor.Canary(t.Context(), f, observer.Question{Tier: observer.APIServer}, f); r.Verdict != observer.VerdictInvalid {
+		if r := f.monitor.Canary(t.Context(), observer.Question{Tier: observer.APIServer}); r.Verdict != observer.VerdictInvalid {
 			t.Errorf("report %+v", r)
 		}
 		f.wantCanaries(0, 0)

@@ -2,12 +2,12 @@ package health
 
 import (
 	"maps"
-	"slices"
 	"time"
 
 	"go.uber.org/zap"
 	"golang.org/x/time/rate"
 
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer"
 )
 
@@ -16,12 +16,6 @@ const (
 	logBurst = 6
 	logEvery = time.Minute
 )
-
-// severity picks the state to log for a replica, which has one for each resource.
-var severity = [...]observer.State{
-	observer.StatePending, StateCurrent, observer.StateDuplicate, observer.StateBehind, observer.StateUnready,
-	observer.StateUnreachable, observer.StateDenied, observer.StateDiverged,
-}
 
 // changeLog writes a line for each change of a member's state, and of the canary's.
 type changeLog struct {
@@ -80,7 +74,9 @@ func (c *changeLog) note(status Status) {
 			if t.Tier == observer.Etcd {
 				id.store = t.Resource
 			}
-			if old, ok := worst[id]; !ok || slices.Index(severity[:], m.State) > slices.Index(severity[:], old.State) {
+			// A resource that is still being tried says nothing against the others.
+			old, known := worst[id]
+			if !known || m.State != observer.StatePending && (old.State == observer.StatePending || tier.Worse(m.State, old.State)) {
 				worst[id] = worstState{m, t.Resource}
 			}
 		}

@@ -7,15 +7,18 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/rvobserver/rvobserver/internal/core/findings"
 	"github.com/rvobserver/rvobserver/observer"
 )
 
 // DefaultMaxLag applies to Settings whose MaxLag is zero.
 const DefaultMaxLag = 5 * time.Second
 
-// Observer answers questions about the tiers, as *observer.Observer does.
+// Observer is what a Monitor needs of an *observer.Observer.
 type Observer interface {
-	Observe(ctx context.Context, q observer.Question) observer.Report
+	Observe(context.Context, observer.Question) observer.Report
+	Diff(context.Context, observer.DiffOptions) observer.DiffReport
+	Findings() *findings.Record
 }
 
 // Settings are what can change while a Monitor runs.

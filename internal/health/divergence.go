@@ -21,6 +21,11 @@ type conflict struct {
 	at      time.Time
 }
 
+func (g *group) diverged(m *member) bool {
+	_, found := g.record.Of(m.subject)
+	return found
+}
+
 // outvoted reports whether m has been found wrong at a past version, and not in a tie.
 func (g *group) outvoted(m *member) bool {
 	f, found := g.record.Of(m.subject)
@@ -95,14 +100,12 @@ func (g *group) settle(c conflict) (blamed bool) {
 func (g *group) newDivergence(now time.Time, counted bool) (Divergence, bool) {
 	d := Divergence{Time: now, Tier: g.tier, Resource: g.label()}
 	for _, m := range g.members {
-		f, diverged := g.record.Of(m.subject)
-		if diverged && !m.wasDiverged {
+		if f, isNew := g.record.Announce(m.subject); isNew {
 			if len(d.Members) == 0 {
 				d.ResourceVersion, d.Message = f.Version, f.Cause.Error()
 			}
 			d.Members = append(d.Members, m.name())
 		}
-		m.wasDiverged = diverged
 	}
 	if len(d.Members) > 0 && !counted && len(g.conflicts) == 0 {
 		g.counted = max(g.counted, d.ResourceVersion)

@@ -10,13 +10,13 @@ import (
 
 func TestDivergence(t *testing.T) {
 	majority := Config{Settings: Settings{Quorum: observer.Quorums{Etcd: observer.Majority}}}
-	bubble(t, "names the outvoted member until it is restarted", func(t *testing.T) {
+	bubble(t, "names the outvoted member until it is repaired", func(t *testing.T) {
 		f := startFake(t, observer.Etcd, 3, majority)
 		odd := f.members[0]
 		f.write(odd)
 		f.write()
 		f.write(odd)
-		pass(time.Hour)
+		pass(5 * time.Minute)
 		f.want(false, diverged, current, current)
 		f.wantDivergedRevisions(2)
 		status := f.monitor.Status()
@@ -31,7 +31,10 @@ func TestDivergence(t *testing.T) {
 		pass(time.Minute)
 		f.want(false, diverged, current, current)
 		f.begin(odd, 13)
-		pass(time.Second)
+		pass(time.Minute)
+		f.want(false, diverged, current, current)
+		f.change(func() { odd.damaged = false })
+		pass(2 * rereadEvery)
 		f.want(true, current, current, current)
 	})
 	bubble(t, "names both sides of a tie, until a third decides", func(t *testing.T) {
@@ -93,7 +96,7 @@ func TestDivergence(t *testing.T) {
 	})
 	bubble(t, "is taken from a check, unless the check blames everybody", func(t *testing.T) {
 		f := startFake(t, observer.Etcd, 3, majority)
-		r := f.standing("", 0)
+		r := f.standing(observer.Claim{}, 0)
 		r.OK, r.Verdict, r.ResourceVersion = false, observer.VerdictDiverged, "7"
 		members := r.Tiers[0].Members
 		for i := range members {
@@ -105,6 +108,7 @@ func TestDivergence(t *testing.T) {
 		f.monitor.Record(r)
 		f.want(true, current, current, current)
 		members[1].State, members[2].Reason = observer.StateObserved, "contradicted"
+		f.change(func() { f.members[2].damaged = true })
 		f.monitor.Record(r)
 		pass(time.Minute)
 		f.want(false, current, current, diverged)
@@ -116,7 +120,7 @@ func TestDivergence(t *testing.T) {
 		f.stop(away)
 		f.write()
 		f.begin(away, 10)
-		r := f.standing("", 0)
+		r := f.standing(observer.Claim{}, 0)
 		r.OK, r.Verdict, r.ResourceVersion, r.Tiers[0].Members[2].State = false, observer.VerdictDiverged, "7", diverged
 		f.monitor.Record(r)
 		f.show(away, 11, 1)

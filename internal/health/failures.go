@@ -2,9 +2,7 @@ package health
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/rvobserver/rvobserver/internal/core/cause"
@@ -28,7 +26,7 @@ func (m *Monitor) Record(r observer.Report) {
 		return
 	}
 	failed := deciding(r)
-	check := FailedCheck{Time: time.Now(), Verdict: r.Verdict, ElapsedSeconds: r.ElapsedSeconds, Message: explain(failed, cause.Public)}
+	check := FailedCheck{Time: time.Now(), Verdict: r.Verdict, ElapsedSeconds: r.ElapsedSeconds, Message: explain(failed)}
 	if _, err := versioner.Parse(failed.ResourceVersion); err == nil || failed.ResourceVersion == "latest" {
 		check.ResourceVersion = failed.ResourceVersion
 	}
@@ -74,47 +72,14 @@ func (m *Monitor) recordDivergence(r observer.Report) {
 	})
 }
 
-// explain words a failure for the status. A report's own message may quote the caller, so it is not used.
-func explain(r observer.Report, to cause.Audience) string {
-	var parts []string
-	for _, t := range r.For(to).Tiers {
-		var members []string
-		for _, m := range t.Members {
-			clause := m.Name + ": " + string(m.State)
-			if m.State == observer.StateBehind && m.ResourceVersion != 0 {
-				clause += ", at " + m.ResourceVersion.String()
-			}
-			// Without a cause, a replica's message may quote the namespace.
-			if m.Message != "" && (m.Cause != nil || to != cause.Public || t.Tier == observer.Etcd) {
-				clause += " (" + m.Message + ")"
-			}
-			if m.State != observer.StateObserved && m.State != observer.StatePending && m.State != observer.StateStopping {
-				members = append(members, clause)
-			}
-		}
-		if len(members) > 0 || t.Observed < t.Required {
-			tier := strings.TrimSpace(string(t.Tier) + " " + t.Resource)
-			parts = append(parts, fmt.Sprintf("%s: %d of %d members observed it, %d required", tier, t.Observed, t.Total, t.Required))
-			parts = append(parts, members...)
-		}
-	}
-	if len(parts) == 0 {
+// explain words a failure for the status, without the caller's text.
+func explain(r observer.Report) string {
+	if len(r.Tiers) == 0 {
 		return "the question could not be put to the members"
 	}
-	if names := stopping(r); len(names) > 0 {
-		parts = slices.Insert(parts, 0, "do not stop "+strings.Join(names, " and "))
+	message := r.For(cause.Public).Message
+	if resource := r.Tiers[len(r.Tiers)-1].Resource; resource != "" {
+		message += "; asked about " + resource
 	}
-	return strings.Join(parts, "; ")
-}
-
-// stopping names the members that the question was about stopping.
-func stopping(r observer.Report) (names []string) {
-	for _, t := range r.Tiers {
-		for _, m := range t.Members {
-			if m.State == observer.StateStopping && !slices.Contains(names, m.Name) {
-				names = append(names, m.Name)
-			}
-		}
-	}
-	return names
+	return message
 }

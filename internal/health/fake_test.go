@@ -11,14 +11,22 @@ import (
 
 	"github.com/rvobserver/rvobserver/internal/core/async"
 	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/findings"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
+// eitherTier lets a fake pass for either tier. What a test does not define, it must not call.
+type eitherTier interface {
+	tier.EtcdBackend
+	tier.APIServerBackend
+}
+
 // fakeTier plays a tier and the observer of it, for tests of timing. Its members start at version 10.
 type fakeTier struct {
-	tier.Backend
+	eitherTier
+	record  findings.Record
 	t       *testing.T
 	name    observer.TierName
 	monitor *Monitor
@@ -39,6 +47,8 @@ type fakeMember struct {
 	held, cutOff, silent bool
 	// unwatched members move by heartbeat alone.
 	unwatched bool
+	// damaged members have diverged in any key that a question names.
+	damaged bool
 	// says, if set, is its answer to every question.
 	says observer.State
 }
@@ -49,7 +59,8 @@ func newFake(t *testing.T, name observer.TierName, size int, cfg Config) *fakeTi
 	if name == observer.APIServer {
 		resource, cfg.Resources = "configmaps", []string{"configmaps"}
 	}
-	f := &fakeTier{t: t, name: name, monitor: New(cfg), committed: 10}
+	f := &fakeTier{t: t, name: name, committed: 10}
+	f.monitor = New(cfg, f, f)
 	for i := range size {
 		f.join(fmt.Sprint("m", i), resource)
 	}
@@ -65,7 +76,7 @@ func startFake(t *testing.T, name observer.TierName, size int, cfg Config) *fake
 }
 
 func (f *fakeTier) run() {
-	background(f.t, func(ctx context.Context) { f.monitor.Run(ctx, f, f) })
+	background(f.t, f.monitor.Run)
 }
 
 func background(t *testing.T, run func(context.Context)) {
@@ -122,6 +133,7 @@ func (f *fakeTier) write(odd ...*fakeMember) {
 		switch {
 		case !m.Up || m.held || m.silent:
 		case slices.Contains(odd, m):
+			f.change(func() { m.damaged = true })
 			f.show(m, f.committed, 2)
 		default:
 			f.show(m, f.committed, 1)
@@ -130,6 +142,18 @@ func (f *fakeTier) write(odd ...*fakeMember) {
 }
 
 func (f *fakeTier) Name() observer.TierName { return f.name }
+
+func (f *fakeTier) Findings() *findings.Record { return &f.record }
+
+func (f *fakeTier) Expand(context.Context, string) ([]string, []*cause.Cause) { return nil, nil }
+
+func (f *fakeTier) KeysAt(context.Context, versioner.Version) ([]string, bool, error) {
+	return []string{"k"}, true, nil
+}
+
+func (f *fakeTier) Diff(context.Context, observer.DiffOptions) observer.DiffReport {
+	return observer.DiffReport{}
+}
 
 func (f *fakeTier) Feeds() (feeds []tier.FeedStatus) {
 	f.change(func() {
@@ -163,7 +187,7 @@ func (f *fakeTier) Observe(ctx context.Context, q observer.Question) observer.Re
 	ctx, cancel := context.WithTimeout(ctx, q.Timeout)
 	defer cancel()
 	for {
-		r := f.standing(q.Resource, target)
+		r := f.standing(q.Claim, target)
 		if !r.OK && q.Progress != nil {
 			q.Progress(r)
 		}
@@ -173,13 +197,13 @@ func (f *fakeTier) Observe(ctx context.Context, q observer.Question) observer.Re
 	}
 }
 
-func (f *fakeTier) standing(resource string, target versioner.Version) observer.Report {
+func (f *fakeTier) standing(c observer.Claim, target versioner.Version) observer.Report {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	r := observer.Report{Verdict: observer.VerdictObserved}
-	t := observer.TierReport{Tier: f.name, Resource: resource, ResourceVersion: target}
+	t := observer.TierReport{Tier: f.name, Resource: c.Resource, ResourceVersion: target}
 	for _, m := range f.members {
-		if resource != "" && m.Resource != resource {
+		if c.Resource != "" && m.Resource != c.Resource {
 			continue
 		}
 		said := observer.MemberReport{Identity: m.Member, State: observer.StateObserved, ResourceVersion: m.Position}
@@ -188,6 +212,8 @@ func (f *fakeTier) standing(resource string, target versioner.Version) observer.
 			said.State = observer.StateUnreachable
 		case m.says != "":
 			said.State, said.Cause = m.says, cause.New("so it says")
+		case m.damaged && c.Key != "":
+			said.State = observer.StateDiverged
 		case m.cutOff:
 			said.State, said.Cause = observer.StateBehind, cause.Leaderless
 		case m.held && m.Position < target:
@@ -197,6 +223,11 @@ func (f *fakeTier) standing(resource string, target versioner.Version) observer.
 			r.Verdict = observer.VerdictDiverged
 		} else if said.State != observer.StateObserved && m.Member.Voting && r.Verdict == observer.VerdictObserved {
 			r.Verdict = observer.VerdictTimeout
+		}
+		if said.State == observer.StateObserved {
+			t.Observed++
+		} else {
+			r = r.Because(cause.New("%s: %s", said.Name, said.State))
 		}
 		t.Members = append(t.Members, said)
 	}

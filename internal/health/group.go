@@ -59,9 +59,8 @@ type member struct {
 	lackingAbove versioner.Version
 	recentLag    plot
 
-	probe       probeResult
-	duplicate   bool
-	wasDiverged bool
+	probe     probeResult
+	duplicate bool
 }
 
 // has is the version up to which the member is known to have every write, or zero.
@@ -84,7 +83,7 @@ func (g *group) member(endpoint, instance string) *member {
 
 // subjectOf goes by the id on etcd. Of the feeds that show one id, the first has it, as it has the vote.
 func (g *group) subjectOf(who *member, id string) findings.Subject {
-	s := findings.Subject{Tier: string(g.tier), Store: g.store, Resource: g.resource}
+	s := findings.Subject{Tier: g.tier, Store: g.store, Resource: g.resource}
 	taken := slices.ContainsFunc(g.members, func(m *member) bool { return m.listed && m.subject.ID == id })
 	if g.tier == observer.Etcd && id != "" && !taken {
 		s.ID = id
@@ -126,7 +125,7 @@ func (g *group) showed(who *member, s event) {
 	who.live, who.shown = true, s.version
 	who.events.add(s)
 	who.propagation.add(at.Sub(first))
-	if !who.wasDiverged {
+	if !g.diverged(who) {
 		g.writes.add(s.version, at)
 	}
 	if contradicted {
@@ -150,7 +149,7 @@ func (g *group) broke(who *member, now time.Time) {
 // highest is the highest version of any sound member with a session.
 func (g *group) highest() (v versioner.Version) {
 	for _, m := range g.members {
-		if m.live && m.listed && !m.wasDiverged {
+		if m.live && m.listed && !g.diverged(m) {
 			v = max(v, m.has())
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/versioner"
 )
@@ -149,13 +148,5 @@ func TestListenKeepsLittleAndAllocatesNothing(t *testing.T) {
 	g := f.monitor.groups[groupID{tier: observer.Etcd}]
 	if kept := max(len(g.members[0].events), len(g.conflicts)); kept > maxEvents {
 		t.Errorf("%d revisions are kept", kept)
-	}
-}
-
-func BenchmarkListen(b *testing.B) {
-	m := New(Config{})
-	endpoints := [...]string{"https://m0.example:2379", "https://m1.example:2379", "https://m2.example:2379"}
-	for i := 0; b.Loop(); i++ {
-		m.Listen(tier.FeedEvent{Feed: tier.FeedID{Tier: observer.Etcd, Endpoint: endpoints[i%3]}, Kind: tier.Showed, Version: versioner.Version(2 + i/3), Digest: 1})
 	}
 }

@@ -23,23 +23,26 @@ const tick = 200 * time.Millisecond
 
 // Monitor follows the health of one cluster. It is safe for concurrent use.
 type Monitor struct {
-	cfg Config
+	cfg      Config
+	observer Observer
+	// record is the observer's.
+	record *findings.Record
+	tiers  []tier.Backend
+	// etcd and replicas are among the tiers, or nil.
+	etcd     tier.EtcdBackend
+	replicas tier.APIServerBackend
 	// applied has room for one signal: the settings have changed.
 	applied chan struct{}
 	budget  probeBudget
 
-	// refreshing keeps the refreshes in order, and guards tiers. It is taken before mu.
+	// refreshing keeps the refreshes in order. It is taken before mu.
 	// Tiers are called without mu, since they may hold a lock of their own in Listen.
 	refreshing sync.Mutex
-	tiers      []tier.Backend
-	// replicas is that tier, if it is on. It is set before the first probe.
-	replicas tier.APIServerBackend
 
 	// mu is taken on every write that a feed shows, so nothing may wait while holding it.
 	mu       sync.Mutex
 	settings Settings
 	groups   map[groupID]*group
-	record   findings.Record
 	// notes holds those of each probe's last answer.
 	notes map[probeID]notes
 	// awaited counts each tier's probes that have not yet had a first answer.
@@ -50,14 +53,22 @@ type Monitor struct {
 	divergences []Divergence
 }
 
-// New returns a Monitor. Give its Listen to each tier as the tier.Listener, then call Run.
-func New(cfg Config) *Monitor {
+// New returns a Monitor of the observer's tiers.
+func New(cfg Config, o Observer, tiers ...tier.Backend) *Monitor {
 	cfg.CanaryPrefix = cmp.Or(cfg.CanaryPrefix, DefaultCanaryPrefix)
 	cfg.CanaryNamespace = cmp.Or(cfg.CanaryNamespace, DefaultCanaryNamespace)
 	cfg.Logger = cmp.Or(cfg.Logger, zap.NewNop())
 	m := &Monitor{
-		cfg: cfg, applied: make(chan struct{}, 1), budget: newProbeBudget(),
+		cfg: cfg, observer: o, record: o.Findings(), tiers: tiers, applied: make(chan struct{}, 1), budget: newProbeBudget(),
 		groups: map[groupID]*group{}, notes: map[probeID]notes{}, awaited: map[observer.TierName]int{},
+	}
+	for _, t := range tiers {
+		if t.Name() == observer.Etcd {
+			m.etcd = t.(tier.EtcdBackend)
+		} else {
+			m.replicas = t.(tier.APIServerBackend)
+		}
+		m.awaited[t.Name()] = len(m.spellingsOf(t))
 	}
 	m.Apply(cfg.Settings)
 	return m
@@ -89,7 +100,7 @@ func (m *Monitor) currentSettings() Settings {
 	return m.settings
 }
 
-// Listen is the tier.Listener of the cluster's tiers.
+// Listen must be the Listener of the cluster's tiers.
 func (m *Monitor) Listen(e tier.FeedEvent) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -107,40 +118,22 @@ func (m *Monitor) Listen(e tier.FeedEvent) {
 func (m *Monitor) group(id groupID) *group {
 	g := m.groups[id]
 	if g == nil {
-		g = &group{groupID: id, record: &m.record}
+		g = &group{groupID: id, record: m.record}
 		m.groups[id] = g
 	}
 	return g
 }
 
-// Succeed takes over the findings of the Monitor that m replaces, and holds o's answers to them from now on.
-// Call it before m's tiers run.
-func (m *Monitor) Succeed(old *Monitor, o *observer.Observer) {
-	m.record.Inherit(&old.record)
-	o.Divergences().Follow(&m.record)
-}
-
 // Run follows the tiers until ctx ends. The caller keeps them running. Call it once.
-// If o is an *observer.Observer, its answers take account of the divergences that the Monitor finds, and the scrub can run.
-func (m *Monitor) Run(ctx context.Context, o Observer, tiers ...tier.Backend) {
-	if gate, ok := o.(interface{ Divergences() *findings.View }); ok {
-		gate.Divergences().Follow(&m.record) // They stand after Run too, for the questions that still wait.
-	}
+func (m *Monitor) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
-	for _, q := range m.attach(tiers) {
-		running.Go(func() { m.keepProbing(ctx, o, q) })
+	for _, q := range m.probes() {
+		running.Go(func() { m.keepProbing(ctx, q) })
 	}
-	running.Go(func() { m.runCanary(ctx, o, tiers) })
-	if d, ok := o.(differ); ok {
-		running.Go(func() { m.keepScrubbing(ctx, d) })
-	}
-	for _, t := range tiers {
-		if etcd, ok := t.(tier.EtcdBackend); ok {
-			m.record.Rereads(string(t.Name()))
-			running.Go(func() { m.followRepairs(ctx, o, etcd) })
-		}
-	}
+	running.Go(func() { m.runCanary(ctx) })
+	running.Go(func() { m.keepScrubbing(ctx) })
+	running.Go(func() { m.followRepairs(ctx) })
 
 	log := newChangeLog(m.cfg.Logger, m.cfg.Cluster)
 	for async.Pause(ctx, tick) {
@@ -153,13 +146,13 @@ func (m *Monitor) Run(ctx context.Context, o Observer, tiers ...tier.Backend) {
 
 // Survey is Run for a program that only wants one Status: it returns as soon as every
 // member has been heard out, or after Settings.Timeout. It writes nothing.
-func (m *Monitor) Survey(ctx context.Context, o Observer, tiers ...tier.Backend) Status {
+func (m *Monitor) Survey(ctx context.Context) Status {
 	timeout := m.currentSettings().Timeout
 	deadline := time.Now().Add(timeout)
 	var running sync.WaitGroup
-	for _, q := range m.attach(tiers) {
+	for _, q := range m.probes() {
 		q.Timeout = timeout
-		running.Go(func() { m.probeAll(ctx, o, q) })
+		running.Go(func() { m.probeAll(ctx, q) })
 	}
 	running.Wait()
 	for {
@@ -176,7 +169,7 @@ func (s Status) giveUpOnPending() {
 	for _, t := range s.Tiers {
 		for i := range t.Members {
 			if m := &t.Members[i]; m.State == observer.StatePending && m.Message == "" {
-				m.State, m.Reason, m.Message = observer.StateUnreachable, string(cause.NoAnswer), cause.SilentAtDeadline.Error()
+				m.set(observer.StateUnreachable, cause.SilentAtDeadline)
 			}
 		}
 	}
@@ -186,23 +179,4 @@ func (s Status) pending() bool {
 	return slices.ContainsFunc(s.Tiers, func(t TierStatus) bool {
 		return len(t.Members) == 0 || slices.ContainsFunc(t.Members, func(m MemberStatus) bool { return m.State == observer.StatePending })
 	})
-}
-
-// attach takes the tiers on, and returns the questions to probe them with.
-func (m *Monitor) attach(tiers []tier.Backend) (probes []observer.Question) {
-	m.refreshing.Lock()
-	defer m.refreshing.Unlock()
-	m.tiers = slices.Clone(tiers)
-	for _, t := range tiers {
-		probes = append(probes, m.probesOf(t)...)
-		if e, ok := t.(tier.APIServerBackend); ok {
-			m.replicas = e
-		}
-	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for _, q := range probes {
-		m.awaited[q.Tier]++
-	}
-	return probes
 }

@@ -29,13 +29,13 @@ func newProbeBudget() probeBudget {
 }
 
 // keepProbing probes each resource that q stands for at its own pace, and follows which those are.
-func (m *Monitor) keepProbing(ctx context.Context, o Observer, q observer.Question) {
+func (m *Monitor) keepProbing(ctx context.Context, q observer.Question) {
 	start := time.Now()
-	passed := m.probeAll(ctx, o, q)
+	passed := m.probeAll(ctx, q)
 	if q.Tier == observer.Etcd {
 		for async.Pause(ctx, etcdProbeEvery-time.Since(start)) {
 			start = time.Now()
-			m.probe(ctx, o, q, probeID{q.Tier, q.Resource, q.Resource})
+			m.probe(ctx, q, probeID{q.Tier, q.Resource, q.Resource})
 		}
 		return
 	}
@@ -44,15 +44,14 @@ func (m *Monitor) keepProbing(ctx context.Context, o Observer, q observer.Questi
 	defer running.Wait()
 	stops := map[string]context.CancelFunc{}
 	for {
-		resources, leftOut := m.expand(ctx, q)
-		m.note(probeID{tier: q.Tier, spelling: q.Resource}, notes{narrowed: leftOut})
+		resources := m.expand(ctx, q)
 		for _, resource := range resources {
 			if stops[resource] == nil {
 				one, ok := q, passed[resource]
 				one.Resource = resource
 				ctx, stop := context.WithCancel(ctx)
 				stops[resource] = stop
-				running.Go(func() { m.keepProbingReplicas(ctx, o, one, probeID{q.Tier, q.Resource, resource}, ok) })
+				running.Go(func() { m.keepProbingReplicas(ctx, one, probeID{q.Tier, q.Resource, resource}, ok) })
 			}
 		}
 		for resource := range passed {
@@ -75,12 +74,12 @@ func (m *Monitor) keepProbing(ctx context.Context, o Observer, q observer.Questi
 
 // keepProbingReplicas lets a resource that has failed skip the routine queue, so that its alarm ends with the fault.
 // The first retry waits for nothing, or those that keep failing would turn a passing fault of another into an alarm.
-func (m *Monitor) keepProbingReplicas(ctx context.Context, o Observer, q observer.Question, id probeID, passed bool) {
+func (m *Monitor) keepProbingReplicas(ctx context.Context, q observer.Question, id probeID, passed bool) {
 	defer m.note(id, notes{})
 	var took time.Duration
 	probe := func() bool {
 		start := time.Now()
-		passed := m.probe(ctx, o, q, id)
+		passed := m.probe(ctx, q, id)
 		if took = time.Since(start); !passed {
 			async.Pause(ctx, replicaProbeEvery-took)
 		}

@@ -22,7 +22,8 @@ func TestProbesOfManyResourcesShareOneBudget(t *testing.T) {
 			for i := range 40 {
 				cfg.Resources = append(cfg.Resources, fmt.Sprint("r", i))
 			}
-			f := &fakeTier{t: t, name: observer.APIServer, monitor: New(cfg), committed: 10}
+			f := &fakeTier{t: t, name: observer.APIServer, committed: 10}
+			f.monitor = New(cfg, f, f)
 			for _, resource := range cfg.Resources {
 				f.join("m0", resource)
 			}

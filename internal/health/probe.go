@@ -35,59 +35,64 @@ type probeResult struct {
 	shortSince time.Time
 }
 
-// probesOf returns a question for each resource of the replicas, or for each etcd cluster.
-func (m *Monitor) probesOf(t tier.Backend) (probes []observer.Question) {
-	resources, timeout := m.cfg.Resources, replicaProbeTimeout
-	if t.Name() == observer.Etcd {
-		resources, timeout = []string{""}, etcdProbeTimeout
-		for _, st := range t.Feeds() {
-			if !slices.Contains(resources, st.Store) {
-				resources = append(resources, st.Store)
+// spellingsOf names what a tier is probed on: each resource of the replicas, or each etcd cluster.
+// The empty one is the main cluster, or the replicas' default resource.
+func (m *Monitor) spellingsOf(t tier.Backend) []string {
+	if t.Name() == observer.APIServer && len(m.cfg.Resources) > 0 {
+		return m.cfg.Resources
+	}
+	stores := []string{""}
+	for _, st := range t.Feeds() {
+		stores = append(stores, st.Store)
+	}
+	return sortedSet(stores)
+}
+
+func (m *Monitor) probes() (probes []observer.Question) {
+	for _, t := range m.tiers {
+		for _, spelling := range m.spellingsOf(t) {
+			q := observer.Question{Tier: t.Name(), SkipServed: true, WaitAll: true, Timeout: etcdProbeTimeout}
+			q.Latest, q.Resource = true, spelling
+			if t.Name() == observer.APIServer {
+				if q.Timeout = replicaProbeTimeout; spelling == "" {
+					q.Claim = m.replicas.WatchDefault()
+				}
 			}
+			probes = append(probes, q)
 		}
-	}
-	add := func(c observer.Claim) {
-		probes = append(probes, observer.Question{Claim: c, Tier: t.Name(), SkipServed: true, WaitAll: true, Timeout: timeout})
-	}
-	for _, resource := range resources {
-		add(observer.Claim{Latest: true, Resource: resource})
-	}
-	if replicas, ok := t.(tier.APIServerBackend); ok && len(resources) == 0 {
-		add(replicas.WatchDefault())
 	}
 	return probes
 }
 
-// expand returns the resources that q stands for, which may be just its own.
-func (m *Monitor) expand(ctx context.Context, q observer.Question) (resources, leftOut []string) {
-	if m.replicas != nil && q.Tier == observer.APIServer {
+// expand returns the resources that q stands for, which may be just its own, and notes those that are left out.
+func (m *Monitor) expand(ctx context.Context, q observer.Question) (resources []string) {
+	if q.Tier == observer.APIServer {
 		ctx, cancel := context.WithTimeout(ctx, q.Timeout/2)
 		defer cancel()
-		var narrowed []*cause.Cause
-		resources, narrowed = m.replicas.Expand(ctx, q.Resource)
-		leftOut = cause.Texts(narrowed)
+		var leftOut []*cause.Cause
+		resources, leftOut = m.replicas.Expand(ctx, q.Resource)
+		m.note(probeID{tier: q.Tier, spelling: q.Resource}, notes{narrowed: leftOut})
 	}
 	if len(resources) == 0 {
-		return []string{q.Resource}, leftOut
+		return []string{q.Resource}
 	}
-	return resources, leftOut
+	return resources
 }
 
 // probeAll is the first probe of each resource that q stands for, all at once. It returns those that passed.
-func (m *Monitor) probeAll(ctx context.Context, o Observer, q observer.Question) (passed map[string]bool) {
+func (m *Monitor) probeAll(ctx context.Context, q observer.Question) (passed map[string]bool) {
 	deadline := time.Now().Add(q.Timeout)
-	resources, _ := m.expand(ctx, q)
+	resources := m.expand(ctx, q)
 	results := async.Map(resources, func(resource string) bool {
 		one := q
 		one.Resource, one.Timeout = resource, max(time.Until(deadline), time.Millisecond)
-		return m.probe(ctx, o, one, probeID{q.Tier, q.Resource, resource})
+		return m.probe(ctx, one, probeID{q.Tier, q.Resource, resource})
 	})
 	if ctx.Err() != nil {
 		return nil
 	}
 	if len(resources) > 1 {
-		_, leftOut := m.expand(ctx, q) // The probes have shown which of them we may not read.
-		m.note(probeID{tier: q.Tier, spelling: q.Resource}, notes{narrowed: leftOut})
+		m.expand(ctx, q) // The probes have shown which of them we may not read.
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -106,19 +111,22 @@ type probeID struct {
 }
 
 // notes are what an answer says beside its verdict.
-type notes struct{ warnings, narrowed []string }
+type notes struct {
+	warnings []string
+	narrowed []*cause.Cause
+}
 
 func (m *Monitor) note(id probeID, n notes) {
 	// The other etcd clusters have probes of their own, and health is about no write's effect.
-	beside := cause.Texts([]*cause.Cause{cause.OnlyMainEtcd, cause.EffectSkipped, cause.NoDefinitionNamed})
-	n.narrowed = slices.DeleteFunc(slices.Clone(n.narrowed), func(s string) bool { return slices.Contains(beside, s) })
+	beside := []*cause.Cause{cause.OnlyMainEtcd, cause.EffectSkipped, cause.NoDefinitionNamed}
+	n.narrowed = slices.DeleteFunc(slices.Clone(n.narrowed), func(c *cause.Cause) bool { return slices.Contains(beside, c) })
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.notes[id] = n
 }
 
 // probe asks about one resource, and reports whether it passed.
-func (m *Monitor) probe(ctx context.Context, o Observer, q observer.Question, id probeID) bool {
+func (m *Monitor) probe(ctx context.Context, q observer.Question, id probeID) bool {
 	start := time.Now()
 	// A member that has passed need not wait for the timeout of one that is down.
 	q.Progress = func(r observer.Report) {
@@ -128,7 +136,7 @@ func (m *Monitor) probe(ctx context.Context, o Observer, q observer.Question, id
 			}
 		})
 	}
-	report := o.Observe(ctx, q)
+	report := m.observer.Observe(ctx, q)
 	if ctx.Err() != nil {
 		return false
 	}

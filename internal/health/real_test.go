@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/internal/health"
 	"github.com/rvobserver/rvobserver/internal/sandbox"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
@@ -29,29 +30,34 @@ func background(t *testing.T, run func(context.Context)) {
 }
 
 // connect runs the tier, and not yet the Monitor.
-func connect(t *testing.T, m *health.Monitor, tier observer.Tier, err error) watched {
+func connect(t *testing.T, cfg health.Config, newTier func(tier.Listener) (observer.Tier, error)) watched {
 	t.Helper()
+	w := watched{t: t}
+	var err error
+	w.tier, err = newTier(func(e tier.FeedEvent) { w.Listen(e) })
 	sandboxtest.Must(t, err)
-	o, err := observer.New(observer.Config{Tiers: []observer.Tier{tier}})
+	w.observer, err = observer.New(observer.Config{Tiers: []observer.Tier{w.tier}})
 	sandboxtest.Must(t, err)
-	background(t, tier.Run)
-	return watched{m, t, tier, o}
+	w.Monitor = health.New(cfg, w.observer, w.tier)
+	background(t, w.tier.Run)
+	return w
 }
 
 // run returns once the cluster is healthy.
 func (w watched) run() watched {
 	w.t.Helper()
-	background(w.t, func(ctx context.Context) { w.Run(ctx, w.observer, w.tier) })
+	background(w.t, w.Run)
 	w.awaitLevel()
 	return w
 }
 
 func connectEtcd(t *testing.T, c *sandbox.Cluster, cfg etcd.Config) watched {
 	t.Helper()
-	m := health.New(health.Config{Cluster: "default", Settings: health.Settings{MaxLag: 2 * time.Second}})
-	cfg.Endpoints, cfg.Listener = c.Endpoints()[:1], m.Listen
-	tier, err := etcd.New(cfg)
-	return connect(t, m, tier, err)
+	monitor := health.Config{Cluster: "default", Settings: health.Settings{MaxLag: 2 * time.Second}}
+	return connect(t, monitor, func(l tier.Listener) (observer.Tier, error) {
+		cfg.Endpoints, cfg.Listener = c.Endpoints()[:1], l
+		return etcd.New(cfg)
+	})
 }
 
 func (w watched) await(what string, holds func(health.Status) bool) (status health.Status) {

@@ -7,7 +7,6 @@ import (
 
 	"github.com/rvobserver/rvobserver/internal/core/async"
 	"github.com/rvobserver/rvobserver/internal/core/findings"
-	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer"
 )
 
@@ -16,19 +15,19 @@ const rereadEvery = 2 * time.Second
 
 // followRepairs ends each finding about an etcd member's past once it agrees with the others about the keys written there.
 // A restart rebuilds a replica's cache, but may leave a member's data as it was.
-func (m *Monitor) followRepairs(ctx context.Context, o Observer, etcd tier.EtcdBackend) {
+func (m *Monitor) followRepairs(ctx context.Context) {
 	for async.Pause(ctx, tick) {
 		for _, f := range m.record.All() {
 			switch who := m.standingOf(f.Subject); {
-			case f.Source != findings.Past || f.Tier != string(observer.Etcd) || !who.live:
+			case f.Source != findings.Past || f.Tier != observer.Etcd || !who.live:
 			case f.Unknowable && f.InDoubt:
 				m.record.Restarted(f.Subject) // That it has no suspects turned out only after its restart.
 			case f.Unknowable:
 			case !f.InDoubt && time.Since(f.ReadAt) < rereadEvery:
 			case f.LookedUp < len(f.Versions):
-				m.lookUpSuspects(ctx, etcd, f, who)
+				m.lookUpSuspects(ctx, f, who)
 			default:
-				m.reread(ctx, o, f)
+				m.reread(ctx, f)
 			}
 		}
 	}
@@ -52,7 +51,7 @@ func (m *Monitor) standingOf(s findings.Subject) standing {
 
 // lookUpSuspects adds the keys of the versions that are new. It gives up if agreement about them would not show a repair:
 // a learner's keys are never compared, and a large revision may be wrong in a key that was not kept.
-func (m *Monitor) lookUpSuspects(ctx context.Context, etcd tier.EtcdBackend, f findings.Finding, who standing) {
+func (m *Monitor) lookUpSuspects(ctx context.Context, f findings.Finding, who standing) {
 	ctx, cancel := context.WithTimeout(ctx, etcdProbeTimeout)
 	defer cancel()
 	for _, version := range f.Versions[f.LookedUp:] {
@@ -60,7 +59,7 @@ func (m *Monitor) lookUpSuspects(ctx context.Context, etcd tier.EtcdBackend, f f
 		var err error
 		all := who.voting
 		if all && who.mainStore {
-			keys, all, err = etcd.KeysAt(ctx, version)
+			keys, all, err = m.etcd.KeysAt(ctx, version)
 		}
 		if err != nil {
 			m.record.Update(f, func(f *findings.Finding) { f.ReadAt = time.Now() })
@@ -81,23 +80,23 @@ func (m *Monitor) lookUpSuspects(ctx context.Context, etcd tier.EtcdBackend, f f
 }
 
 // reread asks for latest of each suspect. While the first is still wrong, the others are spared.
-func (m *Monitor) reread(ctx context.Context, o Observer, f findings.Finding) {
-	agrees := func(s findings.Suspect) bool { return m.agreesAbout(ctx, o, f, s) }
+func (m *Monitor) reread(ctx context.Context, f findings.Finding) {
+	agrees := func(s findings.Suspect) bool { return m.agreesAbout(ctx, f, s) }
 	if agrees(f.Suspects[0]) && (len(f.Suspects) == 1 || !slices.Contains(async.Map(f.Suspects[1:], agrees), false)) {
 		m.record.Repaired(f)
 	}
 }
 
 // agreesAbout asks for latest of one suspect. If the member still has it wrong, the finding is no longer in doubt.
-func (m *Monitor) agreesAbout(ctx context.Context, o Observer, f findings.Finding, s findings.Suspect) (agrees bool) {
+func (m *Monitor) agreesAbout(ctx context.Context, f findings.Finding, s findings.Suspect) (agrees bool) {
 	start := time.Now()
 	m.record.Update(f, func(f *findings.Finding) { f.ReadAt = start })
-	report := o.Observe(ctx, observer.Question{
+	report := m.observer.Observe(ctx, observer.Question{
 		Claim: observer.Claim{
 			Latest: true, Key: s.Key, Resource: s.Resource, Namespace: s.Namespace, Name: s.Name,
 			Expect: observer.ExpectAny, // the members may agree that it is gone
 		},
-		Tier: observer.TierName(f.Tier), SkipServed: true, WaitAll: true, Timeout: etcdProbeTimeout,
+		Tier: f.Tier, SkipServed: true, WaitAll: true, Timeout: etcdProbeTimeout,
 	})
 	m.eachMember(report, func(who *member, t observer.TierReport, said observer.MemberReport) {
 		switch {

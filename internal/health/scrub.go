@@ -20,29 +20,20 @@ import (
 // After a member's restart or a repair it waits only as long, since the alarm may be false by then. It waits at least shortestRest.
 const earlyRest, shortestRest = 10, time.Second
 
-// differ is an Observer that can compare the members.
-type differ interface {
-	Observer
-	Diff(context.Context, observer.DiffOptions) observer.DiffReport
-}
-
 // scrubber decides when to scrub.
 type scrubber struct {
 	*Monitor
-	differ
 	// ended and took are of the last scrub. failures counts those in a row that did not get through.
 	ended    time.Time
 	took     time.Duration
 	failures int
-	// agreed holds the suspects that have looked repaired. If a scrub names one again, that look proves nothing.
-	agreed map[findings.Subject]findings.Suspect
-	// repairLikely is set from then until the next scrub.
+	// repairLikely is set from when a suspect has looked repaired until the next scrub.
 	repairLikely bool
 }
 
 // keepScrubbing runs while the scrub is off too, since only a scrub can end what an earlier one has found.
-func (m *Monitor) keepScrubbing(ctx context.Context, d differ) {
-	s := &scrubber{Monitor: m, differ: d, agreed: map[findings.Subject]findings.Suspect{}}
+func (m *Monitor) keepScrubbing(ctx context.Context) {
+	s := &scrubber{Monitor: m}
 	for async.Pause(ctx, tick) {
 		if !s.due(ctx) {
 			continue
@@ -58,8 +49,9 @@ func (m *Monitor) keepScrubbing(ctx context.Context, d differ) {
 func (s *scrubber) due(ctx context.Context) bool {
 	for _, f := range s.findings() {
 		due := f.InDoubt || time.Since(f.ReadAt) >= rereadEvery
-		if due && len(f.Suspects) > 0 && f.Suspects[0] != s.agreed[f.Subject] && s.agreesAbout(ctx, s.differ, f, f.Suspects[0]) {
-			s.agreed[f.Subject], s.repairLikely = f.Suspects[0], true
+		if due && len(f.Suspects) > 0 && f.Suspects[0] != f.LookedRepaired && s.agreesAbout(ctx, f, f.Suspects[0]) {
+			s.record.Update(f, func(now *findings.Finding) { now.LookedRepaired = f.Suspects[0] })
+			s.repairLikely = true
 		}
 	}
 	interval, since := s.currentSettings().ScrubInterval, time.Since(s.ended)
@@ -104,7 +96,7 @@ func (s *scrubber) run(ctx context.Context) {
 			givenUp = s.Status().unfitForScrub()
 		}
 	})
-	report := s.Diff(scrubCtx, observer.DiffOptions{
+	report := s.observer.Diff(scrubCtx, observer.DiffOptions{
 		Timeout: max(s.currentSettings().ScrubInterval, observer.DefaultDiffTimeout),
 		Rate:    observer.DefaultDiffRate, Limit: observer.DefaultDiffLimit, Gentle: true,
 	})
@@ -149,7 +141,7 @@ func (s *scrubber) run(ctx context.Context) {
 // stillWrong returns the caches that still have their known suspect wrong. A scrub reads a sample, which may have missed it.
 func (s *scrubber) stillWrong(ctx context.Context) (caches []findings.Subject) {
 	for _, f := range s.findings() {
-		if f.Tier == string(observer.APIServer) && len(f.Suspects) > 0 && !s.agreesAbout(ctx, s.differ, f, f.Suspects[0]) {
+		if f.Tier == observer.APIServer && len(f.Suspects) > 0 && !s.agreesAbout(ctx, f, f.Suspects[0]) {
 			caches = append(caches, f.Subject)
 		}
 	}
@@ -171,7 +163,7 @@ func (s *scrubber) recordScope(scope observer.DiffScope, differences []observer.
 		f := findings.Finding{Subject: who.subject, Source: findings.Scrub, Version: scope.Earliest, Cause: cause.FoundByScrub}
 		switch tied := said.Reason == string(cause.Tied); {
 		case said.State == observer.StateEqual && whole:
-			if delete(s.agreed, f.Subject); !slices.Contains(stillWrong, f.Subject) {
+			if !slices.Contains(stillWrong, f.Subject) {
 				s.record.Clear(f.Subject, f.Source)
 			}
 		case said.State == observer.StateDiverged && (whole || !tied):

@@ -11,7 +11,7 @@ import (
 // StateCurrent is the state of a member that answers, has not diverged, and is within
 // the allowed lag. A Status gives any other member one of the observer's states:
 // behind, unreachable, denied, diverged, duplicate, unready while etcd has an alarm, or pending until it has been tried.
-const StateCurrent observer.State = "current"
+const StateCurrent = tier.StateCurrent
 
 // Status is the health of one cluster, and the body of GET /v1/status.
 // It holds no key, value or text of a caller.

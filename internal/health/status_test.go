@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer"
 )
@@ -86,7 +87,7 @@ func TestSurvey(t *testing.T) {
 	bubble(t, "returns at once when all is well, and writes nothing", func(t *testing.T) {
 		f := newFake(t, observer.Etcd, 3, Config{Settings: Settings{CanaryInterval: time.Second}})
 		start := time.Now()
-		if status := f.monitor.Survey(t.Context(), f, f); !status.Healthy || time.Since(start) > 0 || f.canaries > 0 {
+		if status := f.monitor.Survey(t.Context()); !status.Healthy || time.Since(start) > 0 || f.canaries > 0 {
 			t.Errorf("after %v and %d writes: %+v", time.Since(start), f.canaries, status)
 		}
 	})
@@ -94,14 +95,14 @@ func TestSurvey(t *testing.T) {
 		f := newFake(t, observer.Etcd, 2, Config{Settings: Settings{Timeout: time.Second}})
 		f.members[1].held = true
 		f.write()
-		f.monitor.Survey(t.Context(), f, f)
+		f.monitor.Survey(t.Context())
 		f.want(false, current, behind)
 		f.wantLag(0, 0, 1)
 	})
 	bubble(t, "calls a member that never answers unreachable", func(t *testing.T) {
 		f := newFake(t, observer.Etcd, 2, Config{Settings: Settings{Timeout: time.Second}})
 		f.members[1].Tried, f.members[1].Up = false, false
-		if m := f.monitor.Survey(t.Context(), f, f).Tiers[0].Members[1]; m.State != observer.StateUnreachable || m.Message != "no answer by the deadline" {
+		if m := f.monitor.Survey(t.Context()).Tiers[0].Members[1]; m.State != observer.StateUnreachable || m.Message != "no answer by the deadline" {
 			t.Errorf("got %+v", m)
 		}
 	})
@@ -134,19 +135,12 @@ func TestStatus(t *testing.T) {
 			t.Errorf("names %q, want %q", got, want)
 		}
 	})
-	bubble(t, "a failed check says whom not to stop", func(t *testing.T) {
-		f := startFake(t, observer.Etcd, 3, Config{})
-		f.change(func() { f.members[0].says, f.members[1].cutOff = observer.StateStopping, true })
-		f.monitor.Record(f.standing("", 10))
-		if got := f.monitor.Status().FailedChecks[0].Message; !strings.HasPrefix(got, "do not stop m0; ") {
-			t.Errorf("got %q", got)
-		}
-	})
 	bubble(t, "keeps recent failed checks without the caller's text", func(t *testing.T) {
 		f := startFake(t, observer.Etcd, 2, Config{})
 		f.change(func() { f.members[1].cutOff = true })
-		item := f.standing("", 10)
-		item.ResourceVersion, item.Key, item.Name, item.Message = "10", "MARKED", "MARKED", "MARKED"
+		item := f.standing(observer.Claim{}, 10)
+		item.ResourceVersion, item.Key, item.Name = "10", "MARKED", "MARKED"
+		item = item.Because(cause.New("m1 lacks %s", cause.Private("MARKED")))
 		for range 2 * recent {
 			f.monitor.Record(observer.Report{Verdict: observer.VerdictUnavailable, Message: "MARKED", ResourceVersion: "MARKED"})
 		}
@@ -158,7 +152,7 @@ func TestStatus(t *testing.T) {
 		if text, err := json.Marshal(status); err != nil || strings.Contains(string(text), "MARKED") {
 			t.Errorf("the status quotes the caller: %s %v", text, err)
 		}
-		if got := status.FailedChecks; len(got) != recent || got[0].ResourceVersion != "10" || !strings.Contains(got[0].Message, "m1: behind, at 10 (has no leader)") {
+		if got := status.FailedChecks; len(got) != recent || got[0].ResourceVersion != "10" || !strings.Contains(got[0].Message, "m1 lacks (withheld)") {
 			t.Errorf("%d failed checks, the newest %+v", len(got), got[0])
 		}
 	})

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer"
 )
@@ -107,7 +108,12 @@ func (r *Request) Ask(ctx context.Context, o *observer.Observer) observer.Report
 }
 
 // Narrow makes a yes say what of the input it leaves out.
-func (r *Request) Narrow(report observer.Report) observer.Report { return report.Narrow(r.LeftOut...) }
+func (r *Request) Narrow(report observer.Report) observer.Report {
+	for _, clause := range r.LeftOut {
+		report = report.Narrow(cause.New("%s", clause))
+	}
+	return report
+}
 
 // tooLarge is an *observer.InvalidError that is also ErrTooLarge.
 type tooLarge struct{ error }

@@ -164,7 +164,7 @@ func (a *app) askMembers(ctx context.Context, q checkRequest, s config.Settings,
 	}
 	background(c.runTiers)
 	if q.canary {
-		return c.monitor.Canary(ctx, c.observer, q.Question, c.tiers...)
+		return c.monitor.Canary(ctx, q.Question)
 	}
 	if q.Latest && q.Resource == "" && len(q.Items) == 0 && c.everyResource {
 		q.Resource = resource.Every

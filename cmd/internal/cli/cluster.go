@@ -60,14 +60,8 @@ func (a *app) newCluster(s config.Settings, name string, opts clusterOptions) (*
 	if every && opts.survey {
 		cfg.Resources = []string{resource.Every}
 	}
-	c := &cluster{namespace: namespace, everyResource: every, monitor: health.New(health.Config{
-		Cluster: name, Settings: healthSettings(s), MinMembers: cfg.MinMembers, Resources: cfg.Resources,
-		CanaryPrefix: cfg.CanaryPrefix, CanaryNamespace: cmp.Or(cfg.CanaryNamespace, namespace), Logger: opts.log,
-	})}
-	var listener tier.Listener
-	if !opts.direct {
-		listener = c.monitor.Listen
-	}
+	c := &cluster{namespace: namespace, everyResource: every}
+	listener := func(e tier.FeedEvent) { c.monitor.Listen(e) } // The monitor needs the tiers, so it is made last.
 	if len(cfg.Endpoints) > 0 && opts.only != observer.APIServer {
 		t, err := newEtcd(cfg, opts, listener)
 		if err != nil {
@@ -89,8 +83,14 @@ func (a *app) newCluster(s config.Settings, name string, opts clusterOptions) (*
 	if err := c.checkTiers(cfg, opts.only); err != nil {
 		return nil, err
 	}
-	c.observer, err = observer.New(observer.Config{Tiers: c.tiers, MinMembers: cfg.MinMembers})
-	return c, err
+	if c.observer, err = observer.New(observer.Config{Tiers: c.tiers, MinMembers: cfg.MinMembers}); err != nil {
+		return nil, err
+	}
+	c.monitor = health.New(health.Config{
+		Cluster: name, Settings: healthSettings(s), MinMembers: cfg.MinMembers, Resources: cfg.Resources,
+		CanaryPrefix: cfg.CanaryPrefix, CanaryNamespace: cmp.Or(cfg.CanaryNamespace, namespace), Logger: opts.log,
+	}, c.observer, c.tiers...)
+	return c, nil
 }
 
 // apiserverAccess is nil when the apiserver tier is off.

@@ -87,7 +87,7 @@ func (cs *clusterSet) install(s config.Settings, next []*servedCluster) {
 		c.monitor.Apply(healthSettings(s))
 		if c.stop == nil {
 			if old := findByName(cs.active, c.name); old != nil {
-				c.monitor.Succeed(old.monitor, c.observer)
+				c.observer.Findings().Inherit(old.observer.Findings())
 			}
 			cs.start(c)
 		}
@@ -118,7 +118,7 @@ func (cs *clusterSet) start(c *servedCluster) {
 	cs.running.Go(func() { c.runTiers(tiersCtx) })
 	cs.running.Go(func() {
 		defer stopTiers()
-		c.monitor.Run(monitorCtx, c.observer, c.tiers...)
+		c.monitor.Run(monitorCtx)
 		<-c.ctx.Done()
 	})
 	cs.metrics.SetCluster(c.name, c.monitor)

@@ -13,6 +13,7 @@ import (
 	"github.com/rvobserver/rvobserver/cmd/internal/config"
 	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/internal/core/resource"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/internal/health"
 	"github.com/rvobserver/rvobserver/observer"
 )
@@ -90,7 +91,7 @@ func (a *app) status(ctx context.Context, s config.Settings) (health.Status, *ob
 			return outcome{failure: new(invalid(err))}
 		}
 		background(c.runTiers)
-		return outcome{status: c.monitor.Survey(ctx, c.observer, c.tiers...)}
+		return outcome{status: c.monitor.Survey(ctx)}
 	})
 	if !ok {
 		o.failure = new(observer.Refusal(a.noAnswer(s, s.Timeout)))
@@ -120,7 +121,7 @@ func byReplica(s health.Status, named int) health.Status {
 			if part.State == health.StateCurrent {
 				continue
 			}
-			if inTheWay = append(inTheWay, t.Resource); len(inTheWay) == 1 || part.State == observer.StateDiverged {
+			if inTheWay = append(inTheWay, t.Resource); tier.Worse(part.State, m.State) {
 				m.State, m.Message = part.State, part.Message
 			}
 		}
@@ -138,13 +139,13 @@ func (a *app) statusText(s health.Status) string {
 	var rows [][]string
 	var summary, problems []string
 	var firstCause string
-	for _, tier := range s.Tiers {
-		for _, m := range tier.Members {
+	for _, t := range s.Tiers {
+		for _, m := range t.Members {
 			lag := ""
 			if m.Up || m.LagSeconds > 0 {
 				lag = seconds(m.LagSeconds)
 			}
-			rows = append(rows, append(memberCells(tier.Tier, tier.Resource, m.Identity, m.State, m.ResourceVersion), lag, m.Message))
+			rows = append(rows, append(memberCells(t.Tier, t.Resource, m.Identity, m.State, m.ResourceVersion), lag, m.Message))
 			problem := strings.Replace(m.Name+" is "+string(m.State), " is diverged", " has diverged", 1)
 			if m.State != health.StateCurrent && m.State != observer.StateUnready && !slices.Contains(problems, problem) {
 				if problems = append(problems, problem); len(problems) == 1 {
@@ -152,15 +153,15 @@ func (a *app) statusText(s health.Status) string {
 				}
 			}
 		}
-		count := fmt.Sprintf("%d of %d %s current", tier.Current, tier.Total, tier.Tier.Members())
-		if tier.Resource == resource.Every {
+		count := fmt.Sprintf("%d of %d %s current", t.Current, t.Total, t.Tier.Members())
+		if t.Resource == resource.Every {
 			count += " for every resource"
-		} else if tier.Resource != "" {
-			count += " for " + tier.Resource
+		} else if t.Resource != "" {
+			count += " for " + t.Resource
 		}
-		summary = append(summary, fmt.Sprintf("%s, %d required", count, tier.Required))
-		if len(tier.Alarms) > 0 {
-			summary = append(summary, cause.AlarmsRaised(tier.Alarms).Error())
+		summary = append(summary, fmt.Sprintf("%s, %d required", count, t.Required))
+		if len(t.Alarms) > 0 {
+			summary = append(summary, cause.AlarmsRaised(t.Alarms).Error())
 		}
 	}
 	// The table has every cause. The last line, which may be all that a log keeps, has one.

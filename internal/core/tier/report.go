@@ -22,3 +22,18 @@ type MemberReport struct {
 	// Cause is Message as a value.
 	Cause *cause.Cause `json:"-"`
 }
+
+// Set gives the report a state and its cause, and the words for both.
+func (m *MemberReport) Set(state State, why *cause.Cause) {
+	m.State, m.Cause, m.Message, m.Reason = state, why, why.Words(cause.API), ""
+	if state != StateObserved && state != StateEqual && state != StateCurrent {
+		m.Reason = why.ReasonOr(string(state))
+	}
+}
+
+// Missing stands for a member that a minimum expects, and nobody lists.
+func Missing(minimum int) MemberReport {
+	m := MemberReport{Identity: Identity{Name: "(missing)", Voting: true}}
+	m.Set(StateUnreachable, cause.Missing(minimum))
+	return m
+}

@@ -31,7 +31,7 @@ func (t *Tally) Enter(who tier.Identity) int {
 // Mark sets a member's state. One that has diverged stays so, whatever fails later.
 func (t *Tally) Mark(member int, state tier.State, why *cause.Cause) {
 	if m := &t.Members[member]; m.State != tier.StateDiverged {
-		m.State, m.Cause, m.Message, m.Reason = state, why, why.Words(cause.API), why.ReasonOr(string(state))
+		m.Set(state, why)
 	}
 }
 
