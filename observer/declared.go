@@ -44,16 +44,16 @@ func (o *Observer) resolve(ctx context.Context, c Claim) (Claim, error) {
 }
 
 // observeDeletion waits for a declared object that is being deleted. Any other claim is a mismatch while its object stands.
-func (o *Observer) observeDeletion(ctx context.Context, ask func() Report, c Claim) Report {
-	report := ask()
+func (o *Observer) observeDeletion(ctx context.Context, f fanout) Report {
+	report := f.run(ctx)
 	if report.Verdict != VerdictMismatch || o.replicas == nil {
 		return report
 	}
-	switch gone, terminating := o.replicas.AwaitGone(ctx, c); {
+	switch gone, terminating := o.replicas.AwaitGone(ctx, f.q.Claim); {
 	case terminating, gone && ctx.Err() != nil:
 		return Report{Verdict: VerdictTimeout}.Because(cause.StillBeingDeleted)
 	case gone:
-		return ask() // A member that still holds the object now has it wrong.
+		return f.run(ctx) // A member that still holds the object now has it wrong.
 	}
 	return report
 }

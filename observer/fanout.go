@@ -22,24 +22,52 @@ const (
 	recountEvery = 200 * time.Millisecond
 )
 
-// fanout puts one question to the members, and counts their evidence until there is an answer.
+// fanout is a resolved question, ready to be put to the members.
 type fanout struct {
-	q        Question
-	replicas tier.APIServerBackend
-	tiers    []Tier
-	start    time.Time
-	findings *findings.Record
+	*Observer
+	q     Question
+	tiers []Tier
+	start time.Time
 	// reachedIsEnough lets a member that is past the version count though it cannot show it.
 	reachedIsEnough bool
+}
 
-	// mu guards the evidence in the ballots' entries, once members run.
-	mu      sync.Mutex
-	ballots []ballot
+func (o *Observer) newFanout(q Question, tiers []Tier, start time.Time) fanout {
+	return fanout{Observer: o, q: q, tiers: tiers, start: start}
+}
+
+// about returns the same fan-out for another claim.
+func (f fanout) about(c Claim) fanout {
+	f.q.Claim = c
+	return f
+}
+
+// run asks every member at once, and counts their evidence until there is an answer.
+func (f fanout) run(ctx context.Context) Report {
+	c := &collector{fanout: f}
+	for _, t := range f.tiers {
+		name := t.Name()
+		c.states = append(c.states, tierState{
+			tier: name, findings: f.findings.All(), bareLatest: f.q.Latest && f.q.Key+f.q.Name == "",
+			rules: quorum.Rules{Quorum: quorum.Quorum(f.q.Quorum.For(name)), Minimum: f.minMembers[name], Stopping: len(f.q.Stopping) > 0},
+		})
+	}
+	if c.fromMemory(); c.answer.Verdict == "" {
+		c.wait(ctx)
+	}
+	return c.answer
+}
+
+// collector holds the evidence of one run of a fan-out.
+type collector struct {
+	fanout
+	// mu guards the evidence in the states' members, once members run.
+	mu     sync.Mutex
+	states []tierState
 	// answer has no verdict until the question is over.
 	answer Report
 
-	// The rest is used only by a question that has to wait.
-	// hangUp ends the asking of each tier's present roster.
+	// The rest is used only by a question that has to wait. hangUp ends the asking of each tier's present roster.
 	hangUp  []context.CancelFunc
 	running sync.WaitGroup
 	// wake has room for one signal: something has changed since the last count.
@@ -49,213 +77,207 @@ type fanout struct {
 	caches         *cacheComparison
 }
 
-func (o *Observer) newFanout(q Question, tiers []Tier, start time.Time) *fanout {
-	f := &fanout{q: q, replicas: o.replicas, tiers: tiers, start: start, findings: &o.findings, ballots: make([]ballot, len(tiers))}
-	for i, t := range tiers {
-		name := t.Name()
-		f.ballots[i] = ballot{
-			tier: name, bareLatest: q.Latest && q.Key == "" && q.Name == "", findings: o.findings.All(),
-			rules: quorum.Rules{Quorum: quorum.Quorum(q.Quorum.For(name)), Minimum: o.minMembers[name], Stopping: len(q.Stopping) > 0},
-		}
-	}
-	return f
-}
-
-func (f *fanout) run(ctx context.Context) Report {
-	if f.fromMemory(); f.answer.Verdict == "" {
-		f.wait(ctx)
-	}
-	return f.answer
-}
-
 // fromMemory answers what needs no waiting. Most questions are about a write that the members have shown already.
-func (f *fanout) fromMemory() {
-	for i := range f.tiers {
-		if err := f.list(i); err != nil {
-			f.answer = Refusal(err)
+func (c *collector) fromMemory() {
+	for i := range c.tiers {
+		if err := c.list(i); err != nil {
+			c.answer = Refusal(err)
 			return
 		}
 	}
-	if err := checkStopping(f.q.Stopping, f.ballots); err != nil {
-		f.answer = Refusal(err)
-	} else if verdict, _, tallies := decide(f.ballots, false); verdict == VerdictObserved && !f.awaitsMembers(verdict, tallies) {
-		f.answer = f.report(verdict, f.ballots, tallies)
+	if err := checkStopping(c.q.Stopping, c.states); err != nil {
+		c.answer = Refusal(err)
+	} else if verdict, _, tallies := decide(c.states, false); verdict == VerdictObserved && !c.awaitsMembers(verdict, tallies) {
+		c.answer = c.report(verdict, c.states, tallies)
 	}
 }
 
 // list enters the present members of tier i, with what they can say from memory.
-func (f *fanout) list(i int) error {
-	b := &f.ballots[i]
-	roster, err := f.tiers[i].Members(f.q.forTiers())
+func (c *collector) list(i int) error {
+	b := &c.states[i]
+	roster, err := c.tiers[i].Members(c.q.forTiers())
 	if errors.Is(err, ErrInvalid) {
 		return err
 	} else if err != nil {
 		return cause.New("%s: %s", b.tier, err)
 	}
-	b.roster, b.entries = roster, make([]entry, len(roster.Members))
+	b.roster, b.members = roster, make([]memberState, len(roster.Members))
 	for j, member := range roster.Members {
-		n := &b.entries[j]
+		n := &b.members[j]
 		n.Identity = member.Describe()
-		if roster.Unknown == nil && slices.ContainsFunc(f.q.Stopping, func(name string) bool { return goesBy(n.Identity, name) }) {
+		if roster.Unknown == nil && slices.ContainsFunc(c.q.Stopping, func(name string) bool { return goesBy(n.Identity, name) }) {
 			n.Evidence.State = StateStopping
-		} else if e, ok := member.Recall(f.q.Claim); ok {
-			f.record(n, e)
+		} else if e, ok := member.Recall(c.q.Claim); ok {
+			c.record(n, e)
 		}
 	}
 	return nil
 }
 
-func (f *fanout) record(n *entry, e tier.Evidence) {
+func (c *collector) record(n *memberState, e tier.Evidence) {
 	if e.State != n.Evidence.State {
-		n.elapsed = elapsed.Seconds(f.start)
+		n.elapsed = elapsed.Seconds(c.start)
 	}
 	n.Evidence = e
 }
 
 // wait counts again after each signal, until there is an answer.
-func (f *fanout) wait(ctx context.Context) {
-	f.hangUp, f.wake = make([]context.CancelFunc, len(f.tiers)), make(chan struct{}, 1)
-	defer f.running.Wait()
-	ctx, cancel := context.WithDeadline(ctx, f.start.Add(f.q.Timeout))
+func (c *collector) wait(ctx context.Context) {
+	c.hangUp, c.wake = make([]context.CancelFunc, len(c.tiers)), make(chan struct{}, 1)
+	defer c.running.Wait()
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	f.compareCaches(ctx)
-	for i := range f.tiers {
-		f.call(ctx, i)
-		defer func() { f.hangUp[i]() }()
+	c.compareCaches(ctx)
+	for i := range c.tiers {
+		c.call(ctx, i)
+		defer func() { c.hangUp[i]() }()
 	}
-	for f.step(ctx); f.answer.Verdict == ""; f.step(ctx) {
+	for c.step(ctx); c.answer.Verdict == ""; c.step(ctx) {
 		select {
-		case <-f.wake:
-		case <-f.recount:
-		case <-f.grace:
-			f.graceOver = true
+		case <-c.wake:
+		case <-c.recount:
+		case <-c.grace:
+			c.graceOver = true
 		case <-ctx.Done():
-		case <-f.ballots[0].roster.Changed:
-		case <-f.ballots[len(f.ballots)-1].roster.Changed: // there are at most two tiers
+		case <-c.states[0].roster.Changed:
+		case <-c.states[len(c.states)-1].roster.Changed: // there are at most two tiers
 		}
 	}
 }
 
 // step makes one count, and sets the answer if it is time for one.
-func (f *fanout) step(ctx context.Context) {
+func (c *collector) step(ctx context.Context) {
 	late := ctx.Err() != nil
-	for i := range f.tiers {
-		if !late && async.Closed(f.ballots[i].roster.Changed) {
-			if err := f.relist(ctx, i); err != nil {
-				f.answer = Refusal(err)
+	for i := range c.tiers {
+		if !late && async.Closed(c.states[i].roster.Changed) {
+			if err := c.relist(ctx, i); err != nil {
+				c.answer = Refusal(err)
 				return
 			}
 		}
 	}
 
-	ballots, lapsed := f.snapshot()
-	verdict, settled, tallies := decide(ballots, late)
+	states, lapsed := c.snapshot()
+	verdict, settled, tallies := decide(states, late)
 	// Checked after the snapshot, since the evidence in it may be what revealed a new member.
-	if slices.ContainsFunc(ballots, func(b ballot) bool { return async.Closed(b.roster.Changed) }) {
+	if slices.ContainsFunc(states, func(b tierState) bool { return async.Closed(b.roster.Changed) }) {
 		settled = false
 		if verdict == VerdictObserved {
 			verdict = VerdictTimeout
 		}
 	}
 	no := settled && verdict != VerdictObserved
-	if late || settled && !f.awaitsMembers(verdict, tallies) || no && f.graceOver && !f.q.WaitAll {
-		f.answer = f.report(verdict, ballots, tallies)
+	if late || settled && !c.awaitsMembers(verdict, tallies) || no && c.graceOver && !c.q.WaitAll {
+		c.answer = c.report(verdict, states, tallies)
 		return
 	}
-	if no && f.grace == nil {
-		f.grace = time.After(graceAfterNo)
+	if no && c.grace == nil {
+		c.grace = time.After(graceAfterNo)
 	}
-	if f.q.Progress != nil {
-		f.q.Progress(f.report(VerdictTimeout, ballots, tallies))
+	if c.q.Progress != nil {
+		c.q.Progress(c.report(VerdictTimeout, states, tallies))
 	}
-	f.recount = nil
-	if lapsed || f.q.Progress != nil || slices.ContainsFunc(tallies, func(t tally) bool { return t.inDoubt }) {
-		f.recount = time.After(recountEvery)
+	c.recount = nil
+	if lapsed || c.q.Progress != nil || slices.ContainsFunc(tallies, func(t tally) bool { return t.inDoubt }) {
+		c.recount = time.After(recountEvery)
 	}
 }
 
 // awaitsMembers reports whether a settled verdict should still wait for somebody.
-func (f *fanout) awaitsMembers(verdict Verdict, tallies []tally) bool {
+func (c *collector) awaitsMembers(verdict Verdict, tallies []tally) bool {
 	return slices.ContainsFunc(tallies, func(t tally) bool {
-		return f.q.WaitAll && !t.allHeard || verdict != VerdictObserved && t.awaited
+		return c.q.WaitAll && !t.allHeard || verdict != VerdictObserved && t.awaited
 	})
 }
 
 // relist starts over on a tier whose membership has changed.
-func (f *fanout) relist(ctx context.Context, i int) error {
-	f.hangUp[i]()
-	if err := f.list(i); err != nil {
+func (c *collector) relist(ctx context.Context, i int) error {
+	c.hangUp[i]()
+	if err := c.list(i); err != nil {
 		return err
 	}
-	f.call(ctx, i)
-	return checkStopping(f.q.Stopping, f.ballots)
+	c.call(ctx, i)
+	return checkStopping(c.q.Stopping, c.states)
 }
 
 // call has each member of tier i report its evidence, unless the question is over already.
-func (f *fanout) call(ctx context.Context, i int) {
+func (c *collector) call(ctx context.Context, i int) {
 	// Members are asked until the verdict, which comes after the deadline. What they keep for their evidence lasts that long.
 	asking, hangUp := context.WithCancel(context.WithoutCancel(ctx))
-	f.hangUp[i] = hangUp
-	for j, member := range f.ballots[i].roster.Members {
-		if n := &f.ballots[i].entries[j]; n.Evidence.State != StateStopping && ctx.Err() == nil {
-			f.observe(asking, n, member)
+	c.hangUp[i] = hangUp
+	for j, member := range c.states[i].roster.Members {
+		if n := &c.states[i].members[j]; n.Evidence.State != StateStopping && ctx.Err() == nil {
+			c.observe(asking, n, member)
 		}
 	}
 }
 
-func (f *fanout) observe(ctx context.Context, n *entry, member tier.Member) {
-	f.running.Go(func() {
-		member.Observe(ctx, f.q.Claim, func(e tier.Evidence) {
+func (c *collector) observe(ctx context.Context, n *memberState, member tier.Member) {
+	c.running.Go(func() {
+		member.Observe(ctx, c.q.Claim, func(e tier.Evidence) {
 			// An error that follows our own cancellation is not the member's fault.
 			if ctx.Err() != nil {
 				return
 			}
-			f.mu.Lock()
-			f.record(n, e)
-			f.mu.Unlock()
-			async.Signal(f.wake)
+			c.mu.Lock()
+			c.record(n, e)
+			c.mu.Unlock()
+			async.Signal(c.wake)
 		})
 	})
 }
 
-// snapshot copies the ballots with their evidence as it stands now, and says whether any has lapsed.
-func (f *fanout) snapshot() (ballots []ballot, lapsed bool) {
-	ballots = slices.Clone(f.ballots)
-	f.mu.Lock()
-	for i := range ballots {
-		ballots[i].entries, ballots[i].findings = slices.Clone(ballots[i].entries), f.findings.All()
+// snapshot copies the states with their evidence as it stands now, and says whether any has lapsed.
+func (c *collector) snapshot() (states []tierState, lapsed bool) {
+	states = slices.Clone(c.states)
+	c.mu.Lock()
+	for i := range states {
+		states[i].members, states[i].findings = slices.Clone(states[i].members), c.findings.All()
 	}
-	f.mu.Unlock()
-	for i, b := range ballots {
-		for j := range b.entries {
-			e := &b.entries[j].Evidence
+	c.mu.Unlock()
+	for i, b := range states {
+		for j := range b.members {
+			e := &b.members[j].Evidence
 			wasFinal := e.Settled()
 			*e = e.Check()
 			lapsed = lapsed || wasFinal && !e.Settled()
-			if f.reachedIsEnough && e.State == StateExpired {
+			if c.reachedIsEnough && e.State == StateExpired {
 				e.Mark(StateObserved, nil)
 				e.Basis = ByPosition
 			}
 		}
-		f.caches.apply(&ballots[i])
+		c.caches.apply(&states[i])
 	}
-	return ballots, lapsed
+	return states, lapsed
 }
 
-func (f *fanout) report(verdict Verdict, ballots []ballot, tallies []tally) Report {
-	s := &summary{verdict: verdict, version: f.q.VersionText(), asked: f.q.Version, expect: f.q.Expect, served: f.q.forTiers().AwaitsEffect(f.q.Resolved), ballots: ballots, tallies: tallies}
+func (c *collector) report(verdict Verdict, states []tierState, tallies []tally) Report {
+	s := &summary{verdict: verdict, version: c.q.VersionText(), asked: c.q.Version, expect: c.q.Expect, served: c.q.forTiers().AwaitsEffect(c.q.Resolved), states: states, tallies: tallies}
 	r := Report{
-		OK: verdict == VerdictObserved, Verdict: verdict, ResourceVersion: s.version, Expect: f.q.Expect,
+		OK: verdict == VerdictObserved, Verdict: verdict, ResourceVersion: s.version, Expect: c.q.Expect,
 		Tiers: make([]TierReport, len(tallies)), Warnings: s.warnings(),
 	}
-	if verdict == VerdictDiverged && f.q.Key+f.q.Name != "" {
-		r.suspects = []findings.Suspect{{Key: f.q.Key, Resource: f.q.Resource, Namespace: f.q.Namespace, Name: f.q.Name}}
+	if verdict == VerdictDiverged && c.q.Key+c.q.Name != "" {
+		r.suspects = []findings.Suspect{{Key: c.q.Key, Resource: c.q.Resource, Namespace: c.q.Namespace, Name: c.q.Name}}
 	}
-	leftOut := narrowed(ballots)
+	leftOut := narrowed(states)
 	for i := range tallies {
 		r.Tiers[i] = tallies[i].TierReport
 		// A report that is kept must not keep sessions, and their history, in memory.
-		ballots[i].entries, ballots[i].roster.Members = nil, nil
+		states[i].members, states[i].roster.Members = nil, nil
 	}
 	return r.Because(s).Narrow(leftOut...)
+}
+
+// narrowed lists what the rosters, and the evidence that counted, leave out.
+func narrowed(states []tierState) (clauses []*cause.Cause) {
+	for i := range states {
+		clauses = append(clauses, states[i].roster.Narrowed...)
+		for j := range states[i].members {
+			if e := &states[i].members[j].Evidence; e.State == StateObserved && e.Narrowed != nil {
+				clauses = append(clauses, e.Narrowed)
+			}
+		}
+	}
+	return clauses
 }

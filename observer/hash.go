@@ -18,20 +18,20 @@ type cacheComparison struct {
 }
 
 // compareCaches starts the comparison, if the question asks for one.
-func (f *fanout) compareCaches(ctx context.Context) {
-	if !f.q.Hash || indexOf(f.tiers, APIServer) < 0 {
+func (c *collector) compareCaches(ctx context.Context) {
+	if !c.q.Hash || indexOf(c.tiers, APIServer) < 0 {
 		return
 	}
-	f.caches = new(cacheComparison)
-	f.running.Go(func() {
+	c.caches = new(cacheComparison)
+	c.running.Go(func() {
 		for {
 			start := time.Now()
-			result := f.replicas.CompareCaches(ctx, f.q.Claim, DiffOptions{Timeout: f.q.Timeout, Limit: 1})
+			result := c.replicas.CompareCaches(ctx, c.q.Claim, DiffOptions{Timeout: c.q.Timeout, Limit: 1})
 			if ctx.Err() != nil {
 				return
 			}
-			f.caches.result.Store(&result)
-			async.Signal(f.wake)
+			c.caches.result.Store(&result)
+			async.Signal(c.wake)
 			if len(result.Scopes) > 0 && !slices.ContainsFunc(result.Scopes, func(s DiffScope) bool { return verdictOf(s) != VerdictEqual }) {
 				return
 			}
@@ -44,7 +44,7 @@ func (f *fanout) compareCaches(ctx context.Context) {
 }
 
 // apply keeps a replica's yes only if all of its caches were found equal. A nil comparison changes nothing.
-func (c *cacheComparison) apply(b *ballot) {
+func (c *cacheComparison) apply(b *tierState) {
 	if c == nil || b.tier != APIServer {
 		return
 	}
@@ -56,8 +56,8 @@ func (c *cacheComparison) apply(b *ballot) {
 			absorb(&all, s)
 		}
 	}
-	for i := range b.entries {
-		n := &b.entries[i]
+	for i := range b.members {
+		n := &b.members[i]
 		j := slices.IndexFunc(all.Members, func(m MemberReport) bool { return m.Endpoint == n.Endpoint && m.Instance == n.Instance })
 		switch {
 		case n.Evidence.State != StateObserved:

@@ -17,7 +17,7 @@ type summary struct {
 	asked   versioner.Version
 	expect  Expect
 	served  bool
-	ballots []ballot
+	states  []tierState
 	tallies []tally
 }
 
@@ -25,7 +25,7 @@ type summary struct {
 func (s *summary) Words(to cause.Audience) string {
 	parts := s.stopAdvice()
 	for i := range s.tallies {
-		b, t := &s.ballots[i], &s.tallies[i]
+		b, t := &s.states[i], &s.tallies[i]
 		switch {
 		case b.roster.Unknown == nil:
 			parts = append(parts, s.count(t, to))
@@ -92,8 +92,8 @@ func foundAbsent(t tally) bool {
 }
 
 func (s *summary) warnings() (all []string) {
-	for i := range s.ballots {
-		b := &s.ballots[i]
+	for i := range s.states {
+		b := &s.states[i]
 		if b.roster.Open && b.rules.Minimum == 0 && b.roster.Unknown == nil {
 			all = union(all, cause.OnlyListed.Error())
 		}
@@ -127,7 +127,7 @@ func (s *summary) stopAdvice() []string {
 		return []string{"safe to stop " + strings.Join(names, " and ")}
 	case len(names) > 0:
 		return []string{"do not stop " + strings.Join(names, " and ")}
-	case len(s.ballots) > 0 && s.ballots[0].rules.Stopping:
+	case len(s.states) > 0 && s.states[0].rules.Stopping:
 		return []string{"do not stop any member"}
 	}
 	return nil
@@ -216,70 +216,4 @@ func label(id Identity) string {
 		return id.Name
 	}
 	return id.Name + " (" + id.Endpoint + ")"
-}
-
-// Because returns r with a message that For can word for any audience. For this module's command and service only.
-func (r Report) Because(why cause.Text) Report {
-	r.cause, r.Message = why, why.Words(cause.API)
-	return r
-}
-
-// why returns the message as a value. One that was set as a string could quote anything.
-func (r Report) why() cause.Text {
-	if r.cause == nil || r.cause.Words(cause.API) != r.Message {
-		return cause.Private(r.Message)
-	}
-	return r.cause
-}
-
-// Noting returns r with a clause added to its message. For this module's command and service only.
-func (r Report) Noting(note string) Report { return r.Because(cause.New("%s; %s", r.why(), note)) }
-
-// Narrow adds to the message of a yes the clauses that say what it leaves out, once each.
-func (r Report) Narrow(clauses ...*cause.Cause) Report {
-	for _, clause := range clauses {
-		if r.OK && !slices.ContainsFunc(r.Narrowed, clause.Equal) {
-			r = r.Noting(clause.Error())
-			r.Narrowed = append(slices.Clip(r.Narrowed), clause)
-		}
-	}
-	return r
-}
-
-// narrowed lists what the rosters, and the evidence that counted, leave out.
-func narrowed(ballots []ballot) (clauses []*cause.Cause) {
-	for i := range ballots {
-		clauses = append(clauses, ballots[i].roster.Narrowed...)
-		for j := range ballots[i].entries {
-			if e := &ballots[i].entries[j].Evidence; e.State == StateObserved && e.Narrowed != nil {
-				clauses = append(clauses, e.Narrowed)
-			}
-		}
-	}
-	return clauses
-}
-
-// For returns a copy of r whose messages are in the words for an audience.
-// It keeps no other words, so the public copy holds nothing private. For this module's command and service only.
-func (r Report) For(to cause.Audience) Report {
-	r.Message, r.cause, r.suspects = r.why().Words(to), nil, nil
-	r.Tiers, r.Items = slices.Clone(r.Tiers), slices.Clone(r.Items)
-	for i := range r.Tiers {
-		r.Tiers[i].Members = membersFor(r.Tiers[i].Members, to)
-	}
-	for i := range r.Items {
-		r.Items[i] = r.Items[i].For(to)
-	}
-	return r
-}
-
-func membersFor(members []MemberReport, to cause.Audience) []MemberReport {
-	members = slices.Clone(members)
-	for i := range members {
-		if m := &members[i]; m.Cause != nil {
-			m.Message = m.Cause.Words(to)
-			m.Cause = cause.New("%s", m.Message)
-		}
-	}
-	return members
 }

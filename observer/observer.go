@@ -72,38 +72,44 @@ func (o *Observer) Observe(ctx context.Context, q Question) Report {
 	return o.observe(ctx, q.withDefaults(), time.Now())
 }
 
-func (r *Report) finish(q *Question, start time.Time) {
-	r.ResourceVersion = cmp.Or(r.ResourceVersion, q.VersionText())
-	r.Expect = cmp.Or(r.Expect, q.Expect)
-	r.ElapsedSeconds = elapsed.Seconds(start)
-	if r.Verdict == VerdictInvalid {
-		*r = Report{Verdict: VerdictInvalid, Message: r.Message, cause: r.cause}
-	}
-}
-
 // observe answers q, which has its defaults, by q.Timeout after start.
 func (o *Observer) observe(ctx context.Context, q Question, start time.Time) Report {
-	report := o.answer(ctx, new(q), start)
-	report.finish(&q, start)
+	ctx, cancel := context.WithDeadline(ctx, start.Add(q.Timeout))
+	defer cancel()
+	var report Report
+	switch tiers, err := o.prepare(ctx, &q); {
+	case errors.Is(err, cause.KindUnserved):
+		report = Report{Verdict: VerdictTimeout}.Because(cause.KindUnserved)
+	case err != nil:
+		report = Refusal(err)
+	default:
+		report = o.ask(ctx, o.newFanout(q, tiers, start))
+	}
+	if report.Verdict == VerdictInvalid {
+		return Report{Verdict: VerdictInvalid}.Because(report.why())
+	}
+	report.ResourceVersion = cmp.Or(report.ResourceVersion, q.VersionText())
+	report.Expect = cmp.Or(report.Expect, q.Expect)
+	report.ElapsedSeconds = elapsed.Seconds(start)
 	return report
 }
 
-func (o *Observer) answer(ctx context.Context, q *Question, start time.Time) Report {
-	if q.Resource != "" {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, start.Add(q.Timeout))
-		defer cancel()
+// ask runs a fan-out, and adds what the question itself leaves out. An object that
+// was printed, or is to be deleted, may take more than one.
+func (o *Observer) ask(ctx context.Context, f fanout) (report Report) {
+	q, leftOut := f.q, f.q.effectLeftOut(f.tiers)
+	if len(f.tiers) > 1 && q.Key != "" && len(q.Stopping) == 0 && !o.etcd.UnderStoragePrefix(q.Key) {
+		f.tiers, leftOut = []Tier{o.etcd}, append(leftOut, cause.NotKubernetes)
 	}
-	tiers, err := o.prepare(ctx, q)
 	switch {
-	case errors.Is(err, cause.KindUnserved):
-		return Report{Verdict: VerdictTimeout}.Because(cause.KindUnserved)
-	case err != nil:
-		return Refusal(err)
-	case q.Printed || q.Declared != nil && q.Expect == ExpectDelete:
-		return o.askInSteps(ctx, q, tiers, start)
+	case q.Printed:
+		report = o.observePrinted(ctx, f)
+	case q.Declared != nil && q.Expect == ExpectDelete:
+		report = o.observeDeletion(ctx, f)
+	default:
+		report = f.run(ctx)
 	}
-	return o.ask(ctx, q, tiers, start)
+	return report.Narrow(leftOut...)
 }
 
 // Resolve returns the claim that the members would be asked for q, with its resource resolved. It reads no object.
@@ -129,23 +135,6 @@ func (o *Observer) prepare(ctx context.Context, q *Question) ([]Tier, error) {
 		}
 	}
 	return tiers, q.validateEffect()
-}
-
-// askInSteps answers about an object that was printed, or is to be deleted, which may take several fan-outs.
-func (o *Observer) askInSteps(ctx context.Context, q *Question, tiers []Tier, start time.Time) Report {
-	if q.Printed {
-		return o.observePrinted(ctx, *q, tiers, start).Narrow(q.effectLeftOut(tiers)...)
-	}
-	return o.observeDeletion(ctx, func() Report { return o.ask(ctx, q, tiers, start) }, q.Claim)
-}
-
-// ask runs the fan-out of a resolved question, and adds what the question itself leaves out.
-func (o *Observer) ask(ctx context.Context, q *Question, tiers []Tier, start time.Time) Report {
-	leftOut := q.effectLeftOut(tiers)
-	if len(tiers) > 1 && q.Key != "" && len(q.Stopping) == 0 && !o.etcd.UnderStoragePrefix(q.Key) {
-		tiers, leftOut = []Tier{o.etcd}, append(leftOut, cause.NotKubernetes)
-	}
-	return o.newFanout(*q, tiers, start).run(ctx).Narrow(leftOut...)
 }
 
 // tiersFor picks the tiers that must answer. It refuses rather than drop one that the question is about.

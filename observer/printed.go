@@ -4,58 +4,66 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/rvobserver/rvobserver/internal/core/async"
 	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/versioner"
 )
 
 // observePrinted answers for an object that a tool printed. Some kubectl commands print
 // the object from before their write, so its version alone would give a false yes.
-func (o *Observer) observePrinted(ctx context.Context, q Question, tiers []Tier, start time.Time) Report {
-	q.Printed = false
+func (o *Observer) observePrinted(ctx context.Context, printed fanout) Report {
+	printed.q.Printed = false
+	q := printed.q
 	// The read gives up a little early, so that the members can still be asked why it failed.
-	readCtx, cancel := context.WithDeadline(ctx, start.Add(q.Timeout-min(q.Timeout/10, 250*time.Millisecond)))
+	readCtx, cancel := context.WithDeadline(ctx, printed.start.Add(q.Timeout-min(q.Timeout/10, 250*time.Millisecond)))
 	version, uid, err := o.objects().Current(readCtx, q.Claim)
 	cancel()
-	printed := o.newFanout(q, tiers, start)
-	if err != nil {
+	if err != nil || version != 0 && version <= q.Version {
 		report := printed.run(ctx)
-		if report.OK && errors.Is(err, cause.StillQueued) {
+		switch {
+		case !report.OK || err == nil:
+			return report
+		case errors.Is(err, cause.StillQueued):
 			return Report{Verdict: VerdictTimeout}.Because(cause.StillQueued)
-		} else if report.OK {
-			return Refusal(cause.New("cannot read the object as it stands now: %s", err))
 		}
-		return report
-	}
-	if version != 0 && version <= q.Version {
-		return printed.run(ctx)
+		return Refusal(cause.New("cannot read the object as it stands now: %s", err))
 	}
 
-	printed.reachedIsEnough = true
-	asItStands := q
-	asItStands.Version, asItStands.Latest, asItStands.Expect, asItStands.UID = 0, true, ExpectAny, ""
-	present := func() Report {
-		note := "the object is gone since the printed version "
-		if version != 0 {
-			newer := q
-			newer.Version, newer.UID, newer.Expect = version, uid, ExpectWrite
-			note = "the object has changed since the printed version "
-			// A busy object may be overwritten again before a member without history can show it.
-			if report := o.newFanout(newer, tiers, start).run(ctx); report.Verdict != VerdictExpired {
-				return report.Noting(note + q.VersionText())
-			}
-		}
-		return o.newFanout(asItStands, tiers, start).run(ctx).Noting(note + q.VersionText())
-	}
-	reports := async.Map([]func() Report{present, func() Report { return printed.run(ctx) }}, func(ask func() Report) Report { return ask() })
-	report := decisive(reports)
+	var past Report
+	var asking sync.WaitGroup
+	asking.Go(func() {
+		reached := printed
+		reached.reachedIsEnough = true
+		past = reached.run(ctx)
+	})
+	present := observePresent(ctx, printed, version, uid)
+	asking.Wait()
+	report := decisive([]Report{present, past})
 	// An object that a restore has lost looks just like one that was deleted, unless a member shows that it was there.
 	gone := version == 0 || uid != "" && q.UID != "" && uid != q.UID
-	if report.OK && gone && q.Expect != ExpectReached && !showsWrite(reports[1]) && !o.wasStored(ctx, q.Claim) {
-		return o.newFanout(q, tiers, start).run(ctx).Noting("the object is gone, and no member shows a delete of it")
+	if report.OK && gone && q.Expect != ExpectReached && !showsWrite(past) && !o.wasStored(ctx, q.Claim) {
+		return printed.run(ctx).Noting("the object is gone, and no member shows a delete of it")
 	}
 	return report
+}
+
+// observePresent asks about what has become of a printed object. version is zero if it is gone.
+func observePresent(ctx context.Context, printed fanout, version versioner.Version, uid string) Report {
+	c := printed.q.Claim
+	note := "the object is gone since the printed version " + c.VersionText()
+	if version != 0 {
+		note = "the object has changed since the printed version " + c.VersionText()
+		c.Version, c.UID, c.Expect = version, uid, ExpectWrite
+		// A busy object may be overwritten again before a member without history can show it.
+		if report := printed.about(c).run(ctx); report.Verdict != VerdictExpired {
+			return report.Noting(note)
+		}
+	}
+	c.Version, c.Latest, c.UID, c.Expect = 0, true, "", ExpectAny
+	return printed.about(c).run(ctx).Noting(note)
 }
 
 func showsWrite(r Report) bool {

@@ -30,20 +30,20 @@ func address(url string) string {
 
 // checkStopping refuses a question whose stopping members cannot be accounted for.
 // A name can be called unknown only once every tier knows its membership.
-func checkStopping(stopping []string, ballots []ballot) error {
+func checkStopping(stopping []string, states []tierState) error {
 	if len(stopping) == 0 {
 		return nil
 	}
 	var known []Identity
-	for _, b := range ballots {
+	for _, b := range states {
 		if b.roster.Open && b.rules.Minimum == 0 {
 			return tier.Invalidf("stopping", "%s", cause.StoppingNeedsTotal(string(b.tier)))
 		}
 		if b.roster.Unknown != nil {
 			return nil
 		}
-		for i := range b.entries {
-			known = append(known, b.entries[i].Identity)
+		for i := range b.members {
+			known = append(known, b.members[i].Identity)
 		}
 	}
 	for _, name := range stopping {

@@ -11,26 +11,26 @@ import (
 	"github.com/rvobserver/rvobserver/internal/core/tier"
 )
 
-// ballot is all that the verdict on one tier depends on.
-type ballot struct {
+// tierState is all that the verdict on one tier depends on.
+type tierState struct {
 	tier   TierName
 	roster tier.Roster
 	// rules.Stopping is set on every tier once the question stops a member of any.
 	rules   quorum.Rules
-	entries []entry
+	members []memberState
 	// findings are those that stand, and bareLatest says that the claim is a latest without a key or name.
 	findings   []findings.Finding
 	bareLatest bool
 }
 
-// entry is one member and its newest evidence.
-type entry struct {
+// memberState is one member and its newest evidence.
+type memberState struct {
 	Identity
 	Evidence tier.Evidence
 	elapsed  float64
 }
 
-// tally is the count of one ballot.
+// tally is the count of one tierState.
 type tally struct {
 	TierReport
 	// verdict is what this tier would answer if the question ended now.
@@ -58,10 +58,10 @@ func overriding(a, b Verdict) Verdict {
 
 // decide gives the verdict if the question ended now, and whether it is settled.
 // With late set, the deadline has passed. It reads nothing but its arguments.
-func decide(ballots []ballot, late bool) (verdict Verdict, settled bool, tallies []tally) {
-	tallies = make([]tally, len(ballots))
+func decide(states []tierState, late bool) (verdict Verdict, settled bool, tallies []tally) {
+	tallies = make([]tally, len(states))
 	verdict = VerdictObserved
-	for i, b := range ballots {
+	for i, b := range states {
 		tallies[i] = b.tally(late)
 		verdict = overriding(verdict, tallies[i].verdict)
 	}
@@ -86,18 +86,18 @@ func excuseUnawaited(members []MemberReport, verdict Verdict) {
 	}
 }
 
-func (b ballot) tally(late bool) tally {
+func (b tierState) tally(late bool) tally {
 	t := tally{TierReport: TierReport{Tier: b.tier, Resource: strings.Join(b.roster.Resources, ",")}, allHeard: true}
-	entries := slices.Clone(b.entries)
-	markDuplicates(entries)
-	markContradictions(entries)
-	t.warnings, t.inDoubt = b.markKnownDivergences(entries)
+	members := slices.Clone(b.members)
+	markDuplicates(members)
+	markContradictions(members)
+	t.warnings, t.inDoubt = b.markKnownDivergences(members)
 
-	t.Members = make([]MemberReport, 0, len(entries))
+	t.Members = make([]MemberReport, 0, len(members))
 	var votes quorum.Tally
 	var diverged, mismatch, expired, answered bool
-	for i := range entries {
-		e, m := &entries[i].Evidence, entries[i].report(late)
+	for i := range members {
+		e, m := &members[i].Evidence, members[i].report(late)
 		t.ResourceVersion = max(t.ResourceVersion, e.Target)
 		diverged = diverged || m.State == StateDiverged
 		t.allHeard = t.allHeard && m.State != StatePending
@@ -149,125 +149,7 @@ func (b ballot) tally(late bool) tally {
 	return t
 }
 
-// markDuplicates leaves each member one vote, that of its first address.
-// Stopping any address stops the member, so that mark moves to the first too.
-func markDuplicates(entries []entry) {
-	var ids []string
-	for i := range entries {
-		e := &entries[i]
-		ids = append(ids, e.id())
-		// An id seen in another cluster says nothing about who is who in this one.
-		if e.Evidence.State == StateDiverged {
-			continue
-		}
-		if first := &entries[quorum.Owner(ids, i)]; first != e {
-			if e.Evidence.State == StateStopping {
-				first.Evidence = tier.Evidence{State: StateStopping, ID: ids[i]}
-			}
-			e.Evidence = tier.Evidence{State: StateDuplicate, ID: ids[i], Cause: cause.SameMemberAs(label(first.Identity))}
-		}
-	}
-}
-
-// comparisons are the ways in which two members can contradict each other.
-var comparisons = [...]struct {
-	digest  func(tier.Digests) uint64
-	differs func(from string) *cause.Cause
-}{
-	{func(d tier.Digests) uint64 { return d.Members }, cause.OtherMembers},
-	{func(d tier.Digests) uint64 { return d.Object }, cause.OtherObject},
-	{func(d tier.Digests) uint64 { return d.Revision }, cause.OtherChanges},
-	{func(d tier.Digests) uint64 { return d.Watched }, cause.OtherChanges},
-	{func(d tier.Digests) uint64 { return d.Store }, cause.OtherContents},
-}
-
-// markContradictions marks as diverged each member that quorum.Blame blames.
-func markContradictions(entries []entry) {
-	resources := 0
-	for i := range entries {
-		resources = max(resources, len(entries[i].Evidence.ShownPerResource))
-	}
-	for c := range len(comparisons) + resources {
-		var sides []quorum.Side[uint64]
-		differs := cause.OtherChanges
-		for i := range entries {
-			e, side := &entries[i].Evidence, quorum.Side[uint64]{Voting: entries[i].Voting}
-			if r := c - len(comparisons); r < 0 {
-				side.Shown, differs = comparisons[c].digest(e.Shown), comparisons[c].differs
-			} else if r < len(e.ShownPerResource) {
-				side.Shown = e.ShownPerResource[r]
-			}
-			sides = append(sides, side)
-		}
-		for i := range entries {
-			against, outvoted := quorum.Blame(sides, i)
-			if e := &entries[i].Evidence; len(against) > 0 && e.State != StateDiverged {
-				var names []string
-				for _, j := range against {
-					names = append(names, entries[j].Name)
-				}
-				e.Mark(StateDiverged, differs(strings.Join(names, " and ")))
-				if !outvoted {
-					e.Cause = cause.InATie(e.Cause)
-				}
-			}
-		}
-	}
-}
-
-// markKnownDivergences applies the standing divergences. A diverged member may itself be stopped, since its repair takes that.
-func (b ballot) markKnownDivergences(entries []entry) (warnings []*cause.Cause, inDoubt bool) {
-	for _, f := range b.findings {
-		i := slices.IndexFunc(entries, func(e entry) bool { return b.isSubject(&e, f.Subject) })
-		q := findings.Question{
-			SameResource: b.tier == Etcd || slices.Contains(b.roster.Resources, f.Resource),
-			BareLatest:   b.bareLatest, Stopping: b.rules.Stopping,
-		}
-		switch {
-		case i < 0 || slices.Contains([]State{StateDiverged, StateStopping, StateDuplicate}, entries[i].Evidence.State):
-		case f.Fails(q) && f.InDoubt:
-			inDoubt = true
-			if e := &entries[i].Evidence; e.State == StateUnreachable {
-				warnings = append(warnings, cause.HasDiverged(entries[i].Name))
-			} else {
-				e.Mark(StateBehind, cause.RepairUnconfirmed)
-			}
-		case f.Fails(q):
-			entries[i].Evidence.Mark(StateDiverged, cause.FoundDiverged(f.Cause))
-		default:
-			// The member's yes is about this claim alone, and holds once another's has been compared with it.
-			if e := &entries[i].Evidence; q.SameResource && e.State == StateObserved && onlyYes(entries) {
-				e.Mark(StateBehind, cause.Comparing)
-			}
-			warnings = append(warnings, cause.HasDiverged(entries[i].Name))
-		}
-	}
-	return warnings, inDoubt
-}
-
-func (b ballot) isSubject(e *entry, s findings.Subject) bool {
-	if s.ID != "" {
-		return s.Tier == b.tier && s.ID == e.id() && (s.Store != "") == b.roster.Secondary
-	}
-	return s.Tier == b.tier && s.Endpoint == e.Endpoint && s.Instance == e.Instance
-}
-
-// onlyYes reports whether just one of several members has observed the claim.
-func onlyYes(entries []entry) bool {
-	var members, yes int
-	for i := range entries {
-		switch entries[i].Evidence.State {
-		case StateDuplicate, StateStopping:
-			continue
-		case StateObserved:
-			yes++
-		}
-		members++
-	}
-	return yes == 1 && members > 1
-}
-
-func (n *entry) report(late bool) MemberReport {
+func (n *memberState) report(late bool) MemberReport {
 	e := &n.Evidence
 	m := MemberReport{Identity: n.Identity, ResourceVersion: e.Position}
 	m.ID = n.id()
@@ -287,4 +169,4 @@ func (n *entry) report(late bool) MemberReport {
 // queued reports whether we, and not the member, are why it has no evidence.
 func queued(m MemberReport) bool { return m.State == StatePending && m.Cause == cause.StillQueued }
 
-func (n *entry) id() string { return cmp.Or(n.Evidence.ID, n.ID) }
+func (n *memberState) id() string { return cmp.Or(n.Evidence.ID, n.ID) }

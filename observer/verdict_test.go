@@ -25,8 +25,8 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m)
 }
 
-func drawBallot(t *rapid.T, tier TierName, stopping bool) ballot {
-	b := ballot{tier: tier, rules: quorum.Rules{Stopping: stopping}}
+func drawTier(t *rapid.T, tier TierName, stopping bool) tierState {
+	b := tierState{tier: tier, rules: quorum.Rules{Stopping: stopping}}
 	b.rules.Quorum = rapid.SampledFrom([]quorum.Quorum{0, quorum.All, quorum.Majority, quorum.Majority, 1, 2, 4}).Draw(t, "quorum")
 	b.rules.Minimum = rapid.SampledFrom([]int{0, 0, 0, 3}).Draw(t, "minimum")
 	b.roster.Discovered = rapid.Bool().Draw(t, "discovered")
@@ -41,7 +41,7 @@ func drawBallot(t *rapid.T, tier TierName, stopping bool) ballot {
 		states = append(states, StateStopping)
 	}
 	for i := range rapid.IntRange(0, 5).Draw(t, "members") {
-		s := entry{Identity: Identity{Name: fmt.Sprint("m", i), ID: fmt.Sprint(i), Voting: rapid.IntRange(0, 7).Draw(t, "voting") < 7}}
+		s := memberState{Identity: Identity{Name: fmt.Sprint("m", i), ID: fmt.Sprint(i), Voting: rapid.IntRange(0, 7).Draw(t, "voting") < 7}}
 		s.Evidence.State = rapid.SampledFrom(states).Draw(t, "state")
 		s.Evidence.Final = tier == Etcd
 		if e := &s.Evidence; e.State == StateObserved || e.State == StateMismatch {
@@ -51,17 +51,17 @@ func drawBallot(t *rapid.T, tier TierName, stopping bool) ballot {
 				e.ID = "0"
 			}
 		}
-		b.entries = append(b.entries, s)
+		b.members = append(b.members, s)
 	}
 	return b
 }
 
 // naiveVerdict restates the rules for one tier in the plainest way, sharing no code with decide.
-func naiveVerdict(b ballot, late bool) Verdict {
-	var distinct []entry
+func naiveVerdict(b tierState, late bool) Verdict {
+	var distinct []memberState
 	var votes []State
 	seen := map[string]bool{}
-	for _, s := range b.entries {
+	for _, s := range b.members {
 		id := s.ID
 		if s.Evidence.ID != "" {
 			id = s.Evidence.ID
@@ -132,11 +132,11 @@ func TestVerdictAgreesWithNaiveRules(t *testing.T) {
 	drawn := map[Verdict]int{}
 	rapid.Check(t, func(t *rapid.T) {
 		stopping, late := rapid.IntRange(0, 3).Draw(t, "stopping") == 3, rapid.Bool().Draw(t, "late")
-		var ballots []ballot
+		var states []tierState
 		var each []Verdict
 		for _, tier := range []TierName{Etcd, APIServer}[:rapid.IntRange(1, 2).Draw(t, "tiers")] {
-			ballots = append(ballots, drawBallot(t, tier, stopping))
-			each = append(each, naiveVerdict(ballots[len(ballots)-1], late))
+			states = append(states, drawTier(t, tier, stopping))
+			each = append(each, naiveVerdict(states[len(states)-1], late))
 		}
 		want := VerdictObserved
 		for _, v := range []Verdict{VerdictTimeout, VerdictUnavailable, VerdictExpired, VerdictMismatch, VerdictDiverged} {
@@ -144,7 +144,7 @@ func TestVerdictAgreesWithNaiveRules(t *testing.T) {
 				want = v
 			}
 		}
-		got, settled, tallies := decide(ballots, late)
+		got, settled, tallies := decide(states, late)
 		if got != want || settled != (late || want != VerdictTimeout) {
 			t.Fatalf("got %s (settled %t), want %s\n%+v", got, settled, want, tallies)
 		}
@@ -167,9 +167,9 @@ func TestBlame(t *testing.T) {
 		{[]uint64{7, 7, 8, 8, 9}, "====x"},
 		{[]uint64{7, 0, 7}, "..."},
 	} {
-		var b ballot
+		var b tierState
 		for i, digest := range tc.digests {
-			b.entries = append(b.entries, entry{
+			b.members = append(b.members, memberState{
 				Identity: Identity{Name: fmt.Sprint("m", i), Voting: true},
 				Evidence: tier.Evidence{State: StateObserved, Shown: tier.Digests{Revision: digest}},
 			})

@@ -24,7 +24,7 @@ func (t *Tier) Compare(ctx context.Context, opts tier.DiffOptions, within []tier
 		if opts.Namespace != "" && len(within) == 0 {
 			job.Wanted = func(key string) bool { return resource.ObjectAt(s.storagePrefix, key).Namespace == opts.Namespace }
 		}
-		tally, warnings, narrowed := job.Run(ctx)
+		tally := job.Run(ctx)
 		tally.Resource = name
 		slices.SortFunc(tally.Listed, func(a, b tier.Difference) int { return strings.Compare(string(a.Key), string(b.Key)) })
 		for i := range tally.Listed {
@@ -33,7 +33,6 @@ func (t *Tier) Compare(ctx context.Context, opts tier.DiffOptions, within []tier
 			d.Resource, d.Namespace, d.Name = object.Resource, object.Namespace, object.Name
 		}
 		tally.AddTo(&r)
-		r.Warnings, r.Narrowed = append(r.Warnings, warnings...), append(r.Narrowed, narrowed...)
 	}
 	if len(r.Scopes) == 0 {
 		return r, tier.Invalidf("prefix", "%s", cause.PrefixExcludes)

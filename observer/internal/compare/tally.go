@@ -18,6 +18,8 @@ type Tally struct {
 	// Listed holds the first differences, up to Limit if that is above zero.
 	Listed []tier.Difference
 	Limit  int
+	// Narrowed and Warnings are those of a tier.Comparison.
+	Narrowed, Warnings []*cause.Cause
 	// cutShort says that a member was left out after it had been blamed, which its state does not show.
 	cutShort bool
 }
@@ -78,4 +80,5 @@ func (t *Tally) Finish() {
 // AddTo puts the findings into a report.
 func (t *Tally) AddTo(r *tier.Comparison) {
 	r.Scopes, r.Differences = append(r.Scopes, t.DiffScope), append(r.Differences, t.Listed...)
+	r.Narrowed, r.Warnings = append(r.Narrowed, t.Narrowed...), append(r.Warnings, t.Warnings...)
 }

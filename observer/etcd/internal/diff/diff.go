@@ -28,9 +28,7 @@ type Job struct {
 // comparison is one attempt at a Job, over unbroken sessions.
 type comparison struct {
 	Job
-	tally    compare.Tally
-	warnings []*cause.Cause
-	narrowed []*cause.Cause
+	tally compare.Tally
 	// readers is replaced and never changed. It only shrinks.
 	readers []*reader
 	// target is the revision that every sound member is paged at.
@@ -40,19 +38,19 @@ type comparison struct {
 
 // Run compares until ctx ends. It starts over when a member reconnects or the membership changes,
 // since what was read before may be gone by then. If time runs out, it returns the attempt that found most.
-func (j Job) Run(ctx context.Context) (_ compare.Tally, warnings []*cause.Cause, narrowed []*cause.Cause) {
+func (j Job) Run(ctx context.Context) compare.Tally {
 	var best *comparison
 	for {
 		c := &comparison{Job: j, tally: compare.Tally{Limit: j.Options.Limit}, progress: tier.DiffProgress{Tier: tier.Etcd}}
 		c.tally.Tier = tier.Etcd
 		if c.attempt(ctx) {
-			return c.tally, c.warnings, c.narrowed
+			return c.tally
 		}
 		if best == nil || c.tally.Differences >= best.tally.Differences {
 			best = c
 		}
 		if ctx.Err() != nil {
-			return best.tally, best.warnings, best.narrowed
+			return best.tally
 		}
 	}
 }
@@ -69,7 +67,7 @@ func (c *comparison) attempt(ctx context.Context) bool {
 		case <-ctx.Done():
 		}
 	}()
-	c.warnings = slices.Clone(roster.Warnings)
+	c.tally.Warnings = slices.Clone(roster.Warnings)
 	c.connect(ctx, roster)
 	for _, r := range c.readers {
 		defer context.AfterFunc(r.Context(), cancel)()
@@ -82,7 +80,7 @@ func (c *comparison) attempt(ctx context.Context) bool {
 	case err == nil:
 		c.blameShortfall()
 		if len(c.tally.Members) == 1 {
-			c.narrowed = append(c.narrowed, cause.NobodyToCompareWith)
+			c.tally.Narrowed = append(c.tally.Narrowed, cause.NobodyToCompareWith)
 		}
 		c.tally.Finish()
 	case errors.Is(err, errNobodyLeft):
@@ -103,7 +101,7 @@ func (c *comparison) compareAll(ctx context.Context) error {
 	prefixes := c.Prefixes
 	if src := voters[0].Source; len(prefixes) == 0 && src.Access == wire.WatchPrefix {
 		prefixes = []string{src.WatchPrefix()}
-		c.narrowed = append(c.narrowed, cause.OnlyWatchPrefix)
+		c.tally.Narrowed = append(c.tally.Narrowed, cause.OnlyWatchPrefix)
 	}
 	if len(prefixes) == 0 {
 		prefixes = []string{""}
@@ -196,7 +194,7 @@ func (c *comparison) blameShortfall() {
 		switch {
 		case r.at == c.target || c.tally.Members[r.index].State == tier.StateDiverged:
 		case len(c.Prefixes) > 0:
-			c.warnings = append(c.warnings, cause.HasDiverged(c.tally.Members[r.index].Name))
+			c.tally.Warnings = append(c.tally.Warnings, cause.HasDiverged(c.tally.Members[r.index].Name))
 		default:
 			c.tally.Mark(r.index, tier.StateDiverged, cause.WritesLost(r.at, c.target))
 		}
