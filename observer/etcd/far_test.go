@@ -95,6 +95,10 @@ func (m *farMember) Status(context.Context, *pb.StatusRequest) (*pb.StatusRespon
 	return &pb.StatusResponse{Header: m.header(), Version: m.version}, nil
 }
 
+func (m *farMember) HashKV(context.Context, *pb.HashKVRequest) (*pb.HashKVResponse, error) {
+	return &pb.HashKVResponse{Header: m.header(), Hash: 1, CompactRevision: -1}, nil
+}
+
 func (m *farMember) MemberList(context.Context, *pb.MemberListRequest) (*pb.MemberListResponse, error) {
 	resp := &pb.MemberListResponse{Header: m.header()}
 	for id := uint64(1); id <= 3; id++ {

@@ -8,12 +8,12 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 
 	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/internal/core/resource"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/etcd/internal/membership"
+	"github.com/rvobserver/rvobserver/observer/etcd/internal/proof"
 	"github.com/rvobserver/rvobserver/observer/etcd/internal/wire"
 )
 
@@ -29,13 +29,6 @@ var _ tier.EtcdBackend = (*Tier)(nil)
 type store struct {
 	*membership.Cluster
 	storagePrefix string
-	// last spares each question the wrapping of the members.
-	last atomic.Pointer[wrappedRoster]
-}
-
-type wrappedRoster struct {
-	*membership.Roster
-	members []tier.Member
 }
 
 // New checks the settings. Nothing is dialled until Run.
@@ -55,7 +48,8 @@ func newOver(network func(context.Context, string) (net.Conn, error), cfg Config
 		cluster, err := membership.New(membership.Config{
 			Store: name, Endpoints: endpoints, Fixed: cfg.Fixed, Listener: cfg.Listener, History: cfg.History,
 			Dialer: &wire.Dialer{
-				TLS: cfg.TLS, Username: cfg.Username, Password: cfg.Password, WatchPrefix: cfg.WatchPrefix, Direct: cfg.Direct, Network: network,
+				TLS: cfg.TLS, Username: cfg.Username, Password: cfg.Password,
+				WatchPrefix: cfg.WatchPrefix, Direct: cfg.Direct, Network: network,
 			},
 		})
 		t.stores[name] = &store{Cluster: cluster, storagePrefix: cfg.StoragePrefix}
@@ -97,43 +91,34 @@ func (t *Tier) storeOf(c tier.Claim) *store {
 	return cmp.Or(t.stores[resource.Store(c.Resolved)], t.stores[""])
 }
 
-func (s *store) keyOf(c tier.Claim) string {
-	if c.Name == "" {
-		return c.Key
+func (s *store) claimOf(c tier.Claim) proof.Claim {
+	if c.Name != "" {
+		c.Key = resource.StorageKey(s.storagePrefix, c.Resolved, c.Namespace, c.Name)
 	}
-	return resource.StorageKey(s.storagePrefix, c.Resolved, c.Namespace, c.Name)
+	return proof.Claim{Version: c.Version, Expect: c.Expect, Key: c.Key}
 }
 
 // Members is part of tier.Backend.
 func (t *Tier) Members(q tier.Question) (tier.Roster, error) {
 	s := t.storeOf(q.Claim)
-	now, last := s.Roster(), s.last.Load()
+	now := s.Roster()
 	if q.ClusterID != 0 && now.Unknown == nil && q.ClusterID != now.ClusterID {
-		return tier.Roster{}, tier.Invalidf("cluster_id", "the output came from etcd cluster %x, and these endpoints are of %x", q.ClusterID, now.ClusterID)
+		return tier.Roster{}, tier.Invalidf("cluster_id",
+			"the output came from etcd cluster %x, and these endpoints are of %x", q.ClusterID, now.ClusterID)
 	}
 	roster := now.Roster
 	if len(t.stores) > 1 && q.Resolved.Plural == "" {
 		roster.Narrowed = append(slices.Clip(roster.Narrowed), cause.OnlyMainEtcd)
 	}
 	roster.Secondary = s != t.stores[""]
-	switch {
-	case q.Latest:
-		roster.Members = s.wrap(now, newRound(q, now))
-	case last != nil && last.Roster == now:
-		roster.Members = last.members
-	default:
-		roster.Members = s.wrap(now, nil)
-		s.last.Store(&wrappedRoster{now, roster.Members})
+	var round *proof.Round
+	if q.Latest {
+		round = proof.NewRound(q, now.Listed)
+	}
+	for _, m := range now.Listed {
+		roster.Members = append(roster.Members, &member{Member: m, store: s, round: round})
 	}
 	return roster, nil
-}
-
-func (s *store) wrap(roster *membership.Roster, r *round) []tier.Member {
-	members := make([]tier.Member, len(roster.Listed))
-	for i, m := range roster.Listed {
-		members[i] = &member{Member: m, store: s, round: r}
-	}
-	return members
 }
 
 // Resolve is part of tier.Backend. It knows the built-in resources, and

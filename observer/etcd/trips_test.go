@@ -30,18 +30,19 @@ func TestRoundTripsOfAColdCheck(t *testing.T) {
 		// longest is the most keys that one request may hold.
 		longest int64
 	}{
-		"latest":               {&farCluster{version: "3.7.4"}, justLatest, 7, 0},
-		"latest on 3.4":        {&farCluster{version: "3.4.23"}, justLatest, 9, 0},
-		"300 keys":             {&farCluster{version: "3.7.4"}, farKeys(300), 9, 64},
-		"300 compacted keys":   {&farCluster{version: "3.7.4", compacted: 500}, farKeys(300), 12, 64},
-		"a low max-txn-ops":    {&farCluster{version: "3.7.4", maxOps: 20}, farKeys(300), 14, 20},
+		"latest, with hashes":  {&farCluster{version: "3.7.4"}, justLatest, 10, 0},
+		"the same on 3.4":      {&farCluster{version: "3.4.23"}, justLatest, 12, 0},
+		"300 keys":             {&farCluster{version: "3.7.4"}, farKeys(300), 10, 64},
+		"300 compacted keys":   {&farCluster{version: "3.7.4", compacted: 500}, farKeys(300), 13, 64},
+		"a low max-txn-ops":    {&farCluster{version: "3.7.4", maxOps: 20}, farKeys(300), 15, 20},
 		"large values":         {&farCluster{version: "3.7.4", valueSize: 600 << 10}, farKeys(24), 12, 6},
-		"a txn could crash it": {&farCluster{version: "3.5.6"}, farKeys(20), 11, 0},
+		"a txn could crash it": {&farCluster{version: "3.5.6"}, farKeys(20), 12, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				start := time.Now()
-				r := tc.cluster.open(t).ObserveItems(t.Context(), observer.Question{}, tc.items)
+				o, hash := tc.cluster.open(t), tc.items[0][0].Latest
+				r := o.ObserveItems(t.Context(), observer.Question{Hash: hash}, tc.items)
 				trips, longest := float64(time.Since(start))/float64(roundTrip), tc.cluster.longest.Load()
 				if !r.OK || trips > float64(tc.trips) || longest > tc.longest {
 					t.Errorf("%v round trips, with up to %d keys in a request; want at most %d and %d: %s", trips, longest, tc.trips, tc.longest, r.Message)

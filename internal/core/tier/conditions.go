@@ -26,7 +26,9 @@ type Conditions struct {
 	// TargetNotRisen holds while the target of latest is at most CurrentTo, up to which the replica was shown current.
 	TargetNotRisen *Target
 	CurrentTo      versioner.Version
-	// TermsUnchanged holds until the channel is closed, when what the etcd voters must prove for latest changes.
+	// TermsUnchanged holds until the channel is closed, when what the etcd voters must prove for latest changes,
+	// or the evidence of one resource can no longer stand in for that of others. It is more than a rising target:
+	// a voter that joins with the same revision voids the others' proofs too.
 	TermsUnchanged <-chan struct{}
 
 	// The rest only choose the cause of a no. A finding that waits for a request is pending, and not behind,

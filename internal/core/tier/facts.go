@@ -2,6 +2,7 @@ package tier
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -55,12 +56,20 @@ func (e *Expiry) Passed() bool {
 	return at == nil || !time.Now().Before(*at)
 }
 
-// Target is what latest has come to mean: the highest of the members' consistent reads. It never goes back.
+// Target is a version that never goes back, and can be waited for: what latest has come to mean,
+// or how far a member has got. A rise wakes only those whom it concerns.
 type Target struct {
 	mu      sync.Mutex
 	version versioner.Version
-	// risen is made by the first who waits.
-	risen chan struct{}
+	// awaited has the lowest first.
+	awaited []*latch
+}
+
+// latch is shared by all who wait for a Target to get above one version.
+type latch struct {
+	above   versioner.Version
+	reached chan struct{}
+	waiting int
 }
 
 // Version is zero until the first Raise, and for a nil Target.
@@ -73,33 +82,67 @@ func (t *Target) Version() versioner.Version {
 	return t.version
 }
 
-// Raise moves the target up to v.
-func (t *Target) Raise(v versioner.Version) {
+// Raise moves the target up to v, and reports whether that woke anybody.
+func (t *Target) Raise(v versioner.Version) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if v > t.version && t.risen != nil {
-		close(t.risen)
-		t.risen = nil
-	}
 	t.version = max(t.version, v)
+	n := 0
+	for ; n < len(t.awaited) && t.awaited[n].above < v; n++ {
+		close(t.awaited[n].reached)
+	}
+	t.awaited = slices.Delete(t.awaited, 0, n)
+	return n > 0
+}
+
+// Above returns a channel that is closed once the target is above v. Call leave, once, when done with it.
+func (t *Target) Above(v versioner.Version) (reached <-chan struct{}, leave func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	l := &latch{above: v, reached: make(chan struct{})}
+	if i, found := t.search(v); found {
+		l = t.awaited[i]
+	} else if t.version <= v {
+		t.awaited = slices.Insert(t.awaited, i, l)
+	} else {
+		close(l.reached)
+	}
+	l.waiting++
+	return l.reached, func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		l.waiting--
+		if i, found := t.search(v); found && l.waiting == 0 {
+			t.awaited = slices.Delete(t.awaited, i, i+1)
+		}
+	}
+}
+
+func (t *Target) search(v versioner.Version) (int, bool) {
+	return slices.BinarySearchFunc(t.awaited, v, func(l *latch, v versioner.Version) int { return l.above.Compare(v) })
+}
+
+// LowestAwaited returns the lowest version that would wake anybody, or zero if nobody waits.
+func (t *Target) LowestAwaited() versioner.Version {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if len(t.awaited) == 0 {
+		return 0
+	}
+	return t.awaited[0].above + 1
 }
 
 // AwaitAbove returns once the target is above v.
 func (t *Target) AwaitAbove(ctx context.Context, v versioner.Version) error {
-	for {
-		t.mu.Lock()
-		if t.risen == nil {
-			t.risen = make(chan struct{})
-		}
-		version, risen := t.version, t.risen
-		t.mu.Unlock()
-		if version > v {
-			return nil
-		}
-		select {
-		case <-risen:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+	if t.Version() > v {
+		return nil
+	}
+	reached, leave := t.Above(v)
+	defer leave()
+	select {
+	case <-reached:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 }

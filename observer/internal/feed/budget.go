@@ -15,51 +15,49 @@ type HistoryBudget struct {
 	limit int64
 	used  atomic.Int64
 
-	// mu is taken before any session's.
-	mu      sync.Mutex
-	holders map[historyHolder]struct{}
-}
-
-// historyHolder is a session, of whichever source.
-type historyHolder interface {
-	historySize() int
-	trimHistory(size int)
+	// mu is taken before any history's.
+	mu        sync.Mutex
+	histories map[*History]struct{}
 }
 
 // NewHistoryBudget returns a budget of that many bytes.
 func NewHistoryBudget(bytes int64) *HistoryBudget {
-	return &HistoryBudget{limit: bytes, holders: map[historyHolder]struct{}{}}
+	return &HistoryBudget{limit: bytes, histories: map[*History]struct{}{}}
 }
 
-// join returns the function that gives back all that h holds. A nil budget has no limit.
-func (b *HistoryBudget) join(h historyHolder) (leave func()) {
+// join counts an empty history from now on, until leave gives back all that it holds. A nil budget has no limit.
+func (b *HistoryBudget) join(h *History) (leave func()) {
 	if b == nil {
 		return func() {}
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.holders[h] = struct{}{}
+	h.budget, b.histories[h] = b, struct{}{}
 	return func() {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		delete(b.holders, h)
-		b.used.Add(-int64(h.historySize()))
+		delete(b.histories, h)
+		b.used.Add(-int64(h.size))
 	}
 }
 
-// grew takes in a change of one history's size. The caller holds no session's mutex.
-func (b *HistoryBudget) grew(bytes int) {
-	if b == nil || b.used.Add(int64(bytes)) <= b.limit || !b.mu.TryLock() {
+// enforce trims the longest histories if the budget is used up. The caller holds no history's mutex.
+func (b *HistoryBudget) enforce() {
+	if b == nil || b.used.Load() <= b.limit || !b.mu.TryLock() {
 		return
 	}
 	defer b.mu.Unlock()
-	sizes := make([]int, 0, len(b.holders))
-	for h := range b.holders {
-		sizes = append(sizes, h.historySize())
+	var sizes []int
+	for h := range b.histories {
+		h.mu.Lock()
+		sizes = append(sizes, h.size)
+		h.mu.Unlock()
 	}
 	share := fairShare(sizes, int(b.limit-b.limit/budgetSlack))
-	for h := range b.holders {
-		h.trimHistory(share)
+	for h := range b.histories {
+		h.mu.Lock()
+		h.trim(share)
+		h.mu.Unlock()
 	}
 }
 
@@ -73,18 +71,4 @@ func fairShare(sizes []int, total int) int {
 		total -= size
 	}
 	return slices.Max(append(sizes, 0))
-}
-
-func (s *Session[S]) historySize() int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.history.size
-}
-
-func (s *Session[S]) trimHistory(size int) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	before := s.history.size
-	s.history.trim(size)
-	s.feed.cfg.Budget.used.Add(int64(s.history.size - before))
 }

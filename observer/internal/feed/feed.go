@@ -3,7 +3,7 @@ package feed
 import (
 	"cmp"
 	"context"
-	"errors"
+	"maps"
 	"math"
 	"sync"
 	"sync/atomic"
@@ -51,41 +51,44 @@ type Feed[S Source] struct {
 	cfg    Config[S]
 	now    atomic.Pointer[phase[S]]
 	events atomic.Uint64
-
-	mu        sync.Mutex
-	lastHeard time.Time
-	restarts  map[tier.BreakReason]uint64
 }
 
-// phase is a feed's state between two changes: a session, or the reason for having none.
+// phase is a feed's state between two changes: a session, or the reason for having none. It is never changed.
 type phase[S Source] struct {
-	session   *Session[S]
-	down      tier.Evidence
-	transient bool
+	session *Session[S]
+	down    Break
+	// lastHeard and restarts are of the sessions that have ended.
+	lastHeard time.Time
+	restarts  map[tier.BreakReason]uint64
 	over      chan struct{}
 }
 
 // New returns a feed, which does nothing until Run.
 func New[S Source](cfg Config[S]) *Feed[S] {
-	f := &Feed[S]{cfg: cfg, restarts: map[tier.BreakReason]uint64{}}
-	f.now.Store(&phase[S]{down: tier.Evidence{State: tier.StatePending}, over: make(chan struct{})})
+	f := &Feed[S]{cfg: cfg}
+	f.now.Store(&phase[S]{
+		down: Break{State: tier.StatePending}, restarts: map[tier.BreakReason]uint64{}, over: make(chan struct{}),
+	})
 	return f
 }
 
 // Run connects, and after every break starts again at the present, until ctx ends.
 func (f *Feed[S]) Run(ctx context.Context) {
-	fresh := wait.Backoff{Duration: 20 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: math.MaxInt, Cap: 700 * time.Millisecond}
+	fresh := wait.Backoff{
+		Duration: 20 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: math.MaxInt, Cap: 700 * time.Millisecond,
+	}
 	for backoff := fresh; ; {
 		start := time.Now()
 		b := asBreak(f.runSession(ctx))
 		if ctx.Err() != nil {
 			b = Break{Reason: tier.BreakChanged, Cause: cause.Unwatched}
 		}
-		// A replica with --goaway-chance ends a busy session within moments. With a growing pause, too few sessions would last.
+		// A replica with --goaway-chance ends a busy session within moments.
+		// With a growing pause, too few sessions would last.
 		if time.Since(start) > settledAfter || b.Transient && f.Session() != nil {
 			backoff = fresh
 		}
-		f.enter(&phase[S]{down: b.Evidence(), transient: b.Transient}, b.Reason)
+		f.enter(nil, b)
 		f.tell(tier.FeedEvent{Kind: tier.Broke})
 		pause := backoff.Step()
 		if b.Reason == tier.BreakDenied {
@@ -100,10 +103,8 @@ func (f *Feed[S]) Run(ctx context.Context) {
 // runSession returns the reason for the break, once all of the session's work has ended.
 func (f *Feed[S]) runSession(ctx context.Context) error {
 	s := &Session[S]{feed: f, begun: make(chan struct{}), confirm: make(chan struct{}, 1)}
-	s.history.limit = cmp.Or(f.cfg.HistoryBytes, defaultHistoryBytes)
 	s.ctx, s.end = context.WithCancelCause(ctx)
 	defer s.end(nil)
-	defer f.cfg.Budget.join(s)()
 	opening := time.AfterFunc(openTimeout, func() {
 		s.end(&Break{Reason: tier.BreakSilent, Cause: cause.SilentWhenOpening(openTimeout)})
 	})
@@ -119,6 +120,8 @@ func (f *Feed[S]) runSession(ctx context.Context) error {
 		f.cfg.Attach(s)
 	}
 
+	s.history = NewHistory(0, cmp.Or(f.cfg.HistoryBytes, defaultHistoryBytes))
+	defer f.cfg.Budget.join(s.history)()
 	var running sync.WaitGroup
 	defer running.Wait()
 	running.Go(func() { s.end(cmp.Or[error](s.Source.Watch(s.ctx, sink[S]{s}), cause.WatchEnded)) })
@@ -127,41 +130,38 @@ func (f *Feed[S]) runSession(ctx context.Context) error {
 	case <-s.ctx.Done():
 		return context.Cause(s.ctx)
 	}
-	if _, err := s.read(0); err != nil {
-		s.end(err)
-		return context.Cause(s.ctx)
+	// The start of a watch is no local read, so a heartbeat must follow it.
+	if s.scope.Watching {
+		if _, err := s.read(0); err != nil {
+			s.end(err)
+			return context.Cause(s.ctx)
+		}
 	}
 	opening.Stop()
 
 	running.Go(func() { s.end(s.heartbeat()) })
 	running.Go(func() { s.end(s.confirmReads()) })
-	f.enter(&phase[S]{session: s}, "")
+	f.enter(s, Break{})
 	if f.cfg.Tend != nil {
 		running.Go(func() { f.cfg.Tend(s) })
 	}
 	<-s.ctx.Done()
-	s.releaseWaiters()
 	return context.Cause(s.ctx)
 }
 
-// enter publishes the next phase. Only Run calls it.
-func (f *Feed[S]) enter(next *phase[S], why tier.BreakReason) {
+// enter publishes a session or, with none, the reason for that. Only Run calls it.
+func (f *Feed[S]) enter(s *Session[S], down Break) {
 	last := f.now.Load()
-	sameCause := last.down.State == next.down.State && last.down.Cause.Error() == next.down.Cause.Error()
-	if last.session == nil && next.session == nil && sameCause && last.transient == next.transient {
+	if last.session == nil && s == nil && down.sameAs(last.down) {
 		return
 	}
-	if s := last.session; s != nil {
-		s.mu.Lock()
-		lastHeard := s.heard()
-		s.mu.Unlock()
-		f.mu.Lock()
-		f.restarts[why]++
-		f.lastHeard = lastHeard
-		f.mu.Unlock()
+	next := *last
+	next.session, next.down, next.over = s, down, make(chan struct{})
+	if last.session != nil {
+		next.lastHeard, next.restarts = last.session.heard(), maps.Clone(last.restarts)
+		next.restarts[down.Reason]++
 	}
-	next.over = make(chan struct{})
-	f.now.Store(next)
+	f.now.Store(&next)
 	close(last.over)
 }
 
@@ -169,16 +169,24 @@ func (f *Feed[S]) enter(next *phase[S], why tier.BreakReason) {
 func (f *Feed[S]) Session() *Session[S] { return f.now.Load().session }
 
 // Down returns why there is no session. Its state is empty if there is one.
-func (f *Feed[S]) Down() tier.Evidence { return f.now.Load().down }
+func (f *Feed[S]) Down() tier.Evidence {
+	if now := f.now.Load(); now.session == nil {
+		return now.down.Evidence()
+	}
+	return tier.Evidence{}
+}
+
+// Report takes a member's evidence. Each call replaces the last.
+type Report = func(tier.Evidence)
 
 // Observe is the body of a member's Observe. It runs ask once on each session, with a
 // context that ends with the session, and in between reports why there is none.
 // What ask reports counts only while that session holds. It returns when ctx ends.
-func (f *Feed[S]) Observe(ctx context.Context, report func(tier.Evidence), ask func(context.Context, *Session[S], func(tier.Evidence))) {
+func (f *Feed[S]) Observe(ctx context.Context, report Report, ask func(context.Context, *Session[S], Report)) {
 	for {
 		now := f.now.Load()
 		if s := now.session; s == nil {
-			report(now.down)
+			report(now.down.Evidence())
 		} else {
 			askCtx, cancel := context.WithCancel(ctx)
 			stop := context.AfterFunc(s.ctx, cancel)
@@ -192,15 +200,4 @@ func (f *Feed[S]) Observe(ctx context.Context, report func(tier.Evidence), ask f
 		case <-now.over:
 		}
 	}
-}
-
-func asBreak(err error) Break {
-	if b, ok := errors.AsType[*Break](err); ok {
-		return *b
-	}
-	why, ok := errors.AsType[*cause.Cause](err)
-	if !ok {
-		why = cause.Disconnected(cause.New("%s", err.Error()))
-	}
-	return Break{Reason: tier.BreakDisconnected, Cause: why}
 }

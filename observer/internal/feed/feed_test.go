@@ -132,10 +132,8 @@ func TestACallerWhoLeavesFreesItsWaiter(t *testing.T) {
 		defer cancel()
 		s := f.Session()
 		err := s.AwaitPosition(ctx, 99)
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if err == nil || len(s.forRead.latches) != 0 {
-			t.Errorf("got %v, with %d latches left", err, len(s.forRead.latches))
+		if left := s.position.LowestAwaited(); err == nil || left != 0 {
+			t.Errorf("got %v, and %d is still awaited", err, left)
 		}
 	})
 }
@@ -228,16 +226,16 @@ func TestLatestNeverJoinsAReadInFlight(t *testing.T) {
 }
 
 func TestHistoryIsBounded(t *testing.T) {
-	h := history{after: 1, through: 1, limit: 1 << 20}
+	h := NewHistory(1, 1<<20)
 	const last = 200_000
 	for v := versioner.Version(2); v <= last; v++ {
-		h.add(put(v, strings.Repeat("k", 100)))
+		h.Add(put(v, strings.Repeat("k", 100)))
 	}
 	if h.size > h.limit || cap(h.revisions) > 10_000 {
 		t.Errorf("%d bytes in room for %d revisions", h.size, cap(h.revisions))
 	}
 	for v, want := range map[versioner.Version]Coverage{2: TooOld, h.after: TooOld, h.after + 1: Covered, last: Covered, last + 1: NotYet} {
-		if r, got := h.lookup(v); got != want || got == Covered && r.count != 1 {
+		if r, got := h.Lookup(v); got != want || got == Covered && r.count != 1 {
 			t.Errorf("at %d: coverage %d with %d changes, want %d", v, got, r.count, want)
 		}
 	}

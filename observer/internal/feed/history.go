@@ -2,6 +2,7 @@ package feed
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/rvobserver/rvobserver/versioner"
 )
@@ -16,18 +17,31 @@ const (
 	Covered                 // the watch has shown all of it, which may be nothing
 )
 
-// history is an unbroken stretch of revisions, the oldest dropped first.
-type history struct {
+// History is what one watch has shown, without a gap. The oldest revisions are dropped first.
+type History struct {
+	limit  int
+	budget *HistoryBudget
+
+	mu sync.Mutex
 	// Every change above after and up to through is in revisions. Neither ever goes back.
 	after, through versioner.Version
 	revisions      []Revision
-	size, limit    int
+	size           int
 	// dropped counts the revisions that the array may still have room for, before the first.
 	dropped int
 }
 
-// add reports false for a revision that is not new: old servers send some from before the start.
-func (h *history) add(r Revision) bool {
+// NewHistory returns the history of a watch that starts after a version. It holds about limit bytes.
+func NewHistory(after versioner.Version, limit int) *History {
+	return &History{after: after, through: after, limit: limit}
+}
+
+// Add takes in the watch's next revision, and reports whether that has new changes.
+// A bookmark has none, and old servers send some revisions from before the start.
+func (h *History) Add(r Revision) bool {
+	defer h.budget.enforce()
+	h.mu.Lock()
+	defer h.mu.Unlock()
 	if r.Version <= h.through {
 		return false
 	}
@@ -36,26 +50,15 @@ func (h *history) add(r Revision) bool {
 		return false
 	}
 	h.revisions = append(h.revisions, r)
-	h.size += r.size()
+	h.resize(r.size())
 	h.trim(h.limit)
 	return true
 }
 
-// trim drops the oldest revisions until the rest fit, but never the last.
-func (h *history) trim(size int) {
-	for h.size > size && len(h.revisions) > 1 {
-		h.after = h.revisions[0].Version
-		h.size -= h.revisions[0].size()
-		h.revisions[0] = Revision{}
-		h.revisions = h.revisions[1:]
-		h.dropped++
-	}
-	if h.dropped > len(h.revisions) {
-		h.revisions, h.dropped = slices.Clone(h.revisions), 0
-	}
-}
-
-func (h *history) lookup(v versioner.Version) (Revision, Coverage) {
+// Lookup returns what the watch showed at v.
+func (h *History) Lookup(v versioner.Version) (Revision, Coverage) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
 	switch {
 	case v <= h.after:
 		return Revision{}, TooOld
@@ -68,6 +71,37 @@ func (h *history) lookup(v versioner.Version) (Revision, Coverage) {
 	return Revision{Version: v}, Covered
 }
 
-func (h *history) search(v versioner.Version) (int, bool) {
-	return slices.BinarySearchFunc(h.revisions, v, func(r Revision, v versioner.Version) int { return r.Version.Compare(v) })
+// Since returns the revisions after v that have not been dropped.
+func (h *History) Since(v versioner.Version) []Revision {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	i, _ := h.search(v + 1)
+	return slices.Clone(h.revisions[i:])
+}
+
+func (h *History) search(v versioner.Version) (int, bool) {
+	return slices.BinarySearchFunc(h.revisions, v, func(r Revision, v versioner.Version) int {
+		return r.Version.Compare(v)
+	})
+}
+
+// trim drops the oldest revisions until the rest fit, but never the last. The caller holds h.mu.
+func (h *History) trim(size int) {
+	for h.size > size && len(h.revisions) > 1 {
+		h.after = h.revisions[0].Version
+		h.resize(-h.revisions[0].size())
+		h.revisions[0] = Revision{}
+		h.revisions = h.revisions[1:]
+		h.dropped++
+	}
+	if h.dropped > len(h.revisions) {
+		h.revisions, h.dropped = slices.Clone(h.revisions), 0
+	}
+}
+
+func (h *History) resize(by int) {
+	h.size += by
+	if h.budget != nil {
+		h.budget.used.Add(int64(by))
+	}
 }

@@ -42,12 +42,19 @@ func (s *Session[S]) read(want versioner.Version) (bool, error) {
 
 // heartbeat shows that the member is there. It has a goroutine of its own, so that no question can delay it.
 func (s *Session[S]) heartbeat() error {
+	// The watch has stood at stalledAt, below the position, since stalledSince.
+	var stalledAt versioner.Version
+	var stalledSince time.Time
 	for s.awaitBeat() {
 		if _, err := s.read(0); err != nil {
 			return err
 		}
-		if err := s.checkStall(); err != nil {
-			return err
+		switch position, shown := s.Position(), s.shown.Version(); {
+		case !s.scope.Gapless || shown >= position:
+		case shown != stalledAt || stalledSince.IsZero():
+			stalledAt, stalledSince = shown, time.Now()
+		case time.Since(stalledSince) >= stallAfter:
+			return &Break{Reason: tier.BreakStalled, Cause: cause.WatchStalled(shown, position)}
 		}
 	}
 	return nil
@@ -65,49 +72,23 @@ func (s *Session[S]) awaitBeat() bool {
 	return s.ctx.Err() == nil
 }
 
-func (s *Session[S]) checkStall() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	switch {
-	case !s.scope.Gapless || s.history.through >= s.position:
-	case s.shortSince.IsZero():
-		s.shortSince = time.Now()
-	case time.Since(s.shortSince) >= stallAfter:
-		return &Break{Reason: tier.BreakStalled, Cause: cause.WatchStalled(s.history.through, s.position)}
-	}
-	return nil
+// needsRead reports whether a read could wake anybody. With a gapless watch, the event comes first.
+func (s *Session[S]) needsRead() bool {
+	v := s.position.LowestAwaited()
+	return v != 0 && (!s.scope.Gapless || v <= s.shown.Version())
 }
 
-// wanted returns the version to read for, or zero if a read would help nobody:
-// with a gapless watch, the event comes first. The caller holds s.mu.
-func (s *Session[S]) wanted() versioner.Version {
-	if v := s.forRead.lowest(); v == 0 || s.scope.Gapless && v > s.history.through {
-		return 0
-	}
-	return s.position + 1
-}
-
-// askToConfirm wakes confirmReads if there is work for it. The caller holds s.mu.
+// askToConfirm wakes confirmReads if there is work for it.
 func (s *Session[S]) askToConfirm() {
-	if s.wanted() != 0 {
+	if s.needsRead() {
 		async.Signal(s.confirm)
 	}
-}
-
-// busy reports whether others still wait. Only then is there a pause between reads.
-func (s *Session[S]) busy() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.forRead.lowest() != 0
 }
 
 // confirmReads keeps one read in flight for as long as somebody needs one.
 func (s *Session[S]) confirmReads() error {
 	for pause := firstPause; ; {
-		s.mu.Lock()
-		want := s.wanted()
-		s.mu.Unlock()
-		if want == 0 {
+		if !s.needsRead() {
 			select {
 			case <-s.confirm:
 				pause = firstPause
@@ -117,13 +98,13 @@ func (s *Session[S]) confirmReads() error {
 			}
 		}
 		began := time.Now()
-		woke, err := s.read(want)
+		woke, err := s.read(s.Position() + 1)
 		switch {
 		case err != nil:
 			return err
 		case woke:
 			pause = firstPause
-			if s.busy() {
+			if s.position.LowestAwaited() != 0 {
 				async.Pause(s.ctx, confirmEvery-time.Since(began))
 			}
 		case !async.Pause(s.ctx, pause):

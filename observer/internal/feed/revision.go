@@ -1,6 +1,7 @@
 package feed
 
 import (
+	"cmp"
 	"encoding/binary"
 	"slices"
 
@@ -33,15 +34,16 @@ type Revision struct {
 	Digest uint64
 
 	changes []Change
-	count   int32
-	// writes says that there is an Add or a Modify, and adds that the first is an Add. Histories hold millions of these, so they are small.
-	writes, adds, deletes bool
+	// count, firstWrite and deletes are of all the changes, kept or not.
+	count      int
+	firstWrite tier.EventType
+	deletes    bool
 }
 
 // NewRevision sums up the changes at one version, given in the member's order.
 // It takes the slice over.
 func NewRevision(version versioner.Version, changes []Change) Revision {
-	r := Revision{Version: version, count: int32(len(changes))}
+	r := Revision{Version: version, count: len(changes)}
 	kept, keyBytes := 0, 0
 	for i, c := range changes {
 		// A cache that has missed an event calls the next write Added where others say Modified, or the reverse.
@@ -49,8 +51,8 @@ func NewRevision(version versioner.Version, changes []Change) Revision {
 		var deleted uint64
 		if c.Type == tier.Deleted {
 			r.deletes, deleted = true, 1
-		} else if !r.writes {
-			r.writes, r.adds = c.Type != "", c.Type == tier.Added
+		} else {
+			r.firstWrite = cmp.Or(r.firstWrite, c.Type)
 		}
 		r.Digest = Digest(xxhash.Sum64String(c.Key), xxhash.Sum64String(c.UID), deleted, c.Digest, r.Digest)
 		keyBytes += len(c.Key)
@@ -87,29 +89,18 @@ func (r Revision) Keys() (keys []string, all bool) {
 	for _, c := range r.changes {
 		keys = append(keys, c.Key)
 	}
-	return keys, len(keys) == int(r.count)
-}
-
-// write returns the type of the first Add or Modify, if any.
-func (r Revision) write() tier.EventType {
-	switch {
-	case r.adds:
-		return tier.Added
-	case r.writes:
-		return tier.Modified
-	}
-	return ""
+	return keys, len(keys) == r.count
 }
 
 // NotWritten is the Digests.Object of a key or object that a version did not leave written.
 const NotWritten uint64 = 1
 
 // Judge says whether this revision is what was claimed; key and uid may be empty.
-// The caller vouches that the watch covers the claim. Judge reports false when the
+// The caller makes sure that the watch covers the claim. Judge reports false when the
 // answer lies among the changes that were not kept.
 func (r Revision) Judge(expect tier.Expect, key, uid string) (tier.Evidence, bool) {
 	e := tier.Evidence{State: tier.StateMismatch}
-	write, deletes, whole := r.write(), r.deletes, len(r.changes) == int(r.count)
+	write, deletes, whole := r.firstWrite, r.deletes, len(r.changes) == r.count
 	otherUID := false
 	if key != "" {
 		write, deletes = "", false

@@ -2,9 +2,7 @@ package feed
 
 import (
 	"context"
-	"math"
-	"slices"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rvobserver/rvobserver/internal/core/async"
@@ -17,23 +15,19 @@ import (
 type Session[S Source] struct {
 	Source S
 
-	feed  *Feed[S]
-	ctx   context.Context
-	end   context.CancelCauseFunc
-	begun chan struct{}
+	feed *Feed[S]
+	ctx  context.Context
+	end  context.CancelCauseFunc
+	// begun is closed once the watch has started. scope never changes after that.
+	begun   chan struct{}
+	scope   Scope
+	history *History
+	// position is what a local read is known to see, and shown is how far the watch has got.
+	position, shown tier.Target
+	lastHeard       atomic.Pointer[time.Time]
 	// confirm has room for one signal: a waiter may need a confirming read.
 	confirm chan struct{}
 	latest  async.Shared[struct{}, versioner.Version]
-
-	mu      sync.Mutex
-	scope   Scope
-	history history
-	// position is what a local read is known to see. It never goes back.
-	position  versioner.Version
-	lastHeard time.Time
-	// shortSince is when a heartbeat first found a gapless watch behind the position; a delivery clears it.
-	shortSince         time.Time
-	forRead, forEvents waiters
 }
 
 // Context ends when the session does.
@@ -43,111 +37,66 @@ func (s *Session[S]) Context() context.Context { return s.ctx }
 func (s *Session[S]) End(cause error) { s.end(cause) }
 
 // Position returns the highest version that a local read on the member is known to see.
-func (s *Session[S]) Position() versioner.Version {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.position
-}
+func (s *Session[S]) Position() versioner.Version { return s.position.Version() }
 
 // Scope returns how much the session's watch proves.
-func (s *Session[S]) Scope() Scope {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.scope
-}
+func (s *Session[S]) Scope() Scope { return s.scope }
 
 // Lookup returns what the watch showed at v.
 func (s *Session[S]) Lookup(v versioner.Version) (Revision, Coverage) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	if !s.scope.Watching {
 		return Revision{}, TooOld
 	}
-	return s.history.lookup(v)
+	return s.history.Lookup(v)
 }
 
 // Since returns the revisions after v that are still in the history.
-func (s *Session[S]) Since(v versioner.Version) []Revision {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	i, _ := s.history.search(v + 1)
-	return slices.Clone(s.history.revisions[i:])
-}
+func (s *Session[S]) Since(v versioner.Version) []Revision { return s.history.Since(v) }
 
 // Saw records that a local read, made over this session's connection, saw v.
 func (s *Session[S]) Saw(v versioner.Version) { s.saw(v) }
 
-// Reached is Saw for a read that may have been answered a while ago, and so does not show that the member is there.
-func (s *Session[S]) Reached(v versioner.Version) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.position = max(s.position, v)
-	s.forRead.release(s.position)
-}
-
 // saw reports whether that woke anybody.
 func (s *Session[S]) saw(v versioner.Version) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.lastHeard = time.Now()
-	s.position = max(s.position, v)
-	return s.forRead.release(s.position)
+	s.lastHeard.Store(new(time.Now()))
+	return s.position.Raise(v)
 }
 
-// heard is when the member last answered. The caller holds s.mu.
-func (s *Session[S]) heard() time.Time {
-	if shared := s.feed.cfg.Heard; shared != nil && shared().After(s.lastHeard) {
+// heard returns when the member last answered.
+func (s *Session[S]) heard() (last time.Time) {
+	if own := s.lastHeard.Load(); own != nil {
+		last = *own
+	}
+	if shared := s.feed.cfg.Heard; shared != nil && shared().After(last) {
 		return shared()
 	}
-	return s.lastHeard
+	return last
 }
 
 // AwaitPosition returns once a local read would see v. While anybody waits,
 // the session makes confirming reads, one at a time for all of them.
 func (s *Session[S]) AwaitPosition(ctx context.Context, v versioner.Version) error {
-	return s.await(ctx, &s.forRead, &s.position, v)
+	return s.await(ctx, &s.position, v)
 }
 
 // AwaitEvents returns once the watch has shown v or something past it.
 func (s *Session[S]) AwaitEvents(ctx context.Context, v versioner.Version) error {
-	return s.await(ctx, &s.forEvents, &s.history.through, v)
+	return s.await(ctx, &s.shown, v)
 }
 
-func (s *Session[S]) await(ctx context.Context, list *waiters, reached *versioner.Version, v versioner.Version) error {
-	wake := make(chan struct{}, 1)
-	if stop := s.notify(list, reached, v, wake); stop != nil {
-		defer stop()
+func (s *Session[S]) await(ctx context.Context, progress *tier.Target, v versioner.Version) error {
+	if progress.Version() < v {
+		reached, leave := progress.Above(v - 1)
+		defer leave()
+		s.askToConfirm()
 		select {
-		case <-wake:
+		case <-reached:
+		case <-s.ctx.Done():
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 	}
 	return context.Cause(s.ctx)
-}
-
-func (s *Session[S]) notify(list *waiters, reached *versioner.Version, v versioner.Version, wake chan<- struct{}) func() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if *reached >= v || s.ctx.Err() != nil {
-		return nil
-	}
-	if list.join(v, wake) {
-		s.askToConfirm()
-	}
-	return func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		list.leave(v, wake)
-	}
-}
-
-// releaseWaiters wakes everybody who still waits on a session that has ended.
-func (s *Session[S]) releaseWaiters() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.forRead.release(math.MaxInt64)
-	s.forEvents.release(math.MaxInt64)
 }
 
 // Latest returns the result of a consistent read that began after the call. Callers share reads.
@@ -171,46 +120,40 @@ type sink[S Source] struct{ *Session[S] }
 
 func (s sink[S]) Heard() (versioner.Version, time.Time, *cause.Cause) {
 	if s.ctx.Err() != nil {
-		ended := asBreak(context.Cause(s.ctx))
-		return 0, time.Time{}, ended.Cause
+		return 0, time.Time{}, asBreak(context.Cause(s.ctx)).Cause
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.position, s.heard(), nil
+	return s.Position(), s.heard(), nil
 }
 
 func (s sink[S]) Begin(start versioner.Version, scope Scope) {
-	s.mu.Lock()
 	s.scope = scope
+	if !scope.Watching {
+		s.Saw(start)
+		start = 0
+	}
 	s.history.after, s.history.through = start, start
-	s.mu.Unlock()
+	s.shown.Raise(start)
 	s.feed.tell(tier.FeedEvent{Kind: tier.Began, Version: start})
 	close(s.begun)
 }
 
 func (s sink[S]) Deliver(revisions ...Revision) {
-	var few [8]tier.FeedEvent
-	events := few[:0]
-	s.mu.Lock()
-	before := s.history.size
+	var events []tier.FeedEvent
+	shown := s.shown.Version()
 	for _, r := range revisions {
-		if s.history.add(r) {
+		shown = max(shown, r.Version)
+		if s.history.Add(r) {
 			s.feed.events.Add(uint64(r.count))
 			events = append(events, tier.FeedEvent{Kind: tier.Showed, Version: r.Version, Digest: r.Digest})
 		}
 	}
-	readable := s.history.through
-	if !s.scope.Readable {
-		readable--
+	if s.scope.Readable {
+		s.Saw(shown)
+	} else {
+		s.Saw(shown - 1)
 	}
-	s.position = max(s.position, readable)
-	s.lastHeard, s.shortSince = time.Now(), time.Time{}
-	s.forEvents.release(s.history.through)
-	s.forRead.release(s.position)
+	s.shown.Raise(shown)
 	s.askToConfirm()
-	grown := s.history.size - before
-	s.mu.Unlock()
-	s.feed.cfg.Budget.grew(grown)
 	for _, event := range events {
 		s.feed.tell(event)
 	}

@@ -8,6 +8,7 @@ package feed
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
@@ -32,6 +33,7 @@ type Source interface {
 // Sink takes what a watch shows. Its methods never block.
 type Sink interface {
 	// Begin says that every change after start, within the scope, will be delivered in order.
+	// Without a watch, start is what a local read has just seen.
 	Begin(start versioner.Version, scope Scope)
 	// Deliver adds whole revisions. One without changes is a bookmark: all up to it was delivered.
 	Deliver(revisions ...Revision)
@@ -65,4 +67,19 @@ func (b *Break) Words(to cause.Audience) string { return b.Cause.Words(to) }
 // Evidence returns what the member counts as.
 func (b *Break) Evidence() tier.Evidence {
 	return tier.Evidence{State: cmp.Or(b.State, tier.StateUnreachable), Cause: b.Cause}
+}
+
+func (b *Break) sameAs(other Break) bool {
+	return b.State == other.State && b.Transient == other.Transient && b.Cause.Equal(other.Cause)
+}
+
+func asBreak(err error) Break {
+	if b, ok := errors.AsType[*Break](err); ok {
+		return *b
+	}
+	why, ok := errors.AsType[*cause.Cause](err)
+	if !ok {
+		why = cause.Disconnected(cause.New("%s", err.Error()))
+	}
+	return Break{Reason: tier.BreakDisconnected, Cause: why}
 }

@@ -21,16 +21,13 @@ func (f *Feed[S]) tell(e tier.FeedEvent) {
 // Status never waits on the member.
 func (f *Feed[S]) Status() tier.FeedStatus {
 	now := f.now.Load()
-	f.mu.Lock()
-	st := tier.FeedStatus{FeedID: f.cfg.ID, LastHeard: f.lastHeard, Events: f.events.Load(), Restarts: maps.Clone(f.restarts)}
-	f.mu.Unlock()
-	e, transient := now.down, now.transient
+	st := tier.FeedStatus{FeedID: f.cfg.ID, Events: f.events.Load(), LastHeard: now.lastHeard}
+	st.Restarts = maps.Clone(now.restarts)
+	e, transient := now.down.Evidence(), now.down.Transient
 	if s := now.session; s != nil {
 		e = s.Stand(tier.Evidence{})
 		transient = e.State != "" && s.ctx.Err() != nil && asBreak(context.Cause(s.ctx)).Transient
-		s.mu.Lock()
-		st.Position, st.Shown, st.LastHeard = s.position, s.history.through, s.heard()
-		s.mu.Unlock()
+		st.Position, st.Shown, st.LastHeard = s.Position(), s.shown.Version(), s.heard()
 	}
 	st.Up, st.Tried = e.State == "", e.State != tier.StatePending
 	st.Reconnecting = transient && time.Since(st.LastHeard) < reconnectWithin

@@ -9,22 +9,22 @@ import (
 	"github.com/rvobserver/rvobserver/observer/etcd/internal/wire"
 )
 
-// prospect is how likely a link is to reach a certain member, the best first.
-type prospect int
+// reachability is how likely a link is to reach a certain member, the best first.
+type reachability int
 
 const (
-	reaches  prospect = iota
-	dialling          // it has not been heard yet
-	failing           // it does not answer, which may pass
-	barred            // it refuses us, or somebody else answers
+	reaches  reachability = iota
+	dialling              // it has not been heard yet
+	failing               // it does not answer, which may pass
+	refused               // it refuses us, or somebody else answers
 )
 
-func (l *link) prospectOf(who wire.Identity) prospect {
+func (l *link) reachabilityOf(who wire.Identity) reachability {
 	switch {
 	case l.live && l.last == who:
 		return reaches
 	case l.live || l.feed.Down().State == tier.StateDenied:
-		return barred
+		return refused
 	case l.tried:
 		return failing
 	}
@@ -35,11 +35,11 @@ func (l *link) prospectOf(who wire.Identity) prospect {
 // are dialled too, so that it returns to them; all are while none does, since one may hang.
 func (cl *Cluster) reach(listed *pb.Member) *Member {
 	m := &Member{expected: wire.Identity{Cluster: cl.id, Member: listed.ID}}
-	best := barred
+	best := refused
 	for _, e := range cl.addresses(listed, m.expected) {
 		l := cl.linkTo(e)
 		m.dialled = append(m.dialled, l)
-		if p := l.prospectOf(m.expected); m.link == nil || p < best {
+		if p := l.reachabilityOf(m.expected); m.link == nil || p < best {
 			m.link, best = l, p
 		}
 		if best == reaches {
@@ -78,23 +78,6 @@ func (cl *Cluster) addresses(m *pb.Member, who wire.Identity) []wire.Endpoint {
 		}
 	}
 	return append(own, shared...)
-}
-
-// dialAhead dials the other members of a check from one endpoint, while that is still being tested for a proxy.
-// If it fails, they are dropped unheard.
-func (cl *Cluster) dialAhead(from wire.Identity, list []*pb.Member) {
-	cl.update(func() {
-		if !cl.cfg.Dialer.Direct || cl.cfg.Fixed || len(cl.links) > 1 || cl.links[0].tried {
-			return
-		}
-		for _, m := range list {
-			for _, e := range wire.Preferred(wire.Advertised(m.ClientURLs, cl.secure), cl.secure) {
-				if m.ID != from.Member && e != cl.links[0].endpoint {
-					cl.linkTo(e).ahead = true
-				}
-			}
-		}
-	})
 }
 
 func (cl *Cluster) advertises(m *pb.Member, e wire.Endpoint) bool {

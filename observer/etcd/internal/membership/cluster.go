@@ -11,7 +11,6 @@ import (
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
-	"github.com/rvobserver/rvobserver/internal/core/async"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/etcd/internal/wire"
 	"github.com/rvobserver/rvobserver/observer/internal/feed"
@@ -31,8 +30,6 @@ type Cluster struct {
 	// secure is set if any given endpoint uses TLS.
 	secure bool
 	roster atomic.Pointer[Roster]
-	// firstTried is closed once the first given endpoint has been tried.
-	firstTried chan struct{}
 
 	mu      sync.Mutex
 	ctx     context.Context // set while Run is
@@ -66,9 +63,7 @@ type link struct {
 	cluster  *Cluster
 	endpoint wire.Endpoint
 	given    bool
-	// ahead is set if it was dialled on a list that was not trusted yet. It has no session before firstTried.
-	ahead bool
-	feed  *feed.Feed[*Source]
+	feed     *feed.Feed[*Source]
 
 	stop context.CancelFunc
 	// last is who answered last, and live whether that session still stands.
@@ -85,7 +80,7 @@ type link struct {
 
 // New checks the endpoints. Nothing is dialled until Run.
 func New(cfg Config) (*Cluster, error) {
-	cl := &Cluster{cfg: cfg, firstTried: make(chan struct{})}
+	cl := &Cluster{cfg: cfg}
 	for _, text := range cfg.Endpoints {
 		e, err := wire.ParseEndpoint(text, cfg.Dialer.TLS != nil)
 		if err != nil {
@@ -148,9 +143,8 @@ func (cl *Cluster) update(change func()) {
 		return
 	}
 	now := cl.rebuild()
-	tried := cl.links[0].tried
 	cl.links = slices.DeleteFunc(cl.links, func(l *link) bool {
-		needed := l.given || l.ahead && !tried || slices.ContainsFunc(now.Listed, func(m *Member) bool { return slices.Contains(m.dialled, l) })
+		needed := l.given || slices.ContainsFunc(now.Listed, func(m *Member) bool { return slices.Contains(m.dialled, l) })
 		if !needed && l.stop != nil {
 			l.stop()
 		} else if needed && l.stop == nil {
@@ -160,7 +154,4 @@ func (cl *Cluster) update(change func()) {
 		}
 		return !needed
 	})
-	if tried && !async.Closed(cl.firstTried) {
-		close(cl.firstTried)
-	}
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/etcd/internal/wire"
+	"github.com/rvobserver/rvobserver/observer/internal/feed"
 )
 
 // Member is one member of a Roster. It is never changed once that is published.
@@ -42,12 +43,12 @@ func (m *Member) Session() (*Session, tier.Evidence) {
 }
 
 // Observe is feed.Feed's Observe, for the sessions that are with this member.
-func (m *Member) Observe(ctx context.Context, report func(tier.Evidence), ask func(context.Context, *Session, func(tier.Evidence))) {
+func (m *Member) Observe(ctx context.Context, report feed.Report, ask func(context.Context, *Session, feed.Report)) {
 	if e, ok := m.unasked(); ok {
 		report(e)
 		return
 	}
-	m.link.feed.Observe(ctx, report, func(ctx context.Context, s *Session, report func(tier.Evidence)) {
+	m.link.feed.Observe(ctx, report, func(ctx context.Context, s *Session, report feed.Report) {
 		if e, wrong := m.wrongMember(s.Source); wrong {
 			report(e)
 			return
@@ -102,7 +103,7 @@ func (m *Member) Status(store string) tier.FeedStatus {
 				st.Cause = cause.Leaderless
 			} else if !wrong {
 				// Without a leader, it would not hear of their end. A refusal to show them fails latest.
-				st.Alarms, _ = s.Source.LastAlarms()
+				st.Alarms = s.Source.LastAlarms()
 			}
 			// A voter that has just answered is about to list the members.
 			st.Tried = !m.seed || s.Source.Access == wire.AsLearner || m.listForbidden

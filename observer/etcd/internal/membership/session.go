@@ -3,11 +3,11 @@ package membership
 import (
 	"context"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/rvobserver/rvobserver/internal/core/async"
 	"github.com/rvobserver/rvobserver/internal/core/cause"
@@ -32,17 +32,7 @@ func (l *link) dial(ctx context.Context) (*Source, error) {
 	if dialer.Username != "" && l.cluster.secure && !l.endpoint.Secure() && !l.given {
 		return nil, wire.Denied(cause.PasswordNeedsTLS)
 	}
-	conn, err := dialer.Dial(ctx, l.endpoint, l.cluster.dialAhead)
-	if l.ahead {
-		select {
-		case <-l.cluster.firstTried:
-		case <-ctx.Done():
-		}
-		if err == nil && ctx.Err() != nil {
-			conn.Close()
-			return nil, ctx.Err()
-		}
-	}
+	conn, err := dialer.Dial(ctx, l.endpoint)
 	return &Source{Conn: conn, link: l}, err
 }
 
@@ -66,13 +56,8 @@ func (c *Source) Latest(ctx context.Context) (versioner.Version, error) {
 // the membership, so a question about latest never counts by an old one.
 func (c *Source) readCurrent(ctx context.Context, key string) (Reading, error) {
 	current, err := c.ReadCurrent(ctx, key)
-	return c.record(current), err
-}
-
-// record passes a current list on to the roster.
-func (c *Source) record(current wire.Current) Reading {
-	if current.Members == nil {
-		return Reading{Version: current.Version}
+	if err != nil || current.Members == nil {
+		return Reading{Version: current.Version}, err
 	}
 	c.link.cluster.listed(c, current.Members, current.Began)
 	ids := make([]uint64, len(current.Members))
@@ -80,23 +65,13 @@ func (c *Source) record(current wire.Current) Reading {
 		ids[i] = m.ID
 	}
 	slices.Sort(ids)
-	return Reading{Version: current.Version, Members: feed.Digest(ids...)}
-}
-
-// LinearizableSince is Linearizable for a read that need only have begun after since, as the one sent while dialling may have.
-func LinearizableSince(ctx context.Context, s *Session, key string, since time.Time) (Reading, error) {
-	current, ok := s.Source.OpeningRead(ctx, since)
-	if !ok {
-		return Linearizable(ctx, s, key)
-	}
-	s.Reached(current.Version)
-	return s.Source.record(current), nil
+	return Reading{Version: current.Version, Members: feed.Digest(ids...)}, nil
 }
 
 // Linearizable makes a linearizable read that begins after the call. The key, if
 // any, serves a user who may read nothing else.
 func Linearizable(ctx context.Context, s *Session, key string) (r Reading, err error) {
-	if s.Source.Blind && key != "" {
+	if s.Source.ProbeForbidden && key != "" {
 		r, err = s.Source.readCurrent(ctx, key)
 	} else {
 		r.Version, err = s.Latest(ctx)
@@ -121,19 +96,22 @@ func (l *link) followMembers(sess *Session) {
 	if c.Access == wire.AsLearner {
 		return
 	}
-	var confirmedText string
-	var confirmed, lastTry time.Time
-	for list, err := c.OpeningList(); ; list, err = c.Members(ctx, false) {
+	var confirmed []*pb.Member
+	var confirmedAt time.Time
+	for list := c.FirstList; ; list = nil {
+		var err error
+		if list == nil {
+			list, err = c.Members(ctx, false)
+		}
 		if wire.IsForbidden(err) {
 			l.cluster.update(func() { l.tried, l.listForbidden = true, true })
 		}
-		if text := listText(list); err == nil && (text != confirmedText || time.Since(confirmed) > confirmEvery) {
+		if err == nil && (!sameList(list, confirmed) || time.Since(confirmedAt) > confirmEvery) {
 			l.cluster.listed(c, list, time.Time{})
-			start := time.Now()
-			if c.confirmList(ctx, lastTry) {
-				confirmedText, confirmed = text, start
+			if start := time.Now(); c.confirmList(ctx) {
+				confirmed, confirmedAt = list, start
+				_, _ = c.RecentAlarms(ctx) // for Status; a question reports the failure
 			}
-			lastTry = time.Now()
 		}
 		if !async.Pause(ctx, listEvery) {
 			return
@@ -142,12 +120,8 @@ func (l *link) followMembers(sess *Session) {
 }
 
 // confirmList does not share the questions' read, which would have to wait for it.
-func (c *Source) confirmList(ctx context.Context, since time.Time) bool {
-	if current, ok := c.OpeningRead(ctx, since); ok {
-		c.record(current)
-		return true
-	}
-	if !c.Blind {
+func (c *Source) confirmList(ctx context.Context) bool {
+	if !c.ProbeForbidden {
 		_, err := c.readCurrent(ctx, "")
 		return err == nil
 	}
@@ -176,10 +150,6 @@ func (cl *Cluster) listed(c *Source, list []*pb.Member, confirmed time.Time) {
 	})
 }
 
-func listText(list []*pb.Member) string {
-	texts := make([]string, len(list))
-	for i, m := range list {
-		texts[i] = m.String()
-	}
-	return strings.Join(texts, "\n")
+func sameList(a, b []*pb.Member) bool {
+	return slices.EqualFunc(a, b, func(a, b *pb.Member) bool { return proto.Equal(a, b) })
 }

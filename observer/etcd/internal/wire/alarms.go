@@ -35,50 +35,47 @@ type alarmReading struct {
 	began   time.Time
 }
 
-// LastAlarms returns the alarms as they were last read, which is with every linearizable read, or the refusal to show them.
-func (c *Conn) LastAlarms() (Alarms, error) {
+// LastAlarms returns the alarms as they were last read, from memory.
+func (c *Conn) LastAlarms() Alarms {
 	if last := c.alarms.Load(); last != nil {
-		return last.names, last.refusal
+		return last.names
 	}
-	return nil, nil
-}
-
-// Alarms reads the alarms afresh.
-func (c *Conn) Alarms(ctx context.Context) (Alarms, error) {
-	if err := c.readAlarmsSince(ctx, time.Now()); err != nil {
-		return nil, err
-	}
-	return c.LastAlarms()
-}
-
-// refreshAlarms brings LastAlarms up to date, as far as that spares the raft log.
-func (c *Conn) refreshAlarms(ctx context.Context, since time.Time) error {
-	if c.statusForbidden.Load() {
-		since = since.Add(-listedAlarmsLast)
-	}
-	return c.readAlarmsSince(ctx, since)
-}
-
-// readAlarmsSince lets all who wait share the next request.
-func (c *Conn) readAlarmsSince(ctx context.Context, since time.Time) error {
-	if err := c.alarmReads.Acquire(ctx, 1); err != nil {
-		return err
-	}
-	defer c.alarmReads.Release(1)
-	if last := c.alarms.Load(); last != nil && last.began.After(since) {
-		return nil
-	}
-	began := time.Now()
-	names, err := c.askAlarms(ctx)
-	if err != nil && !IsForbidden(err) {
-		return Plain(err)
-	}
-	slices.Sort(names)
-	c.alarms.Store(&alarmReading{slices.Compact(names), forbidding(err, cause.GrantAlarms), began})
 	return nil
 }
 
-// askAlarms prefers the status, which a member gives from memory. Releases that keep it for root let anybody list alarms.
+// Alarms reads the alarms afresh.
+func (c *Conn) Alarms(ctx context.Context) (Alarms, error) { return c.alarmsSince(ctx, time.Now()) }
+
+// RecentAlarms is Alarms, except that an earlier reading will do where each is an entry in the raft log.
+func (c *Conn) RecentAlarms(ctx context.Context) (Alarms, error) {
+	if c.statusForbidden.Load() {
+		return c.alarmsSince(ctx, time.Now().Add(-listedAlarmsLast))
+	}
+	return c.Alarms(ctx)
+}
+
+// alarmsSince lets all who wait share the next request.
+func (c *Conn) alarmsSince(ctx context.Context, since time.Time) (Alarms, error) {
+	if err := c.alarmReads.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer c.alarmReads.Release(1)
+	last := c.alarms.Load()
+	if last == nil || !last.began.After(since) {
+		began := time.Now()
+		names, err := c.askAlarms(ctx)
+		if err != nil && !IsForbidden(err) {
+			return nil, Plain(err)
+		}
+		slices.Sort(names)
+		last = &alarmReading{slices.Compact(names), forbidding(err, cause.GrantAlarms), began}
+		c.alarms.Store(last)
+	}
+	return last.names, last.refusal
+}
+
+// askAlarms prefers the status, which a member gives from memory.
+// Releases that keep it for root let anybody list alarms.
 func (c *Conn) askAlarms(ctx context.Context) (names Alarms, _ error) {
 	if !c.statusForbidden.Load() {
 		status, err := c.status(ctx)

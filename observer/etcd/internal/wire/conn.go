@@ -61,8 +61,11 @@ type Conn struct {
 	// ID is the member's id in hex.
 	ID     string
 	Access Access
-	// Blind means that the user may not read the probe key.
-	Blind bool
+	// ProbeForbidden means that the user may not read the probe key.
+	ProbeForbidden bool
+	// FirstList is the member list that came with the first answer. It may be stale, or nil.
+	FirstList     []*pb.Member
+	firstRevision versioner.Version
 
 	// Leaderless is raised while the heartbeat finds the member without a leader.
 	Leaderless tier.Flag
@@ -74,7 +77,6 @@ type Conn struct {
 	grpc      *grpc.ClientConn
 	kv        pb.KVClient
 	release   release
-	opening   opening
 	token     atomic.Pointer[string]
 	// first is who gave the first answer, and roundTrip the time of the quickest heartbeat.
 	first     atomic.Pointer[Identity]
@@ -97,12 +99,12 @@ func (d *Dialer) newConn(raw net.Conn) *Conn {
 		cfg: d, transport: t,
 		logins: semaphore.NewWeighted(1), hashes: semaphore.NewWeighted(1), alarmReads: semaphore.NewWeighted(1),
 		lists: semaphore.NewWeighted(maxLists), queue: readQueue{maxOps: maxBatch},
-		replays: replays{slot: make(chan struct{}, 1), waiting: map[chan *stretch]versioner.Version{}},
+		replays: replays{turn: make(chan struct{}, 1), waiting: map[chan *replay]versioner.Version{}},
 	}
 }
 
 // Dial connects, logs in, and learns who answers and what we may do there.
-func (d *Dialer) Dial(ctx context.Context, to Endpoint, preview Preview) (*Conn, error) {
+func (d *Dialer) Dial(ctx context.Context, to Endpoint) (*Conn, error) {
 	tlsConfig, err := to.tlsConfig(d.TLS)
 	if err != nil {
 		return nil, Denied(cause.BadTLSFiles(err.Error()))
@@ -135,7 +137,7 @@ func (d *Dialer) Dial(ctx context.Context, to Endpoint, preview Preview) (*Conn,
 		return nil, err
 	}
 	c.kv = pb.NewKVClient(c.grpc)
-	if err = c.identify(ctx, preview); err == nil {
+	if err = c.identify(ctx); err == nil {
 		return c, nil
 	}
 	c.Close()
@@ -166,7 +168,10 @@ func (c *Conn) Close() {
 }
 
 // intercept adds the token to each call, renews it once if need be, and checks who answered.
-func (c *Conn) intercept(ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
+func (c *Conn) intercept(
+	ctx context.Context, method string, req, reply any,
+	cc *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption,
+) error {
 	if _, ok := req.(*pb.AuthenticateRequest); ok {
 		return invoke(ctx, method, req, reply, cc, opts...)
 	}
@@ -187,9 +192,7 @@ func (c *Conn) intercept(ctx context.Context, method string, req, reply any, cc 
 // verify ends the connection at a response from anybody but the member that first answered.
 func (c *Conn) verify(h *pb.ResponseHeader) error {
 	who := Identity{h.GetClusterId(), h.GetMemberId()}
-	if c.first.Load() == nil {
-		c.first.CompareAndSwap(nil, new(who))
-	}
+	c.first.CompareAndSwap(nil, &who)
 	first := *c.first.Load()
 	if who == first {
 		return nil

@@ -165,7 +165,7 @@ func TestAReplayTooLargeToReceiveIsNotTriedAgain(t *testing.T) {
 	scripted{watch: func(context.Context, int64) (*pb.WatchResponse, error) {
 		return nil, status.Error(codes.ResourceExhausted, "grpc: received message larger than max")
 	}}.with(t, func(t *testing.T, c *Conn) {
-		if _, err := c.replay(t.Context(), 5, 9); !errors.As(err, new(cause.Gap)) {
+		if _, err := c.replayOf(t.Context(), 5, 9); !errors.As(err, new(cause.Gap)) {
 			t.Errorf("got %v", err)
 		}
 	})
@@ -184,7 +184,7 @@ func TestQuestionsAboutThePastShareReplays(t *testing.T) {
 				var asking sync.WaitGroup
 				for v := versioner.Version(3000); v > 0; v -= 100 {
 					asking.Go(func() {
-						if shown, err := c.replay(t.Context(), v, 5000); shown.covers(v) != (int64(v) > compacted) {
+						if shown, err := c.replayOf(t.Context(), v, 5000); shown.covers(v) != (int64(v) > compacted) {
 							t.Errorf("at %d: covered %t, %v", v, shown.covers(v), err)
 						}
 					})
@@ -246,12 +246,7 @@ func TestAlarmsWhereTheStatusIsForRoot(t *testing.T) {
 		}
 		return nil
 	}}.with(t, func(t *testing.T, c *Conn) {
-		read := func() (Alarms, error) {
-			if _, err := c.ReadCurrent(t.Context(), ""); err != nil {
-				t.Fatal(err)
-			}
-			return c.LastAlarms()
-		}
+		read := func() (Alarms, error) { return c.RecentAlarms(t.Context()) }
 		for range 15 {
 			if alarms, err := read(); err != nil || !alarms.DoubtData() {
 				t.Fatalf("got %v, %v", alarms, err)
@@ -289,7 +284,7 @@ func TestAPasswordIsNotSentBeforeTheServerHasSpoken(t *testing.T) {
 		d := &Dialer{Username: "user", Password: "secret", Network: func(context.Context, string) (net.Conn, error) { return ours, nil }}
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		_, err := d.Dial(ctx, Endpoint{address: "m0.example:2379"}, nil)
+		_, err := d.Dial(ctx, Endpoint{address: "m0.example:2379"})
 		if all := <-sent; err == nil || len(all) == 0 || bytes.Contains(all, []byte("secret")) {
 			t.Errorf("sent %q, and got %v", all, err)
 		}

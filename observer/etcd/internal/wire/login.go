@@ -25,7 +25,8 @@ func (c *Conn) login(ctx context.Context, stale *string) error {
 	if c.token.Load() != stale {
 		return nil
 	}
-	resp, err := pb.NewAuthClient(c.grpc).Authenticate(needingLeader(ctx), &pb.AuthenticateRequest{Name: c.cfg.Username, Password: c.cfg.Password})
+	req := &pb.AuthenticateRequest{Name: c.cfg.Username, Password: c.cfg.Password}
+	resp, err := pb.NewAuthClient(c.grpc).Authenticate(needingLeader(ctx), req)
 	switch voters := &c.cfg.token; {
 	case err == nil:
 		c.token.Store(&resp.Token)

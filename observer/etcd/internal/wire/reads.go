@@ -17,19 +17,15 @@ import (
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
-const (
-	// justHeard is how long the heartbeat that Dial has made stands in for the session's first.
-	justHeard = 50 * time.Millisecond
-	// currentTimeout is above etcd's own for a linearizable read.
-	currentTimeout = 10 * time.Second
-)
+// currentTimeout is above etcd's own for a linearizable read.
+const currentTimeout = 10 * time.Second
 
 // probeKey is read for the header alone. It lies in the watched range, so needs no further rights.
 func (c *Conn) probeKey() []byte { return []byte(cmp.Or(c.cfg.WatchPrefix, "\x00")) }
 
 // localHeader makes a serializable read.
 func (c *Conn) localHeader(ctx context.Context) (*pb.ResponseHeader, error) {
-	if c.Blind {
+	if c.ProbeForbidden {
 		// An empty transaction is a serializable read that needs no permission.
 		resp, err := c.kv.Txn(ctx, &pb.TxnRequest{})
 		return resp.GetHeader(), err
@@ -43,15 +39,11 @@ func (c *Conn) Read(ctx context.Context, want versioner.Version) (versioner.Vers
 	if want != 0 {
 		return revisionOf(c.localHeader(ctx))
 	}
-	if o := &c.opening; time.Since(o.heard) < justHeard {
-		o.heard = time.Time{}
-		return o.position, nil
-	}
-	return c.heartbeat(ctx)
+	return revisionOf(c.heartbeat(ctx))
 }
 
 // heartbeat also learns whether the member has a leader. There is one at a time.
-func (c *Conn) heartbeat(ctx context.Context) (versioner.Version, error) {
+func (c *Conn) heartbeat(ctx context.Context) (*pb.ResponseHeader, error) {
 	start := time.Now()
 	header, err := c.localHeader(needingLeader(ctx))
 	if took := time.Since(start); took < c.RoundTrip() || c.RoundTrip() == 0 {
@@ -60,9 +52,9 @@ func (c *Conn) heartbeat(ctx context.Context) (versioner.Version, error) {
 	leaderless := is(err, rpctypes.ErrGRPCNoLeader)
 	c.Leaderless.Store(leaderless)
 	if leaderless {
-		header, err = c.localHeader(ctx)
+		return c.localHeader(ctx)
 	}
-	return revisionOf(header, err)
+	return header, err
 }
 
 // RoundTrip returns the time of the quickest heartbeat so far.
@@ -77,7 +69,6 @@ type Current struct {
 }
 
 // ReadCurrent makes a linearizable read of a key, or with none of the probe key, and lists the members.
-// It brings LastAlarms up to date in the same round trip.
 func (c *Conn) ReadCurrent(ctx context.Context, key string) (Current, error) {
 	var listing sync.WaitGroup
 	defer listing.Wait()
@@ -85,8 +76,7 @@ func (c *Conn) ReadCurrent(ctx context.Context, key string) (Current, error) {
 	defer cancel()
 	began := time.Now()
 	var list []*pb.Member
-	var listErr, alarmsErr error
-	listing.Go(func() { alarmsErr = c.refreshAlarms(ctx, began) })
+	var listErr error
 	// Reads of keys are not shared, so on a member without a leader their lists would hold up the periodic one.
 	together := c.release.linearizableLists && key == ""
 	if together {
@@ -103,9 +93,6 @@ func (c *Conn) ReadCurrent(ctx context.Context, key string) (Current, error) {
 	if listErr != nil && !IsForbidden(listErr) {
 		return Current{}, Plain(listErr)
 	}
-	if alarmsErr != nil {
-		return Current{}, alarmsErr
-	}
 	return Current{Began: began, Version: v, Members: list}, nil
 }
 
@@ -121,7 +108,8 @@ func (c *Conn) linearizable(ctx context.Context, key string) (versioner.Version,
 // Key makes a local read of one key as of a revision or, with zero, the present. An absent key is nil.
 // The error is cause.Compacted if the revision is gone.
 func (c *Conn) Key(ctx context.Context, key string, at versioner.Version, withValue bool) (*mvccpb.KeyValue, error) {
-	resp, err := c.read(ctx, &pb.RangeRequest{Key: []byte(key), Revision: int64(at), Serializable: true, KeysOnly: !withValue})
+	req := &pb.RangeRequest{Key: []byte(key), Revision: int64(at), Serializable: true, KeysOnly: !withValue}
+	resp, err := c.read(ctx, req)
 	if err != nil || len(resp.Kvs) == 0 {
 		return nil, err
 	}

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -30,11 +30,10 @@ const (
 	near = 990
 )
 
-// stretch is what a replay showed from one version on.
-type stretch struct {
-	from versioner.Version
-	// all holds each revision whole, or is nil if only the prefix could be watched.
-	all, watched []feed.Revision
+// replay is what a watch into the past showed.
+type replay struct {
+	// watched has the changes under the watch prefix. all has every change, or is nil if we may not watch all keys.
+	watched, all *feed.History
 	// partial is a watch from exactly the compact revision, where old releases drop deletes.
 	partial bool
 }
@@ -50,14 +49,15 @@ type Replayed struct {
 
 // Replay watches the past of a member that is now at position. If it cannot show v, the error is a cause.Gap.
 func (c *Conn) Replay(ctx context.Context, v, position versioner.Version) (Replayed, error) {
-	shown, err := c.replay(ctx, v, position)
+	shown, err := c.replayOf(ctx, v, position)
 	if err != nil {
 		return Replayed{}, err
 	}
 	return shown.at(v), nil
 }
 
-func (c *Conn) replay(ctx context.Context, v, position versioner.Version) (*stretch, error) {
+// replayOf returns a replay that covers v: the last one, one that is made for others meanwhile, or else a new one.
+func (c *Conn) replayOf(ctx context.Context, v, position versioner.Version) (*replay, error) {
 	r := &c.replays
 	if last := r.last.Load(); last.covers(v) {
 		return last, nil
@@ -70,13 +70,13 @@ func (c *Conn) replay(ctx context.Context, v, position versioner.Version) (*stre
 	}
 	shared, leave := r.await(v)
 	defer leave()
-	if len(r.slot) > 0 {
+	if len(r.turn) > 0 {
 		c.Backlog.Add(1)
 		defer c.Backlog.Leave(ctx)
 	}
 	select {
-	case r.slot <- struct{}{}:
-		defer func() { <-r.slot }()
+	case r.turn <- struct{}{}:
+		defer func() { <-r.turn }()
 	case shown := <-shared:
 		return shown, nil
 	case <-ctx.Done():
@@ -94,8 +94,8 @@ func (c *Conn) replay(ctx context.Context, v, position versioner.Version) (*stre
 	return c.replayFrom(ctx, v, position)
 }
 
-// replayFrom makes one replay. The caller holds the slot.
-func (c *Conn) replayFrom(ctx context.Context, v, position versioner.Version) (*stretch, error) {
+// replayFrom makes one replay. The caller holds the turn.
+func (c *Conn) replayFrom(ctx context.Context, v, position versioner.Version) (*replay, error) {
 	r := &c.replays
 	if v < r.compacted {
 		return nil, cause.Compacted
@@ -128,8 +128,8 @@ func (c *Conn) replayFrom(ctx context.Context, v, position versioner.Version) (*
 }
 
 // watchFrom returns as soon as v, or something past it, has been shown.
-func (c *Conn) watchFrom(ctx context.Context, from, v versioner.Version) (*stretch, error) {
-	shown, prefix, silence := &stretch{from: v, partial: from == v}, "", cause.Gap("")
+func (c *Conn) watchFrom(ctx context.Context, from, v versioner.Version) (*replay, error) {
+	shown, prefix, silence := &replay{partial: from == v}, "", cause.Gap("")
 	if c.Access == WatchPrefix {
 		prefix, silence = c.cfg.WatchPrefix, cause.PrefixSilent
 	}
@@ -157,32 +157,40 @@ func (c *Conn) watchFrom(ctx context.Context, from, v versioner.Version) (*stret
 		if n := len(resp.Events); n == 0 || resp.Events[n-1].Kv.GetModRevision() < int64(v) {
 			continue
 		}
-		shown.watched = revisions(resp.Events, c.cfg.WatchPrefix)
+		shown.watched = historyFrom(v, revisions(resp.Events, c.cfg.WatchPrefix))
 		if c.cfg.WatchPrefix == "" {
 			shown.all = shown.watched
 		} else if prefix == "" {
-			shown.all = revisions(resp.Events, "")
+			shown.all = historyFrom(v, revisions(resp.Events, ""))
 		}
 		return shown, nil
 	}
 }
 
-func (s *stretch) covers(v versioner.Version) bool {
-	return s != nil && s.from <= v && v <= s.watched[len(s.watched)-1].Version
+// historyFrom needs no limit, since the revisions are those of one message.
+func historyFrom(v versioner.Version, revisions []feed.Revision) *feed.History {
+	history := feed.NewHistory(v-1, math.MaxInt)
+	for _, r := range revisions {
+		history.Add(r)
+	}
+	return history
 }
 
-func (s *stretch) at(v versioner.Version) Replayed {
-	find := func(revisions []feed.Revision) feed.Revision {
-		if i := slices.IndexFunc(revisions, func(r feed.Revision) bool { return r.Version == v }); i >= 0 {
-			return revisions[i]
-		}
-		return feed.Revision{Version: v}
+func (s *replay) covers(v versioner.Version) bool {
+	if s == nil {
+		return false
 	}
-	r := Replayed{Revision: find(s.watched), Gap: cause.PrefixUnchanged}
+	_, coverage := s.watched.Lookup(v)
+	return coverage == feed.Covered
+}
+
+func (s *replay) at(v versioner.Version) Replayed {
+	r := Replayed{Gap: cause.PrefixUnchanged}
+	r.Revision, _ = s.watched.Lookup(v)
 	r.Shown.Watched = max(r.Revision.Digest, feed.NotWritten)
 	if s.all != nil {
-		r.Revision, r.Gap = find(s.all), ""
-		r.Shown.Revision = max(r.Revision.Digest, feed.NotWritten)
+		r.Revision, _ = s.all.Lookup(v)
+		r.Shown.Revision, r.Gap = max(r.Revision.Digest, feed.NotWritten), ""
 	}
 	if s.partial {
 		r.Shown, r.Gap = tier.Digests{}, cause.Compacted
@@ -192,20 +200,21 @@ func (s *stretch) at(v versioner.Version) Replayed {
 
 // replays are the short-lived watches of one member, made one at a time and shared.
 type replays struct {
-	slot chan struct{}
-	// restUntil and compacted, the highest compact revision seen, are guarded by slot.
+	// turn has room for the one that is being made. It is no semaphore, since its waiters also wait for a share.
+	turn chan struct{}
+	// restUntil and compacted, the highest compact revision seen, are guarded by turn.
 	restUntil time.Time
 	compacted versioner.Version
 	// last is kept because questions come in runs.
-	last atomic.Pointer[stretch]
+	last atomic.Pointer[replay]
 
 	mu      sync.Mutex
-	waiting map[chan *stretch]versioner.Version
+	waiting map[chan *replay]versioner.Version
 }
 
 // await returns a channel that gets the first replay to cover v.
-func (r *replays) await(v versioner.Version) (shared <-chan *stretch, leave func()) {
-	c := make(chan *stretch, 1)
+func (r *replays) await(v versioner.Version) (shared <-chan *replay, leave func()) {
+	c := make(chan *replay, 1)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.waiting[c] = v
@@ -216,7 +225,7 @@ func (r *replays) await(v versioner.Version) (shared <-chan *stretch, leave func
 	}
 }
 
-func (r *replays) share(shown *stretch) {
+func (r *replays) share(shown *replay) {
 	r.last.Store(shown)
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -228,7 +237,7 @@ func (r *replays) share(shown *stretch) {
 	}
 }
 
-// oldestNear returns the oldest awaited version whose replay should show v too. The caller holds the slot.
+// oldestNear returns the oldest awaited version whose replay should show v too. The caller holds the turn.
 func (r *replays) oldestNear(v versioner.Version) versioner.Version {
 	r.mu.Lock()
 	defer r.mu.Unlock()

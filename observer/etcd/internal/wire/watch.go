@@ -98,7 +98,8 @@ func (w watchStream) next() (*pb.WatchResponse, error) {
 // never is a start from which a watcher gets no events.
 const never = math.MaxInt64
 
-// tryWatch creates a watcher that lasts as long as ctx. Each has its own stream, since old releases stop reading one after a refusal.
+// tryWatch creates a watcher that lasts as long as ctx.
+// Each has its own stream, since old releases stop reading one after a refusal.
 func (c *Conn) tryWatch(ctx context.Context, key, end []byte, from versioner.Version) error {
 	w, err := c.openWatch(ctx)
 	if err == nil {
@@ -152,7 +153,7 @@ func (c *Conn) Watch(ctx context.Context, sink feed.Sink) error {
 
 func (c *Conn) watch(ctx context.Context, sink feed.Sink) error {
 	if c.cfg.Direct || c.Access == WatchNothing || c.Access == AsLearner {
-		sink.Begin(0, feed.Scope{})
+		sink.Begin(c.firstRevision, feed.Scope{})
 		return c.awaitAccess(ctx)
 	}
 	w, err := c.openWatch(ctx)
@@ -227,5 +228,6 @@ func TypeOf(kv *mvccpb.KeyValue) tier.EventType {
 
 // DigestOf is the same whether the key came in an event or from a read.
 func DigestOf(kv *mvccpb.KeyValue) uint64 {
-	return feed.Digest(xxhash.Sum64(kv.GetValue()), uint64(kv.GetVersion()), uint64(kv.GetCreateRevision()), uint64(kv.GetModRevision()))
+	value := xxhash.Sum64(kv.GetValue())
+	return feed.Digest(value, uint64(kv.GetVersion()), uint64(kv.GetCreateRevision()), uint64(kv.GetModRevision()))
 }
