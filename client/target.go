@@ -5,12 +5,16 @@ import (
 	"compress/gzip"
 	"io"
 	"net/http"
+	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/sets"
+	apirequest "k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/client-go/rest"
 
 	"github.com/rvobserver/rvobserver/versioner"
@@ -36,54 +40,47 @@ func hostPath(config *rest.Config) string {
 	return strings.TrimRight(server.Path, "/")
 }
 
+var (
+	// apiPath leaves out a prefix that a proxy, or another wrapper of the transport, has added.
+	apiPath      = regexp.MustCompile(`/apis?/.*`)
+	requestInfos = apirequest.RequestInfoFactory{
+		APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api"),
+	}
+	writeMethods = []string{http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete}
+	// A write to the object or to these subresources is answered with the object.
+	versionedSubresources = []string{"", "status", "scale", "approval", "finalize", "ephemeralcontainers", "resize"}
+	unstoredSubresources  = []string{"token", "exec", "attach", "portforward", "proxy"}
+)
+
 // targetOf reports whether a request could store something that Wait should cover, and where.
 func targetOf(request *http.Request, prefix string) (t target, isWrite bool) {
-	switch request.Method {
-	case http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete:
-	default:
+	if !slices.Contains(writeMethods, request.Method) || isDryRun(request) {
 		return t, false
 	}
-	group, version, path := splitPath(strings.TrimPrefix(request.URL.Path, prefix))
-	if len(path) > 2 && path[0] == "namespaces" && (group != "" || path[2] != "status" && path[2] != "finalize") {
-		t.namespace, path = path[1], path[2:]
-	}
-	if len(path) == 0 || isDryRun(request) {
+	path := apiPath.FindString(strings.TrimPrefix(request.URL.Path, prefix))
+	info, err := requestInfos.NewRequestInfo(&http.Request{Method: request.Method, URL: &url.URL{Path: path}})
+	if err != nil || info.Resource == "" {
 		return t, false
 	}
-	var subresource string
-	if len(path) > 2 {
-		subresource = path[2]
-	}
-	deletes := request.Method == http.MethodDelete
-	t.resource, t.deletesMany, t.review = path[0], deletes && len(path) == 1, strings.HasSuffix(path[0], "reviews")
-	t.versioned = !deletes && slices.Contains([]string{"", "status", "scale", "approval", "finalize", "ephemeralcontainers", "resize"}, subresource)
+	t.scope = scope{resource: info.Resource, namespace: info.Namespace}
+	t.deletesMany, t.review = info.Verb == "deletecollection", strings.HasSuffix(info.Resource, "reviews")
+	t.versioned = request.Method != http.MethodDelete && slices.Contains(versionedSubresources, info.Subresource)
 
-	switch {
-	case group == "authentication.k8s.io", group == "authorization.k8s.io", group == "coordination.k8s.io" && t.resource == "leases":
+	switch group := info.APIGroup; {
+	case group == "authentication.k8s.io", group == "authorization.k8s.io",
+		group == "coordination.k8s.io" && t.resource == "leases":
 		return t, false
 	case group != "":
 		// Each served version of a custom resource has a cache of its own.
-		t.resource += "." + version + "." + group
-	case slices.Contains([]string{"token", "exec", "attach", "portforward", "proxy"}, subresource):
+		t.resource += "." + info.APIVersion + "." + group
+	case slices.Contains(unstoredSubresources, info.Subresource):
 		return t, false
+	case t.resource == "namespaces":
+		t.namespace = "" // The library takes a namespace to be in itself.
 	case t.resource == "bindings":
 		t.resource, t.versioned = "pods", false
 	}
 	return t, true
-}
-
-// splitPath takes apart /api/VERSION/REST and /apis/GROUP/VERSION/REST, after any prefix.
-func splitPath(path string) (group, version string, rest []string) {
-	parts := strings.FieldsFunc(path, func(r rune) bool { return r == '/' })
-	for i, part := range parts {
-		switch after := parts[i+1:]; {
-		case part == "api" && len(after) >= 1:
-			return "", after[0], after[1:]
-		case part == "apis" && len(after) >= 2:
-			return after[0], after[1], after[2:]
-		}
-	}
-	return "", "", nil
 }
 
 // isDryRun looks where the server does: a delete's options are in its body, if it has one.
@@ -105,9 +102,9 @@ func isDryRun(request *http.Request) bool {
 
 // refusedBy reports whether this status shows that nothing was stored.
 func (t target) refusedBy(status int) bool {
-	if t.deletesMany && (status == http.StatusForbidden || status == http.StatusConflict ||
-		status == http.StatusBadRequest || status == http.StatusUnprocessableEntity || status == http.StatusGone) {
-		return false
+	switch status {
+	case http.StatusBadRequest, http.StatusForbidden, http.StatusConflict, http.StatusGone, http.StatusUnprocessableEntity:
+		return !t.deletesMany
 	}
 	return status/100 == 3 || status/100 == 4
 }

@@ -42,7 +42,8 @@ type writes struct {
 //
 // kv must see the keys as etcd does: put namespace.NewKV around the Recorder, and not within it.
 func NewRecorder(kv clientv3.KV, gate *observer.Observer, policy observer.Question) *Recorder {
-	return &Recorder{KV: kv, gate: gate, policy: observer.Question{Quorum: policy.Quorum, Timeout: policy.Timeout, WaitAll: policy.WaitAll, Tier: observer.Etcd}}
+	policy = observer.Question{Quorum: policy.Quorum, Timeout: policy.Timeout, WaitAll: policy.WaitAll, Tier: observer.Etcd}
+	return &Recorder{KV: kv, gate: gate, policy: policy}
 }
 
 // Wait returns nil once every write that had returned before the call is observed. Its errors are

@@ -3,7 +3,6 @@ package input
 import (
 	"cmp"
 	"encoding/base64"
-	"regexp"
 	"strconv"
 	"strings"
 
@@ -13,24 +12,25 @@ import (
 
 // response is what one answer of etcd shows, its nested answers included.
 type response struct {
-	at        *node
+	line      int
 	clusterID uint64
 	revision  versioner.Version
 	// wrote is set inside a transaction only: on its own, a put looks like a request that changed nothing.
 	wrote, deleted bool
 	// failed marks a transaction whose comparison was false. notPut marks what shows itself to be no plain put.
 	failed, notPut bool
-	keys           []finding
+	keys           []entry
 }
 
-func (r *response) addKey(at *node, key, modRevision string) error {
+func (r *response) addKey(at value, key, modRevision string) error {
 	version, err := versioner.Parse(modRevision)
 	if err != nil || key == "" {
 		return at.invalid("is not a key with its mod_revision")
 	}
-	f := finding{at: at, Claim: observer.Claim{Version: version, Expect: observer.ExpectWrite, Key: key, ClusterID: r.clusterID}}
-	f.compact = compactLine{Header: r.header(), KVs: []compactKey{{Key: []byte(key), ModRevision: version.String()}}}
-	r.keys = append(r.keys, f)
+	e := entry{line: at.line}
+	e.Claim = observer.Claim{Version: version, Expect: observer.ExpectWrite, Key: key, ClusterID: r.clusterID}
+	e.compact = compactLine{Header: r.header(), KVs: []compactKey{{Key: []byte(key), ModRevision: version.String()}}}
+	r.keys = append(r.keys, e)
 	return nil
 }
 
@@ -38,8 +38,8 @@ func (r *response) header() compactHeader {
 	return compactHeader{ClusterID: r.clusterID, Revision: r.revision.String()}
 }
 
-func (r *response) addDeleted(count *node) error {
-	n, err := strconv.ParseUint(count.text, 10, 64)
+func (r *response) addDeleted(count value) error {
+	n, err := strconv.ParseUint(count.text(), 10, 64)
 	if err != nil {
 		return count.invalid("has a count of deleted keys that is not a whole number")
 	}
@@ -49,75 +49,78 @@ func (r *response) addDeleted(count *node) error {
 
 // addResponse adds the write of r or, if it shows none, the keys that it read.
 // What a writing transaction read is no newer than its write.
-func (found *findings) addResponse(r response) error {
-	f := finding{at: r.at, defaultExpect: observer.ExpectAny, Claim: observer.Claim{Version: r.revision, ClusterID: r.clusterID}}
-	f.compact = compactLine{Header: r.header()}
+func (found *entries) addResponse(r response) error {
+	e := entry{line: r.line, defaultExpect: observer.ExpectAny, compact: compactLine{Header: r.header()}}
+	e.Version, e.ClusterID = r.revision, r.clusterID
 	if r.wrote {
-		f.compact.Put = &struct{}{}
+		e.compact.Put = &struct{}{}
 	}
 	if r.deleted {
-		f.compact.Deleted = 1
+		e.compact.Deleted = 1
 	}
 	switch {
 	case r.wrote && r.deleted:
-		f.mixed = true
+		e.mixed = true
 	case r.wrote:
-		f.Expect = observer.ExpectWrite
+		e.Expect = observer.ExpectWrite
 	case r.deleted:
-		f.Expect = observer.ExpectDelete
+		e.Expect = observer.ExpectDelete
 	case r.failed:
-		f.unwritten = "a transaction whose comparison failed"
+		e.unwritten = "a transaction whose comparison failed"
 	case r.notPut && len(r.keys) == 0:
-		f.unwritten = "an answer that shows no key and no change"
+		e.unwritten = "an answer that shows no key and no change"
 	}
 	if r.wrote || r.deleted || len(r.keys) == 0 {
-		return found.add(f)
+		return found.add(e)
 	}
 	for i := range r.keys {
-		r.keys[i].unwritten = f.unwritten
+		r.keys[i].unwritten = e.unwritten
 	}
 	return found.add(r.keys...)
 }
 
-func newResponse(at *node, clusterID string, base int, revision string) (response, error) {
+func newResponse(at value, clusterID string, base int, revision string) (response, error) {
 	id, err := strconv.ParseUint(cmp.Or(clusterID, "0"), base, 64)
 	if err != nil {
-		return response{}, at.invalid("has a cluster id that is not a whole number: give etcdctl's output as it is, since tools such as jq round large numbers")
+		return response{}, at.invalid("has a cluster id that is not a whole number: " +
+			"give etcdctl's output as it is, since tools such as jq round large numbers")
 	}
 	version, err := versioner.Parse(revision)
 	if err != nil {
 		return response{}, at.invalid("has no revision in its header: %s", wantKV)
 	}
-	return response{at: at, clusterID: id, revision: version}, nil
+	return response{line: at.line, clusterID: id, revision: version}, nil
 }
 
 const wantKV = "want the output of etcdctl put, del, get or txn"
 
 // readEtcd reads one response, from etcdctl or the JSON gateway.
-func (found *findings) readEtcd(n *node) error {
-	header := n.get("header")
-	if err := header.checkUniqueKeys(); err != nil {
+func (found *entries) readEtcd(v value) error {
+	header, err := v.get("header").open()
+	if err := cmp.Or(err, header.refuseRepeats()); err != nil {
 		return err
 	}
-	r, err := newResponse(n, cmp.Or(header.textOf("cluster_id"), header.textOf("clusterId")), 10, header.textOf("revision"))
+	clusterID := cmp.Or(header.get("cluster_id").text(), header.get("clusterId").text())
+	r, err := newResponse(v, clusterID, 10, header.get("revision").text())
 	if err != nil {
 		return err
 	}
-	if err := r.read(n); err != nil {
+	if err := r.read(v); err != nil {
 		return err
 	}
 	return found.addResponse(r)
 }
 
 // read parses a response, or one of the wrappers that a transaction puts around those in it.
-func (r *response) read(n *node) error {
-	if n.shape != mapping {
-		return n.invalid("is not a response: %s", wantKV)
+func (r *response) read(v value) error {
+	if !v.isMapping() {
+		return v.invalid("is not a response: %s", wantKV)
 	}
-	if err := n.checkUniqueKeys(); err != nil {
+	v, err := v.open()
+	if err := cmp.Or(err, v.refuseRepeats()); err != nil {
 		return err
 	}
-	for _, child := range n.children {
+	for _, child := range v.children {
 		var err error
 		// etcd's tools print names in snake_case, camelCase or PascalCase.
 		switch strings.ToLower(strings.ReplaceAll(child.key, "_", "")) {
@@ -125,14 +128,14 @@ func (r *response) read(n *node) error {
 		case "more", "count":
 			r.notPut = true
 		case "succeeded":
-			r.notPut, r.failed = true, r.failed || child.text != "true"
+			r.notPut, r.failed = true, r.failed || child.text() != "true"
 		case "deleted":
 			err = r.addDeleted(child)
 		case "kvs":
 			err = child.each(r.readKey)
 		case "responses":
 			// JSON leaves out what is false.
-			r.failed = r.failed || !n.has("succeeded")
+			r.failed = r.failed || !v.has("succeeded")
 			err = child.each(r.read)
 		case "responseput":
 			r.wrote = true
@@ -148,92 +151,13 @@ func (r *response) read(n *node) error {
 	return nil
 }
 
-func (r *response) readKey(kv *node) error {
-	if err := kv.checkUniqueKeys(); err != nil {
+func (r *response) readKey(kv value) error {
+	if err := kv.refuseRepeats(); err != nil {
 		return err
 	}
-	key, err := base64.StdEncoding.DecodeString(kv.textOf("key"))
+	key, err := base64.StdEncoding.DecodeString(kv.get("key").text())
 	if err != nil {
 		return kv.invalid("has a key that is not in base64, as etcd prints it")
 	}
-	return r.addKey(kv, string(key), cmp.Or(kv.textOf("mod_revision"), kv.textOf("modRevision")))
-}
-
-// tableLine is a line of etcdctl -w fields.
-var tableLine = regexp.MustCompile(`^"([A-Za-z]+)" : `)
-
-// table reads the lines of etcdctl -w fields for one response. A header
-// with a cluster id starts the next; those inside a transaction have none.
-func (p *parser) table() (*node, error) {
-	n := &node{shape: table, line: p.line}
-	for {
-		line, _, _ := strings.Cut(p.rest, "\n")
-		match := tableLine.FindStringSubmatch(line)
-		if match == nil {
-			return n, nil
-		}
-		row := &node{key: match[1], text: strings.TrimSpace(line[len(match[0]):]), line: p.line}
-		if row.key == "ClusterID" && row.text != "0" && len(n.children) > 0 {
-			return n, nil
-		}
-		if err := p.countNode(0); err != nil {
-			return nil, err
-		}
-		n.children = append(n.children, row)
-		p.advance(len(line))
-		p.skipSpace()
-	}
-}
-
-func (found *findings) readTable(n *node) error {
-	// With --hex, ids are hexadecimal and have no prefix.
-	base, clusterID := 10, n.textOf("ClusterID")
-	if strings.ContainsAny(clusterID+n.textOf("MemberID"), "abcdef") {
-		base = 16
-	}
-	r, err := newResponse(n, clusterID, base, n.textOf("Revision"))
-	if err != nil {
-		return err
-	}
-	// The answer to a put inside a transaction is a header that neither a count nor a nested transaction follows.
-	var key string
-	var headers int
-	var maybePut, amongKeys bool
-	transaction := n.has("Succeeded")
-	for _, row := range n.children {
-		switch row.key {
-		case "Revision":
-			headers++
-			r.wrote = r.wrote || maybePut
-			maybePut = headers > 1
-			if maybePut && !transaction {
-				err = row.invalid("has a second revision for one response")
-			}
-		case "Deleted":
-			maybePut = false
-			err = r.addDeleted(row)
-		case "Count", "Succeeded":
-			maybePut, amongKeys, r.notPut = false, false, true
-			r.failed = r.failed || row.text == "false"
-		case "Key":
-			amongKeys = true
-			// A key that cannot be unquoted stays empty, and is refused at its revision.
-			key, _ = strconv.Unquote(row.text)
-		case "ModRevision":
-			err = r.addKey(row, key, row.text)
-			key = ""
-		case "ClusterID", "MemberID", "RaftTerm", "CreateRevision", "Version", "Value", "Lease", "More",
-			"PrevKey", "PrevCreateRevision", "PrevModRevision", "PrevVersion", "PrevValue", "PrevLease":
-		default:
-			err = row.invalid("is from some other etcd command: %s", wantKV)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	if amongKeys || !n.has("RaftTerm") {
-		return n.invalid("is cut short: %s", wantKV)
-	}
-	r.wrote = r.wrote || maybePut
-	return found.addResponse(r)
+	return r.addKey(kv, string(key), cmp.Or(kv.get("mod_revision").text(), kv.get("modRevision").text()))
 }

@@ -1,6 +1,7 @@
 package input
 
 import (
+	"cmp"
 	"encoding/base64"
 	"fmt"
 	"regexp"
@@ -13,82 +14,111 @@ import (
 // subchartSource finds a subchart that Chart.yaml does not list, by the comment that Helm puts above its objects.
 var subchartSource = regexp.MustCompile(`(?m)^# Source: [^/\s]+/charts/`)
 
-func isRelease(n *node) bool {
-	return n.has("name") && (n.has("manifest") || n.has("chart") && n.has("info")) && !n.has("kind")
+// helmRelease is what helm prints with -o json or -o yaml.
+type helmRelease struct {
+	Namespace string `json:"namespace"`
+	Manifest  string `json:"manifest"`
+	Info      struct {
+		Status      string `json:"status"`
+		Description string `json:"description"`
+	} `json:"info"`
+	Chart *struct {
+		Metadata struct {
+			Dependencies []skipped `json:"dependencies"`
+		} `json:"metadata"`
+		Files []struct {
+			Name string `json:"name"`
+			Data string `json:"data"`
+		} `json:"files"`
+	} `json:"chart"`
+	Hooks []helmHook `json:"hooks"`
 }
 
-// readRelease reads what helm prints with -o json or -o yaml.
-func (m *manifestReader) readRelease(n *node) error {
-	m.namespace, m.inRelease = n.textOf("namespace"), true
-	defer func() { m.namespace, m.inRelease = "", false }()
+type helmHook struct {
+	LastRun struct {
+		Phase string `json:"phase"`
+	} `json:"last_run"`
+	DeletePolicies []string `json:"delete_policies"`
+}
+
+// leavesObject reports whether the hook has run, and Helm has not removed it.
+func (h helmHook) leavesObject() bool {
+	return h.LastRun.Phase != "" && !slices.Contains(h.DeletePolicies, "hook-succeeded")
+}
+
+// isRelease is also true of one that has run into an object in YAML, with which it has no key in common.
+func isRelease(v value) bool {
+	if !v.has("name") {
+		return false
+	}
+	return v.has("info") && v.has("chart") || v.has("manifest") && (v.has("info") || !v.has("kind"))
+}
+
+func (m *manifestReader) readRelease(v value, from source) error {
+	var release helmRelease
+	if err := cmp.Or(v.refuseRepeats(), v.decode(&release)); err != nil {
+		return err
+	}
+	from.namespace, from.inRelease = release.Namespace, true
 	before := len(m.objects)
 	// Before a delete, a release in any state only lists the objects. Helm never deletes a crds folder.
 	if m.expect != observer.ExpectDelete {
-		if err := checkDeployed(n); err != nil {
-			return err
+		if problem := release.whyNotDeployed(); problem != "" {
+			return badLine(v.line, problem)
 		}
-		if err := m.readCRDsFolder(n); err != nil {
+		if err := m.readCRDsFolder(release, from); err != nil {
 			return err
 		}
 	}
-	if slices.ContainsFunc(n.get("hooks").elements(), leavesObject) {
+	if slices.ContainsFunc(release.Hooks, helmHook.leavesObject) {
 		m.leftOut = append(m.leftOut, "the release's hooks were left out")
 	}
-	manifest := n.textOf("manifest")
-	if len(m.objects) > before && strings.TrimSpace(manifest) == "" {
+	if len(m.objects) > before && strings.TrimSpace(release.Manifest) == "" {
 		return nil
 	}
-	return m.within("the release's manifest", func() error { return m.readText([]byte(manifest)) })
+	return m.readPart("the release's manifest", []byte(release.Manifest), from)
 }
 
-func checkDeployed(release *node) error {
-	info := release.get("info")
-	switch status := info.textOf("status"); {
-	case info.textOf("description") == "Dry run complete":
-		return release.invalid("is a dry run of helm, so nothing was written")
+func (r helmRelease) whyNotDeployed() string {
+	switch status := r.Info.Status; {
+	case r.Info.Description == "Dry run complete":
+		return "is a dry run of helm, so nothing was written"
 	case status == "failed", strings.HasPrefix(status, "pending"):
-		return release.invalid("is a release that has failed or is pending, so not everything was written")
+		return "is a release that has failed or is pending, so not everything was written"
 	case strings.HasPrefix(status, "uninstall"):
-		return release.invalid("is a release that was uninstalled: to confirm that, expect a delete")
+		return "is a release that was uninstalled: to confirm that, expect a delete"
 	case status != "deployed" && status != "":
-		return release.invalid("is not the release that is deployed: give its latest revision")
-	case !release.has("namespace"):
-		return release.invalid("is a release without its namespace: was the output cut short?")
+		return "is not the release that is deployed: give its latest revision"
+	case r.Namespace == "":
+		return "is a release without its namespace: was the output cut short?"
 	}
-	return nil
-}
-
-// leavesObject reports whether a hook has run, and Helm has not removed it.
-func leavesObject(hook *node) bool {
-	removes := func(policy *node) bool { return policy.text == "hook-succeeded" }
-	return hook.get("last_run").textOf("phase") != "" && !slices.ContainsFunc(hook.get("delete_policies").elements(), removes)
+	return ""
 }
 
 // readCRDsFolder takes in what Helm installs from the chart, and leaves out of the release's manifest.
-func (m *manifestReader) readCRDsFolder(release *node) error {
-	m.inCRDsFolder = true
-	defer func() { m.inCRDsFolder = false }()
-	chart := release.get("chart")
-	switch {
-	case len(chart.elements()) == 0:
+func (m *manifestReader) readCRDsFolder(release helmRelease, from source) error {
+	if release.Chart == nil {
 		m.leftOut = append(m.leftOut, "the input lacks the chart, so any crds folder was left out")
-	case len(chart.get("metadata").get("dependencies").elements()) > 0, subchartSource.MatchString(release.textOf("manifest")):
+		return nil
+	}
+	if len(release.Chart.Metadata.Dependencies) > 0 || subchartSource.MatchString(release.Manifest) {
 		m.leftOut = append(m.leftOut, "helm does not print subcharts, so any crds folders of theirs were left out")
 	}
-	for _, file := range chart.get("files").elements() {
-		name := file.textOf("name")
-		if !strings.HasPrefix(name, "crds/") || !IsManifestName(name) {
+	from.inCRDsFolder = true
+	for _, file := range release.Chart.Files {
+		if !strings.HasPrefix(file.Name, "crds/") || !IsManifestName(file.Name) {
 			continue
 		}
 		if m.skipCRDs {
 			m.leftOut = append(m.leftOut, "with served off, the chart's crds folder was left out")
 			return nil
 		}
-		data, err := base64.StdEncoding.DecodeString(file.textOf("data"))
+		name := fmt.Sprintf("the chart's %.100s", file.Name)
+		data, err := base64.StdEncoding.DecodeString(file.Data)
 		if err != nil {
-			return file.invalid("is a file of the chart that is not in base64")
+			return badInput("%s is not in base64, as helm prints it", name)
 		}
-		if err := m.within(fmt.Sprintf("the chart's %.100s", name), func() error { return m.readText(data) }); err != nil {
+		if err := m.readPart(name, data, from); err != nil {
 			return err
 		}
 	}

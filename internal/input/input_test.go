@@ -30,6 +30,11 @@ func TestShapesOfInput(t *testing.T) {
 		"Status of a group":    {`{"kind":"Status","status":"Success","details":{"group":"apps","kind":"deployments"}}`, "latest deployments.apps"},
 		"versions":             {"5 6\n\"7\"\n", "5; 6; 7"},
 		"small alias":          {"kind: List\nitems:\n- &a " + objectJSON + "\n- *a\n", twice},
+		"merge key":            {objectYAML + "  <<: {namespace: b}\n", "5 Secret.v1. b a printed"},
+		"an unquoted version":  {strings.Replace(objectYAML, `"5"`, "5", 1), object},
+		"a version in YAML":    {"---\n010\n", "10"},
+		"keys before the type": {strings.Repeat("addressType: IPv4\n"+objectYAML, 2), twice},
+		"YAML's own line ends": {"a: \"" + strings.Repeat("x\u2028 ", 6) + "\"\n" + objectYAML + strings.Replace(objectYAML, "5", "6", 1), object + "; 6" + object[1:]},
 		"warnings in JSON":     {"Warning: old\n" + objectJSON + "\nW1225 07:17:19.1 1 a.go:1] x\n" + objectJSON, twice},
 		"warnings in YAML":     {"Warning: a: b\n" + objectYAML + "Warning: old\n" + objectYAML, twice},
 		"pasted from a chat":   {"```json\n// the write\n" + objectJSON + "\n```\n", object},
@@ -54,7 +59,10 @@ func TestShapesOfInput(t *testing.T) {
 		"second half unwritten": {objectYAML + sample(t, "kubectl-dry-run.yaml"), "!line 6 has no metadata.resourceVersion"},
 		"null item":             {`{"kind":"List","items":[null,` + objectJSON + `]}`, "!is not a stored object"},
 		"tabs":                  {strings.ReplaceAll(objectYAML, "  ", "\t"), "!it has tabs"},
-		"merge key":             {objectYAML + "  <<: {namespace: b}\n", "!merge key"},
+		"a number as an item":   {`{"kind":"List","items":[5]}`, "!is not a stored object"},
+		"text after the end":    {objectYAML + "...\n" + objectYAML, "!not valid JSON or YAML"},
+		"a bad comma":           {"[\n" + objectJSON + ",\n{\"a\":\n1,}]\n", "!line 4 is not valid JSON"},
+		"fields in YAML":        {"resourceVersion: 42\n", "!as one JSON object"},
 		"garbage after JSON":    {objectJSON + "\nnonsense", "!line 2 is not a version"},
 		"brace after JSON":      {objectJSON + "}", "!not valid JSON or YAML"},
 		"garbage after YAML":    {objectYAML + "nonsense\n", "!not valid JSON or YAML"},
@@ -159,7 +167,7 @@ func TestLimits(t *testing.T) {
 		}
 		wantTooLarge(strings.Repeat(one, MaxItems+1))
 	}
-	wantTooLarge("[" + strings.Repeat("5,", maxNodes) + "never read")
+	wantTooLarge("[" + strings.Repeat("5,", maxChildren) + "never read")
 
 	laughs := objectYAML + "a0: &a0 [x,x,x,x,x,x,x,x,x]\n"
 	for i := 1; i < 30; i++ {
@@ -175,6 +183,8 @@ func TestLimits(t *testing.T) {
 		"very deep YAML":      {objectYAML + "spec: " + nested(20_000), "!nesting past the limit of 200"},
 		"deep JSON":           {nested(20_000), "!nesting past the limit of 200"},
 		"deep skipped JSON":   {`{"spec":` + nested(20_000) + "}", "!nesting past the limit"},
+		"lists in lists":      {strings.Repeat("[", 30) + objectJSON + strings.Repeat("]", 30), "!nesting past the limit of 20 "},
+		"dense metadata":      {`{"metadata":{"finalizers":[` + strings.Repeat("0,", maxCommas+1) + "0]}}", "!commas"},
 		"long YAML":           {objectYAML + "a: " + strings.Repeat("x", maxYAMLBytes), "!limit for YAML"},
 		"many YAML documents": {strings.Repeat("---\n"+objectYAML+"a: b"+strings.Repeat(",", maxSeparators*2/3)+"\n", 2), twice},
 		"dense YAML":          {objectYAML + "spec: [" + strings.Repeat("0,", maxSeparators) + "]", "!limit for YAML"},

@@ -43,6 +43,9 @@ func TestManifests(t *testing.T) {
 	}{
 		"documents": {"---\n# Source: a\n" + prices + "---\n---\n" + widget, "&namespace=shop",
 			[]string{"ConfigMap.v1. shop/prices present @f, line 3", "Widget.v1.example.com own/first present @f, line 10"}},
+		"items of a list": {"kind: List\nitems:\n- {kind: A, metadata: {name: a}}\n\n- kind: B\n  metadata: {name: b}\n" +
+			"{\"items\": [\n\n{\"kind\": \"C\", \"metadata\": {\"name\": \"c\"}}]}", "",
+			[]string{"A /a present @f, line 3", "B /b present @f, line 5", "C /c present @f, line 9"}},
 		"a printed object": {`{"apiVersion": "v1", "kind": "List", "items": [{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n", "resourceVersion": "5", "uid": "u"}}]}`,
 			"&expect=delete", []string{"Node.v1. /n delete @f, line 1"}},
 		"a merge key":                        {"x: &m {name: a, namespace: b}\napiVersion: v1\nkind: Secret\nmetadata:\n  <<: *m\n  name: c\n", "", []string{"Secret.v1. b/c present @f, line 1"}},
@@ -155,6 +158,9 @@ func TestBadManifests(t *testing.T) {
 		prices + "  name: {{ .Values.x }}\n":               "b.yaml: is not valid JSON or YAML near line",
 		"kind: Job\nmetadata: {name: a, name: b}\n":        "repeats a key",
 		`{"kind": "A", "metadata": {"name": "a"}, "a": "` + strings.Repeat("x", maxObjectBytes) + `"}`: "limit of 4 MiB",
+		"kind: Job\nmetadata: {name: no}\n":                                                        "needs quotes",
+		"{kind: A, metadata: {name: a}, kind: B, metadata: {name: b}}":                             "repeats a key",
+		"kind: List\nitems:\n- kind: A\n  metadata: {name: a}\n  kind: B\n  metadata: {name: b}\n": "line 5 repeats a key of line 3",
 		"42":                           "has its own version",
 		strings.Repeat("cm/a\n", 1000): "limit of 1000",
 	} {
@@ -192,4 +198,29 @@ spec:
 	}
 	_, err = Samples([]File{{Name: "f", Data: []byte("cm/a")}}, tier.ExpectAdmitted, "", "")
 	wantInvalid(t, err, "f, line 1: is not a whole object")
+}
+
+// cat puts no --- between files.
+func TestJoinedManifestsLoseNothing(t *testing.T) {
+	inYAML := func(release string) string {
+		converted, err := yaml.JSONToYAML([]byte(release))
+		if err != nil {
+			t.Fatal(err)
+		}
+		return string(converted)
+	}
+	items := map[string]int{
+		prices: 1, widget: 1, objectJSON: 1, "data: {}\n" + widget: 1, sample(t, "kubectl-apply-unchanged-list.yaml"): 2,
+		release(prices): 2, inYAML(release(prices)): 2,
+	}
+	for first, inFirst := range items {
+		for second, inSecond := range items {
+			r, err := FromInput([]byte(first+second), query(t, "resourceVersion=latest"))
+			if mixed := strings.Contains(first, "chart:") != strings.Contains(second, "chart:"); mixed && err != nil {
+				wantInvalid(t, err, "put --- between them")
+			} else if len(r.Items) != inFirst+inSecond {
+				t.Errorf("%.40q then %.40q: got %q, %v", first, second, declaredIn(r), err)
+			}
+		}
+	}
 }

@@ -14,13 +14,13 @@ func Samples(files []File, expect observer.Expect, namespace, because string) ([
 	}
 	items := itemsOf(reader.objects, expect, namespace)
 	for i, d := range reader.objects {
-		if d.sample == nil || d.apiVersion == "" {
+		if d.Sample == nil || d.APIVersion == "" {
 			return nil, badInput("%s: is not a whole object with an apiVersion, which a dry run needs", d.Origin)
 		}
 		_, group := d.nameAndGroup()
 		*items[i][0].Declared = tier.Declared{
-			Origin: d.Origin, Sample: d.sample, Because: because,
-			MayBeNew: group != d.apiVersion && resource.IsCustom(group),
+			Origin: d.Origin, Sample: d.Sample, Because: because,
+			MayBeNew: group != d.APIVersion && resource.IsCustom(group),
 		}
 	}
 	return items, nil

@@ -79,11 +79,9 @@ func savedForms(t *testing.T, text string) map[string]string {
 	crlf := strings.ReplaceAll(text, "\n", "\r\n")
 	return map[string]string{
 		"plain": text, "BOM": "\uFEFF" + text, "CRLF": crlf, "CR": strings.ReplaceAll(text, "\n", "\r"),
-		"Windows-1252":     must(charmap.Windows1252.NewEncoder().String(crlf)),
-		"UTF-16LE":         must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(crlf)),
-		"UTF-16BE":         must(unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().String(text)),
-		"UTF-16LE, no BOM": must(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewEncoder().String(crlf)),
-		"UTF-16BE, no BOM": must(unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewEncoder().String(text)),
+		"Windows-1252": must(charmap.Windows1252.NewEncoder().String(crlf)),
+		"UTF-16LE":     must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(crlf)),
+		"UTF-16BE":     must(unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().String(text)),
 	}
 }
 
@@ -104,6 +102,7 @@ func TestEverySampleInEveryEncoding(t *testing.T) {
 		wantInput(t, text, "", "!is empty")
 	}
 	wantInput(t, "", "", "!is empty")
+	wantInput(t, "4\x002\x00", "", "!UTF-16 without a byte-order mark")
 }
 
 // Two outputs in a row give the items of both, or an error if either does. Only a bare version cannot follow YAML.

@@ -6,46 +6,17 @@ import (
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const byteOrderMark = "\uFEFF"
-
-// decode returns the input as UTF-8 with LF line ends, and no byte-order marks or colours.
-func decode(data []byte) string {
-	if order, ok := utf16Order(data); ok {
-		// The decoder replaces what it cannot read, and does not fail.
-		data, _ = unicode.UTF16(order, unicode.IgnoreBOM).NewDecoder().Bytes(data)
-	}
-	// Each byte of invalid UTF-8, as from a legacy code page, becomes U+FFFD, as it does when kubectl reads JSON.
-	text := strings.Map(func(r rune) rune { return r }, string(data))
-	text = strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n")
-	// Concatenated files have byte-order marks in the middle. One within a line may be part of a value.
-	text = strings.ReplaceAll(strings.TrimLeft(text, byteOrderMark), "\n"+byteOrderMark, "\n")
-	if strings.Contains(text, "\x1b") {
-		text = colour.ReplaceAllString(text, "")
-	}
-	return text
-}
-
-// utf16Order detects UTF-16 by the byte-order mark or, without one, by the first character, which is ASCII in every input.
-func utf16Order(data []byte) (order unicode.Endianness, ok bool) {
-	switch {
-	case len(data) < 2:
-		return order, false
-	case bytes.HasPrefix(data, []byte{0xFF, 0xFE}), data[0] != 0 && data[1] == 0:
-		return unicode.LittleEndian, true
-	case bytes.HasPrefix(data, []byte{0xFE, 0xFF}), data[0] == 0 && data[1] != 0:
-		return unicode.BigEndian, true
-	}
-	return order, false
-}
 
 // startsWith matches a line that starts with any of the patterns.
 func startsWith(patterns ...string) *regexp.Regexp {
 	return regexp.MustCompile(`^(?:` + strings.Join(patterns, "|") + `)`)
 }
 
-// What kubectl, helm, etcdctl and curl print around, or in place of, a document. All but curl's meter start in the first column.
+// What kubectl, helm, etcdctl and curl print around, or in place of, a document.
 var (
 	noiseLine = startsWith(`#`, `//`, `\$ `, "```", `(?:Warning|warning|WARNING): `, `Flag --\S+ has been deprecated`,
 		`[IWE]\d{4} \d\d:\d\d:\d\d`, `\{"level":"\w+","ts":`, `level=(?:DEBUG|INFO|WARN) msg=`,
@@ -53,76 +24,96 @@ var (
 		`Pulled: \S+\s*$`, `Digest: sha\d+:`, `[\w.:/@-]+ contains an underscore\.`, `OCI artifact references `,
 		`storing semantic versions, `, `an underscore \(_\) in `, `a plus \(\+\) when pulling `)
 	failureLine = startsWith(`Error from server`, `[Ee]rror: `, `error (?:validating|parsing|when) `, `The .* is invalid`,
-		`resource mapping not found`, `unable to (?:recognize|decode) `, `The connection to the server`, `Unable to connect`,
-		`No resources found`, `level=ERROR msg=`, `panic: `, `curl: \(\d+\) `)
+		`resource mapping not found`, `unable to (?:recognize|decode) `, `The connection to the server`,
+		`Unable to connect`, `No resources found`, `level=ERROR msg=`, `panic: `, `curl: \(\d+\) `)
 	droppedField = startsWith(`Warning: unknown field `, `[IW]\d{4} .* warnings\.go:\d+\] (?:"Warning: )?unknown field `)
 	beingDeleted = startsWith(`Warning: Detected changes to resource \S+ which is currently being deleted`)
-	kubectlPlain = regexp.MustCompile(`^(?:[a-z][a-z0-9.-]*(?:/\S*[^\s:]| "[^"]+")(?: [a-z][a-z -]*(?:\(.*\))?)?\s*$|(?:NAME|NAMESPACE|EVENT)\s|Name:\s\s)`)
-	etcdctlPlain = regexp.MustCompile(`^(?:OK|SUCCESS|FAILURE)\s*$`)
-	httpStatus   = regexp.MustCompile(`^HTTP/[\d.]+ (\d)\d\d\b`)
-	httpHeader   = regexp.MustCompile(`^[\w-]+: `)
-	curlTrace    = regexp.MustCompile(`^(?:\* |> [A-Z]+ /|< HTTP/)`)
+	kubectlPlain = startsWith(`[a-z][a-z0-9.-]*(?:/\S*[^\s:]| "[^"]+")(?: [a-z][a-z -]*(?:\(.*\))?)?\s*$`,
+		`(?:NAME|NAMESPACE|EVENT)\s`, `Name:\s\s`)
+	etcdctlPlain = startsWith(`(?:OK|SUCCESS|FAILURE)\s*$`)
+	httpSuccess  = startsWith(`HTTP/[\d.]+ [0-3]\d\d\b`)
+	httpFailure  = startsWith(`HTTP/[\d.]+ [4-9]\d\d\b`)
+	httpHeader   = startsWith(`[\w-]+: `)
+	curlMeter    = startsWith(`  % Total `)
+	curlTrace    = startsWith(`\* `, `> [A-Z]+ /`, `< HTTP/`)
+	// continuedLog matches the further lines of a log entry of kubectl -v that ends in "=<".
+	continuedLog = startsWith(`\t`, ` >`)
 	colour       = regexp.MustCompile(`\x1b\[[\d;]*m`)
 )
 
-// refuseFailures looks for a line which shows that not everything was written. It comes before any other complaint,
-// since the output of a command that failed has other faults too.
-func refuseFailures(text string, deleting bool) error {
+// Files that were joined have byte-order marks at the start of a line. One within a line may be part of a value.
+var lineEnds = strings.NewReplacer("\r\n"+byteOrderMark, "\n", "\n"+byteOrderMark, "\n", "\r\n", "\n", "\r", "\n")
+
+// clean returns the input as UTF-8, with warnings, logs, HTTP headers, comments and Markdown fences as empty lines.
+// It refuses an input with a line which shows that not everything was written.
+func clean(data []byte, deleting bool) ([]byte, error) {
+	// kubectl decodes a file in the same way. The decoder replaces what it cannot read, and does not fail.
+	text, _, _ := transform.String(unicode.BOMOverride(unicode.UTF8.NewDecoder()), string(data))
+	if strings.Contains(text, "\x00") {
+		return nil, badInput("is not text, or is UTF-16 without a byte-order mark: save it as UTF-8")
+	}
+	kept := make([]byte, 0, len(text)+1)
 	number := 0
-	for line := range strings.Lines(text) {
-		switch number++; {
-		case line[0] <= ' ':
-		case failureLine.MatchString(line):
-			return badLine(number, "is an error from the command that printed the input, so not everything was written")
-		case droppedField.MatchString(line):
-			return badLine(number, "warns that the server dropped an unknown field, so not everything was written")
-		case beingDeleted.MatchString(line) && !deleting:
-			return badLine(number, "warns that an object is being deleted, so it will not stay: apply it again once it has gone")
+	var inHeaders, inLog bool
+	for line := range strings.Lines(lineEnds.Replace(text)) {
+		number++
+		line = colour.ReplaceAllString(strings.TrimSuffix(line, "\n"), "")
+		if problem := failureIn(line, deleting); problem != "" {
+			return nil, badLine(number, problem)
+		}
+		inLog = inLog && continuedLog.MatchString(line)
+		inHeaders = inHeaders && httpHeader.MatchString(line) || httpSuccess.MatchString(line)
+		switch {
+		case inLog || inHeaders:
+		case noiseLine.MatchString(line):
+			inLog = strings.HasSuffix(line, "=<")
+		default:
+			kept = append(kept, line...)
+		}
+		kept = append(kept, '\n')
+	}
+	return kept, nil
+}
+
+func failureIn(line string, deleting bool) (problem string) {
+	switch {
+	case curlMeter.MatchString(line):
+		return "is curl's progress meter: add -s"
+	case line == "" || line[0] == ' ':
+	case failureLine.MatchString(line):
+		return "is an error from the command that printed the input, so not everything was written"
+	case httpFailure.MatchString(line):
+		return "is the status of a request that failed, so not everything was written"
+	case droppedField.MatchString(line):
+		return "warns that the server dropped an unknown field, so not everything was written"
+	case beingDeleted.MatchString(line) && !deleting:
+		return "warns that an object is being deleted, so it will not stay: apply it again once it has gone"
+	case curlTrace.MatchString(line):
+		return "is curl's trace: leave out -v, or keep standard error out of the input"
+	}
+	return ""
+}
+
+// refusePlainOutput names the flag that is missing from a command which printed for people.
+func refusePlainOutput(text []byte, manifest bool) error {
+	const noVersion = "is kubectl's plain output, which has no version: add -o json"
+	number := 0
+	for line := range bytes.Lines(text) {
+		number++
+		switch line = bytes.TrimRight(line, " \n"); {
+		case len(line) == 0 || line[0] == ' ':
+		case etcdctlPlain.Match(line):
+			return badLine(number, "is etcdctl's plain output, which has no version: add -w json")
+		case !kubectlPlain.Match(line):
+		case bytes.HasSuffix(line, []byte("dry run)")):
+			return badLine(number, "is from a dry run, so nothing was written")
+		case manifest:
+			return badLine(number, "is kubectl's plain output: add -o name, and give names and manifests in separate files")
+		case kindAndName.Match(line):
+			return badLine(number, noVersion+", or ask for the objects as they stand with check latest -f")
+		default:
+			return badLine(number, noVersion+" (after kubectl delete, ask for latest)")
 		}
 	}
 	return nil
-}
-
-// dropNoise blanks warnings, logs, HTTP headers, comments and Markdown fences, keeping the line numbers.
-// It refuses a request that failed, and output in a form that cannot be checked.
-func dropNoise(text string, manifest bool) (string, error) {
-	var kept strings.Builder
-	kept.Grow(len(text))
-	number := 0
-	var inHeaders, inLog bool
-	for line := range strings.Lines(text) {
-		number++
-		bare := strings.TrimSuffix(line, "\n")
-		// A log entry of kubectl -v goes on over indented lines if it ends in "=<".
-		inLog = inLog && (strings.HasPrefix(bare, "\t") || strings.HasPrefix(bare, " >"))
-		inHeaders = inHeaders && httpHeader.MatchString(bare)
-		switch {
-		case inLog || inHeaders:
-			line = "\n"
-		case strings.HasPrefix(bare, "  % Total "):
-			return "", badLine(number, "is curl's progress meter: add -s")
-		case bare == "" || bare[0] == ' ':
-		case noiseLine.MatchString(bare):
-			line, inLog = "\n", strings.HasSuffix(bare, "=<")
-		case httpStatus.MatchString(bare):
-			if httpStatus.FindStringSubmatch(bare)[1] >= "4" {
-				return "", badLine(number, "is the status of a request that failed, so not everything was written")
-			}
-			line, inHeaders = "\n", true
-		case curlTrace.MatchString(bare):
-			return "", badLine(number, "is curl's trace: leave out -v, or keep standard error out of the input")
-		case strings.HasSuffix(bare, "dry run)") && kubectlPlain.MatchString(bare):
-			return "", badLine(number, "is from a dry run, so nothing was written")
-		case kubectlPlain.MatchString(bare) && manifest:
-			return "", badLine(number, "is kubectl's plain output: add -o name, and give names and manifests in separate files")
-		case IsKindAndName(strings.TrimSpace(bare)) && kubectlPlain.MatchString(bare):
-			return "", badLine(number, "is kubectl's plain output, which has no version: add -o json, or ask for the objects as they stand with check latest -f")
-		case kubectlPlain.MatchString(bare):
-			return "", badLine(number, "is kubectl's plain output, which has no version: add -o json (after kubectl delete, ask for latest)")
-		case etcdctlPlain.MatchString(bare):
-			return "", badLine(number, "is etcdctl's plain output, which has no version: add -w json")
-		}
-		kept.WriteString(line)
-	}
-	return kept.String(), nil
 }

@@ -1,6 +1,7 @@
 package input
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -13,287 +14,190 @@ import (
 )
 
 const (
-	// maxAliased bounds the values that aliases stand for. kubectl prints none.
-	maxAliased = 10_000
+	// maxDepth leaves room for the schemas of the largest CRDs.
+	maxDepth = 200
+	// maxAliased bounds the values that the aliases of a file stand for. kubectl prints none.
+	maxAliased = 100_000
 	// maxSeparators bounds the tree that the YAML library builds before any other limit can apply.
 	maxSeparators = 400_000
 	// maxYAMLBytes bounds one document, whose text may grow sixfold in JSON.
 	maxYAMLBytes = 16 << 20
 )
 
-// yamlReader turns the library's trees into nodes.
+// yamlBreak is what YAML takes for the end of a line.
+var yamlBreak = regexp.MustCompile("[\n\u0085\u2028\u2029]")
+
+// yamlReader turns YAML into JSON with kubectl's library, which reads YAML 1.1: on is true, and 0440 is octal.
+// That library gives no lines, keeps the last of two objects with no --- between them, and expands an alias of
+// any size. So each document is first parsed into a tree that shows those.
 type yamlReader struct {
-	*parser
-	// sizes holds the number of values under each anchor, with aliases expanded.
-	sizes   map[*yaml.Node]int
+	// forms says what the text should have been.
+	forms   string
 	aliased int
 }
 
-// documentEnd finds the next document, or the output of another command. YAML would take that of etcdctl for more
-// keys of an object.
-var documentEnd = regexp.MustCompile(`\n(?:---\s|\{|"ClusterID" : )`)
-
-// yaml reads one document.
-func (p *parser) yaml(read func(*node) error) error {
-	text := p.rest
-	if at := documentEnd.FindStringIndex(text); at != nil {
-		text = text[:at[0]+1]
+// read takes one document, which starts at that line.
+func (r *yamlReader) read(text []byte, line int, read func(value) error) error {
+	root, err := r.parse(text, line)
+	if err != nil || root.Kind == yaml.ScalarNode && root.Value == "" {
+		return err
 	}
-	defer p.advance(len(text))
-	objects, err := p.yamlObjects(text)
+	objects, err := splitObjects(root)
 	if err != nil {
 		return err
 	}
-	line := p.line
-	for i, n := range objects {
+	for i, object := range objects {
 		own := text
 		if i+1 < len(objects) {
-			text = afterLines(text, objects[i+1].line-line)
-			own, line = own[:len(own)-len(text)], objects[i+1].line
-		}
-		if p.manifest && n.shape != scalar {
-			if err := n.convertToJSON(own); err != nil {
-				return err
+			for ; line < objects[i+1].Line; line++ {
+				text = text[yamlBreak.FindIndex(text)[1]:]
 			}
+			own = own[:len(own)-len(text)]
 		}
-		if err := read(n); err != nil {
+		v := value{line: object.Line, yaml: object}
+		if v.json, err = kubeyaml.YAMLToJSON(own); err != nil {
+			return v.invalid("starts YAML that kubectl cannot turn into JSON: want %s", r.forms)
+		}
+		if v, err = v.open(); err != nil {
+			return err
+		}
+		if err := read(v); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func afterLines(text string, lines int) string {
-	for range lines {
-		_, text, _ = strings.Cut(text, "\n")
-	}
-	return text
-}
-
-func (p *parser) yamlObjects(text string) (objects []*node, _ error) {
+// parse returns the tree of a document that is within the limits, with the lines of the whole input.
+func (r *yamlReader) parse(text []byte, line int) (*yaml.Node, error) {
 	separators := 0
 	for _, separator := range []string{"\n", "\u0085", "\u2028", "\u2029", ",", "[", "{", "- ", "? "} {
-		separators += strings.Count(text, separator)
+		separators += bytes.Count(text, []byte(separator))
 	}
 	if separators > maxSeparators || len(text) > maxYAMLBytes {
-		return nil, tooLarge{badInput("line %d starts a document past the limit for YAML of %d MiB, or %d lines, commas and brackets: "+
-			"give it as JSON", p.line, maxYAMLBytes>>20, maxSeparators)}
+		return nil, tooLarge{badInput("line %d starts a document past the limit for YAML of %d MiB, or %d lines, "+
+			"commas and brackets: give it as JSON", line, maxYAMLBytes>>20, maxSeparators)}
 	}
-	r := yamlReader{parser: p, sizes: map[*yaml.Node]int{}}
-	decoder := yaml.NewDecoder(strings.NewReader(text))
-	for {
-		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return objects, nil
-		} else if err != nil {
-			return nil, r.syntaxError(err, text)
-		}
-		root := document.Content[0]
-		if _, err := r.measure(root, 0); err != nil {
-			return nil, err
-		}
-		n, err := r.value(root, 0)
-		if err != nil {
-			return nil, err
-		}
-		if root.Kind == yaml.ScalarNode && root.Value == "" {
-			continue
-		}
-		more, err := p.splitObjects(n)
-		if err != nil {
-			return nil, err
-		}
-		objects = append(objects, more...)
+	var document yaml.Node
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+		return &yaml.Node{Kind: yaml.ScalarNode}, nil // It holds only comments.
+	} else if err != nil {
+		return nil, r.syntaxError(err, text, line)
 	}
-}
-
-// convertToJSON uses kubectl's library on the text of n. It reads YAML 1.1, where on is true and 0440 is octal.
-func (n *node) convertToJSON(text string) error {
-	// kubectl ends the last line, which matters to a block of text.
-	converted, err := kubeyaml.YAMLToJSON([]byte(strings.TrimSuffix(text, "\n") + "\n"))
-	if err != nil {
-		return n.invalid("starts YAML that kubectl cannot turn into JSON")
+	// Whatever follows the document would be lost.
+	if err := decoder.Decode(&yaml.Node{}); !errors.Is(err, io.EOF) {
+		return nil, r.syntaxError(err, text, line)
 	}
-	p := parser{rest: string(converted), keep: func(key string) bool { return key == "items" }}
-	same, err := p.json()
-	if err == nil {
-		n.takeJSON(same)
-	}
-	return err
-}
-
-// takeJSON gives n and the items of its lists their JSON, from the same value in that syntax.
-func (n *node) takeJSON(same *node) {
-	if n == nil || same == nil {
-		return
-	}
-	n.json = same.json
-	n.get("items").takeJSON(same.get("items"))
-	if n.shape == sequence {
-		for i := range min(len(n.children), len(same.children)) {
-			n.children[i].takeJSON(same.children[i])
-		}
-	}
+	_, err := r.measure(document.Content[0], line-1, 0, map[*yaml.Node]int{})
+	return document.Content[0], err
 }
 
 // syntaxError keeps only the line number of the library's message, which may quote the input.
-func (r *yamlReader) syntaxError(err error, text string) error {
-	if strings.Contains(err.Error(), "exceeded max depth") {
+func (r *yamlReader) syntaxError(err error, text []byte, firstLine int) error {
+	message := fmt.Sprint(err)
+	if strings.Contains(message, "exceeded max depth") {
 		return tooDeep()
 	}
 	line := 1
-	_, _ = fmt.Sscanf(err.Error(), "yaml: line %d:", &line)
-	advice := "want " + r.forms()
-	if strings.Contains(text, "\n\t") || strings.Contains(text, "\u00A0") {
+	_, _ = fmt.Sscanf(message, "yaml: line %d:", &line)
+	advice := "want " + r.forms
+	if bytes.Contains(text, []byte("\n\t")) || bytes.ContainsRune(text, '\u00A0') {
 		advice = "it has tabs or non-breaking spaces, where YAML needs plain spaces"
 	}
-	return badInput("is not valid JSON or YAML near line %d: %s", r.line+line-1, advice)
+	return badInput("is not valid JSON or YAML near line %d: %s", firstLine+line-1, advice)
 }
 
-// measure counts the values under y, and enforces the limits without expanding an alias.
-func (r *yamlReader) measure(y *yaml.Node, depth int) (int, error) {
+func tooDeep() error { return badInput("has nesting past the limit of %d levels", maxDepth) }
+
+// measure counts the values under y, to enforce the limits without expanding an alias, and adds linesBefore to
+// their lines. anchors holds the count of each anchor that has ended.
+func (r *yamlReader) measure(y *yaml.Node, linesBefore, depth int, anchors map[*yaml.Node]int) (int, error) {
+	y.Line += linesBefore
 	if depth > maxDepth {
 		return 0, tooDeep()
 	}
 	if y.Kind == yaml.AliasNode {
-		// An anchor has no size yet while the alias is inside it.
-		size, ok := r.sizes[y.Alias]
-		r.aliased += size
-		if !ok || r.aliased > maxAliased {
+		size, ended := anchors[y.Alias]
+		if r.aliased += size; !ended || r.aliased > maxAliased {
 			return 0, badInput("has YAML aliases that expand past the limit of %d values", maxAliased)
 		}
 		return size, nil
 	}
-	// Long text counts for more, since each alias to it is parsed again and repeated in the report.
+	// Long text counts for more, since each alias copies it.
 	size := 1 + len(y.Value)/64
 	for _, child := range y.Content {
-		n, err := r.measure(child, depth+1)
+		n, err := r.measure(child, linesBefore, depth+1, anchors)
 		if err != nil {
 			return 0, err
 		}
 		size += n
 	}
 	if y.Anchor != "" {
-		r.sizes[y] = size
+		anchors[y] = size
 	}
 	return size, nil
 }
 
-func (r *yamlReader) value(y *yaml.Node, depth int) (*node, error) {
-	if err := r.countNode(depth); err != nil {
-		return nil, err
+// splitObjects separates objects with no --- between them, as kubectl patch prints them and cat joins them.
+// Where a key repeats that an object has once, each repeated key starts the next object.
+func splitObjects(root *yaml.Node) (objects []*yaml.Node, _ error) {
+	if root.Kind != yaml.MappingNode || root.Style&yaml.FlowStyle != 0 {
+		return []*yaml.Node{root}, nil
 	}
-	n := &node{line: r.line + y.Line - 1}
-	y = dealias(y)
-	switch y.Kind {
-	case yaml.SequenceNode:
-		n.shape = sequence
-		for _, element := range y.Content {
-			child, err := r.value(element, depth+1)
-			if err != nil {
-				return nil, err
-			}
-			n.children = append(n.children, child)
-		}
-	case yaml.MappingNode:
-		n.shape = mapping
-		return n, r.members(n, y, depth)
-	default:
-		if y.Tag != "!!null" {
-			n.text = y.Value
-		}
+	counts := map[string]int{}
+	for member := range slices.Chunk(root.Content, 2) {
+		counts[member[0].Value]++
 	}
-	return n, nil
-}
-
-// members reads a mapping into n. In a manifest, a merge key gives the keys that the mapping lacks.
-func (r *yamlReader) members(n *node, y *yaml.Node, depth int) error {
-	var merged []*node
-	for i := 0; i+1 < len(y.Content); i += 2 {
-		key, value := dealias(y.Content[i]), y.Content[i+1]
-		if key.Tag != "!!merge" || !r.manifest {
-			child, err := r.member(key, value, depth+1)
-			if err != nil {
-				return err
-			}
-			n.children = append(n.children, child)
-			continue
-		}
-		source, err := r.value(value, depth+1)
-		if err != nil {
-			return err
-		}
-		if source.shape == sequence {
-			merged = append(merged, source.children...)
-		} else {
-			merged = append(merged, source)
-		}
-	}
-	if len(merged) == 0 {
-		return nil
-	}
-	has := map[string]bool{}
-	for _, child := range n.children {
-		has[child.key] = true
-	}
-	for _, source := range merged {
-		if source.shape != mapping {
-			return source.invalid("merges something that is not a mapping")
-		}
-		for _, child := range source.children {
-			if !has[child.key] {
-				n.children, has[child.key] = append(n.children, child), true
-			}
-		}
-	}
-	return nil
-}
-
-func (r *yamlReader) member(key, value *yaml.Node, depth int) (n *node, err error) {
-	line := r.line + key.Line - 1
-	switch {
-	case key.Kind != yaml.ScalarNode || key.Tag == "!!merge":
-		return nil, badLine(line, "has a YAML merge key or a key that is not text: give the output as it was printed")
-	case r.keep(key.Value) || dealias(value).Kind == yaml.ScalarNode:
-		n, err = r.value(value, depth)
-	default:
-		n, err = &node{shape: opaque}, r.countNode(depth)
-	}
-	if err != nil {
-		return nil, err
-	}
-	n.key, n.line = key.Value, line
-	return n, nil
-}
-
-func dealias(y *yaml.Node) *yaml.Node {
-	if y.Kind == yaml.AliasNode {
-		return y.Alias
-	}
-	return y
-}
-
-// splitObjects separates the objects that kubectl prints with no "---" between them: a repeated key starts the next.
-// A watch event has no key in common with an object, and is told by its own two.
-func (p *parser) splitObjects(n *node) ([]*node, error) {
-	if n.shape != mapping || !n.has("kind") && !n.has("object") {
-		return []*node{n}, nil
-	}
-	var objects []*node
+	several := slices.ContainsFunc(identifyingKeys, func(key string) bool { return counts[key] > 1 })
 	var seen map[string]bool
-	for i, child := range n.children {
+	for i := 0; i < len(root.Content); i += 2 {
+		key := root.Content[i]
 		// Any sentence with a colon is valid YAML.
-		if strings.Contains(child.key, " ") {
-			return nil, child.invalid("is a message and not part of an object: keep the command's standard error out of the input")
+		if strings.Contains(key.Value, " ") && counts["kind"]+counts["object"] > 0 {
+			return nil, badLine(key.Line,
+				"is a message and not part of an object: keep the command's standard error out of the input")
 		}
-		startsEvent := child.key == "object" && child.has("metadata") && i+1 < len(n.children) && n.children[i+1].key == "type"
-		repeats := seen[child.key] && (!p.manifest || slices.Contains(identifyingKeys, child.key))
-		if seen == nil || repeats || startsEvent || len(seen) == 2 && isEvent(objects[len(objects)-1]) {
-			objects, seen = append(objects, &node{shape: mapping, line: child.line}), map[string]bool{}
+		// A watch event has no key in common with an object.
+		besideEvent := startsEvent(root.Content[i:]) || i >= 4 && startsEvent(root.Content[i-4:])
+		if i == 0 || several && seen[key.Value] || besideEvent {
+			objects, seen = append(objects, &yaml.Node{Kind: yaml.MappingNode, Line: key.Line}), map[string]bool{}
 		}
-		seen[child.key] = true
-		object := objects[len(objects)-1]
-		object.children = append(object.children, child)
+		seen[key.Value] = true
+		last := objects[len(objects)-1]
+		last.Content = append(last.Content, root.Content[i:i+2]...)
 	}
 	return objects, nil
+}
+
+func startsEvent(keysAndValues []*yaml.Node) bool {
+	return len(keysAndValues) >= 4 && keysAndValues[0].Value == "object" && keysAndValues[2].Value == "type" &&
+		slices.ContainsFunc(keysAndValues[1].Content, func(y *yaml.Node) bool { return y.Value == "metadata" })
+}
+
+// withYAMLLines gives the children of an open value the lines, and the repeated keys, that its JSON has lost.
+func (v value) withYAMLLines() value {
+	switch {
+	case v.yaml == nil:
+	case v.yaml.Kind == yaml.SequenceNode && len(v.yaml.Content) == len(v.children):
+		for i, element := range v.yaml.Content {
+			v.children[i].yaml, v.children[i].line = element, element.Line
+		}
+	case v.yaml.Kind == yaml.MappingNode:
+		index := map[string]int{}
+		for i, child := range v.children {
+			index[child.key] = i
+		}
+		for member := range slices.Chunk(v.yaml.Content, 2) {
+			i, ok := index[member[0].Value]
+			if !ok {
+				continue // A merge key, or one such as on, which JSON spells otherwise.
+			}
+			if v.children[i].yaml != nil {
+				i, v.children = len(v.children), append(v.children, v.children[i])
+			}
+			v.children[i].yaml, v.children[i].line = member[1], member[0].Line
+		}
+	}
+	return v
 }

@@ -17,7 +17,8 @@ import (
 // maxInputBytes keeps the command within 1 GiB of memory, whatever the shape of the input.
 const maxInputBytes = 48 << 20
 
-// inputs reads the files of one question. That comes before the timeout starts, since the command that feeds a pipe may be slow.
+// inputs reads the files of one question.
+// That comes before the timeout starts, since the command that feeds a pipe may be slow.
 type inputs struct {
 	*app
 	recursive bool
@@ -30,7 +31,8 @@ type inputs struct {
 
 // leftOut is for the verdict line.
 func (in *inputs) leftOut() []string {
-	switch unread := slices.DeleteFunc(in.unread, func(path string) bool { return slices.Contains(in.given, path) }); len(unread) {
+	unread := slices.DeleteFunc(in.unread, func(path string) bool { return slices.Contains(in.given, path) })
+	switch len(unread) {
 	case 0:
 		return nil
 	case 1:
@@ -40,7 +42,7 @@ func (in *inputs) leftOut() []string {
 	}
 }
 
-// read takes the paths of one flag. With folders, they may be such.
+// read takes the paths of one flag. folders says whether a path may be a folder.
 func (in *inputs) read(ctx context.Context, flag string, paths []string, folders bool) (files []input.File, _ error) {
 	for _, path := range paths {
 		in.given = append(in.given, filepath.Clean(path))
@@ -61,7 +63,8 @@ func (in *inputs) expand(path string, folders bool) ([]string, error) {
 	info, err := os.Stat(path)
 	switch {
 	case err != nil && strings.Contains(path, "://"):
-		return nil, fmt.Errorf("is a URL, which is not fetched: pipe it in, as in curl -fsSL URL | %s check latest -f -", in.commandName())
+		return nil, fmt.Errorf("is a URL, which is not fetched: pipe it in, as in curl -fsSL URL | %s check latest -f -",
+			in.commandName())
 	case path == "-" || err != nil || !info.IsDir():
 		return []string{path}, nil
 	case !folders:
