@@ -56,7 +56,7 @@ func (a *attempt) observeVersion(ctx context.Context) error {
 		if a.scope.Uncached() && a.cursor.Position()-v > longestUncachedReplay {
 			return a.conclude(ctx, expired(a.claim))
 		}
-		r, err := a.cache.Replay(ctx, a.cursor, a.scope, a.claim.Name, v)
+		r, err := a.replay(ctx)
 		switch {
 		case err == nil:
 			return a.conclude(ctx, a.judgeEvent(ctx, r))
@@ -66,6 +66,13 @@ func (a *attempt) observeVersion(ctx context.Context) error {
 			return err
 		}
 	}
+}
+
+func (a *attempt) replay(ctx context.Context) (feed.Revision, error) {
+	if a.claim.Name != "" {
+		return a.cache.ReplayObject(ctx, a.scope, a.claim.Name, a.claim.Version)
+	}
+	return a.cache.Replay(ctx, a.cursor, a.scope, a.claim.Version)
 }
 
 // fromWatch returns what the standing watch showed at the claim's version, if it reaches there.

@@ -46,7 +46,7 @@ type Cache struct {
 	MarkAhead context.CancelFunc
 	// Audited holds while the last audit is good.
 	Audited tier.Expiry
-	// Covers is how far the other caches of its store have got, if its audits stand for theirs too.
+	// Covers is how far the other caches of its store have got, if its audits cover theirs too.
 	Covers tier.Target
 
 	host    *replicas.Host
@@ -73,7 +73,7 @@ func Open(ctx context.Context, host *replicas.Host, scope wire.Scope, known *cat
 		return nil, err
 	}
 	c := &Cache{Scope: scope, Link: link, host: host, catalog: known, ownReplay: make(chan struct{}, 1)}
-	c.replays.byScope, c.replays.group = map[wire.Scope]*replay{}, group
+	c.replays.newest, c.replays.group = map[wire.Scope]*replay{}, group
 	c.Ahead, c.MarkAhead = context.WithCancel(context.Background())
 	c.life, c.end = context.WithCancel(context.Background())
 	return c, nil
@@ -92,21 +92,25 @@ func (c *Cache) EndWithLink(cursor Cursor) (stop func() bool) {
 
 // Ready asks /readyz.
 func (c *Cache) Ready(ctx context.Context) error {
-	_, err := c.readiness.Do(ctx, c.life, struct{}{}, func(ctx context.Context) (struct{}, error) { return struct{}{}, c.Link.Ready(ctx) })
+	_, err := c.readiness.Do(ctx, c.life, struct{}{}, func(ctx context.Context) (struct{}, error) {
+		return struct{}{}, c.Link.Ready(ctx)
+	})
 	return err
 }
 
 // Bind adds to a finding the conditions that hold for every answer of a cache.
 // Only a yes carries the replica's id, or a lagging address could be dropped from the total as a duplicate.
 func (c *Cache) Bind(e tier.Evidence) tier.Evidence {
-	e.Conditions.NotAhead, e.Conditions.SameCluster, e.Conditions.AuditFresh = c.Ahead.Done(), &c.Link.OtherCluster, &c.Audited
+	e.Conditions.NotAhead, e.Conditions.AuditFresh = c.Ahead.Done(), &c.Audited
+	e.Conditions.SameCluster = &c.Link.OtherCluster
 	if e.State == tier.StateObserved {
 		e.ID = c.host.Voter(c.Link)
 	}
 	return e
 }
 
-// Probe gives the cache's position. With want, it blocks for a while until the cache has got there, and gives zero if it has not.
+// Probe gives the cache's position.
+// With want, it blocks for a while until the cache has got there, and gives zero if it has not.
 func (c *Cache) Probe(ctx context.Context, want versioner.Version) (versioner.Version, error) {
 	for {
 		position, err := c.Link.Position(ctx, c.Scope, want)
@@ -208,9 +212,12 @@ func (c *Cache) Stored(ctx context.Context, s wire.Scope, name string) (m wire.M
 	return m, err
 }
 
-// Outage says why the replica cannot read an object from etcd, if that is so. Callers share reads, since any such object stops the cache.
+// Outage says why the replica cannot read an object from etcd, if that is so.
+// Callers share reads, since any such object stops the cache.
 func (c *Cache) Outage(ctx context.Context, s wire.Scope, name string) *cause.Cause {
-	_, err := c.outages.Do(ctx, c.life, s, func(ctx context.Context) (wire.Metadata, error) { return c.Stored(ctx, s, name) })
+	_, err := c.outages.Do(ctx, c.life, s, func(ctx context.Context) (wire.Metadata, error) {
+		return c.Stored(ctx, s, name)
+	})
 	return wire.StatusOf(err).Outage
 }
 

@@ -34,7 +34,7 @@ func Poll(c *Cache, heartbeat func() time.Time) *Polled {
 	p.lastHeard.Store(new(time.Now()))
 	p.running.Go(func() {
 		defer c.EndWithLink(p)()
-		p.End(p.pull())
+		p.End(p.keepProbing())
 	})
 	return p
 }
@@ -46,8 +46,8 @@ func (p *Polled) Stop() {
 	p.Close()
 }
 
-// pull keeps one probe blocked on the cache for as long as it is short of a version that was wanted.
-func (p *Polled) pull() error {
+// keepProbing keeps one probe blocked on the cache for as long as it is short of a version that was wanted.
+func (p *Polled) keepProbing() error {
 	for p.wanted.AwaitAbove(p.ctx, p.Position()) == nil {
 		position, err := p.probe()
 		if err != nil {
@@ -109,7 +109,9 @@ func (p *Polled) AwaitPosition(ctx context.Context, v versioner.Version) error {
 
 // Latest is part of Cursor.
 func (p *Polled) Latest(ctx context.Context) (versioner.Version, error) {
-	return p.latest.Do(ctx, p.ctx, struct{}{}, func(ctx context.Context) (versioner.Version, error) { return p.Link.Latest(ctx, p.Scope) })
+	return p.latest.Do(ctx, p.ctx, struct{}{}, func(ctx context.Context) (versioner.Version, error) {
+		return p.Link.Latest(ctx, p.Scope)
+	})
 }
 
 // Context is part of Cursor.

@@ -1,13 +1,15 @@
 package proof
 
 import (
+	"cmp"
 	"context"
+	"io"
 	"net/http"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
 	"github.com/rvobserver/rvobserver/observer/internal/feed"
 	"github.com/rvobserver/rvobserver/versioner"
@@ -20,15 +22,12 @@ const (
 	gatherFor, lingerFor = 10 * time.Millisecond, 250 * time.Millisecond
 	// A watch that replaces one which began too late goes back further than asked, by this part of the way.
 	marginPart = 4
-	// maxReplayed bounds the events that a replay keeps, at some 10 MiB.
-	maxReplayed = 50_000
+	// replayBytes is some 50,000 events.
+	replayBytes = 10 << 20
 )
 
-// Replay returns what happened at v, in a scope or to one name in it. The error is io.EOF if the cache did not say.
-func (c *Cache) Replay(ctx context.Context, cursor Cursor, s wire.Scope, name string, v versioner.Version) (feed.Revision, error) {
-	if name == "" {
-		return c.replays.ask(ctx, c, cursor, s, v)
-	}
+// ReplayObject returns what happened to one name at v. The error is io.EOF if the cache did not say.
+func (c *Cache) ReplayObject(ctx context.Context, s wire.Scope, name string, v versioner.Version) (feed.Revision, error) {
 	release, err := c.acquire(ctx, c.Link.Replays, c.ownReplay)
 	if err != nil {
 		return feed.Revision{}, err
@@ -49,198 +48,153 @@ func (c *Cache) Replay(ctx context.Context, cursor Cursor, s wire.Scope, name st
 	}
 }
 
-// replays are a cache's watches into the past that have no name. The replica encodes every
-// later event for such a one, even after we have hung up, so all who ask about a scope share it.
+// Replay is ReplayObject for a whole scope. The replica encodes every later event
+// for such a watch, even after we have hung up, so all who ask about a scope share it.
+func (c *Cache) Replay(ctx context.Context, cursor Cursor, s wire.Scope, v versioner.Version) (feed.Revision, error) {
+	for refusals := 0; ; refusals++ {
+		// Under writes the start of the history moves, so after a second refusal there is no margin.
+		r, err := c.joinReplay(cursor, s, v, refusals == 1)
+		if err != nil {
+			return feed.Revision{}, err
+		}
+		revision, err := r.await(ctx, v)
+		c.leaveReplay(r)
+		// A refusal may be for the margin, or for another's version.
+		if wire.StatusOf(err).Code != http.StatusGone || ctx.Err() != nil {
+			return revision, err
+		}
+	}
+}
+
+// replays are a cache's shared watches into the past.
 type replays struct {
-	group   *async.RunGroup
-	mu      sync.Mutex
-	byScope map[wire.Scope]*replay
+	group *async.RunGroup
+
+	mu sync.Mutex
+	// newest has the replay of each scope that questions join.
+	newest map[wire.Scope]*replay
+	// The cache cannot serve a watch from below oldest, as it has said with the error gone.
+	oldest versioner.Version
+	gone   error
 }
 
-// replay lasts for as long as somebody asks about its scope. The mutex of its replays guards it.
+// replay is one watch into the past.
 type replay struct {
-	*replays
-	cache  *Cache
-	cursor Cursor
-	scope  wire.Scope
-	// wanted is in order of version. asked has room for one signal: it is no longer empty.
-	wanted []*replayRequest
-	asked  chan struct{}
-	// The cache cannot serve a watch from below oldest. It has said so that many times, last with the error gone.
-	oldest   versioner.Version
-	refusals int
-	gone     error
-	// widen is set when a question has come for a version before the watch's start.
-	widen bool
+	scope wire.Scope
+	ctx   context.Context
+	end   context.CancelCauseFunc
+	// It has read as far as through, and reads on only while that is below wanted.
+	wanted, through tier.Target
 
-	// The rest is of the present watch, and nil or zero between two. Every event above after and up to through is in seen.
-	after, through versioner.Version
-	seen           []feed.Revision
-	began          time.Time
-	stop           context.CancelFunc
-	linger         *time.Timer
+	// The mutex of replays guards the rest. Until the watch begins, history is nil and after may still go down.
+	after   versioner.Version
+	margin  bool
+	history *feed.History
+	began   time.Time
+	waiting int
+	linger  *time.Timer
 }
 
-type replayRequest struct {
-	version versioner.Version
-	// done is closed once the others are set.
-	done     chan struct{}
-	revision feed.Revision
-	err      error
-}
-
-func (rs *replays) ask(ctx context.Context, c *Cache, cursor Cursor, s wire.Scope, v versioner.Version) (feed.Revision, error) {
-	request := &replayRequest{version: v, done: make(chan struct{})}
+func (c *Cache) joinReplay(cursor Cursor, s wire.Scope, v versioner.Version, margin bool) (*replay, error) {
+	rs := &c.replays
 	rs.mu.Lock()
-	r := rs.byScope[s]
+	defer rs.mu.Unlock()
+	if v <= rs.oldest {
+		return nil, rs.gone
+	}
+	r := rs.newest[s]
+	if r != nil && r.history != nil {
+		if _, coverage := r.history.Lookup(v); coverage == feed.TooOld {
+			r, margin = nil, true
+		} else if r.ctx.Err() != nil || time.Since(r.began) > replayLasts {
+			r = nil
+		}
+	}
 	if r == nil {
-		r = &replay{replays: rs, cache: c, cursor: cursor, scope: s, asked: make(chan struct{}, 1)}
-		rs.byScope[s] = r
-		rs.group.Go(r.run)
+		r = c.startReplay(cursor, s, v-1)
 	}
-	i, _ := slices.BinarySearchFunc(r.wanted, v, func(w *replayRequest, v versioner.Version) int { return w.version.Compare(v) })
-	r.wanted = slices.Insert(r.wanted, i, request)
-	if r.stop != nil && r.oldest < v && v <= r.after {
-		r.widen = true
-		r.stop()
+	if r.history == nil {
+		r.after, r.margin = min(r.after, v-1), r.margin || margin
 	}
-	r.answer()
-	async.Signal(r.asked)
-	rs.mu.Unlock()
+	r.waiting++
+	r.linger.Stop()
+	return r, nil
+}
 
-	select {
-	case <-request.done:
-		return request.revision, request.err
-	case <-ctx.Done():
+func (c *Cache) leaveReplay(r *replay) {
+	c.replays.mu.Lock()
+	defer c.replays.mu.Unlock()
+	if r.waiting--; r.waiting == 0 {
+		r.linger.Reset(lingerFor)
+	}
+}
+
+// startReplay needs the mutex of replays.
+func (c *Cache) startReplay(cursor Cursor, s wire.Scope, after versioner.Version) *replay {
+	rs, r := &c.replays, &replay{scope: s, after: after}
+	r.ctx, r.end = context.WithCancelCause(cursor.Context())
+	r.linger = time.AfterFunc(lingerFor, func() { r.end(io.EOF) })
+	rs.newest[s] = r
+	rs.group.Go(func(ctx context.Context) {
+		defer context.AfterFunc(ctx, func() { r.end(io.EOF) })()
+		err := c.readReplay(cursor, r)
 		rs.mu.Lock()
 		defer rs.mu.Unlock()
-		r.wanted = slices.DeleteFunc(r.wanted, func(w *replayRequest) bool { return w == request })
-		r.answer()
-		return feed.Revision{}, ctx.Err()
-	}
-}
-
-func (r *replay) run(ctx context.Context) {
-	for async.Pause(ctx, gatherFor) {
-		watchCtx, stop := context.WithCancel(r.cursor.Context())
-		after, ok := r.begin(stop)
-		if !ok {
-			stop()
-			return
+		if status := wire.StatusOf(err); status.Code == http.StatusGone {
+			rs.oldest, rs.gone = max(rs.oldest, status.Oldest, r.after+1), err
 		}
-		err := r.watch(watchCtx, after)
-		if watchCtx.Err() != nil {
-			err = context.Cause(r.cursor.Context()) // Nil if we stopped it ourselves.
+		if rs.newest[s] == r {
+			delete(rs.newest, s)
 		}
-		stop()
-		r.end(after, err)
-	}
+		r.end(err)
+	})
+	return r
 }
 
-// begin returns where the next watch starts, or ends the replay if nobody waits.
-func (r *replay) begin(stop context.CancelFunc) (after versioner.Version, ok bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if len(r.wanted) == 0 {
-		delete(r.byScope, r.scope)
-		return 0, false
-	}
-	after = r.wanted[0].version - 1
-	if position := r.cursor.Position(); r.widen && position > after && !r.scope.Uncached() {
-		// Under writes the start of the history moves, so each further refusal keeps the watch further from it.
-		floor := r.oldest + (after-r.oldest)*versioner.Version(min(max(r.refusals-1, 0), marginPart))/marginPart
-		after = min(after, max(after-min(after, (position-after)/marginPart), floor, 1))
-	}
-	r.after, r.through, r.began, r.stop = after, after, time.Now(), stop
-	return after, true
-}
-
-// watch reads only while somebody waits for more.
-func (r *replay) watch(ctx context.Context, after versioner.Version) error {
-	c := r.cache
-	release, err := c.acquire(ctx, c.Link.Replays, c.ownReplay)
+// readReplay returns why the watch has ended.
+func (c *Cache) readReplay(cursor Cursor, r *replay) error {
+	async.Pause(r.ctx, gatherFor)
+	release, err := c.acquire(r.ctx, c.Link.Replays, c.ownReplay)
 	if err != nil {
 		return err
 	}
 	defer release()
-	events, err := c.Link.Watch(ctx, r.scope, "", after, replayLasts)
+
+	position := cursor.Position()
+	c.replays.mu.Lock()
+	if r.margin && position > r.after && !r.scope.Uncached() {
+		margin := min(r.after, (position-r.after)/marginPart)
+		r.after = min(r.after, max(r.after-margin, c.replays.oldest, 1))
+	}
+	r.history, r.began = feed.NewHistory(r.after, replayBytes), time.Now()
+	c.replays.mu.Unlock()
+
+	events, err := c.Link.Watch(r.ctx, r.scope, "", r.after, replayLasts)
 	if err != nil {
 		return err
 	}
 	defer events.Close()
-	for {
+	for r.wanted.AwaitAbove(r.ctx, r.through.Version()) == nil {
 		next, err := events.Next()
 		if err != nil {
 			return err
 		}
-		for waiting := r.add(next); !waiting; waiting = r.add(feed.Revision{}) {
-			select {
-			case <-r.asked:
-			case <-ctx.Done():
-				return ctx.Err()
-			}
-		}
+		r.history.Add(next)
+		r.through.Raise(next.Version)
 	}
+	return io.EOF
 }
 
-// add takes in an event or a bookmark, and reports whether anybody still waits.
-func (r *replay) add(next feed.Revision) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if next.Version > r.through {
-		if len(r.seen) >= maxReplayed {
-			r.after, r.seen = r.seen[maxReplayed/4-1].Version, slices.Delete(r.seen, 0, maxReplayed/4)
-		}
-		r.through, r.seen = next.Version, append(r.seen, next)
-		r.answer()
+func (r *replay) await(ctx context.Context, v versioner.Version) (feed.Revision, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(r.ctx, cancel)()
+	r.wanted.Raise(v)
+	if err := r.through.AwaitAbove(ctx, v-1); err != nil {
+		return feed.Revision{}, cmp.Or(context.Cause(r.ctx), err)
 	}
-	return len(r.wanted) > 0
-}
-
-// end forgets a watch that began after a version, and passes its error on to those whom it concerns.
-func (r *replay) end(after versioner.Version, err error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.linger != nil {
-		r.linger.Stop()
+	if revision, coverage := r.history.Lookup(v); coverage == feed.Covered {
+		return revision, nil
 	}
-	r.after, r.through, r.seen, r.stop, r.linger = 0, 0, nil, nil, nil
-	if status := wire.StatusOf(err); status.Code == http.StatusGone {
-		r.oldest, r.gone = max(r.oldest, status.Oldest, after+1), err
-		r.refusals++
-		r.answer()
-	} else if err != nil {
-		for _, w := range r.wanted {
-			w.err = err
-			close(w.done)
-		}
-		r.wanted = nil
-	}
-}
-
-// answer ends the requests that can be answered, and has the watch end a moment after the last. The caller holds the mutex.
-func (r *replay) answer() {
-	n := 0
-	for _, w := range r.wanted {
-		if r.after < w.version && w.version <= r.through {
-			w.revision.Version = w.version
-			if i, found := slices.BinarySearchFunc(r.seen, w.version, func(e feed.Revision, v versioner.Version) int { return e.Version.Compare(v) }); found {
-				w.revision = r.seen[i]
-			}
-		} else if w.version <= r.oldest {
-			w.err = r.gone
-		} else {
-			break
-		}
-		close(w.done)
-		n++
-	}
-	r.wanted = slices.Delete(r.wanted, 0, n)
-	if r.linger != nil {
-		r.linger.Stop()
-		r.linger = nil
-	}
-	if len(r.wanted) == 0 && r.stop != nil {
-		r.linger = time.AfterFunc(min(lingerFor, time.Until(r.began.Add(replayLasts))), r.stop)
-	}
+	return feed.Revision{}, io.EOF // It has been dropped for later ones.
 }
