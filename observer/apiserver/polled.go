@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/rvobserver/rvobserver/internal/core/async"
-	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/proof"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
@@ -32,7 +31,7 @@ func (m *member) observePolled(ctx context.Context, c tier.Claim, report func(ti
 		switch {
 		case open.foundAhead():
 			// Once etcd's counter has caught up, a new connection would not show it.
-			report(tier.Evidence{State: tier.StateDiverged, Cause: cause.AheadOfEtcd})
+			report(wire.Explain(wire.ErrAhead).Evidence())
 			return
 		case ctx.Err() != nil:
 		case wire.IsDenied(err) && open.scope != m.scope(c):
@@ -54,16 +53,6 @@ func (m *member) attemptOn(ctx context.Context, p *proof.Polled, c tier.Claim, r
 			report(e)
 		}
 	}).run(ctx)
-}
-
-// reportAndPause reports a failure, and then whether it is worth another try.
-func reportAndPause(ctx context.Context, err error, report func(tier.Evidence)) bool {
-	failure, pause := wire.Explain(err), retryPause
-	if failure.Transient {
-		pause /= 10 // With --goaway-chance, a sound replica ends connections often.
-	}
-	report(failure.Evidence())
-	return failure.State != tier.StateDenied && failure.State != tier.StateDiverged && async.Pause(ctx, pause)
 }
 
 // poll opens a replica's cache without a watch.

@@ -40,7 +40,7 @@ type aheadMarks struct {
 // aheadMark tells a cache that was found ahead from one that has been rebuilt since.
 type aheadMark struct {
 	process wire.Process
-	// position is where it stood, and it could serve a watch from watchable.
+	// position is where it was, and it could serve a watch from watchable.
 	position, watchable versioner.Version
 	// next is what a watch of scope from there showed first. Its digest is zero if that is not known.
 	scope wire.Scope
@@ -68,7 +68,7 @@ func (src *Source) saveAheadMark() {
 }
 
 // loadAheadMark keeps a cache diverged across connections, since an audit passes again once
-// etcd's counter has caught up. A rebuilt cache is of another process, stands lower, has lost its history or,
+// etcd's counter has caught up. A rebuilt cache is of another process, is at a lower position, has lost its history or,
 // if it was rebuilt before the counter caught up, has another one.
 func (src *Source) loadAheadMark(ctx context.Context) error {
 	marks := &src.of.schedule.marks

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/rvobserver/rvobserver/internal/core/async"
@@ -29,8 +28,6 @@ const (
 // suspects are the objects with an event that another replica's watch showed, and this one's did not.
 // A cache can miss an event and move on, and a new connection does not repair that, so they outlive sessions.
 type suspects struct {
-	// count spares each event and each question the lock.
-	count atomic.Int64
 	mu    sync.Mutex
 	byKey map[string]suspect
 }
@@ -53,34 +50,40 @@ const (
 )
 
 func (ss *suspects) all() []suspect {
-	if ss.count.Load() == 0 {
-		return nil
-	}
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
 	return slices.Collect(maps.Values(ss.byKey))
 }
 
-// put adds or updates a suspect, or removes one that agrees. Unless add is set, it must be there already.
-func (ss *suspects) put(s suspect, add bool) {
-	if !add && ss.count.Load() == 0 {
-		return
-	}
+// add reports false if there is no room. An object that is suspected already keeps its finding.
+func (ss *suspects) add(key string, v versioner.Version) bool {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
-	old, known := ss.byKey[s.key]
-	switch {
-	case known && s.version < old.version:
+	old, known := ss.byKey[key]
+	if !known && len(ss.byKey) >= maxSuspects {
+		return false
+	}
+	if v >= old.version {
+		ss.byKey[key] = suspect{key: key, version: v, finding: old.finding}
+	}
+	return true
+}
+
+// update removes a suspect that agrees. It does nothing if the object is not suspected, or is for a later event.
+func (ss *suspects) update(s suspect) {
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	switch old, known := ss.byKey[s.key]; {
+	case !known || s.version < old.version:
 	case s.finding == agrees:
 		delete(ss.byKey, s.key)
-	case known || add:
+	default:
 		s.finding = cmp.Or(s.finding, old.finding)
 		ss.byKey[s.key] = s
 	}
-	ss.count.Store(int64(len(ss.byKey)))
 }
 
-// Lost says how the cache is known to have lost an event in a namespace, or in any if that is empty. It is nil if it is not.
+// Lost says how the cache is known to have lost an event in a namespace, or in any if that is empty.
 func (rw *ReplicaWatch) Lost(namespace string) (why *cause.Cause) {
 	for _, s := range rw.suspects.all() {
 		switch {
@@ -98,7 +101,10 @@ func (rw *ReplicaWatch) Lost(namespace string) (why *cause.Cause) {
 func (src *Source) peers(yield func(*Session) bool) {
 	for _, rw := range src.of.Watch.all() {
 		peer := rw.Feed.Session()
-		if rw != src.of && peer != nil && peer.Source.Ahead.Err() == nil && !peer.Source.Link.OtherCluster.Raised() && !yield(peer) {
+		if rw == src.of || peer == nil || peer.Source.Ahead.Err() != nil || peer.Source.Link.OtherCluster.Raised() {
+			continue
+		}
+		if !yield(peer) {
 			return
 		}
 	}
@@ -114,49 +120,50 @@ func (src *Source) PeersEvent() (v versioner.Version) {
 	return v
 }
 
+// eventCheck is how far CheckEvents has got. The check in flight owns it.
+type eventCheck struct {
+	// compared is how far each peer's watch has been compared with ours.
+	compared map[*Session]versioner.Version
+	// due is the cache's position of a moment ago. By now its watch should have shown every event up to there.
+	due, nextDue versioner.Version
+	dueMoved     time.Time
+}
+
 // CheckEvents compares the watch with the other replicas', and brings ReplicaWatch.Lost up to date.
 func (src *Source) CheckEvents(ctx context.Context) error {
-	_, err := src.checks.Do(ctx, src.session.Context(), struct{}{}, src.checkEvents)
+	_, err := src.checks.Do(ctx, src.session.Context(), struct{}{}, func(ctx context.Context) (struct{}, error) {
+		src.compareWithPeers()
+		unread := slices.DeleteFunc(src.of.suspects.all(), func(s suspect) bool {
+			return s.finding != undecided && time.Since(s.read) < rereadEvery
+		})
+		slices.SortFunc(unread, func(a, b suspect) int { return a.read.Compare(b.read) })
+		return struct{}{}, src.reread(ctx, unread[:min(len(unread), readsPerCheck)])
+	})
 	return err
 }
 
-// eventChecker returns the read behind CheckEvents.
-func (src *Source) eventChecker() func(context.Context) (struct{}, error) {
-	// compared is how far each peer's watch has been compared with ours.
-	var compared map[*Session]versioner.Version
-	// due is the cache's position of a moment ago. By now its watch should have shown every event up to there.
-	var due, nextDue versioner.Version
-	var moved time.Time
-	return func(ctx context.Context) (struct{}, error) {
-		if time.Since(moved) >= compareEvery {
-			due, nextDue, moved = nextDue, src.session.Position(), time.Now()
-		}
-		next := map[*Session]versioner.Version{}
-		for peer := range src.peers {
-			next[peer] = src.compareWith(peer, max(compared[peer], src.start), due)
-		}
-		compared = next
-
-		unread := slices.DeleteFunc(src.of.suspects.all(), func(s suspect) bool { return s.finding != undecided && time.Since(s.read) < rereadEvery })
-		slices.SortFunc(unread, func(a, b suspect) int { return a.read.Compare(b.read) })
-		return struct{}{}, src.reread(ctx, unread[:min(len(unread), readsPerCheck)])
+// compareWithPeers makes a suspect of each event that a peer showed and we have passed without.
+func (src *Source) compareWithPeers() {
+	check := &src.check
+	if time.Since(check.dueMoved) >= compareEvery {
+		check.due, check.nextDue, check.dueMoved = check.nextDue, src.session.Position(), time.Now()
 	}
-}
-
-// compareWith makes a suspect of each event after a version that the peer showed and we have passed without.
-// It returns how far it got.
-func (src *Source) compareWith(peer *Session, after, due versioner.Version) versioner.Version {
-	for _, theirs := range peer.Since(after) {
-		ours, coverage := src.session.Lookup(theirs.Version)
-		if coverage == feed.NotYet && theirs.Version > due || src.of.suspects.count.Load() >= maxSuspects {
-			break
+	compared := map[*Session]versioner.Version{}
+	for peer := range src.peers {
+		compared[peer] = max(check.compared[peer], src.start)
+		for _, theirs := range peer.Since(compared[peer]) {
+			ours, coverage := src.session.Lookup(theirs.Version)
+			if coverage == feed.NotYet && theirs.Version > check.due {
+				break
+			}
+			missed := coverage != feed.TooOld && ours.Digest == 0
+			if missed && !src.of.suspects.add(theirs.FirstKey(), theirs.Version) {
+				break
+			}
+			compared[peer] = theirs.Version
 		}
-		if coverage != feed.TooOld && ours.Digest == 0 {
-			src.of.suspects.put(suspect{key: theirs.FirstKey(), version: theirs.Version}, true)
-		}
-		after = theirs.Version
 	}
-	return after
+	check.compared = compared
 }
 
 func (src *Source) reread(ctx context.Context, some []suspect) (err error) {
@@ -165,7 +172,7 @@ func (src *Source) reread(ctx context.Context, some []suspect) (err error) {
 			return err
 		}
 		s.read = time.Now()
-		src.of.suspects.put(s, false)
+		src.of.suspects.update(s)
 	}
 	return nil
 }
@@ -174,7 +181,7 @@ func (src *Source) reread(ctx context.Context, some []suspect) (err error) {
 func (src *Source) judge(ctx context.Context, s suspect) (finding, error) {
 	scope, name := src.Scope.Locate(s.key)
 	cached, position, err := src.Cached(ctx, scope, name)
-	// A cache that stands below the event has been rebuilt since.
+	// A cache that is below the event has been rebuilt since.
 	if err != nil || cached.Version >= s.version || position < s.version {
 		return agrees, err
 	}

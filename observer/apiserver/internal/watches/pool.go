@@ -19,9 +19,9 @@ import (
 )
 
 const (
-	// futileAfter is how long a watch that no replica has ever granted is kept trying.
-	futileAfter = 10 * time.Second
-	tidyEvery   = 250 * time.Millisecond
+	// refusedFor is how long a watch that no replica has ever granted is kept trying.
+	refusedFor = 10 * time.Second
+	tidyEvery  = 250 * time.Millisecond
 )
 
 // Default is what health is measured on while no resource is configured. Each replica renews its identity Lease
@@ -82,7 +82,8 @@ type Pool struct {
 func New(cfg Config) *Pool {
 	p := &Pool{
 		cfg: cfg, view: &replicas.View{}, tidied: make(chan struct{}), changed: make(chan struct{}),
-		watches: map[wire.Scope]*Watch{}, queue: map[wire.Scope]ticket{}, displaced: map[wire.Scope]time.Time{}, confined: map[tier.Resource]bool{},
+		watches: map[wire.Scope]*Watch{}, queue: map[wire.Scope]ticket{},
+		displaced: map[wire.Scope]time.Time{}, confined: map[tier.Resource]bool{},
 	}
 	cfg.Group.Go(p.run)
 	return p
@@ -114,7 +115,8 @@ func (p *Pool) Snapshot(all bool) Snapshot {
 	defer p.mu.Unlock()
 	p.fit()
 	s := Snapshot{View: p.view, Configured: slices.Clone(p.configured)}
-	for _, w := range slices.SortedFunc(maps.Values(p.watches), func(a, b *Watch) int { return strings.Compare(a.Label, b.Label) }) {
+	byLabel := func(a, b *Watch) int { return strings.Compare(a.Label, b.Label) }
+	for _, w := range slices.SortedFunc(maps.Values(p.watches), byLabel) {
 		configured := p.isConfigured(w) && (p.isNamed(w) || !w.forbidden())
 		if configured || all && p.cfg.bearsOnHealth(w.Scope) && w.granted.Load() && !w.forbidden() {
 			s.Watches = append(s.Watches, w.all())
@@ -135,7 +137,7 @@ func (p *Pool) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		p.mu.Lock()
 		p.fit()
-		p.dropFutile()
+		p.dropUnusable()
 		p.moveQueue()
 		async.Broadcast(&p.tidied)
 		changed, learnt := p.view.Changed, p.cfg.Catalog.Replaced()
@@ -202,7 +204,8 @@ func (p *Pool) setReplicas(w *Watch, wanted []replicas.Replica) {
 }
 
 func (p *Pool) start(s wire.Scope) {
-	w := &Watch{Scope: s, Label: p.cfg.Catalog.Label(s.Resource), changed: make(chan struct{}), lastUsed: time.Now(), turnEnds: time.Now().Add(longestTurn)}
+	w := &Watch{Scope: s, Label: p.cfg.Catalog.Label(s.Resource), changed: make(chan struct{})}
+	w.lastUsed, w.turnEnds = time.Now(), time.Now().Add(longestTurn)
 	for _, other := range p.watches {
 		if other.Label == w.Label && other.Resource != s.Resource {
 			w.Label = s.Plural + "." + s.Version + "." + s.Group
@@ -222,16 +225,17 @@ func (p *Pool) drop(w *Watch) {
 	p.setReplicas(w, nil)
 }
 
-// dropFutile drops the watches that a question started and that cannot work,
+// dropUnusable drops the watches that a question started and that cannot work,
 // such as that of a deleted custom resource. They would look like a sick cluster for ever.
-func (p *Pool) dropFutile() {
+func (p *Pool) dropUnusable() {
 	served := p.cfg.Catalog.Entries()
 	for _, w := range p.watches {
-		if p.isConfigured(w) || w.sessions() > 0 || w.Waiting.Load() > 0 {
+		if p.isConfigured(w) || w.hasSession() || w.Waiting.Load() > 0 {
 			continue
 		}
-		gone := len(served) > 0 && !slices.ContainsFunc(served, func(e resource.Entry) bool { return e.Resource == w.Resource })
-		if gone || (!w.granted.Load() || w.forbidden()) && time.Since(w.lastUsed) > futileAfter {
+		isIts := func(e resource.Entry) bool { return e.Resource == w.Resource }
+		gone := len(served) > 0 && !slices.ContainsFunc(served, isIts)
+		if gone || (!w.granted.Load() || w.forbidden()) && time.Since(w.lastUsed) > refusedFor {
 			p.drop(w)
 		}
 	}
@@ -240,7 +244,9 @@ func (p *Pool) dropFutile() {
 func (p *Pool) isDefault(w *Watch) bool { return p.keepsDefault && w.Scope == Default }
 
 func (p *Pool) isConfigured(w *Watch) bool {
-	return p.isDefault(w) || w.Namespace == "" && slices.ContainsFunc(p.configured, func(r catalog.Configured) bool { return slices.Contains(r.Resources, w.Resource) })
+	return p.isDefault(w) || w.Namespace == "" && slices.ContainsFunc(p.configured, func(r catalog.Configured) bool {
+		return slices.Contains(r.Resources, w.Resource)
+	})
 }
 
 // isNamed is isConfigured without what only resource.Every stands for.

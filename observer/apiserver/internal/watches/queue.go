@@ -11,8 +11,8 @@ import (
 const Max = 64
 
 const (
-	// idleAfter is how long after its last question a watch counts as idle.
-	idleAfter = time.Second
+	// idleAfter is how long after its last question a watch counts as idle. Those who queued for it are back by then.
+	idleAfter = 2 * tidyEvery
 	// turn is how long a watch that is in use is safe, which bounds the churn under a flood. Further
 	// questions do not lengthen it. It begins once the watch is up, or slow replicas would answer nobody.
 	turn, longestTurn = 2 * time.Second, 10 * time.Second
@@ -44,7 +44,7 @@ func (p *Pool) queueFor(s wire.Scope) *Watch {
 func (p *Pool) moveQueue() {
 	end := time.Now().Add(turn)
 	for _, w := range p.watches {
-		if end.Before(w.turnEnds) && w.up() {
+		if end.Before(w.turnEnds) && w.hasSession() && !w.untried() {
 			w.turnEnds = end
 		}
 	}
@@ -96,13 +96,9 @@ func (p *Pool) makeRoom(newcomer bool) bool {
 		return true
 	}
 	now := time.Now()
-	idle := func(w *Watch) bool {
-		return !w.active() && w.asked.Load() && now.Sub(w.lastUsed) > tidyEvery || now.Sub(w.lastUsed) > idleAfter && w.Waiting.Load() == 0
-	}
+	idle := func(w *Watch) bool { return w.Waiting.Load() == 0 && now.Sub(w.lastUsed) > idleAfter }
 	hadItsTurn := func(w *Watch) bool { return now.After(w.turnEnds) }
-	givesWay := func(w *Watch) bool {
-		return newcomer && now.After(w.turnEnds.Add(shortTurn-turn))
-	}
+	givesWay := func(w *Watch) bool { return newcomer && now.After(w.turnEnds.Add(shortTurn-turn)) }
 	for _, spare := range [...]func(*Watch) bool{idle, hadItsTurn, givesWay} {
 		var oldest *Watch
 		for _, w := range p.watches {

@@ -2,7 +2,6 @@ package watches
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -11,6 +10,7 @@ import (
 	"github.com/rvobserver/rvobserver/internal/core/async"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/proof"
+	"github.com/rvobserver/rvobserver/versioner"
 )
 
 // activeFor is how long after a question from memory a resource keeps its own heartbeats and audits, for the next.
@@ -30,28 +30,31 @@ type schedule struct {
 	alert   chan struct{}
 	stop    context.CancelFunc
 
-	mu      sync.Mutex
-	sources map[*Source]*slot
+	mu sync.Mutex
+	// sources has the oldest session first.
+	sources []*Source
 	// forLacking says that the last shared heartbeat went out of turn.
 	forLacking bool
 }
 
-// slot is what the schedule knows of one session. The schedule's mutex guards it.
-type slot struct {
-	joined, lastBeat time.Time
-	// store is equal among resources that were found to be in one etcd, and found is when that was.
-	store int
-	found time.Time
+// scheduled is what the schedule knows of one session.
+type scheduled struct {
+	// The schedule's mutex guards these.
+	lastBeat time.Time
+	store    store
+	// keepGrouping owns these: the result of its last consistent read, and when the next is due.
+	latest     versioner.Version
+	nextLatest time.Time
 }
 
 func startSchedule(cfg *Config) *schedule {
-	s := &schedule{sources: map[*Source]*slot{}, alert: make(chan struct{}, 1)}
+	s := &schedule{alert: make(chan struct{}, 1)}
 	s.marks.byResource = map[tier.Resource]aheadMark{}
 	s.heard.Store(new(time.Time))
 	s.stop = cfg.Group.Go(func(ctx context.Context) {
 		var running sync.WaitGroup
 		defer running.Wait()
-		running.Go(func() { s.keepFindingStores(ctx) })
+		running.Go(func() { s.keepGrouping(ctx) })
 		s.run(ctx)
 	})
 	return s
@@ -60,11 +63,11 @@ func startSchedule(cfg *Config) *schedule {
 func (s *schedule) join(src *Source) (leave func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.sources[src] = &slot{joined: time.Now()}
+	s.sources = append(s.sources, src)
 	return func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		delete(s.sources, src)
+		s.sources = slices.DeleteFunc(s.sources, func(other *Source) bool { return other == src })
 	}
 }
 
@@ -95,52 +98,49 @@ func (s *schedule) tick() {
 	defer s.mu.Unlock()
 	furthest := s.furthest()
 	var idle []*Source
-	for src, slot := range s.sources {
+	for _, src := range s.sources {
 		active := func() bool { return src.of.Watch.active() || !s.alerted.Passed() }
 		// Until its store is known a cache needs audits of its own, but not while the others' get no answer either.
-		audited := furthest[slot.store] == src || slot.store == unknownStore && !src.of.host.EtcdAnswers.Passed()
+		needsOwn := src.store == store{} && src.Ahead.Err() == nil && !src.of.host.EtcdAnswers.Passed()
+		audited := needsOwn || furthest[src.store] == src
 		if !audited && !active() {
 			// No audit will follow, so a question must not count on the last. One that comes just now is seen below.
 			src.Audited.Extend(0)
 		}
 		if active() {
-			s.beat(src)
+			src.beat()
 		} else if idle = append(idle, src); !audited {
 			continue
 		}
 		async.Signal(src.auditTurn)
 	}
-	// A cache's position is what shows that it has passed a peer's event without it, so such ones get every other heartbeat.
-	lacking := slices.DeleteFunc(slices.Clone(idle), func(src *Source) bool { return src.PeersEvent() <= src.session.Position() })
-	s.forLacking = !s.forLacking && len(lacking) > 0
-	if s.forLacking {
+	// Only its position shows that a cache has passed a peer's event without it, so such ones get every other heartbeat.
+	lacking := slices.DeleteFunc(slices.Clone(idle), func(src *Source) bool {
+		return src.PeersEvent() <= src.session.Position()
+	})
+	if s.forLacking = !s.forLacking && len(lacking) > 0; s.forLacking {
 		idle = lacking
 	}
 	if len(idle) > 0 {
-		s.beat(slices.MinFunc(idle, s.byLastBeat))
+		slices.MinFunc(idle, func(a, b *Source) int { return a.lastBeat.Compare(b.lastBeat) }).beat()
 	}
 }
 
 // The functions below run under the schedule's mutex.
 
-func (s *schedule) byLastBeat(a, b *Source) int {
-	return s.sources[a].lastBeat.Compare(s.sources[b].lastBeat)
-}
-
-func (s *schedule) beat(src *Source) {
-	s.sources[src].lastBeat = time.Now()
+func (src *Source) beat() {
+	src.lastBeat = time.Now()
 	async.Signal(src.of.beats)
 }
 
 // furthest returns the cache of each store with the highest position, of those that were not found ahead already.
-func (s *schedule) furthest() map[int]*Source {
-	// The order keeps a tie with one resource, so that a silent etcd holds up one audit at a time.
-	oldestFirst := slices.SortedFunc(maps.Keys(s.sources), func(a, b *Source) int { return s.sources[a].joined.Compare(s.sources[b].joined) })
-	furthest := map[int]*Source{}
-	for _, src := range oldestFirst {
-		store := s.sources[src].store
-		if best := furthest[store]; store != unknownStore && src.Ahead.Err() == nil && (best == nil || src.session.Position() > best.session.Position()) {
-			furthest[store] = src
+// A tie stays with the oldest session, so that a silent etcd holds up one audit at a time.
+func (s *schedule) furthest() map[store]*Source {
+	furthest := map[store]*Source{}
+	for _, src := range s.sources {
+		best := furthest[src.store]
+		if src.Ahead.Err() == nil && (best == nil || src.session.Position() > best.session.Position()) {
+			furthest[src.store] = src
 		}
 	}
 	return furthest

@@ -92,6 +92,9 @@ func (p *Pool) watchFor(r tier.Resource, c tier.Claim) *Watch {
 	if !c.Latest || c.Name != "" || c.Namespace != "" || p.cfg.Unlimited {
 		w.lastUsed = time.Now()
 	}
+	if !c.Latest {
+		w.activeUntil.Extend(activeFor)
+	}
 	return w
 }
 
@@ -100,7 +103,8 @@ func (p *Pool) watchFor(r tier.Resource, c tier.Claim) *Watch {
 func (p *Pool) Avoid(ctx context.Context, w *Watch, namespace string, optional bool) bool {
 	narrower := w.Within(namespace) != w.Scope
 	if optional && !narrower {
-		_ = wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, func(context.Context) (bool, error) { return !w.untried(), nil })
+		tried := func(context.Context) (bool, error) { return !w.untried(), nil }
+		_ = wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, tried) // Once ctx ends, the answer is not used.
 	}
 	if avoidable := narrower && w.refused() || optional && w.forbidden(); !avoidable {
 		return false

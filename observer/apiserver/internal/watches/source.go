@@ -27,8 +27,9 @@ const (
 // Source is the feed.Source for one replica's cache of one resource.
 type Source struct {
 	*proof.Cache
-	checks      async.Shared[struct{}, struct{}]
-	checkEvents func(context.Context) (struct{}, error)
+	scheduled
+	checks async.Shared[struct{}, struct{}]
+	check  eventCheck
 
 	of *ReplicaWatch
 	// start is the position at which the watch begins.
@@ -42,7 +43,6 @@ type Source struct {
 
 func (rw *ReplicaWatch) dial(ctx context.Context) (_ *Source, err error) {
 	src := &Source{of: rw, auditTurn: make(chan struct{}, 1)}
-	src.checkEvents = src.eventChecker()
 	if src.Cache, err = proof.Open(ctx, rw.host, rw.Watch.Scope, rw.cfg.Catalog, rw.cfg.Group); err != nil {
 		return nil, src.broken(err)
 	}
@@ -123,7 +123,7 @@ func (src *Source) Watch(ctx context.Context, sink feed.Sink) error {
 				lasts = watchLasts // a bookmark shows that there is a cache
 			} else {
 				src.lastEvent.Store(new(r))
-				src.of.suspects.put(suspect{key: r.FirstKey(), version: r.Version, finding: agrees}, false)
+				src.of.suspects.update(suspect{key: r.FirstKey(), version: r.Version, finding: agrees})
 			}
 			sink.Deliver(r)
 		}

@@ -3,6 +3,7 @@ package watches
 import (
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/rvobserver/rvobserver/internal/core/async"
@@ -11,113 +12,59 @@ import (
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
-const (
-	// A session must have lasted findStoreAfter to be worth the reads. A read that fails is tried again after findStoreRest.
-	findStoreAfter, findStoreRest = time.Second, 5 * time.Second
-	// Two stores may pass the same revision by chance, so one resource after another is looked at again.
-	recheckEvery = 10 * time.Second
-)
+// Two stores may be at about the same revision by chance, so each is read again after regroupAfter.
+const regroupAfter, retryAfter = 2 * time.Minute, 5 * time.Second
 
-const (
-	unknownStore = 0
-	// noStore is for a cache that is ahead of etcd. Its reads show no store, and it needs no more audits.
-	noStore = -1
-)
+// store is equal among the caches that were found to be in one etcd. Its zero value is an unknown one.
+type store struct {
+	group int
+	// override names a resource that the settings put in another etcd.
+	override string
+}
 
-// keepFindingStores learns which resources share an etcd. A kubeconfig does not show --etcd-servers-overrides.
-func (s *schedule) keepFindingStores(ctx context.Context) {
-	stores, rechecked := 0, time.Now()
-	for pause := proof.AuditEvery; async.Pause(ctx, pause); {
-		pause = proof.AuditEvery
-		recheck := time.Since(rechecked) >= recheckEvery
-		if recheck {
-			rechecked = time.Now()
+// keepGrouping learns which resources share an etcd. It goes by consistent reads,
+// since a quiet cache may rest at a version that another store has passed.
+func (s *schedule) keepGrouping(ctx context.Context) {
+	readLatest := func(src *Source) (_ versioner.Version, err error) {
+		src.nextLatest = time.Now().Add(regroupAfter)
+		if src.latest, err = src.session.Latest(ctx); err != nil {
+			src.nextLatest = time.Now().Add(retryAfter)
 		}
-		known, strangers := s.byStore(recheck)
-		sure := true
-		for store, reference := range known {
-			same, others := sameStore(ctx, reference, strangers)
-			s.setStore(store, same...)
-			sure = sure && len(same)+len(others) == len(strangers)
-			strangers = others
+		return src.latest, err
+	}
+	for async.Pause(ctx, proof.AuditEvery) {
+		s.mu.Lock()
+		sources := slices.DeleteFunc(slices.Clone(s.sources), func(src *Source) bool { return src.Ahead.Err() != nil })
+		s.mu.Unlock()
+		due := slices.DeleteFunc(slices.Clone(sources), func(src *Source) bool { return time.Now().Before(src.nextLatest) })
+		if len(due) == 0 {
+			continue
 		}
-		if len(strangers) > 0 {
-			stores++
-			s.setStore(stores, strangers[0])
+		var reading sync.WaitGroup
+		for _, src := range due {
+			reading.Go(func() { _, _ = readLatest(src) }) // A failure leaves latest at zero.
 		}
-		if !sure {
-			pause = findStoreRest
+		reading.Wait()
+		sources = slices.DeleteFunc(sources, func(src *Source) bool { return src.latest == 0 })
+		groups, err := proof.ByStore(sources, func(src *Source) versioner.Version { return src.latest }, readLatest)
+		if err == nil {
+			s.setStores(groups)
 		}
 	}
 }
 
-// byStore returns one session of each known store, and those whose store is to be found: with recheck, also the one that was found first.
-func (s *schedule) byStore(recheck bool) (known map[int]*Source, unknown []*Source) {
+func (s *schedule) setStores(groups [][]*Source) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	known = s.furthest()
-	var oldest *Source
-	for src, slot := range s.sources {
-		switch {
-		case src.Ahead.Err() != nil:
-			slot.store = noStore
-		case slot.store == unknownStore:
-			if time.Since(slot.joined) >= findStoreAfter {
-				unknown = append(unknown, src)
+	for _, src := range s.sources {
+		src.store = store{}
+	}
+	for i, group := range groups {
+		for _, src := range group {
+			src.store.group = i + 1
+			if name := resource.Store(src.Scope.Resource); slices.Contains(src.of.cfg.OtherStores, name) {
+				src.store.override = name
 			}
-		case recheck && known[slot.store] != src && (oldest == nil || slot.found.Before(s.sources[oldest].found)):
-			oldest = src
 		}
 	}
-	if oldest != nil {
-		s.sources[oldest].found = time.Now()
-		unknown = append(unknown, oldest)
-	}
-	return known, unknown
-}
-
-func (s *schedule) setStore(store int, sources ...*Source) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, src := range sources {
-		if slot := s.sources[src]; slot != nil {
-			slot.store, slot.found = store, time.Now()
-		}
-	}
-}
-
-// sameStore splits the sessions by whether a consistent read of each falls between two of the reference.
-// Those for which a read has failed are in neither part.
-func sameStore(ctx context.Context, reference *Source, sources []*Source) (same, others []*Source) {
-	if len(sources) == 0 {
-		return nil, nil
-	}
-	read := func(src *Source) versioner.Version {
-		v, _ := src.session.Latest(ctx) // Zero stands for the failure.
-		return v
-	}
-	before := read(reference)
-	if before == 0 {
-		return nil, nil
-	}
-	between := async.Map(sources, read)
-	after := read(reference)
-	for i, v := range between {
-		switch {
-		case v == 0 || after < before:
-		case before <= v && v <= after && sources[i].override() == reference.override():
-			same = append(same, sources[i])
-		default:
-			others = append(others, sources[i])
-		}
-	}
-	return same, others
-}
-
-// override names the store of a resource that the settings put in another etcd.
-func (src *Source) override() string {
-	if store := resource.Store(src.Scope.Resource); slices.Contains(src.of.cfg.OtherStores, store) {
-		return store
-	}
-	return ""
 }

@@ -22,9 +22,7 @@ type Watch struct {
 	Label string
 	// Waiting counts the questions that are being put to it.
 	Waiting atomic.Int64
-	asked   atomic.Bool
-	// recalled is set by a question that is answered from memory, and activeUntil follows it.
-	recalled    atomic.Bool
+	// activeUntil follows a question that memory may answer, and which then never counts as Waiting.
 	activeUntil tier.Expiry
 	// granted is set once a replica has served it.
 	granted atomic.Bool
@@ -41,26 +39,8 @@ type Watch struct {
 	turnEnds time.Time
 }
 
-// Answered takes a question off Waiting.
-func (w *Watch) Answered() {
-	w.asked.Store(true)
-	w.Waiting.Add(-1)
-}
-
-// Recalled notes a question that has looked at the history, and may never count as Waiting.
-func (w *Watch) Recalled() {
-	if !w.recalled.Load() {
-		w.recalled.Store(true)
-	}
-}
-
 // active reports whether a question waits, or another that memory can answer is likely to come.
-func (w *Watch) active() bool {
-	if w.recalled.Swap(false) {
-		w.activeUntil.Extend(activeFor)
-	}
-	return w.Waiting.Load() > 0 || !w.activeUntil.Passed()
-}
+func (w *Watch) active() bool { return w.Waiting.Load() > 0 || !w.activeUntil.Passed() }
 
 func (w *Watch) all() []*ReplicaWatch { return *w.replicas.Load() }
 
@@ -77,20 +57,14 @@ func (w *Watch) forbidden() bool {
 }
 
 func (w *Watch) untried() bool {
-	return slices.ContainsFunc(w.all(), func(rw *ReplicaWatch) bool { return rw.Feed.Down().State == tier.StatePending })
+	return slices.ContainsFunc(w.all(), func(rw *ReplicaWatch) bool {
+		return rw.Feed.Down().State == tier.StatePending
+	})
 }
 
-func (w *Watch) sessions() (n int) {
-	for _, rw := range w.all() {
-		if rw.Feed.Session() != nil {
-			n++
-		}
-	}
-	return n
+func (w *Watch) hasSession() bool {
+	return slices.ContainsFunc(w.all(), func(rw *ReplicaWatch) bool { return rw.Feed.Session() != nil })
 }
-
-// up reports whether it has a session, and each replica has been tried.
-func (w *Watch) up() bool { return w.sessions() > 0 && !w.untried() }
 
 // Session is one replica's cache of one resource, over one unbroken connection and watch.
 type Session = feed.Session[*Source]
@@ -112,7 +86,8 @@ type ReplicaWatch struct {
 }
 
 func startReplicaWatch(cfg *Config, w *Watch, host *replicas.Host, s *schedule) *ReplicaWatch {
-	rw := &ReplicaWatch{Watch: w, cfg: cfg, host: host, schedule: s, beats: make(chan struct{}, 1), suspects: suspects{byKey: map[string]suspect{}}}
+	rw := &ReplicaWatch{Watch: w, cfg: cfg, host: host, schedule: s, beats: make(chan struct{}, 1)}
+	rw.suspects.byKey = map[string]suspect{}
 	settings := feed.Config[*Source]{
 		ID:   tier.FeedID{Tier: tier.APIServer, Resource: w.Label, Endpoint: host.URL.String(), Instance: host.Instance},
 		Dial: rw.dial, Attach: func(s *Session) { s.Source.session = s }, Tend: runSession,
