@@ -2,15 +2,11 @@ package apiserver
 
 import (
 	"context"
-	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/semaphore"
 
 	"github.com/rvobserver/rvobserver/internal/core/async"
 	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
-	"github.com/rvobserver/rvobserver/observer/apiserver/internal/proof"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
 	"github.com/rvobserver/rvobserver/versioner"
 )
@@ -19,38 +15,9 @@ const (
 	// advanceWithin is how long a quiet cache gets to reach a version.
 	// From Kubernetes 1.31, a blocked read makes it ask etcd for a progress notification.
 	advanceWithin = 300 * time.Millisecond
-	// listPatience is how long a replica waits for another's list from etcd before it makes its own.
-	listPatience = 2 * time.Second
 	// blockedAfter is a little under the 3 s for which a consistent read waits for a stale cache.
 	blockedAfter = 2500 * time.Millisecond
 )
-
-// round is what the replicas of one question share about one resource.
-type round struct {
-	target tier.Target
-	// stored is of a consistent list that began after the question. listing is held while one is made.
-	stored  atomic.Pointer[proof.ListDigest]
-	listing *semaphore.Weighted
-}
-
-func newRound() *round { return &round{listing: semaphore.NewWeighted(1)} }
-
-// storedDigest returns that of a consistent list, of at least v if etcd is there. Usually one replica lists for all.
-func (r *round) storedDigest(ctx context.Context, cache *proof.Cache, v versioner.Version) (proof.ListDigest, error) {
-	patient, cancel := context.WithTimeout(ctx, listPatience)
-	defer cancel()
-	if r.listing.Acquire(patient, 1) == nil {
-		defer r.listing.Release(1)
-	}
-	if stored := r.stored.Load(); stored != nil && stored.Version >= v {
-		return *stored, nil
-	}
-	stored, err := cache.StoredDigest(ctx)
-	if err == nil && stored.Version >= v {
-		r.stored.Store(&stored)
-	}
-	return stored, err
-}
 
 // advance reports whether the cache reaches v within advanceWithin.
 func (a *attempt) advance(ctx context.Context, v versioner.Version) bool {

@@ -81,7 +81,7 @@ func (w *world) testDeletes(t *testing.T) {
 	deleted := w.remove(t, made)
 	g.passes(deleted)
 	g.passes(absent)
-	g.passes(asItStands(made))
+	g.passes(expecting(observer.ExpectAny, asItStands(made)))
 	g.want(ask(expecting(observer.ExpectWrite, deleted)), observer.VerdictMismatch, "--expect delete")
 
 	maps := w.a.Client.CoreV1().ConfigMaps("default")

@@ -79,7 +79,7 @@ func (t *Tier) awaitView(ctx context.Context) *replicas.View {
 	for {
 		view := t.replicas.View()
 		refused := len(view.Replicas) == 0 && len(view.Absent) > 0 && view.Absent[0].Why.State == tier.StateDenied
-		if refused || view.Unknown == nil && len(view.Replicas) > 0 && !slices.ContainsFunc(view.Replicas, func(r replicas.Replica) bool { return !r.Tried }) {
+		if refused || view.Unknown == nil && len(view.Replicas) > 0 && allTried(view) {
 			return view
 		}
 		select {

@@ -37,7 +37,7 @@ func (t *Tier) Members(q tier.Question) (tier.Roster, error) {
 	case len(view.Replicas) == 0:
 		roster.Unknown, roster.Changed, roster.Members = view.Unknown, view.Changed, absent(view)
 		return roster, nil
-	case stopping && slices.ContainsFunc(view.Replicas, func(r replicas.Replica) bool { return !r.Tried }):
+	case stopping && !allTried(view):
 		// A stopping replica is never asked, so only its heartbeat shows its other addresses.
 		roster.Unknown, roster.Changed = cause.ReplicasUnnamed, view.Replaced
 		return roster, nil
@@ -61,6 +61,10 @@ func (t *Tier) Members(q tier.Question) (tier.Roster, error) {
 	return roster, err
 }
 
+func allTried(view *replicas.View) bool {
+	return !slices.ContainsFunc(view.Replicas, func(r replicas.Replica) bool { return !r.Tried })
+}
+
 // selection is the caches that answer a question.
 type selection struct {
 	// resources has a member for each resource, which lacks only its replica.
@@ -77,11 +81,15 @@ type selection struct {
 func (t *Tier) selectFor(view *replicas.View, c tier.Claim) (selection, error) {
 	if t.pool != nil {
 		watched, err := t.pool.Select(view, c)
-		s := selection{watches: watched.Watches, narrowed: watched.Narrowed, wait: watched.Wait, unlisted: watched.Unlisted, changed: watched.Changed}
+		s := selection{
+			watches: watched.Watches, narrowed: watched.Narrowed,
+			wait: watched.Wait, unlisted: watched.Unlisted, changed: watched.Changed,
+		}
 		for _, row := range watched.Watches {
 			if len(row) > 0 {
 				w := row[0].Watch
-				s.resources = append(s.resources, member{resource: w.Resource, label: w.Label, optional: slices.Contains(watched.Optional, w)})
+				optional := slices.Contains(watched.Optional, w)
+				s.resources = append(s.resources, member{resource: w.Resource, label: w.Label, optional: optional})
 			}
 		}
 		return s, err
@@ -110,10 +118,8 @@ func (t *Tier) addMembers(roster *tier.Roster, view *replicas.View, selected sel
 		labels[j] = m.label
 	}
 	roster.Resources = labels
-	var shared *refusals
-	if many := len(labels) > sweepWorkers || selected.resources[len(labels)-1].optional; many && t.pool == nil && needsEvery(q.Claim) {
-		shared = newRefusals()
-	}
+	many := len(labels) > sweepWorkers || selected.resources[len(labels)-1].optional
+	sweeps := many && t.pool == nil && needsEvery(q.Claim)
 	roster.Members = make([]tier.Member, len(view.Replicas))
 	for i, r := range view.Replicas {
 		identity := r.Identity()
@@ -130,8 +136,8 @@ func (t *Tier) addMembers(roster *tier.Roster, view *replicas.View, selected sel
 			parts[j] = &m
 		}
 		switch {
-		case shared != nil:
-			roster.Members[i] = &sweep{parts: parts, refusals: shared}
+		case sweeps:
+			roster.Members[i] = &sweep{parts: parts}
 		case len(parts) == 1:
 			roster.Members[i] = parts[0]
 		default:

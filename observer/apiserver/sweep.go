@@ -25,23 +25,22 @@ import (
 const (
 	// sweepWorkers bounds the resources that one replica is asked about at once, so a slow one gets fewer requests.
 	sweepWorkers = 16
-	// advancing is how long after its last proof a sweep is short of time, rather than held up by the replica.
-	advancing = time.Second
+	// progressWithin is how long after its last proof a sweep is short of time, rather than held up by the replica.
+	progressWithin = time.Second
 )
 
 // sweep is one replica in a question that needs many of its caches to be current, where none has a watch.
 //
 // Each cache is proved once. What can undo a proof is a restore of its store, so one cache
-// of each store then stands for the others: it is held to the other replicas, and audited until the verdict.
+// of each store is then asked about as usual: it must reach the other replicas, and is audited until the verdict.
 type sweep struct {
-	parts    allOrAny
-	refusals *refusals
+	parts allOrAny
 
 	mu sync.Mutex
-	// proofs and working go by the index of the part. The latter has the evidence of those that are under way, or have failed.
-	proofs    map[int]cacheProof
-	working   map[int]tier.Evidence
-	lastProof time.Time
+	// These go by the index of the part. working has the evidence of those that are under way, or have failed.
+	proofs     map[int]cacheProof
+	working    map[int]tier.Evidence
+	lastProved time.Time
 }
 
 // cacheProof says that a cache was current after the question began.
@@ -79,57 +78,68 @@ func (s *sweep) forgetBroken(now *replicas.Link) {
 		if p.link.Life().Err() != nil && now.Process.Started != 0 && now.Process == p.link.Process {
 			p.link = now
 		}
-		if s.proofs[i] = p; p.link.Life().Err() != nil || p.refusal != nil && s.refusals.isGranted(s.parts[i].resource) {
+		s.proofs[i] = p
+		grantedElsewhere := p.refusal != nil && s.parts[i].isGranted()
+		if p.link.Life().Err() != nil || grantedElsewhere {
 			delete(s.proofs, i)
 		}
 	}
 }
 
-// observeOnce returns when a proof may no longer stand.
+// observeOnce returns when a proof may no longer hold.
 func (s *sweep) observeOnce(ctx context.Context, c tier.Claim, report func(tier.Evidence)) error {
-	contested, contest := context.WithCancel(ctx)
-	defer contest()
+	valid, invalidate := context.WithCancel(ctx)
+	defer invalidate()
 	if err := s.proveAll(ctx, c, report); err != nil {
 		return err
 	} else if len(s.proofs) < len(s.parts) {
-		<-ctx.Done() // What stands in the way is final, and has been reported.
+		<-ctx.Done() // The failure is final, and has been reported.
 		return nil
 	}
 
 	var forbidden []tier.Resource
+	var refused []*member
 	var refusal error
 	for i, part := range s.parts {
 		p := s.proofs[i]
-		defer context.AfterFunc(p.link.Life(), contest)()
-		if p.refusal != nil && !s.refusals.refuse(part.resource, contest) {
-			return nil
-		} else if wire.IsDenied(p.refusal) {
+		defer context.AfterFunc(p.link.Life(), invalidate)()
+		if p.refusal != nil {
+			refused = append(refused, part)
+			defer context.AfterFunc(part.round.granted, invalidate)()
+		}
+		if wire.IsDenied(p.refusal) {
 			forbidden, refusal = append(forbidden, part.resource), cmp.Or(refusal, p.refusal)
 		}
 	}
-	report(tier.Evidence{State: tier.StatePending, Cause: cause.Unaudited, Conditions: tier.Conditions{SlowAfter: time.Now().Add(advancing)}})
-	stores, err := s.onePerStore(contested, c)
+	report(tier.Evidence{State: tier.StatePending, Cause: cause.Unaudited, Conditions: tier.Conditions{
+		SlowAfter: time.Now().Add(progressWithin),
+	}})
+	stores, err := s.onePerStore(valid, c)
 	switch {
-	case contested.Err() != nil:
+	case valid.Err() != nil:
 		return nil
 	case err != nil || len(stores) == 0:
 		return cmp.Or(err, refusal, error(wire.Behind(cause.MayNotListAll)))
 	}
-	stores.Observe(contested, c, func(e tier.Evidence) {
-		e.Conditions.TermsUnchanged = contested.Done()
-		report(narrowedBy(e, forbidden))
+	stores.Observe(valid, c, func(e tier.Evidence) {
+		e.Conditions.TermsUnchanged = valid.Done()
+		report(leavingOut(e, refused, forbidden))
 	})
-	<-contested.Done()
+	<-valid.Done()
 	return nil
 }
 
-func narrowedBy(e tier.Evidence, forbidden []tier.Resource) tier.Evidence {
-	if combined := e.Recheck; len(forbidden) > 0 {
-		e.Recheck = func(e tier.Evidence) tier.Evidence {
-			e = combined(e)
-			e.Narrowed = cause.LeftOutForRights(cause.FirstFew(forbidden))
-			return e
+// leavingOut has evidence name the forbidden resources, and lapse once another replica grants any that were refused.
+func leavingOut(e tier.Evidence, refused []*member, forbidden []tier.Resource) tier.Evidence {
+	combined := e.Recheck
+	e.Recheck = func(e tier.Evidence) tier.Evidence {
+		if slices.ContainsFunc(refused, (*member).isGranted) {
+			return tier.Evidence{State: tier.StatePending}
 		}
+		if e = combined(e); len(forbidden) > 0 {
+			e.Narrowed = cause.LeftOutForRights(cause.FirstFew(forbidden))
+		}
+		return e
 	}
 	return e
 }
@@ -142,7 +152,7 @@ func (s *sweep) proveAll(ctx context.Context, c tier.Claim, report func(tier.Evi
 	auditing.Go(func() error { return s.keepAuditingFurthest(ctx, c) })
 	built := sync.OnceValues(func() (wire.Caches, *replicas.Link) { return s.builtCaches(ctx) })
 	announce := func() {
-		report(tier.Evidence{Recheck: func(tier.Evidence) tier.Evidence { return s.standing(c) }})
+		report(tier.Evidence{Recheck: func(tier.Evidence) tier.Evidence { return s.progress(c) }})
 	}
 	announce()
 	var workers errgroup.Group
@@ -175,7 +185,8 @@ func (s *sweep) proveAll(ctx context.Context, c tier.Claim, report func(tier.Evi
 	return auditing.Wait()
 }
 
-// keepAuditingFurthest finds a restore before etcd's counter can catch up. It is no evidence, so its other failures do not count.
+// keepAuditingFurthest finds a restore before etcd's counter can catch up.
+// It is no evidence, so its other failures do not count.
 func (s *sweep) keepAuditingFurthest(ctx context.Context, c tier.Claim) error {
 	for async.Pause(ctx, proof.AuditEvery) {
 		part, position := s.furthest()
@@ -217,7 +228,7 @@ func (s *sweep) builtCaches(ctx context.Context) (caches wire.Caches, link *repl
 func (s *sweep) record(i int, p cacheProof) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.proofs[i], s.lastProof = p, time.Now()
+	s.proofs[i], s.lastProved = p, time.Now()
 	delete(s.working, i)
 }
 
@@ -228,8 +239,8 @@ func (s *sweep) keepProving(ctx context.Context, i int, c tier.Claim, report fun
 		code := wire.StatusOf(err).Code
 		switch refused := code == http.StatusForbidden || code == http.StatusNotFound; {
 		case err == nil:
-			s.refusals.grant(part.resource)
-		case refused && part.optional && !s.refusals.isGranted(part.resource):
+			part.round.grant()
+		case refused && part.optional && !part.isGranted():
 			p.refusal = err
 		case ctx.Err() == nil && reportAndPause(ctx, err, report):
 			continue
@@ -241,8 +252,8 @@ func (s *sweep) keepProving(ctx context.Context, i int, c tier.Claim, report fun
 	}
 }
 
-// standing is what the sweep has found so far.
-func (s *sweep) standing(c tier.Claim) tier.Evidence {
+// progress is what the sweep has found so far.
+func (s *sweep) progress(c tier.Claim) tier.Evidence {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var parts allOrAny
@@ -255,8 +266,9 @@ func (s *sweep) standing(c tier.Claim) tier.Evidence {
 		e = parts.decisive(c, each)
 		e.ShownPerResource = nil
 	}
-	ourTurn := e.State == tier.StatePending && len(s.proofs) > 0
-	if ourTurn || e.State == tier.StateBehind && time.Since(s.lastProof) < advancing && len(s.proofs)+len(s.working) < len(s.parts) {
+	queued := len(s.proofs)+len(s.working) < len(s.parts)
+	moving := queued && time.Since(s.lastProved) < progressWithin
+	if e.State == tier.StatePending && len(s.proofs) > 0 || e.State == tier.StateBehind && moving {
 		return tier.Evidence{State: tier.StatePending, Cause: cause.StillQueued}
 	}
 	return e

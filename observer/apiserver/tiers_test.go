@@ -54,8 +54,9 @@ func (w *world) testBothTiers(t *testing.T) {
 		if builtin, _ := resource.Builtin(c.Resource); builtin != c.Resolved {
 			t.Errorf("%s is %+v in the table and %+v on the server", c.Resource, builtin, c.Resolved)
 		}
-		c.Version, c.UID, err = g.Current(t.Context(), c)
+		c.Version, _, err = g.Current(t.Context(), c)
 		must(t, err)
+		c.UID = "" // Only apiservers know it.
 		must(t, g.ask(t, observer.Question{Claim: c, Tier: observer.Etcd}).Err())
 	}
 }
