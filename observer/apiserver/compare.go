@@ -34,7 +34,8 @@ func (t *Tier) Compare(ctx context.Context, opts tier.DiffOptions, within []tier
 
 // CompareCaches is the tier's part of Question.Hash. A replica that it does not report on has not passed.
 func (t *Tier) CompareCaches(ctx context.Context, c tier.Claim, opts tier.DiffOptions) tier.Comparison {
-	report, _ := t.compare(ctx, diff.Job{Options: opts, Quick: true}, []tier.Claim{c}) // The members give the cause of an error.
+	// The members give the cause of an error.
+	report, _ := t.compare(ctx, diff.Job{Options: opts, Quick: true}, []tier.Claim{c})
 	return report
 }
 
@@ -55,12 +56,11 @@ func (t *Tier) compare(ctx context.Context, job diff.Job, within []tier.Claim) (
 			warnings = append(warnings, cause.OnlyListed)
 		}
 		for _, c := range within {
-			targets, leftOut, err := t.targets(ctx, c)
+			want, err := t.toCompare(ctx, c)
 			if err != nil {
 				return tier.Comparison{}, err
 			}
-			targets = slices.DeleteFunc(targets, func(one diff.Target) bool { return slices.Contains(job.Targets, one) })
-			job.Targets, narrowed = append(job.Targets, targets...), append(narrowed, leftOut...)
+			job.Targets, narrowed = t.addTargets(job.Targets, want, c.Namespace), append(narrowed, want.LeftOut(nil)...)
 		}
 		report := job.Run(ctx)
 		report.Warnings, report.Narrowed = warnings, append(narrowed, report.Narrowed...)
@@ -100,35 +100,35 @@ func nobodyToCompare(view *replicas.View) (report tier.Comparison) {
 	return report
 }
 
-// targets returns the caches that a claim covers: those of its resource or category, or else the configured ones.
-func (t *Tier) targets(ctx context.Context, c tier.Claim) (targets []diff.Target, narrowed []*cause.Cause, _ error) {
+// toCompare returns the resources that a claim covers: its own, those of its category, or else the configured ones.
+func (t *Tier) toCompare(ctx context.Context, c tier.Claim) (catalog.Wanted, error) {
 	ctx, cancel := context.WithTimeout(ctx, lookUpTimeout)
 	defer cancel()
 	if c.Resource == "" {
-		want, err := awaitKnown(ctx, t, func(view *replicas.View) (catalog.Wanted, *cause.Cause, error) {
+		return awaitKnown(ctx, t, func(view *replicas.View) (catalog.Wanted, *cause.Cause, error) {
 			want, err := t.catalog.Want(c, view)
+			want.Named = inNamespace(c.Namespace, want.Named)
 			return want, want.Wait, err
 		})
-		for i, r := range slices.Concat(want.Named, want.Optional) {
-			if r.Namespaced || c.Namespace == "" {
-				scope := wire.Scope{Resource: r}.Within(c.Namespace)
-				targets = append(targets, diff.Target{Scope: scope, Label: t.catalog.Label(r), Optional: i >= len(want.Named)})
-			}
-		}
-		return targets, want.LeftOut(nil), err
 	}
 	e, err := t.expansion(ctx, c)
-	every := catalog.IsEvery(c.Resource)
-	for _, r := range e.Resources {
-		// Events have no cache, so each list of them would only load etcd.
-		if !every || resource.Store(r) != "events" {
-			targets = append(targets, diff.Target{Scope: wire.Scope{Resource: r}.Within(c.Namespace), Label: r.String(), Optional: every})
+	if !catalog.IsEvery(c.Resource) {
+		return catalog.Wanted{Named: e.Resources}, err
+	}
+	// Events have no cache, so each list of them would only load etcd.
+	cached := slices.DeleteFunc(e.Resources, func(r tier.Resource) bool { return resource.Store(r) == "events" })
+	return catalog.Wanted{Optional: cached, Uneven: e.Uneven}, err
+}
+
+func (t *Tier) addTargets(targets []diff.Target, want catalog.Wanted, namespace string) []diff.Target {
+	for i, r := range slices.Concat(want.Named, want.Optional) {
+		scope := wire.Scope{Resource: r}.Within(namespace)
+		target := diff.Target{Scope: scope, Label: t.catalog.Label(r), Optional: i >= len(want.Named)}
+		if !slices.Contains(targets, target) {
+			targets = append(targets, target)
 		}
 	}
-	if len(e.Uneven) > 0 {
-		narrowed = append(narrowed, cause.LeftOutUneven(cause.FirstFew(e.Uneven)))
-	}
-	return targets, narrowed, err
+	return targets
 }
 
 // Resources returns what a claim's category or "*" stands for.
@@ -147,7 +147,7 @@ func (t *Tier) expansion(ctx context.Context, c tier.Claim) (e catalog.Expansion
 			return catalog.Expansion{Resources: []tier.Resource{c.Resolved}}, err
 		}
 		if e = t.catalog.Expand(c.Resource, t.replicas.View()); len(e.Resources) > 0 {
-			e.Resources = slices.DeleteFunc(e.Resources, func(r tier.Resource) bool { return !r.Namespaced && c.Namespace != "" })
+			e.Resources = inNamespace(c.Namespace, e.Resources)
 			return e, nil
 		}
 		select {
@@ -156,4 +156,9 @@ func (t *Tier) expansion(ctx context.Context, c tier.Claim) (e catalog.Expansion
 			return e, catalog.Unresolved(c.Resource, nil)
 		}
 	}
+}
+
+// inNamespace drops the cluster-scoped resources, if a namespace is given.
+func inNamespace(namespace string, all []tier.Resource) []tier.Resource {
+	return slices.DeleteFunc(all, func(r tier.Resource) bool { return !r.Namespaced && namespace != "" })
 }

@@ -101,7 +101,8 @@ func (t *Tier) selectFor(view *replicas.View, c tier.Claim) (selection, error) {
 	}
 	s := selection{narrowed: want.LeftOut(nil), changed: view.Changed}
 	for i, r := range slices.Concat(want.Named, want.Optional) {
-		s.resources = append(s.resources, member{resource: r, label: t.catalog.Label(r), optional: i >= len(want.Named)})
+		optional := i >= len(want.Named)
+		s.resources = append(s.resources, member{resource: r, label: t.catalog.Label(r), optional: optional})
 	}
 	return s, nil
 }

@@ -112,7 +112,8 @@ func (parts allOrAny) decisive(c tier.Claim, each []tier.Evidence) tier.Evidence
 	case e.State == tier.StateMismatch:
 		e.Cause = cause.NoneChanged(c.Version)
 		// The resource that the version did change has more to say than the others.
-		if i := slices.IndexFunc(each, func(e tier.Evidence) bool { return e.Shown.Revision > feed.NotWritten }); i >= 0 {
+		changed := func(e tier.Evidence) bool { return e.Shown.Revision > feed.NotWritten }
+		if i := slices.IndexFunc(each, changed); i >= 0 {
 			e.Cause = each[i].Cause
 		}
 	}

@@ -75,10 +75,12 @@ func (t *Tier) statuses(pool watches.Snapshot) (all []tier.FeedStatus) {
 	}
 	for _, r := range pool.View.Replicas {
 		for _, c := range pool.Configured {
+			var why tier.Evidence
 			if c.Err != nil {
-				all = append(all, statusWithoutFeed(r.Identity(), c.Spelling, wire.Behind(cause.Unresolved(c.Err.Error())).Evidence()))
-			} else if len(c.Resources) == 0 {
-				all = append(all, statusWithoutFeed(r.Identity(), c.Spelling, tier.Evidence{}))
+				why = tier.Evidence{State: tier.StateBehind, Cause: cause.Unresolved(c.Err.Error())}
+			}
+			if c.Err != nil || len(c.Resources) == 0 {
+				all = append(all, statusWithoutFeed(r.Identity(), c.Spelling, why))
 			}
 		}
 		if len(pool.Watches)+len(pool.Configured) == 0 {
@@ -96,8 +98,8 @@ func watchStatus(rw *watches.ReplicaWatch, r replicas.Replica) tier.FeedStatus {
 	st := rw.Feed.Status()
 	st.Member = r.Identity()
 	if rw.Watch.Scope == watches.Default && st.Cause.ReasonOr("") == string(cause.Forbidden) {
-		st.Cause = cause.Grant(cause.New("list and watch on %s in namespace %s, or give serve a --resource that it may read",
-			watches.Default.String(), watches.Default.Namespace))
+		const right = "list and watch on %s in namespace %s, or give serve a --resource that it may read"
+		st.Cause = cause.Grant(cause.New(right, watches.Default.String(), watches.Default.Namespace))
 	}
 	if s := rw.Feed.Session(); s != nil && st.Up {
 		if e := s.Source.Bind(tier.Evidence{}).Check(); e.State == tier.StateDiverged {
@@ -121,8 +123,9 @@ func heartbeatStatus(r replicas.Replica, label string) tier.FeedStatus {
 }
 
 func statusWithoutFeed(who tier.Identity, resource string, why tier.Evidence) tier.FeedStatus {
+	state := cmp.Or(why.State, tier.StatePending)
 	return tier.FeedStatus{
 		FeedID: tier.FeedID{Tier: tier.APIServer, Resource: resource, Endpoint: who.Endpoint, Instance: who.Instance},
-		Member: who, Tried: why.State != "" && why.State != tier.StatePending, State: cmp.Or(why.State, tier.StatePending), Cause: why.Cause,
+		Member: who, Tried: state != tier.StatePending, State: state, Cause: why.Cause,
 	}
 }

@@ -34,7 +34,8 @@ type reader struct {
 	patience time.Duration
 	pace     *compare.Pace
 	slots    *semaphore.Weighted
-	// These spare each further resource the wait: down is why it has stopped answering, and lags says that a cache did not catch up.
+	// down is why it has stopped answering, and lags says that a cache did not catch up.
+	// They spare each further resource the wait.
 	down atomic.Pointer[feed.Break]
 	lags atomic.Bool
 	// built says which caches it has.

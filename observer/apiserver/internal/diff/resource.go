@@ -27,7 +27,8 @@ type comparison struct {
 	tally compare.Tally
 	// caches holds those that are still being compared.
 	caches []*cache
-	// forbidden and gone count the replicas that answered its list with 403 and 404, and unbuilt those that have no cache of it.
+	// forbidden and gone count the replicas that answered its list with 403 and 404,
+	// and unbuilt those that have no cache of it.
 	forbidden, gone, unbuilt int
 	// sampled is set if some objects were compared by lists alone, and mayNotGet if all were.
 	sampled   bool

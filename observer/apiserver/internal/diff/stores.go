@@ -11,8 +11,8 @@ import (
 	"github.com/rvobserver/rvobserver/observer/internal/compare"
 )
 
-// compareStores finds the suspects on which the replicas' etcd members disagree. Each cache may then be true to its own.
-// As between etcd members, a difference counts only if every replica gives the same three times running.
+// compareStores finds the suspects on which the replicas' etcd members disagree. Each cache may then be true to
+// its own. As between etcd members, a difference counts only if every replica gives the same three times running.
 func (c *comparison) compareStores(ctx context.Context, keys []string) {
 	keys = slices.DeleteFunc(keys, c.storesAgree)
 	for range 2 {
@@ -34,10 +34,10 @@ func (c *comparison) compareStores(ctx context.Context, keys []string) {
 	}
 	// The replica that disagreed may have been left out since.
 	for _, key := range slices.DeleteFunc(keys, c.storesAgree) {
-		var copies []compare.Copy
-		for _, cache := range c.caches {
+		copies := make([]compare.Copy, len(c.caches))
+		for i, cache := range c.caches {
 			m := cache.firstStored[key]
-			copies = append(copies, compare.Copy{Member: cache.index, Voting: true, Digest: m.Digest(), Version: m.Version})
+			copies[i] = compare.Copy{Member: cache.index, Voting: true, Digest: m.Digest(), Version: m.Version}
 		}
 		c.add(key, c.tally.Blame(key, copies, cause.StoreDiffers, cause.InATie(cause.StoreDiffers)))
 	}

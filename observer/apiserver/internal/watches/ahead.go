@@ -57,7 +57,8 @@ func (src *Source) saveAheadMark() {
 	if src.Ahead.Err() == nil || src.session == nil {
 		return
 	}
-	mark := aheadMark{process: src.Link.Process, position: src.session.Position(), watchable: src.start, scope: src.Scope}
+	mark := aheadMark{process: src.Link.Process, position: src.session.Position(), watchable: src.start}
+	mark.scope = src.Scope
 	if last := src.lastEvent.Load(); last != nil {
 		mark.watchable, mark.next = last.Version-1, *last
 	}

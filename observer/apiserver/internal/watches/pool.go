@@ -44,7 +44,8 @@ type Config struct {
 	History   *feed.HistoryBudget
 }
 
-// bearsOnHealth is true of one scope for each resource. Any other namespace is a caller's text, which may not reach a metric.
+// bearsOnHealth is true of one scope for each resource.
+// Any other namespace is a caller's text, which may not reach a metric.
 func (c *Config) bearsOnHealth(s wire.Scope) bool {
 	if len(c.Catalog.Configured()) == 0 && s.Resource == Default.Resource {
 		return s == Default
@@ -151,7 +152,8 @@ func (p *Pool) run(ctx context.Context) {
 	}
 }
 
-// fit brings the watches into line with the membership and the configured resources. The caller holds p.mu, as for all below.
+// fit brings the watches into line with the membership and the configured resources.
+// The caller holds p.mu, as for all below.
 func (p *Pool) fit() {
 	defer p.followConfigured()
 	last := p.view

@@ -25,7 +25,8 @@ type schedule struct {
 	marks aheadMarks
 	// heard is when any session's read was last answered.
 	heard atomic.Pointer[time.Time]
-	// alerted holds for a moment after a cache was found ahead, and makes every resource active. alert has room for one signal.
+	// alerted holds for a moment after a cache was found ahead, and makes every resource active.
+	// alert has room for one signal.
 	alerted tier.Expiry
 	alert   chan struct{}
 	stop    context.CancelFunc
@@ -114,7 +115,7 @@ func (s *schedule) tick() {
 		}
 		async.Signal(src.auditTurn)
 	}
-	// Only its position shows that a cache has passed a peer's event without it, so such ones get every other heartbeat.
+	// A cache that is short of a peer's event gets every other heartbeat, which shows if it passes that without it.
 	lacking := slices.DeleteFunc(slices.Clone(idle), func(src *Source) bool {
 		return src.PeersEvent() <= src.session.Position()
 	})

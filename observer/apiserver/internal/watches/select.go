@@ -78,7 +78,8 @@ func (p *Pool) full() Selection {
 	return Selection{Wait: cause.WatchesFull(Max), Changed: p.tidied}
 }
 
-// watchFor returns the watch that covers a resource for a claim, or nil if there is no room for one. The caller holds p.mu.
+// watchFor returns the watch that covers a resource for a claim, or nil if there is no room for one.
+// The caller holds p.mu.
 func (p *Pool) watchFor(r tier.Resource, c tier.Claim) *Watch {
 	s := wire.Scope{Resource: r}
 	if wide := p.watches[s]; p.confined[r] && (wide == nil || wide.refused()) {

@@ -36,7 +36,9 @@ func (s *schedule) keepGrouping(ctx context.Context) {
 		s.mu.Lock()
 		sources := slices.DeleteFunc(slices.Clone(s.sources), func(src *Source) bool { return src.Ahead.Err() != nil })
 		s.mu.Unlock()
-		due := slices.DeleteFunc(slices.Clone(sources), func(src *Source) bool { return time.Now().Before(src.nextLatest) })
+		due := slices.DeleteFunc(slices.Clone(sources), func(src *Source) bool {
+			return time.Now().Before(src.nextLatest)
+		})
 		if len(due) == 0 {
 			continue
 		}

@@ -49,7 +49,8 @@ func (w *Watch) refused() bool {
 	return slices.ContainsFunc(w.all(), func(rw *ReplicaWatch) bool { return rw.refuses.Load() })
 }
 
-// forbidden reports whether every replica that answers refuses it. One alone may be stale in the roles, as in much else.
+// forbidden reports whether every replica that answers refuses it.
+// One alone may be stale in the roles, as in much else.
 func (w *Watch) forbidden() bool {
 	return w.refused() && !slices.ContainsFunc(w.all(), func(rw *ReplicaWatch) bool {
 		return !rw.refuses.Load() && rw.Feed.Down().State != tier.StateUnreachable
