@@ -98,7 +98,7 @@ func (p *plane) testBothTiers(t *testing.T) {
 	p.goStale(t)
 	write = p.writeConfigMap(t, "tiers", "2")
 	narrow = write
-	narrow.tier = "etcd"
+	narrow.tier, narrow.uid = "etcd", ""
 	p.both.want(t, narrow, observed("etcd: 3 of 3"))
 	p.heldBack(t, p.both, write)
 }

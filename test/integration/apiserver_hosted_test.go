@@ -168,17 +168,17 @@ func (h *hosted) testFewerRights(t *testing.T) {
 	kubetest.Grant(t, h.kube, kube.Alice, "", kubetest.Rule("configmaps", "list"), kubetest.Rule("endpointslices.discovery.k8s.io", "get"))
 	warns := func(count string, want ...string) {
 		t.Helper()
-		r := wantCheck(t, observed(count), latest, "--kubeconfig", h.balancer.Kubeconfig(kube.Alice))
-		for _, part := range []string{"grant list on leases", "grant get on the URL /metrics/slis", "we may not list them"} {
+		r := wantCheck(t, observed(count, "we may not list them"), latest, "--kubeconfig", h.balancer.Kubeconfig(kube.Alice))
+		for _, part := range []string{"grant list on leases", "grant get on the URL /metrics/slis"} {
 			if strings.Contains(strings.Join(r.Warnings, "\n"), part) != slices.Contains(want, part) {
 				t.Errorf("the warnings are %q, want just %q", r.Warnings, want)
 			}
 		}
 	}
-	warns("1 of 1", "grant list on leases", "grant get on the URL /metrics/slis", "we may not list them")
+	warns("1 of 1", "grant list on leases", "grant get on the URL /metrics/slis")
 	kubetest.Grant(t, h.kube, kube.Alice, "kube-system", kubetest.Rule("leases.coordination.k8s.io", "list"))
 	kubetest.Grant(t, h.kube, kube.Alice, "", rbacv1.PolicyRule{NonResourceURLs: []string{"/metrics/slis"}, Verbs: []string{"get"}})
-	warns("2 of 2", "we may not list them")
+	warns("2 of 2")
 }
 
 func (h *hosted) testRestart(t *testing.T) {

@@ -208,7 +208,7 @@ func (p *plane) testLostDeleteByName(t *testing.T) {
 	defer repair()
 	g := newGate(t, p.flags(kube.Admin)...)
 	q := latestOf("deleted")
-	for _, q.expect = range []string{"", "delete"} {
+	for _, q.expect = range []string{"any", "delete"} {
 		p.wantOtherBlamed(t, g, q)
 	}
 }
@@ -306,8 +306,8 @@ func (p *plane) testLostEventWithoutGet(t *testing.T) {
 	l, repair := p.lose(t)
 	defer repair()
 	sandboxtest.Eventually(t, func() error {
-		if status := g.service.Status(t); !strings.Contains(strings.Join(status.Warnings, "\n"), p.other.Addr) {
-			return fmt.Errorf("the status does not warn of %s: %+v", p.other.Addr, status)
+		if status := g.service.Status(t); len(status.Divergences) == 0 || status.Healthy || status.Divergences[0].Members[0] != p.other.Addr {
+			return fmt.Errorf("the status does not blame %s: %+v", p.other.Addr, status)
 		}
 		return nil
 	})

@@ -79,9 +79,11 @@ func (p *plane) testMisspeltName(t *testing.T) {
 		"key":              {p.both, question{version: latest, key: configMapKey("pirces"), tier: "etcd"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			test.gate.want(t, test.q, observed("absent"))
+			test.gate.want(t, test.q, mismatch("absent"))
 			test.q.expect = "present"
 			test.gate.want(t, test.q, mismatch())
+			test.q.expect = "any"
+			test.gate.want(t, test.q, observed("absent"))
 		})
 	}
 	q := latestOf("prices")
@@ -113,10 +115,10 @@ func (p *plane) testKeyOutsidePrefix(t *testing.T) {
 	for _, key := range []string{"/app/flag", "/registry-backup/flag"} {
 		put := question{version: at(sandboxtest.Put(t, p.etcd, key, "on")), key: key}
 		deleted := question{version: at(sandboxtest.Delete(t, p.etcd, key)), key: key, expect: "delete"}
-		for _, q := range []question{put, deleted, {version: latest, key: key}, {version: put.version, key: key, resource: "cm"}} {
-			wantWarning(t, g.want(t, q, observed("etcd: 3 of 3")), "no replica")
+		for _, q := range []question{put, deleted, {version: latest, key: key, expect: "any"}, {version: put.version, key: key, resource: "cm"}} {
+			g.want(t, q, observed("etcd: 3 of 3", "no replica"))
 		}
-		wantWarning(t, p.both.want(t, put, observed("etcd: 3 of 3")), "no replica")
+		p.both.want(t, put, observed("etcd: 3 of 3", "no replica"))
 	}
 }
 

@@ -170,13 +170,11 @@ func (p *plane) testDiffOfCaches(t *testing.T) {
 
 	wantCheck(t, observed(), append([]string{latest}, p.diffOfConfigMaps(kube.Admin)...)...)
 	wantCheck(t, diverged(p.other.Addr, "rvobserver diff"), append([]string{latest, "--hash"}, p.diffOfConfigMaps(kube.Admin)...)...)
-	hashed := wantCheck(t, observed(), append([]string{latest, "--hash", "--resource=namespaces"}, p.flags(kube.Admin)...)...)
-	wantWarning(t, reports{"check": hashed}, "an event that every replica has missed")
+	wantCheck(t, observed("an event that every replica has missed"), append([]string{latest, "--hash", "--resource=namespaces"}, p.flags(kube.Admin)...)...)
 
 	kubetest.Grant(t, p.kube, kube.Alice, "", kubetest.Rule("configmaps", "list", "watch"))
-	if r := harness.Diff(t, p.flags(kube.Alice)...); !strings.Contains(strings.Join(r.Warnings, "\n"), "without the right to get") {
-		t.Errorf("a user who may only list is not warned: %s %q", r.Message, r.Warnings)
-	}
+	wantDiff(t, p.flags(kube.Alice), observer.VerdictDiverged, want...)
+	wantParts(t, wantDiff(t, p.diffOfConfigMaps(kube.Alice, "-n=kube-system"), observer.VerdictEqual).Message, "without the right to get")
 	wantDiff(t, append(p.flags(kube.Alice), "--resource=secrets"), observer.VerdictUnavailable)
 }
 

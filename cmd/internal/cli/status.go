@@ -140,6 +140,9 @@ func (a *app) statusText(s health.Status) string {
 	var summary, problems []string
 	var firstCause string
 	for _, t := range s.Tiers {
+		if t.Resource == resource.Every {
+			t.Resource = "all resources"
+		}
 		for _, m := range t.Members {
 			lag := ""
 			if m.Up || m.LagSeconds > 0 {
@@ -154,9 +157,7 @@ func (a *app) statusText(s health.Status) string {
 			}
 		}
 		count := fmt.Sprintf("%d of %d %s current", t.Current, t.Total, t.Tier.Members())
-		if t.Resource == resource.Every {
-			count += " for every resource"
-		} else if t.Resource != "" {
+		if t.Resource != "" {
 			count += " for " + t.Resource
 		}
 		summary = append(summary, fmt.Sprintf("%s, %d required", count, t.Required))
