@@ -45,15 +45,6 @@ func Trim(text string) string {
 // Compare returns -1, 0 or 1 as v is older than, the same as or newer than other.
 func (v Version) Compare(other Version) int { return cmp.Compare(v, other) }
 
-// Previous returns the version before v. It reports false below FirstWrite,
-// because a watch from 0 means "from anywhere" and not "from the start".
-func (v Version) Previous() (Version, bool) {
-	if v < FirstWrite {
-		return 0, false
-	}
-	return v - 1, true
-}
-
 // String returns the decimal form.
 func (v Version) String() string { return strconv.FormatInt(int64(v), 10) }
 

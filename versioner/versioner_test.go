@@ -23,12 +23,6 @@ func TestOrder(t *testing.T) {
 	if Version(9).Compare(10) != -1 || Version(10).Compare(9) != 1 || Version(9).Compare(9) != 0 {
 		t.Error("versions do not compare as numbers")
 	}
-	if got, ok := FirstWrite.Previous(); got != 1 || !ok {
-		t.Errorf("before the first write: %d, %t", got, ok)
-	}
-	if _, ok := Version(1).Previous(); ok {
-		t.Error("1 has a previous version")
-	}
 }
 
 func TestJSONIsAString(t *testing.T) {

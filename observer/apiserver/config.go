@@ -36,7 +36,8 @@ type Config struct {
 	// Replicas are URLs or host:port. With none, they are those of the EndpointSlice default/kubernetes.
 	// Either may be a balancer of TCP connections, and then stands for every replica behind it.
 	Replicas []string
-	// MinReplicas is the tier's entry in observer.Config.MinMembers. That many are looked for behind a load balancer, whatever the Leases say.
+	// MinReplicas is the tier's entry in observer.Config.MinMembers.
+	// That many are looked for behind a load balancer, whatever the Leases say.
 	MinReplicas int
 	// Resources are watched from the start, and stand in when a question names none. A category, such as "all", stands
 	// for its resources. "*" is every resource that we may list and that all replicas serve, however many that is; a
@@ -69,44 +70,19 @@ func New(cfg Config) (*Tier, error) {
 	if err := wire.CheckCredentials(cfg.REST); err != nil {
 		return nil, fmt.Errorf("kubeconfig: %w", err)
 	}
+	names, err := cfg.catalog()
+	if err != nil {
+		return nil, err
+	}
+	named, seed, err := cfg.addresses()
+	if err != nil {
+		return nil, err
+	}
 	t := &Tier{hasMinimum: cfg.MinReplicas > 0, storagePrefix: cfg.StoragePrefix}
 	t.deletions, t.sweeps = async.NewPacer(replicas.PollEvery), rate.NewLimiter(rate.Every(canaryAbandoned), 1)
-	var names catalog.Config
-	if !cfg.Direct && !slices.ContainsFunc(cfg.Resources, catalog.IsEvery) {
-		names.Limit = watches.Max
-	}
-	for _, spelling := range cfg.Resources {
-		if spelling = strings.TrimSpace(spelling); spelling == "" {
-			return nil, cause.BadSetting("resource", errors.New("is empty: want a resource such as configmaps"))
-		}
-		names.Resources = append(names.Resources, spelling)
-	}
-	for _, entry := range cfg.Overrides {
-		store, _, err := resource.ParseOverride(entry)
-		if err != nil {
-			return nil, err
-		}
-		if store != "" {
-			names.OtherStores = append(names.OtherStores, store)
-		}
-	}
-	var seed *url.URL
-	var named []*url.URL
-	for _, text := range cfg.Replicas {
-		u, err := parseReplica(text)
-		if err != nil {
-			return nil, cause.BadSetting("apiservers", err)
-		}
-		named = append(named, u)
-	}
-	if len(named) == 0 {
-		u, _, err := rest.DefaultServerUrlFor(cfg.REST)
-		if err != nil || cfg.REST.Host == "" {
-			return nil, cause.NoServer
-		}
-		seed = withPort(u)
-	}
-	t.replicas = replicas.New(replicas.Config{REST: cfg.REST, Named: named, Seed: seed, Minimum: cfg.MinReplicas, Direct: cfg.Direct, Group: &t.group})
+	t.replicas = replicas.New(replicas.Config{
+		REST: cfg.REST, Named: named, Seed: seed, Minimum: cfg.MinReplicas, Direct: cfg.Direct, Group: &t.group,
+	})
 	t.catalog = catalog.New(names, t.replicas, &t.group)
 	if cfg.Direct {
 		t.open.byKey = map[cacheKey]*openCache{}
@@ -117,6 +93,47 @@ func New(cfg Config) (*Tier, error) {
 		})
 	}
 	return t, nil
+}
+
+func (cfg Config) catalog() (names catalog.Config, _ error) {
+	if !cfg.Direct && !slices.ContainsFunc(cfg.Resources, catalog.IsEvery) {
+		names.Limit = watches.Max
+	}
+	for _, spelling := range cfg.Resources {
+		if spelling = strings.TrimSpace(spelling); spelling == "" {
+			return names, cause.BadSetting("resource", errors.New("is empty: want a resource such as configmaps"))
+		}
+		names.Resources = append(names.Resources, spelling)
+	}
+	for _, entry := range cfg.Overrides {
+		store, _, err := resource.ParseOverride(entry)
+		if err != nil {
+			return names, err
+		}
+		if store != "" {
+			names.OtherStores = append(names.OtherStores, store)
+		}
+	}
+	return names, nil
+}
+
+// addresses returns the replicas that were named or, if none was, the kubeconfig's server.
+func (cfg Config) addresses() (named []*url.URL, seed *url.URL, _ error) {
+	for _, text := range cfg.Replicas {
+		u, err := parseReplica(text)
+		if err != nil {
+			return nil, nil, cause.BadSetting("apiservers", err)
+		}
+		named = append(named, u)
+	}
+	if len(named) > 0 {
+		return named, nil, nil
+	}
+	u, _, err := rest.DefaultServerUrlFor(cfg.REST)
+	if err != nil || cfg.REST.Host == "" {
+		return nil, nil, cause.NoServer
+	}
+	return nil, withPort(u), nil
 }
 
 func parseReplica(text string) (*url.URL, error) {
@@ -141,5 +158,6 @@ func withPort(u *url.URL) *url.URL {
 	if u.Scheme == "http" {
 		port = "80"
 	}
-	return &url.URL{Scheme: u.Scheme, Host: net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), port)), Path: strings.TrimRight(u.Path, "/")}
+	host := net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), port))
+	return &url.URL{Scheme: u.Scheme, Host: host, Path: strings.TrimRight(u.Path, "/")}
 }

@@ -14,7 +14,8 @@ import (
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
-// policyRefresh is how long after its cache a replica has loaded an admission policy. It looks for changes once a second.
+// policyRefresh is how long after its cache a replica has loaded an admission policy.
+// It looks for changes once a second.
 const policyRefresh = 1500 * time.Millisecond
 
 // ifServed holds back a finding that may count as a yes, until the replica also acts on what the question is about.

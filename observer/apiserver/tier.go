@@ -66,8 +66,9 @@ func (t *Tier) readStored(ctx context.Context, c tier.Claim) (wire.Metadata, err
 
 // WasStored reports whether any replica's history has a delete of the object after the claim's version.
 func (t *Tier) WasStored(ctx context.Context, c tier.Claim) bool {
+	scope := wire.Scope{Resource: c.Resolved}.Within(c.Namespace)
 	_, err := replicas.AskAny(ctx, t.replicas, func(conn *wire.Conn, ctx context.Context) (struct{}, error) {
-		return struct{}{}, conn.FindDelete(ctx, wire.Scope{Resource: c.Resolved}.Within(c.Namespace), c.Name, c.UID, c.Version)
+		return struct{}{}, conn.FindDelete(ctx, scope, c.Name, c.UID, c.Version)
 	})
 	return err == nil
 }

@@ -60,7 +60,8 @@ func (c *cluster) ObserveResourceVersion(resourceVersion string, timeout time.Du
 		}
 	}
 	if observed := len(c.watchers) - len(reasons); observed < c.threshold {
-		return fmt.Errorf("%d of %d members observed %s, %d required:\n%w", observed, len(c.watchers), version, c.threshold, errors.Join(reasons...))
+		return fmt.Errorf("%d of %d members observed %s, %d required:\n%w",
+			observed, len(c.watchers), version, c.threshold, errors.Join(reasons...))
 	}
 	return nil
 }
@@ -117,9 +118,9 @@ func (c *cluster) askAll(version versioner.Version, timeout time.Duration) []err
 
 // ask watches one member from the version before, and returns nil if it shows the write.
 func (c *cluster) ask(ctx context.Context, watcher rest.Watcher, version versioner.Version) error {
-	previous, _ := version.Previous()
 	w, err := watcher.Watch(ctx, &internalversion.ListOptions{
-		Watch: true, ResourceVersion: previous.String(), LabelSelector: labels.Everything(), FieldSelector: fields.Everything(),
+		Watch: true, ResourceVersion: (version - 1).String(),
+		LabelSelector: labels.Everything(), FieldSelector: fields.Everything(),
 	})
 	if err != nil {
 		return watchFailure(ctx, err)

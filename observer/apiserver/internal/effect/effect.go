@@ -1,4 +1,5 @@
-// Package effect finds out whether a replica acts on a change. Its cache does not show that: only its own behaviour does.
+// Package effect finds out whether a replica acts on a change. Its cache does not show that:
+// only its own behaviour does.
 package effect
 
 import (
@@ -22,12 +23,15 @@ type Replica struct {
 	Waiting func(*cause.Cause)
 }
 
+// A poll asks the replica once.
+type poll func(context.Context, *wire.Conn) (tier.Evidence, error)
+
 // await polls for as long as the replica is behind.
-func (r Replica) await(ctx context.Context, poll func(context.Context, *wire.Conn) (tier.Evidence, error)) (tier.Evidence, error) {
+func (r Replica) await(ctx context.Context, ask poll) (tier.Evidence, error) {
 	var e tier.Evidence
 	err := r.Polls.Poll(ctx, func() (bool, error) {
 		err := r.Do(ctx, func(conn *wire.Conn) (err error) {
-			e, err = poll(ctx, conn)
+			e, err = ask(ctx, conn)
 			return err
 		})
 		if err != nil {

@@ -39,7 +39,9 @@ func (s *Set) add(at wire.Address, from origin) {
 func (s *Set) makeDirect(a *address) {
 	r := &Replica{Host: newHost(a.Address, s.cfg.Direct)}
 	r.supply = func(ctx context.Context) error {
-		_, err := hedgeDials(ctx, func(ctx context.Context) (struct{}, error) { return struct{}{}, s.connectDirect(ctx, a, r) })
+		_, err := hedgeDials(ctx, func(ctx context.Context) (struct{}, error) {
+			return struct{}{}, s.connectDirect(ctx, a, r)
+		})
 		return err
 	}
 	a.direct, a.search = r, searchState{epoch: a.search.epoch}

@@ -62,7 +62,8 @@ type origin int
 const (
 	named  origin = iota
 	listed        // It is, or was, in the EndpointSlice.
-	// hinted is from a Lease or a cached EndpointSlice. It counts only once it leads to a replica that no other address does.
+	// hinted is from a Lease or a cached EndpointSlice.
+	// It counts only once it leads to a replica that no other address does.
 	hinted
 	// fallback is the kubeconfig's server, while no listed address answers.
 	fallback
@@ -91,7 +92,8 @@ type searchFacts struct {
 	settled bool
 	// hadFailure says that a dial of the last search failed.
 	hadFailure bool
-	// newLease is set from when one appears until the search ends. Its replica may be hidden by one that is on its way out.
+	// newLease is set from when one appears until the search ends.
+	// Its replica may be hidden by one that is on its way out.
 	newLease bool
 }
 
@@ -120,12 +122,14 @@ func (f facts) lone(a addressFacts) bool {
 	return a.origin != hinted && countFunc(f.addresses, sameOrigin) == 1
 }
 
-// looksDirect reports whether the address is one of several, and its replica advertises an IP address that no other does.
+// looksDirect reports whether the address is one of several,
+// and its replica advertises an IP address that no other does.
 func (f facts) looksDirect(a addressFacts) bool {
 	alike := func(other addressFacts) bool {
 		return other.origin == a.origin && other.last.Advertised == a.last.Advertised
 	}
-	return a.origin == hinted || !a.balancer && !f.lone(a) && isIP(a.last.Advertised) && countFunc(f.addresses, alike) == 1
+	uniqueIP := isIP(a.last.Advertised) && countFunc(f.addresses, alike) == 1
+	return a.origin == hinted || uniqueIP && !a.balancer && !f.lone(a)
 }
 
 // mayBalance reports whether more replicas may be behind an address than it has shown.

@@ -59,7 +59,8 @@ func hedge[T any](ctx context.Context, every time.Duration, next func(overdue bo
 	}
 }
 
-// hedgeDials repeats a try beside itself for as long as it hangs: through a balancer, each dial lands on a replica by chance.
+// hedgeDials repeats a try beside itself for as long as it hangs:
+// through a balancer, each dial lands on a replica by chance.
 func hedgeDials[T any](ctx context.Context, dial try[T]) (T, error) {
 	begun := 0
 	value, errs := hedge(ctx, redialAfter, func(overdue bool) []try[T] {

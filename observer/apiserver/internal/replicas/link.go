@@ -74,7 +74,8 @@ func (l *Link) AwaitOneProcess(ctx context.Context) error {
 // Slots bounds the requests in flight.
 type Slots chan struct{}
 
-// do runs requests in a slot. If they had to wait for it and then run out of time, the fault is ours, not the replica's.
+// do runs requests in a slot. If they had to wait for it and then run out of time, the fault is ours,
+// not the replica's.
 func (s Slots) do(ctx context.Context, requests func() error) (err error) {
 	queued := len(s) == cap(s)
 	select {

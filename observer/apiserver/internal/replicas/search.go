@@ -9,7 +9,8 @@ import (
 )
 
 const (
-	// An address gets at most largeBatch dials at once. Searches after its first, and after a failure, begin with smallBatch.
+	// An address gets at most largeBatch dials at once.
+	// Searches after its first, and after a failure, begin with smallBatch.
 	largeBatch, smallBatch = 24, 4
 	batchTimeout           = 3 * time.Second
 	// Once a search has ended, one dial is made this often: while a replica is known to be missing, and while one may be.
@@ -129,7 +130,8 @@ func (st *searchState) restart() {
 	st.dials, st.done, st.hadFailure, st.epoch = 0, false, false, st.epoch+1
 }
 
-// searchAfterFind also holds questions back if a replica has turned up after the search had ended: more may come with it.
+// searchAfterFind also holds questions back if a replica has turned up after the search had ended:
+// more may come with it.
 func (s *Set) searchAfterFind() {
 	for _, a := range s.addresses {
 		if a.balances() && a.search.done {

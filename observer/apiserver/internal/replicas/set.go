@@ -4,7 +4,8 @@
 // each process behind it is a replica, reached over the connections that happen to land on it.
 //
 // So a Replica, which has a vote, belongs either to an address or to a backend of the balancers. Its Host holds
-// its connections, each a Link. Processes are compared with Differs where two must be proved, and with == where one must.
+// its connections, each a Link. Processes are compared with Differs where two must be proved,
+// and with == where one must.
 //
 // The Set reads, dials, and forgets what is gone. After each change it copies what it knows into facts,
 // of which the Count is a pure function, and publishes that as a View.

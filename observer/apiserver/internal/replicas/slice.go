@@ -73,7 +73,8 @@ func (s *Set) readSlice(ctx context.Context) (wire.List, error) {
 	return AskAny(ctx, s, (*wire.Conn).ListReplicas)
 }
 
-// readFirstSlice does not hang on a seed that is cut off from etcd, whose cache still has the addresses of others to ask.
+// readFirstSlice does not hang on a seed that is cut off from etcd,
+// whose cache still has the addresses of others to ask.
 // Any of them may be a balancer, where a new connection may land on another replica.
 func (s *Set) readFirstSlice(ctx context.Context) (wire.List, error) {
 	var tries atomic.Int64
@@ -165,7 +166,8 @@ func (s *Set) reconcileFallback() {
 	}
 }
 
-// blameFrontProxy names the cause when the kubeconfig works for its own server, and a listed replica has never taken it.
+// blameFrontProxy names the cause when the kubeconfig works for its own server,
+// and a listed replica has never taken it.
 func (s *Set) blameFrontProxy(a *address, err error) error {
 	if a.origin == listed && !a.answered() &&
 		(errors.As(err, new(x509.UnknownAuthorityError)) || wire.StatusOf(err).Code == http.StatusUnauthorized) {

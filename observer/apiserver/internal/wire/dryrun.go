@@ -38,12 +38,13 @@ type Refusal struct {
 // A policy or webhook may answer with any code, so only the start of the message tells who spoke.
 const (
 	forbiddenStart = `^\S+(?: "(?:[^"\\]|\\.)*")? is forbidden: `
+	webhookDenial  = `^admission webhook "[^"]*" denied the request`
 	// A mutating policy's message has no such start.
 	policyDenial = `(?:^|` + forbiddenStart + `)(?:\w+AdmissionPolicy|policy) ['"][^'"]*['"](?: with binding ['"][^'"]*['"])? denied request`
 )
 
 var (
-	byPolicy      = regexp.MustCompile(`^admission webhook "[^"]*" denied the request|` + policyDenial + `|` + forbiddenStart + `violates PodSecurity `)
+	byPolicy      = regexp.MustCompile(webhookDenial + `|` + policyDenial + `|` + forbiddenStart + `violates PodSecurity `)
 	policyUnready = regexp.MustCompile(forbiddenStart + `not yet ready to handle request|` + policyDenial + `: failed to configure `)
 	forOurRights  = regexp.MustCompile(forbiddenStart + `(?:User "|user ".* is attempting to grant RBAC permissions)`)
 	byPlugin      = regexp.MustCompile(forbiddenStart)

@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net"
 	"net/http"
 	"regexp"
@@ -68,7 +67,8 @@ var outages = [...]struct {
 }
 
 func newStatusError(code int, status metav1.Status, need cause.Text) *StatusError {
-	e := &StatusError{Code: code, need: need, TooLarge: strings.Contains(status.Message, "required revision is a future revision")}
+	e := &StatusError{Code: code, need: need}
+	e.TooLarge = strings.Contains(status.Message, "required revision is a future revision")
 	if match := tooOld.FindStringSubmatch(status.Message); match != nil {
 		e.Oldest, _ = versioner.Parse(match[1])
 	}
@@ -128,18 +128,6 @@ func Denied(why *cause.Cause) *feed.Break {
 // Behind is the failure of a replica that answers.
 func Behind(why *cause.Cause) *feed.Break {
 	return &feed.Break{Reason: tier.BreakDisconnected, State: tier.StateBehind, Cause: why}
-}
-
-// credentialsFailed repeats only the errors that cannot quote a credential.
-func credentialsFailed(err error) error {
-	if _, program, ok := strings.Cut(err.Error(), "exec: executable "); ok {
-		line, _, _ := strings.Cut(program, "\n")
-		return Denied(cause.CredentialsBroken("the plugin " + line))
-	}
-	if file, ok := errors.AsType[*fs.PathError](err); ok {
-		return Denied(cause.CredentialsBroken(file.Error()))
-	}
-	return Denied(cause.CredentialsBroken("try them with kubectl"))
 }
 
 // Explain says what a replica counts as after err.

@@ -45,7 +45,8 @@ func (c *Conn) listReplicas(ctx context.Context, query url.Values) (list List, _
 	}
 	for _, endpoint := range slice.Endpoints {
 		if len(endpoint.Addresses) > 0 && len(slice.Ports) > 0 && slice.Ports[0].Port != nil {
-			list.Addresses = append(list.Addresses, net.JoinHostPort(endpoint.Addresses[0], strconv.Itoa(int(*slice.Ports[0].Port))))
+			port := strconv.Itoa(int(*slice.Ports[0].Port))
+			list.Addresses = append(list.Addresses, net.JoinHostPort(endpoint.Addresses[0], port))
 		}
 	}
 	for _, write := range slice.ManagedFields {
@@ -106,7 +107,8 @@ func (c *Conn) identityLeases(ctx context.Context, r request) (leases []Identity
 	for _, lease := range list.Items {
 		if holder, renewed := lease.Spec.HolderIdentity, lease.Spec.RenewTime; holder != nil && renewed != nil {
 			leases = append(leases, IdentityLease{
-				Holder: *holder, Renewed: renewed.Time, Age: now.Sub(renewed.Time), Address: lease.Annotations["kubernetes.io/peer-advertise-address"],
+				Holder: *holder, Renewed: renewed.Time, Age: now.Sub(renewed.Time),
+				Address: lease.Annotations["kubernetes.io/peer-advertise-address"],
 			})
 		}
 	}

@@ -8,21 +8,14 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/rvobserver/rvobserver/internal/core/async"
 	"github.com/rvobserver/rvobserver/internal/core/cause"
 )
 
-const (
-	// startupRefusal is well over how long a starting replica refuses even /readyz.
-	startupRefusal = time.Second
-	// maxReply bounds a reply that holds one object.
-	maxReply  = 16 << 20
-	readyPath = "/readyz"
-)
+// maxReply bounds a reply that holds one object.
+const maxReply = 16 << 20
 
 type request struct {
 	method, path string
@@ -42,71 +35,6 @@ type request struct {
 	gzip bool
 	// quotes keeps the server's words in an error. Only a request whose answer never reaches the service's callers may.
 	quotes bool
-}
-
-// open returns a successful response. A starting replica refuses everybody for
-// a moment, so a refusal is returned only when repeated after /readyz has passed.
-func (c *Conn) open(ctx context.Context, r request) (*http.Response, error) {
-	resp, err := c.try(ctx, r)
-	switch {
-	case err == nil:
-		return resp, nil
-	case StatusOf(err).Code == http.StatusUnauthorized && c.accepted.Load(), refused(err) && c.rotated():
-		c.Fail(cause.CredentialsLapsed)
-		return nil, &connError{cause.CredentialsLapsed}
-	case !refused(err) || r.optional:
-		return nil, err
-	}
-	ask, accepted := c.askHere, c.accepted.Load()
-	if !accepted {
-		// A replica hangs up on a caller whom it does not know. The next connection reads the credentials again.
-		ask = c.askAside
-		defer c.Close()
-	}
-	if err = c.readyBy(ctx, ask); refused(err) && async.Pause(ctx, startupRefusal) {
-		err = c.readyBy(ctx, ask)
-	}
-	switch {
-	case err != nil && StatusOf(err).Code == 0:
-		return nil, err
-	case err != nil && !refused(err):
-		return nil, Behind(cause.RefusesForNow(r.need))
-	case accepted:
-		return c.try(ctx, r)
-	}
-	return nil, cmp.Or[error](c.askAside(ctx, r), &connError{cause.JustStarted})
-}
-
-// Ready asks /readyz.
-func (c *Conn) Ready(ctx context.Context) error { return c.readyBy(ctx, c.askHere) }
-
-// readyBy asks /readyz, which is usually open to all even when the credentials are bad.
-func (c *Conn) readyBy(ctx context.Context, ask func(context.Context, request) error) error {
-	r := request{path: readyPath, need: cause.New("get on /readyz")}
-	err := ask(ctx, r)
-	if refused(err) {
-		r.anonymous = true
-		return c.askAside(ctx, r)
-	}
-	return err
-}
-
-func (c *Conn) askHere(ctx context.Context, r request) error {
-	resp, err := c.try(ctx, r)
-	if err != nil {
-		return err
-	}
-	return resp.Body.Close()
-}
-
-// askAside uses a connection of its own, so its answer is no evidence.
-func (c *Conn) askAside(ctx context.Context, r request) error {
-	aside, err := c.another(ctx)
-	if err != nil {
-		return err
-	}
-	defer aside.Close()
-	return aside.askHere(ctx, r)
 }
 
 func (c *Conn) try(ctx context.Context, r request) (*http.Response, error) {

@@ -68,7 +68,8 @@ func (c *Conn) Definition(ctx context.Context, s Scope, name string) (Definition
 // ResourcesOf returns the plurals in the replica's own discovery of one version of a group.
 func (c *Conn) ResourcesOf(ctx context.Context, group, version string) (plurals []string, _ error) {
 	path := strings.TrimSuffix(Scope{Resource: tier.Resource{Group: group, Version: version}}.path(), "/")
-	list, err := fetch[metav1.APIResourceList](ctx, c, request{path: path, need: cause.New("get on the URL %s", cause.Private(path))})
+	need := cause.New("get on the URL %s", cause.Private(path))
+	list, err := fetch[metav1.APIResourceList](ctx, c, request{path: path, need: need})
 	for _, r := range list.APIResources {
 		plurals = append(plurals, r.Name)
 	}

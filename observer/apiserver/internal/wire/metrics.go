@@ -1,8 +1,12 @@
 package wire
 
 import (
+	"bufio"
 	"context"
+	"math"
+	"net/http"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/rvobserver/rvobserver/internal/core/cause"
@@ -34,4 +38,37 @@ func (c *Conn) Caches(ctx context.Context) (Caches, error) {
 		return nil, nil // The metric is alpha, and may have changed.
 	}
 	return caches, nil
+}
+
+// started reads the start of the process from its smallest page of metrics. It is zero if the server shows none.
+func (c *Conn) started(ctx context.Context) (int64, error) {
+	var seconds float64
+	err := c.metrics(ctx, "/metrics/slis", cause.StartRight, func(line string) {
+		if value, found := strings.CutPrefix(line, "process_start_time_seconds "); found {
+			seconds, _ = strconv.ParseFloat(value, 64) // One that is no number counts as none.
+		}
+	})
+	if StatusOf(err).Code == http.StatusNotFound {
+		return 0, nil
+	} else if err != nil {
+		return 0, err
+	}
+	return int64(math.Round(seconds * 1000)), nil
+}
+
+// metrics calls each for every line of a page of metrics.
+func (c *Conn) metrics(ctx context.Context, path string, need cause.Text, each func(line string)) error {
+	resp, err := c.open(ctx, request{path: path, need: need, optional: true, gzip: true})
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	lines := bufio.NewScanner(resp.Body)
+	for lines.Scan() {
+		each(lines.Text())
+	}
+	if err := lines.Err(); err != nil {
+		return &connError{err}
+	}
+	return nil
 }
