@@ -6,11 +6,13 @@ import (
 	"time"
 
 	"github.com/rvobserver/rvobserver/internal/core/tier"
-	"github.com/rvobserver/rvobserver/observer"
 )
 
-// resolveEvery is how often a configured resource is looked up, since it may be defined later or anew.
-const resolveEvery = 2 * time.Second
+const (
+	// resolveEvery is how often a configured resource is looked up, since it may be defined later or anew.
+	resolveEvery   = 2 * time.Second
+	resolveTimeout = 5 * time.Second
+)
 
 // Configured is an entry of Config.Resources. Until it is resolved, Err may say why not.
 type Configured struct {
@@ -50,7 +52,7 @@ func (cat *Catalog) keepResolving(ctx context.Context, i int) {
 }
 
 func (cat *Catalog) lookUp(ctx context.Context, spelling string) Configured {
-	ctx, cancel := context.WithTimeout(ctx, observer.DefaultTimeout)
+	ctx, cancel := context.WithTimeout(ctx, resolveTimeout)
 	defer cancel()
 	switch c, err := cat.Resolve(ctx, tier.Claim{Resource: spelling}); {
 	case err != nil:

@@ -9,7 +9,6 @@ import (
 	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/internal/core/resource"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
-	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
 )
@@ -31,7 +30,7 @@ func (cat *Catalog) Resolve(ctx context.Context, c tier.Claim) (tier.Claim, erro
 	}
 
 	start := time.Now()
-	patience := time.NewTimer(min(resolvePatience, timeLeft(ctx)/2))
+	patience := time.NewTimer(patienceWithin(ctx))
 	defer patience.Stop()
 	for impatient := false; ; {
 		view, members := cat.view(), cat.set.View()
@@ -175,9 +174,10 @@ func Unresolved(spelling string, failed replicas.Failures) error {
 	return cause.CannotLookUp(cause.Private(spelling), failed)
 }
 
-func timeLeft(ctx context.Context) time.Duration {
+// patienceWithin leaves a question half of its time.
+func patienceWithin(ctx context.Context) time.Duration {
 	if deadline, ok := ctx.Deadline(); ok {
-		return time.Until(deadline)
+		return min(resolvePatience, time.Until(deadline)/2)
 	}
-	return observer.DefaultTimeout
+	return resolvePatience
 }
