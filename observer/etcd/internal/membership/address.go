@@ -71,7 +71,8 @@ func (cl *Cluster) addresses(m *pb.Member, who wire.Identity) []wire.Endpoint {
 	}
 	var own, shared []wire.Endpoint
 	for _, e := range all {
-		if slices.ContainsFunc(cl.membership, func(other *pb.Member) bool { return other != m && cl.advertises(other, e) }) {
+		sharesIt := func(other *pb.Member) bool { return other != m && cl.advertises(other, e) }
+		if slices.ContainsFunc(cl.membership, sharesIt) {
 			shared = append(shared, e)
 		} else {
 			own = append(own, e)

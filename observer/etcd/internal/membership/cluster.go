@@ -144,7 +144,8 @@ func (cl *Cluster) update(change func()) {
 	}
 	now := cl.rebuild()
 	cl.links = slices.DeleteFunc(cl.links, func(l *link) bool {
-		needed := l.given || slices.ContainsFunc(now.Listed, func(m *Member) bool { return slices.Contains(m.dialled, l) })
+		usesIt := func(m *Member) bool { return slices.Contains(m.dialled, l) }
+		needed := l.given || slices.ContainsFunc(now.Listed, usesIt)
 		if !needed && l.stop != nil {
 			l.stop()
 		} else if needed && l.stop == nil {

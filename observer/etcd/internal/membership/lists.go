@@ -57,13 +57,15 @@ func (cl *Cluster) moveTo(id uint64) {
 
 // mergeLists works out the membership, and reports whether a current member has confirmed it.
 func (cl *Cluster) mergeLists() (confirmed bool) {
-	listing := slices.DeleteFunc(slices.Clone(cl.links), func(l *link) bool { return l.last.Cluster != cl.id || l.list == nil })
+	listing := slices.DeleteFunc(slices.Clone(cl.links), func(l *link) bool {
+		return l.last.Cluster != cl.id || l.list == nil
+	})
 	slices.SortStableFunc(listing, func(a, b *link) int { return b.confirmed.Compare(a.confirmed) })
 	var merged []*pb.Member
 	confirmed = len(listing) > 0 && listing[0].confirmed != time.Time{}
 	for _, l := range listing {
 		// A newer list does not speak for a given endpoint that it leaves out: it may be the other half's.
-		leftOut := l.given && l.live && !slices.ContainsFunc(merged, func(m *pb.Member) bool { return m.ID == l.last.Member })
+		leftOut := l.given && l.live && !lists(merged, l.last.Member)
 		if !confirmed || leftOut || listing[0].confirmed.Sub(l.confirmed) <= listsAgreeWithin {
 			merged = withOthers(merged, l.list)
 		}
@@ -71,7 +73,9 @@ func (cl *Cluster) mergeLists() (confirmed bool) {
 	if !confirmed {
 		merged = withOthers(merged, cl.membership) // a list that may be stale removes nobody
 	}
-	slices.SortFunc(merged, func(a, b *pb.Member) int { return cmp.Or(cmp.Compare(nameOf(a), nameOf(b)), cmp.Compare(a.ID, b.ID)) })
+	slices.SortFunc(merged, func(a, b *pb.Member) int {
+		return cmp.Or(cmp.Compare(nameOf(a), nameOf(b)), cmp.Compare(a.ID, b.ID))
+	})
 	cl.membership = merged
 	return confirmed
 }
@@ -80,11 +84,15 @@ func (cl *Cluster) mergeLists() (confirmed bool) {
 func withOthers(list, more []*pb.Member) []*pb.Member {
 	list = slices.Clone(list)
 	for _, m := range more {
-		if !slices.ContainsFunc(list, func(have *pb.Member) bool { return have.ID == m.ID }) {
+		if !lists(list, m.ID) {
 			list = append(list, m)
 		}
 	}
 	return list
+}
+
+func lists(list []*pb.Member, id uint64) bool {
+	return slices.ContainsFunc(list, func(m *pb.Member) bool { return m.ID == id })
 }
 
 // nameOf falls back on the id, since a member has no name until it starts.

@@ -29,14 +29,14 @@ type Member struct {
 
 // Session returns the member's present session, or else why it has none that can count.
 func (m *Member) Session() (*Session, tier.Evidence) {
-	if e, ok := m.unasked(); ok {
+	if e := m.whyNotAsked(); e.State != "" {
 		return nil, e
 	}
 	s := m.link.feed.Session()
 	if s == nil {
 		return nil, m.link.feed.Down()
 	}
-	if e, wrong := m.wrongMember(s.Source); wrong {
+	if e := m.checkIdentity(s.Source); e.State != "" {
 		return nil, s.Stand(e)
 	}
 	return s, tier.Evidence{}
@@ -44,12 +44,12 @@ func (m *Member) Session() (*Session, tier.Evidence) {
 
 // Observe is feed.Feed's Observe, for the sessions that are with this member.
 func (m *Member) Observe(ctx context.Context, report feed.Report, ask func(context.Context, *Session, feed.Report)) {
-	if e, ok := m.unasked(); ok {
+	if e := m.whyNotAsked(); e.State != "" {
 		report(e)
 		return
 	}
 	m.link.feed.Observe(ctx, report, func(ctx context.Context, s *Session, report feed.Report) {
-		if e, wrong := m.wrongMember(s.Source); wrong {
+		if e := m.checkIdentity(s.Source); e.State != "" {
 			report(e)
 			return
 		}
@@ -63,45 +63,45 @@ func (m *Member) Observe(ctx context.Context, report feed.Report, ask func(conte
 // Reachable is false for a member that has no address yet.
 func (m *Member) Reachable() bool { return m.link != nil }
 
-// unasked returns the evidence of a member that is never asked.
-func (m *Member) unasked() (tier.Evidence, bool) {
+// whyNotAsked returns the evidence of a member that is never asked, and for any other none.
+func (m *Member) whyNotAsked() (e tier.Evidence) {
 	switch {
 	case m.link == nil:
-		return tier.Evidence{State: tier.StateUnreachable, Cause: cause.Unstarted}.Check(), true
+		e.Mark(tier.StateUnreachable, cause.Unstarted)
 	case m.searching:
-		return tier.Evidence{State: tier.StatePending}, true
+		e.Mark(tier.StatePending, nil)
 	case m.AliasOf != "":
-		return tier.Evidence{State: tier.StateDuplicate, Cause: cause.SameMemberAs(m.AliasOf)}.Check(), true
+		e.Mark(tier.StateDuplicate, cause.SameMemberAs(m.AliasOf))
 	}
-	return tier.Evidence{}, false
+	return e
 }
 
-// wrongMember returns evidence against a session that is not with this member.
-func (m *Member) wrongMember(c *Source) (tier.Evidence, bool) {
+// checkIdentity returns evidence against a connection that may not be with this member, and otherwise none.
+func (m *Member) checkIdentity(c *Source) (e tier.Evidence) {
 	switch {
 	case m.seed && c.Access == wire.AsLearner:
-		return tier.Evidence{State: tier.StateDenied, Cause: cause.LearnerGiven}, true
+		e.Mark(tier.StateDenied, cause.LearnerGiven)
 	case m.seed:
-		return tier.Evidence{State: tier.StateBehind, Cause: cause.MembersNotListed}, true
+		e.Mark(tier.StateBehind, cause.MembersNotListed)
 	case c.Cluster != m.expected.Cluster:
-		return tier.Evidence{State: tier.StateDiverged, Cause: cause.OfOtherCluster(c.Cluster, m.expected.Cluster)}, true
+		e.Mark(tier.StateDiverged, cause.OfOtherCluster(c.Cluster, m.expected.Cluster))
 	case m.expected.Member != 0 && c.Member != m.expected.Member:
-		return tier.Evidence{State: tier.StateUnreachable, Cause: cause.OtherMember(c.Member)}, true
+		e.Mark(tier.StateUnreachable, cause.OtherMember(c.Member))
 	}
-	return tier.Evidence{}, false
+	return e
 }
 
 // Status returns the state of the member's feed, from memory.
 func (m *Member) Status(store string) tier.FeedStatus {
 	st := tier.FeedStatus{FeedID: tier.FeedID{Tier: tier.Etcd, Store: store}, Tried: !m.searching}
-	e, wrong := m.unasked()
-	if !wrong {
+	e := m.whyNotAsked()
+	if e.State == "" {
 		st = m.link.feed.Status()
 		if s := m.link.feed.Session(); s != nil && st.Up {
-			e, wrong = m.wrongMember(s.Source)
+			e = m.checkIdentity(s.Source)
 			if s.Source.Leaderless.Raised() {
 				st.Cause = cause.Leaderless
-			} else if !wrong {
+			} else if e.State == "" {
 				// Without a leader, it would not hear of their end. A refusal to show them fails latest.
 				st.Alarms = s.Source.LastAlarms()
 			}
@@ -109,7 +109,7 @@ func (m *Member) Status(store string) tier.FeedStatus {
 			st.Tried = !m.seed || s.Source.Access == wire.AsLearner || m.listForbidden
 		}
 	}
-	if wrong {
+	if e.State != "" {
 		st.Up, st.State, st.Cause, st.Position, st.Shown = false, e.State, e.Cause, 0, 0
 	}
 	st.Member = m.Identity

@@ -31,20 +31,20 @@ func (cl *Cluster) rebuild() *Roster {
 	next.Discovered = !cl.cfg.Fixed
 
 	forbidden := slices.ContainsFunc(cl.links, func(l *link) bool { return l.listForbidden })
-	heard := len(cl.membership) > 0 || cl.cfg.Fixed && forbidden
-	if heard && cl.grace == nil {
+	listed := len(cl.membership) > 0 || cl.cfg.Fixed && forbidden
+	if listed && cl.grace == nil {
 		cl.grace = time.AfterFunc(startGrace, func() { cl.update(func() { cl.graceOver = true }) })
 	}
-	placed := cl.placed()
+	heard := cl.endpointsHeard()
 	switch {
-	case !heard || !placed && !cl.settled:
+	case !listed || !heard && !cl.settled:
 		next.Listed = cl.seeds()
 	case cl.cfg.Fixed:
 		next.Listed = cl.fixed()
 	default:
 		next.Listed, next.Narrowed = cl.discovered()
 	}
-	cl.settled = heard && (cl.settled || placed && (confirmed || cl.graceOver))
+	cl.settled = listed && (cl.settled || heard && (confirmed || cl.graceOver))
 	switch {
 	case !cl.settled && forbidden:
 		next.Unknown = cause.MembersForbidden
@@ -70,10 +70,10 @@ func (cl *Cluster) rebuild() *Roster {
 	return next
 }
 
-// placed reports whether the first roster need wait no longer for given endpoints. One that is not heard
-// yet may be a better address of a member, or of another cluster. Past the grace they are waited for only
-// if there are more of them than members.
-func (cl *Cluster) placed() bool {
+// endpointsHeard reports whether the first roster need wait no longer for given endpoints. One that is
+// not heard yet may be a better address of a member, or of another cluster. Past the grace they are
+// waited for only if there are more of them than members.
+func (cl *Cluster) endpointsHeard() bool {
 	unheard := 0
 	for _, l := range cl.links {
 		if l.given && !l.tried && cl.listedAt(l) == nil {
@@ -85,11 +85,12 @@ func (cl *Cluster) placed() bool {
 
 // sameAs ignores the wording of what is left out, which can change with each failed dial.
 func (r *Roster) sameAs(other *Roster) bool {
-	return r.ClusterID == other.ClusterID && r.Unknown == other.Unknown && len(r.Narrowed) == len(other.Narrowed) && r.Voters == other.Voters &&
-		slices.EqualFunc(r.Listed, other.Listed, func(a, b *Member) bool {
-			return a.link == b.link && a.searching == b.searching && a.expected == b.expected && a.AliasOf == b.AliasOf &&
-				reflect.DeepEqual(a.Identity, b.Identity)
-		})
+	sameMember := func(a, b *Member) bool {
+		sameLink := a.link == b.link && a.searching == b.searching && a.expected == b.expected
+		return sameLink && a.AliasOf == b.AliasOf && reflect.DeepEqual(a.Identity, b.Identity)
+	}
+	sameCluster := r.ClusterID == other.ClusterID && r.Unknown == other.Unknown && r.Voters == other.Voters
+	return sameCluster && len(r.Narrowed) == len(other.Narrowed) && slices.EqualFunc(r.Listed, other.Listed, sameMember)
 }
 
 // memberAt returns a voter that is known by its address alone.
@@ -101,7 +102,8 @@ func (cl *Cluster) memberAt(l *link) *Member {
 }
 
 func identityOf(m *pb.Member, l *link) tier.Identity {
-	id := tier.Identity{Name: nameOf(m), ID: wire.Hex(m.ID), Voting: !m.IsLearner, Aliases: slices.Concat(m.ClientURLs, m.PeerURLs)}
+	id := tier.Identity{Name: nameOf(m), ID: wire.Hex(m.ID), Voting: !m.IsLearner}
+	id.Aliases = slices.Concat(m.ClientURLs, m.PeerURLs)
 	if l != nil {
 		id.Endpoint = l.endpoint.String()
 	}
@@ -142,8 +144,9 @@ func (cl *Cluster) discovered() (members []*Member, unused []*cause.Cause) {
 		}
 		switch same := slices.IndexFunc(members, func(m *Member) bool { return m.expected == l.last }); {
 		case same >= 0:
-			members[same].Aliases = append(members[same].Aliases, extra.Endpoint)
-			extra.Name, extra.ID, extra.Voting, extra.AliasOf = members[same].Name, members[same].ID, false, members[same].Endpoint
+			m := members[same]
+			m.Aliases = append(m.Aliases, extra.Endpoint)
+			extra.Name, extra.ID, extra.Voting, extra.AliasOf = m.Name, m.ID, false, m.Endpoint
 		case !l.live && l.feed.Down().State == tier.StateDenied:
 			// Something answers there that we cannot check, such as a proxy, and clients may read from it.
 		case !l.live:
@@ -152,7 +155,7 @@ func (cl *Cluster) discovered() (members []*Member, unused []*cause.Cause) {
 			unused = append(unused, cause.EndpointUnused(extra.Endpoint, why))
 			continue
 		default:
-			// It is of another cluster, or was removed and cannot list the members. Either way clients may read from it.
+			// It is of another cluster, or was removed and cannot list the members. Clients may read from it.
 			extra.ID, extra.Voting = wire.Hex(l.last.Member), l.last.Cluster == cl.id && !l.learner
 		}
 		members = append(members, extra)

@@ -12,6 +12,8 @@ import (
 	"github.com/rvobserver/rvobserver/internal/core/cause"
 )
 
+const spellings = "host:port, http://host:port, https://host:port or unix://path"
+
 // Endpoint is where to dial. Equal endpoints share one connection.
 type Endpoint struct {
 	network, address string
@@ -42,7 +44,7 @@ func ParseEndpoint(text string, secure bool) (Endpoint, error) {
 	host, port, _ := net.SplitHostPort(address)
 	n, err := strconv.ParseUint(port, 10, 16)
 	if err != nil || n == 0 || strings.ContainsAny(host, "/ \t") || hasScheme && scheme != "http" && scheme != "https" {
-		return Endpoint{}, fmt.Errorf("%.80q is not an endpoint: want host:port, http://host:port, https://host:port or unix://path", text)
+		return Endpoint{}, fmt.Errorf("%.80q is not an endpoint: want %s", text, spellings)
 	}
 	return Endpoint{network: "tcp", address: net.JoinHostPort(cmp.Or(host, "localhost"), port), secure: secure}, nil
 }

@@ -47,7 +47,9 @@ func (c *Conn) Hash(ctx context.Context, at versioner.Version, present bool) (Ha
 }
 
 // PutLeased writes a key that etcd removes after life, unless revoke is called sooner.
-func (c *Conn) PutLeased(ctx context.Context, key string, life time.Duration) (v versioner.Version, revoke func(context.Context), err error) {
+func (c *Conn) PutLeased(
+	ctx context.Context, key string, life time.Duration,
+) (v versioner.Version, revoke func(context.Context), err error) {
 	leases := pb.NewLeaseClient(c.grpc)
 	lease, err := leases.LeaseGrant(ctx, &pb.LeaseGrantRequest{TTL: int64(life.Seconds())})
 	if err != nil {
