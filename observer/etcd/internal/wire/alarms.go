@@ -43,35 +43,27 @@ func (c *Conn) LastAlarms() Alarms {
 	return nil
 }
 
-// Alarms reads the alarms afresh.
-func (c *Conn) Alarms(ctx context.Context) (Alarms, error) { return c.alarmsSince(ctx, time.Now()) }
-
-// RecentAlarms is Alarms, except that an earlier reading will do where each is an entry in the raft log.
-func (c *Conn) RecentAlarms(ctx context.Context) (Alarms, error) {
-	if c.statusForbidden.Load() {
-		return c.alarmsSince(ctx, time.Now().Add(-listedAlarmsLast))
-	}
-	return c.Alarms(ctx)
-}
-
-// alarmsSince lets all who wait share the next request.
-func (c *Conn) alarmsSince(ctx context.Context, since time.Time) (Alarms, error) {
-	if err := c.alarmReads.Acquire(ctx, 1); err != nil {
-		return nil, err
-	}
-	defer c.alarmReads.Release(1)
-	last := c.alarms.Load()
-	if last == nil || !last.began.After(since) {
+// Alarms returns the result of a request that began after the call. Callers share requests.
+func (c *Conn) Alarms(ctx context.Context) (Alarms, error) {
+	return c.alarmReads.Do(ctx, c.transport.life, struct{}{}, func(ctx context.Context) (Alarms, error) {
 		began := time.Now()
 		names, err := c.askAlarms(ctx)
 		if err != nil && !IsForbidden(err) {
 			return nil, Plain(err)
 		}
 		slices.Sort(names)
-		last = &alarmReading{slices.Compact(names), forbidding(err, cause.GrantAlarms), began}
-		c.alarms.Store(last)
+		reading := &alarmReading{slices.Compact(names), forbidding(err, cause.GrantAlarms), began}
+		c.alarms.Store(reading)
+		return reading.names, reading.refusal
+	})
+}
+
+// RecentAlarms is Alarms, except that an earlier reading will do where each is an entry in the raft log.
+func (c *Conn) RecentAlarms(ctx context.Context) (Alarms, error) {
+	if last := c.alarms.Load(); c.statusForbidden.Load() && last != nil && time.Since(last.began) < listedAlarmsLast {
+		return last.names, last.refusal
 	}
-	return last.names, last.refusal
+	return c.Alarms(ctx)
 }
 
 // askAlarms prefers the status, which a member gives from memory.

@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
+	"github.com/rvobserver/rvobserver/internal/core/async"
 	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/internal/feed"
@@ -86,8 +87,9 @@ type Conn struct {
 	// alarms is the last reading, and statusForbidden says that it takes a raft entry.
 	alarms          atomic.Pointer[alarmReading]
 	statusForbidden atomic.Bool
+	alarmReads      async.Shared[struct{}, Alarms]
 	// These bound the requests in flight.
-	logins, hashes, alarmReads, lists *semaphore.Weighted
+	logins, hashes, lists *semaphore.Weighted
 	// running holds the requests that outlive their callers.
 	running sync.WaitGroup
 }
@@ -97,8 +99,8 @@ func (d *Dialer) newConn(raw net.Conn) *Conn {
 	t.life, t.end = context.WithCancelCause(context.Background())
 	return &Conn{
 		cfg: d, transport: t,
-		logins: semaphore.NewWeighted(1), hashes: semaphore.NewWeighted(1), alarmReads: semaphore.NewWeighted(1),
-		lists: semaphore.NewWeighted(maxLists), queue: readQueue{maxOps: maxBatch},
+		logins: semaphore.NewWeighted(1), hashes: semaphore.NewWeighted(1), lists: semaphore.NewWeighted(maxLists),
+		queue:   readQueue{maxOps: maxBatch},
 		replays: replays{turn: make(chan struct{}, 1), waiting: map[chan *replay]versioner.Version{}},
 	}
 }
