@@ -185,6 +185,7 @@ func TestLimits(t *testing.T) {
 		"deep skipped JSON":   {`{"spec":` + nested(20_000) + "}", "!nesting past the limit"},
 		"lists in lists":      {strings.Repeat("[", 30) + objectJSON + strings.Repeat("]", 30), "!nesting past the limit of 20 "},
 		"dense metadata":      {`{"metadata":{"finalizers":[` + strings.Repeat("0,", maxCommas+1) + "0]}}", "!commas"},
+		"dense items in YAML": {"items: [" + strings.Repeat("a: b,", maxChildren) + "]", "!limit of 1000 items"},
 		"long YAML":           {objectYAML + "a: " + strings.Repeat("x", maxYAMLBytes), "!limit for YAML"},
 		"many YAML documents": {strings.Repeat("---\n"+objectYAML+"a: b"+strings.Repeat(",", maxSeparators*2/3)+"\n", 2), twice},
 		"dense YAML":          {objectYAML + "spec: [" + strings.Repeat("0,", maxSeparators) + "]", "!limit for YAML"},

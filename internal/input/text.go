@@ -34,7 +34,6 @@ var (
 	httpSuccess  = startsWith(`HTTP/[\d.]+ [0-3]\d\d\b`)
 	httpFailure  = startsWith(`HTTP/[\d.]+ [4-9]\d\d\b`)
 	httpHeader   = startsWith(`[\w-]+: `)
-	curlMeter    = startsWith(`  % Total `)
 	curlTrace    = startsWith(`\* `, `> [A-Z]+ /`, `< HTTP/`)
 	// continuedLog matches the further lines of a log entry of kubectl -v that ends in "=<".
 	continuedLog = startsWith(`\t`, ` >`)
@@ -57,7 +56,9 @@ func clean(data []byte, deleting bool) ([]byte, error) {
 	var inHeaders, inLog bool
 	for line := range strings.Lines(lineEnds.Replace(text)) {
 		number++
-		line = colour.ReplaceAllString(strings.TrimSuffix(line, "\n"), "")
+		if line = strings.TrimSuffix(line, "\n"); strings.Contains(line, "\x1b") {
+			line = colour.ReplaceAllString(line, "")
+		}
 		if problem := failureIn(line, deleting); problem != "" {
 			return nil, badLine(number, problem)
 		}
@@ -77,7 +78,7 @@ func clean(data []byte, deleting bool) ([]byte, error) {
 
 func failureIn(line string, deleting bool) (problem string) {
 	switch {
-	case curlMeter.MatchString(line):
+	case strings.HasPrefix(line, "  % Total "):
 		return "is curl's progress meter: add -s"
 	case line == "" || line[0] == ' ':
 	case failureLine.MatchString(line):

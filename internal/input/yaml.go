@@ -42,6 +42,9 @@ func (r *yamlReader) read(text []byte, line int, read func(value) error) error {
 	if err != nil || root.Kind == yaml.ScalarNode && root.Value == "" {
 		return err
 	}
+	if prune(root) > 2*maxChildren {
+		return tooManyItems()
+	}
 	objects, err := splitObjects(root)
 	if err != nil {
 		return err
@@ -137,6 +140,19 @@ func (r *yamlReader) measure(y *yaml.Node, linesBefore, depth int, anchors map[*
 		anchors[y] = size
 	}
 	return size, nil
+}
+
+// prune frees the bodies of objects, which need no lines, before kubectl's library builds a tree of its own.
+// It returns how many keys and values are left.
+func prune(y *yaml.Node) (left int) {
+	for i, child := range y.Content {
+		child.Alias = nil
+		if y.Kind == yaml.MappingNode && (i%2 == 0 || !slices.Contains(identifyingKeys, y.Content[i-1].Value)) {
+			child.Content = nil
+		}
+		left += 1 + prune(child)
+	}
+	return left
 }
 
 // splitObjects separates objects with no --- between them, as kubectl patch prints them and cat joins them.
