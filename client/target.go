@@ -103,8 +103,9 @@ func isDryRun(request *http.Request) bool {
 // refusedBy reports whether this status shows that nothing was stored.
 func (t target) refusedBy(status int) bool {
 	switch status {
-	case http.StatusBadRequest, http.StatusForbidden, http.StatusConflict, http.StatusGone, http.StatusUnprocessableEntity:
-		return !t.deletesMany
+	case http.StatusBadRequest, http.StatusForbidden, http.StatusConflict,
+		http.StatusGone, http.StatusUnprocessableEntity:
+		return !t.deletesMany // One object may be refused after others have gone.
 	}
 	return status/100 == 3 || status/100 == 4
 }

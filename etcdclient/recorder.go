@@ -42,7 +42,9 @@ type writes struct {
 //
 // kv must see the keys as etcd does: put namespace.NewKV around the Recorder, and not within it.
 func NewRecorder(kv clientv3.KV, gate *observer.Observer, policy observer.Question) *Recorder {
-	policy = observer.Question{Quorum: policy.Quorum, Timeout: policy.Timeout, WaitAll: policy.WaitAll, Tier: observer.Etcd}
+	policy = observer.Question{
+		Quorum: policy.Quorum, Timeout: policy.Timeout, WaitAll: policy.WaitAll, Tier: observer.Etcd,
+	}
 	return &Recorder{KV: kv, gate: gate, policy: policy}
 }
 

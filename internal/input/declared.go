@@ -45,7 +45,8 @@ func itemsOf(objects []declared, expect observer.Expect, namespace string) []obs
 			facts.Values, facts.Versions = nil, nil
 		}
 		items[i] = observer.Item{{
-			Latest: true, Expect: expect, Resource: d.resource(), Namespace: ownNamespace, Name: d.name, Declared: &facts,
+			Latest: true, Expect: expect, Declared: &facts,
+			Resource: d.resource(), Namespace: ownNamespace, Name: d.name,
 		}}
 	}
 	return items
@@ -75,8 +76,8 @@ func wholeObject(v value) ([]byte, error) {
 	var object bytes.Buffer
 	_ = json.Compact(&object, v.json) // An open value is valid.
 	if object.Len() > maxObjectBytes {
-		return nil, tooLarge{v.invalid("starts an object past the limit of %d MiB, which is more than kube-apiserver takes",
-			maxObjectBytes>>20)}
+		return nil, tooLarge{v.invalid("starts an object past the limit of %d MiB, "+
+			"which is more than kube-apiserver takes", maxObjectBytes>>20)}
 	}
 	return object.Bytes(), nil
 }

@@ -100,5 +100,6 @@ func sameResource(printed, given string) bool {
 	name, givenGroup, _ := strings.Cut(strings.ToLower(given), ".")
 	_, unversioned, _ := strings.Cut(group, ".")
 	plural, _ := meta.UnsafeGuessKindToResource(schema.GroupVersionKind{Kind: kind})
-	return (name == kind || name == plural.Resource) && (givenGroup == "" || givenGroup == group || givenGroup == unversioned)
+	sameGroup := givenGroup == "" || givenGroup == group || givenGroup == unversioned
+	return sameGroup && (name == kind || name == plural.Resource)
 }

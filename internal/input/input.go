@@ -70,7 +70,8 @@ const inputForms = "the output of kubectl -o json or -o yaml, that of etcdctl -w
 func readOutput(text []byte) (found entries, _ error) {
 	whyNone := "is empty, so nothing was written: did the command that should print it fail? Want " + inputForms
 	err := eachDocument(text, false, func(v value) error {
-		whyNone = "the list is empty, so nothing was written: check the namespace and selector of the command that printed it"
+		whyNone = "the list is empty, so nothing was written: " +
+			"check the namespace and selector of the command that printed it"
 		if isEvent(v) {
 			whyNone = "holds only bookmarks of a watch, so nothing was written"
 		}
@@ -95,7 +96,8 @@ func (found *entries) read(d document) error {
 	case isEvent(d.value):
 		return found.readEvent(d.value)
 	case isRelease(d.value):
-		return d.invalid("is a Helm release, which has no versions: ask for its objects as they stand with check latest -f")
+		return d.invalid("is a Helm release, which has no versions: " +
+			"ask for its objects as they stand with check latest -f")
 	case d.Kind != "" || d.has("metadata"):
 		return found.readKubernetes(d)
 	case d.has("header"):

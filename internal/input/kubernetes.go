@@ -48,7 +48,9 @@ func (found *entries) readObject(d document) error {
 		Version: version, Printed: true, Resource: d.resource(), Namespace: d.Namespace, Name: d.Name, UID: d.UID,
 	}}
 	e.compact.typeMeta = d.typeMeta
-	e.compact.Metadata = objectMeta{Name: d.Name, Namespace: d.Namespace, UID: d.UID, ResourceVersion: d.ResourceVersion}
+	e.compact.Metadata = objectMeta{
+		Name: d.Name, Namespace: d.Namespace, UID: d.UID, ResourceVersion: d.ResourceVersion,
+	}
 	if e.finalizing && len(d.Finalizers) == 0 {
 		// It may be gone already, and its version that of the delete.
 		e.mayBeDelete()
@@ -111,7 +113,8 @@ func (found *entries) readEvent(v value) error {
 	case watch.Bookmark:
 		return nil
 	case watch.Error:
-		return v.invalid("is an ERROR event: the watch failed, and may have missed writes; watch again, or ask for latest")
+		return v.invalid("is an ERROR event: the watch failed, and may have missed writes; " +
+			"watch again, or ask for latest")
 	}
 	return v.invalid("is a watch event of an unknown type: want ADDED, MODIFIED, DELETED or BOOKMARK")
 }

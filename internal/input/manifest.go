@@ -140,9 +140,11 @@ func (m *manifestReader) add(objects ...declared) error {
 const manifestForms = "a manifest, the output of kubectl -o name or helm get manifest, or that of helm install -o json"
 
 func (m *manifestReader) read(d document, from source) error {
-	hasOwnVersion := d.has("header") || d.isTable() || isEvent(d.value) || d.Kind == "Status" || bareVersion.Match(d.json)
+	hasOwnVersion := d.has("header") || d.isTable() || isEvent(d.value) ||
+		d.Kind == "Status" || bareVersion.Match(d.json)
 	// Flux has a stored kind of the same name.
-	forKustomize := d.APIVersion == "" && !d.has(originKey) || strings.HasPrefix(d.APIVersion, "kustomize.config.k8s.io/")
+	forKustomize := d.APIVersion == "" && !d.has(originKey) ||
+		strings.HasPrefix(d.APIVersion, "kustomize.config.k8s.io/")
 	switch {
 	case isRelease(d.value) && !from.inRelease:
 		return m.readRelease(d.value, from)

@@ -23,10 +23,11 @@ var (
 		// Helm prints these for an OCI chart, and the last five if its version has a plus sign.
 		`Pulled: \S+\s*$`, `Digest: sha\d+:`, `[\w.:/@-]+ contains an underscore\.`, `OCI artifact references `,
 		`storing semantic versions, `, `an underscore \(_\) in `, `a plus \(\+\) when pulling `)
-	failureLine = startsWith(`Error from server`, `[Ee]rror: `, `error (?:validating|parsing|when) `, `The .* is invalid`,
-		`resource mapping not found`, `unable to (?:recognize|decode) `, `The connection to the server`,
-		`Unable to connect`, `No resources found`, `level=ERROR msg=`, `panic: `, `curl: \(\d+\) `)
-	droppedField = startsWith(`Warning: unknown field `, `[IW]\d{4} .* warnings\.go:\d+\] (?:"Warning: )?unknown field `)
+	failureLine = startsWith(`Error from server`, `[Ee]rror: `, `error (?:validating|parsing|when) `,
+		`The .* is invalid`, `resource mapping not found`, `unable to (?:recognize|decode) `, `No resources found`,
+		`The connection to the server`, `Unable to connect`, `level=ERROR msg=`, `panic: `, `curl: \(\d+\) `)
+	droppedField = startsWith(`Warning: unknown field `,
+		`[IW]\d{4} .* warnings\.go:\d+\] (?:"Warning: )?unknown field `)
 	beingDeleted = startsWith(`Warning: Detected changes to resource \S+ which is currently being deleted`)
 	kubectlPlain = startsWith(`[a-z][a-z0-9.-]*(?:/\S*[^\s:]| "[^"]+")(?: [a-z][a-z -]*(?:\(.*\))?)?\s*$`,
 		`(?:NAME|NAMESPACE|EVENT)\s`, `Name:\s\s`)
@@ -109,7 +110,8 @@ func refusePlainOutput(text []byte, manifest bool) error {
 		case bytes.HasSuffix(line, []byte("dry run)")):
 			return badLine(number, "is from a dry run, so nothing was written")
 		case manifest:
-			return badLine(number, "is kubectl's plain output: add -o name, and give names and manifests in separate files")
+			return badLine(number,
+				"is kubectl's plain output: add -o name, and give names and manifests in separate files")
 		case kindAndName.Match(line):
 			return badLine(number, noVersion+", or ask for the objects as they stand with check latest -f")
 		default:
