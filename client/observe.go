@@ -89,17 +89,20 @@ func (c *Client) ask(ctx context.Context, call call, asked input.Request,
 	return c.failure(reply)
 }
 
+// Status is the body of GET /v1/status: whether the cluster is Healthy, and its Tiers with their Members.
+type Status = health.Status
+
 // Status returns the members, positions and lag of the cluster. An unhealthy cluster is no error.
-func (c *Client) Status(ctx context.Context) (health.Status, error) {
+func (c *Client) Status(ctx context.Context) (Status, error) {
 	reply, err := c.do(ctx, call{method: http.MethodGet, path: statusPath, timeout: statusTimeout})
 	if err != nil {
-		return health.Status{}, err
+		return Status{}, err
 	}
-	var status health.Status
+	var status Status
 	decoded := reply.status == http.StatusOK && json.Unmarshal(reply.body, &status) == nil
 	if decoded && status.Cluster != "" && !status.Time.IsZero() {
 		return status, nil
 	}
 	_, err = c.failure(reply)
-	return health.Status{}, err
+	return Status{}, err
 }

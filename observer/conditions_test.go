@@ -50,7 +50,7 @@ func TestAYesNeedsEveryCondition(t *testing.T) {
 			State: observer.StateObserved, ID: "a",
 			Conditions: tier.Conditions{
 				SessionLive: f, NotAhead: f.ahead, SameCluster: &f.otherCluster, AuditFresh: &f.audit,
-				TargetNotRisen: &f.target, CurrentTo: 42, TermsUnchanged: f.terms,
+				TargetNotRisen: &f.target, CurrentTo: 42, NotSuperseded: f.terms,
 			},
 			Recheck: func(e tier.Evidence) tier.Evidence {
 				if f.vetoed {

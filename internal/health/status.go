@@ -126,7 +126,7 @@ type FailedCheck struct {
 	Message string `json:"message"`
 }
 
-// Divergence is a stretch of contradictions by the same members.
+// Divergence is a run of contradictions by the same members.
 type Divergence struct {
 	// Time and ResourceVersion are of the first contradiction.
 	Time            time.Time         `json:"time"`

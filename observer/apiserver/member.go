@@ -48,7 +48,7 @@ func (m *member) Recall(c tier.Claim) (e tier.Evidence, ok bool) {
 	if !ok {
 		return e, false
 	}
-	e = s.Vouch(s.Stand(s.Source.Bind(e)))
+	e = s.Bind(s.Check(s.Source.Bind(e)))
 	return e, e.State == tier.StateObserved
 }
 

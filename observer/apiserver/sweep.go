@@ -122,7 +122,7 @@ func (s *sweep) observeOnce(ctx context.Context, c tier.Claim, report func(tier.
 		return cmp.Or(err, refusal, error(wire.Behind(cause.MayNotListAll)))
 	}
 	stores.Observe(valid, c, func(e tier.Evidence) {
-		e.Conditions.TermsUnchanged = valid.Done()
+		e.Conditions.NotSuperseded = valid.Done()
 		report(leavingOut(e, refused, forbidden))
 	})
 	<-valid.Done()

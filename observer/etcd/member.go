@@ -30,7 +30,7 @@ func (m *member) Recall(c tier.Claim) (tier.Evidence, bool) {
 	}
 	e, ok := proof.FromHistory(s, m.store.claimOf(c))
 	e.ID = s.Source.ID
-	return s.Stand(e), ok
+	return s.Check(e), ok
 }
 
 func (m *member) Observe(ctx context.Context, c tier.Claim, report feed.Report) {

@@ -26,7 +26,7 @@ import (
 
 const (
 	maxBody = 4 << 20
-	// These are the settings of the manifests and the unit.
+	// maxWaiting is over twice the default. The rest are the settings of the manifests and the unit.
 	maxWaiting = 5000
 	memoryCap  = 1 << 30
 	goMemLimit = "GOMEMLIMIT=800MiB"

@@ -26,10 +26,10 @@ type Conditions struct {
 	// TargetNotRisen holds while the target of latest is at most CurrentTo, up to which the replica was shown current.
 	TargetNotRisen *Target
 	CurrentTo      versioner.Version
-	// TermsUnchanged holds until the channel is closed, when what the etcd voters must prove for latest changes,
+	// NotSuperseded holds until the channel is closed, when what the etcd voters must prove for latest changes,
 	// or the evidence of one resource can no longer stand in for that of others. It is more than a rising target:
 	// a voter that joins with the same revision voids the others' proofs too.
-	TermsUnchanged <-chan struct{}
+	NotSuperseded <-chan struct{}
 
 	// The rest only choose the cause of a no. A finding that waits for a request is pending, and not behind,
 	// while there is a Backlog. Otherwise a pending finding is behind after SlowAfter.
@@ -73,7 +73,7 @@ func (e Evidence) Check() Evidence {
 		return instead(StateBehind, nil)
 	case answer && c.AuditFresh.Passed():
 		return instead(StateBehind, cause.Unaudited)
-	case async.Closed(c.TermsUnchanged):
+	case async.Closed(c.NotSuperseded):
 		return instead(StateBehind, cause.Comparing)
 
 	case e.State == StateBehind && c.Leaderless.Raised():

@@ -33,8 +33,8 @@ type Config[S Source] struct {
 	Dial func(ctx context.Context) (S, error)
 	// Attach, if set, is shown each session before anybody else.
 	Attach func(*Session[S])
-	// Tend, if set, runs beside each session, and must return when the session's Context ends.
-	Tend func(*Session[S])
+	// Run, if set, runs beside each session, and must return when the session's Context ends.
+	Run func(*Session[S])
 	// HistoryBytes bounds the memory for recent revisions. Zero means 8 MiB.
 	HistoryBytes int
 	// Budget, if set, bounds it together with that of other feeds.
@@ -142,8 +142,8 @@ func (f *Feed[S]) runSession(ctx context.Context) error {
 	running.Go(func() { s.end(s.heartbeat()) })
 	running.Go(func() { s.end(s.confirmReads()) })
 	f.enter(s, Break{})
-	if f.cfg.Tend != nil {
-		running.Go(func() { f.cfg.Tend(s) })
+	if f.cfg.Run != nil {
+		running.Go(func() { f.cfg.Run(s) })
 	}
 	<-s.ctx.Done()
 	return context.Cause(s.ctx)
@@ -165,7 +165,7 @@ func (f *Feed[S]) enter(s *Session[S], down Break) {
 	close(last.over)
 }
 
-// Session returns the present session, or nil. Pass what it shows through Stand before using it.
+// Session returns the present session, or nil. Pass what it shows through Check before using it.
 func (f *Feed[S]) Session() *Session[S] { return f.now.Load().session }
 
 // Down returns why there is no session. Its state is empty if there is one.
@@ -190,7 +190,7 @@ func (f *Feed[S]) Observe(ctx context.Context, report Report, ask func(context.C
 		} else {
 			askCtx, cancel := context.WithCancel(ctx)
 			stop := context.AfterFunc(s.ctx, cancel)
-			ask(askCtx, s, func(e tier.Evidence) { report(s.Vouch(e)) })
+			ask(askCtx, s, func(e tier.Evidence) { report(s.Bind(e)) })
 			stop()
 			cancel()
 		}

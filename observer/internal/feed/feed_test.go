@@ -143,7 +143,7 @@ func TestABreakForgetsEverything(t *testing.T) {
 		m.position.Store(11)
 		m.events <- put(11, "k")
 		old := f.Session()
-		said := old.Vouch(tier.Evidence{State: observer.StateObserved})
+		said := old.Bind(tier.Evidence{State: observer.StateObserved})
 		m.position.Store(4)
 		m.cut <- struct{}{}
 		time.Sleep(100 * time.Millisecond)
@@ -162,7 +162,7 @@ func TestABreakForgetsEverything(t *testing.T) {
 func TestASilentMemberStopsCounting(t *testing.T) {
 	withFeed(t, func(t *testing.T, m *fakeMember, f *Feed[*fakeMember]) {
 		s := f.Session()
-		state := func() observer.State { return s.Stand(tier.Evidence{State: observer.StateObserved}).State }
+		state := func() observer.State { return s.Check(tier.Evidence{State: observer.StateObserved}).State }
 		m.silent.Store(true)
 		if time.Sleep(1900 * time.Millisecond); state() != observer.StateObserved {
 			t.Error("dropped before 2 s")

@@ -104,16 +104,16 @@ func (s *Session[S]) Latest(ctx context.Context) (versioner.Version, error) {
 	return s.latest.Do(ctx, s.ctx, struct{}{}, s.Source.Latest)
 }
 
-// Vouch ties evidence to the session, so that it stops counting when the session
+// Bind ties evidence to the session, so that it stops counting when the session
 // breaks or the member falls silent. The feed does this to all that Observe reports.
-func (s *Session[S]) Vouch(e tier.Evidence) tier.Evidence {
+func (s *Session[S]) Bind(e tier.Evidence) tier.Evidence {
 	e.Conditions.SessionLive = sink[S]{s}
 	return e
 }
 
-// Stand returns e as it stands now: with the present position, or as unreachable
+// Check returns e as it stands now: with the present position, or as unreachable
 // if the session has broken or the member has been silent for too long.
-func (s *Session[S]) Stand(e tier.Evidence) tier.Evidence { return s.Vouch(e).Check() }
+func (s *Session[S]) Check(e tier.Evidence) tier.Evidence { return s.Bind(e).Check() }
 
 // sink is the side of a session that its source's watch and the conditions of its evidence see.
 type sink[S Source] struct{ *Session[S] }

@@ -25,7 +25,7 @@ func (f *Feed[S]) Status() tier.FeedStatus {
 	st.Restarts = maps.Clone(now.restarts)
 	e, transient := now.down.Evidence(), now.down.Transient
 	if s := now.session; s != nil {
-		e = s.Stand(tier.Evidence{})
+		e = s.Check(tier.Evidence{})
 		transient = e.State != "" && s.ctx.Err() != nil && asBreak(context.Cause(s.ctx)).Transient
 		st.Position, st.Shown, st.LastHeard = s.Position(), s.shown.Version(), s.heard()
 	}

@@ -91,7 +91,7 @@ func startReplicaWatch(cfg *Config, w *Watch, host *replicas.Host, s *schedule) 
 	rw.suspects.byKey = map[string]suspect{}
 	settings := feed.Config[*Source]{
 		ID:   tier.FeedID{Tier: tier.APIServer, Resource: w.Label, Endpoint: host.URL.String(), Instance: host.Instance},
-		Dial: rw.dial, Attach: func(s *Session) { s.Source.session = s }, Tend: runSession,
+		Dial: rw.dial, Attach: func(s *Session) { s.Source.session = s }, Run: runSession,
 		HistoryBytes: historyBytes, Budget: cfg.History, Beats: rw.beats, Heard: s.lastHeard,
 	}
 	if cfg.bearsOnHealth(w.Scope) {

@@ -104,7 +104,7 @@ func (cl *Cluster) linkTo(e wire.Endpoint) *link {
 	l := &link{cluster: cl, endpoint: e}
 	l.feed = feed.New(feed.Config[*Source]{
 		ID:   tier.FeedID{Tier: tier.Etcd, Store: cl.cfg.Store, Endpoint: e.String()},
-		Dial: l.dial, Tend: l.followMembers, Budget: cl.cfg.History,
+		Dial: l.dial, Run: l.followMembers, Budget: cl.cfg.History,
 		Listener: func(event tier.FeedEvent) {
 			if event.Kind == tier.Broke {
 				cl.update(func() { l.live, l.tried = false, true })

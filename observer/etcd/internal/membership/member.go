@@ -37,7 +37,7 @@ func (m *Member) Session() (*Session, tier.Evidence) {
 		return nil, m.link.feed.Down()
 	}
 	if e := m.checkIdentity(s.Source); e.State != "" {
-		return nil, s.Stand(e)
+		return nil, s.Check(e)
 	}
 	return s, tier.Evidence{}
 }

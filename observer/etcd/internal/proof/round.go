@@ -110,6 +110,6 @@ func (g goal) awaitChange(ctx context.Context) bool {
 
 // bind makes evidence lapse with the goal that it was given for.
 func (g goal) bind(e tier.Evidence) tier.Evidence {
-	e.Target, e.Conditions.TermsUnchanged = g.target, g.changed
+	e.Target, e.Conditions.NotSuperseded = g.target, g.changed
 	return e
 }
