@@ -163,6 +163,7 @@ func (s *scrubber) recordScope(scope observer.DiffScope, differences []observer.
 		f := findings.Finding{Subject: who.subject, Source: findings.Scrub, Version: scope.Earliest, Cause: cause.FoundByScrub}
 		switch tied := said.Reason == string(cause.Tied); {
 		case said.State == observer.StateEqual && whole:
+			s.record.Update(f, func(old *findings.Finding) { old.LookedRepaired = findings.Suspect{} })
 			if !slices.Contains(stillWrong, f.Subject) {
 				s.record.Clear(f.Subject, f.Source)
 			}

@@ -52,6 +52,20 @@ func (m *member) Recall(c tier.Claim) (e tier.Evidence, ok bool) {
 	return e, e.State == tier.StateObserved
 }
 
+// shownByWatch is the digest of what the standing watch showed at the claim's version, or zero. It can
+// contradict another replica before this one has concluded anything about the resource.
+func (m *member) shownByWatch(c tier.Claim) uint64 {
+	if m.watched == nil || needsEvery(c) {
+		return 0
+	}
+	if s := m.watched.Feed.Session(); s != nil {
+		if r, coverage := s.Lookup(c.Version); coverage == feed.Covered {
+			return judge(r, m.scope(c), c).Shown.Revision
+		}
+	}
+	return 0
+}
+
 // scope is what a claim covers. A watch covers at least that.
 func (m *member) scope(c tier.Claim) wire.Scope {
 	return wire.Scope{Resource: m.resource}.Within(c.Namespace)

@@ -16,8 +16,9 @@ import (
 // observePolled is Observe without a watch. It asks again on each new connection.
 func (m *member) observePolled(ctx context.Context, c tier.Claim, report func(tier.Evidence)) {
 	// The objects of a manifest share one cache, whichever namespace it was opened in.
+	// Reached may be proved by the lists of that namespace, so it shares none.
 	key := cacheKey{host: m.host, scope: m.scope(c)}
-	if c.Name != "" {
+	if c.Name != "" && c.Expect != tier.ExpectReached {
 		key.scope, key.byName = wire.Scope{Resource: m.resource}, true
 	}
 	for ctx.Err() == nil {

@@ -207,3 +207,76 @@ func TestASweepOutlastsItsConnections(t *testing.T) {
 		must(s, serveOnce(s, cfg).ask(s, ask(latest("*"))).Err())
 	})
 }
+
+func TestReachedIsProvedInEachNamespace(t *testing.T) {
+	scripted(t, func(s *script) {
+		s.a.Set(faults{NoPull: true})
+		s.b.Set(faults{NoPull: true, Held: []string{"configmaps"}})
+		write := expecting(observer.ExpectReached, s.Put("configmaps", "shop", "x"))
+		svc := serveOnce(s, s.config())
+		var held observer.Report
+		meanwhile(func() { held = svc.ask(s, observer.Question{Claim: write, Timeout: ample}) }, func() {
+			// This one opens the cache in a quiet namespace, and keeps it open.
+			quiet := write
+			quiet.Namespace, quiet.Expect = "quiet", observer.ExpectWrite
+			svc.ask(s, observer.Question{Claim: quiet, Timeout: ample, WaitAll: true})
+		})
+		must(s, differs(held, timeout, "1 of 2", nil))
+	})
+}
+
+func TestASweepKeepsACacheThatWasAheadDiverged(t *testing.T) {
+	scripted(t, func(s *script) {
+		s.Aggregate("example.com")
+		kept := s.put("kept")
+		s.put("lost")
+		s.b.Set(faults{Silent: true})
+		var r observer.Report
+		meanwhile(func() {
+			time.Sleep(ample)
+			s.Restore(kept.Version)
+			time.Sleep(2 * time.Second)
+			s.putSecret()
+			s.a.Disconnect()
+		}, func() {
+			r = serveOnce(s, s.config()).ask(s, observer.Question{Claim: latest("*"), Timeout: 2 * ample, WaitAll: true})
+		})
+		must(s, differs(r, observer.VerdictDiverged, "as after a restore", nil))
+	})
+}
+
+// A replica that has just started refuses everybody, before it has shown who it is.
+func TestASweepOutlastsTheRefusalOfANewConnection(t *testing.T) {
+	scripted(t, func(s *script) {
+		s.Aggregate("")
+		var requests atomic.Int64
+		cfg := tapped(s.config(), func(req *http.Request) func() {
+			if strings.Contains(req.URL.Path, "/widget") && requests.Add(1) == 20 {
+				s.a.Disconnect()
+			} else if req.URL.Path == "/api" && requests.Load() >= 20 {
+				req.URL.Path = "/nothing"
+			}
+			return nil
+		})
+		cfg.Replicas = cfg.Replicas[:1]
+		if r := serveOnce(s, cfg).ask(s, ask(latest("*"))); r.OK {
+			s.Errorf("got %s", r.Message)
+		}
+	})
+}
+
+func TestReplicasThatHaveOnlyCustomResourcesShareATarget(t *testing.T) {
+	scripted(t, func(s *script) {
+		s.Aggregate("")
+		s.Forbid(func(verb, resource, _ string) bool {
+			return verb == "list" && !strings.HasPrefix(resource, "widget") && resource != "apiservices"
+		})
+		first, second := replicatest.CustomResources[0], replicatest.CustomResources[1]
+		s.a.Set(faults{ShowsCaches: []string{"namespaces", first + ".example.com"}})
+		s.b.Set(faults{ShowsCaches: []string{"namespaces", second + ".example.com"}})
+		cfg, requests := counting(s.config(), s.b.Addr, func(req *http.Request) bool { return strings.HasSuffix(req.URL.Path, first) })
+		if must(s, serveOnce(s, cfg).ask(s, ask(latest("*"))).Err()); requests.Load() == 0 {
+			s.Error("the replicas were asked about no resource in common")
+		}
+	})
+}

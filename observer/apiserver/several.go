@@ -1,6 +1,7 @@
 package apiserver
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -21,8 +22,7 @@ func (parts allOrAny) Describe() tier.Identity { return parts[0].identity }
 func (parts allOrAny) Recall(c tier.Claim) (tier.Evidence, bool) {
 	each := make([]tier.Evidence, len(parts))
 	for i, part := range parts {
-		// What a part's watch showed instead of the write is no answer yet, but it can contradict another replica.
-		if e, ok := part.Recall(c); ok || e.State == tier.StateMismatch {
+		if e, ok := part.Recall(c); ok {
 			each[i] = e
 		}
 	}
@@ -95,7 +95,7 @@ func (parts allOrAny) decisive(c tier.Claim, each []tier.Evidence) tier.Evidence
 	e := each[first]
 	e.Shown, e.ShownPerResource = tier.Digests{}, make([]uint64, len(each))
 	for i := range each {
-		e.ShownPerResource[i] = each[i].Shown.Revision
+		e.ShownPerResource[i] = cmp.Or(each[i].Shown.Revision, parts[i].shownByWatch(c))
 	}
 	var alike []string
 	for i := range each {

@@ -35,6 +35,8 @@ const (
 // of each store is then asked about as usual: it must reach the other replicas, and is audited until the verdict.
 type sweep struct {
 	parts allOrAny
+	// skipsNone has caches built that do not exist. It is set if only custom resources may be read.
+	skipsNone bool
 
 	mu sync.Mutex
 	// These go by the index of the part. working has the evidence of those that are under way, or have failed.
@@ -97,6 +99,15 @@ func (s *sweep) observeOnce(ctx context.Context, c tier.Claim, report func(tier.
 		return nil
 	}
 
+	if !s.skipsNone && !s.provedBuiltin() {
+		// Replicas may have built different caches, and would then share no target.
+		s.skipsNone = true
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		maps.DeleteFunc(s.proofs, func(_ int, p cacheProof) bool { return p.revision == 0 && p.refusal == nil })
+		return nil
+	}
+
 	var forbidden []tier.Resource
 	var refused []*member
 	var refusal error
@@ -121,12 +132,27 @@ func (s *sweep) observeOnce(ctx context.Context, c tier.Claim, report func(tier.
 	case err != nil || len(stores) == 0:
 		return cmp.Or(err, refusal, error(wire.Behind(cause.MayNotListAll)))
 	}
+	// Once etcd's counter has caught up, a new connection would not show that a cache was ahead.
+	var ahead error
 	stores.Observe(valid, c, func(e tier.Evidence) {
+		if e.Cause.ReasonOr("") == string(cause.CacheAhead) {
+			ahead = &feed.Break{State: e.State, Cause: e.Cause}
+			invalidate()
+		}
 		e.Conditions.NotSuperseded = valid.Done()
 		report(leavingOut(e, refused, forbidden))
 	})
 	<-valid.Done()
-	return nil
+	return ahead
+}
+
+func (s *sweep) provedBuiltin() bool {
+	for i, p := range s.proofs {
+		if p.revision != 0 && !s.parts[i].resource.Custom {
+			return true
+		}
+	}
+	return false
 }
 
 // leavingOut has evidence name the forbidden resources, and lapse once another replica grants any that were refused.
@@ -164,7 +190,7 @@ func (s *sweep) proveAll(ctx context.Context, c tier.Claim, report func(tier.Evi
 		if proved || ctx.Err() != nil {
 			continue
 		}
-		if part.optional && part.resource.Custom {
+		if part.optional && part.resource.Custom && !s.skipsNone {
 			if caches, link := built(); caches.Lacks(part.resource) {
 				s.record(i, cacheProof{link: link})
 				continue
@@ -240,7 +266,7 @@ func (s *sweep) keepProving(ctx context.Context, i int, c tier.Claim, report fun
 		switch refused := code == http.StatusForbidden || code == http.StatusNotFound; {
 		case err == nil:
 			part.round.grant()
-		case refused && part.optional && !part.isGranted():
+		case refused && part.optional && !part.isGranted() && p.link != nil:
 			p.refusal = err
 		case ctx.Err() == nil && reportAndPause(ctx, err, report):
 			continue
@@ -291,8 +317,9 @@ func (s *sweep) onePerStore(ctx context.Context, c tier.Claim) (allOrAny, error)
 	})
 	var parts allOrAny
 	for _, store := range stores {
-		// The first of them is the same on every replica, so that they share a target.
-		first := *s.parts[store[0]]
+		// Every replica has the caches of built-in resources, so each picks the same one, and they share a target.
+		builtin := slices.IndexFunc(store, func(i int) bool { return !s.parts[i].resource.Custom })
+		first := *s.parts[store[max(builtin, 0)]]
 		for _, i := range store {
 			first.covers = max(first.covers, reached(i))
 		}
@@ -323,6 +350,9 @@ func (m *member) proveCurrent(ctx context.Context, c tier.Claim, report func(tie
 		_, currentTo, err = a.currentForScope(ctx)
 	} else {
 		_, currentTo, err = a.catchUp(ctx, c.Version)
+	}
+	if err == nil {
+		_, err = a.ifServed(ctx, byPosition()) // Without a name, that is only the wait for admission policies.
 	}
 	switch {
 	case p.Ahead.Err() != nil:
