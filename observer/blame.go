@@ -13,7 +13,7 @@ import (
 // markDuplicates leaves each member one vote, that of its first address.
 // Stopping any address stops the member, so that mark moves to the first too.
 func markDuplicates(members []memberState) {
-	var ids []string
+	ids := make([]string, 0, len(members))
 	for i := range members {
 		e := &members[i]
 		ids = append(ids, e.id())
@@ -48,8 +48,8 @@ func markContradictions(members []memberState) {
 	for i := range members {
 		resources = max(resources, len(members[i].Evidence.ShownPerResource))
 	}
+	sides := make([]quorum.Side[uint64], len(members))
 	for c := range len(comparisons) + resources {
-		var sides []quorum.Side[uint64]
 		differs := cause.OtherChanges
 		for i := range members {
 			e, side := &members[i].Evidence, quorum.Side[uint64]{Voting: members[i].Voting}
@@ -58,7 +58,7 @@ func markContradictions(members []memberState) {
 			} else if r < len(e.ShownPerResource) {
 				side.Shown = e.ShownPerResource[r]
 			}
-			sides = append(sides, side)
+			sides[i] = side
 		}
 		for i := range members {
 			against, outvoted := quorum.Blame(sides, i)

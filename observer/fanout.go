@@ -125,7 +125,7 @@ func (c *collector) record(n *memberState, e tier.Evidence) {
 func (c *collector) wait(ctx context.Context) {
 	c.hangUp, c.wake = make([]context.CancelFunc, len(c.tiers)), make(chan struct{}, 1)
 	defer c.running.Wait()
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := context.WithDeadline(ctx, c.start.Add(c.q.Timeout))
 	defer cancel()
 	c.compareCaches(ctx)
 	for i := range c.tiers {

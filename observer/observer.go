@@ -74,8 +74,12 @@ func (o *Observer) Observe(ctx context.Context, q Question) Report {
 
 // observe answers q, which has its defaults, by q.Timeout after start.
 func (o *Observer) observe(ctx context.Context, q Question, start time.Time) Report {
-	ctx, cancel := context.WithDeadline(ctx, start.Add(q.Timeout))
-	defer cancel()
+	// Otherwise only the fan-out can wait, and a yes from memory is spared the timer.
+	if q.Resource != "" {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, start.Add(q.Timeout))
+		defer cancel()
+	}
 	var report Report
 	switch tiers, err := o.prepare(ctx, &q); {
 	case errors.Is(err, cause.KindUnserved):

@@ -90,7 +90,7 @@ func BenchmarkRoundTripsToEtcd(b *testing.B) {
 	keys, err := list.Output()
 	sandboxtest.Must(b, err)
 
-	far.row(b, "latest", check("", "latest", "--endpoints", url))
+	far.row(b, "latest", check("", "latest", "--hash", "--endpoints", url))
 	far.row(b, "300 keys", check(string(keys), "-f", "-", "--endpoints", url))
 }
 

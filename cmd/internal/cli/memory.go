@@ -2,6 +2,10 @@ package cli
 
 import "runtime/debug"
 
+// newBallast returns memory that is never touched, for the service to keep alive. Its live heap is a few MiB, so a busy
+// gate would collect garbage many times a second. Making that rarer gives over a tenth more answers about applied writes.
+func newBallast() []byte { return make([]byte, min(24<<20, memoryLimit()/16)) }
+
 // memoryLimit is GOMEMLIMIT in bytes, and huge if that is not set.
 func memoryLimit() int64 { return debug.SetMemoryLimit(-1) }
 

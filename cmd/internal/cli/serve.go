@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -46,6 +47,7 @@ without a restart. After SIGTERM, waiting questions get their answers.`,
 		if err != nil {
 			return err
 		}
+		defer runtime.KeepAlive(newBallast())
 		if err := s.run(cmd.Context()); err != nil {
 			s.log.Error("cannot serve", zap.Error(err))
 			a.exit = exitNotYet
