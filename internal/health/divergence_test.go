@@ -37,6 +37,22 @@ func TestDivergence(t *testing.T) {
 		pass(2 * rereadEvery)
 		f.want(true, current, current, current)
 	})
+	bubble(t, "ends soon after a repair, although too many keys were wrong to read them again", func(t *testing.T) {
+		f := startFake(t, observer.Etcd, 3, majority)
+		odd := f.members[0]
+		for range 100 {
+			f.write(odd)
+		}
+		pass(2 * time.Second)
+		for _, damaged := range []bool{true, false} {
+			f.want(false, diverged, current, current)
+			f.stop(odd)
+			f.change(func() { odd.damaged = damaged })
+			f.begin(odd, f.committed)
+			pass(2 * time.Second)
+		}
+		f.want(true, current, current, current)
+	})
 	bubble(t, "names both sides of a tie, until a third decides", func(t *testing.T) {
 		f := startFake(t, observer.Etcd, 3, majority)
 		f.change(func() { f.members[2].held = true })

@@ -151,8 +151,18 @@ func (f *fakeTier) KeysAt(context.Context, versioner.Version) ([]string, bool, e
 	return []string{"k"}, true, nil
 }
 
-func (f *fakeTier) Diff(context.Context, observer.DiffOptions) observer.DiffReport {
-	return observer.DiffReport{}
+// Diff takes a minute if it is gentle.
+func (f *fakeTier) Diff(ctx context.Context, opts observer.DiffOptions) observer.DiffReport {
+	if opts.Gentle && !async.Pause(ctx, time.Minute) {
+		return observer.DiffReport{}
+	}
+	scope := observer.DiffScope{Tier: f.name, Finished: true, Members: f.standing(observer.Claim{Key: "k"}, 0).Tiers[0].Members}
+	for i, m := range scope.Members {
+		if m.State == observer.StateObserved {
+			scope.Members[i].State = observer.StateEqual
+		}
+	}
+	return observer.DiffReport{Scopes: []observer.DiffScope{scope}}
 }
 
 func (f *fakeTier) Feeds() (feeds []tier.FeedStatus) {

@@ -29,12 +29,15 @@ type scrubber struct {
 	failures int
 	// repairLikely is set from when a suspect has looked repaired until the next scrub.
 	repairLikely bool
+	// settled is when settleDoubts last compared.
+	settled time.Time
 }
 
 // keepScrubbing runs while the scrub is off too, since only a scrub can end what an earlier one has found.
 func (m *Monitor) keepScrubbing(ctx context.Context) {
 	s := &scrubber{Monitor: m}
 	for async.Pause(ctx, tick) {
+		s.settleDoubts(ctx)
 		if !s.due(ctx) {
 			continue
 		}
@@ -63,6 +66,29 @@ func (s *scrubber) due(ctx context.Context) bool {
 	}
 	rest := max(earlyRest*s.took, shortestRest)
 	return s.failures > 0 && interval > 0 && since>>(s.failures-1) >= rest
+}
+
+// settleDoubts compares etcd at once and by its hashes, if a member may have been repaired.
+// Questions wait for that, and a scrub would keep them waiting for as long as it takes to read every key gently.
+func (s *scrubber) settleDoubts(ctx context.Context) {
+	inDoubt := func(f findings.Finding) bool { return f.InDoubt && f.Tier == observer.Etcd }
+	if !slices.ContainsFunc(s.findings(), inDoubt) || time.Since(s.settled) < shortestRest {
+		return
+	}
+	status := s.Status()
+	status.Tiers = slices.DeleteFunc(status.Tiers, func(t TierStatus) bool { return t.Tier != observer.Etcd })
+	if status.unfitForScrub() != "" {
+		return
+	}
+	start := time.Now()
+	report := s.observer.Diff(ctx, observer.DiffOptions{
+		Tier: observer.Etcd, Rate: observer.DefaultDiffRate, Limit: observer.DefaultDiffLimit,
+	})
+	for _, scope := range report.Scopes {
+		s.recordScope(scope, report.Differences, nil, start)
+	}
+	// The status of the scrub is brought up to date by one of its own.
+	s.settled, s.repairLikely = time.Now(), s.currentSettings().ScrubInterval > 0
 }
 
 // findings returns those of earlier scrubs, about members that are connected.

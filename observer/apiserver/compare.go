@@ -79,7 +79,7 @@ func (t *Tier) awaitView(ctx context.Context) *replicas.View {
 	for {
 		view := t.replicas.View()
 		refused := len(view.Replicas) == 0 && len(view.Absent) > 0 && view.Absent[0].Why.State == tier.StateDenied
-		if refused || view.Unknown == nil && len(view.Replicas) > 0 && allTried(view) {
+		if refused || view.Unknown == nil && len(view.Replicas) > 0 && allTried(view) && !slices.ContainsFunc(view.Replicas, isReconnecting) {
 			return view
 		}
 		select {
@@ -88,6 +88,11 @@ func (t *Tier) awaitView(ctx context.Context) *replicas.View {
 			return view
 		}
 	}
+}
+
+// isReconnecting is true of a replica that has only ended a connection, as with --goaway-chance.
+func isReconnecting(r replicas.Replica) bool {
+	return r.Fault != nil && wire.Explain(r.Fault).Transient
 }
 
 // nobodyToCompare says what is wrong with each replica, since none can say what it serves.

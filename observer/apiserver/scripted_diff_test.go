@@ -77,3 +77,12 @@ func TestListsThatMayGoToEtcdHavePages(t *testing.T) {
 		must(s, svc.Diff(s.Context(), observer.DiffOptions{}).Err())
 	})
 }
+
+func TestDiffOutlastsTheEndOfItsFirstConnections(t *testing.T) {
+	scripted(t, func(s *script) {
+		cfg := s.config("configmaps")
+		cfg.Replicas = cfg.Replicas[:1]
+		s.a.Set(faults{GoAways: 6})
+		must(s, serveOnce(s, cfg).Diff(s.Context(), observer.DiffOptions{}).Err())
+	})
+}
