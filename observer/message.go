@@ -94,9 +94,6 @@ func foundAbsent(t tally) bool {
 func (s *summary) warnings() (all []string) {
 	for i := range s.states {
 		b := &s.states[i]
-		if b.roster.Open && b.rules.Minimum == 0 && b.roster.Unknown == nil {
-			all = union(all, cause.OnlyListed.Error())
-		}
 		all = union(all, cause.Texts(slices.Concat(b.roster.Warnings, s.tallies[i].warnings))...)
 	}
 	return all

@@ -12,8 +12,6 @@ import (
 	"github.com/rvobserver/rvobserver/observer"
 )
 
-const onlyListed = "only listed replicas were checked, and a stale one can leave the list: say how many there are with --min-members apiserver=N"
-
 func finds(state observer.State, why *cause.Cause) script {
 	return func(_ context.Context, _ observer.Claim, report func(tier.Evidence)) {
 		report(tier.Evidence{State: state, Cause: why})
@@ -25,11 +23,11 @@ func TestEachAudienceHasItsWords(t *testing.T) {
 		unknown := tierOf(observer.Etcd, finds(observer.StateDenied, cause.Grant(cause.Private("shop"))))
 		unknown.roster.Unknown = cause.New("the members are not known")
 		replicas := tierOf(observer.APIServer, yes, finds(observer.StateMismatch, cause.IsDelete(42)))
-		replicas.roster.Open = true
+		replicas.roster.Warnings = []*cause.Cause{cause.New("a note")}
 		r := observerOf(t, unknown, replicas).Observe(t.Context(), observer.Question{Claim: at42})
 		for to, want := range map[cause.Audience]string{
 			cause.API: "etcd: the members are not known; m0: forbidden (403): grant shop; apiserver: 1 of 2 members observed 42, 2 required; " +
-				"m1: version 42 is a delete; to confirm a delete, use --expect delete (expect=delete); " + onlyListed,
+				"m1: version 42 is a delete; to confirm a delete, use --expect delete (expect=delete); a note",
 			cause.Command: "on etcd, the members are not known; m0: forbidden (403): grant shop; 1 of 2 apiserver replicas observed 42, 2 required; " +
 				"m1: version 42 is a delete; to confirm a delete, use --expect delete",
 		} {
@@ -65,9 +63,9 @@ func TestEveryMemberThatIsNotObservedHasAReason(t *testing.T) {
 func TestWarningsOfItemsAreGivenOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		tier := tierOf(observer.Etcd, yes)
-		tier.roster.Open, tier.roster.Warnings = true, []*cause.Cause{cause.New("a note")}
+		tier.roster.Warnings = []*cause.Cause{cause.New("a note")}
 		r := observerOf(t, tier).ObserveItems(t.Context(), observer.Question{}, []observer.Item{{at42}, {at42, latest}})
-		if want := []string{onlyListed, "a note"}; !r.OK || !slices.Equal(r.Warnings, want) || len(r.Items[1].Warnings) > 0 {
+		if want := []string{"a note"}; !r.OK || !slices.Equal(r.Warnings, want) || len(r.Items[1].Warnings) > 0 {
 			t.Errorf("got %+v", r)
 		}
 	})

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
 )
 
@@ -36,9 +35,6 @@ func checkStopping(stopping []string, states []tierState) error {
 	}
 	var known []Identity
 	for _, b := range states {
-		if b.roster.Open && b.rules.Minimum == 0 {
-			return tier.Invalidf("stopping", "%s", cause.StoppingNeedsTotal(string(b.tier)))
-		}
 		if b.roster.Unknown != nil {
 			return nil
 		}

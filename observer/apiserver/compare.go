@@ -46,14 +46,10 @@ func (t *Tier) compare(ctx context.Context, job diff.Job, within []tier.Claim) (
 		patient, cancel := context.WithTimeout(ctx, compare.Patience(job.Options))
 		view := t.awaitView(patient)
 		cancel()
-		job.Replicas, job.Absent, job.Targets = view.Replicas, view.Absent, nil
-		warnings := slices.Clone(view.Warnings)
+		job.Replicas, job.Absent, job.Targets = view.Replicas, unasked(view, false), nil
 		var narrowed []*cause.Cause
 		if !slices.ContainsFunc(view.Replicas, func(r replicas.Replica) bool { return r.Tried && r.Fault == nil }) {
 			return nobodyToCompare(view), nil
-		}
-		if t.replicas.Seed != nil && !view.Counted && !t.hasMinimum {
-			warnings = append(warnings, cause.OnlyListed)
 		}
 		for _, c := range within {
 			want, err := t.toCompare(ctx, c)
@@ -63,7 +59,7 @@ func (t *Tier) compare(ctx context.Context, job diff.Job, within []tier.Claim) (
 			job.Targets, narrowed = t.addTargets(job.Targets, want, c.Namespace), append(narrowed, want.LeftOut(nil)...)
 		}
 		report := job.Run(ctx)
-		report.Warnings, report.Narrowed = warnings, append(narrowed, report.Narrowed...)
+		report.Warnings, report.Narrowed = warnings(view), append(narrowed, report.Narrowed...)
 		now := t.replicas.View()
 		isNew := func(r replicas.Replica) bool {
 			return !slices.ContainsFunc(view.Replicas, func(old replicas.Replica) bool { return old.Host == r.Host })
@@ -98,7 +94,7 @@ func isReconnecting(r replicas.Replica) bool {
 // nobodyToCompare says what is wrong with each replica, since none can say what it serves.
 func nobodyToCompare(view *replicas.View) (report tier.Comparison) {
 	tally := compare.Tally{DiffScope: tier.DiffScope{Tier: tier.APIServer}}
-	for _, m := range append(placeholders(view), absent(view)...) {
+	for _, m := range append(placeholders(view), absent(view, false)...) {
 		tally.LeaveOut(tally.Enter(m.Describe()), m.(placeholder).why)
 	}
 	tally.AddTo(&report)

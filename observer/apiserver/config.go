@@ -78,7 +78,7 @@ func New(cfg Config) (*Tier, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &Tier{hasMinimum: cfg.MinReplicas > 0, storagePrefix: cfg.StoragePrefix}
+	t := &Tier{storagePrefix: cfg.StoragePrefix}
 	t.deletions, t.sweeps = async.NewPacer(replicas.PollEvery), rate.NewLimiter(rate.Every(canaryAbandoned), 1)
 	t.replicas = replicas.New(replicas.Config{
 		REST: cfg.REST, Named: named, Seed: seed, Minimum: cfg.MinReplicas, Direct: cfg.Direct, Group: &t.group,

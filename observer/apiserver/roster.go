@@ -27,15 +27,16 @@ func (t *Tier) Members(q tier.Question) (tier.Roster, error) {
 	}
 
 	view, stopping := t.replicas.View(), len(q.Stopping) > 0
-	roster := tier.Roster{
-		Open: t.replicas.Seed != nil && (stopping || !view.Counted), Warnings: slices.Clip(view.Warnings),
-	}
+	roster := tier.Roster{Warnings: warnings(view)}
 	if q.Resolved.Plural != "" {
 		roster.Resources = []string{q.Resolved.String()}
 	}
 	switch {
 	case len(view.Replicas) == 0:
-		roster.Unknown, roster.Changed, roster.Members = view.Unknown, view.Changed, absent(view)
+		roster.Unknown, roster.Changed, roster.Members = view.Unknown, view.Changed, absent(view, false)
+		return roster, nil
+	case view.Uncounted != nil:
+		roster.Unknown, roster.Changed, roster.Members = cause.ReplicasUnknown, view.Changed, absent(view, false)
 		return roster, nil
 	case stopping && !allTried(view):
 		// A stopping replica is never asked, so only its heartbeat shows its other addresses.
@@ -46,7 +47,7 @@ func (t *Tier) Members(q tier.Question) (tier.Roster, error) {
 		return roster, nil
 	case q.Expect == tier.ExpectAdmitted || q.Expect == tier.ExpectRejected:
 		roster.Unknown, roster.Changed, roster.Discovered = view.Unknown, view.Changed, t.replicas.Seed != nil
-		roster.Members = append(t.dryRunners(view, roster.Discovered), absent(view)...)
+		roster.Members = append(t.dryRunners(view, roster.Discovered), absent(view, false)...)
 		return roster, nil
 	}
 	selected, err := t.selectFor(view, claim)
@@ -55,7 +56,7 @@ func (t *Tier) Members(q tier.Question) (tier.Roster, error) {
 		roster.Members = placeholders(view)
 	} else if err == nil && selected.wait == nil {
 		t.addMembers(&roster, view, selected, q)
-		roster.Members = append(roster.Members, absent(view)...)
+		roster.Members = append(roster.Members, absent(view, stopping)...)
 		roster.Unknown = cmp.Or(view.Unknown, t.survivorInDoubt(view, q.Stopping))
 	}
 	return roster, err
@@ -153,8 +154,27 @@ type placeholder struct {
 	why      tier.Evidence
 }
 
-func absent(view *replicas.View) (members []tier.Member) {
-	for _, a := range view.Absent {
+func warnings(view *replicas.View) []*cause.Cause {
+	if view.ClusterUnknown {
+		return []*cause.Cause{cause.ClusterUnknown}
+	}
+	return nil
+}
+
+// unasked returns the replicas that count and cannot be asked. With everyNode, so do those that have stopped.
+func unasked(view *replicas.View, everyNode bool) (all []replicas.Absent) {
+	for _, route := range view.Routes {
+		who := tier.Identity{Name: route.URL.Host, Endpoint: route.URL.String(), Instance: "(all)", Voting: true}
+		all = append(all, replicas.Absent{Identity: who, Why: wire.Denied(view.Uncounted).Evidence()})
+	}
+	if all = append(all, view.Absent...); everyNode {
+		all = append(all, view.Stopped...)
+	}
+	return all
+}
+
+func absent(view *replicas.View, everyNode bool) (members []tier.Member) {
+	for _, a := range unasked(view, everyNode) {
 		members = append(members, placeholder{a.Identity, a.Why})
 	}
 	return members

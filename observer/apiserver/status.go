@@ -60,7 +60,7 @@ func (t *Tier) labels(pool watches.Snapshot) (labels []string) {
 
 func (t *Tier) statuses(pool watches.Snapshot) (all []tier.FeedStatus) {
 	labels := t.labels(pool)
-	for _, a := range pool.View.Absent {
+	for _, a := range unasked(pool.View, true) {
 		for _, label := range labels {
 			all = append(all, statusWithoutFeed(a.Identity, label, a.Why))
 		}

@@ -25,7 +25,6 @@ type Tier struct {
 	// pool is nil with Config.Direct, where questions share the caches in open instead.
 	pool          *watches.Pool
 	open          openCaches
-	hasMinimum    bool
 	storagePrefix string
 	// deletions paces the reads of objects that are being deleted.
 	deletions *async.Pacer

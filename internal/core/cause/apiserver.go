@@ -6,8 +6,6 @@ var (
 	NoHTTP2         = of0(WrongServer, "it does not speak HTTP/2, so it is a front proxy or a balancer of requests, and not a replica: name the replicas themselves with --apiservers")
 	RequestBalancer = of0(WrongServer, "it is a balancer of requests, where two replicas answer on one connection, so nothing said there shows what one replica has: "+
 		"balance TCP connections instead, or name the replicas themselves with --apiservers")
-	FrontProxy = of1[string](WrongServer, "the kubeconfig is for a front proxy at %s, such as kubectl proxy, and its CA and credentials are not this replica's: "+
-		"use a kubeconfig for the cluster itself")
 	NotOurs = of0(OtherCluster, "it is of another cluster than the other replicas: its namespace kube-system has another uid")
 
 	ReplicaUntrusted   = of1[string](TLS, "its TLS certificate is not trusted (%s): check the kubeconfig's certificate-authority")
@@ -23,10 +21,14 @@ var (
 	StartRight        = New("get on the URL /metrics/slis")
 
 	NotThroughBalancer = of0(ConnectionFailed, "no connection through the balancer lands on it: it has stopped, or is out of rotation")
-	AliveUnreached     = of1[int](NotListed, "%d replicas are alive by their Leases, and no connection has shown this one: it is out of rotation, "+
+	AliveUnreached     = of0(NotListed, "it is alive, and no connection has reached it: it is out of rotation, "+
 		"has just stopped, or started in the same 10 ms as another")
-	Uncounted    = of0(NotListed, "the search for more replicas has not ended")
-	LeasesUnread = of1[Text](NotListed, "the replicas' Leases cannot be read: %s")
+	LeaseUntraced = of1[string](NotListed, "its Lease has lapsed, and it may be cut off from etcd and serve stale data: if that host is gone, "+
+		"run kubectl delete lease -n kube-system -l kubernetes.io/hostname=%s, or give --min-members apiserver=N")
+	NodeWithoutReplica = of0(NotListed, "it is a Node of the control plane, and no replica runs there")
+	NoLeases           = of0(NotListed, "the cluster has no identity Leases to count its replicas by: give --min-members apiserver=N")
+	Uncounted          = of0(NotListed, "the search for more replicas has not ended")
+	LeasesUnread       = of1[Text](NotListed, "the replicas' Leases cannot be read: %s")
 
 	NotFound        = of1[Text](NotServed, "does not serve that yet (404 for %s)")
 	Redefined       = of0(NotServed, "it gave another object than was asked for: the resource may have been defined anew")

@@ -72,20 +72,10 @@ var (
 
 // The warnings, which say what an answer does not cover.
 var (
-	OnlyListed           = New("only listed replicas were checked, and a stale one can leave the list: say how many there are with --min-members apiserver=N")
-	LeasesLeftOver       = of2[int, int]("", "%d replicas have a Lease, and the list shows %d: another has stopped lately, is starting, or is cut off from etcd and serves stale data")
-	OnlyMainEtcd         = New("only the main etcd was asked: for one of --etcd-servers-overrides, give its resource")
-	ListNotRead          = New("the list of replicas could not be read again")
-	MayNotCount          = New("a load balancer may hide more replicas: to count them, grant %s", LeaseRight)
-	MayNotTellApart      = New("a load balancer may hide more replicas: to tell them apart, grant %s", StartRight)
-	LeasesNotRead        = New("a load balancer may hide more replicas: their Leases could not be read again")
-	LapsedNotFound       = New("a replica whose Lease has lapsed was not found: it has stopped, or is cut off from etcd and gets no new connections")
-	NoLeases             = New("a load balancer may hide more replicas: the cluster has no identity Leases to count them by")
-	OnlySome             = of2[int, int]("", "the addresses led to %d of the %d replicas that are alive by their Leases")
-	SeedBalancesRequests = New("the kubeconfig's server is a balancer of requests, so no replica can be checked through it")
-	ClusterUnknown       = New("replicas were not tested for being of one cluster, which takes get on the namespace kube-system")
-	EndpointUnused       = of2[string, string]("", "the endpoint %s is not counted: %s")
-	HasDiverged          = of1[string]("", "%s is known to have diverged, so other reads from it may be wrong")
+	OnlyMainEtcd   = New("only the main etcd was asked: for one of --etcd-servers-overrides, give its resource")
+	ClusterUnknown = New("replicas were not tested for being of one cluster, which takes get on the namespace kube-system")
+	EndpointUnused = of2[string, string]("", "the endpoint %s is not counted: %s")
+	HasDiverged    = of1[string]("", "%s is known to have diverged, so other reads from it may be wrong")
 )
 
 // The questions that the configured tiers cannot answer. Each continues the name of a field.
@@ -99,5 +89,4 @@ var (
 	PrefixNeedsEtcd       = New("selects etcd keys, but no etcd tier is compared: give --endpoints, or narrow the caches with {resource=configmaps}")
 	PrefixExcludes        = New("no key of those objects is under it: leave it out")
 	NothingToCompare      = New("there is nothing to compare: name the caches with {resource=configmaps}")
-	StoppingNeedsTotal    = of1[string]("", "a stopped replica leaves discovery at once, so say how many there are with --min-members %s=N, or name them with --apiservers")
 )

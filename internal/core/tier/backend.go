@@ -91,8 +91,6 @@ type Roster struct {
 	Unknown *cause.Cause
 	// Discovered says that Members came from the cluster, so that a duplicate is no missing vote.
 	Discovered bool
-	// Open says that members may exist which the list does not show.
-	Open bool
 	// Secondary marks a cluster other than the tier's main one, to which no minimum of members applies.
 	Secondary bool
 	// Voters is the size of a consensus group, which may exceed the members listed.

@@ -23,6 +23,9 @@ type address struct {
 	last wire.Process
 	// distinct is set once a hinted address has shown a replica of its own.
 	distinct bool
+	// accepted and peer are as in addressFacts.
+	accepted bool
+	peer     string
 	// perRequest is set from when two processes answer on one connection, until a connection passes a long check.
 	perRequest bool
 	search     searchState

@@ -1,7 +1,6 @@
 package replicas
 
 import (
-	"fmt"
 	"math"
 	"slices"
 
@@ -23,59 +22,74 @@ type Count struct {
 	Replicas []Replica
 	// Absent stand for the replicas that cannot be asked, and say why.
 	Absent []Absent
-	// Unknown, if set, says why there may be more replicas than these.
+	// Stopped stand for the Nodes of the control plane whose replica is gone. Nobody can read from those.
+	Stopped []Absent
+	// Unknown, if set, says why there may be more replicas than these, for now.
 	Unknown *cause.Cause
-	// Counted is set if a balancer has led to just as many replicas as there are Leases.
-	Counted  bool
-	Warnings []*cause.Cause
+
+	// Uncounted, if set, says why the replicas cannot be counted or told apart. Only a sample of new
+	// connections by each of the Routes can answer then. Alive is how many replicas have a live Lease, if that is known.
+	Uncounted *cause.Cause
+	Routes    []wire.Address
+	Alive     int
+	// ClusterUnknown says that the replicas could not be tested for being of one cluster.
+	ClusterUnknown bool
 }
 
-// Absent is a replica that is alive and not reached, or stands for those that are not known yet.
+// Absent is a replica that is not reached, or stands for those that are not known yet.
 type Absent struct {
 	tier.Identity
 	Why tier.Evidence
 }
 
-// count decides who counts. The members are filled up to the number that must be alive by their Leases.
+// count decides who counts.
 func (f facts) count() Count {
-	c := Count{Replicas: f.members()}
-	c.Warnings = f.warnings(len(c.Replicas))
-	c.Counted = len(f.backends) > 0 && f.alive() > 0 &&
-		f.leases.exist() && !f.leases.stale() && f.accountedFor() == len(f.leases.all)
-	addAbsent := func(name string, why tier.Evidence) {
-		via := f.addresses[max(slices.IndexFunc(f.addresses, isBalancer), 0)]
-		id := tier.Identity{Name: name, Endpoint: via.url.String(), Instance: fmt.Sprint(name, len(c.Absent)), Voting: true}
-		c.Absent = append(c.Absent, Absent{id, why})
-	}
-	switch {
-	case len(c.Replicas) == 0:
+	c := Count{Replicas: f.members(), Alive: f.leases.live()}
+	c.ClusterUnknown = len(c.Replicas) > 1 && f.clusterUnknown
+	if len(c.Replicas) == 0 {
 		c.Unknown = cause.ReplicasUnknown
 		c.Absent = []Absent{{tier.Identity{Name: f.seed.Host, Endpoint: f.seed.String(), Voting: true}, f.slice.lastRead}}
-	case f.mayFindMore():
-		why := tier.Evidence{State: tier.StatePending, Cause: cause.Uncounted}
-		if !f.leases.known && f.leases.fault != nil {
-			why = wire.Behind(cause.LeasesUnread(wire.Explain(f.leases.fault))).Evidence()
-		}
+		return c
+	}
+	f.nameHosts(c.Replicas)
+	unreached, decided := f.unreached()
+	switch uncounted := f.uncounted(); {
+	case f.leases.outdated || !f.leases.known && f.leases.fault != nil && !f.chosen():
 		c.Unknown = cause.BeingCounted
-		addAbsent("(others)", why)
+		c.Absent = []Absent{others(wire.Behind(cause.LeasesUnread(wire.Explain(f.leases.fault))).Evidence())}
+	case f.mayFindMore() || uncounted == nil && !decided:
+		c.Unknown = cause.BeingCounted
+		c.Absent = []Absent{others(tier.Evidence{State: tier.StatePending, Cause: cause.Uncounted})}
+	case uncounted != nil:
+		c.Uncounted, c.Routes = uncounted, f.routes()
 	default:
-		var reached processes
-		for _, r := range c.Replicas {
-			reached.add(r.Process)
-		}
-		for range f.alive() - len(reached) {
-			addAbsent("(unreached)", tier.Evidence{State: tier.StateUnreachable, Cause: cause.AliveUnreached(f.alive())})
-		}
+		c.Absent, c.Stopped = unreached, f.stopped(c.Replicas, unreached)
 	}
 	return c
+}
+
+func others(why tier.Evidence) Absent { return Absent{standIn("(others)", ""), why} }
+
+// standIn names a replica that has no connection. instance tells it from another of that name.
+func standIn(name, instance string) tier.Identity {
+	return tier.Identity{Name: name, Endpoint: name, Instance: instance, Voting: true}
 }
 
 // members returns the replicas that have a vote. One with an address of its own is reached there.
 func (f facts) members() (members []Replica) {
 	throughSeed := f.throughSeed()
+	isNew := func(p wire.Process) bool {
+		return !slices.ContainsFunc(members, func(r Replica) bool { return !r.Process.Differs(p) })
+	}
 	for _, a := range f.addresses {
-		votes := [...]bool{named: true, listed: !throughSeed, hinted: a.distinct, fallback: throughSeed}
+		votes := [...]bool{named: true, listed: !throughSeed, hinted: a.distinct, fallback: false}
 		if votes[a.origin] && !a.balancer {
+			a.replica.OwnAddress = f.isOwn(a)
+			members = append(members, a.replica)
+		}
+	}
+	for _, a := range f.addresses {
+		if isFallback(a) && !a.balancer && (throughSeed || a.connected && isNew(a.last)) {
 			members = append(members, a.replica)
 		}
 	}
@@ -87,60 +101,88 @@ func (f facts) members() (members []Replica) {
 	return members
 }
 
-// throughSeed reports whether the kubeconfig's server stands in for the listed addresses:
-// it has shown several replicas, or the only one that there is.
+// throughSeed reports whether the kubeconfig's server stands in for the listed addresses, since only it answers.
+// A hosted cluster often lists addresses that are private to its provider.
 func (f facts) throughSeed() bool {
-	onlyOne := len(f.slice.Addresses) == 1 && f.leases.live() == 1
-	return slices.ContainsFunc(f.addresses, func(a addressFacts) bool {
-		return isFallback(a) && (a.balancer || onlyOne && a.showsStart() && !a.perRequest)
-	})
+	return slices.ContainsFunc(f.addresses, func(a addressFacts) bool { return isFallback(a) && (a.answered() || a.opaque()) }) &&
+		!slices.ContainsFunc(f.addresses, func(a addressFacts) bool { return a.origin == listed && a.answered() })
 }
 
-// alive returns how many replicas must be in the total by their Leases, or zero if the addresses decide that.
-func (f facts) alive() int {
-	onlyEntryMayBalance := slices.ContainsFunc(f.addresses, func(a addressFacts) bool {
-		return a.origin == listed && f.lone(a) && f.mayBalance(a) && a.showsStart()
-	})
-	switch {
-	case f.throughSeed() && !f.leases.exist():
-		return len(f.slice.Addresses)
-	case f.throughSeed() || slices.ContainsFunc(f.addresses, isBalancer):
-		return f.leases.live()
-	case onlyEntryMayBalance && f.slice.Changed.IsZero():
-		return f.leases.live()
-	case onlyEntryMayBalance:
-		// A replica that has just stopped has a live Lease too. But it left the list, and stopped renewing soon after.
-		return f.leases.renewedAfter(f.slice.Changed.Add(wire.RenewEvery))
+// holders returns one member for each process that must have a Lease, and is reached or has an address of its own.
+func (f facts) holders() (holders []Replica) {
+	for _, r := range f.members() {
+		// An address that has never answered is taken for a replica of its own.
+		seen := r.Process.Advertised != "" && slices.ContainsFunc(holders, func(h Replica) bool { return h.Process == r.Process })
+		if !seen && !r.leaseless {
+			holders = append(holders, r)
+		}
 	}
-	return 0
+	return holders
 }
 
-// accountedFor counts the replicas that are reached, or that are members by an address of their own.
-func (f facts) accountedFor() int {
-	var seen processes
-	tryingSeed := slices.ContainsFunc(f.addresses, isFallback)
+// reached counts the holders, but for those behind a balancer that have lost their connection.
+func (f facts) reached() int {
+	return countFunc(f.holders(), func(r Replica) bool {
+		return !slices.ContainsFunc(f.backends, func(b backendFacts) bool { return b.Host == r.Host && !b.connected })
+	})
+}
+
+// chosen reports whether the user has picked the replicas: by their own addresses, or by saying how many there are.
+func (f facts) chosen() bool {
+	own := func(a addressFacts) bool { return a.origin != named || f.isOwn(a) }
+	direct := func(a addressFacts) bool { return !a.balancer && !a.opaque() }
+	return f.seed == nil && (all(f.addresses, own) || f.hasMinimum() && all(f.addresses, direct))
+}
+
+// hasMinimum reports whether as many replicas are told apart as the user says there are.
+func (f facts) hasMinimum() bool { return f.minimum > 0 && len(f.holders()) >= f.minimum }
+
+// uncounted says why the Leases cannot be held against the replicas, if they cannot.
+func (f facts) uncounted() *cause.Cause {
+	hidden := len(f.holders()) < len(f.leases.all)
 	for _, a := range f.addresses {
-		accounts := [...]bool{named: true, listed: a.distinct || !tryingSeed, hinted: a.distinct, fallback: true}
-		if accounts[a.origin] && !a.balancer {
-			seen.add(a.last)
+		switch {
+		case isFallback(a) && !f.throughSeed(), a.origin == hinted:
+		case a.perRequest:
+			return cause.RequestBalancer
+		case a.opaque():
+			return cause.NoHTTP2
+		case hidden && !f.chosen() && !f.hasMinimum() && f.mayBalance(a) && !f.isOwn(a) && !a.tellsApart():
+			return cause.Grant(cause.StartRight)
 		}
 	}
-	for _, b := range f.backends {
-		if b.connected {
-			seen.add(b.Process)
+	switch {
+	case f.chosen() || f.hasMinimum() || f.leases.exist() || !f.leases.known:
+		return nil
+	case f.leases.refused:
+		return cause.Grant(cause.LeaseRight)
+	}
+	return cause.NoLeases
+}
+
+// routes are the ways by which the user reads: the kubeconfig's server, or the named addresses that are no replica's own.
+func (f facts) routes() (routes []wire.Address) {
+	if f.seed != nil {
+		return []wire.Address{{URL: f.seed}}
+	}
+	for _, a := range f.addresses {
+		if a.origin == named && !f.isOwn(a) {
+			routes = append(routes, wire.Address{URL: a.url})
 		}
 	}
-	return len(seen)
+	return routes
 }
 
 // mayFindMore reports whether a read or a dial that may show another replica has yet to end.
 func (f facts) mayFindMore() bool {
-	if f.seed != nil && !f.leases.known && f.leases.fault == nil {
+	switch lone := len(f.addresses) == 1; {
+	case f.seed != nil && !f.leases.known, lone && f.leases.live() > 1 && !f.slice.tried():
 		return true
 	}
+	givingUp := f.throughSeed() && f.uncounted() != nil
 	return slices.ContainsFunc(f.addresses, func(a addressFacts) bool {
-		untriedSeed := isFallback(a) && !f.throughSeed() && !a.replica.Tried
-		return untriedSeed || a.awaited || f.searching(a)
+		untried := !a.balancer && !a.replica.Tried && (isFallback(a) || givingUp && a.origin == listed)
+		return untried || a.awaited || f.searching(a)
 	})
 }
 
@@ -149,16 +191,13 @@ func (f facts) dialsNeeded(a addressFacts) int {
 	if !f.searchable(a) || !a.tellsApart() {
 		return 0
 	}
-	found, leases := f.accountedFor(), len(f.leases.all)
+	found, leases := f.reached(), len(f.leases.all)
 	// Even a lapsed Lease may be of a replica that is cut off from etcd, and serves.
 	missing := found < max(leases, f.minimum)
 	sharedLease := f.leases.known && found > leases
 	linkWanted := slices.ContainsFunc(f.backends, func(b backendFacts) bool { return b.needsLink })
-	uncountable := f.leases.known && !f.leases.exist()
 	switch {
-	case missing,
-		a.balancer && (sharedLease || linkWanted || uncountable || a.search.newLease),
-		uncountable && f.lone(a) && a.showsStart():
+	case missing, a.balancer && (sharedLease || linkWanted || a.search.newLease):
 		shares := max(len(f.backends), 1) + 1
 		if a.search.hadFailure {
 			shares++ // A dead replica takes its share too.
@@ -173,12 +212,3 @@ func (f facts) dialsNeeded(a addressFacts) int {
 func isBalancer(a addressFacts) bool { return a.balancer }
 
 func isFallback(a addressFacts) bool { return a.origin == fallback }
-
-// processes holds each once. An address that has never answered is taken for a replica of its own.
-type processes []wire.Process
-
-func (seen *processes) add(p wire.Process) {
-	if p.Advertised == "" || !slices.Contains(*seen, p) {
-		*seen = append(*seen, p)
-	}
-}

@@ -3,14 +3,21 @@ package replicas
 import (
 	"net/netip"
 	"net/url"
+	"slices"
 	"time"
 
+	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
+	"github.com/rvobserver/rvobserver/versioner"
 )
 
-// liveFor is how long after its renewal a Lease shows that its replica is alive.
-const liveFor = 3 * wire.RenewEvery
+const (
+	// liveFor is how long after its renewal a Lease shows that its replica is alive.
+	liveFor = 3 * wire.RenewEvery
+	// clockSlack allows for times in whole seconds, and by two hosts' clocks.
+	clockSlack = 2 * time.Second
+)
 
 // facts are all that was read about the replicas, as of one moment. Their methods use no clock, lock or connection.
 type facts struct {
@@ -31,30 +38,35 @@ type sliceFacts struct {
 	wire.List
 	// lastRead is how the last try went; StateObserved is success.
 	lastRead tier.Evidence
+	// past holds it as it was at the versions of some Leases. An empty List could not be read.
+	past map[versioner.Version]wire.List
 }
 
-func (s sliceFacts) current() bool { return s.lastRead.State == tier.StateObserved }
+func (s sliceFacts) tried() bool { return s.lastRead.State != "" }
 
-// leaseFacts are the identity Leases. After a failed read they stay as they were.
+// useless reports whether it is missing, empty or forbidden.
+func (s sliceFacts) useless() bool {
+	reason := cause.Reason(s.lastRead.Cause.ReasonOr(""))
+	return reason == cause.NotListed || reason == cause.Forbidden
+}
+
+// leaseFacts are the identity Leases, and the control plane's Nodes. After a failed read they stay as they were.
 type leaseFacts struct {
-	all []wire.IdentityLease
+	all   []wire.IdentityLease
+	nodes []wire.Node
 	// known is set once they have been read or refused. fault is why the last try did neither.
 	known, refused bool
 	fault          error
+	// outdated says that the reads have been failing for a whole period of renewal.
+	outdated bool
 }
-
-// stale reports whether they could not be read again.
-func (l leaseFacts) stale() bool { return l.known && l.fault != nil }
 
 // exist reports whether there are Leases to count the replicas by.
 func (l leaseFacts) exist() bool { return len(l.all) > 0 }
 
-func (l leaseFacts) live() int { return l.renewedAfter(time.Time{}) }
+func (l leaseFacts) live() int { return countFunc(l.all, isLive) }
 
-// renewedAfter counts the live Leases that were renewed after a time of the server's.
-func (l leaseFacts) renewedAfter(t time.Time) int {
-	return countFunc(l.all, func(lease wire.IdentityLease) bool { return lease.Age <= liveFor && lease.Renewed.After(t) })
-}
+func isLive(l wire.IdentityLease) bool { return l.Age <= liveFor }
 
 // origin is how we know of an address.
 type origin int
@@ -62,10 +74,10 @@ type origin int
 const (
 	named  origin = iota
 	listed        // It is, or was, in the EndpointSlice.
-	// hinted is from a Lease or a cached EndpointSlice.
+	// hinted is where the replica of a Lease may be.
 	// It counts only once it leads to a replica that no other address does.
 	hinted
-	// fallback is the kubeconfig's server, while no listed address answers.
+	// fallback is the kubeconfig's server, while the listed addresses do not account for every Lease.
 	fallback
 )
 
@@ -83,7 +95,11 @@ type addressFacts struct {
 	perRequest bool
 	// distinct says that a hinted address has shown a replica of its own, and awaited that it may be about to.
 	distinct, awaited bool
-	search            searchFacts
+	// accepted says that the last dial found a server of this cluster there, whether or not that has answered.
+	accepted bool
+	// peer is the IP address and port that it last led to.
+	peer   string
+	search searchFacts
 }
 
 // searchFacts are how the search for more replicas behind an address has gone.
@@ -108,7 +124,12 @@ func (a addressFacts) answered() bool { return a.last.Advertised != "" }
 func (a addressFacts) showsStart() bool { return a.last.Started != 0 }
 
 func (a addressFacts) advertisesItself() bool {
-	return isIP(a.last.Advertised) && a.last.Advertised == a.url.Host
+	return isIP(a.last.Advertised) && (a.last.Advertised == a.url.Host || a.last.Advertised == a.peer)
+}
+
+// opaque reports whether no answer there can be tied to one replica: it balances requests, or is a front proxy.
+func (a addressFacts) opaque() bool {
+	return a.perRequest || a.replica.Fault != nil && wire.Explain(a.replica.Fault).Cause == cause.NoHTTP2
 }
 
 // tellsApart reports whether another replica behind the address would look different.
@@ -137,6 +158,14 @@ func (f facts) mayBalance(a addressFacts) bool {
 	return a.answered() && !a.perRequest && a.origin != hinted && (!f.looksDirect(a) || !a.advertisesItself())
 }
 
+// isOwn reports whether there is evidence that an address is one replica's own. One that has never
+// answered is taken for that, since it is in the total all the same.
+func (f facts) isOwn(a addressFacts) bool {
+	// Replicas that all advertise a balancer's address are its only entry.
+	shared := f.leases.live() > 1 && slices.Equal(f.slice.Addresses, []string{a.last.Advertised})
+	return !a.balancer && !a.opaque() && (!a.answered() || a.advertisesItself() && !shared)
+}
+
 // searchable reports whether dialling the address can show more. A replica that is down has its own heartbeat.
 func (f facts) searchable(a addressFacts) bool { return f.mayBalance(a) && (a.balancer || a.connected) }
 
@@ -156,3 +185,5 @@ func countFunc[T any](all []T, matches func(T) bool) (n int) {
 	}
 	return n
 }
+
+func all[T any](list []T, holds func(T) bool) bool { return countFunc(list, holds) == len(list) }

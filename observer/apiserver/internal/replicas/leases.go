@@ -2,61 +2,127 @@ package replicas
 
 import (
 	"context"
+	"maps"
 	"net/http"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/rvobserver/rvobserver/internal/core/async"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
+	"github.com/rvobserver/rvobserver/versioner"
 )
+
+// awaitView returns the first view that is wanted, or nil once ctx has ended.
+func (s *Set) awaitView(ctx context.Context, wanted func(*View) bool) *View {
+	for ctx.Err() == nil {
+		view := s.View()
+		if wanted(view) {
+			return view
+		}
+		select {
+		case <-view.Replaced:
+		case <-ctx.Done():
+		}
+	}
+	return nil
+}
+
+func needsLeases(v *View) bool { return v.needsLeases }
 
 // followLeases polls for as long as the Leases may show a replica that the addresses do not.
 func (s *Set) followLeases(ctx context.Context) {
-	for {
-		if view := s.View(); !view.needsLeases {
-			select {
-			case <-view.Replaced:
-				continue
-			case <-ctx.Done():
-				return
-			}
-		}
+	var last leaseFacts
+	var lastRead, nodesRead time.Time
+	for s.awaitView(ctx, needsLeases) != nil {
 		readCtx, cancel := context.WithTimeout(ctx, readTimeout)
+		var reading sync.WaitGroup
+		if time.Since(nodesRead) > wire.RenewEvery {
+			reading.Go(func() {
+				// Without them a Lease is only harder to trace.
+				if nodes, err := AskAny(readCtx, s, (*wire.Conn).ControlPlane); err == nil {
+					last.nodes, nodesRead = nodes, time.Now()
+				}
+			})
+		}
 		leases, err := AskAny(readCtx, s, (*wire.Conn).IdentityLeases)
+		reading.Wait()
+		if err == nil && len(heldOnlyIn(last.all, leases)) > 0 {
+			s.checkLeases(readCtx)
+		}
 		cancel()
 		if ctx.Err() != nil {
 			return
 		}
-		code := wire.StatusOf(err).Code
-		known := err == nil || code == http.StatusForbidden || code == http.StatusNotFound
-		s.change(func() {
-			if s.leases.fault = err; known {
-				s.applyLeases(leases, code == http.StatusForbidden)
+		pause, code := pauseAfter(err), wire.StatusOf(err).Code
+		if err == nil || code == http.StatusForbidden || code == http.StatusNotFound {
+			last, lastRead = leaseFacts{all: leases, nodes: last.nodes, known: true, refused: code == http.StatusForbidden}, time.Now()
+			if code != 0 {
+				pause = retryRights
 			}
-		})
-		pause := pauseAfter(err)
-		if known && len(leases) == 0 {
-			pause = retryRights
+		} else {
+			last.fault, last.outdated = err, last.known && time.Since(lastRead) > wire.RenewEvery
 		}
-		if !async.Pause(ctx, pause) {
+		s.change(func() { s.applyLeases(last) })
+		async.Pause(ctx, pause)
+	}
+}
+
+// heldOnlyIn returns the Leases whose holder has none among the others.
+func heldOnlyIn(leases, others []wire.IdentityLease) []wire.IdentityLease {
+	return slices.DeleteFunc(slices.Clone(leases), func(l wire.IdentityLease) bool {
+		return slices.ContainsFunc(others, func(other wire.IdentityLease) bool { return other.Holder == l.Holder })
+	})
+}
+
+// checkLeases finds the process that has deleted its Lease, before it could be taken for the holder of another.
+func (s *Set) checkLeases(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, heartbeatTimeout)
+	defer cancel()
+	var asking sync.WaitGroup
+	defer asking.Wait()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, l := range s.links {
+		asking.Go(func() { l.CheckLease(ctx) })
+	}
+}
+
+// followPast reads the EndpointSlice as it was when a Lease that no member holds was last renewed.
+func (s *Set) followPast(ctx context.Context) {
+	for {
+		view := s.awaitView(ctx, func(v *View) bool { return len(v.wantedPast) > 0 })
+		if view == nil {
 			return
+		}
+		failed := async.Map(view.wantedPast, func(v versioner.Version) bool {
+			ctx, cancel := context.WithTimeout(ctx, readTimeout)
+			defer cancel()
+			list, err := AskAny(ctx, s, func(c *wire.Conn, ctx context.Context) (wire.List, error) { return c.ReplicasAt(ctx, v) })
+			if err == nil {
+				s.change(func() { s.slice.past[v] = list })
+			}
+			return err != nil
+		})
+		if slices.Contains(failed, true) {
+			async.Pause(ctx, heartbeatEvery)
 		}
 	}
 }
 
 // The functions below run under the set's mutex.
 
-func (s *Set) applyLeases(leases []wire.IdentityLease, refused bool) {
-	isNew := func(l wire.IdentityLease) bool {
-		return !slices.ContainsFunc(s.leases.all, func(old wire.IdentityLease) bool { return old.Holder == l.Holder })
-	}
-	if s.leases.known && slices.ContainsFunc(leases, isNew) {
+func (s *Set) applyLeases(leases leaseFacts) {
+	if s.leases.known && len(heldOnlyIn(leases.all, s.leases.all)) > 0 {
 		s.searchAgain()
 		for _, a := range s.addresses {
 			a.search.newLease = true
 		}
 	}
-	s.leases = leaseFacts{all: leases, known: true, refused: refused}
+	s.leases = leases
+	maps.DeleteFunc(s.slice.past, func(v versioner.Version, _ wire.List) bool {
+		return !slices.ContainsFunc(leases.all, func(l wire.IdentityLease) bool { return l.Version == v })
+	})
 }
 
 func (s *Set) hint(names ...string) {
@@ -71,28 +137,24 @@ func (s *Set) hint(names ...string) {
 // hintPatience allows for a replica that is further away than the kubeconfig's server, or busier.
 func (s *Set) hintPatience() time.Duration { return mostPatience + s.slice.patience }
 
-// reconcileHints tries the addresses that the Leases give, while some replica is not accounted for.
+// reconcileHints tries the addresses at which the replicas of left-over Leases may be.
 func (s *Set) reconcileHints() {
-	if s.Seed == nil || !s.slice.current() {
-		return
-	}
-	var names []string
-	for _, lease := range s.leases.all {
-		names = append(names, lease.Address)
+	if !s.slice.tried() {
+		return // The hints so far are ways to read it.
 	}
 	for _, a := range s.addresses {
 		if a.isCandidate() && a.direct.connected() {
 			a.distinct = !slices.ContainsFunc(s.facts().members(), func(r Replica) bool { return !r.Process.Differs(a.last) })
-		}
-	}
-	missing := s.facts().accountedFor() < len(s.leases.all)
-	s.remove(func(a *address) bool {
-		if a.origin == hinted && a.gone() {
+		} else if a.origin == hinted && a.gone() {
 			a.distinct = false
 		}
-		return a.isCandidate() && (!missing || !slices.Contains(names, a.URL.Host))
-	})
-	if f := s.facts(); missing && !slices.ContainsFunc(f.addresses, f.searching) {
-		s.hint(names...)
 	}
+	var names []string
+	f := s.facts()
+	for _, l := range f.leftOver() {
+		addresses, _, _ := f.addressesOf(l)
+		names = append(names, addresses...)
+	}
+	s.remove(func(a *address) bool { return a.isCandidate() && !slices.Contains(names, a.URL.Host) })
+	s.hint(names...)
 }

@@ -90,7 +90,7 @@ func (s *Set) dialBatch(ctx context.Context, a *address, dials int) (made int, f
 // nextBatch returns how many dials to begin now, of those that are needed.
 func (s *Set) nextBatch(a *address, f facts, needed int) int {
 	left, since := needed-a.search.dials, time.Since(a.search.lastBatch)
-	missing := f.alive() > f.accountedFor() || slices.ContainsFunc(s.backends, func(b *backend) bool { return b.lost })
+	missing := f.leases.live() > f.reached() && !f.chosen() || slices.ContainsFunc(s.backends, func(b *backend) bool { return b.lost })
 	switch {
 	case a.dialling || needed == 0:
 		return 0
@@ -109,12 +109,7 @@ func (s *Set) nextBatch(a *address, f facts, needed int) int {
 func (s *Set) endBatch(a *address, epoch, dials int, failed bool) {
 	a.dialling, a.search.lastBatch, a.search.failed = false, time.Now(), failed
 	a.search.hadFailure = a.search.hadFailure || failed && !a.search.done
-	switch f := s.facts(); {
-	case epoch != a.search.epoch:
-	case failed && !a.search.settled && !a.balances() && f.leases.live() > max(f.accountedFor(), f.alive()):
-		// The dials that failed may have been passed to a sick replica, which would be in no total.
-		a.search.dials = 0
-	default:
+	if epoch == a.search.epoch {
 		a.search.dials += dials
 	}
 }

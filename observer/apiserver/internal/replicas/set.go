@@ -23,6 +23,7 @@ import (
 	"github.com/rvobserver/rvobserver/internal/core/async"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
+	"github.com/rvobserver/rvobserver/versioner"
 )
 
 const (
@@ -81,15 +82,20 @@ type Replica struct {
 	Tried     bool
 	Fault     error
 	LastHeard time.Time
+	// Hostname is that of its Lease, if that is known. OwnAddress says that its address leads to it alone.
+	Hostname   string
+	OwnAddress bool
 
-	stop context.CancelFunc
+	// leaseless says that it is shutting down, and has deleted its Lease.
+	leaseless bool
+	stop      context.CancelFunc
 }
 
 // Identity returns the replica's names.
 func (r Replica) Identity() tier.Identity {
 	return tier.Identity{
 		Name: r.Name(), ID: r.ID, Endpoint: r.URL.String(), Instance: r.Instance,
-		Voting: true, Aliases: []string{r.advertised()},
+		Voting: true, Aliases: []string{r.advertised(), r.Hostname},
 	}
 }
 
@@ -103,19 +109,21 @@ func (r Replica) advertised() string {
 // New returns the replicas of a cluster. They are dialled once the group runs.
 func New(cfg Config) *Set {
 	s := &Set{cfg: cfg, wake: make(chan struct{}, 1)}
+	s.slice.past = map[versioner.Version]wire.List{}
 	s.view.Store(&View{Changed: make(chan struct{}), Replaced: make(chan struct{})})
 	if len(cfg.Named) == 0 {
 		s.Seed = newHost(wire.Address{URL: cfg.Seed}, cfg.Direct)
 		s.Seed.supply = s.connectSeed
 		cfg.Group.Go(s.Seed.run)
-		cfg.Group.Go(s.followSlice)
 	}
 	s.change(func() {
 		for _, u := range cfg.Named {
 			s.add(wire.Address{URL: u}, named)
 		}
 	})
+	cfg.Group.Go(s.followSlice)
 	cfg.Group.Go(s.followLeases)
+	cfg.Group.Go(s.followPast)
 	cfg.Group.Go(func(ctx context.Context) {
 		s.search(ctx)
 		s.close()
@@ -139,10 +147,10 @@ func (s *Set) change(do func()) {
 	do()
 	// Each step relies on those before it. No balancer may be left without a replica behind it.
 	s.reconcileLinks()
+	s.reconcileHints()
 	s.reconcileFallback()
 	s.reconcileBalancers()
 	s.reconcileSearch()
-	s.reconcileHints()
 	s.publish()
 	async.Signal(s.wake)
 }

@@ -2,9 +2,6 @@ package replicas
 
 import (
 	"context"
-	"crypto/x509"
-	"errors"
-	"net/http"
 	"net/url"
 	"slices"
 	"sync/atomic"
@@ -43,7 +40,11 @@ func (s *Set) connectSeed(ctx context.Context) error {
 
 // followSlice polls with reads from etcd: a watch could be as stale as the replica that serves it.
 func (s *Set) followSlice(ctx context.Context) {
-	for read := s.readFirstSlice; ; {
+	read := s.readSlice
+	if s.Seed != nil {
+		read = s.readFirstSlice
+	}
+	for s.awaitView(ctx, needsLeases) != nil {
 		start := time.Now()
 		readCtx, cancel := context.WithTimeout(ctx, readTimeout)
 		list, err := read(readCtx)
@@ -55,9 +56,7 @@ func (s *Set) followSlice(ctx context.Context) {
 		if err == nil {
 			read = s.readSlice
 		}
-		if !async.Pause(ctx, pauseAfter(err)) {
-			return
-		}
+		async.Pause(ctx, pauseAfter(err))
 	}
 }
 
@@ -110,6 +109,9 @@ func (s *Set) applySlice(list wire.List, err error, took time.Duration) {
 		s.reconcileAfter(s.slice.patience)
 	}
 	s.slice.List, s.slice.lastRead = list, tier.Evidence{State: tier.StateObserved}
+	if s.Seed == nil {
+		return // It only tells where the replicas of the Leases are.
+	}
 	for _, name := range list.Addresses {
 		if a := s.find(name); a != nil {
 			a.origin = listed
@@ -127,7 +129,7 @@ func (s *Set) applySlice(list wire.List, err error, took time.Duration) {
 		}
 		return a.gone()
 	})
-	if len(s.addresses) == 0 {
+	if len(list.Addresses) == 0 {
 		s.slice.lastRead = wire.Behind(cause.EmptySlice).Evidence()
 	}
 }
@@ -145,33 +147,32 @@ func (s *Set) reconcileAfter(d time.Duration) {
 	})
 }
 
-// reconcileFallback tries the kubeconfig's server as a way to the replicas, while no listed address has answered.
-// A hosted cluster often lists addresses that are private to its provider.
+// reconcileFallback tries the kubeconfig's server as a way to the replicas, while no listed address
+// has answered, or some Lease has no member at an address of its own.
 func (s *Set) reconcileFallback() {
-	isFallback := func(a *address) bool { return a.origin == fallback }
-	anyListed, allTried := false, true
-	for _, a := range s.addresses {
-		if a.origin != listed {
-			continue
-		}
-		if a.answered() {
-			s.remove(isFallback)
-			return
-		}
-		anyListed, allTried = true, allTried && a.direct.Tried
+	if s.Seed == nil || !s.slice.tried() {
+		return
 	}
-	overdue := time.Since(s.slice.firstRead) >= s.slice.patience
-	if anyListed && (allTried || overdue) && !slices.ContainsFunc(s.addresses, isFallback) {
+	isFallback := func(a *address) bool { return a.origin == fallback }
+	f := s.facts()
+	f.addresses = slices.DeleteFunc(f.addresses, func(a addressFacts) bool { return a.origin == fallback })
+	if !slices.ContainsFunc(f.addresses, isBalancer) {
+		f.backends = nil
+	}
+	isListed := func(a addressFacts) bool { return a.origin == listed }
+	var wanted bool
+	if slices.ContainsFunc(f.addresses, func(a addressFacts) bool { return isListed(a) && a.answered() }) {
+		isSeed := func(a addressFacts) bool { return isListed(a) && a.url.Host == f.seed.Host }
+		wanted = len(f.leftOver()) > 0 && !slices.ContainsFunc(f.addresses, isSeed)
+	} else if slices.ContainsFunc(f.addresses, isListed) {
+		allTried := all(f.addresses, func(a addressFacts) bool { return !isListed(a) || a.replica.Tried })
+		wanted = allTried || time.Since(s.slice.firstRead) >= s.slice.patience
+	} else {
+		wanted = s.slice.useless()
+	}
+	if !wanted {
+		s.remove(isFallback)
+	} else if !slices.ContainsFunc(s.addresses, isFallback) {
 		s.add(s.Seed.Address, fallback)
 	}
-}
-
-// blameFrontProxy names the cause when the kubeconfig works for its own server,
-// and a listed replica has never taken it.
-func (s *Set) blameFrontProxy(a *address, err error) error {
-	if a.origin == listed && !a.answered() &&
-		(errors.As(err, new(x509.UnknownAuthorityError)) || wire.StatusOf(err).Code == http.StatusUnauthorized) {
-		return wire.Denied(cause.FrontProxy(s.Seed.Name()))
-	}
-	return err
 }

@@ -24,6 +24,9 @@ const (
 // Beside an error, it may return one that has said so and is of no further use.
 func (s *Set) open(ctx context.Context, a *address) (*Link, error) {
 	conn, err := wire.Dial(ctx, s.cfg.REST, a.Address)
+	s.mu.Lock()
+	a.accepted = err == nil
+	s.mu.Unlock()
 	if err != nil {
 		return nil, err
 	}
@@ -40,12 +43,11 @@ func (s *Set) open(ctx context.Context, a *address) (*Link, error) {
 // connectDirect is the supply of a replica that has an address of its own, as far as is known.
 func (s *Set) connectDirect(ctx context.Context, a *address, r *Replica) error {
 	l, err := s.open(ctx, a)
+	if l == nil {
+		return err
+	}
 	s.mu.Lock()
 	suspect := a.perRequest
-	if l == nil {
-		defer s.mu.Unlock()
-		return s.blameFrontProxy(a, err)
-	}
 	s.mu.Unlock()
 	for i := 0; suspect && err == nil && i < longCheck; i++ {
 		_, err = confirm(ctx, l, confirmations)
@@ -66,7 +68,7 @@ func (s *Set) connectDirect(ctx context.Context, a *address, r *Replica) error {
 		if suspect || a.answered() && a.last != l.Process {
 			a.search = searchState{epoch: a.search.epoch + 1}
 		}
-		a.last, r.Process, r.ID = l.Process, l.Process, l.ID
+		a.last, a.peer, r.Process, r.ID = l.Process, l.Peer, l.Process, l.ID
 		r.heard(nil)
 		r.adopt(l)
 	})

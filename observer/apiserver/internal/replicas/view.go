@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/versioner"
 )
 
 // View is the replicas at one moment. It is never changed once it is published.
@@ -16,6 +16,8 @@ type View struct {
 	// hosts are whom to ask about the cluster.
 	hosts       []*Host
 	needsLeases bool
+	// wantedPast are the versions at which the EndpointSlice has yet to be read.
+	wantedPast []versioner.Version
 }
 
 // View returns the replicas as they are now.
@@ -30,24 +32,31 @@ func (s *Set) facts() facts {
 	for _, a := range s.addresses {
 		known := addressFacts{
 			url: a.URL, origin: a.origin, last: a.last, balancer: a.balances(),
-			perRequest: a.perRequest, distinct: a.distinct, search: a.search.searchFacts,
+			perRequest: a.perRequest, distinct: a.distinct, search: a.search.searchFacts, accepted: a.accepted, peer: a.peer,
 		}
 		if !a.balances() {
-			known.replica, known.connected = *a.direct, a.direct.connected()
+			known.replica, known.connected = s.copyOf(a.direct), a.direct.connected()
 			known.awaited = a.isCandidate() && !a.direct.Tried && time.Since(a.added) < s.hintPatience()
 		}
 		f.addresses = append(f.addresses, known)
 	}
 	for _, b := range s.backends {
-		f.backends = append(f.backends, backendFacts{b.Replica, b.connected(), b.needsLink()})
+		f.backends = append(f.backends, backendFacts{s.copyOf(&b.Replica), b.connected(), b.needsLink()})
 	}
 	return f
+}
+
+func (s *Set) copyOf(r *Replica) Replica {
+	known := *r
+	known.leaseless = slices.ContainsFunc(s.links, func(l *Link) bool { return l.Process == r.Process && l.Leaseless.Load() })
+	return known
 }
 
 func (s *Set) publish() {
 	f, last := s.facts(), s.View()
 	next := &View{Count: f.count(), Changed: last.Changed, Replaced: make(chan struct{})}
 	next.needsLeases = s.Seed != nil || slices.ContainsFunc(f.addresses, f.mayBalance)
+	next.wantedPast = f.wantedPast()
 	if s.Seed != nil {
 		next.hosts = append(next.hosts, s.Seed)
 	}
@@ -73,8 +82,8 @@ func (c Count) holdsIn(next Count) bool {
 	sameAbsent := func(old, now Absent) bool {
 		return old.Name == now.Name && old.Why.State == now.Why.State && old.Why.Cause.Equal(now.Why.Cause)
 	}
-	return c.Unknown == next.Unknown && c.Counted == next.Counted &&
+	return c.Unknown == next.Unknown && c.Uncounted.Equal(next.Uncounted) &&
 		slices.EqualFunc(c.Replicas, next.Replicas, sameReplica) &&
 		slices.EqualFunc(c.Absent, next.Absent, sameAbsent) &&
-		slices.EqualFunc(c.Warnings, next.Warnings, (*cause.Cause).Equal)
+		slices.EqualFunc(c.Stopped, next.Stopped, sameAbsent) && c.ClusterUnknown == next.ClusterUnknown
 }

@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"net"
 	"net/http"
 	"net/url"
 	"sync/atomic"
@@ -36,6 +37,10 @@ type Conn struct {
 	// Process and Cluster are who answers, once Identify has asked. Cluster is empty if we may not know it.
 	Process Process
 	Cluster string
+	// Leaseless says that the process has given up its identity Lease.
+	Leaseless atomic.Bool
+	// Peer is the IP address and port that the connection goes to.
+	Peer string
 
 	base *url.URL
 	// client sends a request as it is, and signed with the credentials.
@@ -88,11 +93,18 @@ func dialAs(ctx context.Context, cfg *rest.Config, at Address) (*Conn, error) {
 	if settings.Proxy != nil {
 		dialer.Proxy = settings.Proxy
 	}
-	if settings.DialHolder != nil {
-		dialer.DialContext = settings.DialHolder.Dial
-	}
-
 	c := &Conn{base: at.URL, plugin: cfg.ExecProvider != nil || cfg.AuthProvider != nil}
+	dial := new(net.Dialer).DialContext
+	if settings.DialHolder != nil {
+		dial = settings.DialHolder.Dial
+	}
+	dialer.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := dial(ctx, network, address)
+		if err == nil {
+			c.Peer = conn.RemoteAddr().String()
+		}
+		return conn, err
+	}
 	c.rotated = func() bool { return credentialDigest(cfg) != credentials }
 	c.another = func(ctx context.Context) (*Conn, error) { return dialAs(ctx, cfg, at) }
 	if c.signed, err = transport.HTTPWrappersForConfig(settings, roundTripper(c.send)); err != nil {

@@ -3,10 +3,13 @@ package wire
 import (
 	"context"
 	"net/url"
+	"strings"
 	"sync"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilversion "k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/apimachinery/pkg/version"
 
 	"github.com/rvobserver/rvobserver/internal/core/cause"
 )
@@ -48,6 +51,7 @@ func (c *Conn) Identify(ctx context.Context) error {
 		}
 	}
 	askOptional()
+	running.Go(func() { c.CheckLease(ctx) })
 	advertised, err := c.Advertised(ctx)
 	running.Wait()
 	if IsBroken(err) && (refused(startErr) || refused(clusterErr)) {
@@ -69,6 +73,19 @@ func (c *Conn) Identify(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// CheckLease sets Leaseless if the process is shutting down, and is of a release that deletes its Lease then.
+// It serves on meanwhile. A failure leaves things as they are, since the heartbeat reports it.
+func (c *Conn) CheckLease(ctx context.Context) {
+	// Anybody may read this, unlike /readyz/shutdown. The checks of etcd would only make it wait.
+	r := request{path: readyPath, query: url.Values{"exclude": {"etcd", "etcd-readiness"}}, quotes: true}
+	if !strings.Contains(StatusOf(c.askHere(ctx, r)).message, "[-]shutdown") {
+		return
+	}
+	info, _ := fetch[version.Info](ctx, c, request{path: "/version", optional: true}) // An unknown release may be a new one.
+	release, err := utilversion.ParseGeneric(info.GitVersion)
+	c.Leaseless.Store(err != nil || release.AtLeast(utilversion.MajorMinor(1, 35)))
 }
 
 // whyHungUp asks on a connection of its own. A replica hangs up after a 401, perhaps on a request that it has not read.

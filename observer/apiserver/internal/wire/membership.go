@@ -1,18 +1,22 @@
 package wire
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 
 	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/versioner"
 )
 
 // RenewEvery is how often a replica renews its identity Lease.
@@ -22,9 +26,12 @@ const RenewEvery = 10 * time.Second
 type List struct {
 	// Addresses holds each host:port.
 	Addresses []string
-	// Changed is when they last changed, by the server's clock. It is zero if they never have.
+	// Changed is when they last changed, by a replica's clock. It is zero if they never have.
 	Changed time.Time
+	Version versioner.Version
 }
+
+const slicesPath = "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices"
 
 // ListReplicas reads the EndpointSlice from etcd.
 func (c *Conn) ListReplicas(ctx context.Context) (List, error) { return c.listReplicas(ctx, nil) }
@@ -34,15 +41,30 @@ func (c *Conn) CachedReplicas(ctx context.Context) (List, error) {
 	return c.listReplicas(ctx, url.Values{"resourceVersion": {"0"}})
 }
 
-func (c *Conn) listReplicas(ctx context.Context, query url.Values) (list List, _ error) {
-	slice, err := fetch[discoveryv1.EndpointSlice](ctx, c, request{
-		path: "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices/kubernetes", query: query, need: cause.SliceRight,
-	})
+func (c *Conn) listReplicas(ctx context.Context, query url.Values) (List, error) {
+	r := request{path: slicesPath + "/kubernetes", query: query, need: cause.SliceRight}
+	slice, err := fetch[discoveryv1.EndpointSlice](ctx, c, r)
 	if StatusOf(err).Code == http.StatusNotFound && c.Ready(ctx) == nil {
-		return list, Denied(cause.NoSlice)
-	} else if err != nil {
-		return list, err
+		return List{}, Denied(cause.NoSlice)
 	}
+	return listOf(slice), err
+}
+
+// ReplicasAt reads the EndpointSlice as it was at a version. The List is empty if that can no longer, or may not, be read.
+func (c *Conn) ReplicasAt(ctx context.Context, v versioner.Version) (List, error) {
+	r := request{path: slicesPath, query: url.Values{"fieldSelector": {"metadata.name=kubernetes"}}, optional: true}
+	r.need = cause.SliceRight
+	past, err := fetch[discoveryv1.EndpointSliceList](ctx, c, r.at(v, "Exact"))
+	if status := StatusOf(err); status.TooLarge || status.Code == http.StatusGone || status.Code == http.StatusForbidden {
+		return List{}, nil
+	} else if err != nil || len(past.Items) == 0 {
+		return List{}, err
+	}
+	return listOf(past.Items[0]), nil
+}
+
+func listOf(slice discoveryv1.EndpointSlice) (list List) {
+	list.Version, _ = versioner.Parse(slice.ResourceVersion) // Zero stands for no EndpointSlice.
 	for _, endpoint := range slice.Endpoints {
 		if len(endpoint.Addresses) > 0 && len(slice.Ports) > 0 && slice.Ports[0].Port != nil {
 			port := strconv.Itoa(int(*slice.Ports[0].Port))
@@ -54,16 +76,46 @@ func (c *Conn) listReplicas(ctx context.Context, query url.Values) (list List, _
 			list.Changed = write.Time.Time
 		}
 	}
-	return list, nil
+	return list
+}
+
+// Node is a host of the control plane.
+type Node struct {
+	Name string
+	// Hostnames are what its replica's Lease may call it, in lower case.
+	Hostnames, IPs []string
+}
+
+// ControlPlane lists the Nodes that are labelled so. There are none on a hosted cluster, or if we may not list them.
+func (c *Conn) ControlPlane(ctx context.Context) (nodes []Node, _ error) {
+	r := request{path: "/api/v1/nodes", need: cause.New("list on nodes"), optional: true}
+	r.query = url.Values{"labelSelector": {"node-role.kubernetes.io/control-plane"}}
+	list, err := fetch[corev1.NodeList](ctx, c, r.cached(1))
+	if code := StatusOf(err).Code; code == http.StatusForbidden || code == http.StatusNotFound {
+		return nil, nil
+	}
+	for _, item := range list.Items {
+		node := Node{Name: item.Name, Hostnames: []string{item.Name, strings.ToLower(item.Labels[corev1.LabelHostname])}}
+		for _, a := range item.Status.Addresses {
+			if a.Type == corev1.NodeInternalIP || a.Type == corev1.NodeExternalIP {
+				node.IPs = append(node.IPs, a.Address)
+			} else {
+				node.Hostnames = append(node.Hostnames, strings.ToLower(a.Address))
+			}
+		}
+		nodes = append(nodes, node)
+	}
+	return nodes, err
 }
 
 // IdentityLease is the Lease by which one replica shows that it runs.
 type IdentityLease struct {
-	// Holder is new with each start of the replica.
-	Holder string
-	// Renewed is by the server's clock, and Age is how long before the read that was.
-	Renewed time.Time
-	Age     time.Duration
+	// Holder is new with each start of the replica, in some releases.
+	Holder, Hostname string
+	// Version is that of its last renewal. Renewed is by the holder's clock, and Age is how long before the read that was.
+	Version          versioner.Version
+	Created, Renewed time.Time
+	Age              time.Duration
 	// Address is the replica's own host:port, in the releases that give it.
 	Address string
 }
@@ -106,8 +158,10 @@ func (c *Conn) identityLeases(ctx context.Context, r request) (leases []Identity
 	}
 	for _, lease := range list.Items {
 		if holder, renewed := lease.Spec.HolderIdentity, lease.Spec.RenewTime; holder != nil && renewed != nil {
+			version, _ := versioner.Parse(lease.ResourceVersion) // Without one, it has no past to look into.
 			leases = append(leases, IdentityLease{
-				Holder: *holder, Renewed: renewed.Time, Age: now.Sub(renewed.Time),
+				Holder: *holder, Hostname: cmp.Or(strings.ToLower(lease.Labels[corev1.LabelHostname]), lease.Name),
+				Version: version, Created: lease.CreationTimestamp.Time, Renewed: renewed.Time, Age: now.Sub(renewed.Time),
 				Address: lease.Annotations["kubernetes.io/peer-advertise-address"],
 			})
 		}

@@ -74,7 +74,9 @@ func (c *Conn) try(ctx context.Context, r request) (*http.Response, error) {
 	}
 	defer resp.Body.Close()
 	var status metav1.Status
-	_ = json.NewDecoder(io.LimitReader(resp.Body, maxReply)).Decode(&status) // Some refusals are plain text.
+	if body, _ := io.ReadAll(io.LimitReader(resp.Body, maxReply)); json.Unmarshal(body, &status) != nil && r.quotes {
+		status.Message = string(body) // Some refusals are plain text.
+	}
 	refusal := newStatusError(resp.StatusCode, status, r.need)
 	if r.quotes {
 		refusal.message = status.Message
