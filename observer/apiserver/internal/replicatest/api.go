@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -14,8 +13,6 @@ import (
 	"strings"
 	"time"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -93,6 +90,11 @@ func (r *Replica) answer(w http.ResponseWriter, req *http.Request) any {
 
 	path := apiPath.FindStringSubmatch(req.URL.Path)
 	switch {
+	case req.URL.Path == "/readyz" && faults.Draining:
+		http.Error(w, "[-]shutdown failed", http.StatusInternalServerError)
+		return nil
+	case req.URL.Path == "/version":
+		return map[string]string{"gitVersion": map[bool]string{true: "v1.35.0", false: "v1.34.0"}[faults.NoLease]}
 	case req.URL.Path == "/readyz" && (faults.CutOff || faults.Unready):
 		return failure(http.StatusInternalServerError)
 	case req.URL.Path == "/readyz":
@@ -142,7 +144,10 @@ func (r *Replica) answer(w http.ResponseWriter, req *http.Request) any {
 	case s.resource == "namespaces":
 		return event{name: s.name, uid: fmt.Sprint("other-", faults.OtherCluster), version: 1}.object()
 	case s.resource == "endpointslices":
-		return r.read(ctx, query.Has("resourceVersion"), c.endpointSlice)
+		cached := query.Get("resourceVersion") == "0"
+		return r.read(ctx, cached, func() any { return c.endpointSlice(verb, version) })
+	case s.resource == "nodes":
+		return r.read(ctx, true, c.controlPlane)
 	case s.resource == "leases" && s.namespace == "kube-system":
 		return r.read(ctx, query.Has("resourceVersion"), func() any { return r.identityLeases() })
 	case s.resource == "apiservices":
@@ -218,26 +223,6 @@ func (r *Replica) read(ctx context.Context, cached bool, read func() any) any {
 	r.cluster.mu.Lock()
 	defer r.cluster.mu.Unlock()
 	return read()
-}
-
-// identityLeases returns them as this replica last heard of them.
-func (r *Replica) identityLeases() (list coordinationv1.LeaseList) {
-	for _, holder := range r.cluster.Replicas {
-		until := time.Now()
-		for _, silenced := range [...]time.Time{holder.silenced, r.silenced} {
-			if !silenced.IsZero() && silenced.Before(until) {
-				until = silenced
-			}
-		}
-		renewed := holder.started.Add(until.Sub(holder.started).Truncate(renewEvery))
-		if !holder.faults.NoLease {
-			list.Items = append(list.Items, coordinationv1.Lease{
-				ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{"kubernetes.io/peer-advertise-address": holder.PeerAddr}},
-				Spec:       coordinationv1.LeaseSpec{HolderIdentity: new(holder.Addr + holder.started.String()), RenewTime: &metav1.MicroTime{Time: renewed}},
-			})
-		}
-	}
-	return list
 }
 
 // fromCache lists once the cache has reached v, and gives nil if it does not in time.
@@ -327,21 +312,6 @@ func (s store) list(of selector) any {
 		list.Items = append(list.Items, e.object())
 	}
 	return list
-}
-
-func (c *Cluster) endpointSlice() any {
-	if len(c.listed) == 0 {
-		return failure(http.StatusNotFound)
-	}
-	slice := discoveryv1.EndpointSlice{Ports: []discoveryv1.EndpointPort{{Port: new(int32(6443))}}}
-	if !c.relisted.IsZero() {
-		slice.Generation, slice.ManagedFields = 2, []metav1.ManagedFieldsEntry{{Time: &metav1.Time{Time: c.relisted}}}
-	}
-	for _, address := range c.listed {
-		host, _, _ := net.SplitHostPort(address)
-		slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{Addresses: []string{host}})
-	}
-	return slice
 }
 
 func (c *Cluster) apiServices() any {

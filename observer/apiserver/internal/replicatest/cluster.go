@@ -29,9 +29,10 @@ type Cluster struct {
 	etcd    store
 	uids    int
 	routes  map[string]*Balancer
-	listed  []string
-	// relisted is when the list last changed, or zero.
-	relisted   time.Time
+	// lists are the EndpointSlice's versions, the present one last. Those before compacted can no longer be read.
+	lists      []endpoints
+	compacted  time.Time
+	nodes      bool
 	aggregated string
 	// dials counts the connections that were asked for.
 	dials   int
@@ -82,12 +83,14 @@ func (s store) at(v versioner.Version) store {
 // New starts healthy replicas, all listed in the EndpointSlice. They stop with the test.
 func New(t testing.TB, replicas int) *Cluster {
 	c := &Cluster{changed: make(chan struct{}), etcd: store{version: 100}, routes: map[string]*Balancer{}}
+	c.lists = make([]endpoints, 1)
 	for i := range replicas {
 		r := &Replica{Addr: fmt.Sprintf("192.0.2.%d:6443", i+1), cluster: c, links: map[*link]bool{}, started: time.Now().Add(time.Duration(i)*time.Second - time.Hour)}
 		r.Rebuild()
 		c.Replicas = append(c.Replicas, r)
 		c.Route(r.Addr, r)
-		c.listed = append(c.listed, r.Addr)
+		r.name, r.created = fmt.Sprint("cp", i+1), r.started
+		c.lists[0].addresses = append(c.lists[0].addresses, r.Addr)
 		t.Cleanup(func() { r.Set(Faults{Down: true}) })
 	}
 	return c
@@ -151,16 +154,6 @@ func (c *Cluster) write(e event) tier.Claim {
 
 // Restore takes etcd back to a version. The caches keep the writes that it loses.
 func (c *Cluster) Restore(v versioner.Version) { c.change(func() { c.etcd = c.etcd.at(v) }) }
-
-// List sets the addresses of the EndpointSlice. With none, there is no EndpointSlice.
-func (c *Cluster) List(addresses ...string) {
-	c.change(func() { c.listed, c.relisted = addresses, time.Now() })
-}
-
-// ListAlways is List for an EndpointSlice that has never had other addresses.
-func (c *Cluster) ListAlways(addresses ...string) {
-	c.change(func() { c.listed, c.relisted = addresses, time.Time{} })
-}
 
 // Route makes an address lead to a replica. One that leads nowhere refuses connections.
 func (c *Cluster) Route(address string, to *Replica) {

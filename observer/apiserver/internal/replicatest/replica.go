@@ -37,6 +37,8 @@ type Faults struct {
 	GoAways int
 	// NoLease leaves it without an identity Lease.
 	NoLease bool
+	// Draining says that it is shutting down. With NoLease, it is of a release that deletes its Lease then.
+	Draining bool
 	// MaxStreams is the HTTP/2 stream limit of new connections. Zero means 100.
 	MaxStreams int
 }
@@ -50,6 +52,9 @@ type Replica struct {
 
 	// started tells its processes apart. It has renewed its Lease since then, and until silenced if that is set.
 	started, silenced time.Time
+	// name is its hostname: cp1, cp2 and so on. created is when its Lease was.
+	name    string
+	created time.Time
 
 	cluster *Cluster
 	faults  Faults
