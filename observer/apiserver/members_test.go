@@ -147,13 +147,10 @@ func (w *world) testDiscovery(t *testing.T) {
 	}
 
 	write := w.put(t, newName())
-	newGate(t, discovering(kube.Admin)).want(ask(write), observer.VerdictUnavailable, "there is no EndpointSlice")
-	newGate(t, discovering(kube.Dave)).want(ask(write), observer.VerdictUnavailable, "grant get on endpointslices", denied)
-
 	w.list(t, first)
 	g := newGate(t, discovering(kube.Admin))
-	g.want(ask(write), observer.VerdictObserved, "only listed replicas were checked", observed)
-	g.want(stopping(first), observer.VerdictInvalid, "--min-members")
+	g.want(ask(write), observer.VerdictObserved, "1 of 1", observed)
+	g.want(stopping(first), observer.VerdictUnavailable, "do not stop")
 
 	// An address leaves the total as a duplicate only by showing the write itself.
 	w.list(t, first, second, alias)

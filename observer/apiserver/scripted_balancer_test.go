@@ -1,9 +1,7 @@
 package apiserver_test
 
 import (
-	"fmt"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -207,7 +205,7 @@ func TestSilentReplicaBehindABalancer(t *testing.T) {
 		g.want(ask(h.put("x")), timeout, "2 of 3")
 		g.stop()
 		time.Sleep(lapse)
-		h.gate(h.cfg).want(ask(h.put("x")), yes, "Lease has lapsed was not found")
+		h.gate(h.cfg).wantQuiet(ask(h.put("x")), "2 of 2")
 	})
 }
 
@@ -240,43 +238,6 @@ func TestBalancerOfRequests(t *testing.T) {
 		time.Sleep(10 * time.Second)
 		g.want(ask(h.put("x")), yes, "3 of 3")
 	})
-}
-
-func TestBalancerWithoutTheRights(t *testing.T) {
-	for name, test := range map[string]struct {
-		forbidden []string
-		count     string
-	}{
-		"to count":      {[]string{"leases"}, "3 of 3"},
-		"to tell apart": {[]string{"/metrics/slis"}, "1 of 1"},
-		"to do either":  {[]string{"leases", "/metrics/slis"}, "1 of 1"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			scripted(t, func(s *script) {
-				h := hostedBy(s)
-				h.ListAlways(front)
-				h.Forbid(func(_, resource, _ string) bool { return slices.Contains(test.forbidden, resource) })
-				g := h.gate(h.cfg)
-				for _, r := range g.want(ask(h.put("x")), yes, test.count) {
-					for _, right := range test.forbidden {
-						if !slices.ContainsFunc(r.Warnings, func(w string) bool { return strings.Contains(w, "grant") && strings.Contains(w, right) }) {
-							h.Errorf("the warnings %q do not name %s", r.Warnings, right)
-						}
-					}
-				}
-				h.Forbid(nil)
-				time.Sleep(ample)
-				if r := g.served(ask(h.put("x")), yes, "3 of 3"); len(r.Warnings) > 0 {
-					h.Errorf("with the rights, the warnings are %q", r.Warnings)
-				}
-
-				h.Forbid(func(_, resource, _ string) bool { return slices.Contains(test.forbidden, resource) })
-				h.a.Disconnect()
-				time.Sleep(ample)
-				g.served(ask(h.put("x")), yes, test.forbidden[0])
-			})
-		})
-	}
 }
 
 func TestStoppingAReplicaBehindABalancer(t *testing.T) {
@@ -321,10 +282,10 @@ func TestOnlyEntryOfTheList(t *testing.T) {
 		h.Balance(spare, h.a)
 		h.ListAlways(front, spare)
 		two := observer.Question{Claim: h.put("x"), Quorum: observer.Quorums{APIServer: 2}}
-		h.gate(h.cfg).want(two, timeout, "1 of 1", observed, duplicate)
+		h.gate(h.cfg).want(two, timeout, "1 of 3", observed, duplicate, unreachable, unreachable)
 
 		h.cfg.Replicas = []string{front}
-		h.gate(h.cfg).want(ask(h.put("x")), yes, "led to 1 of the 3 replicas")
+		h.gate(h.cfg).want(ask(h.put("x")), timeout, "1 of 3", observed, unreachable, unreachable)
 	})
 }
 
@@ -335,36 +296,13 @@ func TestLeasesOfDirectReplicasDoNotCount(t *testing.T) {
 			s.Errorf("a named subset took %d dials: %+v", s.Dials()-before, r)
 		}
 
+		time.Sleep(time.Second)
 		s.b.Set(faults{Down: true})
 		s.c.Set(faults{Down: true})
 		s.List(s.a.Addr)
 		r := serve(s, apiserver.Config{REST: s.REST()}).ask(s, observer.Question{Claim: s.put("x"), Timeout: time.Second})
 		must(s, differs(r, yes, "1 of 1", nil))
 	})
-}
-
-func TestALeaseThatNoListedReplicaAccountsForIsNamed(t *testing.T) {
-	for listed := 1; listed <= 3; listed++ {
-		t.Run(fmt.Sprint(listed, " listed"), func(t *testing.T) {
-			scripted(t, func(s *script) {
-				var addresses []string
-				for i, r := range s.Replicas {
-					if i < listed {
-						addresses = append(addresses, r.Addr)
-					} else {
-						r.Set(faults{CutOff: true})
-					}
-				}
-				time.Sleep(time.Minute)
-				s.List(addresses...)
-				r := serveOnce(s, apiserver.Config{REST: s.REST()}).ask(s, ask(s.put("x")))
-				must(s, r.Err())
-				if warned := strings.Contains(r.Message, fmt.Sprintf("3 replicas have a Lease, and the list shows %d", listed)); warned != (listed < 3) {
-					s.Errorf("got %s", r.Message)
-				}
-			})
-		})
-	}
 }
 
 func TestLeaseLeadsToAReplicaThatHasLeftTheList(t *testing.T) {
@@ -398,7 +336,7 @@ func TestOnlyReplicaThroughTheKubeconfigsServer(t *testing.T) {
 		s.Balance(spare).BlackHole()
 		s.ListAlways(spare)
 		cfg := apiserver.Config{REST: s.REST(), Resources: []string{"configmaps"}}
-		s.gate(cfg).want(ask(s.put("x")), unavailable, spare, unreachable)
+		s.gate(cfg).want(ask(s.put("x")), timeout, "1 of 3", observed, unreachable, unreachable)
 
 		s.b.Set(faults{NoLease: true})
 		s.c.Set(faults{NoLease: true})

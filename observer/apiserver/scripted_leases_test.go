@@ -198,3 +198,19 @@ func TestEmptyListLeavesTheKubeconfigsServer(t *testing.T) {
 		h.gate(h.cfg).wantQuiet(ask(h.put("x")), "3 of 3")
 	})
 }
+
+func TestWithoutTheListTheKubeconfigsServerMustLeadToAll(t *testing.T) {
+	for text, arrange := range map[string]func(*script){
+		"there is no EndpointSlice":   func(s *script) { s.List() },
+		"grant get on endpointslices": func(s *script) { s.Forbid(forbid("get", "endpointslices")) },
+	} {
+		t.Run(text, func(t *testing.T) {
+			scripted(t, func(s *script) {
+				arrange(s)
+				s.gate(s.discovering()).want(ask(s.put("x")), timeout, text, observed, unreachable, unreachable)
+				h := hostedBy(s)
+				h.gate(h.cfg).wantQuiet(ask(s.put("x")), "3 of 3")
+			})
+		})
+	}
+}

@@ -45,14 +45,16 @@ func TestAddressThatComesToLeadElsewhere(t *testing.T) {
 		s.Route(s.b.Addr, s.a)
 		s.b.Disconnect()
 		time.Sleep(10 * time.Millisecond) // For the break to reach the service.
-		g.want(ask(write), unavailable, "the same member as", observed, duplicate)
+		g.want(ask(write), unavailable, "the same member as")
 	})
 }
 
 func TestTwoAddressesOfOneReplica(t *testing.T) {
 	scripted(t, func(s *script) {
 		s.Route(spare, s.a)
+		s.c.Set(faults{NoLease: true})
 		cfg := s.config("configmaps")
+		cfg.MinReplicas = 1
 		cfg.Replicas = []string{s.a.Addr, spare}
 		g := s.gate(cfg)
 		write := s.put("x")
@@ -62,7 +64,7 @@ func TestTwoAddressesOfOneReplica(t *testing.T) {
 
 		// With discovery, an address leaves the total as a duplicate only by showing the write itself.
 		s.List(s.a.Addr, s.b.Addr, spare)
-		cfg.Replicas = nil
+		cfg.Replicas, cfg.MinReplicas = nil, 0
 		s.gate(cfg).want(ask(write), yes, "2 of 2", observed, observed, duplicate)
 		s.Route(spare, nil)
 		s.gate(cfg).want(ask(write), timeout, "2 of 3", observed, observed, unreachable)
@@ -121,20 +123,21 @@ func TestReplicaThatLeavesTheList(t *testing.T) {
 		// It still counts after stays, and no longer after gone.
 		stays, gone time.Duration
 	}{
-		"refuses connections": {faults{Down: true}, 0, 3 * time.Second},
-		"falls silent":        {faults{Silent: true}, 8 * time.Second, 6 * time.Second},
+		"refuses connections": {faults{Down: true, NoLease: true}, 0, 3 * time.Second},
+		"falls silent":        {faults{Silent: true, NoLease: true}, 8 * time.Second, 6 * time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
 			scripted(t, func(s *script) {
+				s.b.Set(faults{NoLease: true})
 				s.c.Set(faults{NoLease: true})
 				s.List(s.a.Addr)
 				g := s.gate(apiserver.Config{REST: s.REST(), Resources: []string{"configmaps"}})
-				g.want(ask(s.put("x")), yes, "only listed replicas were checked", observed)
+				g.want(ask(s.put("x")), yes, "1 of 1", observed)
 				s.List(s.a.Addr, s.b.Addr)
 				time.Sleep(2 * time.Second)
 				g.want(ask(s.put("x")), yes, "2 of 2")
 
-				s.b.Set(faults{CutOff: true})
+				s.b.Set(faults{CutOff: true, NoLease: true})
 				s.List(s.a.Addr)
 				write := s.put("x")
 				must(s, differs(g.ask(s, observer.Question{Claim: write, Timeout: 2 * ample}), timeout, s.b.Addr, []observer.State{observed, behind}))
@@ -169,21 +172,12 @@ func TestRefusals(t *testing.T) {
 		"grant watch on configmaps": forbidding("watch", "configmaps"),
 		"(401)":                     func(_ *script, cfg *apiserver.Config) { cfg.REST.BearerToken = "wrong" },
 		"not trusted":               func(_ *script, cfg *apiserver.Config) { cfg.REST.CAData = nil },
-		"there is no EndpointSlice": func(s *script, cfg *apiserver.Config) {
-			s.List()
-			cfg.Replicas = nil
-		},
-		"grant get on endpointslices": func(s *script, cfg *apiserver.Config) {
-			s.Forbid(forbid("get", "endpointslices"))
-			cfg.Replicas = nil
-		},
 	} {
 		t.Run(text, func(t *testing.T) {
 			scripted(t, func(s *script) {
 				cfg := s.config()
 				arrange(s, &cfg)
-				states := twice(denied)[:max(len(cfg.Replicas), 1)]
-				s.gate(cfg).want(ask(unnamed(s.put("x"))), unavailable, text, states...)
+				s.gate(cfg).want(ask(unnamed(s.put("x"))), unavailable, text, denied, denied)
 			})
 		})
 	}

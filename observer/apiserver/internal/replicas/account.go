@@ -38,7 +38,9 @@ func (f facts) unreached() (absent []Absent, decided bool) {
 		case gone:
 			continue
 		case unreachable:
-			why = cause.AliveUnreached
+			if why = cause.AliveUnreached; f.slice.useless() {
+				why = f.slice.lastRead.Cause.Within("it is alive, and its address is not known: %s")
+			}
 			if isLive(l) && len(f.ownAddresses(l)) == 0 {
 				who = standIn("(unreached)", fmt.Sprint(i)) // Any of the live Leases may be its own.
 			}
@@ -107,7 +109,7 @@ func (f facts) fateOf(l wire.IdentityLease, replaced bool) fate {
 		}
 	}
 	// A firewall refuses too, so a refusal counts only where some replica is reached at its own address.
-	direct := slices.ContainsFunc(f.members(), func(r Replica) bool { return r.OwnAddress && r.Process.Advertised != "" })
+	direct := slices.ContainsFunc(f.addresses, func(a addressFacts) bool { return !a.balancer && a.advertisesItself() })
 	shared := slices.ContainsFunc(f.addresses, func(a addressFacts) bool { return !isFallback(a) && !f.isOwn(a) && a.origin != hinted })
 	switch overdue := l.Age > wire.RenewEvery+clockSlack; {
 	case direct && refusing > 0 && refusing == len(addresses):
@@ -155,7 +157,7 @@ func (f facts) addressesOf(l wire.IdentityLease) (addresses []string, known, ask
 	}
 	members := f.members()
 	return slices.DeleteFunc(slices.Clone(addresses), func(address string) bool {
-		return slices.ContainsFunc(members, func(r Replica) bool { return r.isAt(address) })
+		return slices.ContainsFunc(members, func(r Replica) bool { return r.isAt(address) || r.URL.Host == address })
 	}), len(addresses) > 0, asked
 }
 

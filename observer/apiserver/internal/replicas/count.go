@@ -47,14 +47,18 @@ func (f facts) count() Count {
 	c := Count{Replicas: f.members(), Alive: f.leases.live()}
 	c.ClusterUnknown = len(c.Replicas) > 1 && f.clusterUnknown
 	if len(c.Replicas) == 0 {
-		c.Unknown = cause.ReplicasUnknown
-		c.Absent = []Absent{{tier.Identity{Name: f.seed.Host, Endpoint: f.seed.String(), Voting: true}, f.slice.lastRead}}
+		seed := Absent{tier.Identity{Name: f.seed.Host, Endpoint: f.seed.String(), Voting: true}, f.slice.lastRead}
+		if i := slices.IndexFunc(f.addresses, isFallback); i >= 0 && f.addresses[i].replica.Fault == nil {
+			seed.Why = tier.Evidence{} // It may yet lead to the replicas itself.
+		}
+		c.Unknown, c.Absent = cause.ReplicasUnknown, []Absent{seed}
 		return c
 	}
 	f.nameHosts(c.Replicas)
 	unreached, decided := f.unreached()
+	unread := f.leases.outdated || !f.leases.known && f.leases.fault != nil
 	switch uncounted := f.uncounted(); {
-	case f.leases.outdated || !f.leases.known && f.leases.fault != nil && !f.chosen():
+	case uncounted == nil && unread && !f.chosen():
 		c.Unknown = cause.BeingCounted
 		c.Absent = []Absent{others(wire.Behind(cause.LeasesUnread(wire.Explain(f.leases.fault))).Evidence())}
 	case f.mayFindMore() || uncounted == nil && !decided:

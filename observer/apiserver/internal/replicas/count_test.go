@@ -187,7 +187,7 @@ func TestWhoCounts(t *testing.T) {
 		"silent, and lapsed":             {twoOfThree(lapsed).but(wasListed(1, 2, 3), isSilent), "2"},
 		"silent, and live":               {twoOfThree(overdue).but(annotated(three), isSilent), "2 -cp3"},
 		"its address is on loopback":     {twoOfThree(lapsed).but(annotated("127.0.0.1:6443")), "2 -cp3"},
-		"another has its address now":    {twoOfThree(overdue).but(annotated(addressOf(2))), "2"},
+		"another has its address now":    {twoOfThree(overdue).but(annotated(addressOf(2)), func(f *facts) { f.leases.all[1].Address = addressOf(2) }), "2"},
 		"it left the list itself":        {twoOfThree(overdue).but(wasListed(1, 2)), "2"},
 		"it is unlisted, and renews":     {twoOfThree(live + time.Second).but(wasListed(1, 2)), "2 -(unreached)"},
 		"the earlier list is unread":     {twoOfThree(lapsed).but(func(f *facts) { clear(f.slice.past) }), "unknown"},
