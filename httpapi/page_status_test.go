@@ -106,7 +106,7 @@ func busyStatus(status *health.Status) {
 	}
 	now := time.Now()
 	status.Tiers = append(status.Tiers, replicas)
-	status.Warnings = []string{cause.OnlySome(2, 3).Error()}
+	status.Warnings = []string{cause.HasDiverged("m2").Error()}
 	status.Canary = &health.CanaryStatus{IntervalSeconds: 30, LastSuccess: now, OK: true, Verdict: observer.VerdictObserved}
 	status.Scrub = &health.ScrubStatus{
 		IntervalSeconds: 3600, LastSuccess: now, LastRun: now, ElapsedSeconds: 12.5,
@@ -119,7 +119,7 @@ func busyStatus(status *health.Status) {
 func warningsScrubAndBalancer(b browser) {
 	s := openStage(b)
 	s.main.script(busyStatus)
-	b.see("main", "Warning: the addresses led to 2 of the 3 replicas")
+	b.see("main", "Warning: m2 is known to have diverged")
 	b.see("#scrub", "equal", "took 12.5 s", "1200 keys", "Warning: only one replica was compared")
 	b.want(`[...document.querySelectorAll("#tiers td:first-child")].slice(2).map(e => e.innerText)`,
 		"m2\nhttps://m2.example:2379,"+firstReplica+"\nthrough https://api.example:443,"+secondReplica+"\nthrough https://api.example:443")

@@ -77,6 +77,7 @@ func (in installation) testRights(t *testing.T) {
 	for question, want := range map[string]string{
 		"watch configmaps -A": "yes", "list secrets": "no", "get secrets/" + in.name + "-tls": "no", "update configmaps/" + in.name: "no",
 		"create leases": "no", "list leases -n kube-system": "yes", "get /metrics/slis": "yes", "get /metrics": "no",
+		"list leases -n default": "no", "list nodes": "yes", "watch nodes": "no", "list endpointslices/kubernetes -n default": "yes",
 		"list endpointslices -n default": "no", "get namespaces/default": "yes", "list namespaces": "no",
 		"watch leases -n kube-system": "yes",
 	} {

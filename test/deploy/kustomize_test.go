@@ -55,7 +55,7 @@ func overlay(t *testing.T, namespace string, components ...string) string {
 		sandboxtest.Must(t, err)
 		return path
 	}
-	text := fmt.Sprintf("namespace: %q\nresources: [%q]\ncomponents:\n", namespace, relative("base"))
+	text := fmt.Sprintf("namespace: %q\nresources: [%q]\ntransformers: [%q]\ncomponents:\n", namespace, relative("base"), relative("kube-system"))
 	for _, name := range components {
 		text += fmt.Sprintf("  - %q\n", relative("components/"+name))
 	}

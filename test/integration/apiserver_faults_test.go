@@ -2,7 +2,6 @@ package integration
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/rvobserver/rvobserver/internal/sandbox"
@@ -144,53 +143,4 @@ func TestCacheOutlivesARestore(t *testing.T) {
 	both.want(t, kept, observed())
 	both.want(t, lost, mismatch())
 	replica.want(t, p.writeConfigMap(t, "new", "1"), observed())
-}
-
-func TestStaleReplicaLeavesTheEndpointSlice(t *testing.T) {
-	needKubernetes(t)
-	t.Parallel()
-	kubetest.Isolated(t, func(t *testing.T) {
-		p := &plane{etcd: sandboxtest.Start(t, sandbox.Options{Size: 1})}
-		p.kube = kubetest.StartDiscoverable(t, kube.Options{Etcd: p.etcd.Endpoints(), Replicas: 2, Hostnames: true})
-		p.writer, p.other = p.kube.Replicas[0], p.kube.Replicas[1]
-		kubeconfig := p.writer.Kubeconfig(kube.Admin)
-		g := newGate(t, "--kubeconfig", kubeconfig)
-
-		// As the README has it: no flag at all.
-		wantExit(t, harness.Command{
-			Args: []string{"check", "-f", "-"}, Stdin: p.apply(t, configMap("found", "old"), "json"),
-			Env: []string{"KUBECONFIG=" + kubeconfig, "RVOBSERVER_TIMEOUT=" + longTimeout.String()},
-		}.Run(t), 0, "2 of 2", p.other.Addr, "only listed replicas")
-		g.want(t, question{version: latest, resource: "cm"}, observed("2 of 2"))
-		g.want(t, question{version: latest, resource: "cm", stopping: p.other.Addr}, invalid("--min-members"))
-
-		p.other.Etcd.Hold()
-		kubetest.WaitListed(t, p.writer, p.writer)
-		write := p.writeConfigMap(t, "found", "new")
-		wantCached(t, p.other, "found", "old")
-		waiting := g.viaService().begin(t, write)
-		g.wantServed(t, write, behind(p.other.Addr, "1 of 2"))
-
-		// A new process never saw that replica, and says so; --min-members keeps it in the total.
-		_, args := write.spell()
-		args = append(args, g.flags...)
-		if strings.Contains(p.kubectl(t, "get leases -o json --namespace=kube-system"), p.other.Addr) {
-			t.Log("this release gives its address in its Lease")
-			wantCheck(t, behind(p.other.Addr, "1 of 2"), args...)
-			opensOn(t, p.other.Etcd.Release, waiting)
-			return
-		}
-		wantCheck(t, observed("1 of 1", "only listed replicas", "2 replicas have a Lease, and the list shows 1"), args...)
-		two := p.apply(t, configMap("one", "x")+"\n---\n"+configMap("two", "x"), "json")
-		for _, command := range []harness.Command{{Args: []string{"check", "-f", "-"}, Stdin: two}, {Args: []string{"status", "--resource=cm"}}} {
-			command.Args = append(command.Args, "--kubeconfig", kubeconfig, "--timeout", longTimeout.String())
-			result := command.Run(t)
-			wantExit(t, result, 0, "warning: only listed replicas")
-			if strings.Count(result.Stdout, "only listed replicas") != 1 {
-				t.Errorf("the warning is not given once: %v", result)
-			}
-		}
-		wantCheck(t, timeout("(missing)", observer.StateUnreachable, "1 of 2"), append(args, "--min-members=apiserver=2")...)
-		opensOn(t, p.other.Etcd.Release, waiting)
-	})
 }

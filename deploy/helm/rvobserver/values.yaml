@@ -48,7 +48,7 @@ prometheusOperator:
 
 # How often to compare all that the members hold. 0s means never.
 scrubInterval: 1h
-# More flags of `rvobserver serve`, such as --min-members=apiserver=3.
+# More flags of `rvobserver serve`, such as --max-lag=10s.
 extraArgs: []
 # More variables, as in a container's env.
 extraEnv: []

@@ -11,3 +11,5 @@ resources:
   - callers.yaml
   - deployment.yaml
   - service.yaml
+transformers:
+  - ../kube-system

@@ -10,19 +10,18 @@ kind: ClusterRole
 metadata:
   name: rvobserver
 rules:
-  # Find the replicas.
+  # Find the replicas, and with list where one was that has left.
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     resourceNames: [kubernetes]
-    verbs: [get]
+    verbs: [get, list]
   # Tell replicas apart behind a load balancer, by when each started.
   - nonResourceURLs: [/metrics/slis]
     verbs: [get]
-  # Count them by their Leases, and without --resource measure their lag on those.
-  # They are in kube-system, where a Role would do, but an overlay's namespace would move it.
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    verbs: [list, watch]
+  # Find the host of a replica that has left, and expect one on each Node of the control plane.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list]
   # Tell a replica of another cluster by the uid of kube-system, and see whether an object's namespace is being deleted.
   - apiGroups: [""]
     resources: [namespaces]
@@ -40,6 +39,24 @@ kind: ClusterRoleBinding
 metadata:
   name: rvobserver
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: rvobserver}
+subjects:
+  - {kind: ServiceAccount, name: rvobserver, namespace: rvobserver}
+---
+# Count the replicas by their Leases, and without --resource measure their lag on those. It is bound in kube-system alone.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: rvobserver-leases
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: rvobserver-leases
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: rvobserver-leases}
 subjects:
   - {kind: ServiceAccount, name: rvobserver, namespace: rvobserver}
 ---

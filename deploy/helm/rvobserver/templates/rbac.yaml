@@ -12,18 +12,18 @@ metadata:
   name: {{ $name }}
   labels: {{- include "rvobserver.labels" . | nindent 4 }}
 rules:
-  # Find the replicas.
+  # Find the replicas, and with list where one was that has left.
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     resourceNames: [kubernetes]
-    verbs: [get]
+    verbs: [get, list]
   # Tell replicas apart behind a load balancer, by when each started.
   - nonResourceURLs: [/metrics/slis]
     verbs: [get]
-  # Count them by their Leases, and without --resource measure their lag on those.
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    verbs: [list, watch]
+  # Find the host of a replica that has left, and expect one on each Node of the control plane.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list]
   # Tell a replica of another cluster by the uid of kube-system, and see whether an object's namespace is being deleted.
   - apiGroups: [""]
     resources: [namespaces]
@@ -45,6 +45,32 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
   name: {{ $name }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ $name }}
+    namespace: {{ .Release.Namespace | quote }}
+---
+# Count the replicas by their Leases, and without --resource measure their lag on those. It is bound in kube-system alone.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-leases
+  labels: {{- include "rvobserver.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $name }}-leases
+  namespace: kube-system
+  labels: {{- include "rvobserver.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ $name }}-leases
 subjects:
   - kind: ServiceAccount
     name: {{ $name }}
