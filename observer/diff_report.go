@@ -137,7 +137,8 @@ func describeScope(s DiffScope, where, noun string, to cause.Audience) (parts []
 	sound, wrong := named(s, StateEqual), named(s, StateDiverged)
 	var unread []MemberReport
 	for _, m := range s.Members {
-		if m.State != StateEqual && m.State != StatePending && (m.State != StateDiverged || s.Differences+s.Renumbered == 0) {
+		byDifferences := m.State == StateDiverged && s.Differences+s.Renumbered > 0 && m.Reason != string(cause.OtherCluster)
+		if m.State != StateEqual && m.State != StatePending && !byDifferences {
 			m.Voting = true // A learner that was not read is in the way too.
 			unread = append(unread, m)
 		}
@@ -185,7 +186,7 @@ func advice(s DiffScope, sound, wrong []string) []string {
 	names := func(list []string) string { return strings.Join(list, ", ") }
 	tied := blames(s, cause.Tied)
 	switch {
-	case len(wrong) == 0:
+	case len(wrong) == 0 || blames(s, cause.OtherCluster):
 		return nil
 	case s.Tier == APIServer && (tied || blames(s, cause.Contradicted)):
 		return []string{"the replicas' etcd members disagree: compare those with --endpoints, repair them, and then restart the replicas"}

@@ -89,6 +89,10 @@ func (t *fakeTier) Resolve(_ context.Context, c observer.Claim) (observer.Claim,
 
 func (t *fakeTier) UnderStoragePrefix(string) bool { return true }
 
+func (t *fakeTier) OpenStore(context.Context, observer.Identity) (tier.ReplicaStore, error) {
+	return nil, nil
+}
+
 func observerOf(t *testing.T, tiers ...observer.Tier) *observer.Observer {
 	t.Helper()
 	o, err := observer.New(observer.Config{Tiers: tiers})

@@ -75,6 +75,8 @@ type collector struct {
 	grace, recount <-chan time.Time
 	graceOver      bool
 	caches         *cacheComparison
+	// comparing holds each pair whose stores are being compared.
+	comparing sync.Map
 }
 
 // fromMemory answers what needs no waiting. Most questions are about a write that the members have shown already.
@@ -87,8 +89,13 @@ func (c *collector) fromMemory() {
 	}
 	if err := checkStopping(c.q.Stopping, c.states); err != nil {
 		c.answer = Refusal(err)
-	} else if verdict, _, tallies := decide(c.states, false); verdict == VerdictObserved && !c.awaitsMembers(verdict, tallies) {
-		c.answer = c.report(verdict, c.states, tallies)
+		return
+	}
+	states := slices.Clone(c.states)
+	c.storeCheck().applyTo(states)
+	verdict, _, tallies := decide(states, false)
+	if verdict == VerdictObserved && !c.awaitsMembers(verdict, tallies) {
+		c.answer = c.report(verdict, states, tallies)
 	}
 }
 
@@ -158,6 +165,7 @@ func (c *collector) step(ctx context.Context) {
 	}
 
 	states, lapsed := c.snapshot()
+	c.compareStoresOf(ctx, c.storeCheck().applyTo(states))
 	verdict, settled, tallies := decide(states, late)
 	// Checked after the snapshot, since the evidence in it may be what revealed a new member.
 	if slices.ContainsFunc(states, func(b tierState) bool { return async.Closed(b.roster.Changed) }) {

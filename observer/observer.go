@@ -32,6 +32,7 @@ type Observer struct {
 	replicas   tier.APIServerBackend
 	minMembers map[TierName]int
 	findings   findings.Record
+	stores     storeRecord
 }
 
 // New returns an Observer of the given tiers.
@@ -40,6 +41,7 @@ func New(cfg Config) (*Observer, error) {
 		return nil, errors.New("nothing to observe: give an etcd or an apiserver tier")
 	}
 	o := &Observer{tiers: slices.Clone(cfg.Tiers), minMembers: maps.Clone(cfg.MinMembers)}
+	o.stores.results, o.stores.running = map[pair]storeResult{}, map[pair]chan struct{}{}
 	for _, t := range o.tiers {
 		var ok bool
 		if t.Name() == Etcd && o.etcd == nil {

@@ -44,6 +44,15 @@ var (
 	RepairUnconfirmed = of0(KnownDiverged, "it was found to have diverged, and has not been read again since it reconnected")
 )
 
+// The causes of a replica whose etcd is, or may be, another than that of the rest.
+var (
+	OtherStore = of1[string](OtherCluster, "it uses another etcd than %s, as when each has its own copy of a snapshot: "+
+		"keep clients off one of them, and compare their --etcd-servers")
+	NotOfEndpoints = of0(OtherCluster, "what it stores is not in the etcd of --endpoints: check that the kubeconfig is of "+
+		"that cluster, and that --etcd-prefix and --etcd-servers-overrides are as on the replica")
+	StoreUnconfirmed = of0(Unconfirmed, "has not been shown to use the same etcd as the rest")
+)
+
 // StillQueued is the cause of a member that is pending because of our own limits. It blames nobody, and stands alone.
 var StillQueued = of0(Queued, "rvobserver's own requests were still queued: raise {timeout=}, or ask about less at once")
 
@@ -67,7 +76,10 @@ var (
 	NobodyToCompareWith = New("there is only one etcd member, so nothing could contradict it")
 	NoSecondCache       = New("only one replica was compared, so an object that its cache lacks may go unseen")
 	ListsAlone          = of1[string]("", "an event that every replica has missed may go unseen, since not every object was read from etcd, in %s")
-	MayNotGet           = of1[string]("", "without the right to get, only lists were compared, which a replica may serve from its cache, in %s")
+	StoresUntested      = New("the replicas were not tested for using one etcd, which takes their Leases in kube-system")
+	TiersUntested       = New("etcd and the replicas were not tested for being of one cluster, " +
+		"which takes reading the Leases in kube-system on both")
+	MayNotGet = of1[string]("", "without the right to get, only lists were compared, which a replica may serve from its cache, in %s")
 )
 
 // The warnings, which say what an answer does not cover.

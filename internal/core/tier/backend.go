@@ -58,6 +58,7 @@ type Backend interface {
 // EtcdBackend is the etcd tier.
 type EtcdBackend interface {
 	Backend
+	Store
 	// UnderStoragePrefix reports whether kube-apiserver could have written a key.
 	UnderStoragePrefix(key string) bool
 	// KeysAt returns the keys that were written at a version, and whether those are all.
@@ -67,6 +68,7 @@ type EtcdBackend interface {
 // APIServerBackend is the apiserver tier.
 type APIServerBackend interface {
 	Backend
+	StoreOpener
 	// Resources returns what a claim's category or "*" stands for.
 	Resources(ctx context.Context, c Claim) ([]Resource, error)
 	// Expand returns the watched resources that a category or "*" stands for, and what it leaves out.

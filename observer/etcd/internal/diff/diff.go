@@ -58,16 +58,9 @@ func (j Job) Run(ctx context.Context) compare.Tally {
 // attempt reports whether nothing has broken that the findings rest on.
 func (c *comparison) attempt(ctx context.Context) bool {
 	roster := c.Cluster.Roster()
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := roster.WhileCurrent(ctx)
 	defer cancel()
-	go func() {
-		defer cancel()
-		select {
-		case <-roster.Changed:
-		case <-ctx.Done():
-		}
-	}()
-	c.tally.Warnings = slices.Clone(roster.Warnings)
+	c.tally.Narrowed = slices.Clone(roster.Narrowed)
 	c.connect(ctx, roster)
 	for _, r := range c.readers {
 		defer context.AfterFunc(r.Context(), cancel)()

@@ -34,25 +34,6 @@ type reader struct {
 // pages holds what each reader returned for one span.
 type pages map[*reader]wire.Page
 
-// awaitSession returns nil, and why, if the member has none in time or never will.
-func awaitSession(ctx context.Context, m *membership.Member) (found *membership.Session, why tier.Evidence) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	m.Observe(ctx, func(e tier.Evidence) {
-		why = e
-		if e.State == tier.StateDenied || e.State == tier.StateDiverged {
-			cancel()
-		}
-	}, func(_ context.Context, s *membership.Session, _ func(tier.Evidence)) {
-		found = s
-		cancel()
-	})
-	if found == nil && why.State == tier.StatePending {
-		<-ctx.Done() // Its addresses are being tried, and the outcome comes as another roster.
-	}
-	return found, why
-}
-
 // connect gives a reader to each member that has a session in time, and leaves out the others.
 func (c *comparison) connect(ctx context.Context, roster *membership.Roster) {
 	ctx, cancel := context.WithTimeout(ctx, compare.Patience(c.Options))
@@ -63,7 +44,7 @@ func (c *comparison) connect(ctx context.Context, roster *membership.Roster) {
 	}
 	members := slices.DeleteFunc(slices.Clone(roster.Listed), func(m *membership.Member) bool { return m.AliasOf != "" })
 	for i, o := range async.Map(members, func(m *membership.Member) (o outcome) {
-		o.session, o.why = awaitSession(ctx, m)
+		o.session, o.why = m.AwaitSession(ctx)
 		return o
 	}) {
 		index := c.tally.Enter(members[i].Identity)

@@ -60,6 +60,25 @@ func (m *Member) Observe(ctx context.Context, report feed.Report, ask func(conte
 	})
 }
 
+// AwaitSession returns nil, and why, if the member has none in time or never will.
+func (m *Member) AwaitSession(ctx context.Context) (found *Session, why tier.Evidence) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	m.Observe(ctx, func(e tier.Evidence) {
+		why = e
+		if e.State == tier.StateDenied || e.State == tier.StateDiverged {
+			cancel()
+		}
+	}, func(_ context.Context, s *Session, _ feed.Report) {
+		found = s
+		cancel()
+	})
+	if found == nil && why.State == tier.StatePending {
+		<-ctx.Done() // Its addresses are being tried, and the outcome comes as another roster.
+	}
+	return found, why
+}
+
 // Reachable is false for a member that has no address yet.
 func (m *Member) Reachable() bool { return m.link != nil }
 

@@ -2,6 +2,7 @@ package membership
 
 import (
 	"cmp"
+	"context"
 	"reflect"
 	"slices"
 	"time"
@@ -21,6 +22,19 @@ type Roster struct {
 	ClusterID uint64
 
 	over chan struct{}
+}
+
+// WhileCurrent returns a context that also ends once the roster is out of date.
+func (r *Roster) WhileCurrent(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	go func() {
+		defer cancel()
+		select {
+		case <-r.Changed:
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, cancel
 }
 
 // rebuild publishes the roster, and ends the last one if it differs. The caller holds cl.mu.

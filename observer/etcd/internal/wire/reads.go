@@ -116,6 +116,23 @@ func (c *Conn) Key(ctx context.Context, key string, at versioner.Version, withVa
 	return resp.Kvs[0], nil
 }
 
+// ErrFuture says that the cluster has not reached a revision.
+var ErrFuture = errors.New("that revision is in the future")
+
+// CurrentKey is Key as a linearizable read, with the value. The error may also be ErrFuture.
+func (c *Conn) CurrentKey(ctx context.Context, key string, at versioner.Version) (*mvccpb.KeyValue, error) {
+	resp, err := c.kv.Range(ctx, &pb.RangeRequest{Key: []byte(key), Revision: int64(at)})
+	switch {
+	case is(err, rpctypes.ErrGRPCFutureRev):
+		return nil, ErrFuture
+	case is(err, rpctypes.ErrGRPCCompacted):
+		return nil, cause.Compacted
+	case err != nil || len(resp.Kvs) == 0:
+		return nil, forbidding(err, cause.GrantKey)
+	}
+	return resp.Kvs[0], nil
+}
+
 // OldestKey reads a key as of the compact revision. It is nil if the key was absent, or nothing is compacted.
 func (c *Conn) OldestKey(ctx context.Context, key string) (*mvccpb.KeyValue, error) {
 	if _, err := c.Key(ctx, key, 1, false); !errors.Is(err, cause.Compacted) {

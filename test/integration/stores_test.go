@@ -1,0 +1,157 @@
+package integration
+
+import (
+	"encoding/base64"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/rvobserver/rvobserver/internal/sandbox"
+	"github.com/rvobserver/rvobserver/internal/sandbox/kube"
+	"github.com/rvobserver/rvobserver/internal/sandbox/kube/kubetest"
+	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
+	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/test/harness"
+)
+
+const (
+	notOfEndpoints = "--etcd-prefix"
+	otherStore     = "uses another etcd than"
+	untested       = "not tested for"
+)
+
+var latestConfigMaps = question{version: latest, resource: "configmaps"}
+
+// wantEverywhere asks check, serve, status and diff, which must all pass or all find that divergence.
+func wantEverywhere(t *testing.T, q question, want answer, flags ...string) gate {
+	t.Helper()
+	g := newGate(t, flags...)
+	g.want(t, q, want)
+	diff := harness.Diff(t, flags...)
+	wantParts(t, diff.Message, want.says...)
+	if want.verdict == observer.VerdictObserved {
+		g.wantStatus(t, 0, "healthy")
+		if !diff.OK {
+			t.Errorf("diff: %s", diff.Message)
+		}
+		return g
+	}
+	if diff.Verdict != want.verdict {
+		t.Errorf("diff is %s: %s", diff.Verdict, diff.Message)
+	}
+	for _, flags := range [][]string{g.flags, g.viaService().flags} {
+		sandboxtest.Eventually(t, func() error {
+			if r := harness.Run(t, append([]string{"status"}, flags...)...); r.Exit == 0 || !strings.Contains(r.Stdout, want.says[0]) {
+				return fmt.Errorf("want %q: %v", want.says[0], r)
+			}
+			return nil
+		})
+	}
+	return g
+}
+
+func split(says string) answer {
+	return answer{verdict: observer.VerdictDiverged, says: []string{says}}
+}
+
+// wantTested is a yes that leaves nothing out.
+func wantTested(t *testing.T, all reports) {
+	t.Helper()
+	for way, r := range all {
+		if strings.Contains(r.Message, untested) {
+			t.Errorf("%s: %s", way, r.Message)
+		}
+	}
+}
+
+// copyOf restores a snapshot of a cluster as another.
+func copyOf(t *testing.T, c *sandbox.Cluster) *sandbox.Cluster {
+	t.Helper()
+	snapshot, err := c.Snapshot(t.Context())
+	sandboxtest.Must(t, err)
+	other := sandboxtest.Start(t, sandbox.Options{Size: 1})
+	sandboxtest.Must(t, other.Restore(t.Context(), snapshot, sandbox.RestoreOptions{}))
+	return other
+}
+
+func TestOneStore(t *testing.T) {
+	needKubernetes(t)
+	t.Parallel()
+	p := &plane{etcd: sandboxtest.Start(t, sandbox.Options{Size: 1})}
+	p.kube = kubetest.Start(t, kube.Options{Etcd: p.etcd.Endpoints(), Replicas: 2, Hostnames: true})
+	p.writer, p.other = p.kube.Replicas[0], p.kube.Replicas[1]
+	flags := slices.Clip(append(p.flags(kube.Admin), "--resource=configmaps"))
+	stopping := question{version: latest, resource: "configmaps", stopping: p.writer.Addr}
+
+	t.Run("a sound plane", func(t *testing.T) {
+		g := wantEverywhere(t, latestConfigMaps, observed(), append(flags, endpoints(p.etcd))...)
+		wantTested(t, g.want(t, latestConfigMaps, observed()))
+	})
+	t.Run("a stale cache is of the same store", func(t *testing.T) {
+		p.goStale(t)
+		p.kubectl(t, "-n kube-system label leases --all stale=true")
+		q := p.writeConfigMap(t, "a", "1")
+		q.quorum = "1"
+		both := append(p.flags(kube.Admin), endpoints(p.etcd))
+		wantTested(t, newGate(t, both...).want(t, q, observed("1 of 2")))
+		wantCheck(t, observed("2 of 2"), append(both, "2", "--expect=reached", "--resource=configmaps")...)
+	})
+	t.Run("the endpoints of another cluster", func(t *testing.T) {
+		stranger := sandboxtest.Start(t, sandbox.Options{Size: 1})
+		sandboxtest.Put(t, stranger, "/registry/namespaces/kube-system", "another uid")
+		wantEverywhere(t, latestConfigMaps, split(notOfEndpoints), append(flags, endpoints(stranger))...)
+	})
+	t.Run("another prefix", func(t *testing.T) {
+		wantCheck(t, split(notOfEndpoints), append(flags, latest, endpoints(p.etcd), "--etcd-prefix=/other")...)
+	})
+	t.Run("few rights in Kubernetes", func(t *testing.T) {
+		kubetest.Grant(t, p.kube, kube.Alice, "", kubetest.Rule("configmaps", "get", "list", "watch"))
+		few := slices.Clip(append(p.flags(kube.Alice), latest, "--resource=configmaps"))
+		wantCheck(t, observed(untested), append(few, endpoints(p.etcd))...)
+		wantCheck(t, split(notOfEndpoints), append(few, endpoints(sandboxtest.Start(t, sandbox.Options{Size: 1})))...)
+	})
+	t.Run("a copy of the store", func(t *testing.T) {
+		running := newGate(t, flags...)
+		running.want(t, stopping, observed("safe to stop"))
+		copied := copyOf(t, p.etcd)
+		p.other.Stop()
+		p.other.Flags = append(p.other.Flags, "--etcd-servers="+copied.Member(0).ClientURL)
+		p.other.Flags = slices.DeleteFunc(p.other.Flags, func(flag string) bool { return flag == "--etcd-servers="+p.other.Etcd.URL() })
+		kubetest.Restart(t, p.other)
+		p.writeConfigMap(t, "only-here", "1")
+
+		sandboxtest.Eventually(t, func() error { return running.begin(t, stopping).reports(t).judge(split(otherStore)) })
+		g := wantEverywhere(t, latestConfigMaps, split(otherStore), flags...)
+		g.want(t, question{version: "2", expect: "reached", resource: "configmaps"}, split(otherStore))
+		wantCheck(t, split(notOfEndpoints), latest, "--resource=configmaps", endpoints(p.etcd),
+			"--kubeconfig", p.other.Kubeconfig(kube.Admin), "--apiservers", p.other.URL)
+	})
+}
+
+// One replica encrypts all that it stores, keeps its Leases in another etcd, and has a prefix that is all the user may read.
+func TestOneStoreThatIsHardToRecognize(t *testing.T) {
+	needKubernetes(t)
+	t.Parallel()
+	main, aside := sandboxtest.Start(t, sandbox.Options{Size: 1}), sandboxtest.Start(t, sandbox.Options{Size: 1})
+	encryption := filepath.Join(t.TempDir(), "encryption.yaml")
+	sandboxtest.Must(t, os.WriteFile(encryption, fmt.Appendf(nil, `---
+{apiVersion: apiserver.config.k8s.io/v1, kind: EncryptionConfiguration,
+resources: [{resources: ["*.*"], providers: [{aesgcm: {keys: [{name: a, secret: %q}]}}]}]}`,
+		base64.StdEncoding.EncodeToString(make([]byte, 32))), 0o600))
+	override := "--etcd-servers-overrides=coordination.k8s.io/leases#" + aside.Member(0).ClientURL
+	r := kubetest.Start(t, kube.Options{Etcd: main.Endpoints(), Flags: []string{"--encryption-provider-config=" + encryption, override}}).Replicas[0]
+	flags := []string{latest, "--resource=configmaps", "--kubeconfig", r.Kubeconfig(kube.Admin), "--apiservers", r.URL}
+	flags = slices.Clip(flags)
+
+	wantCheck(t, observed(), append(flags, endpoints(main), override)...)
+	wantCheck(t, observed(), append(flags, endpoints(main))...)
+	wantCheck(t, split(notOfEndpoints), append(flags, endpoints(aside), override)...)
+
+	// An etcd that has authentication on stands for the main one: the user cannot see that it is another.
+	guarded := sandboxtest.Start(t, sandbox.Options{Size: 1, Auth: true})
+	wantCheck(t, observed(untested), append(flags, endpoints(guarded), "--hash=false", "--watch-prefix", sandbox.LimitedPrefix,
+		"--user", guarded.Limited.Name, "--password", guarded.Limited.Password)...)
+}
