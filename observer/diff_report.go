@@ -143,7 +143,12 @@ func describeScope(s DiffScope, where, noun string, to cause.Audience) (parts []
 			unread = append(unread, m)
 		}
 	}
-	agree := fmt.Sprintf("%d of %d %s agree", len(sound), len(s.Members), strings.TrimPrefix(s.Tier.Members(), string(s.Tier)+" "))
+	voters := DiffScope{Members: slices.DeleteFunc(slices.Clone(s.Members), func(m MemberReport) bool { return !m.Voting })}
+	soundVoters, members := len(named(voters, StateEqual)), strings.TrimPrefix(s.Tier.Members(), string(s.Tier)+" ")
+	if learners := len(sound) - soundVoters; learners > 0 {
+		members += " and " + counted(learners, "learner")
+	}
+	agree := fmt.Sprintf("%d of %d %s agree", soundVoters, len(voters.Members), members)
 	switch {
 	case s.Differences+s.Renumbered > 0:
 		parts = append(extent(s, where, noun, to), advice(s, sound, wrong)...)

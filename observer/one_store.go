@@ -83,7 +83,7 @@ func (s storeCheck) apply(b *tierState) (wanted []pair) {
 		for j, otherRole := range roles {
 			other, untested := partyOf(b.members[j].Identity), cause.StoresUntested
 			if j == i {
-				other, otherRole, untested = party{}, s.etcd, cause.TiersUntested
+				other, otherRole, untested = party{isEtcd: true}, s.etcd, cause.TiersUntested
 			}
 			if roles[i] == ignored || roles[i] == heard || otherRole == ignored {
 				continue

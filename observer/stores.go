@@ -21,19 +21,23 @@ const (
 	storesLast = 10 * time.Second
 )
 
-// party is a replica. The zero value is the etcd tier.
-type party struct{ endpoint, instance string }
+// party is a replica, or the etcd tier.
+type party struct {
+	endpoint, instance string
+	isEtcd             bool
+}
 
-func partyOf(id Identity) party { return party{id.Endpoint, id.Instance} }
+func partyOf(id Identity) party { return party{endpoint: id.Endpoint, instance: id.Instance} }
 
 // pair is two parties that must use one store. Its first is a replica.
 type pair [2]party
 
-func pairOf(a, b party) pair {
-	if cmp.Or(cmp.Compare(a.endpoint, b.endpoint), cmp.Compare(a.instance, b.instance)) < 0 {
-		return pair{b, a}
+func pairOf(replica, other party) pair {
+	order := cmp.Or(cmp.Compare(replica.endpoint, other.endpoint), cmp.Compare(replica.instance, other.instance))
+	if order > 0 && !other.isEtcd {
+		return pair{other, replica}
 	}
-	return pair{a, b}
+	return pair{replica, other}
 }
 
 // storeOutcome is how the comparison of a pair has ended.
@@ -107,7 +111,7 @@ func (o *Observer) compareStores(ctx context.Context, p pair) storeResult {
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
 	result, parties := storeResult{began: time.Now()}, p[:]
-	if p[1] == (party{}) {
+	if p[1].isEtcd {
 		parties = p[:1]
 	}
 	stores := make([]tier.ReplicaStore, len(parties))

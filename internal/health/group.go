@@ -159,7 +159,7 @@ func (g *group) highest() (v versioner.Version) {
 // saw takes in the status of one feed.
 func (g *group) saw(st tier.FeedStatus) {
 	key := st.Endpoint
-	if key == "" { // an unstarted member has no address yet
+	if key == "" { // it has no address yet, or none of its own
 		key = st.Member.ID + " " + st.Member.Name
 	}
 	m := g.member(key, st.Instance)

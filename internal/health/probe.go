@@ -192,7 +192,9 @@ func (m *Monitor) eachMember(r observer.Report, do func(*member, observer.TierRe
 			for _, who := range g.members {
 				for _, said := range t.Members {
 					endpoint := cmp.Or(who.feed.Member.Endpoint, who.endpoint)
-					if said.Endpoint != "" && said.Endpoint == endpoint && said.Instance == who.instance {
+					// Members of etcd may advertise one URL.
+					other := g.tier == observer.Etcd && who.feed.Member.ID != "" && said.ID != "" && said.ID != who.feed.Member.ID
+					if said.Endpoint != "" && said.Endpoint == endpoint && said.Instance == who.instance && !other {
 						do(who, t, said)
 					}
 				}

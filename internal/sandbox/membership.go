@@ -60,6 +60,18 @@ func (c *Cluster) Promote(ctx context.Context, m *Member) error {
 	return c.settle(ctx)
 }
 
+// Update sets a member's peer URL to what it is. Older releases then list a learner as a voter.
+func (c *Cluster) Update(ctx context.Context, m *Member) error {
+	err := c.onLeader(ctx, "update "+m.Name, func(ctx context.Context, leader *clientv3.Client) error {
+		_, err := leader.MemberUpdate(ctx, m.ID, []string{m.peerURL})
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return c.settle(ctx)
+}
+
 // Remove takes a member out of the cluster and stops it. A leader hands over first.
 func (c *Cluster) Remove(ctx context.Context, m *Member) error {
 	others := slices.DeleteFunc(c.faultlessVoters(), func(other *Member) bool { return other == m })

@@ -43,6 +43,7 @@ var (
 	EtcdSays          = of1[string](ServerError, "%s")
 	WatchCompacted    = of0(WatchRestarted, "its watch fell behind a compaction")
 	MembersNotListed  = of0(Unconfirmed, "has not listed the members yet")
+	StillLearner      = of0(Unconfirmed, "is listed as a voter, but last answered as a learner")
 	NoLinearizable    = of0(Unconfirmed, "has not answered a linearizable read")
 	VersionNotShown   = of0(Unconfirmed, "is past that version, and has yet to show what happened there")
 	CompactionPending = of0(Unconfirmed, "has yet to apply a compaction, so its hash does not compare")
@@ -54,6 +55,8 @@ var (
 	KeysTied     = of0(Tied, "it differs from another member in some keys, and no side has more votes")
 	LearnerShort = of1[version](Behind, "is a learner, and has not reached the voters' revision %d")
 
+	CopyOf = of1[string](OtherCluster, "it has the ids of %s but is another process, so they are two clusters, "+
+		"as when one snapshot is restored on several hosts without --initial-cluster: restore it again with that flag")
 	OtherMembers = of1[string](OtherCluster, "it lists other members than %s, so they are not one cluster, as after a restart with force-new-cluster")
 
 	VersionExpired = of2[version, Gap](NoHistory, "version %d %s; name the key with {key=}, or ask with {expect=reached}")

@@ -53,7 +53,7 @@ func (c *comparison) connect(ctx context.Context, roster *membership.Roster) {
 		} else if twin := slices.IndexFunc(c.readers, func(r *reader) bool { return r.Source.ID == o.session.Source.ID }); twin >= 0 {
 			c.tally.Mark(index, tier.StateDuplicate, cause.SameMemberAs(c.tally.Members[c.readers[twin].index].Endpoint))
 		} else {
-			voting := o.session.Source.Access != wire.AsLearner
+			voting := members[i].Voting && o.session.Source.Access != wire.AsLearner
 			c.readers = append(c.readers, &reader{Session: o.session, index: index, voting: voting, pace: compare.NewPace(c.Options)})
 		}
 	}

@@ -46,7 +46,8 @@ func (cl *Cluster) reach(listed *pb.Member) *Member {
 			break
 		}
 	}
-	m.Identity, m.searching = identityOf(listed, m.link), best == dialling && len(m.dialled) > 1
+	m.Identity, m.searching = cl.identityOf(listed, m.link), best == dialling && len(m.dialled) > 1
+	m.borrowed = m.link != nil && cl.listedAt(m.link) != listed
 	return m
 }
 
@@ -58,13 +59,13 @@ func (cl *Cluster) addresses(m *pb.Member, who wire.Identity) []wire.Endpoint {
 	for _, l := range cl.links {
 		if advertised := cl.advertises(m, l.endpoint); l.given && (advertised || l.last == who) {
 			all = append(all, l.endpoint)
-			replaced = replaced || !advertised
+			replaced = replaced || !advertised && l.endpoint.OneOf() == ""
 		}
 	}
 	// An address that was given in place of the member's URLs is the only way that it is meant to be reached.
 	if !replaced {
 		for _, e := range wire.Preferred(wire.Advertised(m.ClientURLs, cl.secure), cl.secure) {
-			if !slices.Contains(all, e) {
+			if !slices.ContainsFunc(all, e.Same) {
 				all = append(all, e)
 			}
 		}
@@ -82,5 +83,5 @@ func (cl *Cluster) addresses(m *pb.Member, who wire.Identity) []wire.Endpoint {
 }
 
 func (cl *Cluster) advertises(m *pb.Member, e wire.Endpoint) bool {
-	return slices.Contains(wire.Advertised(m.ClientURLs, cl.secure), e)
+	return slices.ContainsFunc(wire.Advertised(m.ClientURLs, cl.secure), e.Same)
 }

@@ -34,6 +34,7 @@ type Cluster struct {
 	mu      sync.Mutex
 	ctx     context.Context // set while Run is
 	running sync.WaitGroup
+	given   []*givenEndpoint
 	// links holds the given endpoints in order, then the discovered ones.
 	links []*link
 	// id is that of the cluster that is being counted, and zero until one has answered.
@@ -62,13 +63,17 @@ type Config struct {
 type link struct {
 	cluster  *Cluster
 	endpoint wire.Endpoint
-	given    bool
 	feed     *feed.Feed[*Source]
 
-	stop context.CancelFunc
+	given bool
+	stop  context.CancelFunc
 	// last is who answered last, and live whether that session still stands.
 	last          wire.Identity
 	live, learner bool
+	// hiddenLearner is set while that member says that it is a learner, which its own list does not.
+	hiddenLearner bool
+	// lookalike is set while an earlier given endpoint shows the same ids.
+	lookalike *lookalike
 	// tried is set once the endpoint has failed, or has said what it can about the membership.
 	tried bool
 	// listForbidden is set if we may not list the members there.
@@ -87,8 +92,10 @@ func New(cfg Config) (*Cluster, error) {
 			return nil, err
 		}
 		cl.secure = cl.secure || e.Secure()
-		cl.linkTo(e).given = true
+		resolving := e.HasName() && cfg.Dialer.Network == nil
+		cl.given = append(cl.given, &givenEndpoint{Endpoint: e, standsFor: []wire.Endpoint{e}, resolving: resolving})
 	}
+	cl.markGiven()
 	if len(cl.links) == 0 {
 		return nil, errors.New("no etcd endpoint is given")
 	}
@@ -98,7 +105,7 @@ func New(cfg Config) (*Cluster, error) {
 
 // linkTo returns the link of an endpoint, made if need be. The caller holds cl.mu.
 func (cl *Cluster) linkTo(e wire.Endpoint) *link {
-	if i := slices.IndexFunc(cl.links, func(l *link) bool { return l.endpoint == e }); i >= 0 {
+	if i := slices.IndexFunc(cl.links, func(l *link) bool { return l.endpoint.Same(e) }); i >= 0 {
 		return cl.links[i]
 	}
 	l := &link{cluster: cl, endpoint: e}
@@ -107,7 +114,7 @@ func (cl *Cluster) linkTo(e wire.Endpoint) *link {
 		Dial: l.dial, Run: l.followMembers, Budget: cl.cfg.History,
 		Listener: func(event tier.FeedEvent) {
 			if event.Kind == tier.Broke {
-				cl.update(func() { l.live, l.tried = false, true })
+				cl.update(func() { l.live, l.hiddenLearner, l.tried = false, false, true })
 			}
 			if cl.cfg.Listener != nil {
 				cl.cfg.Listener(event)
@@ -124,6 +131,11 @@ func (cl *Cluster) Roster() *Roster { return cl.roster.Load() }
 // Run keeps the links until ctx ends, and returns once they are closed.
 func (cl *Cluster) Run(ctx context.Context) {
 	cl.update(func() { cl.ctx = ctx })
+	for _, g := range cl.given {
+		if g.resolving {
+			cl.running.Go(func() { cl.followName(ctx, g) })
+		}
+	}
 	<-ctx.Done()
 	cl.update(func() {
 		cl.ctx = nil
@@ -142,6 +154,7 @@ func (cl *Cluster) update(change func()) {
 	if cl.ctx == nil || cl.ctx.Err() != nil {
 		return
 	}
+	cl.pairLookalikes()
 	now := cl.rebuild()
 	cl.links = slices.DeleteFunc(cl.links, func(l *link) bool {
 		usesIt := func(m *Member) bool { return slices.Contains(m.dialled, l) }

@@ -21,6 +21,10 @@ type Member struct {
 	// are tried and none has reached it, so that one's refusal is not taken for the member's.
 	dialled   []*link
 	searching bool
+	// borrowed says that the link is another member's, whose URL it advertises too.
+	borrowed bool
+	// copyOf is the endpoint of another process with the same ids.
+	copyOf string
 	// expected is who must answer on the link. A zero member means any of the cluster.
 	expected wire.Identity
 	// seed is set while the membership is unknown, and the link only says how it fares.
@@ -53,11 +57,24 @@ func (m *Member) Observe(ctx context.Context, report feed.Report, ask func(conte
 			report(e)
 			return
 		}
+		if !m.awaitRole(ctx, s.Source) {
+			return
+		}
 		ask(ctx, s, func(e tier.Evidence) {
 			e.ID = s.Source.ID
 			report(e)
 		})
 	})
+}
+
+// awaitRole reports false for a voter that turns out to be a learner. The next roster has it as that.
+func (m *Member) awaitRole(ctx context.Context, c *Source) bool {
+	select {
+	case <-c.roleKnown:
+		return !m.Voting || !c.hiddenLearner
+	case <-ctx.Done():
+		return false
+	}
 }
 
 // AwaitSession returns nil, and why, if the member has none in time or never will.
@@ -89,6 +106,8 @@ func (m *Member) whyNotAsked() (e tier.Evidence) {
 		e.Mark(tier.StateUnreachable, cause.Unstarted)
 	case m.searching:
 		e.Mark(tier.StatePending, nil)
+	case m.copyOf != "":
+		e.Mark(tier.StateDiverged, cause.CopyOf(m.copyOf))
 	case m.AliasOf != "":
 		e.Mark(tier.StateDuplicate, cause.SameMemberAs(m.AliasOf))
 	}
@@ -128,8 +147,14 @@ func (m *Member) Status(store string) tier.FeedStatus {
 			st.Tried = !m.seed || s.Source.Access == wire.AsLearner || m.listForbidden
 		}
 	}
+	if m.copyOf != "" {
+		st.Endpoint = m.Endpoint
+	}
 	if e.State != "" {
 		st.Up, st.State, st.Cause, st.Position, st.Shown = false, e.State, e.Cause, 0, 0
+	}
+	if m.borrowed {
+		st.Endpoint = "" // That names the other member's feed.
 	}
 	st.Member = m.Identity
 	return st

@@ -67,8 +67,12 @@ func (cl *Cluster) rebuild() *Roster {
 	}
 	for _, m := range next.Listed {
 		m.seed, m.listForbidden = !cl.settled, m.link != nil && m.link.listForbidden
+		if m.copyOf = m.link.copyOf(); m.copyOf != "" {
+			// Its name and id are another's, so it goes by its address.
+			m.Identity, m.AliasOf = cl.memberAt(m.link).Identity, ""
+		}
 	}
-	next.Voters = max(1, len(slices.DeleteFunc(slices.Clone(cl.membership), (*pb.Member).GetIsLearner)))
+	next.Voters = max(1, len(slices.DeleteFunc(slices.Clone(cl.membership), cl.isLearner)))
 
 	last := cl.roster.Load()
 	if last != nil && last.sameAs(next) {
@@ -88,6 +92,10 @@ func (cl *Cluster) rebuild() *Roster {
 // not heard yet may be a better address of a member, or of another cluster. Past the grace they are
 // waited for only if there are more of them than members.
 func (cl *Cluster) endpointsHeard() bool {
+	resolving := slices.ContainsFunc(cl.given, func(g *givenEndpoint) bool { return g.resolving })
+	if resolving && !cl.graceOver || slices.ContainsFunc(cl.links, (*link).isBeingCompared) {
+		return false
+	}
 	unheard := 0
 	for _, l := range cl.links {
 		if l.given && !l.tried && cl.listedAt(l) == nil {
@@ -101,7 +109,8 @@ func (cl *Cluster) endpointsHeard() bool {
 func (r *Roster) sameAs(other *Roster) bool {
 	sameMember := func(a, b *Member) bool {
 		sameLink := a.link == b.link && a.searching == b.searching && a.expected == b.expected
-		return sameLink && a.AliasOf == b.AliasOf && reflect.DeepEqual(a.Identity, b.Identity)
+		sameRole := a.AliasOf == b.AliasOf && a.copyOf == b.copyOf
+		return sameLink && sameRole && reflect.DeepEqual(a.Identity, b.Identity)
 	}
 	sameCluster := r.ClusterID == other.ClusterID && r.Unknown == other.Unknown && r.Voters == other.Voters
 	return sameCluster && len(r.Narrowed) == len(other.Narrowed) && slices.EqualFunc(r.Listed, other.Listed, sameMember)
@@ -115,8 +124,14 @@ func (cl *Cluster) memberAt(l *link) *Member {
 	}
 }
 
-func identityOf(m *pb.Member, l *link) tier.Identity {
-	id := tier.Identity{Name: nameOf(m), ID: wire.Hex(m.ID), Voting: !m.IsLearner}
+// isLearner takes a member's own word over the list's.
+func (cl *Cluster) isLearner(m *pb.Member) bool {
+	who := wire.Identity{Cluster: cl.id, Member: m.ID}
+	return m.IsLearner || slices.ContainsFunc(cl.links, func(l *link) bool { return l.hiddenLearner && l.last == who })
+}
+
+func (cl *Cluster) identityOf(m *pb.Member, l *link) tier.Identity {
+	id := tier.Identity{Name: nameOf(m), ID: wire.Hex(m.ID), Voting: !cl.isLearner(m)}
 	id.Aliases = slices.Concat(m.ClientURLs, m.PeerURLs)
 	if l != nil {
 		id.Endpoint = l.endpoint.String()
@@ -136,11 +151,19 @@ func (cl *Cluster) seeds() (members []*Member) {
 // fixed counts the given endpoints. The list only lends them names, and marks the learners.
 func (cl *Cluster) fixed() []*Member {
 	members := cl.seeds()
-	for _, m := range members {
-		if listed := cl.listedAt(m.link); listed != nil {
-			m.Identity = identityOf(listed, m.link)
+	for i, m := range members {
+		l := m.link
+		if listed := cl.listedAt(l); listed != nil {
+			m.Identity = cl.identityOf(listed, l)
 		} else {
-			m.Voting = !m.link.learner
+			m.Voting = !l.learner && !l.hiddenLearner
+		}
+		// The user gave a name once, and did not mean a vote for each address of one host.
+		sameHost := func(o *Member) bool {
+			return o.link.live && o.link.last == l.last && o.link.endpoint.OneOf() == l.endpoint.OneOf()
+		}
+		if first := slices.IndexFunc(members[:i], sameHost); first >= 0 && l.live && l.endpoint.OneOf() != "" {
+			m.Voting, m.AliasOf = false, members[first].Endpoint
 		}
 	}
 	return members
@@ -157,6 +180,7 @@ func (cl *Cluster) discovered() (members []*Member, unused []*cause.Cause) {
 			continue
 		}
 		switch same := slices.IndexFunc(members, func(m *Member) bool { return m.expected == l.last }); {
+		case l.copyOf() != "":
 		case same >= 0:
 			m := members[same]
 			m.Aliases = append(m.Aliases, extra.Endpoint)

@@ -3,6 +3,7 @@ package membership
 import (
 	"context"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -25,6 +26,9 @@ type Source struct {
 	link *link
 	// members is Reading.Members as of the last call of Latest.
 	members atomic.Uint64
+	// hiddenLearner is set before roleKnown is closed.
+	roleKnown     chan struct{}
+	hiddenLearner bool
 }
 
 func (l *link) dial(ctx context.Context) (*Source, error) {
@@ -33,7 +37,7 @@ func (l *link) dial(ctx context.Context) (*Source, error) {
 		return nil, wire.Denied(cause.PasswordNeedsTLS)
 	}
 	conn, err := dialer.Dial(ctx, l.endpoint)
-	return &Source{Conn: conn, link: l}, err
+	return &Source{Conn: conn, link: l, roleKnown: make(chan struct{})}, err
 }
 
 // Reading is what a member showed with a linearizable read.
@@ -93,6 +97,9 @@ func (l *link) followMembers(sess *Session) {
 		l.last, l.live, l.learner, l.listForbidden = c.Identity, true, c.Access == wire.AsLearner, false
 		l.tried = l.tried || l.learner
 	})
+	var asking sync.WaitGroup
+	defer asking.Wait()
+	asking.Go(func() { c.learnRole(ctx) })
 	if c.Access == wire.AsLearner {
 		return
 	}
@@ -116,6 +123,19 @@ func (l *link) followMembers(sess *Session) {
 		if !async.Pause(ctx, listEvery) {
 			return
 		}
+	}
+}
+
+// learnRole need run only once in a session: a voter never becomes a learner,
+// and a learner gets a new session when it begins to serve as a voter does.
+func (c *Source) learnRole(ctx context.Context) {
+	defer close(c.roleKnown)
+	if !c.MayHideLearner() {
+		return
+	}
+	if self, _ := c.Self(ctx); self.Learner {
+		c.hiddenLearner = true
+		c.link.cluster.update(func() { c.link.hiddenLearner = true })
 	}
 }
 

@@ -36,6 +36,10 @@ type voter struct {
 // Latest shows that a voter is current. A revision proves nothing here, since a cut-off member of an idle
 // cluster has the latest one too: each voter must answer a linearizable read of its own.
 func (r *Round) Latest(ctx context.Context, s *session, c Claim, report feed.Report) {
+	if r.stopping && s.Source.Access == wire.AsLearner {
+		report(behind(s, cause.StillLearner))
+		return
+	}
 	for again := true; again; {
 		report(behind(s, cause.NoLinearizable))
 		v := &voter{Round: r, s: s, claim: c, report: report, attempt: r.goal().attempt}

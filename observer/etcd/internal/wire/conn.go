@@ -74,6 +74,7 @@ type Conn struct {
 	Backlog tier.Backlog
 
 	cfg       *Dialer
+	endpoint  Endpoint
 	transport *transport
 	grpc      *grpc.ClientConn
 	kv        pb.KVClient
@@ -121,6 +122,7 @@ func (d *Dialer) Dial(ctx context.Context, to Endpoint) (*Conn, error) {
 		return nil, to.diagnose(ctx, tlsConfig, err)
 	}
 	c := d.newConn(raw)
+	c.endpoint = to
 	var dialled atomic.Bool
 	c.grpc, err = grpc.NewClient("passthrough:///"+to.host(),
 		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {

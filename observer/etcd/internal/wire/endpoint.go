@@ -2,6 +2,7 @@ package wire
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"net"
 	"net/netip"
@@ -18,6 +19,44 @@ const spellings = "host:port, http://host:port, https://host:port or unix://path
 type Endpoint struct {
 	network, address string
 	secure           bool
+	// name is set on each address of a name that has several.
+	name string
+}
+
+// Same reports whether both are dialled alike, by whatever name.
+func (e Endpoint) Same(other Endpoint) bool {
+	e.name = other.name
+	return e == other
+}
+
+// OneOf returns the name that the endpoint is one of several addresses of, if it is.
+func (e Endpoint) OneOf() string { return e.name }
+
+// HasName reports whether the endpoint must be resolved.
+func (e Endpoint) HasName() bool {
+	_, err := netip.ParseAddr(e.host())
+	return err != nil && !e.local()
+}
+
+// Resolve returns an endpoint for each address of the name, or else e itself.
+// Only the preferred family counts, since the addresses of the other lead to the same hosts.
+func (e Endpoint) Resolve(ctx context.Context) ([]Endpoint, error) {
+	host, port, _ := net.SplitHostPort(e.address)
+	found, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	if err != nil {
+		return nil, err
+	}
+	var each []Endpoint
+	for _, ip := range found {
+		if ip = ip.Unmap(); ip.Is4() == found[0].Unmap().Is4() {
+			each = append(each, Endpoint{e.network, net.JoinHostPort(ip.String(), port), e.secure, host})
+		}
+	}
+	slices.SortFunc(each, func(a, b Endpoint) int { return strings.Compare(a.address, b.address) })
+	if each = slices.Compact(each); len(each) < 2 {
+		return []Endpoint{e}, nil
+	}
+	return each, nil
 }
 
 // ParseEndpoint reads etcdctl's spellings; secure is the default where there is no scheme.
@@ -68,6 +107,9 @@ func (e Endpoint) Secure() bool { return e.secure }
 
 // host is the name that the member's certificate must be for.
 func (e Endpoint) host() string {
+	if e.name != "" {
+		return e.name
+	}
 	address := e.address[strings.LastIndex(e.address, "/")+1:]
 	if host, _, err := net.SplitHostPort(address); err == nil {
 		return host

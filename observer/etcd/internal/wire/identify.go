@@ -66,7 +66,12 @@ type release struct {
 	// readOnlyTxns is false before 3.4.23 and 3.5.7, where a transaction that only reads
 	// can crash the member if it is cancelled, or raise the alarm NOSPACE.
 	readOnlyTxns bool
+	// keepsLearners is false where an update of a learner's peer URLs may list it as a voter, which raft does not heed.
+	keepsLearners bool
 }
+
+// MayHideLearner reports whether the member may be a learner though the list and its API say otherwise.
+func (c *Conn) MayHideLearner() bool { return !c.release.keepsLearners && c.Access != AsLearner }
 
 func (c *Conn) askRelease(ctx context.Context) release {
 	status, err := c.status(ctx)
@@ -85,5 +90,6 @@ func releaseOf(version string) release {
 	return release{
 		linearizableLists: from(3, 5, 0),
 		readOnlyTxns:      from(3, 5, 7) || from(3, 4, 23) && !from(3, 5, 0),
+		keepsLearners:     from(3, 6, 17) || from(3, 5, 36) && !from(3, 6, 0),
 	}
 }

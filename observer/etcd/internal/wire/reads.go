@@ -34,10 +34,15 @@ func (c *Conn) localHeader(ctx context.Context) (*pb.ResponseHeader, error) {
 	return resp.GetHeader(), err
 }
 
+// LocalRevision returns the revision that a serializable read sees.
+func (c *Conn) LocalRevision(ctx context.Context) (versioner.Version, error) {
+	return revisionOf(c.localHeader(ctx))
+}
+
 // Read is part of feed.Source.
 func (c *Conn) Read(ctx context.Context, want versioner.Version) (versioner.Version, error) {
 	if want != 0 {
-		return revisionOf(c.localHeader(ctx))
+		return c.LocalRevision(ctx)
 	}
 	return revisionOf(c.heartbeat(ctx))
 }
