@@ -232,7 +232,7 @@ func TestDiffOfALearner(t *testing.T) {
 	sandboxtest.Must(t, err)
 	sandboxtest.Must(t, learner.Start(t.Context()))
 	sandboxtest.Must(t, learner.WaitRevision(t.Context(), sandboxtest.Put(t, c, "/app/flag", "on")))
-	openDirect(t, c).expectDiff(t, observer.DiffOptions{}, observer.VerdictEqual, damage{}, "2 of 2")
+	openDirect(t, c).expectDiff(t, observer.DiffOptions{}, observer.VerdictEqual, damage{}, "1 of 1 members and 1 learner")
 
 	sandboxtest.Damage(t, learner, func() error { return learner.AlterValue("/app/flag", "no") })
 	openDirect(t, c).expectDiff(t, observer.DiffOptions{}, observer.VerdictDiverged, damage{"/app/flag": "altered " + learner.Name})
