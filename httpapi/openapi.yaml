@@ -316,6 +316,9 @@ components:
         observed: {$ref: "#/components/schemas/Count"}
         required: {type: integer, minimum: 1}
         total: {$ref: "#/components/schemas/Count"}
+        sampled:
+          type: boolean
+          description: The replicas could not be counted or told apart, so some member is a sample of them.
         members: {type: array, items: {$ref: "#/components/schemas/MemberReport"}}
 
     MemberReport:
@@ -327,6 +330,9 @@ components:
         id: {type: string}
         endpoint: {type: string}
         voting: {type: boolean}
+        sampled:
+          type: boolean
+          description: It stands for all the replicas behind its address, and is asked on 52 new connections.
         state:
           type: string
           enum: [observed, behind, unreachable, pending, denied, mismatch, expired, diverged, duplicate, stopping, unready]

@@ -73,7 +73,7 @@ func (s *summary) highestIfAllShort(t *tally) (highest versioner.Version) {
 	for i := range s.tallies {
 		for _, m := range s.tallies[i].Members {
 			switch own := &s.tallies[i] == t; {
-			case m.ResourceVersion >= s.asked, own && m.Voting && (m.State != StateBehind || m.ResourceVersion == 0):
+			case m.Sampled, m.ResourceVersion >= s.asked, own && m.Voting && (m.State != StateBehind || m.ResourceVersion == 0):
 				return 0
 			case own:
 				highest = max(highest, m.ResourceVersion)
@@ -140,14 +140,24 @@ func (s *summary) count(t *tally, to cause.Audience) string {
 		// The command puts the verdict and a colon in front.
 		label, members = "", t.Tier.Members()
 	}
-	did := " observed " + version
+	did, what := " observed "+version, version
 	switch {
 	case s.expect.IsDryRun():
-		did = " " + string(s.expect) + " the sample"
+		did, what = " "+string(s.expect)+" the sample", "the sample "+string(s.expect)
 	case s.served && t.Tier == APIServer:
-		did += " and act on it"
+		did, what = did+" and act on it", what+" in effect"
 	}
-	return fmt.Sprintf("%s%d of %d %s%s, %d required", label, t.Observed, t.Total, members, did, t.Required)
+	count := fmt.Sprintf("%s%d of %d %s%s, %d required", label, t.Observed, t.Total, members, did, t.Required)
+	allSampled := !slices.ContainsFunc(t.Members, func(m MemberReport) bool { return !m.Sampled })
+	switch {
+	case !t.Sampled:
+		return count
+	case !allSampled || t.Required != t.Total:
+		return count + ", counting a sample of " + t.Sample()
+	case t.Observed == t.Total:
+		return label + what + " on " + t.Sample()
+	}
+	return label + "could not show " + what + " on all " + t.Sample()
 }
 
 func blocksYes(m MemberReport) bool {
@@ -201,7 +211,8 @@ func predicate(m MemberReport, to cause.Audience, members int) string {
 	case StateDuplicate:
 		state = is + "a duplicate"
 	case StateBehind:
-		if m.ResourceVersion != 0 {
+		// A sample's position is that of its furthest replica, and its cause gives that of the others.
+		if m.ResourceVersion != 0 && (!m.Sampled || why == "") {
 			state += ", at " + m.ResourceVersion.String()
 		}
 	}

@@ -3,6 +3,7 @@ package observer
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/internal/core/findings"
@@ -80,7 +81,28 @@ type TierReport struct {
 	Observed        int               `json:"observed"`
 	Required        int               `json:"required"`
 	Total           int               `json:"total"`
-	Members         []MemberReport    `json:"members"`
+	// Sampled says that the replicas could not be counted or told apart, so that some member is a sample of them.
+	Sampled bool           `json:"sampled,omitempty"`
+	Members []MemberReport `json:"members"`
+}
+
+// Sample says which new connections the tier was asked on. It is empty unless the tier is Sampled.
+func (t TierReport) Sample() string {
+	var routes []string
+	passed := true
+	for _, m := range t.Members {
+		if m.Sampled {
+			routes, passed = append(routes, m.Name), passed && m.State == StateObserved
+		}
+	}
+	size, way := len(routes)*tier.SampleSize, strings.Join(routes, " and ")
+	switch {
+	case size == 0:
+		return ""
+	case passed:
+		return fmt.Sprintf("%d of %[1]d new connections by way of %s", size, way)
+	}
+	return fmt.Sprintf("%d new connections by way of %s", size, way)
 }
 
 // Err is nil when the write was observed. Otherwise it carries the message, and

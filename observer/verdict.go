@@ -100,7 +100,7 @@ func (b tierState) tally(late bool) tally {
 		e, m := &members[i].Evidence, members[i].report(late)
 		t.ResourceVersion = max(t.ResourceVersion, e.Target)
 		diverged = diverged || m.State == StateDiverged
-		t.allHeard = t.allHeard && m.State != StatePending
+		t.allHeard, t.Sampled = t.allHeard && m.State != StatePending, t.Sampled || m.Sampled
 		if m.State == StateDuplicate && b.roster.Discovered {
 			m.Voting = false
 		}

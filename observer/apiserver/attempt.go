@@ -43,6 +43,8 @@ type attempt struct {
 	unready bool
 	// written is the name that the claim's version turned out to be about.
 	written string
+	// stored is what etcd has shown of the object of a claim of latest.
+	stored lastWrite
 	// heldSince is when the cache was first found to have the write.
 	heldSince time.Time
 }
@@ -135,6 +137,7 @@ func (a *attempt) awaitPosition(ctx context.Context, v versioner.Version) error 
 
 // conclude reports an answer, after an audit that began after it was found.
 func (a *attempt) conclude(ctx context.Context, e tier.Evidence) error {
+	audited := a.cursor.Position()
 	a.awaiting(cause.Unaudited)
 	if err := a.cache.Confirm(ctx, a.cursor); err != nil {
 		return err
@@ -144,8 +147,11 @@ func (a *attempt) conclude(ctx context.Context, e tier.Evidence) error {
 			return err
 		}
 	}
-	e, err := a.ifServed(ctx, e)
+	e, err := a.ifSampled(ctx, e, audited)
 	if err != nil {
+		return err
+	}
+	if e, err = a.ifServed(ctx, e); err != nil {
 		return err
 	}
 	if err := a.checkReady(ctx); err != nil {

@@ -48,7 +48,8 @@ func (t *Tier) compare(ctx context.Context, job diff.Job, within []tier.Claim) (
 		cancel()
 		job.Replicas, job.Absent, job.Targets = view.Replicas, unasked(view, false), nil
 		var narrowed []*cause.Cause
-		if !slices.ContainsFunc(view.Replicas, func(r replicas.Replica) bool { return r.Tried && r.Fault == nil }) {
+		answers := func(r replicas.Replica) bool { return r.Tried && r.Fault == nil }
+		if view.Uncounted != nil || !slices.ContainsFunc(view.Replicas, answers) {
 			return nobodyToCompare(view), nil
 		}
 		for _, c := range within {
@@ -75,7 +76,8 @@ func (t *Tier) awaitView(ctx context.Context) *replicas.View {
 	for {
 		view := t.replicas.View()
 		refused := len(view.Replicas) == 0 && len(view.Absent) > 0 && view.Absent[0].Why.State == tier.StateDenied
-		if refused || view.Unknown == nil && len(view.Replicas) > 0 && allTried(view) && !slices.ContainsFunc(view.Replicas, isReconnecting) {
+		known := view.Unknown == nil && len(view.Replicas)+len(view.Routes) > 0 && allTried(view)
+		if refused || known && !slices.ContainsFunc(view.Replicas, isReconnecting) {
 			return view
 		}
 		select {
@@ -94,7 +96,11 @@ func isReconnecting(r replicas.Replica) bool {
 // nobodyToCompare says what is wrong with each replica, since none can say what it serves.
 func nobodyToCompare(view *replicas.View) (report tier.Comparison) {
 	tally := compare.Tally{DiffScope: tier.DiffScope{Tier: tier.APIServer}}
-	for _, m := range append(placeholders(view), absent(view, false)...) {
+	members := absent(view, false)
+	if view.Uncounted == nil {
+		members = append(placeholders(view), members...)
+	}
+	for _, m := range members {
 		tally.LeaveOut(tally.Enter(m.Describe()), m.(placeholder).why)
 	}
 	tally.AddTo(&report)

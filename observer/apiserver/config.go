@@ -34,7 +34,7 @@ type Config struct {
 	// Files that it names are read again for each connection.
 	REST *rest.Config
 	// Replicas are URLs or host:port. With none, they are those of the EndpointSlice default/kubernetes.
-	// Either may be a balancer of TCP connections, and then stands for every replica behind it.
+	// Either may be a balancer, and then stands for every replica behind it.
 	Replicas []string
 	// MinReplicas is the tier's entry in observer.Config.MinMembers.
 	// That many are looked for behind a load balancer, whatever the Leases say.
@@ -83,10 +83,9 @@ func New(cfg Config) (*Tier, error) {
 	t.replicas = replicas.New(replicas.Config{
 		REST: cfg.REST, Named: named, Seed: seed, Minimum: cfg.MinReplicas, Direct: cfg.Direct, Group: &t.group,
 	})
+	t.routes.byURL, t.open.byKey = map[string]*route{}, map[cacheKey]*openCache{}
 	t.catalog = catalog.New(names, t.replicas, &t.group)
-	if cfg.Direct {
-		t.open.byKey = map[cacheKey]*openCache{}
-	} else {
+	if !cfg.Direct {
 		t.pool = watches.New(watches.Config{
 			Replicas: t.replicas, Catalog: t.catalog, Group: &t.group,
 			OtherStores: names.OtherStores, Unlimited: names.Limit == 0, Listener: cfg.Listener, History: cfg.History,

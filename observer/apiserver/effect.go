@@ -38,8 +38,11 @@ func (a *attempt) ifServed(ctx context.Context, e tier.Evidence) (tier.Evidence,
 	a.awaiting(cause.DiscoveryUnanswered)
 	found, err := effect.AwaitServed(ctx, effect.Replica{Do: a.cache.Do, Polls: a.cache.Polls(), Waiting: a.behind}, about)
 	if found.State == tier.StateObserved {
-		e.Narrowed = found.Narrowed
-		return e, nil
+		if a.route != nil {
+			err = a.route.awaitEffect(ctx, about, effect.AwaitServed, a.report)
+		}
+		e.Narrowed = cmp.Or(found.Narrowed, e.Narrowed)
+		return e, err
 	}
 	found.Conditions.CurrentTo = forever
 	return found, err
@@ -47,18 +50,16 @@ func (a *attempt) ifServed(ctx context.Context, e tier.Evidence) (tier.Evidence,
 
 // dryRunner is the tier.Member for one replica's admission of a sample. It needs no cache, and no right to list.
 type dryRunner struct {
-	set      *replicas.Set
-	host     *replicas.Host
-	identity tier.Identity
+	set *replicas.Set
+	row
 }
 
 func (t *Tier) dryRunners(view *replicas.View, discovered bool) (members []tier.Member) {
-	for _, r := range view.Replicas {
-		identity := r.Identity()
+	for _, r := range t.rows(view) {
 		if discovered {
-			identity.ID = "" // As in addMembers.
+			r.identity.ID = "" // As in addMembers.
 		}
-		members = append(members, dryRunner{t.replicas, r.Host, identity})
+		members = append(members, dryRunner{t.replicas, r})
 	}
 	return members
 }
@@ -96,6 +97,9 @@ func (m dryRunner) observeOn(ctx context.Context, link *replicas.Link, c tier.Cl
 		Do: link.Do, Polls: m.host.Polls,
 		Waiting: func(why *cause.Cause) { deliver(tier.Evidence{State: tier.StateBehind, Cause: why}) },
 	}, c)
+	if e.State == tier.StateObserved && m.route != nil {
+		err = m.route.awaitEffect(ctx, c, effect.AwaitAdmission, deliver)
+	}
 	if err != nil {
 		return err
 	}

@@ -38,6 +38,9 @@ func (a *attempt) observeLatest(ctx context.Context) error {
 			}
 			continue
 		}
+		if a.route != nil {
+			currentTo = min(currentTo, a.round.target.Version()) // A sample is held to no more than that.
+		}
 		e.Conditions.CurrentTo = currentTo
 		if err := a.conclude(ctx, e); err != nil {
 			return err

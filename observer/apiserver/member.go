@@ -18,7 +18,10 @@ type member struct {
 	host     *replicas.Host
 	resource tier.Resource
 	label    string
-	// watched is nil with Config.Direct.
+	// route is set if it stands for all the replicas behind an address. early is its first round, if that has begun.
+	route *route
+	early *entry
+	// watched is nil with Config.Direct, and beside a sample.
 	watched  *watches.ReplicaWatch
 	round    *round
 	stopping bool
@@ -73,6 +76,7 @@ func (m *member) scope(c tier.Claim) wire.Scope {
 
 func (m *member) Observe(ctx context.Context, c tier.Claim, report func(tier.Evidence)) {
 	if m.watched == nil {
+		m.enterEarly(ctx, c)
 		m.observePolled(ctx, c, report)
 		return
 	}

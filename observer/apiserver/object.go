@@ -30,6 +30,10 @@ func (a *attempt) currentForObject(ctx context.Context) (tier.Evidence, versione
 	if err := a.awaitObject(ctx, &o); err != nil {
 		return e, 0, err
 	}
+	a.stored = lastWrite{stored.Version, stored.Version, false}
+	if stored.Version == 0 {
+		a.stored = lastWrite{before + 1, o.After, true}
+	}
 	if err := o.Compare(ctx, a.cache); err != nil {
 		return e, 0, err
 	}

@@ -32,12 +32,11 @@ func (t *Tier) Members(q tier.Question) (tier.Roster, error) {
 		roster.Resources = []string{q.Resolved.String()}
 	}
 	switch {
-	case len(view.Replicas) == 0:
+	case len(view.Replicas)+len(view.Routes) == 0:
 		roster.Unknown, roster.Changed, roster.Members = view.Unknown, view.Changed, absent(view, false)
 		return roster, nil
-	case view.Uncounted != nil:
-		roster.Unknown, roster.Changed, roster.Members = cause.ReplicasUnknown, view.Changed, absent(view, false)
-		return roster, nil
+	case view.Uncounted != nil && !sampleServes(q):
+		return uncounted(roster, view), nil
 	case stopping && !allTried(view):
 		// A stopping replica is never asked, so only its heartbeat shows its other addresses.
 		roster.Unknown, roster.Changed = cause.ReplicasUnnamed, view.Replaced
@@ -47,19 +46,53 @@ func (t *Tier) Members(q tier.Question) (tier.Roster, error) {
 		return roster, nil
 	case q.Expect == tier.ExpectAdmitted || q.Expect == tier.ExpectRejected:
 		roster.Unknown, roster.Changed, roster.Discovered = view.Unknown, view.Changed, t.replicas.Seed != nil
-		roster.Members = append(t.dryRunners(view, roster.Discovered), absent(view, false)...)
+		roster.Members = append(t.dryRunners(view, roster.Discovered), absentBesideRows(view, false)...)
 		return roster, nil
 	}
 	selected, err := t.selectFor(view, claim)
 	roster.Unknown, roster.Changed, roster.Narrowed = selected.wait, selected.changed, selected.narrowed
-	if selected.unlisted {
+	switch {
+	case selected.unlisted:
 		roster.Members = placeholders(view)
-	} else if err == nil && selected.wait == nil {
+	case view.Uncounted != nil && slices.ContainsFunc(selected.resources, func(m member) bool { return m.optional }):
+		return uncounted(roster, view), nil
+	case err == nil && selected.wait == nil:
 		t.addMembers(&roster, view, selected, q)
-		roster.Members = append(roster.Members, absent(view, stopping)...)
+		roster.Members = append(roster.Members, absentBesideRows(view, stopping)...)
 		roster.Unknown = cmp.Or(view.Unknown, t.survivorInDoubt(view, q.Stopping))
 	}
 	return roster, err
+}
+
+// uncounted denies a question that takes every replica by itself.
+func uncounted(roster tier.Roster, view *replicas.View) tier.Roster {
+	roster.Unknown, roster.Changed, roster.Members = cause.ReplicasUnknown, view.Changed, absent(view, false)
+	return roster
+}
+
+// row is whom a member asks: a replica, or all those behind a route.
+type row struct {
+	identity tier.Identity
+	host     *replicas.Host
+	route    *route
+}
+
+func (t *Tier) rows(view *replicas.View) (rows []row) {
+	for _, r := range view.Replicas {
+		if view.Uncounted == nil || r.OwnAddress {
+			rows = append(rows, row{identity: r.Identity(), host: r.Host})
+		}
+	}
+	for _, at := range view.Routes {
+		who, r := routeIdentity(at), t.routeTo(at)
+		who.Sampled = true
+		rows = append(rows, row{who, r.host, r})
+	}
+	return rows
+}
+
+func routeIdentity(at wire.Address) tier.Identity {
+	return tier.Identity{Name: at.URL.Host, Endpoint: at.URL.String(), Instance: "(all)", Voting: true}
 }
 
 func allTried(view *replicas.View) bool {
@@ -80,7 +113,7 @@ type selection struct {
 }
 
 func (t *Tier) selectFor(view *replicas.View, c tier.Claim) (selection, error) {
-	if t.pool != nil {
+	if t.watches(view) {
 		watched, err := t.pool.Select(view, c)
 		s := selection{
 			watches: watched.Watches, narrowed: watched.Narrowed,
@@ -121,18 +154,19 @@ func (t *Tier) addMembers(roster *tier.Roster, view *replicas.View, selected sel
 	}
 	roster.Resources = labels
 	many := len(labels) > sweepWorkers || selected.resources[len(labels)-1].optional
-	sweeps := many && t.pool == nil && needsEvery(q.Claim)
-	roster.Members = make([]tier.Member, len(view.Replicas))
-	for i, r := range view.Replicas {
-		identity := r.Identity()
+	sweeps := many && t.pool == nil && view.Uncounted == nil && needsEvery(q.Claim)
+	rows := t.rows(view)
+	roster.Members = make([]tier.Member, len(rows))
+	for i, r := range rows {
+		identity := r.identity
 		if roster.Discovered {
 			identity.ID = ""
 		} else if stopping && identity.ID == "" {
-			identity.ID = r.Name()
+			identity.ID = identity.Name
 		}
 		parts := make(allOrAny, len(labels))
 		for j, m := range selected.resources {
-			if m.identity, m.host = identity, r.Host; t.pool != nil {
+			if m.identity, m.host, m.route = identity, r.host, r.route; t.watches(view) {
 				m.watched = selected.watches[j][i]
 			}
 			parts[j] = &m
@@ -155,7 +189,9 @@ type placeholder struct {
 }
 
 func warnings(view *replicas.View) []*cause.Cause {
-	if view.ClusterUnknown {
+	// A sample rests on the route, whatever is behind it.
+	own := slices.ContainsFunc(view.Replicas, func(r replicas.Replica) bool { return r.OwnAddress })
+	if view.ClusterUnknown && (view.Uncounted == nil || own) {
 		return []*cause.Cause{cause.ClusterUnknown}
 	}
 	return nil
@@ -164,8 +200,7 @@ func warnings(view *replicas.View) []*cause.Cause {
 // unasked returns the replicas that count and cannot be asked. With everyNode, so do those that have stopped.
 func unasked(view *replicas.View, everyNode bool) (all []replicas.Absent) {
 	for _, route := range view.Routes {
-		who := tier.Identity{Name: route.URL.Host, Endpoint: route.URL.String(), Instance: "(all)", Voting: true}
-		all = append(all, replicas.Absent{Identity: who, Why: wire.Denied(view.Uncounted).Evidence()})
+		all = append(all, replicas.Absent{Identity: routeIdentity(route), Why: wire.Denied(view.Uncounted).Evidence()})
 	}
 	if all = append(all, view.Absent...); everyNode {
 		all = append(all, view.Stopped...)
@@ -178,6 +213,11 @@ func absent(view *replicas.View, everyNode bool) (members []tier.Member) {
 		members = append(members, placeholder{a.Identity, a.Why})
 	}
 	return members
+}
+
+// absentBesideRows leaves out the routes, which come first and have rows of their own.
+func absentBesideRows(view *replicas.View, everyNode bool) []tier.Member {
+	return absent(view, everyNode)[len(view.Routes):]
 }
 
 // placeholders say what each replica's heartbeat showed.

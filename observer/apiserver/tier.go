@@ -22,7 +22,8 @@ type Tier struct {
 	group    async.RunGroup
 	replicas *replicas.Set
 	catalog  *catalog.Catalog
-	// pool is nil with Config.Direct, where questions share the caches in open instead.
+	routes   routes
+	// pool is nil with Config.Direct. There, and beside a sample, questions share the caches in open instead.
 	pool          *watches.Pool
 	open          openCaches
 	storagePrefix string
@@ -45,22 +46,30 @@ func (t *Tier) Resolve(ctx context.Context, c tier.Claim) (tier.Claim, error) {
 	return t.catalog.Resolve(ctx, c)
 }
 
+// watches reports whether questions are answered from standing watches.
+func (t *Tier) watches(view *replicas.View) bool { return t.pool != nil && view.Uncounted == nil }
+
 // Current reads an object from etcd, through whichever replica answers first.
 func (t *Tier) Current(ctx context.Context, c tier.Claim) (versioner.Version, string, error) {
 	if c.Resolved.Plural == "" || c.Name == "" {
 		return 0, "", errors.New("apiserver: the claim names no resolved object")
 	}
-	if t.pool != nil && c.Resolved.Version != "" {
-		_, _ = t.pool.Select(t.replicas.View(), c) // The replicas are asked next, so their sessions may as well begin.
+	if view := t.replicas.View(); t.watches(view) && c.Resolved.Version != "" {
+		_, _ = t.pool.Select(view, c) // The replicas are asked next, so their sessions may as well begin.
 	}
 	m, err := t.readStored(ctx, c)
 	return m.Version, m.UID, err
 }
 
 func (t *Tier) readStored(ctx context.Context, c tier.Claim) (wire.Metadata, error) {
-	return replicas.Retry(ctx, t.replicas, func(conn *wire.Conn, ctx context.Context) (wire.Metadata, error) {
+	read := func(conn *wire.Conn, ctx context.Context) (wire.Metadata, error) {
 		return conn.Stored(ctx, wire.Scope{Resource: c.Resolved}.Within(c.Namespace), c.Name)
-	})
+	}
+	stored, err := replicas.Retry(ctx, t.replicas, read)
+	if failure, ok := errors.AsType[replicas.Failure](err); ok && replicas.IsOpaque(failure) {
+		return replicas.AskThrough(ctx, t.replicas, failure.Host, read)
+	}
+	return stored, err
 }
 
 // WasStored reports whether any replica's history has a delete of the object after the claim's version.
@@ -95,7 +104,7 @@ func awaitKnown[T any](ctx context.Context, t *Tier, ask func(*replicas.View) (_
 	for {
 		tick, view := t.catalog.Tick(), t.replicas.View()
 		answer, wait, err := ask(view)
-		if err != nil || wait == nil && len(view.Replicas) > 0 {
+		if err != nil || wait == nil && len(view.Replicas)+len(view.Routes) > 0 {
 			return answer, err
 		}
 		select {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -18,13 +19,14 @@ import (
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
 )
 
-// audited is two replicas that log each request of Alice. She may read everything, and priority and fairness applies to her.
+// audited is two replicas that log each request of Alice. Priority and fairness applies to her.
 type audited struct {
 	*kube.Cluster
 	logs []string
 }
 
-func startAudited(b *testing.B) (c audited) {
+// startLogged gives her no rights.
+func startLogged(b *testing.B) (c audited) {
 	dir := b.TempDir()
 	policy := filepath.Join(dir, "policy.yaml")
 	sandboxtest.Must(b, os.WriteFile(policy, []byte(`{"apiVersion": "audit.k8s.io/v1", "kind": "Policy",
@@ -37,7 +39,12 @@ func startAudited(b *testing.B) (c audited) {
 	}
 	etcd := sandboxtest.Start(b, sandbox.Options{Size: 1})
 	c.Cluster = kubetest.Start(b, kube.Options{Etcd: etcd.Endpoints(), Replicas: 2, ReplicaFlags: flags})
-	all := []string{"*"}
+	return c
+}
+
+// startAudited lets her read everything.
+func startAudited(b *testing.B) audited {
+	c, all := startLogged(b), []string{"*"}
 	kubetest.Grant(b, c.Cluster, kube.Alice, "",
 		rbacv1.PolicyRule{APIGroups: all, Resources: all, Verbs: []string{"get", "list", "watch"}},
 		rbacv1.PolicyRule{NonResourceURLs: []string{"/metrics", "/metrics/slis"}, Verbs: []string{"get"}})
@@ -51,7 +58,11 @@ func flagsFor(c *kube.Cluster, user kube.User) []string {
 }
 
 // requestsDuring counts the requests to the replica that got most.
-func (c audited) requestsDuring(b *testing.B, work func()) (most float64) {
+func (c audited) requestsDuring(b *testing.B, work func()) float64 {
+	return slices.Max(c.requestsOfEach(b, work))
+}
+
+func (c audited) requestsOfEach(b *testing.B, work func()) (counts []float64) {
 	for _, log := range c.logs {
 		sandboxtest.Must(b, os.Truncate(log, 0))
 	}
@@ -59,9 +70,9 @@ func (c audited) requestsDuring(b *testing.B, work func()) (most float64) {
 	for _, log := range c.logs {
 		events, err := os.ReadFile(log)
 		sandboxtest.Must(b, err)
-		most = max(most, float64(bytes.Count(events, []byte(`"stage":"RequestReceived"`))))
+		counts = append(counts, float64(bytes.Count(events, []byte(`"stage":"RequestReceived"`))))
 	}
-	return most
+	return counts
 }
 
 func (c audited) requestRate(b *testing.B, over time.Duration) float64 {

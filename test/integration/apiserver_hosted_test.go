@@ -1,18 +1,12 @@
 package integration
 
 import (
-	"bufio"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
-	rbacv1 "k8s.io/api/rbac/v1"
-
 	"github.com/rvobserver/rvobserver/internal/sandbox"
-	"github.com/rvobserver/rvobserver/internal/sandbox/child"
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube"
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube/kubetest"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
@@ -44,7 +38,9 @@ func TestHostedControlPlane(t *testing.T) {
 		t.Run("cut off from etcd", h.testCutOff)
 		t.Run("a balancer of requests", h.testBalancerOfRequests)
 		t.Run("kubectl proxy", h.testFrontProxy)
+		t.Run("one namespace", h.testOneNamespace)
 		t.Run("fewer rights", h.testFewerRights)
+		t.Run("sampled effects", h.testSampledEffects)
 		t.Run("a restart", h.testRestart)
 		t.Run("every resource", h.testEveryResource)
 	})
@@ -134,51 +130,6 @@ func (h *hosted) testCutOff(t *testing.T) {
 	write.quorum = "1"
 	_, args := write.spell()
 	wantCheck(t, observed("1 of 2"), append(args, "--kubeconfig", h.other.Kubeconfig(kube.Admin))...)
-}
-
-func (h *hosted) testBalancerOfRequests(t *testing.T) {
-	b := kubetest.StartBalancer(t, h.kube, kube.BalancerOptions{PerRequest: true})
-	write := h.writeConfigMap(t, "requests", "1")
-	write.quorum = "1"
-	newGate(t, "--kubeconfig", b.Kubeconfig(kube.Admin), "--apiservers", b.URL).want(t, write, unavailable("balancer of requests"))
-	// As the kubeconfig's server it does no harm, since the replicas are reached at the listed address.
-	newGate(t, "--kubeconfig", b.Kubeconfig(kube.Admin)).want(t, question{version: latest, resource: "cm"}, observed("2 of 2"))
-}
-
-func (h *hosted) testFrontProxy(t *testing.T) {
-	cmd, err := h.writer.Kubectl(t.Context(), "proxy", "--port=0")
-	sandboxtest.Must(t, err)
-	printed, err := cmd.StdoutPipe()
-	sandboxtest.Must(t, err)
-	proxy, err := child.StartCommand(cmd)
-	sandboxtest.Must(t, err)
-	defer proxy.Kill()
-	line, err := bufio.NewReader(printed).ReadString('\n')
-	sandboxtest.Must(t, err)
-	address := strings.TrimSpace(strings.TrimPrefix(line, "Starting to serve on "))
-
-	kubeconfig := filepath.Join(t.TempDir(), "kubeconfig")
-	sandboxtest.Must(t, os.WriteFile(kubeconfig, fmt.Appendf(nil,
-		"{current-context: p, contexts: [{name: p, context: {cluster: p}}], clusters: [{name: p, cluster: {server: 'http://%s'}}]}", address), 0o600))
-	wantCheck(t, unavailable("front proxy at "+address), latest, "--resource", "cm", "--kubeconfig", kubeconfig)
-	wantCheck(t, unavailable("front proxy at "+address), latest, "--kubeconfig", kubeconfig)
-}
-
-func (h *hosted) testFewerRights(t *testing.T) {
-	kubetest.Grant(t, h.kube, kube.Alice, "", kubetest.Rule("configmaps", "list"), kubetest.Rule("endpointslices.discovery.k8s.io", "get"))
-	warns := func(count string, want ...string) {
-		t.Helper()
-		r := wantCheck(t, observed(count, "we may not list them"), latest, "--kubeconfig", h.balancer.Kubeconfig(kube.Alice))
-		for _, part := range []string{"grant list on leases", "grant get on the URL /metrics/slis"} {
-			if strings.Contains(strings.Join(r.Warnings, "\n"), part) != slices.Contains(want, part) {
-				t.Errorf("the warnings are %q, want just %q", r.Warnings, want)
-			}
-		}
-	}
-	warns("1 of 1", "grant list on leases", "grant get on the URL /metrics/slis")
-	kubetest.Grant(t, h.kube, kube.Alice, "kube-system", kubetest.Rule("leases.coordination.k8s.io", "list"))
-	kubetest.Grant(t, h.kube, kube.Alice, "", rbacv1.PolicyRule{NonResourceURLs: []string{"/metrics/slis"}, Verbs: []string{"get"}})
-	warns("2 of 2")
 }
 
 func (h *hosted) testRestart(t *testing.T) {

@@ -17,7 +17,20 @@ func (a *app) reportText(r observer.Report) string {
 			tables += memberTable(item)
 		}
 	}
-	return fmt.Sprintf("%s%s%s: %s\n", tables, warningLines(r.Warnings), a.headline(string(r.Verdict), r.OK), printable(r.Message))
+	verdict := printable(r.Message + sampleClause(r))
+	return fmt.Sprintf("%s%s%s: %s\n", tables, warningLines(r.Warnings), a.headline(string(r.Verdict), r.OK), verdict)
+}
+
+// sampleClause says what a yes about several items rests on. That about one says so itself.
+func sampleClause(r observer.Report) string {
+	for _, item := range r.Items {
+		for _, tier := range item.Tiers {
+			if r.OK && len(r.Items) > 1 && tier.Sampled {
+				return "; sampled on " + tier.Sample()
+			}
+		}
+	}
+	return ""
 }
 
 func warningLines(warnings []string) (lines string) {
@@ -60,6 +73,9 @@ func memberCells(tier observer.TierName, resource string, id observer.Identity, 
 	// A replica is named by its address.
 	if strings.HasSuffix(endpoint, "//"+name) || endpoint == name {
 		endpoint = ""
+	}
+	if id.Sampled {
+		name += " (sampled)"
 	}
 	if !id.Voting {
 		name += " (no vote)"

@@ -105,6 +105,9 @@ type Roster struct {
 	Narrowed, Warnings []*cause.Cause
 }
 
+// SampleSize is how many new connections miss one of five evenly used replicas once in 100,000 times.
+const SampleSize = 52
+
 // Identity tells members apart, for people and for the count.
 type Identity struct {
 	Name string `json:"name"`
@@ -115,6 +118,8 @@ type Identity struct {
 	Instance string `json:"-"`
 	// Voting is false for a member that is shown but not counted, such as a learner.
 	Voting bool `json:"voting"`
+	// Sampled says that it stands for all the replicas behind its address, and is asked on SampleSize new connections.
+	Sampled bool `json:"sampled,omitempty"`
 	// Aliases are further names and URLs that Question.Stopping may use.
 	Aliases []string `json:"-"`
 }

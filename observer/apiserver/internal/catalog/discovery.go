@@ -80,7 +80,7 @@ func (cat *Catalog) read(ctx context.Context, from *replicas.Host) {
 	ctx, cancel := context.WithTimeout(ctx, discoveryTimeout)
 	defer cancel()
 	d := discovery{began: time.Now()}
-	d.Discovery, d.err = replicas.Ask(ctx, from, (*wire.Conn).Discover)
+	d.Discovery, d.err = replicas.AskThrough(ctx, cat.set, from, (*wire.Conn).Discover)
 	hosts := cat.set.Hosts()
 	cat.update(func(v *view) {
 		all := map[*replicas.Host]discovery{}

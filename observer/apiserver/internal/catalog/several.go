@@ -42,7 +42,7 @@ func (cat *Catalog) Expand(spelling string, members *replicas.View) (e Expansion
 	cat.findAggregated.Do(func() { cat.group.Go(cat.readAggregated) })
 	v := cat.view()
 	var served []resource.Catalog
-	ready := v.aggregatedRead && len(members.Replicas) > 0
+	ready := v.aggregatedRead && len(members.Replicas)+len(members.Routes) > 0
 	for _, r := range members.Replicas {
 		if d, read := v.discoveries[r.Host]; read && d.err == nil {
 			served = append(served, d.Entries)

@@ -17,10 +17,19 @@ const rereadEvery = 12
 // Replica is the way to one replica, for one question.
 type Replica struct {
 	// Do makes a request on a verified connection, within the bound on those in flight.
-	Do    func(context.Context, func(*wire.Conn) error) error
+	Do func(context.Context, func(*wire.Conn) error) error
+	// Polls is nil if there is only one try.
 	Polls *async.Pacer
 	// Waiting is told what is in the way.
 	Waiting func(*cause.Cause)
+}
+
+// Wait is AwaitServed or AwaitAdmission.
+type Wait func(context.Context, Replica, tier.Claim) (tier.Evidence, error)
+
+// Once is a Replica that is not waited for: the evidence may also be that it is behind.
+func Once(conn *wire.Conn) Replica {
+	return Replica{Do: func(_ context.Context, requests func(*wire.Conn) error) error { return requests(conn) }}
 }
 
 // A poll asks the replica once.
@@ -34,8 +43,8 @@ func (r Replica) await(ctx context.Context, ask poll) (tier.Evidence, error) {
 			e, err = ask(ctx, conn)
 			return err
 		})
-		if err != nil {
-			return false, err
+		if err != nil || r.Polls == nil {
+			return true, err
 		}
 		if e.State == tier.StateBehind {
 			r.Waiting(e.Cause)

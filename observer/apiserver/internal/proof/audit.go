@@ -65,7 +65,7 @@ func (c *Cache) confirm(ctx context.Context, cursor Cursor) error {
 	if err != nil {
 		return err
 	}
-	if position == before {
+	if position == before || position < before && c.Link.Untied {
 		cursor.Saw(position)
 		return <-audited
 	}

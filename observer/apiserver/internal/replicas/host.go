@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rvobserver/rvobserver/internal/core/async"
@@ -39,6 +40,9 @@ type Host struct {
 	lookups Slots
 	// wanted has room for one signal: next has a caller. stopped is closed when run returns.
 	wanted, stopped chan struct{}
+	// untied answers in its stead about the cluster, once it has turned out to be no replica.
+	untied atomic.Pointer[Host]
+	untie  sync.Once
 
 	mu    sync.Mutex
 	links []*heldLink

@@ -25,6 +25,8 @@ type Link struct {
 	*wire.Conn
 	// ID is who answered, and is the same for every address of a replica.
 	ID string
+	// Untied says that the next answer on it may be another replica's.
+	Untied bool
 	// OtherCluster is raised while as many other replicas are of another cluster.
 	OtherCluster tier.Flag
 	// Reads and Replays are the streams that its watches share: for reads of one object, and for further replays.

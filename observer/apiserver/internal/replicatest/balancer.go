@@ -12,6 +12,7 @@ type Balancer struct {
 	rotation   []*Replica
 	perRequest bool
 	blackHole  bool
+	frontProxy bool
 }
 
 // Balance puts a balancer at an address. With no replica in rotation, it refuses connections.
@@ -26,6 +27,14 @@ func (b *Balancer) Rotate(rotation ...*Replica) { b.cluster.change(func() { b.ro
 
 // PerRequest makes it pick a replica for each request, or stop that.
 func (b *Balancer) PerRequest(on bool) { b.cluster.change(func() { b.perRequest = on }) }
+
+// FrontProxy makes it speak HTTP/1.1 alone, and pick a replica for each request.
+func (b *Balancer) FrontProxy() { b.cluster.change(func() { b.frontProxy, b.perRequest = true, true }) }
+
+// Seed gives it other picks.
+func (b *Balancer) Seed(seed uint64) {
+	b.cluster.change(func() { b.random = rand.New(rand.NewPCG(seed, 2)) })
+}
 
 // BlackHole makes a dial of it hang, as one of a private address does from outside.
 func (b *Balancer) BlackHole() { b.cluster.change(func() { b.blackHole = true }) }

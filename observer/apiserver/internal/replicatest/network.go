@@ -76,7 +76,11 @@ func (c *Cluster) dial(ctx context.Context, network, address string) (net.Conn, 
 		HTTP2:    &http.HTTP2Config{MaxConcurrentStreams: cmp.Or(r.faults.MaxStreams, 100)},
 		ErrorLog: log.New(io.Discard, "", 0),
 	}
-	secure := tls.Server(server, &tls.Config{Certificates: []tls.Certificate{certificate()}, NextProtos: []string{"h2"}})
+	settings := &tls.Config{Certificates: []tls.Certificate{certificate()}, NextProtos: []string{"h2"}}
+	if route.frontProxy {
+		settings.NextProtos = nil
+	}
+	secure := tls.Server(server, settings)
 	go func() { _ = s.Serve(&oneConn{conn: secure}) }()
 	return client, nil
 }

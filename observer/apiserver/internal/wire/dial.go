@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -32,7 +33,11 @@ type Address struct {
 	ServerName string
 }
 
+// mostIdle is how many further connections are kept for a server without HTTP/2.
+const mostIdle = 64
+
 // Conn is one connection. It never redials, so all its answers come from one process.
+// That is not so of a server without HTTP/2, which is a front proxy in any case.
 type Conn struct {
 	// Process and Cluster are who answers, once Identify has asked. Cluster is empty if we may not know it.
 	Process Process
@@ -47,6 +52,8 @@ type Conn struct {
 	client *http.ClientConn
 	signed http.RoundTripper
 	plugin bool
+	// overflow is nil with HTTP/2. Otherwise it takes the requests for which client is busy, or was closed to cancel one.
+	overflow *http.Transport
 	// another dials the same address again.
 	another func(context.Context) (*Conn, error)
 	// rotated reports whether the credential files have changed since the dial.
@@ -87,7 +94,7 @@ func dialAs(ctx context.Context, cfg *rest.Config, at Address) (*Conn, error) {
 		}
 	}
 	dialer := &http.Transport{
-		Proxy: http.ProxyFromEnvironment, TLSClientConfig: secure, ForceAttemptHTTP2: true,
+		Proxy: http.ProxyFromEnvironment, TLSClientConfig: secure, ForceAttemptHTTP2: true, MaxIdleConnsPerHost: mostIdle,
 		HTTP2: &http.HTTP2Config{SendPingTimeout: pingAfter, PingTimeout: pingAfter},
 	}
 	if settings.Proxy != nil {
@@ -98,10 +105,11 @@ func dialAs(ctx context.Context, cfg *rest.Config, at Address) (*Conn, error) {
 	if settings.DialHolder != nil {
 		dial = settings.DialHolder.Dial
 	}
+	var first sync.Once
 	dialer.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := dial(ctx, network, address)
 		if err == nil {
-			c.Peer = conn.RemoteAddr().String()
+			first.Do(func() { c.Peer = conn.RemoteAddr().String() })
 		}
 		return conn, err
 	}
@@ -117,6 +125,10 @@ func dialAs(ctx context.Context, cfg *rest.Config, at Address) (*Conn, error) {
 		return nil, err
 	}
 	c.life, c.end = context.WithCancelCause(context.Background())
+	if c.client.Available() == 1 {
+		c.overflow = dialer
+		return c, nil
+	}
 	c.client.SetStateHook(func(client *http.ClientConn) {
 		if client.Err() != nil {
 			c.end(&connError{cause.ConnectionLost})
@@ -135,11 +147,14 @@ func (c *Conn) Close() { c.Fail(cause.ConnectionLost) }
 func (c *Conn) Fail(why error) {
 	c.end(&connError{why})
 	_ = c.client.Close()
+	if c.overflow != nil {
+		c.overflow.CloseIdleConnections()
+	}
 }
 
 // Streams returns how many requests the server allows at once. Call it after a first answer.
 func (c *Conn) Streams() (int, error) {
-	if !c.multiplexed.Load() {
+	if !c.multiplexed.Load() || c.overflow != nil {
 		return 0, Denied(cause.NoHTTP2)
 	}
 	available := c.client.Available()
@@ -151,12 +166,16 @@ func (c *Conn) Streams() (int, error) {
 
 // send marks the errors of the connection, to tell them from those of the credentials.
 func (c *Conn) send(req *http.Request) (*http.Response, error) {
-	resp, err := c.client.RoundTrip(req)
+	var via http.RoundTripper = c.client
+	if c.overflow != nil && c.life.Err() == nil && c.client.Reserve() != nil {
+		via = c.overflow
+	}
+	resp, err := via.RoundTrip(req)
 	if err == nil {
 		return resp, nil
 	}
 	// After a GOAWAY no stream is available. The failure of one stream leaves the others alone.
-	if req.Context().Err() == nil && c.client.Available() == 0 {
+	if req.Context().Err() == nil && c.overflow == nil && c.client.Available() == 0 {
 		c.Fail(err)
 	}
 	return nil, &connError{err}

@@ -1,0 +1,96 @@
+package sample
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/rvobserver/rvobserver/internal/core/async"
+)
+
+var errStale = errors.New("stale")
+
+// balancer picks evenly among its replicas, of which the first few are stale.
+type balancer struct {
+	replicas, stale int
+	perRequest      bool
+
+	mu     sync.Mutex
+	random *rand.Rand
+}
+
+func (b *balancer) picksStale() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.random.IntN(b.replicas) < b.stale
+}
+
+type conn struct{ stale bool }
+
+func (conn) Close() {}
+
+// passes waits for a yes for as long as check does by default.
+func (b *balancer) passes(t *testing.T) bool {
+	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+	var group async.RunGroup
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer cancel()
+	running.Go(func() { group.Run(ctx) })
+	route := &Route[conn]{Group: &group, Dial: func(context.Context) (conn, error) { return conn{b.picksStale()}, nil }}
+	request := Request[conn]{Try: func(_ context.Context, c conn) (a Answer) {
+		if b.perRequest && b.picksStale() || !b.perRequest && c.stale {
+			a.Err = errStale
+		}
+		return a
+	}}
+	return Insist(ctx, func() (bool, error) {
+		answers, err := route.Join(ctx, request).Answers(ctx)
+		return !slices.ContainsFunc(answers, func(a Answer) bool { return a.Err != nil }), err
+	}) == nil
+}
+
+func TestOneStaleReplicaBehindAnEvenBalancer(t *testing.T) {
+	const runs = 200
+	for _, perRequest := range []bool{false, true} {
+		for _, replicas := range []int{2, 3, 5} {
+			for stale, want := range []int{runs, 0} {
+				t.Run(fmt.Sprintf("%d of %d, per request %v", stale, replicas, perRequest), func(t *testing.T) {
+					synctest.Test(t, func(t *testing.T) {
+						b := &balancer{replicas: replicas, stale: stale, perRequest: perRequest, random: rand.New(rand.NewPCG(1, 2))}
+						yeses := 0
+						for range runs {
+							if b.passes(t) {
+								yeses++
+							}
+						}
+						if yeses != want {
+							t.Errorf("%d of %d runs gave a yes, want %d", yeses, runs, want)
+						}
+					})
+				})
+			}
+		}
+	}
+}
+
+func TestALuckyRoundAfterAVoidOneIsNotEnough(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for _, rounds := range [][]bool{{true}, {false, true, true}, {false, true, false, true, true}} {
+			made := 0
+			err := Insist(t.Context(), func() (bool, error) {
+				made++
+				return rounds[made-1], nil
+			})
+			if err != nil || made != len(rounds) {
+				t.Errorf("of the rounds %v it made %d: %v", rounds, made, err)
+			}
+		}
+	})
+}
