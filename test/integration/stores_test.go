@@ -131,27 +131,29 @@ func TestOneStore(t *testing.T) {
 	})
 }
 
-// One replica encrypts all that it stores, keeps its Leases in another etcd, and has a prefix that is all the user may read.
+// The replica encrypts all that it stores, and keeps its Leases in another etcd.
 func TestOneStoreThatIsHardToRecognize(t *testing.T) {
 	needKubernetes(t)
 	t.Parallel()
-	main, aside := sandboxtest.Start(t, sandbox.Options{Size: 1}), sandboxtest.Start(t, sandbox.Options{Size: 1})
-	encryption := filepath.Join(t.TempDir(), "encryption.yaml")
-	sandboxtest.Must(t, os.WriteFile(encryption, fmt.Appendf(nil, `---
+	main := sandboxtest.Start(t, sandbox.Options{Size: 1, TLS: true, Auth: true})
+	aside := sandboxtest.Start(t, sandbox.Options{Size: 1})
+	const everything = `---
 {apiVersion: apiserver.config.k8s.io/v1, kind: EncryptionConfiguration,
-resources: [{resources: ["*.*"], providers: [{aesgcm: {keys: [{name: a, secret: %q}]}}]}]}`,
-		base64.StdEncoding.EncodeToString(make([]byte, 32))), 0o600))
+ resources: [{resources: ["*.*"], providers: [{aesgcm: {keys: [{name: a, secret: %q}]}}]}]}`
+	encryption, secret := filepath.Join(t.TempDir(), "encryption"), base64.StdEncoding.EncodeToString(make([]byte, 32))
+	sandboxtest.Must(t, os.WriteFile(encryption, fmt.Appendf(nil, everything, secret), 0o600))
 	override := "--etcd-servers-overrides=coordination.k8s.io/leases#" + aside.Member(0).ClientURL
-	r := kubetest.Start(t, kube.Options{Etcd: main.Endpoints(), Flags: []string{"--encryption-provider-config=" + encryption, override}}).Replicas[0]
-	flags := []string{latest, "--resource=configmaps", "--kubeconfig", r.Kubeconfig(kube.Admin), "--apiservers", r.URL}
-	flags = slices.Clip(flags)
+	r := kubetest.Start(t, kube.Options{
+		Etcd: main.Endpoints(), EtcdTLS: main.Member(0).ClientConfig(main.Root).TLS,
+		Flags: []string{"--encryption-provider-config=" + encryption, override},
+	}).Replicas[0]
+	as := func(user sandbox.User, more ...string) []string {
+		return append(more, latest, "--resource=configmaps", "--kubeconfig", r.Kubeconfig(kube.Admin), "--apiservers", r.URL,
+			"--cacert", main.CA.File, "--cert", user.Cert.CertFile, "--key", user.Cert.KeyFile)
+	}
 
-	wantCheck(t, observed(), append(flags, endpoints(main), override)...)
-	wantCheck(t, observed(), append(flags, endpoints(main))...)
-	wantCheck(t, split(notOfEndpoints), append(flags, endpoints(aside), override)...)
-
-	// An etcd that has authentication on stands for the main one: the user cannot see that it is another.
-	guarded := sandboxtest.Start(t, sandbox.Options{Size: 1, Auth: true})
-	wantCheck(t, observed(untested), append(flags, endpoints(guarded), "--hash=false", "--watch-prefix", sandbox.LimitedPrefix,
-		"--user", guarded.Limited.Name, "--password", guarded.Limited.Password)...)
+	wantCheck(t, observed(), as(main.Root, endpoints(main), override)...)
+	wantCheck(t, observed(untested), as(main.Root, endpoints(main))...)
+	wantCheck(t, observed(untested), as(main.Limited, endpoints(main), "--hash=false", "--watch-prefix", sandbox.LimitedPrefix)...)
+	wantCheck(t, split(notOfEndpoints), as(main.Root, endpoints(aside), override)...)
 }
