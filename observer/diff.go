@@ -78,7 +78,7 @@ func (o *Observer) compare(ctx context.Context, opts DiffOptions) (all DiffRepor
 	if len(all.Scopes) == 0 {
 		return all, tier.Invalidf("resource", "%s", cause.NothingToCompare)
 	}
-	o.markOtherStores(ctx, &all, tiers)
+	o.markOtherStores(ctx, &all)
 	return all, nil
 }
 

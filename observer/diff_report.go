@@ -143,7 +143,8 @@ func describeScope(s DiffScope, where, noun string, to cause.Audience) (parts []
 			unread = append(unread, m)
 		}
 	}
-	voters := DiffScope{Members: slices.DeleteFunc(slices.Clone(s.Members), func(m MemberReport) bool { return !m.Voting })}
+	voteless := func(m MemberReport) bool { return !m.Voting }
+	voters := DiffScope{Members: slices.DeleteFunc(slices.Clone(s.Members), voteless)}
 	soundVoters, members := len(named(voters, StateEqual)), strings.TrimPrefix(s.Tier.Members(), string(s.Tier)+" ")
 	if learners := len(sound) - soundVoters; learners > 0 {
 		members += " and " + counted(learners, "learner")

@@ -111,12 +111,19 @@ func (s storeCheck) apply(b *tierState) (wanted []pair) {
 
 // compare brings the record of a pair up to date. After a failure it pauses, so that it can be called in a loop.
 func (s storeCheck) compare(ctx context.Context, p pair) {
-	if s.stores.outcome(p, s.since) == storesFailed && !async.Pause(ctx, storeRetry) {
+	timeout := storeTimeout
+	if s.stores.outcome(p, s.since) == storesFailed {
+		timeout = storeRetryTimeout
+		async.Pause(ctx, storeRetryPause)
+	}
+	if s.stores.outcome(p, s.since) > storesFailed {
 		return
 	}
-	if s.stores.outcome(p, s.since) <= storesFailed {
-		s.stores.update(ctx, p, s.compareStores)
-	}
+	s.stores.update(ctx, p, func() storeResult {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		return s.compareStores(ctx, p)
+	})
 }
 
 // compareStoresOf starts the comparisons that are wanted and not under way. The end of each leads to another count.
@@ -133,18 +140,17 @@ func (c *collector) compareStoresOf(ctx context.Context, wanted []pair) {
 }
 
 // markOtherStores applies the check to the replicas of a diff.
-func (o *Observer) markOtherStores(ctx context.Context, r *DiffReport, tiers []Tier) {
+func (o *Observer) markOtherStores(ctx context.Context, r *DiffReport) {
 	var all DiffScope
+	check := storeCheck{Observer: o, since: time.Now()}
 	for _, scope := range r.Scopes {
 		if scope.Tier == APIServer {
 			absorb(&all, scope)
+		} else if len(named(scope, StateEqual)) > 0 {
+			check.etcd = needed
 		}
 	}
-	check := storeCheck{Observer: o, since: time.Now()}
-	if indexOf(tiers, Etcd) >= 0 {
-		check.etcd = heard // If it is down, its own scope says so.
-	}
-	ctx, cancel := context.WithTimeout(ctx, DefaultTimeout)
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout+storeRetryTimeout)
 	defer cancel()
 	var b tierState
 	for {

@@ -15,8 +15,10 @@ import (
 )
 
 const (
-	// storeTimeout bounds one comparison of two stores, and storeRetry spaces out those that fail.
-	storeTimeout, storeRetry = 2 * time.Second, 200 * time.Millisecond
+	// storeTimeout bounds the first comparison of two stores, of which one may be down.
+	// Another is made only of two that answer, and may be far away.
+	storeTimeout, storeRetryTimeout = 2 * time.Second, 10 * time.Second
+	storeRetryPause                 = 200 * time.Millisecond
 	// storesLast is how long a comparison serves latest. A replica's etcd can be replaced under it.
 	storesLast = 10 * time.Second
 )
@@ -78,7 +80,7 @@ func (r *storeRecord) outcome(p pair, since time.Time) storeOutcome {
 }
 
 // update makes a comparison, or waits for the end of the one that is under way.
-func (r *storeRecord) update(ctx context.Context, p pair, compare func(context.Context, pair) storeResult) {
+func (r *storeRecord) update(ctx context.Context, p pair, compare func() storeResult) {
 	r.mu.Lock()
 	done, underWay := r.running[p]
 	if !underWay {
@@ -93,7 +95,7 @@ func (r *storeRecord) update(ctx context.Context, p pair, compare func(context.C
 		}
 		return
 	}
-	result := compare(ctx, p)
+	result := compare()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	maps.DeleteFunc(r.results, func(_ pair, old storeResult) bool {
@@ -108,8 +110,6 @@ func (r *storeRecord) update(ctx context.Context, p pair, compare func(context.C
 
 // compareStores looks in each store of a pair for what the other has lately written.
 func (o *Observer) compareStores(ctx context.Context, p pair) storeResult {
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
-	defer cancel()
 	result, parties := storeResult{began: time.Now()}, p[:]
 	if p[1].isEtcd {
 		parties = p[:1]

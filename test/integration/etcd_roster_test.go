@@ -29,7 +29,8 @@ func (g gate) wantTotal(t *testing.T, want int) {
 	t.Helper()
 	sandboxtest.Eventually(t, func() error {
 		totals := map[string]int{"serve's status": g.service.Status(t).Tiers[0].Total}
-		for way, r := range g.begin(t, question{version: "1", expect: "reached", waitAll: true, timeout: "500ms"}).reports(t) {
+		q := question{version: "1", expect: "reached", waitAll: true, timeout: "500ms"}
+		for way, r := range g.begin(t, q).reports(t) {
 			totals[way] = r.Tiers[0].Total
 		}
 		var status health.Status
@@ -102,7 +103,8 @@ func TestTwoNamesOfABusyMember(t *testing.T) {
 
 func TestALearnerThatIsListedAsAVoter(t *testing.T) {
 	program := tools.Need(t, "etcd")
-	if version, _ := exec.CommandContext(t.Context(), program, "--version").Output(); !strings.Contains(string(version), "Version: 3.4.") {
+	version, _ := exec.CommandContext(t.Context(), program, "--version").Output()
+	if !strings.Contains(string(version), "Version: 3.4.") {
 		t.Skip("later releases may keep a learner over an update")
 	}
 	t.Parallel()

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/rvobserver/rvobserver/internal/sandbox"
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube"
@@ -44,7 +45,8 @@ func wantEverywhere(t *testing.T, q question, want answer, flags ...string) gate
 	}
 	for _, flags := range [][]string{g.flags, g.viaService().flags} {
 		sandboxtest.Eventually(t, func() error {
-			if r := harness.Run(t, append([]string{"status"}, flags...)...); r.Exit == 0 || !strings.Contains(r.Stdout, want.says[0]) {
+			r := harness.Run(t, append([]string{"status"}, flags...)...)
+			if r.Exit == 0 || !strings.Contains(r.Stdout, want.says[0]) {
 				return fmt.Errorf("want %q: %v", want.says[0], r)
 			}
 			return nil
@@ -113,13 +115,19 @@ func TestOneStore(t *testing.T) {
 		wantCheck(t, observed(untested), append(few, endpoints(p.etcd))...)
 		wantCheck(t, split(notOfEndpoints), append(few, endpoints(sandboxtest.Start(t, sandbox.Options{Size: 1})))...)
 	})
+	t.Run("an etcd that is slower than the first try", func(t *testing.T) {
+		far := newLink(t, p.etcd.Member(0).Addr)
+		far.Delay(300 * time.Millisecond)
+		r := wantCheck(t, observed(), append(flags, "2", "--expect=reached", "--endpoints", far.URL())...)
+		wantTested(t, reports{"check": r})
+	})
 	t.Run("a copy of the store", func(t *testing.T) {
 		running := newGate(t, flags...)
 		running.want(t, stopping, observed("safe to stop"))
 		copied := copyOf(t, p.etcd)
 		p.other.Stop()
-		p.other.Flags = append(p.other.Flags, "--etcd-servers="+copied.Member(0).ClientURL)
-		p.other.Flags = slices.DeleteFunc(p.other.Flags, func(flag string) bool { return flag == "--etcd-servers="+p.other.Etcd.URL() })
+		servers := slices.Index(p.other.Flags, "--etcd-servers="+p.other.Etcd.URL())
+		p.other.Flags[servers] = "--etcd-servers=" + copied.Member(0).ClientURL
 		kubetest.Restart(t, p.other)
 		p.writeConfigMap(t, "only-here", "1")
 
@@ -154,6 +162,7 @@ func TestOneStoreThatIsHardToRecognize(t *testing.T) {
 
 	wantCheck(t, observed(), as(main.Root, endpoints(main), override)...)
 	wantCheck(t, observed(untested), as(main.Root, endpoints(main))...)
-	wantCheck(t, observed(untested), as(main.Limited, endpoints(main), "--hash=false", "--watch-prefix", sandbox.LimitedPrefix)...)
+	onePrefix := "--watch-prefix=" + sandbox.LimitedPrefix
+	wantCheck(t, observed(untested), as(main.Limited, endpoints(main), "--hash=false", onePrefix)...)
 	wantCheck(t, split(notOfEndpoints), as(main.Root, endpoints(aside), override)...)
 }

@@ -48,8 +48,9 @@ var (
 var (
 	OtherStore = of1[string](OtherCluster, "it uses another etcd than %s, as when each has its own copy of a snapshot: "+
 		"keep clients off one of them, and compare their --etcd-servers")
-	NotOfEndpoints = of0(OtherCluster, "what it stores is not in the etcd of --endpoints: check that the kubeconfig is of "+
-		"that cluster, and that --etcd-prefix and --etcd-servers-overrides are as on the replica")
+	NotOfEndpoints = of0(OtherCluster, "what it stores is not in the etcd of --endpoints: "+
+		"check that the kubeconfig is of that cluster, "+
+		"and that --etcd-prefix and --etcd-servers-overrides are as on the replica")
 	StoreUnconfirmed = of0(Unconfirmed, "has not been shown to use the same etcd as the rest")
 )
 
