@@ -24,7 +24,7 @@ type (
 // connections that are tied to no replica. A yes then waits for a sample to show that they have all got as far.
 type route struct {
 	sample.Route[*wire.Conn]
-	set  *replicas.Set
+	tier *Tier
 	host *replicas.Host
 }
 
@@ -39,7 +39,7 @@ func (t *Tier) routeTo(at wire.Address) *route {
 	defer t.routes.mu.Unlock()
 	r := t.routes.byURL[at.URL.String()]
 	if r == nil {
-		r = &route{set: t.replicas, host: t.replicas.NewUntied(at, nil)}
+		r = &route{tier: t, host: t.replicas.NewUntied(at, nil)}
 		r.Dial, r.Group = func(ctx context.Context) (*wire.Conn, error) { return t.replicas.Dial(ctx, at) }, &t.group
 		t.routes.byURL[at.URL.String()] = r
 	}
@@ -51,13 +51,19 @@ func sampleServes(q tier.Question) bool {
 	return len(q.Stopping) == 0 && !q.Hash && (!q.Latest || q.Name+q.Deleted.Name != "")
 }
 
-// entry is a question's part in one round. starts is nil unless the round must show whom it has reached.
-type entry struct{ tries, starts *sampleTicket }
+// entry is a question's part in one round.
+type entry struct {
+	tries *sampleTicket
+	// starts is empty unless the routes must show whom they reach. They need reach everybody only together.
+	starts []*sampleTicket
+}
 
 func (r *route) enter(ctx context.Context, request sampleRequest) *entry {
-	e := &entry{tries: r.Join(ctx, request)}
-	if alive, own := aliveAndOwn(r.set.View()); alive > max(len(own), 1) {
-		e.starts = r.Join(ctx, sampleRequest{Group: "starts", Try: readStart})
+	e, view := &entry{tries: r.Join(ctx, request)}, r.tier.replicas.View()
+	if alive, own := aliveAndOwn(view); alive > max(len(own), 1) {
+		for _, at := range view.Routes {
+			e.starts = append(e.starts, r.tier.routeTo(at).Join(ctx, sampleRequest{Group: "starts", Try: readStart}))
+		}
 	}
 	return e
 }
@@ -110,12 +116,16 @@ func firstFailure(answers []sample.Answer) error {
 }
 
 // missedAny fails if more replicas are alive than a round has reached, or are asked at their own addresses.
-func (r *route) missedAny(ctx context.Context, starts *sampleTicket) error {
-	answers, err := starts.Answers(ctx)
-	if err = cmp.Or(err, firstFailure(answers)); err != nil {
-		return err
+func (r *route) missedAny(ctx context.Context, starts []*sampleTicket) error {
+	var answers []sample.Answer
+	for _, ticket := range starts {
+		more, err := ticket.Answers(ctx)
+		if err = cmp.Or(err, firstFailure(more)); err != nil {
+			return err
+		}
+		answers = append(answers, more...)
 	}
-	alive, reached := aliveAndOwn(r.set.View())
+	alive, reached := aliveAndOwn(r.tier.replicas.View())
 	for _, a := range answers {
 		if a.Started == 0 {
 			return nil // They cannot be told apart.

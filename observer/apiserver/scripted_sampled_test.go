@@ -214,25 +214,39 @@ func TestASampleMustReachEveryLiveReplica(t *testing.T) {
 	})
 }
 
-func TestASampleSurvivesGoAways(t *testing.T) {
+func TestSeveralRoutesReachTheReplicasTogether(t *testing.T) {
+	sampledBy(t, "connections, no starts", func(o *opaque) {
+		const other = "192.0.2.201:6443"
+		o.Forbid(nil)
+		o.Rotate(o.a)
+		o.Balance(other, o.b).FrontProxy()
+		o.cfg.Replicas = []string{gateway, other}
+		o.gate().want(ask(o.put("x")), yes, "104 of 104 new connections by way of "+gateway+" and "+other)
+	})
+}
+
+func TestAGoAwayVoidsNoRound(t *testing.T) {
 	sampledBy(t, "connections, one namespace", func(o *opaque) {
-		var ending atomic.Bool
+		var probes atomic.Int64
 		s := serveOnce(o, tapped(o.cfg, func(req *http.Request) func() {
-			if ending.Load() && strings.Contains(req.URL.Path, "widget") && time.Now().UnixMilli()%2 == 0 {
-				o.a.Set(faults{GoAways: 1})
+			// So many requests for these objects are those of a round.
+			if req.URL.Query().Get("fieldSelector") == "metadata.name=x" && probes.Add(1) == 20 {
+				o.a.Set(faults{GoAways: 10})
 			}
 			return nil
 		}))
 		items := []observer.Item{{o.put("x")}, {o.putSecret()}, {o.Put(replicatest.CustomResources[0], "default", "x")}}
-		ending.Store(true)
 		must(o, s.ObserveItems(o.Context(), observer.Question{}, items).Err())
+		if dials := o.Dials(); dials >= 2*tier.SampleSize {
+			t.Errorf("it took %d dials", dials)
+		}
 	})
 }
 
 func TestReplicasWithOwnAddressesAreAskedBesideASample(t *testing.T) {
 	scripted(t, func(s *script) {
 		s.Balance(gateway, s.a, s.b).PerRequest(true)
-		s.ListAlways(s.c.Addr)
+		s.ListAlways(s.c.Addr, gateway)
 		cfg := apiserver.Config{REST: s.REST(), Replicas: []string{s.c.Addr, gateway}}
 		g := s.gate(cfg)
 		g.giveUp = observer.DefaultTimeout
