@@ -73,7 +73,9 @@ func (s *summary) highestIfAllShort(t *tally) (highest versioner.Version) {
 	for i := range s.tallies {
 		for _, m := range s.tallies[i].Members {
 			switch own := &s.tallies[i] == t; {
-			case m.Sampled, m.ResourceVersion >= s.asked, own && m.Voting && (m.State != StateBehind || m.ResourceVersion == 0):
+			case m.Sampled:
+				return 0 // Its position is that of one replica among several.
+			case m.ResourceVersion >= s.asked, own && m.Voting && (m.State != StateBehind || m.ResourceVersion == 0):
 				return 0
 			case own:
 				highest = max(highest, m.ResourceVersion)

@@ -76,7 +76,8 @@ func readStart(ctx context.Context, conn *wire.Conn) (a sample.Answer) {
 // await returns once the request has passed on every connection, and until then reports what is in the way.
 // first, unless it is nil, is an entry of that request. judge sees only the rounds in which no try has failed.
 func (r *route) await(
-	ctx context.Context, request sampleRequest, first *entry, judge func([]sample.Answer) error, report func(tier.Evidence),
+	ctx context.Context, request sampleRequest, first *entry,
+	judge func([]sample.Answer) error, report func(tier.Evidence),
 ) error {
 	return sample.Insist(ctx, func() (bool, error) {
 		e := first

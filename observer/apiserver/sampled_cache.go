@@ -63,7 +63,8 @@ func (a *attempt) ifSampled(ctx context.Context, e tier.Evidence, audited versio
 	first, tookTurns := a.early, false
 	a.early = nil
 	a.awaiting(cause.Sampling)
-	err := a.route.await(ctx, probeOf(a.scope, a.claim.Name, advanceTo), first, func(answers []sample.Answer) (err error) {
+	probe := probeOf(a.scope, a.claim.Name, advanceTo)
+	err := a.route.await(ctx, probe, first, func(answers []sample.Answer) (err error) {
 		tookTurns, err = a.judgeSample(ctx, answers, want, last)
 		return err
 	}, a.report)

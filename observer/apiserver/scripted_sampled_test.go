@@ -137,7 +137,8 @@ func TestEveryClaimIsSampled(t *testing.T) {
 				o.Rotate(o.a, o.b)
 				o.b.Set(heldConfigMaps)
 				claim := write(o, old)
-				if r := g.want(ask(claim), timeout, gateway+" is behind")[0]; !strings.Contains(r.Message, " of 52 new") {
+				r := g.want(ask(claim), timeout, gateway+" is behind")[0]
+				if !strings.Contains(r.Message, " of 52 new") {
 					t.Errorf("the service says %q", r.Message)
 				}
 				o.b.Set(faults{})
@@ -166,7 +167,10 @@ func TestNoYesOverAStaleReplicaBehindAnEvenBalancer(t *testing.T) {
 						must(t, differs(check(o.put("x")), yes, fullSample, nil))
 						o.b.Set(heldConfigMaps)
 						write := o.put("x")
-						must(t, differs(check([]observer.Claim{write, asItStands(write)}[run%2]), timeout, "is behind", nil))
+						if run%2 == 1 {
+							write = asItStands(write)
+						}
+						must(t, differs(check(write), timeout, "is behind", nil))
 					})
 				}
 			})
@@ -260,9 +264,11 @@ func TestASampleIsOneMemberOfAMinimum(t *testing.T) {
 	sampledBy(t, "connections, one namespace", func(o *opaque) {
 		o.cfg.MinReplicas = 2
 		minimum := map[observer.TierName]int{observer.APIServer: 2}
-		strict, err := observer.New(observer.Config{Tiers: []observer.Tier{serveOnce(o, o.cfg).Tier}, MinMembers: minimum})
+		tiers := []observer.Tier{serveOnce(o, o.cfg).Tier}
+		strict, err := observer.New(observer.Config{Tiers: tiers, MinMembers: minimum})
 		must(t, err)
-		if r := strict.Observe(o.Context(), ask(o.put("x"))); r.OK || !strings.Contains(r.Message, "at least 2 members") {
+		r := strict.Observe(o.Context(), ask(o.put("x")))
+		if r.OK || !strings.Contains(r.Message, "at least 2 members") {
 			t.Errorf("got %s: %s", r.Verdict, r.Message)
 		}
 	})
@@ -286,7 +292,8 @@ func TestCallersShareRounds(t *testing.T) {
 			reports := async.Map(append(writes, future), func(c observer.Claim) observer.Report {
 				return g.Observe(o.Context(), ask(c))
 			})
-			if i := slices.IndexFunc(reports[:callers], func(r observer.Report) bool { return r.Verdict != want }); i >= 0 {
+			i := slices.IndexFunc(reports[:callers], func(r observer.Report) bool { return r.Verdict != want })
+			if i >= 0 {
 				t.Errorf("got %s: %s", reports[i].Verdict, reports[i].Message)
 			} else if turns := strings.Contains(reports[0].Message, "took turns"); want == yes && !turns {
 				t.Errorf("the message is %q", reports[0].Message)

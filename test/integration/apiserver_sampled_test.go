@@ -92,13 +92,15 @@ func (h *hosted) testFrontProxy(t *testing.T) {
 
 func (h *hosted) testOneNamespace(t *testing.T) {
 	reads := []string{"get", "list", "watch"}
-	kubetest.Grant(t, h.kube, kube.Bob, "default", kubetest.Rule("configmaps", reads...), kubetest.Rule("secrets", reads...))
+	kubetest.Grant(t, h.kube, kube.Bob, "default",
+		kubetest.Rule("configmaps", reads...), kubetest.Rule("secrets", reads...))
 	perRequest := kubetest.StartBalancer(t, h.kube, kube.BalancerOptions{PerRequest: true})
 	for _, b := range []*kube.Balancer{h.balancer, perRequest} {
 		t.Run(b.Addr, func(t *testing.T) {
 			g := newGate(t, "--kubeconfig", b.Kubeconfig(kube.Bob))
 			h.wantSampled(t, b.Addr, g)
-			g.want(t, question{version: latest, resource: "cm", namespace: "default"}, unavailable("grant list on leases"))
+			everything := question{version: latest, resource: "cm", namespace: "default"}
+			g.want(t, everything, unavailable("grant list on leases"))
 			g.want(t, declared("cm/mistyped"), mismatch("absent"))
 			g.want(t, deleted("secret/never"), observed(fullSample(b.Addr)))
 			g.want(t, declared("sa/default"), unavailable("serviceaccounts"))
@@ -136,7 +138,8 @@ func (h *hosted) testFewerRights(t *testing.T) {
 	h.other.ReleaseWatches()
 	wantCheck(t, observed(fullSample(h.balancer.Addr)), args...)
 
-	kubetest.Grant(t, h.kube, kube.Alice, "", rbacv1.PolicyRule{NonResourceURLs: []string{"/metrics/slis"}, Verbs: []string{"get"}})
+	starts := rbacv1.PolicyRule{NonResourceURLs: []string{"/metrics/slis"}, Verbs: []string{"get"}}
+	kubetest.Grant(t, h.kube, kube.Alice, "", starts)
 	wantCheck(t, observed("2 of 2", "we may not list them"), everything...)
 }
 

@@ -63,7 +63,8 @@ func TestOneStaleReplicaBehindAnEvenBalancer(t *testing.T) {
 			for stale, want := range []int{runs, 0} {
 				t.Run(fmt.Sprintf("%d of %d, per request %v", stale, replicas, perRequest), func(t *testing.T) {
 					synctest.Test(t, func(t *testing.T) {
-						b := &balancer{replicas: replicas, stale: stale, perRequest: perRequest, random: rand.New(rand.NewPCG(1, 2))}
+						b := &balancer{replicas: replicas, stale: stale, perRequest: perRequest}
+						b.random = rand.New(rand.NewPCG(1, 2))
 						yeses := 0
 						for range runs {
 							if b.passes(t) {

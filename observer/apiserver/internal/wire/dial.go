@@ -52,7 +52,7 @@ type Conn struct {
 	client *http.ClientConn
 	signed http.RoundTripper
 	plugin bool
-	// overflow is nil with HTTP/2. Otherwise it takes the requests for which client is busy, or was closed to cancel one.
+	// overflow is nil with HTTP/2. Otherwise it takes the requests while client is busy, or closed by a cancel.
 	overflow *http.Transport
 	// another dials the same address again.
 	another func(context.Context) (*Conn, error)
@@ -94,8 +94,9 @@ func dialAs(ctx context.Context, cfg *rest.Config, at Address) (*Conn, error) {
 		}
 	}
 	dialer := &http.Transport{
-		Proxy: http.ProxyFromEnvironment, TLSClientConfig: secure, ForceAttemptHTTP2: true, MaxIdleConnsPerHost: mostIdle,
-		HTTP2: &http.HTTP2Config{SendPingTimeout: pingAfter, PingTimeout: pingAfter},
+		Proxy: http.ProxyFromEnvironment, TLSClientConfig: secure, ForceAttemptHTTP2: true,
+		MaxIdleConnsPerHost: mostIdle,
+		HTTP2:               &http.HTTP2Config{SendPingTimeout: pingAfter, PingTimeout: pingAfter},
 	}
 	if settings.Proxy != nil {
 		dialer.Proxy = settings.Proxy
