@@ -10,32 +10,26 @@ import (
 
 // replicaStore is the tier.ReplicaStore of one connection.
 type replicaStore struct {
-	conn  *wire.Conn
-	lease tier.Renewal
+	conn   *wire.Conn
+	sample tier.StoreSample
 }
 
 // OpenStore is part of tier.StoreOpener.
 func (t *Tier) OpenStore(ctx context.Context, who tier.Identity) (tier.ReplicaStore, error) {
-	view := t.replicas.View()
-	for _, r := range view.Replicas {
-		if r.Instance == who.Instance && r.URL.String() == who.Endpoint {
-			return replicas.Ask(ctx, r.Host, openStore)
+	for _, r := range t.rows(t.replicas.View()) {
+		if r.identity.Endpoint == who.Endpoint && r.identity.Instance == who.Instance {
+			return replicas.Ask(ctx, r.host, openStore)
 		}
-	}
-	if view.Uncounted != nil {
-		return replicas.AskAny(ctx, t.replicas, openStore) // The row stands for whichever replica answers.
 	}
 	return nil, nil
 }
 
 func openStore(conn *wire.Conn, ctx context.Context) (tier.ReplicaStore, error) {
-	lease, err := conn.NewestRenewal(ctx)
-	return replicaStore{conn, lease}, err
+	sample, err := conn.StoreSample(ctx)
+	return replicaStore{conn, sample}, err
 }
 
-func (s replicaStore) Sample() tier.StoreSample {
-	return tier.StoreSample{ClusterUID: s.conn.Cluster, Lease: s.lease}
-}
+func (s replicaStore) Sample() tier.StoreSample { return s.sample }
 
 func (s replicaStore) Holds(ctx context.Context, sample tier.StoreSample) (tier.Holding, error) {
 	return s.conn.HoldsRenewal(ctx, sample.Lease)

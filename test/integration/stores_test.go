@@ -87,6 +87,8 @@ func TestOneStore(t *testing.T) {
 	p.writer, p.other = p.kube.Replicas[0], p.kube.Replicas[1]
 	flags := slices.Clip(append(p.flags(kube.Admin), "--resource=configmaps"))
 	stopping := question{version: latest, resource: "configmaps", stopping: p.writer.Addr}
+	stranger := sandboxtest.Start(t, sandbox.Options{Size: 1})
+	sandboxtest.Put(t, stranger, "/registry/namespaces/kube-system", "another uid")
 
 	t.Run("a sound plane", func(t *testing.T) {
 		g := wantEverywhere(t, latestConfigMaps, observed(), append(flags, endpoints(p.etcd))...)
@@ -102,8 +104,6 @@ func TestOneStore(t *testing.T) {
 		wantCheck(t, observed("2 of 2"), append(both, "2", "--expect=reached", "--resource=configmaps")...)
 	})
 	t.Run("the endpoints of another cluster", func(t *testing.T) {
-		stranger := sandboxtest.Start(t, sandbox.Options{Size: 1})
-		sandboxtest.Put(t, stranger, "/registry/namespaces/kube-system", "another uid")
 		wantEverywhere(t, latestConfigMaps, split(notOfEndpoints), append(flags, endpoints(stranger))...)
 	})
 	t.Run("another prefix", func(t *testing.T) {
@@ -113,7 +113,14 @@ func TestOneStore(t *testing.T) {
 		kubetest.Grant(t, p.kube, kube.Alice, "", kubetest.Rule("configmaps", "get", "list", "watch"))
 		few := slices.Clip(append(p.flags(kube.Alice), latest, "--resource=configmaps"))
 		wantCheck(t, observed(untested), append(few, endpoints(p.etcd))...)
-		wantCheck(t, split(notOfEndpoints), append(few, endpoints(sandboxtest.Start(t, sandbox.Options{Size: 1})))...)
+		wantCheck(t, split(notOfEndpoints), append(few, endpoints(p.etcd), "--etcd-prefix=/other")...)
+	})
+	t.Run("a sampled answer", func(t *testing.T) {
+		kubetest.Grant(t, p.kube, kube.Bob, "", kubetest.Rule("configmaps", "get", "list"), kubetest.Rule("namespaces", "get"))
+		sampled := []string{"2", "--expect=reached", "--resource=configmaps", "--kubeconfig", p.other.Kubeconfig(kube.Bob)}
+		r := wantCheck(t, observed("new connections"), append(sampled, endpoints(p.etcd))...)
+		wantTested(t, reports{"check": r})
+		wantCheck(t, split(notOfEndpoints), append(sampled, endpoints(stranger))...)
 	})
 	t.Run("an etcd that is slower than the first try", func(t *testing.T) {
 		far := newLink(t, p.etcd.Member(0).Addr)

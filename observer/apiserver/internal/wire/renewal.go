@@ -3,6 +3,7 @@ package wire
 import (
 	"context"
 	"net/http"
+	"sync"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 
@@ -10,15 +11,21 @@ import (
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
-// NewestRenewal returns the last that the cache has of an identity Lease. It is zero if we may not list them.
-func (c *Conn) NewestRenewal(ctx context.Context) (tier.Renewal, error) {
+// StoreSample reads from the caches, and leaves out what we may not read.
+func (c *Conn) StoreSample(ctx context.Context) (sample tier.StoreSample, _ error) {
+	var reading sync.WaitGroup
+	if sample.ClusterUID = c.Cluster; sample.ClusterUID == "" {
+		reading.Go(func() { sample.ClusterUID, _ = c.clusterUID(ctx) }) // The list reports a failure.
+	}
 	r := Leases("kube-system").list("").cached(1)
 	r.query.Set("labelSelector", "apiserver.kubernetes.io/identity=kube-apiserver")
-	newest, err := c.newestRenewal(ctx, r)
+	var err error
+	sample.Lease, err = c.newestRenewal(ctx, r)
+	reading.Wait()
 	if code := StatusOf(err).Code; code == http.StatusForbidden || code == http.StatusNotFound {
-		return newest, nil
+		return sample, nil
 	}
-	return newest, err
+	return sample, err
 }
 
 // HoldsRenewal reads a Lease as of the renewal's version. Like an audit, that reaches etcd.
