@@ -3,6 +3,7 @@ package etcd
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
 	"slices"
 	"strings"
@@ -126,8 +127,7 @@ func renewed(lease tier.Renewal) lookup {
 		case err != nil && !errors.Is(err, wire.ErrFuture):
 			return tier.CannotTell, err
 		}
-		sameHolder := encrypted(kv) || bytes.Contains(kv.GetValue(), []byte(lease.Holder))
-		if kv.GetModRevision() == int64(lease.Version) && sameHolder {
+		if kv.GetModRevision() == int64(lease.Version) && mayBe(lease, kv.Value) {
 			return tier.Holds, nil
 		}
 		// With none at all, the Leases may be in another etcd, by an override that we were not told of.
@@ -138,6 +138,16 @@ func renewed(lease tier.Renewal) lookup {
 		}
 		return tier.Lacks, nil
 	}
+}
+
+// mayBe looks into a stored Lease, since two copies of a store can renew the same one at the same revision.
+func mayBe(lease tier.Renewal, stored []byte) bool {
+	if !bytes.HasPrefix(stored, []byte("k8s\x00")) {
+		return true // It is encrypted, or not in protobuf.
+	}
+	timestamp := binary.AppendUvarint([]byte{1 << 3}, uint64(lease.Time.Unix()))
+	timestamp = binary.AppendUvarint(append(timestamp, 2<<3), uint64(lease.Time.Nanosecond()))
+	return bytes.Contains(stored, timestamp)
 }
 
 func encrypted(kv *mvccpb.KeyValue) bool { return bytes.HasPrefix(kv.GetValue(), []byte("k8s:enc:")) }

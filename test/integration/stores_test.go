@@ -101,7 +101,8 @@ func TestOneStore(t *testing.T) {
 		q.quorum = "1"
 		both := append(p.flags(kube.Admin), endpoints(p.etcd))
 		wantTested(t, newGate(t, both...).want(t, q, observed("1 of 2")))
-		wantCheck(t, observed("2 of 2"), append(both, "2", "--expect=reached", "--resource=configmaps")...)
+		r := wantCheck(t, observed("2 of 2"), append(both, "2", "--expect=reached", "--resource=configmaps")...)
+		wantTested(t, reports{"check": r})
 	})
 	t.Run("the endpoints of another cluster", func(t *testing.T) {
 		wantEverywhere(t, latestConfigMaps, split(notOfEndpoints), append(flags, endpoints(stranger))...)

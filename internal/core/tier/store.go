@@ -38,9 +38,9 @@ type StoreSample struct {
 
 // Renewal is one write of a Lease in kube-system.
 type Renewal struct {
-	Name, Holder string
-	Version      versioner.Version
-	Time         time.Time
+	Name    string
+	Version versioner.Version
+	Time    time.Time
 }
 
 // Holding is what a Store says of a sample.

@@ -19,8 +19,8 @@ func (c *Conn) StoreSample(ctx context.Context) (sample tier.StoreSample, _ erro
 	}
 	r := Leases("kube-system").list("").cached(1)
 	r.query.Set("labelSelector", "apiserver.kubernetes.io/identity=kube-apiserver")
-	var err error
-	sample.Lease, err = c.newestRenewal(ctx, r)
+	list, err := c.leases(ctx, r)
+	sample.Lease = newestRenewal(list)
 	reading.Wait()
 	if code := StatusOf(err).Code; code == http.StatusForbidden || code == http.StatusNotFound {
 		return sample, nil
@@ -33,27 +33,31 @@ func (c *Conn) HoldsRenewal(ctx context.Context, want tier.Renewal) (tier.Holdin
 	if want.Version == 0 {
 		return tier.CannotTell, nil
 	}
-	got, err := c.newestRenewal(ctx, Leases("kube-system").list(want.Name).at(want.Version, "Exact"))
+	list, err := c.leases(ctx, Leases("kube-system").list(want.Name).at(want.Version, "Exact"))
 	switch status := StatusOf(err); {
 	case status.Code == http.StatusGone || status.Code == http.StatusForbidden:
 		return tier.CannotTell, nil
-	case err != nil && !status.TooLarge:
-		return tier.CannotTell, err
-	case got != want:
+	case status.TooLarge:
+		return tier.Lacks, nil
+	case err != nil || list.ResourceVersion != want.Version.String():
+		return tier.CannotTell, err // A list of another version shows nothing about this one.
+	case newestRenewal(list) != want:
 		return tier.Lacks, nil
 	}
 	return tier.Holds, nil
 }
 
-func (c *Conn) newestRenewal(ctx context.Context, r request) (newest tier.Renewal, _ error) {
+func (c *Conn) leases(ctx context.Context, r request) (coordinationv1.LeaseList, error) {
 	r.as, r.optional = "", true
-	list, err := fetch[coordinationv1.LeaseList](ctx, c, r)
+	return fetch[coordinationv1.LeaseList](ctx, c, r)
+}
+
+func newestRenewal(list coordinationv1.LeaseList) (newest tier.Renewal) {
 	for _, lease := range list.Items {
 		version, _ := versioner.Parse(lease.ResourceVersion) // Without one, it is never the newest.
-		holder, renewed := lease.Spec.HolderIdentity, lease.Spec.RenewTime
-		if version > newest.Version && holder != nil && renewed != nil {
-			newest = tier.Renewal{Name: lease.Name, Holder: *holder, Version: version, Time: renewed.UTC()}
+		if renewed := lease.Spec.RenewTime; version > newest.Version && renewed != nil {
+			newest = tier.Renewal{Name: lease.Name, Version: version, Time: renewed.UTC()}
 		}
 	}
-	return newest, err
+	return newest
 }
