@@ -10,7 +10,6 @@ import (
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube"
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube/kubetest"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
-	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/test/harness"
 )
 
@@ -119,7 +118,6 @@ func TestReplicaThatIsGone(t *testing.T) {
 		wantQuiet(t, "1 of 1", args...)
 		wantExit(t, harness.Run(t, append([]string{"status", "--resource=cm"}, flags...)...), 1, "1 of 2", "replica-1 is unreachable")
 		wantCheck(t, observed("safe to stop replica-1"), append(args, "--stopping=replica-1")...)
-		refused := answer{verdict: observer.VerdictTimeout, says: []string{"do not stop", "no replica runs there"}}
-		wantCheck(t, refused, append(args, "--stopping=replica-0")...)
+		wantCheck(t, unavailable("do not stop", "no replica runs there"), append(args, "--stopping=replica-0")...)
 	})
 }

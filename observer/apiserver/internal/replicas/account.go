@@ -92,12 +92,12 @@ func (f facts) nameHosts(members []Replica) {
 
 // fateOf goes by the strongest evidence. A replica that answers at an address of the Lease is a member already.
 func (f facts) fateOf(l wire.IdentityLease, replaced bool) fate {
-	addresses, known, asked := f.addressesOf(l)
-	if !asked {
+	t := f.traceOf(l)
+	if t.wanted != 0 || !f.slice.tried() {
 		return undecided
 	}
 	refusing := 0
-	for _, address := range addresses {
+	for _, address := range t.addresses {
 		i := slices.IndexFunc(f.addresses, func(a addressFacts) bool { return !isFallback(a) && a.url.Host == address })
 		switch {
 		case i < 0 || f.addresses[i].awaited:
@@ -112,13 +112,13 @@ func (f facts) fateOf(l wire.IdentityLease, replaced bool) fate {
 	direct := slices.ContainsFunc(f.addresses, func(a addressFacts) bool { return !a.balancer && a.advertisesItself() })
 	shared := slices.ContainsFunc(f.addresses, func(a addressFacts) bool { return !isFallback(a) && !f.isOwn(a) && a.origin != hinted })
 	switch overdue := l.Age > wire.RenewEvery+clockSlack; {
-	case direct && refusing > 0 && refusing == len(addresses):
+	case direct && t.complete && refusing > 0 && refusing == len(t.addresses):
 		return gone
-	case direct && !shared && known && len(addresses) == 0 && overdue:
+	case direct && !shared && t.complete && len(t.addresses) == 0 && overdue:
 		return gone // It left the list while it could still write, or another replica has its address now.
 	case isLive(l):
 		return unreachable
-	case known, f.behindBalancer():
+	case t.complete, f.behindBalancer():
 		return gone // Its address is silent, and enough dials of the kubeconfig's server have not found it.
 	case replaced, f.nodesMatch() && f.nodeOf(l) == nil, f.minimum > 0:
 		return gone
@@ -146,41 +146,52 @@ func (f facts) successors(leftOver []wire.IdentityLease) (replaced []bool) {
 	return replaced
 }
 
-// addressesOf returns where the replica of a Lease may be, other than where a member is. known is false
-// if nothing tells, and asked while the EndpointSlice of its last renewal has yet to be read.
-func (f facts) addressesOf(l wire.IdentityLease) (addresses []string, known, asked bool) {
-	addresses, asked = f.ownAddresses(l), true
-	if len(addresses) == 0 {
-		var list wire.List
-		list, asked = f.listedAtRenewal(l)
-		addresses = list.Addresses
+// trace is where the replica of a Lease may be, other than where a member is.
+type trace struct {
+	addresses []string
+	// complete says that it had no other address.
+	complete bool
+	// wanted, if not zero, is a version at which the EndpointSlice has yet to be read.
+	wanted versioner.Version
+}
+
+func (f facts) traceOf(l wire.IdentityLease) trace {
+	t := trace{addresses: f.ownAddresses(l), complete: true}
+	if len(t.addresses) == 0 {
+		t = f.listedSince(l)
 	}
 	members := f.members()
-	return slices.DeleteFunc(slices.Clone(addresses), func(address string) bool {
+	t.addresses = slices.DeleteFunc(t.addresses, func(address string) bool {
 		return slices.ContainsFunc(members, func(r Replica) bool { return r.isAt(address) || r.URL.Host == address })
-	}), len(addresses) > 0, asked
+	})
+	return t
 }
 
-// listedAtRenewal checks the times as well as the versions, which do not compare if Leases have an etcd of their own.
-func (f facts) listedAtRenewal(l wire.IdentityLease) (list wire.List, asked bool) {
-	list, asked = f.slice.past[l.Version]
-	if f.slice.Version != 0 && f.slice.Version < l.Version {
-		list, asked = f.slice.List, true
-	}
-	if list.Changed.After(l.Renewed.Add(clockSlack)) {
-		list = wire.List{}
-	}
-	return list, asked || f.slice.tried() && f.slice.Version == 0 || l.Version == 0
-}
-
-// wantedPast returns the versions at which the EndpointSlice may tell where a Lease's replica is.
-func (f facts) wantedPast() (versions []versioner.Version) {
-	for _, l := range f.leftOver() {
-		if _, _, asked := f.addressesOf(l); !asked && f.slice.tried() {
-			versions = append(versions, l.Version)
+// listedSince walks back through the EndpointSlice to a Lease's last renewal. The version at that renewal alone would
+// not do, since a replica renews before it is first listed. Clocks may differ, and so may the stores, so both must agree.
+func (f facts) listedSince(l wire.IdentityLease) (t trace) {
+	for list := f.slice.List; list.Version != 0; {
+		t.addresses = append(t.addresses, list.Addresses...)
+		if list.Version == 1 || list.Version < l.Version && list.Changed.Before(l.Renewed.Add(clockSlack)) {
+			t.complete = true
+			break
 		}
+		before, asked := f.slice.past[list.Version-1]
+		if !asked {
+			t.wanted = list.Version - 1
+		}
+		list = before
 	}
-	return versions
+	t.addresses = slices.Compact(slices.Sorted(slices.Values(t.addresses)))
+	return t
+}
+
+// wantedPast returns the version at which the EndpointSlice may tell where a Lease's replica is, or zero.
+func (f facts) wantedPast() (v versioner.Version) {
+	for _, l := range f.leftOver() {
+		v = max(v, f.traceOf(l).wanted)
+	}
+	return v
 }
 
 // ownAddresses are those that the Lease gives, or else those of its Node.

@@ -62,9 +62,7 @@ func cluster(l leaseFacts, addresses ...addressFacts) facts {
 	f := facts{leases: l, addresses: addresses}
 	f.slice.lastRead.State, f.slice.past = tier.StateObserved, map[versioner.Version]wire.List{}
 	f.slice.Version, f.slice.Changed = 1000, readAt
-	for _, lease := range l.all {
-		f.slice.past[lease.Version] = wire.List{}
-	}
+	f.slice.past[999] = wire.List{}
 	for _, a := range addresses {
 		if a.origin == listed {
 			f.seed, f.slice.Addresses = &url.URL{Scheme: "https", Host: front}, append(f.slice.Addresses, a.url.Host)
@@ -105,11 +103,11 @@ func annotated(address string) func(*facts) {
 
 func wasListed(numbers ...int) func(*facts) {
 	return func(f *facts) {
-		var past wire.List
+		past := wire.List{Version: 2}
 		for _, n := range numbers {
 			past.Addresses = append(past.Addresses, addressOf(n))
 		}
-		f.slice.past[f.leases.all[2].Version] = past
+		f.slice.past[999] = past
 	}
 }
 
@@ -191,7 +189,19 @@ func TestWhoCounts(t *testing.T) {
 		"it left the list itself":        {twoOfThree(overdue).but(wasListed(1, 2)), "2"},
 		"it is unlisted, and renews":     {twoOfThree(live + time.Second).but(wasListed(1, 2)), "2 -(unreached)"},
 		"the earlier list is unread":     {twoOfThree(lapsed).but(func(f *facts) { clear(f.slice.past) }), "unknown"},
-		"Leases in an etcd of their own": {twoOfThree(lapsed).but(func(f *facts) { f.slice.Version = 7 }), "2 -cp3"},
+		"Leases in an etcd of their own": {twoOfThree(lapsed).but(func(f *facts) { f.leases.all[2].Version = 5000 }), "2 -cp3"},
+
+		"listed after its only renewal": {
+			twoOfThree(lapsed).but(func(f *facts) {
+				f.slice.past[999] = wire.List{Version: 990, Addresses: []string{three}}
+				f.slice.past[989] = wire.List{Version: 2, Addresses: f.slice.Addresses}
+			}, hangs), "2 -cp3",
+		},
+		"an address from a past that is cut short": {
+			twoOfThree(lapsed).but(func(f *facts) {
+				f.slice.past[999], f.slice.past[989] = wire.List{Version: 990, Addresses: []string{three}}, wire.List{}
+			}, refuses), "2 -cp3",
+		},
 
 		"no address":                  {twoOfThree(lapsed), "2 -cp3"},
 		"no address, and a minimum":   {twoOfThree(lapsed).but(minimum(2)), "2"},

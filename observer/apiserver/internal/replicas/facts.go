@@ -38,7 +38,7 @@ type sliceFacts struct {
 	wire.List
 	// lastRead is how the last try went; StateObserved is success.
 	lastRead tier.Evidence
-	// past holds it as it was at the versions of some Leases. An empty List could not be read.
+	// past holds it as it was just before some of its changes, as ReplicasAt gives it.
 	past map[versioner.Version]wire.List
 }
 

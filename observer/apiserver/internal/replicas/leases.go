@@ -2,7 +2,6 @@ package replicas
 
 import (
 	"context"
-	"maps"
 	"net/http"
 	"slices"
 	"sync"
@@ -10,7 +9,6 @@ import (
 
 	"github.com/rvobserver/rvobserver/internal/core/async"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
-	"github.com/rvobserver/rvobserver/versioner"
 )
 
 // awaitView returns the first view that is wanted, or nil once ctx has ended.
@@ -88,25 +86,26 @@ func (s *Set) checkLeases(ctx context.Context) {
 	}
 }
 
-// followPast reads the EndpointSlice as it was when a Lease that no member holds was last renewed.
+// followPast reads earlier versions of the EndpointSlice, for the addresses of Leases that no member holds.
 func (s *Set) followPast(ctx context.Context) {
 	for {
-		view := s.awaitView(ctx, func(v *View) bool { return len(v.wantedPast) > 0 })
+		view := s.awaitView(ctx, func(v *View) bool { return v.wantedPast != 0 })
 		if view == nil {
 			return
 		}
-		failed := async.Map(view.wantedPast, func(v versioner.Version) bool {
-			ctx, cancel := context.WithTimeout(ctx, readTimeout)
-			defer cancel()
-			list, err := AskAny(ctx, s, func(c *wire.Conn, ctx context.Context) (wire.List, error) { return c.ReplicasAt(ctx, v) })
-			if err == nil {
-				s.change(func() { s.slice.past[v] = list })
-			}
-			return err != nil
+		readCtx, cancel := context.WithTimeout(ctx, readTimeout)
+		list, err := AskAny(readCtx, s, func(c *wire.Conn, ctx context.Context) (wire.List, error) {
+			return c.ReplicasAt(ctx, view.wantedPast)
 		})
-		if slices.Contains(failed, true) {
-			async.Pause(ctx, heartbeatEvery)
+		cancel()
+		if err != nil {
+			async.Pause(ctx, pauseAfter(err))
+			continue
 		}
+		if list.Version > view.wantedPast {
+			list = wire.List{} // Not every store keeps its past.
+		}
+		s.change(func() { s.slice.past[view.wantedPast] = list })
 	}
 }
 
@@ -120,9 +119,9 @@ func (s *Set) applyLeases(leases leaseFacts) {
 		}
 	}
 	s.leases = leases
-	maps.DeleteFunc(s.slice.past, func(v versioner.Version, _ wire.List) bool {
-		return !slices.ContainsFunc(leases.all, func(l wire.IdentityLease) bool { return l.Version == v })
-	})
+	if len(s.facts().leftOver()) == 0 {
+		clear(s.slice.past)
+	}
 }
 
 func (s *Set) hint(names ...string) {
@@ -152,8 +151,7 @@ func (s *Set) reconcileHints() {
 	var names []string
 	f := s.facts()
 	for _, l := range f.leftOver() {
-		addresses, _, _ := f.addressesOf(l)
-		names = append(names, addresses...)
+		names = append(names, f.traceOf(l).addresses...)
 	}
 	s.remove(func(a *address) bool { return a.isCandidate() && !slices.Contains(names, a.URL.Host) })
 	s.hint(names...)

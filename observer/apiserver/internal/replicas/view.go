@@ -16,8 +16,8 @@ type View struct {
 	// hosts are whom to ask about the cluster.
 	hosts       []*Host
 	needsLeases bool
-	// wantedPast are the versions at which the EndpointSlice has yet to be read.
-	wantedPast []versioner.Version
+	// wantedPast, if not zero, is a version at which the EndpointSlice has yet to be read.
+	wantedPast versioner.Version
 }
 
 // View returns the replicas as they are now.

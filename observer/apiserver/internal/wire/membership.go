@@ -50,7 +50,8 @@ func (c *Conn) listReplicas(ctx context.Context, query url.Values) (List, error)
 	return listOf(slice), err
 }
 
-// ReplicasAt reads the EndpointSlice as it was at a version. The List is empty if that can no longer, or may not, be read.
+// ReplicasAt reads the EndpointSlice as it was at a version. The List has no Version if that can no longer,
+// or may not, be read, and the first of all if there was no EndpointSlice yet.
 func (c *Conn) ReplicasAt(ctx context.Context, v versioner.Version) (List, error) {
 	r := request{path: slicesPath, query: url.Values{"fieldSelector": {"metadata.name=kubernetes"}}, optional: true}
 	r.need = cause.SliceRight
@@ -58,7 +59,7 @@ func (c *Conn) ReplicasAt(ctx context.Context, v versioner.Version) (List, error
 	if status := StatusOf(err); status.TooLarge || status.Code == http.StatusGone || status.Code == http.StatusForbidden {
 		return List{}, nil
 	} else if err != nil || len(past.Items) == 0 {
-		return List{}, err
+		return List{Version: 1}, err
 	}
 	return listOf(past.Items[0]), nil
 }
