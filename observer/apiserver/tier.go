@@ -65,11 +65,7 @@ func (t *Tier) readStored(ctx context.Context, c tier.Claim) (wire.Metadata, err
 	read := func(conn *wire.Conn, ctx context.Context) (wire.Metadata, error) {
 		return conn.Stored(ctx, wire.Scope{Resource: c.Resolved}.Within(c.Namespace), c.Name)
 	}
-	stored, err := replicas.Retry(ctx, t.replicas, read)
-	if failure, ok := errors.AsType[replicas.Failure](err); ok && replicas.IsOpaque(failure) {
-		return replicas.AskThrough(ctx, t.replicas, failure.Host, read)
-	}
-	return stored, err
+	return replicas.Retry(ctx, t.replicas, read)
 }
 
 // WasStored reports whether any replica's history has a delete of the object after the claim's version.

@@ -61,7 +61,7 @@ func AskAny[T any](ctx context.Context, s *Set, call func(*wire.Conn, context.Co
 		}
 		asked = append(asked, left[0])
 		return []try[answer]{func(ctx context.Context) (answer, error) {
-			value, err := Ask(ctx, left[0], call)
+			value, err := AskThrough(ctx, s, left[0], call)
 			if err != nil {
 				err = Failure{left[0], err}
 			}

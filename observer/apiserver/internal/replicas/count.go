@@ -46,6 +46,9 @@ type Absent struct {
 func (f facts) count() Count {
 	c := Count{Replicas: f.members(), Alive: f.leases.live()}
 	c.ClusterUnknown = len(c.Replicas) > 1 && f.clusterUnknown
+	if f.blind() {
+		return Count{Uncounted: cause.Grant(cause.LeaseRight), Routes: f.routes()}
+	}
 	if len(c.Replicas) == 0 {
 		seed := Absent{tier.Identity{Name: f.seed.Host, Endpoint: f.seed.String(), Voting: true}, f.slice.lastRead}
 		if i := slices.IndexFunc(f.addresses, isFallback); i >= 0 && f.addresses[i].replica.Fault == nil {
@@ -70,6 +73,12 @@ func (f facts) count() Count {
 		c.Absent, c.Stopped = unreached, f.stopped(c.Replicas, unreached)
 	}
 	return c
+}
+
+// blind reports whether we may read neither the list nor the Leases, so that no dial could make a count.
+func (f facts) blind() bool {
+	listed := slices.ContainsFunc(f.addresses, func(a addressFacts) bool { return a.origin == listed })
+	return f.seed != nil && f.minimum == 0 && f.leases.refused && f.slice.useless() && !listed
 }
 
 func others(why tier.Evidence) Absent { return Absent{standIn("(others)", ""), why} }

@@ -168,7 +168,7 @@ func (s *Set) reconcileFallback() {
 		allTried := all(f.addresses, func(a addressFacts) bool { return !isListed(a) || a.replica.Tried })
 		wanted = allTried || time.Since(s.slice.firstRead) >= s.slice.patience
 	} else {
-		wanted = s.slice.useless()
+		wanted = s.slice.useless() && !f.blind()
 	}
 	if !wanted {
 		s.remove(isFallback)

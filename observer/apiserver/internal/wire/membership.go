@@ -42,8 +42,18 @@ func (c *Conn) CachedReplicas(ctx context.Context) (List, error) {
 }
 
 func (c *Conn) listReplicas(ctx context.Context, query url.Values) (List, error) {
-	r := request{path: slicesPath + "/kubernetes", query: query, need: cause.SliceRight}
+	accepted := c.accepted.Load()
+	r := request{path: slicesPath + "/kubernetes", query: query, need: cause.SliceRight, optional: true}
 	slice, err := fetch[discoveryv1.EndpointSlice](ctx, c, r)
+	if refused(err) && !accepted {
+		// A starting replica refuses everybody.
+		if _, err := c.Advertised(ctx); err != nil && !refused(err) {
+			return List{}, err
+		} else if err != nil {
+			r.optional = false
+		}
+		slice, err = fetch[discoveryv1.EndpointSlice](ctx, c, r)
+	}
 	if StatusOf(err).Code == http.StatusNotFound && c.Ready(ctx) == nil {
 		return List{}, Denied(cause.NoSlice)
 	}
