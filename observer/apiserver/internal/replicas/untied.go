@@ -61,7 +61,7 @@ func AskThrough[T any](
 ) (T, error) {
 	if h.untied.Load() == nil {
 		value, err := Ask(ctx, h, call)
-		if !IsOpaque(err) {
+		if !isOpaque(err) {
 			return value, err
 		}
 		h.untie.Do(func() { h.untied.Store(s.NewUntied(h.Address, h.stopped)) })
@@ -69,7 +69,7 @@ func AskThrough[T any](
 	return Ask(ctx, h.untied.Load(), call)
 }
 
-// IsOpaque reports whether err shows a host to be one of those.
-func IsOpaque(err error) bool {
+// isOpaque reports whether err shows a host to be one of those.
+func isOpaque(err error) bool {
 	return err != nil && (errors.Is(err, wire.ErrPerRequest) || wire.Explain(err).Cause == cause.NoHTTP2)
 }
