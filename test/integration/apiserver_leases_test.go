@@ -3,6 +3,7 @@ package integration
 import (
 	"fmt"
 	"net"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -120,4 +121,19 @@ func TestReplicaThatIsGone(t *testing.T) {
 		wantCheck(t, observed("safe to stop replica-1"), append(args, "--stopping=replica-1")...)
 		wantCheck(t, unavailable("do not stop", "no replica runs there"), append(args, "--stopping=replica-0")...)
 	})
+}
+
+func TestANameStandsForTheReplicasAtAllItsAddresses(t *testing.T) {
+	needKubernetes(t)
+	t.Parallel()
+	p := &plane{etcd: sandboxtest.Start(t, sandbox.Options{Size: 1})}
+	p.kube = kubetest.Start(t, kube.Options{Etcd: p.etcd.Endpoints(), Replicas: 2, Hostnames: true})
+	p.writer, p.other = p.kube.Replicas[0], p.kube.Replicas[1]
+	n, kubeconfig := newName(t, p.writer.Addr, p.other.Addr), filepath.Join(t.TempDir(), "kubeconfig")
+	sandboxtest.Must(t, p.kube.WriteKubeconfig(kubeconfig, "https://"+strings.TrimPrefix(n.flag, "--endpoints="), kube.Admin))
+	n.flag = "--kubeconfig=" + kubeconfig
+	wantExit(t, n.command("check", latest, "--resource=cm").Run(t), 0, "2 of 2")
+	p.goStale(t)
+	p.writeConfigMap(t, "names", "1")
+	wantExit(t, n.command("check", latest, "--resource=cm", "--timeout=10s").Run(t), 1, "1 of 2", "is behind")
 }

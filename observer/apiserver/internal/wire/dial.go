@@ -44,7 +44,7 @@ type Conn struct {
 	Cluster string
 	// Leaseless says that the process has given up its identity Lease.
 	Leaseless atomic.Bool
-	// Peer is the IP address and port that the connection goes to.
+	// Peer is the IP address and port that the connection goes to, unless its name has others.
 	Peer string
 
 	base *url.URL
@@ -102,14 +102,13 @@ func dialAs(ctx context.Context, cfg *rest.Config, at Address) (*Conn, error) {
 		dialer.Proxy = settings.Proxy
 	}
 	c := &Conn{base: at.URL, plugin: cfg.ExecProvider != nil || cfg.AuthProvider != nil}
-	dial := new(net.Dialer).DialContext
-	if settings.DialHolder != nil {
-		dial = settings.DialHolder.Dial
-	}
 	var first sync.Once
 	dialer.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
-		conn, err := dial(ctx, network, address)
-		if err == nil {
+		if settings.DialHolder != nil {
+			return settings.DialHolder.Dial(ctx, network, address)
+		}
+		conn, only, err := dialAnyAddress(ctx, network, address)
+		if err == nil && only {
 			first.Do(func() { c.Peer = conn.RemoteAddr().String() })
 		}
 		return conn, err
