@@ -34,7 +34,7 @@ func (w *world) testBothTiers(t *testing.T) {
 	if r := g.passes(write)[0]; len(r.Tiers) != 2 {
 		t.Errorf("%d tiers answered, want both", len(r.Tiers))
 	}
-	newGate(t, w.config(kube.Admin), w.etcdTier(t, "")).want(ask(write), observer.VerdictMismatch, "etcd: 0 of 1")
+	newGate(t, w.config(kube.Admin), w.etcdTier(t, "")).want(ask(write), observer.VerdictDiverged, "--etcd-prefix")
 
 	crd := kubetest.CRD{Kind: "Gadget"}
 	kubetest.CreateCRD(t, crd, w.a)
