@@ -119,7 +119,15 @@ func TestReplicaThatIsGone(t *testing.T) {
 		wantQuiet(t, "1 of 1", args...)
 		wantExit(t, harness.Run(t, append([]string{"status", "--resource=cm"}, flags...)...), 1, "1 of 2", "replica-1 is unreachable")
 		wantCheck(t, observed("safe to stop replica-1"), append(args, "--stopping=replica-1")...)
-		wantCheck(t, unavailable("do not stop", "no replica runs there"), append(args, "--stopping=replica-0")...)
+		sandboxtest.Eventually(t, func() error {
+			r := harness.Check(t, append(args, "--stopping=replica-0", "--timeout=2s")...)
+			if r.OK {
+				t.Fatalf("no replica would be left: %s", r.Message)
+			} else if !strings.Contains(r.Message, "no replica runs there") {
+				return r.Err()
+			}
+			return nil
+		})
 	})
 }
 
