@@ -87,7 +87,7 @@ func TestKubeadmWithExternalEtcd(t *testing.T) {
 		check := "check --timeout 30 --name app --kubeadm=" + node.dir + " "
 		run(t, check+configMap.ResourceVersion+" --resource cm").expect(t, exitOK, "3 of 3 etcd", "1 of 1 apiserver")
 		run(t, check+event.ResourceVersion+" --resource events").expect(t, exitOK, "1 of 1 etcd", events.Member(0).Addr)
-		run(t, check+configMap.ResourceVersion+" --resource cm --etcd-prefix /registry").expect(t, exitMismatch)
+		run(t, check+configMap.ResourceVersion+" --resource cm --etcd-prefix /registry").expect(t, exitDiverged, "--etcd-prefix")
 
 		sandboxtest.Must(t, os.Rename(filepath.Join(node.dir, "manifests", "kube-apiserver.yaml"), filepath.Join(node.dir, "parked")))
 		run(t, check+"latest --resource cm").expect(t, exitInvalid, "kube-apiserver is stopped")
