@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rvobserver/rvobserver/internal/sandbox/kube/kubetest"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
 )
 
@@ -66,5 +67,5 @@ func overlay(t *testing.T, namespace string, components ...string) string {
 // apply leaves the namespace as it is shipped. A warning is a failure.
 func (in installation) apply(t *testing.T, components ...string) {
 	t.Helper()
-	in.kubectl(t, "apply", "--warnings-as-errors", "--validate=strict", "-k", overlay(t, "", components...))
+	kubetest.Kubectl(t, in.Replicas[0], "", "apply", "--warnings-as-errors", "--validate=strict", "-k", overlay(t, "", components...))
 }
