@@ -90,8 +90,17 @@ func (t *fakeTier) Resolve(_ context.Context, c observer.Claim) (observer.Claim,
 func (t *fakeTier) UnderStoragePrefix(string) bool { return true }
 
 func (t *fakeTier) OpenStore(context.Context, observer.Identity) (tier.ReplicaStore, error) {
-	return nil, nil
+	return t, nil
 }
+
+// All fakes are one store.
+func (*fakeTier) Holds(context.Context, tier.StoreSample) (tier.Holding, error) {
+	return tier.Holds, nil
+}
+
+func (*fakeTier) Sample() tier.StoreSample { return tier.StoreSample{} }
+
+func (*fakeTier) Broken() <-chan struct{} { return nil }
 
 func observerOf(t *testing.T, tiers ...observer.Tier) *observer.Observer {
 	t.Helper()

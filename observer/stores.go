@@ -126,9 +126,6 @@ func (o *Observer) compareStores(ctx context.Context, p pair) storeResult {
 	case opening.Wait() != nil:
 		result.outcome = storesFailed
 		return result
-	case slices.Contains(stores, nil):
-		result.outcome = storesUnopposed
-		return result
 	case len(stores) == 1:
 		result.outcome = lookFor(ctx, stores[0], o.etcd)
 	default:

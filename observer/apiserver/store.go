@@ -3,6 +3,7 @@ package apiserver
 import (
 	"context"
 
+	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
@@ -16,12 +17,24 @@ type replicaStore struct {
 
 // OpenStore is part of tier.StoreOpener.
 func (t *Tier) OpenStore(ctx context.Context, who tier.Identity) (tier.ReplicaStore, error) {
-	for _, r := range t.rows(t.replicas.View()) {
-		if r.identity.Endpoint == who.Endpoint && r.identity.Instance == who.Instance {
-			return replicas.Ask(ctx, r.host, openStore)
+	for {
+		view := t.replicas.View()
+		rows := t.rows(view)
+		for _, r := range rows {
+			if r.identity.Endpoint == who.Endpoint && r.identity.Instance == who.Instance {
+				return replicas.Ask(ctx, r.host, openStore)
+			}
+		}
+		if len(rows) > 0 {
+			return nil, cause.Silent
+		}
+		// Until discovery has answered, the kubeconfig's server stands in the roster, and may be a replica's own address.
+		select {
+		case <-view.Replaced:
+		case <-ctx.Done():
+			return nil, ctx.Err()
 		}
 	}
-	return nil, nil
 }
 
 func openStore(conn *wire.Conn, ctx context.Context) (tier.ReplicaStore, error) {

@@ -24,7 +24,7 @@ type ReplicaStore interface {
 
 // StoreOpener is the part of an APIServerBackend that shows which etcd each replica uses.
 type StoreOpener interface {
-	// OpenStore takes a sample from a member of the roster. It returns nil for one that stands for no replica.
+	// OpenStore takes a sample from a member of the roster. It fails for one that stands for no replica.
 	OpenStore(ctx context.Context, replica Identity) (ReplicaStore, error)
 }
 
