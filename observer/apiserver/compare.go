@@ -1,6 +1,7 @@
 package apiserver
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -44,7 +45,7 @@ func (t *Tier) compare(ctx context.Context, job diff.Job, within []tier.Claim) (
 	job.Set, job.StoragePrefix = t.replicas, t.storagePrefix
 	for {
 		patient, cancel := context.WithTimeout(ctx, compare.Patience(job.Options))
-		view := t.awaitView(patient)
+		view := cmp.Or(t.replicas.AwaitView(patient, isComparable), t.replicas.View())
 		cancel()
 		job.Replicas, job.Absent, job.Targets = view.Replicas, unasked(view, false), nil
 		var narrowed []*cause.Cause
@@ -71,21 +72,11 @@ func (t *Tier) compare(ctx context.Context, job diff.Job, within []tier.Claim) (
 	}
 }
 
-// awaitView returns the replicas once all are known and have been tried, or as they are when ctx ends.
-func (t *Tier) awaitView(ctx context.Context) *replicas.View {
-	for {
-		view := t.replicas.View()
-		refused := len(view.Replicas) == 0 && len(view.Absent) > 0 && view.Absent[0].Why.State == tier.StateDenied
-		known := view.Unknown == nil && len(view.Replicas)+len(view.Routes) > 0 && allTried(view)
-		if refused || known && !slices.ContainsFunc(view.Replicas, isReconnecting) {
-			return view
-		}
-		select {
-		case <-view.Replaced:
-		case <-ctx.Done():
-			return view
-		}
-	}
+// isComparable reports whether all replicas are known and have been tried, or we are refused.
+func isComparable(view *replicas.View) bool {
+	refused := len(view.Replicas) == 0 && len(view.Absent) > 0 && view.Absent[0].Why.State == tier.StateDenied
+	known := view.Unknown == nil && len(view.Replicas)+len(view.Routes) > 0 && allTried(view)
+	return refused || known && !slices.ContainsFunc(view.Replicas, isReconnecting)
 }
 
 // isReconnecting is true of a replica that has only ended a connection, as with --goaway-chance.

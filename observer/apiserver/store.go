@@ -17,24 +17,17 @@ type replicaStore struct {
 
 // OpenStore is part of tier.StoreOpener.
 func (t *Tier) OpenStore(ctx context.Context, who tier.Identity) (tier.ReplicaStore, error) {
-	for {
-		view := t.replicas.View()
-		rows := t.rows(view)
-		for _, r := range rows {
-			if r.identity.Endpoint == who.Endpoint && r.identity.Instance == who.Instance {
-				return replicas.Ask(ctx, r.host, openStore)
-			}
-		}
-		if len(rows) > 0 {
-			return nil, cause.Silent
-		}
-		// Until discovery has answered, the kubeconfig's server stands in the roster, and may be a replica's own address.
-		select {
-		case <-view.Replaced:
-		case <-ctx.Done():
-			return nil, ctx.Err()
+	// Until discovery has answered, the kubeconfig's server stands in the roster, and may be a replica's own address.
+	view := t.replicas.AwaitView(ctx, func(v *replicas.View) bool { return len(v.Replicas)+len(v.Routes) > 0 })
+	if view == nil {
+		return nil, ctx.Err()
+	}
+	for _, r := range t.rows(view) {
+		if r.identity.Endpoint == who.Endpoint && r.identity.Instance == who.Instance {
+			return replicas.Ask(ctx, r.host, openStore)
 		}
 	}
+	return nil, cause.Silent
 }
 
 func openStore(conn *wire.Conn, ctx context.Context) (tier.ReplicaStore, error) {

@@ -11,8 +11,8 @@ import (
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
 )
 
-// awaitView returns the first view that is wanted, or nil once ctx has ended.
-func (s *Set) awaitView(ctx context.Context, wanted func(*View) bool) *View {
+// AwaitView returns the first view that is wanted, or nil once ctx has ended.
+func (s *Set) AwaitView(ctx context.Context, wanted func(*View) bool) *View {
 	for ctx.Err() == nil {
 		view := s.View()
 		if wanted(view) {
@@ -32,7 +32,7 @@ func needsLeases(v *View) bool { return v.needsLeases }
 func (s *Set) followLeases(ctx context.Context) {
 	var last leaseFacts
 	var lastRead, nodesRead time.Time
-	for s.awaitView(ctx, needsLeases) != nil {
+	for s.AwaitView(ctx, needsLeases) != nil {
 		readCtx, cancel := context.WithTimeout(ctx, readTimeout)
 		var reading sync.WaitGroup
 		if time.Since(nodesRead) > wire.RenewEvery {
@@ -89,7 +89,7 @@ func (s *Set) checkLeases(ctx context.Context) {
 // followPast reads earlier versions of the EndpointSlice, for the addresses of Leases that no member holds.
 func (s *Set) followPast(ctx context.Context) {
 	for {
-		view := s.awaitView(ctx, func(v *View) bool { return v.wantedPast != 0 })
+		view := s.AwaitView(ctx, func(v *View) bool { return v.wantedPast != 0 })
 		if view == nil {
 			return
 		}

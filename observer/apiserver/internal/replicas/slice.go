@@ -44,7 +44,7 @@ func (s *Set) followSlice(ctx context.Context) {
 	if s.Seed != nil {
 		read = s.readFirstSlice
 	}
-	for s.awaitView(ctx, needsLeases) != nil {
+	for s.AwaitView(ctx, needsLeases) != nil {
 		start := time.Now()
 		readCtx, cancel := context.WithTimeout(ctx, readTimeout)
 		list, err := read(readCtx)
