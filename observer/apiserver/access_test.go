@@ -25,7 +25,7 @@ func (w *world) testRights(t *testing.T) {
 	kubetest.Grant(t, w.Cluster, kube.Alice, "default", kubetest.Rule("configmaps", "get", "list", "watch"))
 	g := newGate(t, w.config(kube.Alice))
 	write := w.put(t, newName())
-	g.want(ask(write), observer.VerdictObserved, "not tested for being of one cluster")
+	g.want(ask(write), observer.VerdictObserved, "not tested for using one etcd")
 	w.put(t, write.Name)
 	g.passes(write)
 	g.passes(asItStands(write))

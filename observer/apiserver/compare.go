@@ -61,7 +61,7 @@ func (t *Tier) compare(ctx context.Context, job diff.Job, within []tier.Claim) (
 			job.Targets, narrowed = t.addTargets(job.Targets, want, c.Namespace), append(narrowed, want.LeftOut(nil)...)
 		}
 		report := job.Run(ctx)
-		report.Warnings, report.Narrowed = warnings(view), append(narrowed, report.Narrowed...)
+		report.Narrowed = append(narrowed, report.Narrowed...)
 		now := t.replicas.View()
 		isNew := func(r replicas.Replica) bool {
 			return !slices.ContainsFunc(view.Replicas, func(old replicas.Replica) bool { return old.Host == r.Host })

@@ -27,7 +27,7 @@ func (t *Tier) Members(q tier.Question) (tier.Roster, error) {
 	}
 
 	view, stopping := t.replicas.View(), len(q.Stopping) > 0
-	roster := tier.Roster{Warnings: warnings(view)}
+	var roster tier.Roster
 	if q.Resolved.Plural != "" {
 		roster.Resources = []string{q.Resolved.String()}
 	}
@@ -186,15 +186,6 @@ func (t *Tier) addMembers(roster *tier.Roster, view *replicas.View, selected sel
 type placeholder struct {
 	identity tier.Identity
 	why      tier.Evidence
-}
-
-func warnings(view *replicas.View) []*cause.Cause {
-	// A sample rests on the route, whatever is behind it.
-	own := slices.ContainsFunc(view.Replicas, func(r replicas.Replica) bool { return r.OwnAddress })
-	if view.ClusterUnknown && (view.Uncounted == nil || own) {
-		return []*cause.Cause{cause.ClusterUnknown}
-	}
-	return nil
 }
 
 // unasked returns the replicas that count and cannot be asked. With everyNode, so do those that have stopped.

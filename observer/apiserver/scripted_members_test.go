@@ -33,7 +33,7 @@ func TestReplicaOfAnotherCluster(t *testing.T) {
 		}
 
 		s.Forbid(forbid("get", "namespaces"))
-		s.gate(cfg).want(ask(write), yes, "not tested for being of one cluster")
+		s.gate(cfg).want(ask(write), observer.VerdictDiverged, otherStore)
 	})
 }
 

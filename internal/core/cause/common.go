@@ -86,7 +86,6 @@ var (
 // The warnings, which say what an answer does not cover.
 var (
 	OnlyMainEtcd   = New("only the main etcd was asked: for one of --etcd-servers-overrides, give its resource")
-	ClusterUnknown = New("replicas were not tested for being of one cluster, which takes get on the namespace kube-system")
 	EndpointUnused = of2[string, string]("", "the endpoint %s is not counted: %s")
 	HasDiverged    = of1[string]("", "%s is known to have diverged, so other reads from it may be wrong")
 )

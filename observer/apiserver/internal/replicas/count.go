@@ -32,8 +32,6 @@ type Count struct {
 	Uncounted *cause.Cause
 	Routes    []wire.Address
 	Alive     int
-	// ClusterUnknown says that the replicas could not be tested for being of one cluster.
-	ClusterUnknown bool
 }
 
 // Absent is a replica that is not reached, or stands for those that are not known yet.
@@ -44,11 +42,10 @@ type Absent struct {
 
 // count decides who counts.
 func (f facts) count() Count {
-	c := Count{Replicas: f.members(), Alive: f.leases.live()}
-	c.ClusterUnknown = len(c.Replicas) > 1 && f.clusterUnknown
 	if f.blind() {
 		return Count{Uncounted: cause.Grant(cause.LeaseRight), Routes: f.routes()}
 	}
+	c := Count{Replicas: f.members(), Alive: f.leases.live()}
 	if len(c.Replicas) == 0 {
 		seed := Absent{tier.Identity{Name: f.seed.Host, Endpoint: f.seed.String(), Voting: true}, f.slice.lastRead}
 		if i := slices.IndexFunc(f.addresses, isFallback); i >= 0 && f.addresses[i].replica.Fault == nil {

@@ -29,8 +29,6 @@ type facts struct {
 	leases    leaseFacts
 	addresses []addressFacts
 	backends  []backendFacts
-	// clusterUnknown says that some connection may not read the uid of its cluster.
-	clusterUnknown bool
 }
 
 // sliceFacts are the EndpointSlice as it was last read.

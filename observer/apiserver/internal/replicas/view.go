@@ -28,7 +28,6 @@ func (s *Set) View() *View { return s.view.Load() }
 // facts copies what is known. Its addresses are in the order of the set's.
 func (s *Set) facts() facts {
 	f := facts{seed: s.cfg.Seed, minimum: s.cfg.Minimum, slice: s.slice.sliceFacts, leases: s.leases}
-	f.clusterUnknown = slices.ContainsFunc(s.links, func(l *Link) bool { return l.Cluster == "" })
 	for _, a := range s.addresses {
 		known := addressFacts{
 			url: a.URL, origin: a.origin, last: a.last, balancer: a.balances(),
@@ -85,5 +84,5 @@ func (c Count) holdsIn(next Count) bool {
 	return c.Unknown == next.Unknown && c.Uncounted.Equal(next.Uncounted) &&
 		slices.EqualFunc(c.Replicas, next.Replicas, sameReplica) &&
 		slices.EqualFunc(c.Absent, next.Absent, sameAbsent) &&
-		slices.EqualFunc(c.Stopped, next.Stopped, sameAbsent) && c.ClusterUnknown == next.ClusterUnknown
+		slices.EqualFunc(c.Stopped, next.Stopped, sameAbsent)
 }

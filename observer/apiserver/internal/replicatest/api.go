@@ -148,6 +148,8 @@ func (r *Replica) answer(w http.ResponseWriter, req *http.Request) any {
 		return r.read(ctx, cached, func() any { return c.endpointSlice(verb, version) })
 	case s.resource == "nodes":
 		return r.read(ctx, true, c.controlPlane)
+	case s.resource == "leases" && s.namespace == "kube-system" && query.Get("resourceVersionMatch") == "Exact":
+		return r.fromEtcd(ctx, func() any { return r.renewalAt(version) })
 	case s.resource == "leases" && s.namespace == "kube-system":
 		return r.read(ctx, query.Has("resourceVersion"), func() any { return r.identityLeases() })
 	case s.resource == "apiservices":

@@ -105,9 +105,25 @@ func (r *Replica) identityLeases() (list coordinationv1.LeaseList) {
 				Annotations: map[string]string{"kubernetes.io/peer-advertise-address": holder.PeerAddr},
 			},
 			Spec: coordinationv1.LeaseSpec{
-				HolderIdentity: new(fmt.Sprint(holder.Addr, holder.started)), RenewTime: &metav1.MicroTime{Time: renewed},
+				HolderIdentity: new(fmt.Sprint(holder.Addr, holder.started)), RenewTime: r.renewTime(versionAt(renewed)),
 			},
 		})
 	}
 	return list
+}
+
+// renewalAt lists the Lease that was renewed at a version.
+func (r *Replica) renewalAt(v versioner.Version) (list coordinationv1.LeaseList) {
+	lease := coordinationv1.Lease{Spec: coordinationv1.LeaseSpec{RenewTime: r.renewTime(v)}}
+	lease.ResourceVersion, list.ResourceVersion = v.String(), v.String()
+	list.Items = append(list.Items, lease)
+	return list
+}
+
+func (r *Replica) renewTime(v versioner.Version) *metav1.MicroTime {
+	at := time.UnixMilli(int64(v))
+	if r.faults.OtherCluster || r.faults.OtherStore {
+		at = at.Add(time.Microsecond)
+	}
+	return &metav1.MicroTime{Time: at}
 }

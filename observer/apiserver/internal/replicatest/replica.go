@@ -21,8 +21,8 @@ type Faults struct {
 	Silent bool
 	// Down closes the connections and refuses new ones. The caches stay, as behind a firewall.
 	Down bool
-	// OtherCluster gives the namespace kube-system another uid.
-	OtherCluster bool
+	// OtherCluster gives the namespace kube-system another uid. That, like OtherStore, gives it other renewals of the Leases.
+	OtherCluster, OtherStore bool
 	// NoPull leaves a quiet cache at its last event, as before Kubernetes 1.31.
 	NoPull bool
 	// Unserved names a resource that it does not serve.
