@@ -89,8 +89,11 @@ func (s storeCheck) apply(b *tierState) (wanted []pair) {
 				continue
 			}
 			p, e := pairOf(partyOf(n.Identity), other), &n.Evidence
-			outcome := s.stores.outcome(p, s.since)
-			awaited := outcome == storesUnheard && otherRole >= heard || outcome == storesFailed && otherRole == needed
+			last := s.stores.result(p, s.since)
+			// A try that this replica failed itself was not the other's one try.
+			wasted := otherRole == heard && roles[i] == needed && slices.Contains(last.silent, partyOf(n.Identity))
+			outcome, retried := last.outcome, otherRole == needed || wasted
+			awaited := outcome == storesUnheard && otherRole >= heard || outcome == storesFailed && retried
 			if awaited || outcome == storesUnheard {
 				wanted = append(wanted, p)
 			}
@@ -112,11 +115,11 @@ func (s storeCheck) apply(b *tierState) (wanted []pair) {
 // compare brings the record of a pair up to date. After a failure it pauses, so that it can be called in a loop.
 func (s storeCheck) compare(ctx context.Context, p pair) {
 	timeout := storeTimeout
-	if s.stores.outcome(p, s.since) == storesFailed {
+	if s.stores.result(p, s.since).outcome == storesFailed {
 		timeout = storeRetryTimeout
 		async.Pause(ctx, storeRetryPause)
 	}
-	if s.stores.outcome(p, s.since) > storesFailed {
+	if s.stores.result(p, s.since).outcome > storesFailed {
 		return
 	}
 	s.stores.update(ctx, p, func() storeResult {

@@ -6,9 +6,8 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/rvobserver/rvobserver/internal/core/async"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
@@ -58,6 +57,8 @@ type storeResult struct {
 	outcome storeOutcome
 	began   time.Time
 	broken  []<-chan struct{}
+	// silent holds the replicas that failed to answer.
+	silent []party
 }
 
 // storeRecord holds the last result for each pair, so that questions share them.
@@ -68,15 +69,15 @@ type storeRecord struct {
 	running map[pair]chan struct{}
 }
 
-// outcome leaves out a result from before since.
-func (r *storeRecord) outcome(p pair, since time.Time) storeOutcome {
+// result leaves out one from before since.
+func (r *storeRecord) result(p pair, since time.Time) storeResult {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	result := r.results[p]
 	if result.began.Before(since) || slices.ContainsFunc(result.broken, async.Closed) {
-		return storesUnheard
+		return storeResult{}
 	}
-	return result.outcome
+	return result
 }
 
 // update makes a comparison, or waits for the end of the one that is under way.
@@ -108,47 +109,70 @@ func (r *storeRecord) update(ctx context.Context, p pair, compare func() storeRe
 	close(done)
 }
 
+// askedStore notes whether a replica has failed to answer.
+type askedStore struct {
+	tier.ReplicaStore
+	failed atomic.Bool
+}
+
+func (s *askedStore) Holds(ctx context.Context, sample tier.StoreSample) (tier.Holding, error) {
+	held, err := s.ReplicaStore.Holds(ctx, sample)
+	if err != nil {
+		s.failed.Store(true)
+	}
+	return held, err
+}
+
 // compareStores looks in each store of a pair for what the other has lately written.
 func (o *Observer) compareStores(ctx context.Context, p pair) storeResult {
 	result, parties := storeResult{began: time.Now()}, p[:]
 	if p[1].isEtcd {
 		parties = p[:1]
 	}
-	stores := make([]tier.ReplicaStore, len(parties))
-	var opening errgroup.Group
-	for i, who := range parties {
-		opening.Go(func() (err error) {
-			stores[i], err = o.replicas.OpenStore(ctx, Identity{Endpoint: who.endpoint, Instance: who.instance})
-			return err
-		})
-	}
+	stores := async.Map(parties, func(who party) *askedStore {
+		opened, err := o.replicas.OpenStore(ctx, Identity{Endpoint: who.endpoint, Instance: who.instance})
+		if err != nil {
+			return nil
+		}
+		return &askedStore{ReplicaStore: opened}
+	})
 	switch {
-	case opening.Wait() != nil:
+	case slices.Contains(stores, nil):
 		result.outcome = storesFailed
-		return result
 	case len(stores) == 1:
 		result.outcome = lookFor(ctx, stores[0], o.etcd)
 	default:
 		result.outcome = compareReplicas(ctx, stores[0], stores[1])
 	}
-	for _, s := range stores {
-		result.broken = append(result.broken, s.Broken())
+	for i, s := range stores {
+		if s == nil || s.failed.Load() {
+			result.silent = append(result.silent, parties[i])
+		}
+		if s != nil && result.outcome != storesFailed {
+			result.broken = append(result.broken, s.Broken())
+		}
 	}
 	return result
 }
 
 func compareReplicas(ctx context.Context, a, b tier.ReplicaStore) storeOutcome {
 	ofA, ofB := a.Sample(), b.Sample()
-	// The replicas' own tier knows which of two clusters has more votes.
-	twoClusters := ofA.ClusterUID != ofB.ClusterUID && ofA.ClusterUID != "" && ofB.ClusterUID != ""
-	if twoClusters || ofA.Lease == ofB.Lease && ofA.Lease.Version != 0 {
+	switch twoClusters := ofA.ClusterUID != ofB.ClusterUID && ofA.ClusterUID != "" && ofB.ClusterUID != ""; {
+	case twoClusters && ofA.Voted && ofB.Voted:
+		return storesUnopposed // The replicas' own tier knows which of the two has more votes.
+	case twoClusters:
+		return storesDiffer
+	case ofA.Lease == ofB.Lease && ofA.Lease.Version != 0:
 		return storesUnopposed
 	}
 	bothWays := async.Map([][2]tier.ReplicaStore{{a, b}, {b, a}}, func(way [2]tier.ReplicaStore) storeOutcome {
 		return lookFor(ctx, way[0], way[1])
 	})
-	if slices.Contains(bothWays, storesDiffer) {
+	switch {
+	case slices.Contains(bothWays, storesDiffer):
 		return storesDiffer
+	case slices.Contains(bothWays, storesFailed):
+		return storesFailed // The sample of a replica that is cut off is old, and so in every copy of its store.
 	}
 	return slices.Max(bothWays)
 }

@@ -32,6 +32,8 @@ type StoreOpener interface {
 type StoreSample struct {
 	// ClusterUID is that of the namespace kube-system. Copies of one snapshot share it.
 	ClusterUID string
+	// Voted says that its tier holds that uid against the other replicas', which it does not for a sampled route.
+	Voted bool
 	// Lease is the newest renewal of an identity Lease, which no copy from before it has.
 	Lease Renewal
 }

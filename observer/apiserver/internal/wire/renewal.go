@@ -14,7 +14,7 @@ import (
 // StoreSample reads from the caches, and leaves out what we may not read.
 func (c *Conn) StoreSample(ctx context.Context) (sample tier.StoreSample, _ error) {
 	var reading sync.WaitGroup
-	if sample.ClusterUID = c.Cluster; sample.ClusterUID == "" {
+	if sample.ClusterUID, sample.Voted = c.Cluster, c.Cluster != ""; !sample.Voted {
 		reading.Go(func() { sample.ClusterUID, _ = c.clusterUID(ctx) }) // The list reports a failure.
 	}
 	r := Leases("kube-system").list("").cached(1)
