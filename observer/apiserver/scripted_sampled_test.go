@@ -207,15 +207,20 @@ func TestASampleFindsWrongCaches(t *testing.T) {
 }
 
 func TestASampleMustReachEveryLiveReplica(t *testing.T) {
-	sampledBy(t, "front proxy", func(o *opaque) {
-		g := o.gate()
-		o.Rotate(o.a)
-		q := observer.Question{Claim: o.put("x"), Timeout: observer.DefaultTimeout}
-		g.want(q, unavailable, "account for 1 of 2 replicas that are alive")
-		o.b.Set(faults{Down: true})
-		time.Sleep(lapse)
-		g.want(q, yes, fullSample)
-	})
+	t.Parallel()
+	for _, route := range []string{"front proxy", "front proxy, named"} {
+		t.Run(route, func(t *testing.T) {
+			sampledBy(t, route, func(o *opaque) {
+				g := o.gate()
+				o.Rotate(o.a)
+				q := observer.Question{Claim: o.put("x"), Timeout: observer.DefaultTimeout}
+				g.want(q, unavailable, "account for 1 of 2 replicas that are alive")
+				o.b.Set(faults{Down: true})
+				time.Sleep(lapse)
+				g.want(q, yes, fullSample)
+			})
+		})
+	}
 }
 
 func TestSeveralRoutesReachTheReplicasTogether(t *testing.T) {

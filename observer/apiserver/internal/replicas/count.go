@@ -186,7 +186,7 @@ func (f facts) routes() (routes []wire.Address) {
 // mayFindMore reports whether a read or a dial that may show another replica has yet to end.
 func (f facts) mayFindMore() bool {
 	switch lone := len(f.addresses) == 1; {
-	case f.seed != nil && !f.leases.known, lone && f.leases.live() > 1 && !f.slice.tried():
+	case f.needsLeases() && !f.leases.known, lone && f.leases.live() > 1 && !f.slice.tried():
 		return true
 	}
 	givingUp := f.throughSeed() && f.uncounted() != nil

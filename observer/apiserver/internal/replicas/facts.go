@@ -156,6 +156,12 @@ func (f facts) mayBalance(a addressFacts) bool {
 	return a.answered() && !a.perRequest && a.origin != hinted && (!f.looksDirect(a) || !a.advertisesItself())
 }
 
+// needsLeases reports whether the Leases may show a replica that the addresses, or a sample through them, do not.
+func (f facts) needsLeases() bool {
+	hides := func(a addressFacts) bool { return f.mayBalance(a) || a.opaque() }
+	return f.seed != nil || slices.ContainsFunc(f.addresses, hides)
+}
+
 // isOwn reports whether there is evidence that an address is one replica's own. One that has never
 // answered is taken for that, since it is in the total all the same.
 func (f facts) isOwn(a addressFacts) bool {

@@ -54,7 +54,7 @@ func (s *Set) copyOf(r *Replica) Replica {
 func (s *Set) publish() {
 	f, last := s.facts(), s.View()
 	next := &View{Count: f.count(), Changed: last.Changed, Replaced: make(chan struct{})}
-	next.needsLeases = s.Seed != nil || slices.ContainsFunc(f.addresses, f.mayBalance)
+	next.needsLeases = f.needsLeases()
 	next.wantedPast = f.wantedPast()
 	if s.Seed != nil {
 		next.hosts = append(next.hosts, s.Seed)
