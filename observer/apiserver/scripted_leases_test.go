@@ -2,6 +2,8 @@ package apiserver_test
 
 import (
 	"fmt"
+	"net/http"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -149,6 +151,28 @@ func TestStatusAndStoppingExpectAReplicaOnEveryNode(t *testing.T) {
 		if feeds := g.Feeds(); len(feeds) != 3 || feeds[0].Member.Name != "cp3" || feeds[0].State != unreachable {
 			s.Errorf("the status has %+v", feeds)
 		}
+	})
+}
+
+func TestStoppingWaitsForTheNodes(t *testing.T) {
+	scripted(t, func(s *script) {
+		s.AddNodes()
+		var failing atomic.Bool
+		failing.Store(true)
+		cfg := s.discovering()
+		cfg.REST.Wrap(func(next http.RoundTripper) http.RoundTripper {
+			return roundTripper(func(req *http.Request) (*http.Response, error) {
+				if req.URL.Path == "/api/v1/nodes" && failing.Load() {
+					// So answers a replica that has just started.
+					return &http.Response{StatusCode: http.StatusTooManyRequests, Body: http.NoBody}, nil
+				}
+				return next.RoundTrip(req)
+			})
+		})
+		g := s.gate(cfg)
+		g.wantQuiet(ask(s.put("x")), "3 of 3")
+		g.want(stopping(s.a.Addr), timeout, "the Nodes of the control plane cannot be read")
+		meanwhile(func() { failing.Store(false) }, func() { g.want(stopping(s.a.Addr), yes, "safe to stop") })
 	})
 }
 

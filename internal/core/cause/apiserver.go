@@ -29,6 +29,7 @@ var (
 	NoLeases           = of0(NotListed, "the cluster has no identity Leases to count its replicas by: give --min-members apiserver=N")
 	Uncounted          = of0(NotListed, "the search for more replicas has not ended")
 	LeasesUnread       = of1[Text](NotListed, "the replicas' Leases cannot be read: %s")
+	NodesUnread        = of1[Text](NotListed, "the Nodes of the control plane cannot be read: %s")
 
 	NotFound        = of1[Text](NotServed, "does not serve that yet (404 for %s)")
 	Redefined       = of0(NotServed, "it gave another object than was asked for: the resource may have been defined anew")

@@ -245,6 +245,9 @@ func (f facts) stopped(members []Replica, unreached []Absent) (stopped []Absent)
 	if f.chosen() {
 		return nil
 	}
+	if err := f.leases.nodesFault; err != nil {
+		return []Absent{others(wire.Behind(cause.NodesUnread(wire.Explain(err))).Evidence())}
+	}
 	idle := slices.DeleteFunc(slices.Clone(f.leases.nodes), func(n wire.Node) bool {
 		return slices.ContainsFunc(members, func(r Replica) bool { return f.runsOn(r, n) }) ||
 			slices.ContainsFunc(unreached, func(a Absent) bool { return slices.Contains(n.Hostnames, a.Name) })

@@ -52,6 +52,8 @@ func (s sliceFacts) useless() bool {
 type leaseFacts struct {
 	all   []wire.IdentityLease
 	nodes []wire.Node
+	// nodesFault is why the Nodes have never been read.
+	nodesFault error
 	// known is set once they have been read or refused. fault is why the last try did neither.
 	known, refused bool
 	fault          error

@@ -37,9 +37,10 @@ func (s *Set) followLeases(ctx context.Context) {
 		var reading sync.WaitGroup
 		if time.Since(nodesRead) > wire.RenewEvery {
 			reading.Go(func() {
-				// Without them a Lease is only harder to trace.
 				if nodes, err := AskAny(readCtx, s, (*wire.Conn).ControlPlane); err == nil {
-					last.nodes, nodesRead = nodes, time.Now()
+					last.nodes, last.nodesFault, nodesRead = nodes, nil, time.Now()
+				} else if nodesRead.IsZero() {
+					last.nodesFault = err
 				}
 			})
 		}
@@ -54,7 +55,8 @@ func (s *Set) followLeases(ctx context.Context) {
 		}
 		pause, code := pauseAfter(err), wire.StatusOf(err).Code
 		if err == nil || code == http.StatusForbidden || code == http.StatusNotFound {
-			last, lastRead = leaseFacts{all: leases, nodes: last.nodes, known: true, refused: code == http.StatusForbidden}, time.Now()
+			last.all, last.known, last.refused = leases, true, code == http.StatusForbidden
+			last.fault, last.outdated, lastRead = nil, false, time.Now()
 			if code != 0 {
 				pause = retryRights
 			}
