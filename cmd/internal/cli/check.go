@@ -58,7 +58,7 @@ func (a *app) checkCommand() *cobra.Command {
 		ValidArgsFunction: cobra.FixedCompletions([]string{"latest"}, cobra.ShellCompDirectiveNoFileComp),
 	}
 	flags := addCheckFlags(cmd.Flags())
-	format, quiet := addOutput(flagGroup{cmd.Flags(), "Output"}), false
+	format, quiet := addOutput(cmd.Flags()), false
 	quietFlag := config.Define(cmd.Flags(), "Output", config.Option{
 		Name: "quiet", Shorthand: "q", Parser: config.Switch(&quiet),
 		Usage: "print nothing, unless the question is invalid: the exit code is the answer",

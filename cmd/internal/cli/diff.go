@@ -36,7 +36,7 @@ func (a *app) diffCommand() *cobra.Command {
 		Timeout: observer.DefaultDiffTimeout, Rate: observer.DefaultDiffRate, Limit: observer.DefaultDiffLimit,
 	}
 	flags := config.Define(cmd.Flags(), "Comparison", diffFlags(&opts)...)
-	format := addOutput(flagGroup{cmd.Flags(), "Output"})
+	format := addOutput(cmd.Flags())
 	loader := config.NewLoader(config.Diff, cmd.Flags(), a.Getenv)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		asJSON, formatErr := format.isJSON()

@@ -17,21 +17,15 @@ import (
 	"github.com/rvobserver/rvobserver/cmd/internal/config"
 )
 
-// flagGroup is a heading in the help of a command.
-type flagGroup struct {
-	set   *pflag.FlagSet
-	title string
-}
-
 // output is the -o flag.
 type output struct {
 	flags  config.Flags
 	format string
 }
 
-func addOutput(group flagGroup) *output {
+func addOutput(set *pflag.FlagSet) *output {
 	o := new(output)
-	o.flags = config.Define(group.set, group.title, config.Option{
+	o.flags = config.Define(set, "Output", config.Option{
 		Name: "output", Shorthand: "o", Parser: config.OneOf(&o.format, "table", "json"),
 		Usage: "`format` of the answer: table or json (default table)",
 	})

@@ -31,7 +31,7 @@ To gate a write or an upgrade, use check.`,
   rvobserver status --server http://127.0.0.1:8379 -o json`,
 		Args: atMost(0),
 	}
-	format := addOutput(flagGroup{cmd.Flags(), "Output"})
+	format := addOutput(cmd.Flags())
 	loader := config.NewLoader(config.Status, cmd.Flags(), a.Getenv)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		asJSON, formatErr := format.isJSON()

@@ -128,9 +128,7 @@ func (a addressFacts) advertisesItself() bool {
 }
 
 // opaque reports whether no answer there can be tied to one replica: it balances requests, or is a front proxy.
-func (a addressFacts) opaque() bool {
-	return a.perRequest || a.replica.Fault != nil && wire.Explain(a.replica.Fault).Cause == cause.NoHTTP2
-}
+func (a addressFacts) opaque() bool { return a.perRequest || isOpaque(a.replica.Fault) }
 
 // tellsApart reports whether another replica behind the address would look different.
 func (a addressFacts) tellsApart() bool {

@@ -26,18 +26,6 @@ type sliceState struct {
 	patience  time.Duration
 }
 
-// connectSeed makes a connection that is not verified, since nothing said on it is evidence about a replica.
-func (s *Set) connectSeed(ctx context.Context) error {
-	_, err := hedgeDials(ctx, func(ctx context.Context) (*wire.Conn, error) {
-		conn, err := wire.Dial(ctx, s.cfg.REST, s.Seed.Address)
-		if err == nil {
-			s.Seed.adopt(&Link{Conn: conn})
-		}
-		return conn, err
-	})
-	return err
-}
-
 // followSlice polls with reads from etcd: a watch could be as stale as the replica that serves it.
 func (s *Set) followSlice(ctx context.Context) {
 	read := s.readSlice

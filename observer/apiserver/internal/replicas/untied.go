@@ -20,29 +20,16 @@ func (s *Set) Dial(ctx context.Context, at wire.Address) (*wire.Conn, error) {
 // It lasts until the channel is closed, or the group ends.
 func (s *Set) NewUntied(at wire.Address, until <-chan struct{}) *Host {
 	h := newHost(at, s.cfg.Direct)
-	adopt := func(conn *wire.Conn) {
-		l := newLink(conn, nil, usualStreams, s.cfg.Direct)
-		l.Untied = true
-		close(l.confirmed)
-		h.adopt(l)
-	}
 	h.supply = func(ctx context.Context) error {
 		// The connection to the kubeconfig's server is such a one already, and saves a dial.
 		if s.Seed != nil && s.Seed.Address == at && !h.connected() {
 			l, err := s.Seed.connect(ctx, 0)
 			if err == nil {
-				adopt(l.Conn)
+				s.adoptUntied(h, l.Conn)
 			}
 			return err
 		}
-		_, err := hedgeDials(ctx, func(ctx context.Context) (*wire.Conn, error) {
-			conn, err := s.Dial(ctx, at)
-			if err == nil {
-				adopt(conn)
-			}
-			return conn, err
-		})
-		return err
+		return s.dialUntied(ctx, h)
 	}
 	stop := s.cfg.Group.Go(h.run)
 	s.cfg.Group.Go(func(ctx context.Context) {
@@ -53,6 +40,25 @@ func (s *Set) NewUntied(at wire.Address, until <-chan struct{}) *Host {
 		}
 	})
 	return h
+}
+
+// dialUntied makes a connection that is not verified, since nothing said on it is evidence about one replica.
+func (s *Set) dialUntied(ctx context.Context, h *Host) error {
+	_, err := hedgeDials(ctx, func(ctx context.Context) (*wire.Conn, error) {
+		conn, err := s.Dial(ctx, h.Address)
+		if err == nil {
+			s.adoptUntied(h, conn)
+		}
+		return conn, err
+	})
+	return err
+}
+
+func (s *Set) adoptUntied(h *Host, conn *wire.Conn) {
+	l := newLink(conn, nil, usualStreams, s.cfg.Direct)
+	l.Untied = true
+	close(l.confirmed)
+	h.adopt(l)
 }
 
 // AskThrough is Ask, also where the host turns out to be a balancer of requests or a front proxy.

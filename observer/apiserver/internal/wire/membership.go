@@ -133,14 +133,8 @@ type IdentityLease struct {
 
 // IdentityLeases lists them from the cache if that shows a renewal of the last period, and so is not far behind.
 func (c *Conn) IdentityLeases(ctx context.Context) ([]IdentityLease, error) {
-	list := func() request {
-		r := Leases("kube-system").list("")
-		r.query.Set("labelSelector", "apiserver.kubernetes.io/identity=kube-apiserver")
-		r.as, r.need, r.optional = "", cause.LeaseRight, true
-		return r
-	}
 	accepted := c.accepted.Load()
-	leases, err := c.identityLeases(ctx, list().cached(1))
+	leases, err := c.identityLeases(ctx, identityList().cached(1))
 	switch fresh := func(l IdentityLease) bool { return l.Age <= RenewEvery+2*time.Second }; {
 	case refused(err) && !accepted:
 		// A starting replica refuses everybody.
@@ -150,7 +144,14 @@ func (c *Conn) IdentityLeases(ctx context.Context) ([]IdentityLease, error) {
 	case err != nil || slices.ContainsFunc(leases, fresh):
 		return leases, err
 	}
-	return c.identityLeases(ctx, list())
+	return c.identityLeases(ctx, identityList())
+}
+
+func identityList() request {
+	r := Leases("kube-system").list("")
+	r.query.Set("labelSelector", "apiserver.kubernetes.io/identity=kube-apiserver")
+	r.as, r.need, r.optional = "", cause.LeaseRight, true
+	return r
 }
 
 func (c *Conn) identityLeases(ctx context.Context, r request) (leases []IdentityLease, _ error) {

@@ -17,9 +17,7 @@ func (c *Conn) StoreSample(ctx context.Context) (sample tier.StoreSample, _ erro
 	if sample.ClusterUID, sample.Voted = c.Cluster, c.Cluster != ""; !sample.Voted {
 		reading.Go(func() { sample.ClusterUID, _ = c.clusterUID(ctx) }) // The list reports a failure.
 	}
-	r := Leases("kube-system").list("").cached(1)
-	r.query.Set("labelSelector", "apiserver.kubernetes.io/identity=kube-apiserver")
-	list, err := c.leases(ctx, r)
+	list, err := fetch[coordinationv1.LeaseList](ctx, c, identityList().cached(1))
 	sample.Lease = newestRenewal(list)
 	reading.Wait()
 	if code := StatusOf(err).Code; code == http.StatusForbidden || code == http.StatusNotFound {
@@ -33,7 +31,9 @@ func (c *Conn) HoldsRenewal(ctx context.Context, want tier.Renewal) (tier.Holdin
 	if want.Version == 0 {
 		return tier.CannotTell, nil
 	}
-	list, err := c.leases(ctx, Leases("kube-system").list(want.Name).at(want.Version, "Exact"))
+	r := Leases("kube-system").list(want.Name).at(want.Version, "Exact")
+	r.as, r.optional = "", true
+	list, err := fetch[coordinationv1.LeaseList](ctx, c, r)
 	switch status := StatusOf(err); {
 	case status.Code == http.StatusGone || status.Code == http.StatusForbidden:
 		return tier.CannotTell, nil
@@ -45,11 +45,6 @@ func (c *Conn) HoldsRenewal(ctx context.Context, want tier.Renewal) (tier.Holdin
 		return tier.Lacks, nil
 	}
 	return tier.Holds, nil
-}
-
-func (c *Conn) leases(ctx context.Context, r request) (coordinationv1.LeaseList, error) {
-	r.as, r.optional = "", true
-	return fetch[coordinationv1.LeaseList](ctx, c, r)
 }
 
 func newestRenewal(list coordinationv1.LeaseList) (newest tier.Renewal) {
