@@ -157,7 +157,7 @@ func (f facts) uncounted() *cause.Cause {
 			return cause.RequestBalancer
 		case a.opaque():
 			return cause.NoHTTP2
-		case hidden && !f.chosen() && !f.hasMinimum() && f.mayBalance(a) && !f.isOwn(a) && !a.tellsApart():
+		case hidden && !f.hasMinimum() && f.mayBalance(a) && !f.isOwn(a) && !a.tellsApart():
 			return cause.Grant(cause.StartRight)
 		}
 	}
