@@ -369,6 +369,13 @@ func TestWhoCounts(t *testing.T) {
 		"the kubeconfig's balancer is the only way to it": {
 			balanced(fallback, 2, leases(live, live, lapsed), private).but(func(f *facts) { f.addresses[0].replica = Replica{} }), "2",
 		},
+		"a lapsed Lease is no successor": {
+			cluster(leases(live, lapsed, 3*lapsed), own(listed, 1)).but(madeAgo(2, 2*lapsed)), "1 -cp2 -cp3",
+		},
+		"it is unlisted, and a second late": {twoOfThree(wire.RenewEvery + time.Second).but(wasListed(1, 2)), "2 -(unreached)"},
+		"it left the list by a clock that is ahead": {
+			twoOfThree(lapsed).but(func(f *facts) { f.slice.Version, f.slice.Changed = 900, readAt.Add(time.Second-lapsed) }), "2",
+		},
 		"a live Lease needs no successor": {
 			cluster(leases(live, overdue, lapsed), own(listed, 1)).but(madeAgo(1, overdue/2)), "1 -(unreached)",
 		},
@@ -457,6 +464,13 @@ func TestWhoIsAliveWithoutAnAddressNamesTheRight(t *testing.T) {
 	c := twoOfThree(live + 1).but(listForbidden).count()
 	if len(c.Absent) != 1 || !strings.Contains(c.Absent[0].Why.Cause.Error(), "grant get on endpointslices") {
 		t.Errorf("got %+v", c.Absent)
+	}
+}
+
+func TestWhoGoesByWhichAddress(t *testing.T) {
+	c := cluster(leases(live, live), own(listed, 1), leadingTo(listed, front, own(listed, 2).last)).but(nodes(1, 2, 3)).count()
+	if !c.Replicas[0].OwnAddress || c.Replicas[1].OwnAddress || !slices.Contains(c.Stopped[0].Aliases, addressOf(3)) {
+		t.Errorf("got %+v", c)
 	}
 }
 
