@@ -86,6 +86,21 @@ func TestReplicaThatHasJustStopped(t *testing.T) {
 	}
 }
 
+// Before Kubernetes 1.35, its Lease stays. Behind a balancer, only the lapse of that shows it to be gone.
+func TestCommandsDefaultTimeoutOutlastsALease(t *testing.T) {
+	for into := range 10 { // The seconds since its last renewal.
+		t.Run(fmt.Sprint(into), func(t *testing.T) {
+			inTheList(t, func(h *hosted) {
+				time.Sleep(time.Duration(into) * time.Second)
+				h.Rotate(h.a, h.b)
+				h.c.Set(faults{Down: true})
+				q := observer.Question{Claim: h.put("x"), Timeout: 30 * time.Second}
+				must(h, differs(serveOnce(h.script, h.cfg).ask(h, q), yes, "2 of 2", nil))
+			})
+		})
+	}
+}
+
 func TestLeaseWithoutAnAddress(t *testing.T) {
 	scripted(t, func(s *script) {
 		s.unlist(faults{CutOff: true})

@@ -13,8 +13,9 @@ import (
 )
 
 const (
-	// liveFor is how long after its renewal a Lease shows that its replica is alive.
-	liveFor = 3 * wire.RenewEvery
+	// liveFor is how long after its renewal a Lease shows that its replica is alive. It allows for a cache that
+	// is one period behind, and ends within the command's default timeout, which a stopped replica's Lease would use up.
+	liveFor = 5 * wire.RenewEvery / 2
 	// clockSlack allows for times in whole seconds, and by two hosts' clocks.
 	clockSlack = 2 * time.Second
 )
