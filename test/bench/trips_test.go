@@ -27,7 +27,7 @@ const (
 )
 
 // relays are the ways to the servers of one cluster.
-type relays []*link.Link
+type relays []interface{ Distance(roundTrip time.Duration) }
 
 // to adds a relay before a host:port, and returns the relay's own.
 func (r *relays) to(b *testing.B, target string) string {
@@ -50,24 +50,29 @@ func check(stdin string, args ...string) command {
 	}
 }
 
-// row reports the round trips of a command: its time through distant relays, less its time through near ones.
+// trips counts the round trips of a command: its time through distant relays, less its seconds through near ones.
+func (r relays) trips(b *testing.B, run command) (trips, near float64) {
+	harness.Binary(b) // built before the clock starts
+	quickest := func(distance time.Duration) float64 {
+		for _, l := range r {
+			l.Distance(distance)
+		}
+		times := make([]float64, tripRuns)
+		for i := range times {
+			start := time.Now()
+			run(b)
+			times[i] = time.Since(start).Seconds()
+		}
+		return slices.Min(times)
+	}
+	far, near := quickest(roundTrip), quickest(0)
+	return (far - near) / roundTrip.Seconds(), near
+}
+
 func (r relays) row(b *testing.B, name string, run command) {
 	b.Run(name, func(b *testing.B) {
-		harness.Binary(b) // built before the clock starts
-		quickest := func(distance time.Duration) float64 {
-			for _, l := range r {
-				l.Distance(distance)
-			}
-			times := make([]float64, tripRuns)
-			for i := range times {
-				start := time.Now()
-				run(b)
-				times[i] = time.Since(start).Seconds()
-			}
-			return slices.Min(times)
-		}
-		far, near := quickest(roundTrip), quickest(0)
-		figures(b, map[string]float64{"round-trips": (far - near) / roundTrip.Seconds(), "near-ms": near * 1e3})
+		trips, near := r.trips(b, run)
+		figures(b, map[string]float64{"round-trips": trips, "near-ms": near * 1e3})
 	})
 }
 
