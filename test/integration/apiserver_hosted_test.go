@@ -43,6 +43,7 @@ func TestHostedControlPlane(t *testing.T) {
 		t.Run("sampled effects", h.testSampledEffects)
 		t.Run("a restart", h.testRestart)
 		t.Run("every resource", h.testEveryResource)
+		t.Run("a rolling replacement", h.testRollingReplacement) // Last, since it ends the replicas.
 	})
 }
 

@@ -61,10 +61,13 @@ func (p *Process) PID() int { return p.cmd.Process.Pid }
 // Exited is closed once the process has ended.
 func (p *Process) Exited() <-chan struct{} { return p.exited }
 
+// Terminate asks the process to end, and does not wait.
+func (p *Process) Terminate() { _ = p.cmd.Process.Signal(syscall.SIGTERM) }
+
 // Stop asks the process to end, kills it if it takes too long, and waits for it.
 func (p *Process) Stop() {
 	p.Resume()
-	_ = p.cmd.Process.Signal(syscall.SIGTERM)
+	p.Terminate()
 	select {
 	case <-p.exited:
 	case <-time.After(stopGrace):

@@ -88,6 +88,10 @@ func (b *Balancer) writeFiles(perRequest bool) error {
 	for i, r := range c.Replicas {
 		fmt.Fprintf(&config, " server replica%d %s weight 256%s\n", i, r.Addr, server)
 	}
+	_, number, _ := net.SplitHostPort(c.Replicas[0].Addr)
+	for i := len(c.Replicas); i < len(c.options.Hosts); i++ {
+		fmt.Fprintf(&config, " server replica%d %s:%s weight 256%s disabled\n", i, c.options.Hosts[i], number, server)
+	}
 	cert, certErr := os.ReadFile(c.serving.CertFile)
 	key, keyErr := os.ReadFile(c.serving.KeyFile)
 	errs := []error{
@@ -109,7 +113,7 @@ func (b *Balancer) TakeOut(ctx context.Context, r *Replica) error {
 	return b.command(ctx, "disable server "+b.nameOf(r))
 }
 
-// PutBack ends TakeOut.
+// PutBack ends TakeOut. A replica that is added on a spare host begins as taken out.
 func (b *Balancer) PutBack(ctx context.Context, r *Replica) error {
 	return b.command(ctx, "enable server "+b.nameOf(r))
 }

@@ -58,6 +58,7 @@ type Options struct {
 	PeerProxy bool
 	// Hosts gives each replica a local IP address in place of 127.0.0.1. The replicas then share a port
 	// and list themselves in the EndpointSlice default/kubernetes. See kubetest.StartDiscoverable.
+	// Hosts beyond the number of replicas are for Add.
 	Hosts []string
 }
 
@@ -67,6 +68,7 @@ type Cluster struct {
 	// CA signed the serving certificate, and the replicas accept client certificates that it issues.
 	CA *certs.CA
 
+	options Options
 	dir     string
 	caPEM   []byte
 	serving certs.Pair
@@ -82,7 +84,7 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 	if len(options.Etcd) == 0 {
 		return nil, errors.New("kube: Options.Etcd needs an endpoint")
 	}
-	if n := len(options.Hosts); n != 0 && n != options.Replicas {
+	if n := len(options.Hosts); n != 0 && n < options.Replicas {
 		return nil, fmt.Errorf("kube: %d hosts for %d replicas", n, options.Replicas)
 	}
 	c := &Cluster{}
@@ -101,6 +103,7 @@ func (c *Cluster) start(ctx context.Context, options Options) (err error) {
 		}
 		options.Programs = []string{program}
 	}
+	c.options = options
 	if c.dir, err = os.MkdirTemp("", "sandbox-kube-"); err != nil {
 		return err
 	}
@@ -119,6 +122,17 @@ func (c *Cluster) start(ctx context.Context, options Options) (err error) {
 		time.Sleep(startsApart)
 	}
 	return group.Wait()
+}
+
+// Add makes one more replica like the others, on the next host, and does not start it.
+func (c *Cluster) Add() (*Replica, error) {
+	if n := len(c.options.Hosts); n != 0 && n == len(c.Replicas) {
+		return nil, fmt.Errorf("kube: all %d hosts are taken", n)
+	}
+	if err := c.addReplica(c.options); err != nil {
+		return nil, err
+	}
+	return c.Replicas[len(c.Replicas)-1], nil
 }
 
 // writeCredentials makes the files that all replicas share, and the flags that name them.

@@ -61,6 +61,9 @@ func (r *Replica) get(ctx context.Context, path string) error {
 // Stop ends the replica in order, as an upgrade would, and waits for it. It does nothing to a stopped one.
 func (r *Replica) Stop() { r.end((*child.Process).Stop) }
 
+// Drain begins Stop, and does not wait. The replica serves on for its --shutdown-delay-duration.
+func (r *Replica) Drain() { r.process.Terminate() }
+
 // Kill is Stop without warning, as in a crash.
 func (r *Replica) Kill() { r.end((*child.Process).Kill) }
 

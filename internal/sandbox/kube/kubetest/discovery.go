@@ -61,7 +61,7 @@ func startOnSubnet(t testing.TB, options kube.Options) *kube.Cluster {
 		t.Fatal("replicas can list themselves only inside kubetest.Isolated")
 	}
 	options.Hosts = nil
-	for i := range max(options.Replicas, 1) {
+	for i := range 2 * max(options.Replicas, 1) { // Each has a spare host, for its successor.
 		options.Hosts = append(options.Hosts, subnet+strconv.Itoa(i+1))
 	}
 	return Start(t, options)
