@@ -161,8 +161,9 @@ func (h *hosted) testRollingReplacement(t *testing.T) {
 		}
 		return err
 	})
-	h.listed.want(t, write, oneOfTwo())
+	// The total may be three, for as long as the stale cache shows a Lease that is deleted.
+	h.listed.want(t, write, answer{verdict: observer.VerdictTimeout, says: []string{"1 of "}})
 	sandboxtest.Must(t, h.balancer.PutBack(t.Context(), h.other))
-	h.listed.want(t, write, oneOfTwo("is behind"))
+	h.listed.want(t, write, answer{verdict: observer.VerdictTimeout, says: []string{"1 of ", "is behind"}})
 	opensOn(t, h.other.ReleaseWatches, h.listed.begin(t, write))
 }
