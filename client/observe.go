@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/internal/health"
 	"github.com/rvobserver/rvobserver/internal/input"
@@ -31,7 +32,7 @@ const (
 func (c *Client) Observe(ctx context.Context, q observer.Question) (observer.Report, error) {
 	switch {
 	case q.Hash:
-		return refused(tier.Invalidf("hash", "scans the store, so the service does not offer it: ask the members directly"))
+		return refused(tier.Invalidf("hash", "%s", cause.HashNotOffered))
 	case q.Expect == tier.ExpectAdmitted || q.Expect == tier.ExpectRejected:
 		return refused(tier.Invalidf("expect", "a dry run would lend the service's rights, so it offers none: use package pipeline"))
 	case q.Printed || q.Deleted.UID != "" || q.ClusterID != 0:

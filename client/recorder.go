@@ -130,6 +130,7 @@ func (r *Recorder) observe(ctx context.Context, where scope, w writes) error {
 		}
 	}
 	q.Claim = observer.Claim{Resource: where.resource, Namespace: where.namespace, Latest: true}
+	q.SkipHash = !q.Hash // It gates its own writes, which takes no comparison.
 	_, err := r.client.Observe(ctx, q)
 	return err
 }

@@ -75,7 +75,7 @@ func (r *Recorder) Reset() {
 func (r *Recorder) observe(ctx context.Context, w writes) error {
 	ask := func(c observer.Claim) error {
 		q := r.policy
-		q.Claim = c
+		q.Claim, q.SkipHash = c, !q.Hash // It gates its own writes, which takes no comparison.
 		return r.gate.Observe(ctx, q).Err()
 	}
 	// The write is asked about even where latest is needed too, since latest passes though a restore has lost it.

@@ -44,6 +44,12 @@ paths:
         description: Ask one tier only. The default is every configured tier.
         schema: {$ref: "#/components/schemas/TierName"}
       - {name: waitAll, in: query, description: "Hear every member out, up to the timeout.", schema: {type: boolean}}
+      - name: hash
+        in: query
+        description: >-
+          By default, `latest` without a name and `stopping` wait for the service's own comparison of the members' data.
+          `false` asks for their positions alone. `true` is refused, since no caller can start a comparison.
+        schema: {type: boolean}
       - name: served
         in: query
         description: >-

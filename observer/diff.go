@@ -7,13 +7,14 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rvobserver/rvobserver/internal/core/async"
 	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/internal/core/elapsed"
 	"github.com/rvobserver/rvobserver/internal/core/quorum"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
 )
 
-// The defaults of rvobserver diff. Of DiffOptions, only a zero Timeout stands for its default.
+// The defaults of rvobserver diff. Of DiffOptions, only a zero Timeout stands for its default, which is open-ended.
 const (
 	DefaultDiffTimeout = 10 * time.Minute
 	DefaultDiffRate    = 32 << 20
@@ -24,10 +25,10 @@ const (
 // is read again before it is reported, so writes and compactions cause none. Act on DiffReport.OK.
 func (o *Observer) Diff(ctx context.Context, opts DiffOptions) DiffReport {
 	start := time.Now()
-	opts.Timeout = cmp.Or(opts.Timeout, DefaultDiffTimeout)
-	ctx, cancel := context.WithTimeout(ctx, opts.Timeout)
+	opts.Timeout, opts.OpenEnded = cmp.Or(opts.Timeout, DefaultDiffTimeout), opts.OpenEnded || opts.Timeout == 0
+	ctx, cancel := async.WithIdleTimeout(ctx, start, opts.Timeout)
 	defer cancel()
-	r, err := o.compare(ctx, opts)
+	r, err := o.compareTiers(ctx, opts, start)
 	if err != nil {
 		refusal := Refusal(err)
 		return DiffReport{Verdict: refusal.Verdict, Message: refusal.Message, cause: refusal.cause}
@@ -40,7 +41,7 @@ func (o *Observer) Diff(ctx context.Context, opts DiffOptions) DiffReport {
 	return r
 }
 
-func (o *Observer) compare(ctx context.Context, opts DiffOptions) (all DiffReport, _ error) {
+func (o *Observer) compareTiers(ctx context.Context, opts DiffOptions, start time.Time) (all DiffReport, _ error) {
 	tiers, err := o.tiersToCompare(opts)
 	if err != nil {
 		return all, err
@@ -59,7 +60,11 @@ func (o *Observer) compare(ctx context.Context, opts DiffOptions) (all DiffRepor
 				return all, err
 			}
 		}
-		part, err := t.Compare(ctx, opts, claims)
+		got := progress{began: start}
+		part, err := o.compareTier(ctx, t.Name(), got.follow(ctx, opts), claims)
+		if ctx.Err() != nil && all.unfinished == nil {
+			all.unfinished = got.cutShort(t.Name())
+		}
 		if err != nil {
 			// What an earlier tier has found must not be lost.
 			found := slices.ContainsFunc(all.Scopes, func(s DiffScope) bool { return verdictOf(s) == VerdictDiverged })
@@ -80,6 +85,18 @@ func (o *Observer) compare(ctx context.Context, opts DiffOptions) (all DiffRepor
 	}
 	o.markOtherStores(ctx, &all)
 	return all, nil
+}
+
+// compareTier is the one comparison, of a diff, a question, the status and the scrub.
+func (o *Observer) compareTier(ctx context.Context, name TierName, opts DiffOptions, within []Claim) (tier.Comparison, error) {
+	if name == Etcd {
+		return o.etcd.Compare(ctx, opts, within)
+	}
+	var stored tier.KeyLister
+	if o.etcd != nil && opts.Tier != APIServer {
+		stored = o.etcd
+	}
+	return o.replicas.CompareCaches(ctx, opts, within, stored)
 }
 
 // uncompared stands for a tier whose comparison could not begin.

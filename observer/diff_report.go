@@ -30,6 +30,8 @@ type DiffReport struct {
 	cause cause.Text
 	// narrowed is what the Message of equal says was not compared.
 	narrowed []*cause.Cause
+	// unfinished says how far it had got, if time ran out.
+	unfinished *cause.Cause
 }
 
 // Err is nil when all agree. Otherwise it is as Report.Err.
@@ -71,6 +73,9 @@ func (r *DiffReport) conclude(limit int) {
 		for _, clause := range union(nil, cause.Texts(r.narrowed)...) {
 			r.cause = cause.New("%s; %s", r.cause, clause)
 		}
+	}
+	if r.unfinished != nil && slices.ContainsFunc(r.Scopes, func(s DiffScope) bool { return len(named(s, StatePending)) > 0 }) {
+		r.cause = cause.New("%s; %s", r.cause, r.unfinished)
 	}
 	r.Message = r.cause.Words(cause.API)
 }
@@ -161,9 +166,7 @@ func describeScope(s DiffScope, where, noun string, to cause.Audience) (parts []
 		parts = append(parts, "in "+where+", "+agree+" on "+counted(int(s.Compared), noun))
 	}
 	parts = append(parts, describeMembers(unread, to)...)
-	if len(named(s, StatePending)) > 0 {
-		parts = append(parts, cause.DiffUnfinished.Words(to))
-	} else if !s.Finished && len(wrong) > 0 {
+	if !s.Finished && len(wrong) > 0 {
 		parts = append(parts, "not every member was read to the end, so more may differ")
 	}
 	return parts

@@ -25,6 +25,10 @@ func (c comparingTier) Compare(context.Context, observer.DiffOptions, []observer
 	return tier.Comparison{Scopes: []observer.DiffScope{{Tier: c.name, Finished: true, Members: []observer.MemberReport{member}}}}, c.err
 }
 
+func (c comparingTier) CompareCaches(ctx context.Context, opts observer.DiffOptions, _ []observer.Claim, _ tier.KeyLister) (tier.Comparison, error) {
+	return c.Compare(ctx, opts, nil)
+}
+
 func TestDiffKeepsWhatOneTierFoundWhenTheOtherFails(t *testing.T) {
 	broken, mistaken := errors.New("no discovery"), tier.Invalidf("resource", "no discovery")
 	for _, tc := range []struct {

@@ -1,6 +1,7 @@
 package observer_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer"
 )
@@ -51,6 +53,9 @@ type fakeTier struct {
 	mu      sync.Mutex
 	roster  tier.Roster
 	changed chan struct{}
+
+	// compare, if set, stands in for a comparison that finds every member equal.
+	compare func(context.Context, observer.DiffOptions) tier.Comparison
 }
 
 func tierOf(name observer.TierName, scripts ...script) *fakeTier {
@@ -85,6 +90,29 @@ func (t *fakeTier) Members(tier.Question) (tier.Roster, error) {
 
 func (t *fakeTier) Resolve(_ context.Context, c observer.Claim) (observer.Claim, error) {
 	return c, nil
+}
+
+func (t *fakeTier) Compare(ctx context.Context, opts observer.DiffOptions, _ []observer.Claim) (tier.Comparison, error) {
+	if t.compare != nil {
+		return t.compare(ctx, opts), nil
+	}
+	return t.found(nil), nil
+}
+
+func (t *fakeTier) CompareCaches(ctx context.Context, opts observer.DiffOptions, _ []observer.Claim, _ tier.KeyLister) (tier.Comparison, error) {
+	return t.Compare(ctx, opts, nil)
+}
+
+// found is a comparison in which the members are equal, but for those named.
+func (t *fakeTier) found(states map[string]observer.State) tier.Comparison {
+	roster, _ := t.Members(tier.Question{})
+	scope := observer.DiffScope{Tier: t.name, Finished: true}
+	for _, member := range roster.Members {
+		m := observer.MemberReport{Identity: member.Describe()}
+		m.Set(cmp.Or(states[m.Name], observer.StateEqual), cause.KeysDiffer)
+		scope.Members = append(scope.Members, m)
+	}
+	return tier.Comparison{Scopes: []observer.DiffScope{scope}}
 }
 
 func (t *fakeTier) UnderStoragePrefix(string) bool { return true }

@@ -74,7 +74,8 @@ type collector struct {
 	wake           chan struct{}
 	grace, recount <-chan time.Time
 	graceOver      bool
-	caches         *cacheComparison
+	// comparisons has one for each tier, if the question compares their data.
+	comparisons []*comparison
 	// comparing holds each pair whose stores are being compared.
 	comparing sync.Map
 }
@@ -91,11 +92,14 @@ func (c *collector) fromMemory() {
 		c.answer = Refusal(err)
 		return
 	}
+	if c.q.aboutData() {
+		return
+	}
 	states := slices.Clone(c.states)
 	c.storeCheck().applyTo(states)
 	verdict, _, tallies := decide(states, false)
 	if verdict == VerdictObserved && !c.awaitsMembers(verdict, tallies) {
-		c.answer = c.report(verdict, states, tallies)
+		c.answer = c.report(verdict, states, tallies, nil)
 	}
 }
 
@@ -132,9 +136,18 @@ func (c *collector) record(n *memberState, e tier.Evidence) {
 func (c *collector) wait(ctx context.Context) {
 	c.hangUp, c.wake = make([]context.CancelFunc, len(c.tiers)), make(chan struct{}, 1)
 	defer c.running.Wait()
-	ctx, cancel := context.WithDeadline(ctx, c.start.Add(c.q.Timeout))
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	c.compareCaches(ctx)
+	if c.compares(&c.q) { // Its deadline moves, and ctx has it.
+		for i := range c.tiers {
+			c.comparisons = append(c.comparisons, &comparison{progress: progress{began: c.start}})
+			if c.states[i].tier == Etcd {
+				c.compare(ctx, i, nil) // It makes linearizable reads of its own, so it need not wait for the members' proofs.
+			}
+		}
+	} else {
+		defer time.AfterFunc(time.Until(c.start.Add(c.q.Timeout)), cancel).Stop()
+	}
 	for i := range c.tiers {
 		c.call(ctx, i)
 		defer func() { c.hangUp[i]() }()
@@ -155,8 +168,10 @@ func (c *collector) wait(ctx context.Context) {
 // step makes one count, and sets the answer if it is time for one.
 func (c *collector) step(ctx context.Context) {
 	late := ctx.Err() != nil
+	// A question about stopping is about now, so every member is asked again once the data has been compared.
+	askAgain := !late && c.takeComparisons() && len(c.q.Stopping) > 0
 	for i := range c.tiers {
-		if !late && async.Closed(c.states[i].roster.Changed) {
+		if askAgain || !late && async.Closed(c.states[i].roster.Changed) {
 			if err := c.relist(ctx, i); err != nil {
 				c.answer = Refusal(err)
 				return
@@ -165,6 +180,11 @@ func (c *collector) step(ctx context.Context) {
 	}
 
 	states, lapsed := c.snapshot()
+	for i, comp := range c.comparisons {
+		if among := states[i].toCompare(); comp.apply(&states[i]) {
+			c.compare(ctx, i, among)
+		}
+	}
 	c.compareStoresOf(ctx, c.storeCheck().applyTo(states))
 	verdict, settled, tallies := decide(states, late)
 	// Checked after the snapshot, since the evidence in it may be what revealed a new member.
@@ -176,14 +196,14 @@ func (c *collector) step(ctx context.Context) {
 	}
 	no := settled && verdict != VerdictObserved
 	if late || settled && !c.awaitsMembers(verdict, tallies) || no && c.graceOver && !c.q.WaitAll {
-		c.answer = c.report(verdict, states, tallies)
+		c.answer = c.report(verdict, states, tallies, c.unfinished(tallies, late))
 		return
 	}
 	if no && c.grace == nil {
 		c.grace = time.After(graceAfterNo)
 	}
 	if c.q.Progress != nil {
-		c.q.Progress(c.report(VerdictTimeout, states, tallies))
+		c.q.Progress(c.report(VerdictTimeout, states, tallies, c.unfinished(tallies, false)))
 	}
 	c.recount = nil
 	if lapsed || c.q.Progress != nil || slices.ContainsFunc(tallies, func(t tally) bool { return t.inDoubt }) {
@@ -198,7 +218,7 @@ func (c *collector) awaitsMembers(verdict Verdict, tallies []tally) bool {
 	})
 }
 
-// relist starts over on a tier whose membership has changed.
+// relist starts over on a tier.
 func (c *collector) relist(ctx context.Context, i int) error {
 	c.hangUp[i]()
 	if err := c.list(i); err != nil {
@@ -243,7 +263,7 @@ func (c *collector) snapshot() (states []tierState, lapsed bool) {
 		states[i].members, states[i].findings = slices.Clone(states[i].members), c.findings.All()
 	}
 	c.mu.Unlock()
-	for i, b := range states {
+	for _, b := range states {
 		for j := range b.members {
 			e := &b.members[j].Evidence
 			wasFinal := e.Settled()
@@ -254,13 +274,15 @@ func (c *collector) snapshot() (states []tierState, lapsed bool) {
 				e.Basis = ByPosition
 			}
 		}
-		c.caches.apply(&states[i])
 	}
 	return states, lapsed
 }
 
-func (c *collector) report(verdict Verdict, states []tierState, tallies []tally) Report {
-	s := &summary{verdict: verdict, version: c.q.VersionText(), asked: c.q.Version, expect: c.q.Expect, served: c.q.forTiers().AwaitsEffect(c.q.Resolved), states: states, tallies: tallies}
+func (c *collector) report(verdict Verdict, states []tierState, tallies []tally, unfinished []*cause.Cause) Report {
+	s := &summary{
+		verdict: verdict, version: c.q.VersionText(), asked: c.q.Version, expect: c.q.Expect,
+		served: c.q.forTiers().AwaitsEffect(c.q.Resolved), states: states, tallies: tallies, unfinished: unfinished,
+	}
 	r := Report{
 		OK: verdict == VerdictObserved, Verdict: verdict, ResourceVersion: s.version, Expect: c.q.Expect,
 		Tiers: make([]TierReport, len(tallies)), Warnings: s.warnings(),

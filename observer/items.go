@@ -21,7 +21,21 @@ func (o *Observer) ObserveItems(ctx context.Context, q Question, items []Item) R
 	if len(items) == 0 || slices.ContainsFunc(items, func(item Item) bool { return len(item) == 0 }) {
 		return Refusal(tier.Invalidf("items", "there is nothing to check"))
 	}
-	ask := func(item Item) Report { return o.observeItem(ctx, q, item, start) }
+	// An item stands for a write, also where it has no name. If a comparison is asked for, the first of each scope makes it.
+	firstOf := map[[2]string]*Claim{}
+	scopeOf := func(item Item) [2]string { return [2]string{item[0].Resource, item[0].Namespace} }
+	for _, item := range slices.Backward(items) {
+		if q.Hash || len(q.Stopping) > 0 {
+			firstOf[scopeOf(item)] = &item[0]
+		}
+	}
+	ask := func(item Item) Report {
+		q := q
+		if firstOf[scopeOf(item)] != &item[0] {
+			q.Hash, q.SkipHash = false, true
+		}
+		return o.observeItem(ctx, q, item, start)
+	}
 	reports := async.Map(items, ask)
 	// A dry run may have passed before the change that another item waited for, and fail after it.
 	isDryRun := func(item Item) bool { return item[0].Expect.IsDryRun() }
@@ -36,6 +50,9 @@ func (o *Observer) ObserveItems(ctx context.Context, q Question, items []Item) R
 	}
 	all := Combine(reports)
 	all.ElapsedSeconds = elapsed.Seconds(start)
+	if q.SkipHash && len(q.Stopping) > 0 {
+		all = all.Narrow(cause.PositionsAlone)
+	}
 	return all.Narrow(omissions(reports)...)
 }
 

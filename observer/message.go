@@ -19,6 +19,8 @@ type summary struct {
 	served  bool
 	states  []tierState
 	tallies []tally
+	// unfinished says how far the comparisons have got that are still awaited.
+	unfinished []*cause.Cause
 }
 
 // Words gives each tier's count, and then what stands in the way.
@@ -48,7 +50,12 @@ func (s *summary) Words(to cause.Audience) string {
 			parts = append(parts, fmt.Sprintf("the quorum is above the %d members known, so more were awaited", t.Total))
 		}
 	}
-	if s.verdict == VerdictTimeout && slices.ContainsFunc(s.tallies, waitsOnUs) {
+	for _, clause := range s.unfinished {
+		if s.verdict == VerdictTimeout {
+			parts = append(parts, clause.Words(to))
+		}
+	}
+	if s.verdict == VerdictTimeout && len(s.unfinished) == 0 && slices.ContainsFunc(s.tallies, waitsOnUs) {
 		parts = append(parts, cause.StillQueued.Words(to))
 	}
 	if s.verdict == VerdictMismatch && s.expect == ExpectPresent && slices.ContainsFunc(s.tallies, foundAbsent) {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rvobserver/rvobserver/internal/core/async"
 	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/internal/core/elapsed"
 	"github.com/rvobserver/rvobserver/internal/core/findings"
@@ -21,6 +22,8 @@ type Config struct {
 	Tiers []Tier
 	// MinMembers keeps members that a tier does not list in its total, as unreachable.
 	MinMembers map[TierName]int
+	// Monitored says that this module's service compares the members, so that no question does.
+	Monitored bool
 }
 
 // Observer puts questions to tiers. It is safe for concurrent use, and leaves
@@ -31,6 +34,7 @@ type Observer struct {
 	etcd       tier.EtcdBackend
 	replicas   tier.APIServerBackend
 	minMembers map[TierName]int
+	monitored  bool
 	findings   findings.Record
 	stores     storeRecord
 }
@@ -40,7 +44,7 @@ func New(cfg Config) (*Observer, error) {
 	if len(cfg.Tiers) == 0 {
 		return nil, errors.New("nothing to observe: give an etcd or an apiserver tier")
 	}
-	o := &Observer{tiers: slices.Clone(cfg.Tiers), minMembers: maps.Clone(cfg.MinMembers)}
+	o := &Observer{tiers: slices.Clone(cfg.Tiers), minMembers: maps.Clone(cfg.MinMembers), monitored: cfg.Monitored}
 	o.stores.results, o.stores.running = map[pair]storeResult{}, map[pair]chan struct{}{}
 	for _, t := range o.tiers {
 		var ok bool
@@ -71,13 +75,16 @@ func (o *Observer) Findings() *findings.Record { return &o.findings }
 // Report.OK or Report.Err: a question that cannot be asked is a report too.
 // If ctx has ended already, no server is asked, and a yes is one that the members' watches have shown.
 func (o *Observer) Observe(ctx context.Context, q Question) Report {
-	return o.observe(ctx, q.withDefaults(), time.Now())
+	return o.observe(ctx, q.withDefaults(), time.Now()).Narrow(q.dataLeftOut()...)
 }
 
 // observe answers q, which has its defaults, by q.Timeout after start.
 func (o *Observer) observe(ctx context.Context, q Question, start time.Time) Report {
-	// Otherwise only the fan-out can wait, and a yes from memory is spared the timer.
-	if q.Resource != "" {
+	if o.compares(&q) {
+		var cancel context.CancelFunc
+		ctx, cancel = async.WithIdleTimeout(ctx, start, q.Timeout)
+		defer cancel()
+	} else if q.Resource != "" { // Otherwise only the fan-out can wait, and a yes from memory is spared the timer.
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithDeadline(ctx, start.Add(q.Timeout))
 		defer cancel()
@@ -99,6 +106,9 @@ func (o *Observer) observe(ctx context.Context, q Question, start time.Time) Rep
 	report.ElapsedSeconds = elapsed.Seconds(start)
 	return report
 }
+
+// compares reports whether q makes a comparison of its own.
+func (o *Observer) compares(q *Question) bool { return q.aboutData() && !q.SkipHash && !o.monitored }
 
 // ask runs a fan-out, and adds what the question itself leaves out. An object that
 // was printed, or is to be deleted, may take more than one.
@@ -129,6 +139,9 @@ func (o *Observer) Resolve(ctx context.Context, q Question) (Claim, error) {
 func (o *Observer) prepare(ctx context.Context, q *Question) ([]Tier, error) {
 	if err := q.Validate(); err != nil {
 		return nil, err
+	}
+	if q.Hash && o.monitored {
+		return nil, tier.Invalidf("hash", "%s", cause.HashNotOffered)
 	}
 	tiers, err := o.tiersFor(*q)
 	if err != nil {

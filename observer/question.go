@@ -18,6 +18,8 @@ type Question struct {
 	Quorum Quorums
 	// Timeout covers everything, dialling and discovery included.
 	Timeout time.Duration
+	// OpenEnded gives a comparison more time for as long as it advances. A zero Timeout implies it.
+	OpenEnded bool
 	// Tier limits the question to one tier. Empty means every configured tier.
 	Tier TierName
 	// WaitAll hears every member out, instead of answering once the verdict is settled.
@@ -27,10 +29,9 @@ type Question struct {
 	// They are left out, every other voter must be current and ready, and enough must remain.
 	// It needs Latest.
 	Stopping []string
-	// Hash also compares a hash of each etcd member's whole store, which scans it, and each
-	// replica's cache of the resources asked about with its etcd.
-	// It needs Latest, and implies WaitAll.
-	Hash bool
+	// The members must also hold the same data, for Stopping and for Latest without a key or name.
+	// SkipHash asks for their positions alone. Hash has any Latest compare, and implies WaitAll.
+	Hash, SkipHash bool
 	// A replica must also act on a write: serve just what a CRD or APIService says, and enforce an admission policy.
 	// SkipServed asks only that it has the write. Served refuses a question in which the effect cannot be checked.
 	Served, SkipServed bool
@@ -49,6 +50,7 @@ func (q Question) withDefaults() Question {
 	if q.Latest && q.Expect == ExpectWrite && q.Key+q.Name != "" {
 		q.Expect = ExpectPresent // or a mistyped name would be a yes
 	}
+	q.OpenEnded = q.OpenEnded || q.Timeout == 0
 	q.Timeout = cmp.Or(q.Timeout, DefaultTimeout)
 	q.WaitAll = q.WaitAll || q.Hash
 	return q
@@ -72,8 +74,24 @@ func (q Question) Validate() error {
 		return tier.Invalidf("expect", "a dry run cannot be combined with hash or stopping")
 	case q.Served && q.SkipServed:
 		return tier.Invalidf("served", "is both asked for and skipped")
+	case q.Hash && q.SkipHash:
+		return tier.Invalidf("hash", "is both asked for and skipped")
 	case q.Hash && !q.Latest:
 		return tier.Invalidf("hash", "needs the version latest")
+	}
+	return nil
+}
+
+// aboutData reports whether a yes says that the members hold the same data, unless that is skipped.
+func (q *Question) aboutData() bool {
+	unnamed := q.Key+q.Name+q.Deleted.Name == ""
+	return q.Latest && (q.Hash || unnamed || len(q.Stopping) > 0)
+}
+
+// dataLeftOut says so if the caller has skipped the comparison.
+func (q *Question) dataLeftOut() []*cause.Cause {
+	if q.SkipHash && q.aboutData() {
+		return []*cause.Cause{cause.PositionsAlone}
 	}
 	return nil
 }

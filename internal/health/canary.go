@@ -43,7 +43,7 @@ func (m *Monitor) Canary(ctx context.Context, q observer.Question) observer.Repo
 		return report
 	}
 
-	gate := observer.Question{Claim: claim, Quorum: q.Quorum, Tier: q.Tier, SkipServed: true, WaitAll: q.WaitAll, Progress: q.Progress}
+	gate := observer.Question{Claim: claim, Quorum: q.Quorum, Tier: q.Tier, SkipHash: true, SkipServed: true, WaitAll: q.WaitAll, Progress: q.Progress}
 	gate.Timeout = max(q.Timeout-time.Since(start), time.Millisecond)
 	questions := []observer.Question{gate}
 	if writer.Name() == observer.APIServer {

@@ -51,7 +51,7 @@ func (m *Monitor) spellingsOf(t tier.Backend) []string {
 func (m *Monitor) probes() (probes []observer.Question) {
 	for _, t := range m.tiers {
 		for _, spelling := range m.spellingsOf(t) {
-			q := observer.Question{Tier: t.Name(), SkipServed: true, WaitAll: true, Timeout: etcdProbeTimeout}
+			q := observer.Question{Tier: t.Name(), SkipHash: true, SkipServed: true, WaitAll: true, Timeout: etcdProbeTimeout}
 			q.Latest, q.Resource = true, spelling
 			if t.Name() == observer.APIServer {
 				if q.Timeout = replicaProbeTimeout; spelling == "" {
@@ -118,7 +118,7 @@ type notes struct {
 
 func (m *Monitor) note(id probeID, n notes) {
 	// The other etcd clusters have probes of their own, and health is about no write's effect.
-	beside := []*cause.Cause{cause.OnlyMainEtcd, cause.EffectSkipped, cause.NoDefinitionNamed}
+	beside := []*cause.Cause{cause.OnlyMainEtcd, cause.PositionsAlone, cause.EffectSkipped, cause.NoDefinitionNamed}
 	n.narrowed = slices.DeleteFunc(slices.Clone(n.narrowed), func(c *cause.Cause) bool { return slices.Contains(beside, c) })
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -116,18 +116,17 @@ var Fields = []Field{{
 		write: func(r *Request) []string { return textIf(r.WaitAll, "true") },
 	},
 }, {
+	Name: "hash", want: "true or false", Switch: true,
+	Flag: "hash",
+	Usage: "with latest and no name, or --stopping: the members must also hold the same data. " +
+		"On unless --hash=false, which asks for their positions alone",
+	codec: onUnlessSkipped(func(r *Request) (on, skip *bool) { return &r.Hash, &r.SkipHash }),
+}, {
 	Name: "served", want: "true or false", Switch: true,
 	Flag: "served",
 	Usage: "wait until every replica serves each CRD or APIService asked about, and has loaded each admission policy; " +
 		"after a delete, until none does. On unless --served=false",
-	codec: codec{
-		read: func(r *Request, text string) bool {
-			on, err := strconv.ParseBool(text)
-			r.Served, r.SkipServed = on, !on
-			return err == nil
-		},
-		write: func(r *Request) []string { return append(textIf(r.Served, "true"), textIf(r.SkipServed, "false")...) },
-	},
+	codec: onUnlessSkipped(func(r *Request) (on, skip *bool) { return &r.Served, &r.SkipServed }),
 }, {
 	Name: "cluster", want: "the name of a configured cluster, such as default",
 	codec: stringAt(func(r *Request) *string { return &r.Cluster }),
@@ -148,6 +147,22 @@ func stringAt[T ~string](at func(*Request) *T) codec {
 			return true
 		},
 		write: func(r *Request) []string { return textIf(*at(r) != "", string(*at(r))) },
+	}
+}
+
+// onUnlessSkipped is for a switch that is on by default, and asks for more if it is given.
+func onUnlessSkipped(at func(*Request) (on, skip *bool)) codec {
+	return codec{
+		read: func(r *Request, text string) bool {
+			given, err := strconv.ParseBool(text)
+			on, skip := at(r)
+			*on, *skip = given, !given
+			return err == nil
+		},
+		write: func(r *Request) []string {
+			on, skip := at(r)
+			return append(textIf(*on, "true"), textIf(*skip, "false")...)
+		},
 	}
 }
 

@@ -57,7 +57,7 @@ func TestBadFields(t *testing.T) {
 		"resourceVersion=null":                "resourceVersion: is not valid",
 		"resourceVersion=9223372036854775808": "resourceVersion: is not valid",
 		"resourceversion=2":                   `"resourceversion": is not a field: the fields are resourceVersion,`,
-		"resourceVersion=latest&hash=true":    `"hash": is not a field`,
+		"resourceVersion=latest&canary=true":  `"canary": is not a field`,
 		"resourceVersion=2&%1B[2J=1":          `"\x1b[2J": is not a field`,
 		"resourceVersion=2&name=+":            "name: is empty",
 		"resourceVersion=2&expect=put":        "expect: is not valid: want write, delete",

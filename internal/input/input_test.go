@@ -118,7 +118,7 @@ func TestFurtherFields(t *testing.T) {
 	for _, c := range []struct{ file, fields, want string }{
 		{"kubectl-jsonpath.txt", "resource=cm&namespace=shop&name=a&uid=u&expect=delete", "delete 227 cm shop a u"},
 		{"kubectl-jsonpath.txt", "resourceVersion=227", "!resourceVersion: cannot be combined"},
-		{"kubectl-jsonpath.txt", "hash=true", "!is not a field"},
+		{"kubectl-jsonpath.txt", "canary=true", "!is not a field"},
 		{"etcdctl-3.7-put.json", "key=k&expect=write", "write 5 k etcd"},
 		{"etcdctl-3.7-del.json", "key=k", "delete 7 k etcd"},
 		{"etcdctl-3.7-del.json", "expect=reached", "reached 7 etcd"},

@@ -19,8 +19,8 @@ import (
 // lookUpTimeout is how long the replicas get to say what they serve. A comparison may take far longer.
 const lookUpTimeout = 10 * time.Second
 
-// Compare compares each replica's caches with its etcd.
-func (t *Tier) Compare(ctx context.Context, opts tier.DiffOptions, within []tier.Claim) (tier.Comparison, error) {
+// CompareCaches compares each replica's caches with its etcd.
+func (t *Tier) CompareCaches(ctx context.Context, opts tier.DiffOptions, within []tier.Claim, stored tier.KeyLister) (tier.Comparison, error) {
 	switch {
 	case len(within) > 0:
 	case len(t.catalog.Configured()) > 0:
@@ -30,14 +30,7 @@ func (t *Tier) Compare(ctx context.Context, opts tier.DiffOptions, within []tier
 	default:
 		return tier.Comparison{Narrowed: []*cause.Cause{cause.NoCachesConfigured}}, nil
 	}
-	return t.compare(ctx, diff.Job{Options: opts}, within)
-}
-
-// CompareCaches is the tier's part of Question.Hash. A replica that it does not report on has not passed.
-func (t *Tier) CompareCaches(ctx context.Context, c tier.Claim, opts tier.DiffOptions) tier.Comparison {
-	// The members give the cause of an error.
-	report, _ := t.compare(ctx, diff.Job{Options: opts, Quick: true}, []tier.Claim{c})
-	return report
+	return t.compare(ctx, diff.Job{Options: opts, Keys: stored}, within)
 }
 
 // compare starts over if a replica has turned up meanwhile.
@@ -48,9 +41,10 @@ func (t *Tier) compare(ctx context.Context, job diff.Job, within []tier.Claim) (
 		view := cmp.Or(t.replicas.AwaitView(patient, isComparable), t.replicas.View())
 		cancel()
 		job.Replicas, job.Absent, job.Targets = view.Replicas, unasked(view, false), nil
+		job.Replicas = slices.DeleteFunc(slices.Clone(job.Replicas), func(r replicas.Replica) bool { return !job.Options.Includes(r.Identity()) })
 		var narrowed []*cause.Cause
 		answers := func(r replicas.Replica) bool { return r.Tried && r.Fault == nil }
-		if view.Uncounted != nil || !slices.ContainsFunc(view.Replicas, answers) {
+		if view.Uncounted != nil || !slices.ContainsFunc(job.Replicas, answers) {
 			return nobodyToCompare(view), nil
 		}
 		for _, c := range within {

@@ -113,7 +113,7 @@ func interrupted(r observer.Report) observer.Report {
 func (a *app) ask(ctx context.Context, q checkRequest, s config.Settings, quiet bool) observer.Report {
 	start := time.Now()
 	if !quiet {
-		update, stop := showProgress(a, q.Timeout, whoIsAwaited)
+		update, stop := showProgress(a, whoIsAwaited)
 		defer stop()
 		q.Progress = update
 	}
@@ -122,7 +122,7 @@ func (a *app) ask(ctx context.Context, q checkRequest, s config.Settings, quiet 
 	if q.canary {
 		limit += health.CanaryTidyTimeout
 	}
-	report, ok := runWithTimeout(ctx, limit, func(background func(func(context.Context))) observer.Report {
+	report, ok := runWithTimeout(ctx, limit, func(ctx context.Context, background func(func(context.Context))) observer.Report {
 		if s.Remote.URL != "" {
 			return askService(ctx, q, s)
 		}

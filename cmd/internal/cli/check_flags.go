@@ -19,10 +19,10 @@ import (
 type checkFlags struct {
 	defined config.Flags
 	// fields holds the flags of input.Fields, by the fields' names.
-	fields                  url.Values
-	files, admits, rejects  []string
-	because                 string
-	recursive, hash, canary bool
+	fields                 url.Values
+	files, admits, rejects []string
+	because                string
+	recursive, canary      bool
 }
 
 func addCheckFlags(set *pflag.FlagSet) *checkFlags {
@@ -45,8 +45,6 @@ func addCheckFlags(set *pflag.FlagSet) *checkFlags {
 		}
 	}
 	define("Question",
-		config.Option{Name: "hash", Parser: config.Switch(&q.hash),
-			Usage: "with latest: also compare the etcd members' whole stores, and each replica's cache with etcd"},
 		config.Option{Name: "canary", Parser: config.Switch(&q.canary), Usage: "make a write, gate it and remove it"})
 	define("In effect",
 		config.Option{Name: "admits", Parser: config.Each(&q.admits),
@@ -102,8 +100,6 @@ func (q *checkFlags) parse(args []string) error {
 		return errors.New("--recursive: has no effect without a folder of manifests: check latest -R -f FOLDER")
 	case q.because != "" && len(q.rejects) == 0:
 		return errors.New("--because: has no effect without --rejects")
-	case q.canary && q.hash:
-		return errors.New("--hash: has no effect with --canary: ask it with latest")
 	case q.canary:
 		return q.allowOnly("--canary, which checks a write of its own", "tier", "waitAll")
 	case q.hasSamples() && !manifests:
@@ -128,8 +124,8 @@ func (q *checkFlags) allowOnly(with string, allowed ...string) error {
 func (q *checkFlags) conflict(args []string, s config.Settings) error {
 	remote, severalResources := s.Remote.URL != "", s.FromFlag("resource") && len(s.Top.Resources) > 1
 	switch {
-	case remote && (q.hash || q.canary):
-		return errors.New("--hash and --canary are not offered by the service: leave out --server, and give the members")
+	case remote && q.canary:
+		return errors.New("--canary is not offered by the service: leave out --server, and give the members")
 	case remote && q.hasSamples():
 		return errors.New("--admits and --rejects are not offered by the service, which must not lend its rights: " +
 			"leave out --server, and give a kubeconfig")

@@ -83,7 +83,7 @@ func (a *app) newCluster(s config.Settings, name string, opts clusterOptions) (*
 	if err := c.checkTiers(cfg, opts.only); err != nil {
 		return nil, err
 	}
-	if c.observer, err = observer.New(observer.Config{Tiers: c.tiers, MinMembers: cfg.MinMembers}); err != nil {
+	if c.observer, err = observer.New(observer.Config{Tiers: c.tiers, MinMembers: cfg.MinMembers, Monitored: !opts.direct && !opts.survey}); err != nil {
 		return nil, err
 	}
 	c.monitor = health.New(health.Config{

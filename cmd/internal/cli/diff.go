@@ -44,6 +44,7 @@ func (a *app) diffCommand() *cobra.Command {
 		if err := errors.Join(flags.Parse(), formatErr, settingsErr); err != nil {
 			return err
 		}
+		opts.OpenEnded = !cmd.Flags().Changed("timeout")
 		report, err := a.diff(cmd.Context(), opts, settings)
 		if err != nil {
 			return err
@@ -79,7 +80,7 @@ func diffFlags(opts *observer.DiffOptions) []config.Option {
 		{Name: "tier", Once: true, Parser: config.OneOf(&opts.Tier, observer.Etcd, observer.APIServer),
 			Usage: "compare only this `tier`: etcd or apiserver (default: all that are configured)"},
 		{Name: "timeout", Once: true, Parser: config.Duration(&opts.Timeout),
-			Usage: "how long it may take: a `duration`, or a number of seconds (default 10m)"},
+			Usage: "how long it may take: a `duration`, or a number of seconds (default: as long as it advances)"},
 		{Name: "rate", Once: true, Parser: rate,
 			Usage: "most `bytes` to read from a member in a second, or 0 for no bound (default 32Mi)"},
 		{Name: "limit", Once: true, Parser: config.Count(&opts.Limit, 0),
@@ -98,11 +99,11 @@ func (a *app) diff(ctx context.Context, opts observer.DiffOptions, s config.Sett
 	if err != nil {
 		return observer.DiffReport{}, err
 	}
-	update, stop := showProgress(a, opts.Timeout, progressBar)
+	update, stop := showProgress(a, progressBar)
 	defer stop()
 	opts.Progress = update
 	defer a.relayStderr()()
-	report, ok := runWithTimeout(ctx, opts.Timeout, func(background func(func(context.Context))) observer.DiffReport {
+	report, ok := runWithTimeout(ctx, opts.Timeout, func(ctx context.Context, background func(func(context.Context))) observer.DiffReport {
 		background(c.runTiers)
 		return c.observer.Diff(ctx, opts)
 	})

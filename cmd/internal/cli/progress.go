@@ -19,7 +19,7 @@ const redrawEvery = 200 * time.Millisecond
 
 // showProgress keeps one line on standard error up to date, if that is a terminal.
 // update is nil if it is not; stop removes the line.
-func showProgress[T any](a *app, timeout time.Duration, describe func(T) string) (update func(T), stop func()) {
+func showProgress[T any](a *app, describe func(T) string) (update func(T), stop func()) {
 	if a.terminalWidth(a.Stderr) == 0 {
 		return nil, func() {}
 	}
@@ -36,7 +36,7 @@ func showProgress[T any](a *app, timeout time.Duration, describe func(T) string)
 				fmt.Fprint(a.Stderr, erase)
 				return
 			case <-time.After(redrawEvery):
-				line := fmt.Sprintf("%.1fs of %v: %s", time.Since(start).Seconds(), timeout, printable(*status.Load()))
+				line := fmt.Sprintf("%.1fs: %s", time.Since(start).Seconds(), printable(*status.Load()))
 				fmt.Fprint(a.Stderr, clearLine, fit(line, a.terminalWidth(a.Stderr)-1))
 				erase = clearLine
 			}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/rvobserver/rvobserver/cmd/internal/config"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/internal/input"
 	"github.com/rvobserver/rvobserver/observer"
@@ -38,17 +39,19 @@ func (a *app) readQuestion(ctx context.Context, flags *checkFlags, args []string
 	if err := q.readSamples(ctx, in, flags); err != nil {
 		return q, err
 	}
+	if q.Hash && s.Remote.URL != "" {
+		return q, tier.Invalidf("hash", "%s", cause.HashNotOffered)
+	}
 	q.LeftOut = append(q.LeftOut, in.leftOut()...)
 	// An input may bring its own timeout and quorum, which override every setting but a flag.
 	if q.Timeout == 0 {
-		q.Timeout = s.Timeout
+		q.Timeout, q.OpenEnded = s.Timeout, s.IsDefault("timeout")
 		q.fields.Set("timeout", s.Timeout.String())
 	}
 	if q.Quorum == (observer.Quorums{}) && s.Quorum != q.Quorum {
 		q.Quorum = s.Quorum
 		q.fields.Set("quorum", s.Quorum.String())
 	}
-	q.Hash = flags.hash
 	return q, nil
 }
 

@@ -73,7 +73,7 @@ func (a *app) status(ctx context.Context, s config.Settings) (health.Status, *ob
 		failure *observer.Report
 	}
 	defer a.relayStderr()()
-	o, ok := runWithTimeout(ctx, s.Timeout, func(background func(func(context.Context))) outcome {
+	o, ok := runWithTimeout(ctx, s.Timeout, func(ctx context.Context, background func(func(context.Context))) outcome {
 		if s.Remote.URL != "" {
 			service, err := newClient(s)
 			if err != nil {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/rvobserver/rvobserver/internal/core/async"
 )
 
 const (
@@ -33,16 +35,19 @@ func await[T any](ctx context.Context, grace time.Duration, work func() T) (resu
 
 // runWithTimeout runs work, which should enforce the timeout itself, and abandons it if it overruns.
 // Functions that work passes to background run until work has returned.
-func runWithTimeout[T any](ctx context.Context, timeout time.Duration, work func(background func(run func(context.Context))) T) (result T, ok bool) {
+func runWithTimeout[T any](ctx context.Context, timeout time.Duration, work func(ctx context.Context, background func(run func(context.Context))) T) (result T, ok bool) {
 	// An interrupted canary still needs its tier to remove its write.
 	backgroundCtx, stopBackground := context.WithCancel(context.WithoutCancel(ctx))
 	var running sync.WaitGroup
 	running.Add(1)
-	limit, cancel := context.WithTimeout(ctx, timeout)
+	limit, cancel := async.WithIdleTimeout(ctx, time.Now(), timeout)
 	defer cancel()
+	// The work may use the grace, so it sees the limit only in order to move it.
+	working, interrupt := context.WithCancel(context.WithoutCancel(limit))
+	defer context.AfterFunc(ctx, interrupt)()
 	result, ok = await(limit, answerGrace, func() T {
 		defer running.Done()
-		return work(func(run func(context.Context)) { running.Go(func() { run(backgroundCtx) }) })
+		return work(working, func(run func(context.Context)) { running.Go(func() { run(backgroundCtx) }) })
 	})
 	stopBackground()
 	if ok {

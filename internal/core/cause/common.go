@@ -63,11 +63,17 @@ var AcceptAbsent = New("check the name or, if it may rightly be absent, use {exp
 // NoKeysThere is why a comparison that was narrowed to nothing is no yes.
 var NoKeysThere = of0(Absent, "etcd has no key under that prefix")
 
-// DiffUnfinished stands alone too.
-var DiffUnfinished = of0(Queued, "the comparison had not finished by the deadline: raise {timeout=} or {rate=}, or narrow it")
+// The causes of a comparison that has not ended. They blame nobody, and all but the first stand alone.
+var (
+	BeingCompared  = of0(Queued, "its data is still being compared")
+	ComparedSoFar  = of2[string, int64](Queued, "the comparison of the %s is %d percent done")
+	PartlyCompared = of2[Text, time.Duration](Queued, "%s: raise {timeout=} to %v, or give none")
+	BarelyCompared = of1[string](Queued, "the comparison of the %s had only begun: raise {timeout=}, or give none")
+)
 
 // What a yes leaves out, which its verdict line says.
 var (
+	PositionsAlone      = New("only positions were checked, and no data was compared")
 	LeftOutForRights    = of1[string]("", "left out, since we may not list them: %s")
 	LeftOutUneven       = of1[string]("", "left out, since only some replicas serve them: %s")
 	NotKubernetes       = New("no replica was asked, since Kubernetes keeps no key outside --etcd-prefix")
@@ -100,5 +106,6 @@ var (
 	VersionNeedsEtcd      = New("the version came from etcd, but no etcd tier is asked: give --endpoints")
 	PrefixNeedsEtcd       = New("selects etcd keys, but no etcd tier is compared: give --endpoints, or narrow the caches with {resource=configmaps}")
 	PrefixExcludes        = New("no key of those objects is under it: leave it out")
+	HashNotOffered        = New("is not offered by the service, which compares the members by itself: leave it out")
 	NothingToCompare      = New("there is nothing to compare: name the caches with {resource=configmaps}")
 )

@@ -43,8 +43,6 @@ type Backend interface {
 	// The members are used for this question alone, so they may share state about it.
 	// An error that is not an *InvalidError makes the tier unavailable.
 	Members(q Question) (Roster, error)
-	// Compare compares what the members hold, within the resolved claims if there are any.
-	Compare(ctx context.Context, opts DiffOptions, within []Claim) (Comparison, error)
 
 	// Current makes a consistent read of the object that a resolved claim names.
 	// The version is zero if there is none; the uid is empty if the tier cannot tell.
@@ -59,6 +57,9 @@ type Backend interface {
 type EtcdBackend interface {
 	Backend
 	Store
+	KeyLister
+	// Compare compares what the members hold, within the resolved claims if there are any.
+	Compare(ctx context.Context, opts DiffOptions, within []Claim) (Comparison, error)
 	// UnderStoragePrefix reports whether kube-apiserver could have written a key.
 	UnderStoragePrefix(key string) bool
 	// KeysAt returns the keys that were written at a version, and whether those are all.
@@ -78,8 +79,9 @@ type APIServerBackend interface {
 	WatchDefault() Claim
 	// AwaitGone waits while the claim's object is being deleted. terminating says that it still was when ctx ended.
 	AwaitGone(ctx context.Context, c Claim) (gone, terminating bool)
-	// CompareCaches is the tier's part of Question.Hash. A replica that it does not report on has not passed.
-	CompareCaches(ctx context.Context, c Claim, opts DiffOptions) Comparison
+	// CompareCaches compares the caches of the resolved claims, or else the configured ones, with each other and with etcd.
+	// stored is nil without the etcd tier.
+	CompareCaches(ctx context.Context, opts DiffOptions, within []Claim, stored KeyLister) (Comparison, error)
 }
 
 // Roster is a tier's membership at one moment.

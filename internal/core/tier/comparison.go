@@ -1,6 +1,8 @@
 package tier
 
 import (
+	"context"
+	"slices"
 	"time"
 
 	"github.com/rvobserver/rvobserver/internal/core/cause"
@@ -18,7 +20,12 @@ type DiffOptions struct {
 	Resources []string
 	Namespace string
 
-	Timeout time.Duration
+	// Timeout bounds the whole comparison or, with OpenEnded, only the time in which it gets no further.
+	Timeout   time.Duration
+	OpenEnded bool
+	Depth     Depth
+	// Among, if set, holds the only members to compare, which have just been shown to be current or are to be stopped.
+	Among []Identity
 	// Rate bounds the bytes read from each member in a second, and Limit the Differences that are listed. Zero is no bound.
 	Rate  int64
 	Limit int
@@ -26,14 +33,40 @@ type DiffOptions struct {
 	// and asks etcd for no hash, which holds up writes.
 	Gentle bool
 
-	// Progress, if set, is told how far the comparison has got. Calls may be concurrent and must not block.
+	// Progress, if set, is told how far the comparison has got, after each page, hash or list. Calls may be concurrent and must not block.
 	Progress func(DiffProgress)
+}
+
+// Depth is how much is read where equal hashes do not settle it.
+type Depth int
+
+// The depths. The last two are those of a question: they compare the members that answer without
+// waiting for those that are down, and read only a bounded number of the objects on which all caches agree.
+const (
+	Everything Depth = iota // every value in etcd, and every object of each cache
+	Values                  // every value in etcd
+	Versions                // etcd's keys and revisions
+)
+
+// KeyLister shows what etcd holds of a resource, without a replica in between.
+type KeyLister interface {
+	// ListKeys gives each object of a resolved claim's resource and namespace as "namespace/name" or "name",
+	// with its version. The pages are of different moments, but none is older than the call.
+	ListKeys(ctx context.Context, opts DiffOptions, c Claim, each func(path string, v versioner.Version)) error
+}
+
+// Includes reports whether a member is to be compared.
+func (o DiffOptions) Includes(who Identity) bool {
+	same := func(m Identity) bool { return m.Endpoint == who.Endpoint && m.Instance == who.Instance }
+	return o.Among == nil || slices.ContainsFunc(o.Among, same)
 }
 
 // DiffProgress counts keys on etcd, and resources on apiservers. Total is an estimate, and zero while there is none.
 type DiffProgress struct {
 	Tier        Name
 	Done, Total int64
+	// Objects counts the reads of objects from the replicas, and so moves within one resource.
+	Objects int64
 }
 
 // Comparison is what one tier has found.
@@ -42,6 +75,8 @@ type Comparison struct {
 	Differences []Difference
 	// Narrowed says what was not compared. Warnings say what else was noticed.
 	Narrowed, Warnings []*cause.Cause
+	// Broken has a channel for each connection to etcd that the result rests on, which is closed when that ends.
+	Broken []<-chan struct{}
 }
 
 // DiffScope is the comparison of one etcd cluster, or of the replicas' caches of one resource.

@@ -18,8 +18,9 @@ type Tally struct {
 	// Listed holds the first differences, up to Limit if that is above zero.
 	Listed []tier.Difference
 	Limit  int
-	// Narrowed and Warnings are those of a tier.Comparison.
+	// Narrowed, Warnings and Broken are those of a tier.Comparison.
 	Narrowed, Warnings []*cause.Cause
+	Broken             []<-chan struct{}
 	// cutShort says that a member was left out after it had been blamed, which its state does not show.
 	cutShort bool
 }
@@ -81,4 +82,5 @@ func (t *Tally) Finish() {
 func (t *Tally) AddTo(r *tier.Comparison) {
 	r.Scopes, r.Differences = append(r.Scopes, t.DiffScope), append(r.Differences, t.Listed...)
 	r.Narrowed, r.Warnings = append(r.Narrowed, t.Narrowed...), append(r.Warnings, t.Warnings...)
+	r.Broken = append(r.Broken, t.Broken...)
 }

@@ -34,8 +34,8 @@ type Job struct {
 	Replicas []replicas.Replica
 	Absent   []replicas.Absent
 	Targets  []Target
-	// Quick reads no object that the lists agree on, unless there is only one cache.
-	Quick bool
+	// Keys is the etcd tier, or nil.
+	Keys tier.KeyLister
 	// StoragePrefix is for the keys of the differences.
 	StoragePrefix string
 }

@@ -120,7 +120,7 @@ func (c *comparison) addFromEtcd(ctx context.Context, suspects sets.Set[string])
 			continue
 		}
 		suspects.Insert(disagreements(via.listed, stored)...)
-		if c.Quick && len(c.caches) > 1 {
+		if c.Options.Depth != tier.Everything && len(c.caches) > 1 {
 			c.sampled = len(via.listed) > 0
 			return nil
 		}

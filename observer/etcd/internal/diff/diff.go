@@ -69,6 +69,9 @@ func (c *comparison) attempt(ctx context.Context) bool {
 	if async.Closed(roster.Changed) || slices.ContainsFunc(c.readers, func(r *reader) bool { return r.Context().Err() != nil }) {
 		return false
 	}
+	for _, r := range c.readers {
+		c.tally.Broken = append(c.tally.Broken, r.Context().Done())
+	}
 	switch {
 	case err == nil:
 		c.blameShortfall()

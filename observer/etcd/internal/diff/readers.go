@@ -42,7 +42,12 @@ func (c *comparison) connect(ctx context.Context, roster *membership.Roster) {
 		session *membership.Session
 		why     tier.Evidence
 	}
-	members := slices.DeleteFunc(slices.Clone(roster.Listed), func(m *membership.Member) bool { return m.AliasOf != "" })
+	members := slices.DeleteFunc(slices.Clone(roster.Listed), func(m *membership.Member) bool {
+		return m.AliasOf != "" || !c.Options.Includes(m.Identity)
+	})
+	if len(members) == 0 {
+		return
+	}
 	for i, o := range async.Map(members, func(m *membership.Member) (o outcome) {
 		o.session, o.why = m.AwaitSession(ctx)
 		return o

@@ -29,8 +29,6 @@ type voter struct {
 	first   membership.Reading
 	// relisted is goal.joins as of the last read that showed the same member list as the first.
 	relisted int
-	// hashed is kept so that a new goal with the same target needs no other scan.
-	hashed wire.Hash
 }
 
 // Latest shows that a voter is current. A revision proves nothing here, since a cut-off member of an idle
@@ -169,9 +167,6 @@ func (v *voter) prove(ctx context.Context, g goal) (none tier.Evidence, _ error)
 		return none, nil
 	case err != nil:
 		return none, err
-	case v.hash && v.hashed.Compacted > g.compacted:
-		v.update(v.attempt, func(g *goal) { g.compacted = max(g.compacted, v.hashed.Compacted) })
-		return none, nil
 	}
 	e.Shown.Members = members
 	return e, nil
@@ -186,9 +181,6 @@ func (v *voter) show(ctx context.Context, g goal) (e tier.Evidence, err error) {
 	if err == nil && v.claim.Key != "" {
 		v.report(behindOrQueued(v.s, cause.Comparing))
 		err = v.keyAt(ctx, g.target, &e)
-	}
-	if err == nil && v.hash {
-		e.Shown.Store, err = v.hashAt(ctx, g)
 	}
 	return e, err
 }
@@ -229,20 +221,4 @@ func (v *voter) keyAt(ctx context.Context, at versioner.Version, e *tier.Evidenc
 		e.State, e.Cause = tier.StateMismatch, cause.KeyStands(kv.ModRevision)
 	}
 	return nil
-}
-
-// hashAt returns a digest of the store, which compares with those of the same compact revision.
-func (v *voter) hashAt(ctx context.Context, g goal) (_ uint64, err error) {
-	if v.hashed.At != g.target || v.hashed.Compacted < g.compacted {
-		if v.hashed, err = v.s.Source.Hash(ctx, g.target, v.s.Position() == g.target); err != nil {
-			return 0, err
-		}
-	}
-	switch {
-	case v.hashed.Compacted >= g.compacted:
-		return feed.Digest(uint64(v.hashed.Sum)), nil
-	case v.s.Position() > g.target:
-		return 0, cause.Compacted // it may be a stored hash, which would never compare
-	}
-	return 0, cause.CompactionPending
 }

@@ -13,8 +13,8 @@ import (
 
 // Round is what the voters know together about one question for latest.
 type Round struct {
-	// hash asks for the comparison of stores, and stopping for the absence of any alarm, even NOSPACE.
-	hash, stopping bool
+	// stopping asks for the absence of any alarm, even NOSPACE.
+	stopping bool
 	// expected is how many voters are likely to join. No evidence depends on it.
 	expected int
 
@@ -35,16 +35,14 @@ type goal struct {
 	// joins counts the first reads, and listsDiffer says that they came with different member lists.
 	joins       int
 	listsDiffer bool
-	// compacted is the highest compact revision that a hash came with.
-	compacted int64
-	changed   chan struct{}
+	changed     chan struct{}
 }
 
 // NewRound returns the round of a question that is about to be put to the members.
 func NewRound(q tier.Question, members []*membership.Member) *Round {
 	r := &Round{
-		hash: q.Hash, stopping: len(q.Stopping) > 0, expected: -len(q.Stopping),
-		firstReads: map[*session]membership.Reading{}, now: goal{compacted: -1, changed: make(chan struct{})},
+		stopping: len(q.Stopping) > 0, expected: -len(q.Stopping),
+		firstReads: map[*session]membership.Reading{}, now: goal{changed: make(chan struct{})},
 	}
 	for _, m := range members {
 		if s, why := m.Session(); m.Voting && (s != nil || why.State == tier.StatePending) {
