@@ -109,7 +109,7 @@ func TestParseTimeout(t *testing.T) {
 
 // The client sends what ToFields gives, and the service shares an answer by it.
 func TestEveryFieldIsWrittenAsItIsRead(t *testing.T) {
-	for _, more := range []string{"&served=true", "&served=false"} {
+	for _, more := range []string{"&served=true&hash=true", "&served=false&hash=false"} {
 		want, err := FromFields(query(t, everyField+more))
 		if err != nil {
 			t.Fatal(err)
