@@ -115,6 +115,9 @@ func (c *collector) compare(ctx context.Context, i int, among []Identity) {
 	name := c.states[i].tier
 	opts, within := c.q.comparisonOf(name)
 	opts.Among = among
+	opts.Stopping = slices.DeleteFunc(slices.Clone(among), func(who Identity) bool {
+		return !slices.ContainsFunc(c.q.Stopping, func(name string) bool { return goesBy(who, name) })
+	})
 	c.running.Go(func() {
 		async.Pause(ctx, rest)
 		start := time.Now()

@@ -26,6 +26,8 @@ type DiffOptions struct {
 	Depth     Depth
 	// Among, if set, holds the only members to compare, which have just been shown to be current or are to be stopped.
 	Among []Identity
+	// Stopping holds those of them that are to be stopped. They are heard if they answer, but not waited for.
+	Stopping []Identity
 	// Rate bounds the bytes read from each member in a second, and Limit the Differences that are listed. Zero is no bound.
 	Rate  int64
 	Limit int
@@ -56,9 +58,14 @@ type KeyLister interface {
 }
 
 // Includes reports whether a member is to be compared.
-func (o DiffOptions) Includes(who Identity) bool {
+func (o DiffOptions) Includes(who Identity) bool { return o.Among == nil || holds(o.Among, who) }
+
+// Stops reports whether a member is to be stopped.
+func (o DiffOptions) Stops(who Identity) bool { return holds(o.Stopping, who) }
+
+func holds(all []Identity, who Identity) bool {
 	same := func(m Identity) bool { return m.Endpoint == who.Endpoint && m.Instance == who.Instance }
-	return o.Among == nil || slices.ContainsFunc(o.Among, same)
+	return slices.ContainsFunc(all, same)
 }
 
 // DiffProgress counts keys on etcd, and resources on apiservers. Total is an estimate, and zero while there is none.
