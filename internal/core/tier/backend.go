@@ -103,6 +103,8 @@ type Roster struct {
 
 	// Resources are what the members are asked about, where they have a cache for each.
 	Resources []string
+	// Unmonitored are those of them that are watched for callers alone, so that Feeds leaves them out.
+	Unmonitored []string
 	// Narrowed says what a yes leaves out, in its verdict line. Warnings say what else was noticed.
 	Narrowed, Warnings []*cause.Cause
 }

@@ -60,6 +60,8 @@ type FeedEvent struct {
 	Kind    FeedEventKind
 	Version versioner.Version
 	Digest  uint64
+	// Gone is set with Broke if the member cannot be reached. One that has only ended a connection or a watch is not gone.
+	Gone bool
 }
 
 // Listener hears a feed's events in order. It runs in the receive loop, and must not block.

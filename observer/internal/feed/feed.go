@@ -89,7 +89,7 @@ func (f *Feed[S]) Run(ctx context.Context) {
 			backoff = fresh
 		}
 		f.enter(nil, b)
-		f.tell(tier.FeedEvent{Kind: tier.Broke})
+		f.tell(tier.FeedEvent{Kind: tier.Broke, Gone: !b.Transient && b.Evidence().State == tier.StateUnreachable})
 		pause := backoff.Step()
 		if b.Reason == tier.BreakDenied {
 			pause += deniedPause

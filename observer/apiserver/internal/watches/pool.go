@@ -208,6 +208,7 @@ func (p *Pool) setReplicas(w *Watch, wanted []replicas.Replica) {
 func (p *Pool) start(s wire.Scope) {
 	w := &Watch{Scope: s, Label: p.cfg.Catalog.Label(s.Resource), changed: make(chan struct{})}
 	w.lastUsed, w.turnEnds = time.Now(), time.Now().Add(longestTurn)
+	w.Unmonitored = !p.cfg.bearsOnHealth(s)
 	for _, other := range p.watches {
 		if other.Label == w.Label && other.Resource != s.Resource {
 			w.Label = s.Plural + "." + s.Version + "." + s.Group

@@ -17,6 +17,8 @@ const historyBytes = 2 << 20
 
 // Watch is one scope on every replica.
 type Watch struct {
+	// Unmonitored is set if its scope does not bear on the cluster's health.
+	Unmonitored bool
 	wire.Scope
 	// Label names the resource in reports and metrics.
 	Label string
