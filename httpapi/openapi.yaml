@@ -373,6 +373,7 @@ components:
         healthy: {type: boolean}
         maxLagSeconds: {$ref: "#/components/schemas/Seconds"}
         warnings: {$ref: "#/components/schemas/Warnings"}
+        uncompared: {type: array, items: {type: string}, description: "Why data has not been compared, which keeps the status from being healthy."}
         narrowed: {type: array, items: {type: string}, description: What the status leaves out.}
         lagStepSeconds: {$ref: "#/components/schemas/Seconds"}
         tiers: {type: array, items: {$ref: "#/components/schemas/TierStatus"}}

@@ -76,6 +76,9 @@ type collector struct {
 	graceOver      bool
 	// comparisons has one for each tier, if the question compares their data.
 	comparisons []*comparison
+	// awaited says which of the service's comparisons the question waits for. outdated is set at the end of that wait.
+	awaited  []*cause.Cause
+	outdated bool
 	// comparing holds each pair whose stores are being compared.
 	comparing sync.Map
 }
@@ -169,7 +172,8 @@ func (c *collector) wait(ctx context.Context) {
 func (c *collector) step(ctx context.Context) {
 	late := ctx.Err() != nil
 	// A question about stopping is about now, so every member is asked again once the data has been compared.
-	askAgain := !late && c.takeComparisons() && len(c.q.Stopping) > 0
+	askAgain := !late && (c.takeComparisons() || c.outdated) && len(c.q.Stopping) > 0
+	c.outdated = c.outdated && !askAgain
 	for i := range c.tiers {
 		if askAgain || !late && async.Closed(c.states[i].roster.Changed) {
 			if err := c.relist(ctx, i); err != nil {
@@ -185,6 +189,7 @@ func (c *collector) step(ctx context.Context) {
 			c.compare(ctx, i, among)
 		}
 	}
+	c.awaitMonitor(states)
 	c.compareStoresOf(ctx, c.storeCheck().applyTo(states))
 	verdict, settled, tallies := decide(states, late)
 	// Checked after the snapshot, since the evidence in it may be what revealed a new member.
@@ -206,7 +211,7 @@ func (c *collector) step(ctx context.Context) {
 		c.q.Progress(c.report(VerdictTimeout, states, tallies, c.unfinished(tallies, false)))
 	}
 	c.recount = nil
-	if lapsed || c.q.Progress != nil || slices.ContainsFunc(tallies, func(t tally) bool { return t.inDoubt }) {
+	if lapsed || c.q.Progress != nil || len(c.awaited) > 0 || slices.ContainsFunc(tallies, func(t tally) bool { return t.inDoubt }) {
 		c.recount = time.After(recountEvery)
 	}
 }
@@ -281,7 +286,7 @@ func (c *collector) snapshot() (states []tierState, lapsed bool) {
 func (c *collector) report(verdict Verdict, states []tierState, tallies []tally, unfinished []*cause.Cause) Report {
 	s := &summary{
 		verdict: verdict, version: c.q.VersionText(), asked: c.q.Version, expect: c.q.Expect,
-		served: c.q.forTiers().AwaitsEffect(c.q.Resolved), states: states, tallies: tallies, unfinished: unfinished,
+		served: c.q.forTiers().AwaitsEffect(c.q.Resolved), states: states, tallies: tallies, unfinished: append(unfinished, c.awaited...),
 	}
 	r := Report{
 		OK: verdict == VerdictObserved, Verdict: verdict, ResourceVersion: s.version, Expect: c.q.Expect,

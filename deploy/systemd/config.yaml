@@ -13,8 +13,6 @@ tls-private-key-file: /etc/rvobserver/tls.key
 token-auth-file: /etc/rvobserver/tokens.csv
 # Raise this, GOMEMLIMIT and the unit's MemoryMax together.
 max-waiting: 2000
-# Compare all that the members hold, to find damage that nobody asks about.
-scrub-interval: 1h
 
 # To check kube-apiserver too:
 # kubeconfig: /etc/rvobserver/kubeconfig

@@ -4,7 +4,7 @@ const $ = (id) => document.getElementById(id);
 const tones = {
   healthy: "good", current: "good", observed: "good", equal: "good", "safe to stop": "good",
   behind: "warn", timeout: "warn", expired: "warn", unready: "warn", absent: "warn", "scrub failing": "warn", "out of date": "warn",
-  pending: "idle", duplicate: "idle", stopping: "idle", waiting: "idle", unknown: "idle",
+  "not compared": "warn", pending: "idle", duplicate: "idle", stopping: "idle", waiting: "idle", unknown: "idle",
 };
 
 // Everything from the service or the form goes through append, so it stays text.

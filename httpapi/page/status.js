@@ -76,13 +76,20 @@ function probeFaults({ canary, scrub }) {
   ].filter(Boolean);
 }
 
+// unhealthy has a milder word for a status that only lacks a comparison.
+function unhealthy({ healthy, uncompared, tiers }) {
+  const sound = (tier) => tier.healthy && tier.members.every((member) => member.state !== "diverged");
+  if (healthy) return [];
+  return [uncompared && tiers.every(sound) ? "not compared" : "unhealthy"];
+}
+
 // faults names all that is wrong, so that two statuses can be compared. A pending member has not been tried yet.
 function faults(status) {
   const sick = (member) => member.state !== "current" && member.state !== "pending";
   return [
     ...status.tiers.flatMap((tier) => tier.members.filter(sick).map((m) => `${tierName(tier)} ${m.name} ${m.state}`)),
     ...probeFaults(status),
-    ...(status.healthy ? [] : ["unhealthy"]),
+    ...unhealthy(status),
   ];
 }
 
@@ -93,7 +100,7 @@ function showHealth(...words) {
 }
 
 function showStatus(status) {
-  const wrong = [...(status.healthy ? [] : ["unhealthy"]), ...probeFaults(status)];
+  const wrong = [...unhealthy(status), ...probeFaults(status)];
   showHealth(...(wrong.length > 0 ? wrong : ["healthy"]));
   $("trouble").hidden = true;
   show($("updated"), `Updated ${when(status.time)}`);
@@ -101,7 +108,7 @@ function showStatus(status) {
   $("chooser").hidden = status.clusters.length < 2;
   show($("cluster"), ...status.clusters.map((name) => el("option", { value: name }, name)));
   if ($("cluster").value !== cluster) $("cluster").value = cluster;
-  show($("warnings"), ...warnings([...status.narrowed ?? [], ...status.warnings ?? []]));
+  show($("warnings"), ...warnings([...status.uncompared ?? [], ...status.narrowed ?? [], ...status.warnings ?? []]));
   show($("tiers"), ...status.tiers.map((tier) => tierSection(tier, status)),
     status.tiers.length === 0 && el("section", {}, quiet("No member is watched yet. Apiservers are watched once a resource is asked about.")));
   show($("canary"), status.canary && canarySection(status.canary));

@@ -72,7 +72,7 @@ func TestAPIServers(t *testing.T) {
 	t.Run("with no resource, an account without the rights is told which", func(t *testing.T) {
 		w := connectAs(t, kube.Alice)
 		w.Apply(health.Settings{Timeout: sandboxtest.Patience})
-		s := w.Survey(t.Context())
+		s := w.Survey(t.Context(), health.SurveyOptions{})
 		if m := member(s, first.Addr); s.Healthy || m.State != observer.StateDenied || !strings.Contains(m.Message, "list and watch on leases") {
 			t.Errorf("want the right named: %+v", s)
 		}

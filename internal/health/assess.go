@@ -7,7 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rvobserver/rvobserver/internal/core/async"
 	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/findings"
 	"github.com/rvobserver/rvobserver/internal/core/quorum"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer"
@@ -42,6 +44,8 @@ func (m *Monitor) refresh() {
 		}
 	}
 	m.dropFindingsOfFormerMembers()
+	m.publishCoverage()
+	async.Signal(m.refreshed)
 }
 
 // dropFindingsOfFormerMembers ends the findings that rest on a member which has left. That shows only
@@ -78,20 +82,30 @@ func (m *Monitor) Status() Status {
 	for _, n := range m.notes {
 		s.Warnings, s.Narrowed = append(s.Warnings, n.warnings...), append(s.Narrowed, cause.Texts(n.narrowed)...)
 	}
-	s.Warnings, s.Narrowed = sortedSet(s.Warnings), sortedSet(s.Narrowed)
 	if m.canary != nil {
 		s.Canary = new(*m.canary)
 	}
 	if m.scrub != nil {
 		s.Scrub = new(*m.scrub)
 	}
+	var leftOut []*cause.Cause
 	for _, backend := range m.tiers {
 		for _, g := range m.groupsToShow(backend.Name()) {
-			t := m.assess(g, s.Time)
+			t, data := m.assess(g, s.Time)
+			if leftOut = append(leftOut, data.narrowed...); data.enough {
+				leftOut = append(leftOut, data.gaps...)
+			} else {
+				s.Uncompared, s.Healthy = append(s.Uncompared, cause.Texts(data.gaps)...), false
+			}
 			s.Tiers = append(s.Tiers, t)
 			s.Healthy = s.Healthy && t.Healthy && !slices.ContainsFunc(t.Members, func(m MemberStatus) bool { return m.State == observer.StateDiverged })
 		}
 	}
+	if m.positionsAlone {
+		leftOut = []*cause.Cause{cause.PositionsAlone}
+	}
+	s.Narrowed = sortedSet(append(s.Narrowed, cause.Texts(cause.Gist(leftOut))...))
+	s.Warnings, s.Uncompared = sortedSet(s.Warnings), sortedSet(s.Uncompared)
 	return s
 }
 
@@ -120,9 +134,17 @@ func (m *Monitor) groupsToShow(name observer.TierName) []*group {
 
 func (g *group) label() string { return cmp.Or(g.resource, g.store) }
 
-func (m *Monitor) assess(g *group, now time.Time) TierStatus {
-	t := TierStatus{Tier: g.tier, Resource: g.label(), DivergedRevisions: g.divergedRevisions, Members: []MemberStatus{}}
+// dataStatus is what the comparisons have covered of a group's current members.
+type dataStatus struct {
+	narrowed, gaps []*cause.Cause
+	// enough is false if the quorum rests on a member that has never been compared.
+	enough bool
+}
+
+func (m *Monitor) assess(g *group, now time.Time) (t TierStatus, data dataStatus) {
+	t = TierStatus{Tier: g.tier, Resource: g.label(), DivergedRevisions: g.divergedRevisions, Members: []MemberStatus{}}
 	var votes quorum.Tally
+	var uncompared int
 	for _, who := range g.members {
 		if !who.listed {
 			continue
@@ -144,6 +166,14 @@ func (m *Monitor) assess(g *group, now time.Time) TierStatus {
 		}
 		if s.Voting && s.State == StateCurrent {
 			votes.Add(quorum.Yes)
+			data.narrowed = append(data.narrowed, who.compared.Narrowed...)
+			if gap := who.compared.gap(s.Name, g.tier); gap != nil {
+				data.gaps = append(data.gaps, gap)
+			}
+			// Only what is configured is probed. A caller's first question about a resource must not make the tier look sick.
+			if who.compared.Coverage == findings.Uncompared && who.probe.passed && !m.positionsAlone {
+				uncompared++
+			}
 		} else if s.Voting {
 			votes.Add(quorum.No)
 		}
@@ -167,7 +197,11 @@ func (m *Monitor) assess(g *group, now time.Time) TierStatus {
 		t.Members = append(t.Members, s)
 	}
 	makeNamesUnique(t.Members)
-	return t
+	if !result.Met {
+		data.gaps = nil // Their count says more.
+	}
+	data.enough = !result.Met || votes.Yes-uncompared >= result.Required
+	return t, data
 }
 
 func (s *MemberStatus) set(state observer.State, why *cause.Cause) {

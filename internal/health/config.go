@@ -7,7 +7,9 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/internal/core/findings"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer"
 )
 
@@ -18,6 +20,7 @@ const DefaultMaxLag = 5 * time.Second
 type Observer interface {
 	Observe(context.Context, observer.Question) observer.Report
 	Diff(context.Context, observer.DiffOptions) observer.DiffReport
+	CompareTier(context.Context, observer.TierName, observer.DiffOptions) (tier.Comparison, *cause.Cause)
 	Findings() *findings.Record
 }
 

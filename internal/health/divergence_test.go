@@ -49,7 +49,7 @@ func TestDivergence(t *testing.T) {
 			f.stop(odd)
 			f.change(func() { odd.damaged = damaged })
 			f.begin(odd, f.committed)
-			pass(2 * time.Second)
+			pass(5 * time.Second)
 		}
 		f.want(true, current, current, current)
 	})
@@ -70,7 +70,9 @@ func TestDivergence(t *testing.T) {
 		pass(2 * time.Second)
 		f.want(false, diverged, diverged)
 		f.stop(f.members[0])
+		f.change(func() { f.members[0].damaged = false })
 		f.begin(f.members[0], 11)
+		pass(time.Second)
 		f.want(true, current, current)
 	})
 	bubble(t, "blames neither a voter for a learner, nor a sound member for one known to have diverged", func(t *testing.T) {

@@ -48,7 +48,7 @@ func TestEtcdIdle(t *testing.T) {
 	}
 	once := connectEtcd(t, c, etcd.Config{Direct: true})
 	once.Apply(health.Settings{Timeout: 3 * time.Second})
-	if s := once.Survey(t.Context()); s.Healthy || member(s, cut.Name).State != observer.StateBehind {
+	if s := once.Survey(t.Context(), health.SurveyOptions{}); s.Healthy || member(s, cut.Name).State != observer.StateBehind {
 		t.Errorf("want a survey to name it too: %+v", s)
 	}
 
@@ -75,7 +75,7 @@ func TestEtcdAlarmsAreReadWithoutRaft(t *testing.T) {
 		before = raftIndex()
 		w := connectEtcd(t, c, etcd.Config{})
 		w.Apply(health.Settings{Timeout: sandboxtest.Patience})
-		if s := w.Survey(t.Context()); s.Healthy || !slices.Equal(s.Tiers[0].Alarms, []string{"NOSPACE"}) {
+		if s := w.Survey(t.Context(), health.SurveyOptions{}); s.Healthy || !slices.Equal(s.Tiers[0].Alarms, []string{"NOSPACE"}) {
 			t.Fatalf("want the alarm: %+v", s)
 		}
 		if after := raftIndex(); after != before {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -39,6 +40,10 @@ type fakeTier struct {
 	canaries, tidied int
 	canaryErr        error
 	asked            []observer.Question
+	// compared has the depth of each comparison so far, and takes how long those of a depth last.
+	compared  []tier.Depth
+	takes     map[tier.Depth]time.Duration
+	comparing atomic.Int32
 }
 
 type fakeMember struct {
@@ -49,6 +54,8 @@ type fakeMember struct {
 	unwatched bool
 	// damaged members have diverged in any key that a question names.
 	damaged bool
+	// unnamed keeps a comparison from naming a wrong key, and forbids refuses it.
+	unnamed, forbids bool
 	// says, if set, is its answer to every question.
 	says observer.State
 }
@@ -115,7 +122,7 @@ func (f *fakeTier) begin(m *fakeMember, at versioner.Version) {
 func (f *fakeTier) stop(members ...*fakeMember) {
 	for _, m := range members {
 		f.change(func() { m.Up, m.State, m.Position, m.Shown = false, observer.StateUnreachable, 0, 0 })
-		f.monitor.Listen(tier.FeedEvent{Feed: m.FeedID, Kind: tier.Broke})
+		f.monitor.Listen(tier.FeedEvent{Feed: m.FeedID, Kind: tier.Broke, Gone: true})
 	}
 }
 
@@ -151,18 +158,57 @@ func (f *fakeTier) KeysAt(context.Context, versioner.Version) ([]string, bool, e
 	return []string{"k"}, true, nil
 }
 
-// Diff takes a minute if it is gentle.
+// Diff takes a minute.
 func (f *fakeTier) Diff(ctx context.Context, opts observer.DiffOptions) observer.DiffReport {
-	if opts.Gentle && !async.Pause(ctx, time.Minute) {
-		return observer.DiffReport{}
+	return observer.DiffReport{Scopes: f.compare(ctx, opts, time.Minute).Scopes}
+}
+
+func (f *fakeTier) CompareTier(ctx context.Context, _ observer.TierName, opts observer.DiffOptions) (tier.Comparison, *cause.Cause) {
+	if !opts.OpenEnded {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, opts.Timeout)
+		defer cancel()
 	}
-	scope := observer.DiffScope{Tier: f.name, Finished: true, Members: f.standing(observer.Claim{Key: "k"}, 0).Tiers[0].Members}
-	for i, m := range scope.Members {
-		if m.State == observer.StateObserved {
-			scope.Members[i].State = observer.StateEqual
+	if result := f.compare(ctx, opts, f.takes[opts.Depth]); ctx.Err() == nil {
+		return result, nil
+	}
+	return tier.Comparison{}, cause.BarelyCompared(f.name.Members())
+}
+
+// compare has equal hashes settle it, unless it takes time. Damage shows in the values alone then.
+func (f *fakeTier) compare(ctx context.Context, opts observer.DiffOptions, takes time.Duration) tier.Comparison {
+	if f.comparing.Add(1) > 1 && f.name == observer.Etcd {
+		f.t.Error("two comparisons at once")
+	}
+	defer f.comparing.Add(-1)
+	f.change(func() { f.compared = append(f.compared, opts.Depth) })
+	if takes > 0 && !async.Pause(ctx, takes) {
+		return tier.Comparison{}
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	scope := observer.DiffScope{Tier: f.name, Finished: true, ByHash: takes == 0}
+	for _, m := range f.members {
+		if !m.Up || !opts.Includes(m.Member) || len(opts.Resources) > 0 && m.Resource != opts.Resources[0] {
+			continue
 		}
+		said := observer.MemberReport{Identity: m.Member, State: observer.StateEqual}
+		if m.forbids {
+			said.Set(observer.StateDenied, cause.New("permission denied"))
+		} else if m.damaged && (takes == 0 || opts.Depth != tier.Versions) {
+			said.Set(diverged, cause.OtherContents("the rest"))
+			scope.ByHash = false
+			if !m.unnamed {
+				scope.EarliestKey = "k"
+			}
+		}
+		scope.Resource, scope.Members = m.Resource, append(scope.Members, said)
 	}
-	return observer.DiffReport{Scopes: []observer.DiffScope{scope}}
+	if both := scope.Members; len(both) == 2 && votersIn(scope, diverged) == 1 {
+		both[0].Set(diverged, cause.InATie(cause.KeysDiffer))
+		both[1].Set(diverged, cause.InATie(cause.KeysDiffer))
+	}
+	return tier.Comparison{Scopes: []observer.DiffScope{scope}}
 }
 
 func (f *fakeTier) Feeds() (feeds []tier.FeedStatus) {

@@ -23,6 +23,7 @@ type group struct {
 	groupID
 	record  *findings.Record
 	members []*member
+	since   time.Time
 	// writes holds only what a sound member with a session has, since a restore reuses versions.
 	writes timeline
 	// tried is set once every member has been tried.
@@ -61,6 +62,10 @@ type member struct {
 
 	probe     probeResult
 	duplicate bool
+
+	compared coverage
+	// recheck spaces out the comparisons that look for its repair.
+	recheck backoff
 }
 
 // has is the version up to which the member is known to have every write, or zero.
@@ -104,7 +109,6 @@ func (g *group) began(who *member, start versioner.Version) {
 	}
 	who.levelAt = g.highest()
 	who.live, who.shown, who.position, who.lacking = true, start, 0, time.Time{}
-	g.record.Restarted(who.subject)
 }
 
 // showed runs for every write on every member.
@@ -167,7 +171,9 @@ func (g *group) saw(st tier.FeedStatus) {
 		// A replica may end connections on purpose. One that answers again at once was never down.
 		st.Up, st.State, st.Cause, st.Position = true, m.feed.State, m.feed.Cause, m.feed.Position
 	}
-	m.subject = g.subjectOf(m, st.Member.ID)
+	if subject := g.subjectOf(m, st.Member.ID); subject != m.subject {
+		m.subject, m.compared, m.recheck = subject, coverage{}, backoff{}
+	}
 	m.feed, m.listed = st, true
 	// A status may be from before a break that Listen has heard of already.
 	if position := max(st.Position, st.Shown); position != 0 && !st.Reconnecting && (m.live || st.LastHeard.After(m.brokeAt)) {

@@ -64,6 +64,7 @@ func TestLag(t *testing.T) {
 			f.begin(f.members[1], 11)
 			f.change(func() { f.members[1].held = true })
 			f.write(f.members[0])
+			f.change(func() { f.members[0].damaged = false }) // It is another write than before, and no wrong one.
 			pass(2 * time.Second)
 			// m2 is still away, and what it had before the restore does not count.
 			f.wantLag(0, 0, 2, 2)

@@ -5,7 +5,6 @@ package health
 import (
 	"cmp"
 	"context"
-	"slices"
 	"sync"
 	"time"
 
@@ -33,7 +32,11 @@ type Monitor struct {
 	replicas tier.APIServerBackend
 	// applied has room for one signal: the settings have changed.
 	applied chan struct{}
-	budget  probeBudget
+	// refreshed has room for one signal too.
+	refreshed chan struct{}
+	budget    probeBudget
+	// defaultClaim is what the replicas are measured on, if no resource is configured.
+	defaultClaim observer.Claim
 
 	// refreshing keeps the refreshes in order. It is taken before mu.
 	// Tiers are called without mu, since they may hold a lock of their own in Listen.
@@ -51,6 +54,9 @@ type Monitor struct {
 	scrub       *ScrubStatus
 	failures    []FailedCheck
 	divergences []Divergence
+	// surveying and positionsAlone are set by Survey. audience is who reads why a comparison has failed.
+	surveying, positionsAlone bool
+	audience                  cause.Audience
 }
 
 // New returns a Monitor of the observer's tiers.
@@ -59,7 +65,8 @@ func New(cfg Config, o Observer, tiers ...tier.Backend) *Monitor {
 	cfg.CanaryNamespace = cmp.Or(cfg.CanaryNamespace, DefaultCanaryNamespace)
 	cfg.Logger = cmp.Or(cfg.Logger, zap.NewNop())
 	m := &Monitor{
-		cfg: cfg, observer: o, record: o.Findings(), tiers: tiers, applied: make(chan struct{}, 1), budget: newProbeBudget(),
+		cfg: cfg, observer: o, record: o.Findings(), tiers: tiers, budget: newProbeBudget(), audience: cause.Public,
+		applied: make(chan struct{}, 1), refreshed: make(chan struct{}, 1),
 		groups: map[groupID]*group{}, notes: map[probeID]notes{}, awaited: map[observer.TierName]int{},
 	}
 	for _, t := range tiers {
@@ -112,13 +119,17 @@ func (m *Monitor) Listen(e tier.FeedEvent) {
 		g.showed(who, event{version: e.Version, digest: e.Digest, sinceEpoch: time.Since(epoch)})
 	case tier.Broke:
 		g.broke(who, time.Now())
+		// A replica ends connections on purpose. etcd does not, and may be back before a dial has failed.
+		if (e.Gone || g.tier == observer.Etcd) && who.compared.mayHaveRestarted() {
+			m.publishCoverage()
+		}
 	}
 }
 
 func (m *Monitor) group(id groupID) *group {
 	g := m.groups[id]
 	if g == nil {
-		g = &group{groupID: id, record: m.record}
+		g = &group{groupID: id, record: m.record, since: time.Now()}
 		m.groups[id] = g
 	}
 	return g
@@ -132,7 +143,7 @@ func (m *Monitor) Run(ctx context.Context) {
 		running.Go(func() { m.keepProbing(ctx, q) })
 	}
 	running.Go(func() { m.runCanary(ctx) })
-	running.Go(func() { m.keepScrubbing(ctx) })
+	running.Go(func() { m.keepComparing(ctx) })
 	running.Go(func() { m.followRepairs(ctx) })
 
 	log := newChangeLog(m.cfg.Logger, m.cfg.Cluster)
@@ -142,41 +153,4 @@ func (m *Monitor) Run(ctx context.Context) {
 			log.note(status)
 		}
 	}
-}
-
-// Survey is Run for a program that only wants one Status: it returns as soon as every
-// member has been heard out, or after Settings.Timeout. It writes nothing.
-func (m *Monitor) Survey(ctx context.Context) Status {
-	timeout := m.currentSettings().Timeout
-	deadline := time.Now().Add(timeout)
-	var running sync.WaitGroup
-	for _, q := range m.probes() {
-		q.Timeout = timeout
-		running.Go(func() { m.probeAll(ctx, q) })
-	}
-	running.Wait()
-	for {
-		status := m.Status()
-		if !status.pending() || time.Now().After(deadline) || !async.Pause(ctx, tick/10) {
-			status.giveUpOnPending()
-			return status
-		}
-	}
-}
-
-// giveUpOnPending words a member that has had its time, and has no other cause, as a check does.
-func (s Status) giveUpOnPending() {
-	for _, t := range s.Tiers {
-		for i := range t.Members {
-			if m := &t.Members[i]; m.State == observer.StatePending && m.Message == "" {
-				m.set(observer.StateUnreachable, cause.SilentAtDeadline)
-			}
-		}
-	}
-}
-
-func (s Status) pending() bool {
-	return slices.ContainsFunc(s.Tiers, func(t TierStatus) bool {
-		return len(t.Members) == 0 || slices.ContainsFunc(t.Members, func(m MemberStatus) bool { return m.State == observer.StatePending })
-	})
 }

@@ -56,6 +56,7 @@ func (m *Monitor) probes() (probes []observer.Question) {
 			if t.Name() == observer.APIServer {
 				if q.Timeout = replicaProbeTimeout; spelling == "" {
 					q.Claim = m.replicas.WatchDefault()
+					m.defaultClaim = q.Claim
 				}
 			}
 			probes = append(probes, q)
@@ -191,16 +192,21 @@ func (m *Monitor) eachMember(r observer.Report, do func(*member, observer.TierRe
 			}
 			for _, who := range g.members {
 				for _, said := range t.Members {
-					endpoint := cmp.Or(who.feed.Member.Endpoint, who.endpoint)
-					// Members of etcd may advertise one URL.
-					other := g.tier == observer.Etcd && who.feed.Member.ID != "" && said.ID != "" && said.ID != who.feed.Member.ID
-					if said.Endpoint != "" && said.Endpoint == endpoint && said.Instance == who.instance && !other {
+					if g.is(who, said) {
 						do(who, t, said)
 					}
 				}
 			}
 		}
 	}
+}
+
+// is reports whether said is about that member of the group.
+func (g *group) is(who *member, said observer.MemberReport) bool {
+	id := who.feed.Member
+	// Members of etcd may advertise one URL.
+	other := g.tier == observer.Etcd && id.ID != "" && said.ID != "" && said.ID != id.ID
+	return said.Endpoint != "" && said.Endpoint == cmp.Or(id.Endpoint, who.endpoint) && said.Instance == who.instance && !other
 }
 
 // answers reports whether the group's members may be among those of t.

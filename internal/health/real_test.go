@@ -36,7 +36,7 @@ func connect(t *testing.T, cfg health.Config, newTier func(tier.Listener) (obser
 	var err error
 	w.tier, err = newTier(func(e tier.FeedEvent) { w.Listen(e) })
 	sandboxtest.Must(t, err)
-	w.observer, err = observer.New(observer.Config{Tiers: []observer.Tier{w.tier}})
+	w.observer, err = observer.New(observer.Config{Tiers: []observer.Tier{w.tier}, Monitored: true})
 	sandboxtest.Must(t, err)
 	w.Monitor = health.New(cfg, w.observer, w.tier)
 	background(t, w.tier.Run)

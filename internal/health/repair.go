@@ -14,16 +14,14 @@ import (
 const rereadEvery = 2 * time.Second
 
 // followRepairs ends each finding about an etcd member's past once it agrees with the others about the keys written there.
-// A restart rebuilds a replica's cache, but may leave a member's data as it was.
+// Any other takes a comparison to end, which is spared for as long as the member has one known key or object wrong.
 func (m *Monitor) followRepairs(ctx context.Context) {
 	for async.Pause(ctx, tick) {
 		for _, f := range m.record.All() {
 			switch who := m.standingOf(f.Subject); {
-			case f.Source != findings.Past || f.Tier != observer.Etcd || !who.live:
-			case f.Unknowable && f.InDoubt:
-				m.record.Restarted(f.Subject) // That it has no suspects turned out only after its restart.
-			case f.Unknowable:
-			case !f.InDoubt && time.Since(f.ReadAt) < rereadEvery:
+			case !f.Lasts() || !who.live || !f.InDoubt && time.Since(f.ReadAt) < rereadEvery:
+			case f.EndsByComparison():
+				m.confirm(ctx, f)
 			case f.LookedUp < len(f.Versions):
 				m.lookUpSuspects(ctx, f, who)
 			default:
@@ -31,6 +29,15 @@ func (m *Monitor) followRepairs(ctx context.Context) {
 			}
 		}
 	}
+}
+
+// confirm reads the suspect of a comparison's finding, if it has one. One that looks repaired is read no faster for that.
+func (m *Monitor) confirm(ctx context.Context, f findings.Finding) {
+	if len(f.Suspects) == 0 || !f.Confirmed && time.Since(f.ReadAt) < rereadEvery {
+		return
+	}
+	_, wrong := m.readSuspect(ctx, f, f.Suspects[0])
+	m.record.Update(f, func(now *findings.Finding) { now.Confirmed = wrong && slices.Equal(now.Suspects, f.Suspects) })
 }
 
 // standing is what the search for a repair needs to know of a member.
@@ -81,14 +88,17 @@ func (m *Monitor) lookUpSuspects(ctx context.Context, f findings.Finding, who st
 
 // reread asks for latest of each suspect. While the first is still wrong, the others are spared.
 func (m *Monitor) reread(ctx context.Context, f findings.Finding) {
-	agrees := func(s findings.Suspect) bool { return m.agreesAbout(ctx, f, s) }
+	agrees := func(s findings.Suspect) bool {
+		agrees, _ := m.readSuspect(ctx, f, s)
+		return agrees
+	}
 	if agrees(f.Suspects[0]) && (len(f.Suspects) == 1 || !slices.Contains(async.Map(f.Suspects[1:], agrees), false)) {
 		m.record.Repaired(f)
 	}
 }
 
-// agreesAbout asks for latest of one suspect. If the member still has it wrong, the finding is no longer in doubt.
-func (m *Monitor) agreesAbout(ctx context.Context, f findings.Finding, s findings.Suspect) (agrees bool) {
+// readSuspect asks for latest of one suspect. If the member still has it wrong, the finding is no longer in doubt.
+func (m *Monitor) readSuspect(ctx context.Context, f findings.Finding, s findings.Suspect) (agrees, wrong bool) {
 	start := time.Now()
 	m.record.Update(f, func(f *findings.Finding) { f.ReadAt = start })
 	report := m.observer.Observe(ctx, observer.Question{
@@ -102,10 +112,11 @@ func (m *Monitor) agreesAbout(ctx context.Context, f findings.Finding, s finding
 		switch {
 		case who.subject != f.Subject:
 		case said.State == observer.StateObserved:
-			agrees = t.Observed > 1 || t.Total == 1 || t.Tier == observer.APIServer
+			agrees = t.Observed > 1 || t.Total == 1
 		case said.State == observer.StateDiverged && who.brokeAt.Before(start):
-			m.record.Update(f, func(f *findings.Finding) { f.InDoubt = false })
+			wrong = true
+			m.record.StillWrong(f.Subject)
 		}
 	})
-	return agrees
+	return agrees, wrong
 }

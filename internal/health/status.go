@@ -18,12 +18,14 @@ const StateCurrent = tier.StateCurrent
 type Status struct {
 	Cluster string    `json:"cluster"`
 	Time    time.Time `json:"time"`
-	// Healthy means that every tier is, and that no member has diverged.
+	// Healthy means that every tier is, that no member has diverged, and that nothing is Uncompared.
 	Healthy       bool    `json:"healthy"`
 	MaxLagSeconds float64 `json:"maxLagSeconds"`
 	// LagStepSeconds is the time that each point of MemberStatus.RecentLagSeconds covers.
 	LagStepSeconds float64      `json:"lagStepSeconds"`
 	Tiers          []TierStatus `json:"tiers"`
+	// Uncompared says why the data of members that a quorum needs has not been compared. It raises no alert.
+	Uncompared []string `json:"uncompared,omitempty"`
 	// Narrowed says what the status leaves out. Warnings do not bear on Healthy.
 	Narrowed []string `json:"narrowed,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`

@@ -87,7 +87,7 @@ func TestSurvey(t *testing.T) {
 	bubble(t, "returns at once when all is well, and writes nothing", func(t *testing.T) {
 		f := newFake(t, observer.Etcd, 3, Config{Settings: Settings{CanaryInterval: time.Second}})
 		start := time.Now()
-		if status := f.monitor.Survey(t.Context()); !status.Healthy || time.Since(start) > 0 || f.canaries > 0 {
+		if status := f.monitor.Survey(t.Context(), SurveyOptions{}); !status.Healthy || time.Since(start) > 0 || f.canaries > 0 {
 			t.Errorf("after %v and %d writes: %+v", time.Since(start), f.canaries, status)
 		}
 	})
@@ -95,14 +95,14 @@ func TestSurvey(t *testing.T) {
 		f := newFake(t, observer.Etcd, 2, Config{Settings: Settings{Timeout: time.Second}})
 		f.members[1].held = true
 		f.write()
-		f.monitor.Survey(t.Context())
+		f.monitor.Survey(t.Context(), SurveyOptions{})
 		f.want(false, current, behind)
 		f.wantLag(0, 0, 1)
 	})
 	bubble(t, "calls a member that never answers unreachable", func(t *testing.T) {
 		f := newFake(t, observer.Etcd, 2, Config{Settings: Settings{Timeout: time.Second}})
 		f.members[1].Tried, f.members[1].Up = false, false
-		if m := f.monitor.Survey(t.Context()).Tiers[0].Members[1]; m.State != observer.StateUnreachable || m.Message != "no answer by the deadline" {
+		if m := f.monitor.Survey(t.Context(), SurveyOptions{}).Tiers[0].Members[1]; m.State != observer.StateUnreachable || m.Message != "no answer by the deadline" {
 			t.Errorf("got %+v", m)
 		}
 	})

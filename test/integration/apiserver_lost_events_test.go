@@ -42,6 +42,7 @@ func TestLostEvents(t *testing.T) {
 	t.Run("diff of what every replica missed", p.testDiffOfCommonLoss)
 	t.Run("diff of a stale cache", p.testDiffOfStaleCache)
 	t.Run("diff under writes", p.testDiffUnderWrites)
+	t.Run("a service that starts later, and status", p.testLostEventBeforeTheStart)
 	t.Run("a scrub", p.testScrubOfCaches)
 	t.Run("another object at the same version", p.testOtherObjectAtVersion)
 }

@@ -24,6 +24,7 @@ func (a *app) statusCommand() *cobra.Command {
 		Short: "Show the members, their positions and their lag",
 		Long: `Show the members, their positions and their lag.
 
+It also compares their data, as check latest does.
 It exits 0 if the cluster is healthy and 1 if not; 2 for a mistake, 3 if there is no status to be had.
 To gate a write or an upgrade, use check.`,
 		Example: `  rvobserver status --endpoints 127.0.0.1:2379
@@ -32,14 +33,22 @@ To gate a write or an upgrade, use check.`,
 		Args: atMost(0),
 	}
 	format := addOutput(cmd.Flags())
+	hash := true
+	flags := config.Define(cmd.Flags(), "Verdict", config.Option{
+		Name: "hash", Once: true, Parser: config.Switch(&hash),
+		Usage: "the members must also hold the same data. On unless --hash=false, which asks for their positions alone",
+	})
 	loader := config.NewLoader(config.Status, cmd.Flags(), a.Getenv)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		asJSON, formatErr := format.isJSON()
 		settings, _, settingsErr := loader.Load()
-		if err := errors.Join(formatErr, settingsErr); err != nil {
+		if err := errors.Join(flags.Parse(), formatErr, settingsErr); err != nil {
 			return err
 		}
-		status, failure := a.status(cmd.Context(), settings)
+		if !hash && settings.Remote.URL != "" {
+			return errors.New("--hash=false: the status of a service holds what it has compared by itself: leave it out")
+		}
+		status, failure := a.status(cmd.Context(), settings, hash)
 		if failure != nil {
 			a.exit = exitCode(failure.Err())
 		} else if !status.Healthy {
@@ -67,11 +76,13 @@ To gate a write or an upgrade, use check.`,
 }
 
 // status gives the status, or the reason why there is none.
-func (a *app) status(ctx context.Context, s config.Settings) (health.Status, *observer.Report) {
+func (a *app) status(ctx context.Context, s config.Settings, hash bool) (health.Status, *observer.Report) {
 	type outcome struct {
 		status  health.Status
 		failure *observer.Report
 	}
+	update, stop := showProgress(a, progressBar)
+	defer stop()
 	defer a.relayStderr()()
 	o, ok := runWithTimeout(ctx, s.Timeout, func(ctx context.Context, background func(func(context.Context))) outcome {
 		if s.Remote.URL != "" {
@@ -91,7 +102,8 @@ func (a *app) status(ctx context.Context, s config.Settings) (health.Status, *ob
 			return outcome{failure: new(invalid(err))}
 		}
 		background(c.runTiers)
-		return outcome{status: c.monitor.Survey(ctx)}
+		opts := health.SurveyOptions{SkipHash: !hash, OpenEnded: s.IsDefault("timeout"), Progress: update}
+		return outcome{status: c.monitor.Survey(ctx, opts)}
 	})
 	if !ok {
 		o.failure = new(observer.Refusal(a.noAnswer(s, s.Timeout)))
@@ -169,7 +181,7 @@ func (a *app) statusText(s health.Status) string {
 	if firstCause != "" {
 		problems[0] += ": " + firstCause
 	}
-	summary = slices.Concat(summary, problems, s.Narrowed)
+	summary = slices.Concat(summary, problems, s.Uncompared, s.Narrowed)
 	if c := s.Canary; c != nil && !c.LastRun.IsZero() {
 		summary = append(summary, "canary: "+string(c.Verdict))
 	}

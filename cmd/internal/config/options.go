@@ -100,8 +100,8 @@ func options(command Command, s *Settings) []Option {
 				Usage: "`namespace` of the canary's Lease (default: the context's)"},
 		}),
 		group(Option{group: "Scrub"}, []Option{
-			{Name: "scrub-interval", commands: Serve, live: true, Parser: durationOrZero(&s.ScrubInterval),
-				Usage: "compare all that the members hold, as diff does, once in this `duration` (default: never)"},
+			{Name: "scrub-interval", commands: Serve, live: true, defaultText: "1h", Parser: durationOrZero(&s.ScrubInterval),
+				Usage: "compare all that the members hold, as diff does, once in this `duration`; 0 for never"},
 		}),
 		group(Option{group: "Service", commands: Check | Status}, []Option{
 			{Name: "server", Parser: address(&s.Remote.URL),

@@ -46,7 +46,6 @@ spec:
             - --shutdown-timeout=60s
             # Raise this, GOMEMLIMIT and the memory limit together.
             - --max-waiting=2000
-            - --scrub-interval=1h
             # Always watched. The ClusterRole rvobserver-resources must allow each.
             - --resource=configmaps
             - --resource=deployments.apps

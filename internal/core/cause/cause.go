@@ -6,6 +6,7 @@ package cause
 
 import (
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -134,6 +135,34 @@ func Texts(causes []*Cause) (texts []string) {
 		texts = append(texts, c.Error())
 	}
 	return texts
+}
+
+// For returns a cause with the same reason, that keeps only the words for one audience.
+func (c *Cause) For(to Audience) *Cause {
+	if c == nil {
+		return nil
+	}
+	return &Cause{Reason: c.Reason, template: "%s", args: []any{c.Words(to)}}
+}
+
+// Gist keeps the first two clauses of each kind, and counts the rest, which differ only in their particulars.
+func Gist(clauses []*Cause) (gist []*Cause) {
+	byText, ofKind, more := map[string]*Cause{}, map[string]int{}, 0
+	for _, c := range clauses {
+		byText[c.Error()] = c
+	}
+	for _, text := range slices.Sorted(maps.Keys(byText)) {
+		c := byText[text]
+		if ofKind[c.template]++; ofKind[c.template] <= 2 {
+			gist = append(gist, c)
+		} else {
+			more++
+		}
+	}
+	if more > 0 {
+		gist = append(gist, New("%d more such limits apply", more))
+	}
+	return gist
 }
 
 // FirstFew names the start of a list, and counts the rest.

@@ -39,7 +39,6 @@ var (
 	OtherContents     = of1[string](Contradicted, "its store has other contents than %s")
 	OtherEvents       = of1[string](Contradicted, "its watch showed other changes than that of %s")
 	InATie            = of1[Text](Tied, "%s, and no side has more votes")
-	FoundByScrub      = of0(Contradicted, "a scrub found that it holds wrong data, which rvobserver diff names")
 	FoundDiverged     = of1[Text](KnownDiverged, "as found earlier, %s")
 	RepairUnconfirmed = of0(KnownDiverged, "it was found to have diverged, and has not been read again since it reconnected")
 )
@@ -87,6 +86,19 @@ var (
 	TiersUntested       = New("etcd and the replicas were not tested for being of one cluster, " +
 		"which takes reading the Leases in kube-system on both")
 	MayNotGet = of1[string]("", "without the right to get, only lists were compared, which a replica may serve from its cache, in %s")
+)
+
+// What the service and the status say of their own comparisons. Each stands alone.
+var (
+	ServiceComparing = of1[string](Queued, "the service is still comparing the %s: ask again, or raise {timeout=}")
+	ComparisonPutOff = of2[string, time.Duration](Queued, "%s has restarted twice within a minute, "+
+		"so the service compares it again in %v: ask then, or raise {timeout=}")
+	NotYetCompared        = of1[string](Queued, "the data of the %s has not been compared yet")
+	NotCompared           = of2[string, Text]("", "the data of %s could not be compared: %s")
+	ComparisonStalled     = of1[time.Duration]("", "the comparison got no further for %v")
+	ComparedBeforeRestart = of1[string]("", "%s was last compared before it, or etcd, restarted")
+	NotMonitored          = of1[string](Forbidden, "the service compares %s only if it watches that in all namespaces: "+
+		"let it list and watch that, and give it as --resource; for positions alone, use {hash=false}")
 )
 
 // The warnings, which say what an answer does not cover.

@@ -25,11 +25,10 @@ type Source int
 // The sources, the strongest first.
 const (
 	// Past is a contradiction at a past version, which asking again would not find. It stands until the member
-	// agrees with the others about its Suspects or, if those cannot be read, until it has a new session.
-	// An etcd member keeps its data over that, so its finding then becomes one for a scrub to end.
+	// agrees with the others about its Suspects or, if those cannot be read, until a comparison finds it equal.
 	Past Source = iota
-	// Scrub is a difference that a comparison of whole stores found. It stands until a later one finds none.
-	Scrub
+	// Compared is a difference that a comparison of whole stores found. It stands until a later one finds none.
+	Compared
 	// Backend is the backend's own finding. It stands for as long as the backend says so.
 	Backend
 	// Probe is a periodic latest. It stands until a later one passes.
@@ -54,8 +53,12 @@ type Finding struct {
 	ReadAt time.Time
 	// InDoubt is set while the member may have been repaired, and has not been read since. A question waits for that.
 	InDoubt bool
-	// LookedRepaired is a suspect that the member has got right since. If a scrub names it again, that look proved nothing.
-	LookedRepaired Suspect
+	// Repeats counts the times that it was found again.
+	Repeats int
+	// Confirmed says that the member still had its suspect wrong at ReadAt, so that no comparison need look for a repair.
+	Confirmed bool
+	// ByScrub says that it may rest on an object that only a scrub reads.
+	ByScrub bool
 	// Announced is set once the status has listed it.
 	Announced bool
 }
@@ -79,7 +82,15 @@ func (f Finding) Fails(q Question) bool {
 		return q.Stopping
 	}
 	// The question's own checks repeat those of a backend or a probe, and know of a repair sooner.
-	return (f.Source == Past || f.Source == Scrub) && (q.BareLatest || q.Stopping)
+	return f.Lasts() && (q.BareLatest || q.Stopping)
+}
+
+// Lasts is true of a finding that new connections would not show again.
+func (f Finding) Lasts() bool { return f.Source == Past || f.Source == Compared }
+
+// EndsByComparison is true of one that lasts, and for which no list of keys holds all that may be wrong.
+func (f Finding) EndsByComparison() bool {
+	return f.Source == Compared || f.Source == Past && (f.Unknowable || f.Tier == tier.APIServer)
 }
 
 // maxSuspects bounds the reads that one finding takes.

@@ -5,7 +5,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
@@ -13,7 +12,8 @@ import (
 type Record struct {
 	mu sync.Mutex
 	// findings is replaced and never changed, so that a question reads it without a lock.
-	findings atomic.Pointer[[]Finding]
+	findings    atomic.Pointer[[]Finding]
+	comparisons atomic.Pointer[[]Comparison]
 }
 
 // All returns the findings, the strongest first. The caller must not change them.
@@ -58,8 +58,10 @@ func (r *Record) Add(f Finding) {
 		f.Versions = []versioner.Version{f.Version}
 		all = append(all, f)
 		slices.SortStableFunc(all, func(a, b Finding) int { return int(a.Source - b.Source) })
-	case f.Source != Past || all[i].Unknowable:
+	case f.Source != Past:
 		return
+	case all[i].EndsByComparison():
+		all[i].Repeats++
 	case !slices.Contains(all[i].Versions, f.Version):
 		all[i].Versions = append(slices.Clip(all[i].Versions), f.Version)
 		fallthrough
@@ -69,10 +71,11 @@ func (r *Record) Add(f Finding) {
 	r.findings.Store(&all)
 }
 
-// Repaired ends a finding whose suspects have all been read and agree, unless it has gained more since.
+// Repaired ends a finding whose member has been read and agrees, unless it has gained more since.
 func (r *Record) Repaired(read Finding) {
 	r.remove(func(f Finding) bool {
-		return read.replaces(f) && len(f.Versions) == read.LookedUp && slices.Equal(f.Suspects, read.Suspects)
+		same := f.Repeats == read.Repeats && len(f.Versions) == len(read.Versions) && slices.Equal(f.Suspects, read.Suspects)
+		return read.replaces(f) && same && f.Unknowable == read.Unknowable
 	})
 }
 
@@ -105,27 +108,21 @@ func (r *Record) Disconnected(s Subject) {
 	}
 }
 
-// Restarted takes note that s has a new session, for the findings about the past that rest on it and cannot be read again.
-func (r *Record) Restarted(s Subject) {
+// StillWrong ends the doubt about the findings against s.
+func (r *Record) StillWrong(s Subject) {
 	for _, f := range r.All() {
-		if f.Source != Past || !f.restsOn(s) || f.Tier == tier.Etcd && !f.Unknowable {
-			continue
+		if f.Subject == s && f.InDoubt {
+			r.Update(f, func(f *Finding) { f.InDoubt = false })
 		}
-		if f.Tier == tier.Etcd {
-			scrub := Finding{Subject: f.Subject, Source: Scrub, Version: f.Version, Cause: f.Cause, Announced: f.Announced}
-			r.Add(scrub)
-			r.Update(scrub, func(f *Finding) { f.InDoubt = true })
-		}
-		r.Clear(f.Subject, Past)
 	}
 }
 
-// Inherit takes over the findings that new connections would not show again. Nobody has watched
+// Inherit takes over the findings that last. Nobody has watched
 // their members meanwhile, so they are in doubt. Call it before r is used.
 func (r *Record) Inherit(old *Record) {
 	var kept []Finding
 	for _, f := range old.All() {
-		if f.Source == Scrub || f.Source == Past && f.Tier == tier.Etcd {
+		if f.Lasts() {
 			f.InDoubt, f.Announced = true, false
 			kept = append(kept, f)
 		}

@@ -66,7 +66,9 @@ spec:
             - --configmap=$(POD_NAMESPACE)/{{ $name }}
             - --shutdown-timeout=60s
             - --max-waiting={{ .Values.maxWaiting | int64 }}
+            {{- if ne .Values.scrubInterval "1h" }}
             - --scrub-interval={{ .Values.scrubInterval }}
+            {{- end }}
             {{- range .Values.watchedResources }}
             - --resource={{ . }}
             {{- end }}

@@ -1,0 +1,149 @@
+package health
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/findings"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
+	"github.com/rvobserver/rvobserver/observer"
+)
+
+const (
+	// gatherFor is how long the first members to answer wait for the rest, so that one comparison serves them all.
+	gatherFor = time.Second
+	// stalledAfter ends a comparison that gets no further.
+	stalledAfter = time.Minute
+	// resourcesAtOnce are compared side by side.
+	resourcesAtOnce = 4
+)
+
+// need is a reason to compare. Each gives way to those before it.
+type need int
+
+const (
+	forLatest   need = iota // a member is new to us, or has restarted
+	forRepair               // a finding may no longer be true
+	forStopping             // an etcd member's values are still to be compared
+	forScrub
+)
+
+// keepComparing makes all of the service's comparisons, so that a member gets one at a time. No question starts one.
+func (m *Monitor) keepComparing(ctx context.Context) {
+	scrub := &scrubber{Monitor: m}
+	for ctx.Err() == nil {
+		if jobs, why := m.nextJobs(forScrub); len(jobs) > 0 {
+			m.untilNeeded(ctx, why, func(ctx context.Context) {
+				async.Map(jobs, func(j *job) bool { m.run(ctx, j); return true })
+			})
+			continue
+		}
+		if scrub.due() {
+			m.untilNeeded(ctx, forScrub, scrub.run)
+		}
+		select {
+		case <-m.refreshed:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// untilNeeded runs work, and cancels it for anything that is more urgent than why.
+func (m *Monitor) untilNeeded(ctx context.Context, why need, work func(context.Context)) {
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	watching.Go(func() {
+		for async.Pause(ctx, tick) {
+			if jobs, _ := m.nextJobs(why); len(jobs) > 0 {
+				cancel()
+			}
+		}
+	})
+	work(ctx)
+}
+
+// nextJobs returns those of the most urgent need before a given one. etcd comes first, and alone.
+func (m *Monitor) nextJobs(before need) (jobs []*job, why need) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for why = range before {
+		for _, name := range []observer.TierName{observer.Etcd, observer.APIServer} {
+			for _, g := range m.groups {
+				if g.tier != name || len(jobs) == resourcesAtOnce || name == observer.Etcd && len(jobs) > 0 {
+					continue
+				}
+				if depth, needed := m.depthFor(g, why); needed {
+					jobs = append(jobs, m.jobFor(g, depth))
+				}
+			}
+			if len(jobs) > 0 {
+				return jobs, why
+			}
+		}
+	}
+	return nil, before
+}
+
+// depthFor says whether a group has that need, and how much must be read for it.
+func (m *Monitor) depthFor(g *group, why need) (_ tier.Depth, needed bool) {
+	if g.tier == observer.APIServer && g.resource == "" {
+		return 0, false // Nothing is watched yet.
+	}
+	for _, who := range g.members {
+		c := &who.compared
+		switch {
+		case why == forLatest && c.due(findings.Versions) && m.comparable(g, who):
+			return tier.Versions, time.Since(g.since) >= gatherFor || !m.awaitsMember(g)
+		case why == forStopping && c.Coverage == findings.Versions && c.due(findings.Values) && m.comparable(g, who):
+			return tier.Values, true
+		case why == forRepair && who.recheck.due():
+			if f, found := m.toSettle(who.subject); found && !f.Confirmed && m.comparable(g, who) {
+				return depthToSettle(f), true
+			}
+		}
+	}
+	return 0, false
+}
+
+// comparable is true of a member that answers and keeps up. A comparison would wait for any other.
+func (m *Monitor) comparable(g *group, who *member) bool {
+	connected := who.listed && who.feed.Up && !who.feed.Reconnecting && (who.live || who.brokeAt.IsZero())
+	if !connected {
+		return false
+	}
+	now := time.Now()
+	state, _ := m.stateOf(g, who, g.lag(who, now), now)
+	// Questions may count either address of a replica. They know an etcd member by its id.
+	return keepsUp(state) || state == observer.StateDuplicate && g.tier == observer.APIServer
+}
+
+func keepsUp(state observer.State) bool {
+	return state == StateCurrent || state == observer.StateDiverged || state == observer.StateUnready
+}
+
+// awaitsMember reports whether one has yet to be heard for the first time.
+func (m *Monitor) awaitsMember(g *group) bool {
+	return slices.ContainsFunc(g.members, func(who *member) bool {
+		state, _ := m.stateOf(g, who, 0, time.Now())
+		return who.listed && state == observer.StatePending
+	})
+}
+
+// jobFor covers one resource of the replicas, or every etcd cluster.
+func (m *Monitor) jobFor(g *group, depth tier.Depth) *job {
+	j := m.newJob(g.tier, func(other *group) bool { return other == g || g.tier == observer.Etcd && other.tier == g.tier })
+	j.opts.Depth, j.opts.Timeout, j.opts.OpenEnded = depth, stalledAfter, true
+	j.opts.Rate, j.opts.Limit = observer.DefaultDiffRate, observer.DefaultDiffLimit
+	if g.tier == observer.APIServer {
+		j.opts.Resources = []string{g.resource}
+		if g.resource == m.defaultClaim.Resource {
+			j.opts.Namespace = m.defaultClaim.Namespace
+		}
+	}
+	return j
+}

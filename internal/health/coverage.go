@@ -1,0 +1,109 @@
+package health
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/findings"
+	"github.com/rvobserver/rvobserver/observer"
+)
+
+const (
+	// restartEvery is how often the restarts of one member lead to a comparison, at most.
+	restartEvery = time.Minute
+	// longestPause leaves time to see a repair, or a right that was granted, within a minute.
+	shortestPause, longestPause = time.Second, 40 * time.Second
+)
+
+// coverage is how far one member has been compared, and when it may be next.
+type coverage struct {
+	findings.Comparison
+	// restarts counts the signs of one. A comparison that it overlaps shows nothing.
+	restarts int
+	// begun is set once any comparison has. restarted is set from a restart after that until the next one begins.
+	begun, restarted bool
+	// restartComparedAt is when a comparison last began because of a restart.
+	restartComparedAt time.Time
+	retry             backoff
+}
+
+func (c *coverage) due(wanted findings.Coverage) bool {
+	return c.Coverage < wanted && c.retry.due() && !time.Now().Before(c.NotBefore)
+}
+
+// mayHaveRestarted reports whether that is news.
+func (c *coverage) mayHaveRestarted() bool {
+	c.restarts++
+	if !c.begun || c.restarted && c.Coverage <= findings.Outdated {
+		return false
+	}
+	c.restarted, c.NotBefore = true, c.restartComparedAt.Add(restartEvery)
+	c.Coverage, c.retry, c.State, c.Cause = min(c.Coverage, findings.Outdated), backoff{}, "", nil
+	return true
+}
+
+// begin reports whether this is the first try since the member joined or restarted.
+func (c *coverage) begin() (first bool) {
+	first = c.due(findings.Versions) && (c.restarted || !c.begun)
+	if first && c.restarted {
+		c.restarted, c.restartComparedAt = false, time.Now()
+	}
+	c.begun = true
+	return first
+}
+
+func (c *coverage) succeeded(got findings.Coverage, narrowed []*cause.Cause) {
+	if got >= c.Coverage {
+		c.Coverage, c.Narrowed, c.retry, c.State, c.Cause = got, narrowed, backoff{}, "", nil
+		c.restarted, c.NotBefore = false, time.Time{}
+	}
+}
+
+// failed blames a member only at the second try, since at the first it may have come late.
+func (c *coverage) failed(state observer.State, why *cause.Cause, took time.Duration) {
+	c.retry.delay(took)
+	if c.State, c.Cause = state, why; c.retry.tries == 1 && state != observer.StateDenied && state != observer.StateDiverged {
+		c.State = observer.StatePending
+	}
+}
+
+// gap says what the status cannot say of a member, if anything.
+func (c *coverage) gap(name string, of observer.TierName) *cause.Cause {
+	switch {
+	case c.Coverage >= findings.Versions:
+		return nil
+	case c.Cause != nil && c.Cause.Reason != cause.Queued:
+		return cause.NotCompared(name, c.Cause)
+	case c.Coverage == findings.Outdated:
+		return cause.ComparedBeforeRestart(name)
+	}
+	return cmp.Or(c.Cause, cause.NotYetCompared(of.Members()))
+}
+
+// publishCoverage shows the questions how far each member has been compared. The caller holds m.mu.
+func (m *Monitor) publishCoverage() {
+	var all []findings.Comparison
+	for _, g := range m.groups {
+		for _, who := range g.members {
+			c := who.compared.Comparison
+			c.Subject = who.subject
+			all = append(all, c)
+		}
+	}
+	m.record.SetComparisons(all)
+}
+
+// backoff spaces out the comparisons that bring nothing new.
+type backoff struct {
+	tries int
+	next  time.Time
+}
+
+func (b *backoff) due() bool { return !time.Now().Before(b.next) }
+
+// delay follows a try that took that long.
+func (b *backoff) delay(took time.Duration) {
+	b.next = time.Now().Add(max(min(shortestPause<<min(b.tries, 10), longestPause), took))
+	b.tries++
+}
