@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/findings"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/internal/health"
 	"github.com/rvobserver/rvobserver/observer"
@@ -33,6 +34,15 @@ type fakeTier struct {
 	released chan struct{}
 	// waiting counts the questions that wait on the held member.
 	waiting atomic.Int64
+}
+
+// compared is what a monitor would say of the members.
+func (t *fakeTier) compared() (all []findings.Comparison) {
+	for _, m := range t.members {
+		subject := findings.Subject{Tier: t.Name(), ID: m.Describe().ID}
+		all = append(all, findings.Comparison{Subject: subject, Coverage: findings.Values})
+	}
+	return all
 }
 
 func newFakeTier() *fakeTier {

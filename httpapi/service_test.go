@@ -78,8 +78,11 @@ func startOn(t testing.TB, cfg httpapi.Config, listener net.Listener) *service {
 
 func clusterOf(t testing.TB, tier observer.Tier, monitor httpapi.Monitor) httpapi.Cluster {
 	t.Helper()
-	o, err := observer.New(observer.Config{Tiers: []observer.Tier{tier}})
+	o, err := observer.New(observer.Config{Tiers: []observer.Tier{tier}, Monitored: true})
 	sandboxtest.Must(t, err)
+	if fake, ok := tier.(*fakeTier); ok {
+		o.Findings().SetComparisons(fake.compared())
+	}
 	return httpapi.Cluster{Observer: o, Monitor: monitor}
 }
 
