@@ -10,13 +10,15 @@ import (
 	"github.com/rvobserver/rvobserver/internal/core/resource"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/etcd/internal/diff"
+	"github.com/rvobserver/rvobserver/observer/internal/compare"
 )
 
 // Compare compares the members of each cluster that holds any of the keys asked about.
 func (t *Tier) Compare(ctx context.Context, opts tier.DiffOptions, within []tier.Claim) (r tier.Comparison, _ error) {
+	var done int64
 	for _, name := range slices.Sorted(maps.Keys(t.stores)) {
 		s := t.stores[name]
-		job := diff.Job{Options: opts, Cluster: s.Cluster}
+		job := diff.Job{Options: opts, Cluster: s.Cluster, Turn: s.comparing, Done: done}
 		var some bool
 		if job.Prefixes, some = t.prefixesIn(s, opts, within); !some {
 			continue
@@ -24,7 +26,8 @@ func (t *Tier) Compare(ctx context.Context, opts tier.DiffOptions, within []tier
 		if opts.Namespace != "" && len(within) == 0 {
 			job.Wanted = func(key string) bool { return resource.ObjectAt(s.storagePrefix, key).Namespace == opts.Namespace }
 		}
-		tally := job.Run(ctx)
+		var tally compare.Tally
+		tally, done = job.Run(ctx)
 		tally.Resource = name
 		slices.SortFunc(tally.Listed, func(a, b tier.Difference) int { return strings.Compare(string(a.Key), string(b.Key)) })
 		for i := range tally.Listed {

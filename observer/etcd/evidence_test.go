@@ -140,12 +140,17 @@ func TestAnAlteredValue(t *testing.T) {
 	m.Stop()
 	sandboxtest.Must(t, m.AlterValue("/app/a", "2"))
 	sandboxtest.Must(t, m.Start(t.Context()))
-	all.expect(t, latest(), observed)
+	all.expect(t, observer.Question{Claim: observer.Claim{Latest: true}, SkipHash: true}, observed)
 
+	all.expect(t, latest(), diverged, m.Name+" has diverged")
 	all.expect(t, at(revision, write, "/app/a"), diverged, m.Name+" has diverged")
 	all.expect(t, written(revision), diverged, m.Name+" has diverged")
 	all.expect(t, observer.Question{Claim: observer.Claim{Latest: true, Key: "/app/a"}}, diverged, m.Name+" has diverged")
 	all.expect(t, observer.Question{Claim: observer.Claim{Latest: true}, Hash: true}, diverged, m.Name+" has diverged")
+
+	// The hashes still differ then, for the history alone.
+	sandboxtest.Put(t, c, "/app/a", "3")
+	openDirect(t, c).expect(t, latest(), observed)
 }
 
 func TestALostWrite(t *testing.T) {

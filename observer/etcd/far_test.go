@@ -6,6 +6,7 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -33,6 +34,10 @@ type farCluster struct {
 	maxOps    int
 	compacted int64
 	valueSize int
+	// dead is the id of a member that refuses connections.
+	dead uint64
+	// intercept, if set, stands before each call but the watches.
+	intercept func(ctx context.Context, id uint64, req any, answer func() (any, error)) (any, error)
 	// longest is the most keys of any transaction that was answered.
 	longest atomic.Int64
 }
@@ -57,7 +62,8 @@ func (c *farCluster) open(t *testing.T) *observer.Observer {
 	t.Cleanup(running.Wait)
 	listeners := map[string]*bufconn.Listener{}
 	for id := uint64(1); id <= 3; id++ {
-		m, server, l := &farMember{farCluster: c, id: id}, grpc.NewServer(), bufconn.Listen(1<<20)
+		m, l := &farMember{farCluster: c, id: id}, bufconn.Listen(1<<20)
+		server := grpc.NewServer(grpc.UnaryInterceptor(m.serve))
 		pb.RegisterKVServer(server, m)
 		pb.RegisterWatchServer(server, m)
 		pb.RegisterClusterServer(server, m)
@@ -68,6 +74,9 @@ func (c *farCluster) open(t *testing.T) *observer.Observer {
 	}
 	network := func(ctx context.Context, address string) (net.Conn, error) {
 		time.Sleep(roundTrip) // TCP's handshake
+		if address == farAddress(c.dead) {
+			return nil, syscall.ECONNREFUSED
+		}
 		server, err := listeners[address].DialContext(ctx)
 		if err != nil {
 			return nil, err
@@ -87,12 +96,19 @@ func (c *farCluster) open(t *testing.T) *observer.Observer {
 	return o
 }
 
+func (m *farMember) serve(ctx context.Context, req any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+	if m.intercept == nil {
+		return handle(ctx, req)
+	}
+	return m.intercept(ctx, m.id, req, func() (any, error) { return handle(ctx, req) })
+}
+
 func (m *farMember) header() *pb.ResponseHeader {
 	return &pb.ResponseHeader{ClusterId: 7, MemberId: m.id, Revision: farRevision}
 }
 
 func (m *farMember) Status(context.Context, *pb.StatusRequest) (*pb.StatusResponse, error) {
-	return &pb.StatusResponse{Header: m.header(), Version: m.version}, nil
+	return &pb.StatusResponse{Header: m.header(), Version: m.version, DbSizeInUse: 1 << 20}, nil
 }
 
 func (m *farMember) HashKV(context.Context, *pb.HashKVRequest) (*pb.HashKVResponse, error) {

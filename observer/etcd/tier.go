@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/internal/core/resource"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
@@ -29,6 +31,8 @@ var _ tier.EtcdBackend = (*Tier)(nil)
 type store struct {
 	*membership.Cluster
 	storagePrefix string
+	// comparing has room for one comparison, and listing for the pages of keys that are in flight.
+	comparing, listing *semaphore.Weighted
 }
 
 // New checks the settings. Nothing is dialled until Run.
@@ -52,7 +56,10 @@ func newOver(network func(context.Context, string) (net.Conn, error), cfg Config
 				WatchPrefix: cfg.WatchPrefix, Direct: cfg.Direct, Network: network,
 			},
 		})
-		t.stores[name] = &store{Cluster: cluster, storagePrefix: cfg.StoragePrefix}
+		t.stores[name] = &store{
+			Cluster: cluster, storagePrefix: cfg.StoragePrefix,
+			comparing: semaphore.NewWeighted(1), listing: semaphore.NewWeighted(listsAtOnce),
+		}
 		return err
 	}
 	if err := add("", cfg.Endpoints); err != nil {

@@ -30,7 +30,7 @@ func TestRoundTripsOfAColdCheck(t *testing.T) {
 		// longest is the most keys that one request may hold.
 		longest int64
 	}{
-		"latest, with hashes":  {&farCluster{version: "3.7.4"}, justLatest, 10, 0},
+		"latest, with hashes":  {&farCluster{version: "3.7.4"}, justLatest, 11, 0},
 		"the same on 3.4":      {&farCluster{version: "3.4.23"}, justLatest, 12, 0},
 		"300 keys":             {&farCluster{version: "3.7.4"}, farKeys(300), 10, 64},
 		"300 compacted keys":   {&farCluster{version: "3.7.4", compacted: 500}, farKeys(300), 13, 64},

@@ -50,7 +50,7 @@ func TestAlteredValue(t *testing.T) {
 	t.Run("even with the quorum met", func(t *testing.T) {
 		g.want(t, question{version: write.version, key: write.key, quorum: "majority", waitAll: true}, diverged(altered.Name))
 	})
-	t.Run("only the hash finds it after later writes", func(t *testing.T) {
+	t.Run("only a comparison finds it after later writes", func(t *testing.T) {
 		g.want(t, question{version: at(sandboxtest.Put(t, c, "/app/other", "x"))}, observed())
 		wantCheck(t, diverged(altered.Name), hash...)
 	})

@@ -34,7 +34,6 @@ var (
 	GrantOrName    = of0(Forbidden, "permission denied: name the key, or "+grantAll)
 	GrantCanary    = of0(Forbidden, "permission denied: grant the user read and write on --canary-prefix")
 	GrantAlarms    = of0(Forbidden, "permission denied: this release shows alarms only to the root role")
-	GrantHash      = of0(Forbidden, "permission denied: --hash needs the root role")
 	GrantToCompare = of0(Forbidden, "permission denied: grant the user read on the keys to compare, or give diff a --prefix that it may read")
 	RightsChanged  = of0(WatchRestarted, "was promoted, or our rights changed")
 
@@ -87,6 +86,18 @@ const (
 func (g Gap) Words(Audience) string { return string(g) }
 
 func (g Gap) Error() string { return string(g) }
+
+// What the comparison for a question leaves out where there is no hash.
+var (
+	TooLargeToHash = keysAlone("the store is too large to hash")
+	MayNotHash     = keysAlone("the user may not ask for hashes")
+	SizeUnknown    = keysAlone("the user may not learn whether the store is small enough to hash")
+	NotHashed      = keysAlone("no hash was asked for")
+)
+
+func keysAlone(why string) *Cause {
+	return New("etcd's keys and revisions were compared, and not its values, since %s", why)
+}
 
 // What is wrong with the etcd tier as a whole, or with its settings.
 var (

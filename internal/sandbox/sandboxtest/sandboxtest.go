@@ -7,6 +7,7 @@ package sandboxtest
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"os"
 	"strings"
@@ -108,6 +109,19 @@ func Fill(tb testing.TB, c *sandbox.Cluster, keys int, entry func(i int) (key, v
 			return err
 		})
 	}
+}
+
+// AddReader adds a user with a password, who may read every key and is not root.
+func AddReader(tb testing.TB, c *sandbox.Cluster) sandbox.User {
+	tb.Helper()
+	ctx, root, user := tb.Context(), Leader(tb, c).Client(), sandbox.User{Name: "reader", Password: rand.Text()}
+	must := func(_ any, err error) { Must(tb, err) }
+	must(root.RoleAdd(ctx, user.Name))
+	must(root.RoleGrantPermission(ctx, user.Name, "\x00", "\x00", clientv3.PermissionType(clientv3.PermRead)))
+	must(root.UserAdd(ctx, user.Name, user.Password))
+	must(root.UserGrantRole(ctx, user.Name, user.Name))
+	Must(tb, c.WaitHealthy(ctx))
+	return user
 }
 
 // LoseWrite puts /app/lost, and returns a follower that has lost that write and runs again.

@@ -18,9 +18,9 @@ type walked struct {
 }
 
 // walk pages sorted keys as etcd would. Those that end in "large" hold a megabyte.
-func walk(keys []string, prefix string, size pageSize) (w walked) {
-	for cur := newCursor(prefix, size); !cur.done; w.requests++ {
-		s := cur.span()
+func walk(keys []string, prefix string, most int64, keysOnly, gentle bool) (w walked) {
+	for cur := newCursor(prefix, keysOnly, gentle); !cur.done; w.requests++ {
+		s := cur.span(most)
 		from, _ := slices.BinarySearch(keys, s.From)
 		end := len(keys)
 		if s.End != "\x00" {
@@ -34,7 +34,7 @@ func walk(keys []string, prefix string, size pageSize) (w walked) {
 			}
 		}
 		w.counted, w.largest = w.counted+page.Count, max(w.largest, page.Bytes)
-		cur.advance(page)
+		cur.advance(s, page)
 	}
 	return w
 }
@@ -54,7 +54,7 @@ func TestACursorSeesEachKeyOnce(t *testing.T) {
 		}
 		keys, prefix := slices.Compact(slices.Sorted(slices.Values(keys))), word(0, 3)
 		want := slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return !strings.HasPrefix(key, prefix) })
-		if seen := walk(keys, prefix, pageSize{1 + random.Int64N(10), 1 << 20}).seen; !slices.Equal(seen, want) {
+		if seen := walk(keys, prefix, 1+random.Int64N(10), false, false).seen; !slices.Equal(seen, want) {
 			t.Fatalf("seed %d: saw %d of the %d keys under %q", seed, len(seen), len(want), prefix)
 		}
 	}
@@ -72,8 +72,15 @@ func TestACursorSparesEtcdTheSquareOfItsSize(t *testing.T) {
 		}
 		slices.Sort(keys)
 		// Ranges that ran to the end would count each key 2,000 times.
-		if w := walk(keys, "", gentlePages); len(w.seen) != n || w.counted > 100*n || w.requests > 3*n/2/pageKeys {
-			t.Errorf("%s: saw %d keys in %d requests, for which etcd counted %d", name, len(w.seen), w.requests, w.counted)
+		for most, limit := range map[int64]walked{
+			valueKeys:  {counted: 40 * n, requests: 3 * n / 2 / valueKeys},
+			loadedKeys: {counted: 25 * n, requests: 2 * n / loadedKeys},
+			manyKeys:   {counted: 10 * n, requests: 8 * n / manyKeys},
+		} {
+			w := walk(keys, "", most, most != valueKeys, most == valueKeys)
+			if len(w.seen) != n || w.counted > limit.counted || w.requests > limit.requests {
+				t.Errorf("%s: saw %d keys in %d requests, for which etcd counted %d", name, len(w.seen), w.requests, w.counted)
+			}
 		}
 	}
 }
@@ -87,10 +94,10 @@ func TestNoPageIsLargeWhereLargeValuesFollowSmallOnes(t *testing.T) {
 	for i := range 300 {
 		keys = append(keys, fmt.Sprintf("/app/%04d-large", 5100+i))
 	}
-	for name, size := range map[string]pageSize{"full": fullPages, "gentle": gentlePages} {
+	for name, gentle := range map[string]bool{"full": false, "gentle": true} {
 		// The large values begin at every place in a page.
 		for skip := range 100 {
-			if w := walk(keys[skip:], "", size); len(w.seen) != len(keys)-skip || w.largest > most {
+			if w := walk(keys[skip:], "", valueKeys, false, gentle); len(w.seen) != len(keys)-skip || w.largest > most {
 				t.Fatalf("%s pages: saw %d of %d keys, and asked for %d MiB at once", name, len(w.seen), len(keys)-skip, w.largest>>20)
 			}
 		}

@@ -1,10 +1,13 @@
-// Package diff compares the members of one etcd cluster, key by key, in pages.
+// Package diff compares the members of one etcd cluster: by their hashes where that does no harm, and else in pages.
 package diff
 
 import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/rvobserver/rvobserver/internal/core/async"
 	"github.com/rvobserver/rvobserver/internal/core/cause"
@@ -19,10 +22,14 @@ import (
 type Job struct {
 	Options tier.DiffOptions
 	Cluster *membership.Cluster
-	// Prefixes do not overlap. With none, all keys are compared.
+	// Turn is held while the members are hashed or paged, so that they get one comparison at a time.
+	Turn *semaphore.Weighted
+	// Prefixes are sorted and do not overlap. With none, all keys are compared.
 	Prefixes []string
 	// Wanted, if set, picks among their keys.
 	Wanted func(key string) bool
+	// Done is the progress of earlier work, which this job adds to.
+	Done int64
 }
 
 // comparison is one attempt at a Job, over unbroken sessions.
@@ -31,42 +38,62 @@ type comparison struct {
 	tally compare.Tally
 	// readers is replaced and never changed. It only shrinks.
 	readers []*reader
-	// target is the revision that every sound member is paged at.
-	target   versioner.Version
+	// awaitAll gives every member the full patience, and hurried says that one was left out for want of that.
+	awaitAll, hurried bool
+	hasTurn           bool
+	// target is the revision that every sound member is compared at.
+	target versioner.Version
+	// paged counts the bytes of one member's pages.
+	paged    int64
 	progress tier.DiffProgress
+	// background holds the requests that go out beside others, to save a round trip.
+	background sync.WaitGroup
 }
 
-// Run compares until ctx ends. It starts over when a member reconnects or the membership changes,
-// since what was read before may be gone by then. If time runs out, it returns the attempt that found most.
-func (j Job) Run(ctx context.Context) compare.Tally {
+// Run compares until ctx ends, and returns the findings and how far the progress has got. It starts over when a
+// member reconnects or the membership changes, since what was read before may be gone by then.
+// If time runs out, it returns the attempt that found most.
+func (j Job) Run(ctx context.Context) (_ compare.Tally, done int64) {
 	var best *comparison
-	for {
-		c := &comparison{Job: j, tally: compare.Tally{Limit: j.Options.Limit}, progress: tier.DiffProgress{Tier: tier.Etcd}}
-		c.tally.Tier = tier.Etcd
+	for awaitAll := false; ; {
+		c := &comparison{Job: j, awaitAll: awaitAll}
+		c.tally.Tier, c.tally.Limit = tier.Etcd, j.Options.Limit
+		c.progress = tier.DiffProgress{Tier: tier.Etcd, Done: j.Done, Total: j.Done}
 		if c.attempt(ctx) {
-			return c.tally
+			if !c.hurried || !c.tied() {
+				return c.tally, c.progress.Done
+			}
+			// A tie blames a sound member too, so the slow one is worth waiting for.
+			awaitAll, j.Done = true, c.progress.Done
 		}
 		if best == nil || c.tally.Differences >= best.tally.Differences {
 			best = c
 		}
 		if ctx.Err() != nil {
-			return best.tally
+			return best.tally, best.progress.Done
 		}
 	}
 }
 
+func (c *comparison) tied() bool {
+	return slices.ContainsFunc(c.tally.Members, func(m tier.MemberReport) bool { return m.Cause == cause.KeysTied })
+}
+
 // attempt reports whether nothing has broken that the findings rest on.
 func (c *comparison) attempt(ctx context.Context) bool {
+	defer c.background.Wait()
 	roster := c.Cluster.Roster()
 	ctx, cancel := roster.WhileCurrent(ctx)
 	defer cancel()
 	c.tally.Narrowed = slices.Clone(roster.Narrowed)
 	c.connect(ctx, roster)
 	for _, r := range c.readers {
-		defer context.AfterFunc(r.Context(), cancel)()
+		r.unlink = context.AfterFunc(r.Context(), cancel)
+		defer r.unlink()
 	}
 	err := c.compareAll(ctx)
-	if async.Closed(roster.Changed) || slices.ContainsFunc(c.readers, func(r *reader) bool { return r.Context().Err() != nil }) {
+	broken := func(r *reader) bool { return r.Context().Err() != nil }
+	if async.Closed(roster.Changed) || slices.ContainsFunc(c.readers, broken) {
 		return false
 	}
 	for _, r := range c.readers {
@@ -74,8 +101,7 @@ func (c *comparison) attempt(ctx context.Context) bool {
 	}
 	switch {
 	case err == nil:
-		c.blameShortfall()
-		if len(c.tally.Members) == 1 {
+		if len(c.tally.Members) == 1 && (c.Options.Among == nil || roster.Voters == 1) {
 			c.tally.Narrowed = append(c.tally.Narrowed, cause.NobodyToCompareWith)
 		}
 		c.tally.Finish()
@@ -89,10 +115,16 @@ func (c *comparison) attempt(ctx context.Context) bool {
 	return true
 }
 
+// forQuestion reports whether only the verdict matters, and the members show by other means that they are current.
+func (c *comparison) forQuestion() bool { return c.Options.Depth != tier.Everything }
+
 func (c *comparison) compareAll(ctx context.Context) error {
 	voters := c.voters()
 	if len(voters) == 0 {
 		return errNobodyLeft
+	}
+	if c.alone() {
+		return nil
 	}
 	prefixes := c.Prefixes
 	if src := voters[0].Source; len(prefixes) == 0 && src.Access == wire.WatchPrefix {
@@ -102,97 +134,59 @@ func (c *comparison) compareAll(ctx context.Context) error {
 	if len(prefixes) == 0 {
 		prefixes = []string{""}
 	}
-	if err := c.pin(ctx, wire.SpanUnder(prefixes[0]).From); err != nil {
+	c.askSizes(ctx)
+	current, err := c.present(ctx, oneKey(wire.SpanUnder(prefixes[0]).From))
+	if err != nil || c.alone() {
 		return err
 	}
-	if c.tally.ByHash = prefixes[0] == "" && !c.Options.Gentle && c.hashesAgree(ctx); c.tally.ByHash {
+	if err := c.takeTurn(ctx); err != nil {
+		return err
+	}
+	defer c.endTurn()
+	whyNoHash := c.compareHashes(ctx, current)
+	if c.tally.ByHash {
 		return nil
 	}
-	for _, prefix := range prefixes {
-		if err := c.compareUnder(ctx, prefix); err != nil {
-			return err
-		}
+	keysOnly := c.Options.Depth == tier.Versions && whyNoHash != nil
+	if keysOnly {
+		c.tally.Narrowed = append(c.tally.Narrowed, whyNoHash)
 	}
-	return nil
+	return c.comparePages(ctx, current, prefixes, keysOnly)
 }
 
-// hashesAgree is false on any doubt, as when the user is not root. The pages decide then.
-func (c *comparison) hashesAgree(ctx context.Context) bool {
-	if slices.ContainsFunc(c.readers, func(r *reader) bool { return !r.voting || r.at != c.target }) {
-		return false
-	}
-	hashes := async.Map(c.readers, func(r *reader) wire.Hash {
-		hash, err := r.Source.Hash(ctx, r.at, false)
-		if err == nil && r.at > 1 {
-			// For the revision that it has compacted at, a member may give a hash that it stored back then.
-			_, err = r.Source.LocalPage(ctx, wire.Span{From: "\x00", Limit: 1}, r.at-1)
-		}
-		if err != nil {
-			return wire.Hash{}
-		}
-		return hash
-	})
-	return hashes[0].At != 0 && len(slices.Compact(hashes)) == 1
+func (c *comparison) takeTurn(ctx context.Context) error {
+	err := c.Turn.Acquire(ctx, 1)
+	c.hasTurn = err == nil
+	return err
 }
 
-func (c *comparison) compareUnder(ctx context.Context, prefix string) error {
-	size := fullPages
-	if c.Options.Gentle {
-		size = gentlePages
+func (c *comparison) endTurn() {
+	if c.hasTurn {
+		c.hasTurn = false
+		c.Turn.Release(1)
 	}
-	for cur, first := newCursor(prefix, size), true; !cur.done; {
-		got, err := c.pinned(ctx, cur.span())
-		if errors.Is(err, wire.ErrPageTooLarge) {
-			cur.limit = lower(cur.limit)
-			continue
-		} else if err != nil {
-			return err
-		}
-		shortest := c.shortest(got)
-		suspects := c.suspects(got, shortest)
-		if err := c.confirm(ctx, suspects, cur.limit); err != nil {
-			return err
-		}
-		c.count(shortest, suspects, first)
-		cur.advance(shortest)
-		first = false
-	}
-	return nil
 }
 
-func lower(limit int64) int64 { return max(limit/8, 1) }
+// alone reports whether there is nothing to read, since no other member could contradict it.
+func (c *comparison) alone() bool { return c.forQuestion() && len(c.readers) == 1 }
 
-// count takes a page into the tally and the progress. The first of a prefix has counted all of its keys.
-func (c *comparison) count(p wire.Page, suspects []string, first bool) {
-	for _, e := range p.Entries {
-		if c.wants(e.Key) {
-			c.tally.Compared++
-		}
-	}
-	for _, key := range suspects {
-		if p.Find(key).Key == "" {
-			c.tally.Compared++
-		}
-	}
-	if first {
-		c.progress.Total += p.Count
-	}
-	if c.progress.Done += int64(len(p.Entries)); c.Options.Progress != nil {
+// advance adds work to the progress, and shows that.
+func (c *comparison) advance(keys int64) {
+	if c.progress.Done += keys; c.Options.Progress != nil {
 		c.Options.Progress(c.progress)
 	}
 }
 
-func (c *comparison) wants(key string) bool { return c.Wanted == nil || c.Wanted(key) }
-
-// blameShortfall accounts for the members that have lost writes, if no key shows that. Under a prefix that the caller chose, that is only a warning.
-func (c *comparison) blameShortfall() {
-	for _, r := range c.readers {
-		switch {
-		case r.at == c.target || c.tally.Members[r.index].State == tier.StateDiverged:
-		case len(c.Prefixes) > 0:
-			c.tally.Warnings = append(c.tally.Warnings, cause.HasDiverged(c.tally.Members[r.index].Name))
-		default:
-			c.tally.Mark(r.index, tier.StateDiverged, cause.WritesLost(r.at, c.target))
-		}
+// inBackground starts f, and returns a function that waits for its result.
+func (c *comparison) inBackground(f func() int64) func() int64 {
+	var result int64
+	done := make(chan struct{})
+	c.background.Go(func() {
+		defer close(done)
+		result = f()
+	})
+	return func() int64 {
+		<-done
+		return result
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rvobserver/rvobserver/internal/core/async"
@@ -15,7 +17,11 @@ import (
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
-const retryPause = 100 * time.Millisecond
+const (
+	retryPause = 100 * time.Millisecond
+	// Once a majority has answered, a member that is not awaited has grace and so many round trips more.
+	grace, graceTrips = time.Second, 4
+)
 
 // errNobodyLeft ends a comparison whose voters have all been left out.
 var errNobodyLeft = errors.New("no voter can be read")
@@ -24,42 +30,48 @@ var errNobodyLeft = errors.New("no voter can be read")
 type reader struct {
 	*membership.Session
 	// index is its place among the tally's members.
-	index  int
-	voting bool
-	pace   *compare.Pace
+	index int
+	// awaited is false for a member that may be down, and that the caller can do without.
+	voting, awaited bool
+	pace            *compare.Pace
+	// size waits for the size of its store.
+	size func() int64
 	// at is the revision that it is paged at.
 	at versioner.Version
+	// unlink keeps the end of its session from ending the attempt.
+	unlink func() bool
 }
 
-// pages holds what each reader returned for one span.
-type pages map[*reader]wire.Page
-
 // connect gives a reader to each member that has a session in time, and leaves out the others.
+// A question does without learners: they have no say in its verdict, and give no hash.
 func (c *comparison) connect(ctx context.Context, roster *membership.Roster) {
-	ctx, cancel := context.WithTimeout(ctx, compare.Patience(c.Options))
-	defer cancel()
-	type outcome struct {
-		session *membership.Session
-		why     tier.Evidence
+	var all []*reader
+	var members []*membership.Member
+	for _, m := range roster.Listed {
+		if m.AliasOf == "" && c.Options.Includes(m.Identity) && (m.Voting || !c.forQuestion()) {
+			current := c.Options.Among != nil && !c.Options.Stops(m.Identity)
+			awaited := current || c.awaitAll || !c.forQuestion()
+			all = append(all, &reader{index: c.tally.Enter(m.Identity), awaited: awaited, pace: compare.NewPace(c.Options)})
+			members = append(members, m)
+		}
 	}
-	members := slices.DeleteFunc(slices.Clone(roster.Listed), func(m *membership.Member) bool {
-		return m.AliasOf != "" || !c.Options.Includes(m.Identity)
+	whyNot := make([]tier.Evidence, len(all))
+	c.ask(ctx, all, func(ctx context.Context, i int) (answered bool) {
+		session := members[i].TrySession
+		if all[i].awaited {
+			session = members[i].AwaitSession
+		}
+		all[i].Session, whyNot[i] = session(ctx)
+		return all[i].Session != nil
 	})
-	if len(members) == 0 {
-		return
-	}
-	for i, o := range async.Map(members, func(m *membership.Member) (o outcome) {
-		o.session, o.why = m.AwaitSession(ctx)
-		return o
-	}) {
-		index := c.tally.Enter(members[i].Identity)
-		if o.session == nil {
-			c.tally.LeaveOut(index, o.why)
-		} else if twin := slices.IndexFunc(c.readers, func(r *reader) bool { return r.Source.ID == o.session.Source.ID }); twin >= 0 {
-			c.tally.Mark(index, tier.StateDuplicate, cause.SameMemberAs(c.tally.Members[c.readers[twin].index].Endpoint))
+	for i, r := range all {
+		if r.Session == nil {
+			c.tally.LeaveOut(r.index, whyNot[i])
+		} else if twin := slices.IndexFunc(c.readers, func(o *reader) bool { return o.Source.ID == r.Source.ID }); twin >= 0 {
+			c.tally.Mark(r.index, tier.StateDuplicate, cause.SameMemberAs(members[c.readers[twin].index].Endpoint))
 		} else {
-			voting := members[i].Voting && o.session.Source.Access != wire.AsLearner
-			c.readers = append(c.readers, &reader{Session: o.session, index: index, voting: voting, pace: compare.NewPace(c.Options)})
+			r.voting = members[i].Voting && r.Source.Access != wire.AsLearner
+			c.readers = append(c.readers, r)
 		}
 	}
 }
@@ -68,29 +80,50 @@ func (c *comparison) voters() []*reader {
 	return slices.DeleteFunc(slices.Clone(c.readers), func(r *reader) bool { return !r.voting })
 }
 
+// ask calls do for each of the readers at once, with a context that ends when we stop waiting for that one.
+func (c *comparison) ask(ctx context.Context, readers []*reader, do func(ctx context.Context, i int) (answered bool)) {
+	patient, cancel := context.WithTimeout(ctx, compare.Patience(c.Options))
+	defer cancel()
+	hurried, hurry := context.WithCancel(patient)
+	defer hurry()
+	graceOver := time.AfterFunc(compare.Patience(c.Options), hurry)
+	defer graceOver.Stop()
+	var answers atomic.Int64
+	var asking sync.WaitGroup
+	for i, r := range readers {
+		ctx := hurried
+		if r.awaited {
+			ctx = patient
+		}
+		asking.Go(func() {
+			if do(ctx, i) && int(answers.Add(1)) == len(readers)/2+1 {
+				graceOver.Reset(grace + graceTrips*r.Source.RoundTrip())
+			}
+		})
+	}
+	asking.Wait()
+	c.hurried = c.hurried || hurried.Err() != nil && patient.Err() == nil && int(answers.Load()) < len(readers)
+}
+
 // read has each of the readers make a read at once, and adds it to got. One that keeps failing is left out from then on.
-func (c *comparison) read(ctx context.Context, readers []*reader, got pages, read func(context.Context, *reader) (wire.Page, error)) error {
-	if len(readers) == 0 {
-		return nil
-	}
-	type outcome struct {
-		page wire.Page
-		err  error
-	}
-	outcomes := async.Map(readers, func(r *reader) (o outcome) {
-		o.page, o.err = c.persist(ctx, r, read)
-		return o
+func (c *comparison) read(ctx context.Context, readers []*reader, got pages, read readFunc) error {
+	rest(ctx, readers)
+	results, errs := make([]wire.Page, len(readers)), make([]error, len(readers))
+	c.ask(ctx, readers, func(ctx context.Context, i int) (answered bool) {
+		results[i], errs[i] = readers[i].persist(ctx, read)
+		return errs[i] == nil || asksForAnother(errs[i])
 	})
 	var again error
 	for i, r := range readers {
-		switch err := outcomes[i].err; {
+		switch err := errs[i]; {
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case err == nil:
-			got[r] = outcomes[i].page
+			got[r] = results[i]
 		case asksForAnother(err):
 			again = err
 		default:
+			r.unlink()
 			c.tally.LeaveOut(r.index, wire.EvidenceOf(err))
 			c.readers = slices.DeleteFunc(slices.Clone(c.readers), func(other *reader) bool { return other == r })
 		}
@@ -101,88 +134,38 @@ func (c *comparison) read(ctx context.Context, readers []*reader, got pages, rea
 	return again
 }
 
+type readFunc func(context.Context, *reader) (wire.Page, error)
+
+// rest returns once each reader's next request is due.
+func rest(ctx context.Context, readers []*reader) {
+	for _, r := range readers {
+		r.pace.Wait(ctx)
+	}
+}
+
 // asksForAnother reports whether the request is at fault, and not the member.
 func asksForAnother(err error) bool {
 	return errors.Is(err, cause.Compacted) || errors.Is(err, wire.ErrPageTooLarge)
 }
 
-func (c *comparison) persist(ctx context.Context, r *reader, read func(context.Context, *reader) (wire.Page, error)) (wire.Page, error) {
-	r.pace.Wait(ctx)
-	patient, cancel := context.WithTimeout(ctx, compare.Patience(c.Options))
-	defer cancel()
+func isDenied(err error) bool { return wire.EvidenceOf(err).State == tier.StateDenied }
+
+// persist reads until it has an answer or ctx ends.
+func (r *reader) persist(ctx context.Context, read readFunc) (wire.Page, error) {
 	for why := error(cause.ReadUnanswered); ; {
 		// The way there and back costs the member nothing, so it earns no rest.
 		start := time.Now().Add(r.Source.RoundTrip())
-		page, err := read(patient, r)
+		page, err := read(ctx, r)
 		r.pace.Spent(start, page.Bytes)
-		if err == nil || asksForAnother(err) || wire.EvidenceOf(err).State == tier.StateDenied {
+		if err == nil || asksForAnother(err) || isDenied(err) {
 			return page, err
 		}
-		if deadline, _ := patient.Deadline(); time.Now().Before(deadline) {
+		// gRPC can notice our deadline before ctx does.
+		if deadline, _ := ctx.Deadline(); ctx.Err() == nil && time.Now().Before(deadline) {
 			why = err
 		}
-		if !async.Pause(patient, retryPause) {
+		if !async.Pause(ctx, retryPause) {
 			return page, why
 		}
 	}
-}
-
-// present reads a span as it stands now. A learner makes no linearizable read, so it follows the voters.
-func (c *comparison) present(ctx context.Context, s wire.Span) (pages, error) {
-	got := pages{}
-	if err := c.read(ctx, c.voters(), got, func(ctx context.Context, r *reader) (wire.Page, error) { return r.Source.CurrentPage(ctx, s) }); err != nil {
-		return nil, err
-	}
-	highest := got.highest()
-	learners := slices.DeleteFunc(slices.Clone(c.readers), func(r *reader) bool { return r.voting })
-	return got, c.read(ctx, learners, got, func(ctx context.Context, r *reader) (wire.Page, error) {
-		page, err := r.Source.LocalPage(ctx, s, 0)
-		if err == nil && page.Revision < highest {
-			err = cause.LearnerShort(highest)
-		}
-		return page, err
-	})
-}
-
-func (p pages) highest() (v versioner.Version) {
-	for _, page := range p {
-		v = max(v, page.Revision)
-	}
-	return v
-}
-
-// pinned reads a span as of each reader's revision, and picks a later one if a compaction has taken that.
-func (c *comparison) pinned(ctx context.Context, s wire.Span) (pages, error) {
-	for {
-		got := pages{}
-		err := c.read(ctx, c.readers, got, func(ctx context.Context, r *reader) (wire.Page, error) { return r.Source.LocalPage(ctx, s, r.at) })
-		if !errors.Is(err, cause.Compacted) {
-			return got, err
-		}
-		if err := c.pin(ctx, s.From); err != nil {
-			return nil, err
-		}
-	}
-}
-
-// pin picks the revision to page at: the highest of a first round of linearizable reads of some key that we may read.
-// A sound member has reached that in a second round. One that has not has lost writes, and is paged at its own.
-func (c *comparison) pin(ctx context.Context, key string) error {
-	one := wire.Span{From: key, Limit: 1}
-	first, err := c.present(ctx, one)
-	if err != nil {
-		return err
-	}
-	c.target = first.highest()
-	second := first
-	if slices.ContainsFunc(c.readers, func(r *reader) bool { return first[r].Revision < c.target }) {
-		if second, err = c.present(ctx, one); err != nil {
-			return err
-		}
-	}
-	for _, r := range c.readers {
-		r.at = min(second[r].Revision, c.target)
-		c.tally.Members[r.index].ResourceVersion = r.at
-	}
-	return nil
 }

@@ -44,18 +44,23 @@ func alike(copies []wire.Entry) bool {
 
 // suspects returns the keys on which the pages differ, in order.
 func (c *comparison) suspects(got pages, shortest wire.Page) (keys []string) {
-	if !slices.ContainsFunc(c.readers, func(r *reader) bool { return !slices.Equal(got[r].Entries, shortest.Entries) }) {
-		return nil
-	}
 	for _, r := range c.readers {
-		for _, e := range got[r].Entries {
-			if covers(shortest, e.Key) && c.wants(e.Key) && !alike(c.copies(got, e.Key)) {
-				keys = append(keys, e.Key)
+		// Both lists are sorted, so one pass finds the entries that are in only one of them.
+		own, other := got[r].Entries, shortest.Entries
+		for len(own)+len(other) > 0 {
+			switch {
+			case len(own) > 0 && len(other) > 0 && own[0] == other[0]:
+				own, other = own[1:], other[1:]
+			case len(other) == 0 || len(own) > 0 && own[0].Key < other[0].Key:
+				keys, own = append(keys, own[0].Key), own[1:]
+			default:
+				keys, other = append(keys, other[0].Key), other[1:]
 			}
 		}
 	}
 	slices.Sort(keys)
-	return slices.Compact(keys)
+	beside := func(key string) bool { return !covers(shortest, key) || !c.wants(key) }
+	return slices.DeleteFunc(slices.Compact(keys), beside)
 }
 
 // confirm records those suspects that differ at present. Equal revisions are not the same moment on a member
@@ -63,6 +68,7 @@ func (c *comparison) suspects(got pages, shortest wire.Page) (keys []string) {
 func (c *comparison) confirm(ctx context.Context, suspects []string, limit int64) error {
 	for range confirmTries {
 		var moving []string
+		c.progress.Total += int64(len(suspects))
 		for len(suspects) > 0 {
 			covered, again, err := c.confirmFirst(ctx, suspects, limit)
 			if errors.Is(err, wire.ErrPageTooLarge) {
@@ -71,21 +77,33 @@ func (c *comparison) confirm(ctx context.Context, suspects []string, limit int64
 				return err
 			}
 			suspects, moving = suspects[covered:], append(moving, again...)
+			c.advance(int64(covered))
 		}
 		suspects = moving
 	}
-	// A key that never holds still shows no wrong value. It can still show that the members' revisions are offset.
 	for _, key := range suspects {
+		if err := c.confirmMoving(ctx, key); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// confirmMoving is for a key that never holds still, and so keeps no wrong value.
+// It can still show that the members' revisions are offset, unless compactions follow its writes too closely.
+func (c *comparison) confirmMoving(ctx context.Context, key string) error {
+	for range confirmTries {
 		if err := c.pin(ctx, key); err != nil {
 			return err
 		}
-		got, err := c.pinned(ctx, wire.Span{From: key, Limit: 1})
-		if err != nil {
-			return err
+		got, err := c.pinned(ctx, oneKey(key))
+		if errors.Is(err, cause.Compacted) {
+			continue
 		}
-		if copies := c.copies(got, key); !alike(copies) {
+		if copies := c.copies(got, key); err == nil && !alike(copies) {
 			c.tally.AddRenumbered(c.blame(key, copies, func(e wire.Entry) uint64 { return e.Numbers + e.Content }))
 		}
+		return err
 	}
 	return nil
 }

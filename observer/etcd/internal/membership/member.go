@@ -2,6 +2,7 @@ package membership
 
 import (
 	"context"
+	"slices"
 
 	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
@@ -78,12 +79,21 @@ func (m *Member) awaitRole(ctx context.Context, c *Source) bool {
 }
 
 // AwaitSession returns nil, and why, if the member has none in time or never will.
-func (m *Member) AwaitSession(ctx context.Context) (found *Session, why tier.Evidence) {
+func (m *Member) AwaitSession(ctx context.Context) (*Session, tier.Evidence) {
+	return m.awaitSession(ctx, tier.StateDenied, tier.StateDiverged)
+}
+
+// TrySession is AwaitSession, except that it gives up as soon as an attempt to connect has failed.
+func (m *Member) TrySession(ctx context.Context) (*Session, tier.Evidence) {
+	return m.awaitSession(ctx, tier.StateDenied, tier.StateDiverged, tier.StateUnreachable)
+}
+
+func (m *Member) awaitSession(ctx context.Context, giveUpAt ...tier.State) (found *Session, why tier.Evidence) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	m.Observe(ctx, func(e tier.Evidence) {
 		why = e
-		if e.State == tier.StateDenied || e.State == tier.StateDiverged {
+		if slices.Contains(giveUpAt, e.State) {
 			cancel()
 		}
 	}, func(_ context.Context, s *Session, _ feed.Report) {

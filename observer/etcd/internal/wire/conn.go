@@ -90,7 +90,7 @@ type Conn struct {
 	statusForbidden atomic.Bool
 	alarmReads      async.Shared[struct{}, Alarms]
 	// These bound the requests in flight.
-	logins, hashes, lists *semaphore.Weighted
+	logins, lists *semaphore.Weighted
 	// running holds the requests that outlive their callers.
 	running sync.WaitGroup
 }
@@ -100,7 +100,7 @@ func (d *Dialer) newConn(raw net.Conn) *Conn {
 	t.life, t.end = context.WithCancelCause(context.Background())
 	return &Conn{
 		cfg: d, transport: t,
-		logins: semaphore.NewWeighted(1), hashes: semaphore.NewWeighted(1), lists: semaphore.NewWeighted(maxLists),
+		logins: semaphore.NewWeighted(1), lists: semaphore.NewWeighted(maxLists),
 		queue:   readQueue{maxOps: maxBatch},
 		replays: replays{turn: make(chan struct{}, 1), waiting: map[chan *replay]versioner.Version{}},
 	}
@@ -113,13 +113,15 @@ func (d *Dialer) Dial(ctx context.Context, to Endpoint) (*Conn, error) {
 		return nil, Denied(cause.BadTLSFiles(err.Error()))
 	}
 	var raw net.Conn
+	diagnose := to.diagnose
 	if d.Network != nil {
 		raw, err = d.Network(ctx, to.address)
+		diagnose = func(_ context.Context, _ *tls.Config, err error) error { return err } // It would use the real one.
 	} else {
 		raw, err = to.connect(ctx, tlsConfig)
 	}
 	if err != nil {
-		return nil, to.diagnose(ctx, tlsConfig, err)
+		return nil, diagnose(ctx, tlsConfig, err)
 	}
 	c := d.newConn(raw)
 	c.endpoint = to
@@ -153,7 +155,7 @@ func (d *Dialer) Dial(ctx context.Context, to Endpoint) (*Conn, error) {
 	case status.Code(err) == codes.Unimplemented:
 		return nil, Denied(cause.NoV3API(to.address))
 	case isTransport(err):
-		return nil, to.diagnose(ctx, tlsConfig, err)
+		return nil, diagnose(ctx, tlsConfig, err)
 	}
 	return nil, Plain(err)
 }

@@ -268,8 +268,9 @@ func TestWhatAReleaseIsTrustedWith(t *testing.T) {
 	for version, want := range map[string]release{
 		"": {}, "3.4.22": {}, "3.4.23": {readOnlyTxns: true},
 		"3.5.0": {linearizableLists: true}, "3.5.6": {linearizableLists: true},
-		"3.5.7": {true, true, false}, "3.5.36": {true, true, true},
-		"3.6.0-rc.1": {true, true, false}, "3.6.17": {true, true, true}, "3.10.0": {true, true, true},
+		"3.5.7": {true, true, false, false}, "3.5.36": {true, true, true, false},
+		"3.6.0-rc.1": {true, true, false, false}, "3.6.17": {true, true, true, false},
+		"3.7.0": {true, true, true, true}, "3.10.0": {true, true, true, true},
 	} {
 		if got := releaseOf(version); got != want {
 			t.Errorf("%q: got %+v", version, got)

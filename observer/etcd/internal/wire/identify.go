@@ -68,7 +68,12 @@ type release struct {
 	readOnlyTxns bool
 	// keepsLearners is false where an update of a learner's peer URLs may list it as a voter, which raft does not heed.
 	keepsLearners bool
+	// keysFromIndex is false before 3.7, where a read of keys alone loads their values too.
+	keysFromIndex bool
 }
+
+// LoadsValuesForKeys reports whether a page of keys alone may take as much of the member's memory as their values.
+func (c *Conn) LoadsValuesForKeys() bool { return !c.release.keysFromIndex }
 
 // MayHideLearner reports whether the member may be a learner though the list and its API say otherwise.
 func (c *Conn) MayHideLearner() bool { return !c.release.keepsLearners && c.Access != AsLearner }
@@ -91,5 +96,6 @@ func releaseOf(version string) release {
 		linearizableLists: from(3, 5, 0),
 		readOnlyTxns:      from(3, 5, 7) || from(3, 4, 23) && !from(3, 5, 0),
 		keepsLearners:     from(3, 6, 17) || from(3, 5, 36) && !from(3, 6, 0),
+		keysFromIndex:     from(3, 7, 0),
 	}
 }

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -13,37 +14,34 @@ import (
 
 // Hash is a hash of a member's whole store. Two compare only at equal compact revisions.
 type Hash struct {
-	At        versioner.Version
-	Sum       uint32
-	Compacted int64
+	At, Compacted versioner.Version
+	Sum           uint32
 }
 
-// Hash scans the store as of a revision, which present says is likely the current one.
+// Hash scans the store as of a revision or, with zero, the present. The member's writes wait meanwhile.
+// The error may be ErrFuture or cause.Compacted.
 //
 // Asked by number for the revision that it compacted at, a member refuses, hashes afresh or gives
 // the hash that it stored before compacting, by its release and whether it has restarted since.
 // Asked for the present, every member hashes afresh.
-func (c *Conn) Hash(ctx context.Context, at versioner.Version, present bool) (Hash, error) {
-	if err := c.hashes.Acquire(ctx, 1); err != nil {
+func (c *Conn) Hash(ctx context.Context, at versioner.Version) (Hash, error) {
+	resp, err := pb.NewMaintenanceClient(c.grpc).HashKV(ctx, &pb.HashKVRequest{Revision: int64(at)})
+	switch {
+	case is(err, rpctypes.ErrGRPCFutureRev):
+		return Hash{}, ErrFuture
+	case is(err, rpctypes.ErrGRPCCompacted):
+		return Hash{}, cause.Compacted
+	case err != nil:
 		return Hash{}, err
 	}
-	defer c.hashes.Release(1)
-	maintenance := pb.NewMaintenanceClient(c.grpc)
-	var resp *pb.HashKVResponse
-	var err error
-	if present {
-		resp, err = maintenance.HashKV(ctx, &pb.HashKVRequest{})
-	}
-	if err == nil && resp.GetHeader().GetRevision() != int64(at) {
-		resp, err = maintenance.HashKV(ctx, &pb.HashKVRequest{Revision: int64(at)})
-	}
-	if is(err, rpctypes.ErrGRPCCompacted) {
-		return Hash{}, cause.Compacted
-	}
-	if err != nil {
-		return Hash{}, forbidding(err, cause.GrantHash)
-	}
-	return Hash{At: at, Sum: resp.Hash, Compacted: resp.CompactRevision}, nil
+	at = cmp.Or(at, versioner.Version(resp.Header.GetRevision()))
+	return Hash{At: at, Compacted: versioner.Version(max(resp.CompactRevision, 0)), Sum: resp.Hash}, nil
+}
+
+// Size returns the bytes of the database that are in use, or zero if the member does not tell us.
+func (c *Conn) Size(ctx context.Context) int64 {
+	status, _ := c.status(ctx)
+	return status.GetDbSizeInUse()
 }
 
 // PutLeased writes a key that etcd removes after life, unless revoke is called sooner.

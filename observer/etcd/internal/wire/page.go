@@ -26,6 +26,7 @@ var ErrPageTooLarge = errors.New("the page is too large")
 type Span struct {
 	From, End string
 	Limit     int64
+	KeysOnly  bool
 }
 
 // SpanUnder returns the keys under a prefix; for the empty one, all.
@@ -37,7 +38,7 @@ func SpanUnder(prefix string) Span {
 // Entry is a key as one member holds it, without its value. The zero value is an absent one.
 type Entry struct {
 	Key string
-	// Content is a digest of its value and lease, and Numbers one of its revisions and version.
+	// Content is a digest of its value and lease, if those were read, and Numbers one of its revisions and version.
 	Content, Numbers uint64
 	Version          versioner.Version
 }
@@ -71,7 +72,7 @@ func (c *Conn) CurrentPage(ctx context.Context, s Span) (Page, error) {
 }
 
 func (c *Conn) page(ctx context.Context, s Span, req *pb.RangeRequest) (Page, error) {
-	req.Key, req.RangeEnd, req.Limit = []byte(s.From), []byte(s.End), s.Limit
+	req.Key, req.RangeEnd, req.Limit, req.KeysOnly = []byte(s.From), []byte(s.End), s.Limit, s.KeysOnly
 	size := maxPage
 	if s.Limit == 1 {
 		size = maxMessage
@@ -93,8 +94,10 @@ func (c *Conn) page(ctx context.Context, s Span, req *pb.RangeRequest) (Page, er
 		p.Bytes += int64(len(kv.Key) + len(kv.Value) + framing)
 		p.Entries[i] = Entry{
 			Key: string(kv.Key), Version: versioner.Version(kv.ModRevision),
-			Content: feed.Digest(xxhash.Sum64(kv.Value), uint64(kv.Lease)),
 			Numbers: feed.Digest(uint64(kv.Version), uint64(kv.CreateRevision), uint64(kv.ModRevision)),
+		}
+		if !s.KeysOnly { // Some releases give the lease even then, and others do not.
+			p.Entries[i].Content = feed.Digest(xxhash.Sum64(kv.Value), uint64(kv.Lease))
 		}
 	}
 	return p, nil
