@@ -142,7 +142,7 @@ func TestAFindingLastsUntilItsMemberIsRepaired(t *testing.T) {
 	sandboxtest.Must(t, altered.Restart(t.Context()))
 
 	g := newGate(t, "--config", path)
-	g.wantStatus(t, 0, "healthy")
+	g.wantStatus(t, 1, altered.Name+" has diverged")
 	g.wantServed(t, question{version: at(written.Header.Revision), key: "/app/7"}, diverged(altered.Name))
 	// awaitEndpoint returns where the service reaches the member, once that is not at old.
 	awaitEndpoint := func(old string) (endpoint string) {

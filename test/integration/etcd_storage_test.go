@@ -61,7 +61,7 @@ func TestAServiceHoldsToADivergenceThatItFound(t *testing.T) {
 	write := question{version: at(sandboxtest.Put(t, c, "/app/flag", "on")), key: "/app/flag"}
 	altered := alterValue(t, c, "/app/flag", "no")
 	later := question{version: at(sandboxtest.Put(t, c, "/app/other", "x"))}
-	g.wantServed(t, question{version: latest}, observed())
+	g.wantServed(t, question{version: latest}, diverged(altered.Name))
 	g.wantServed(t, write, diverged(altered.Name))
 
 	g.wantServed(t, question{version: latest}, diverged(altered.Name, "as found earlier"))
@@ -87,10 +87,9 @@ func TestAServiceHoldsToTheKeyThatAQuestionNamed(t *testing.T) {
 	sandboxtest.Put(t, c, "/app/flag", "on")
 	altered := alterValue(t, c, "/app/flag", "no")
 	sandboxtest.Put(t, c, "/app/other", "x")
-	g.wantStatus(t, 0, "healthy")
+	g.wantStatus(t, 1, altered.Name+" has diverged")
 	g.wantServed(t, question{version: latest, key: "/app/flag"}, diverged(altered.Name))
 
-	// Nothing but the question tells which key is wrong.
 	sandboxtest.Must(t, altered.Restart(t.Context()))
 	g.wantServed(t, question{version: latest}, diverged(altered.Name, "as found earlier"))
 
@@ -106,7 +105,6 @@ func TestWritingEveryWrongKeyAgainEndsADivergence(t *testing.T) {
 	altered.Stop()
 	sandboxtest.Must(t, altered.AlterValue("/app/second", "no"))
 	sandboxtest.Must(t, altered.Start(t.Context()))
-	g.wantServed(t, question{version: latest}, observed())
 	g.wantServed(t, write, diverged(altered.Name))
 	g.wantServed(t, second, diverged(altered.Name))
 
