@@ -21,6 +21,9 @@ func (o *Observer) observePrinted(ctx context.Context, printed fanout) Report {
 	readCtx, cancel := context.WithDeadline(ctx, printed.start.Add(q.Timeout-min(q.Timeout/10, 250*time.Millisecond)))
 	version, uid, err := o.objects().Current(readCtx, q.Claim)
 	cancel()
+	if err == nil && version == q.Version {
+		printed.q.ReadAt = time.Now()
+	}
 	if err != nil || version != 0 && version <= q.Version {
 		report := printed.run(ctx)
 		switch {
@@ -43,7 +46,8 @@ func (o *Observer) observePrinted(ctx context.Context, printed fanout) Report {
 	asking.Wait()
 	report := decisive([]Report{present, past})
 	// An object that a restore has lost looks just like one that was deleted, unless a member shows that it was there.
-	gone := version == 0 || uid != "" && q.UID != "" && uid != q.UID
+	// etcd knows no uids, so there any newer object may be another.
+	gone := uid == "" || q.UID != "" && uid != q.UID
 	if report.OK && gone && q.Expect != ExpectReached && !showsWrite(past) && !o.wasStored(ctx, q.Claim) {
 		return printed.run(ctx).Noting("the object is gone, and no member shows a delete of it")
 	}
@@ -56,7 +60,7 @@ func observePresent(ctx context.Context, printed fanout, version versioner.Versi
 	note := "the object is gone since the printed version " + c.VersionText()
 	if version != 0 {
 		note = "the object has changed since the printed version " + c.VersionText()
-		c.Version, c.UID, c.Expect = version, uid, ExpectWrite
+		c.Version, c.UID, c.Expect, c.ReadAt = version, uid, ExpectWrite, time.Now()
 		// A busy object may be overwritten again before a member without history can show it.
 		if report := printed.about(c).run(ctx); report.Verdict != VerdictExpired {
 			return report.Noting(note)

@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/rvobserver/rvobserver/internal/core/async"
 	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
@@ -41,8 +43,11 @@ type attempt struct {
 	joined bool
 	// unready stays set while /readyz is asked again, which takes seconds when it fails.
 	unready bool
-	// written is the name that the claim's version turned out to be about.
+	// shown is what the cache has shown at the claim's version, and written the name that it is about.
+	shown   feed.Revision
 	written string
+	// justRead says that etcd gave the claim's version a moment before the cache had reached it.
+	justRead bool
 	// stored is what etcd has shown of the object of a claim of latest.
 	stored lastWrite
 	// heldSince is when the cache was first found to have the write.
@@ -135,11 +140,30 @@ func (a *attempt) awaitPosition(ctx context.Context, v versioner.Version) error 
 	return a.cursor.AwaitPosition(ctx, v)
 }
 
+// audit also confirms a write in etcd. The two go side by side, so that takes no further round trip.
+func (a *attempt) audit(ctx context.Context, e tier.Evidence) (tier.Evidence, error) {
+	a.awaiting(cause.Unaudited)
+	start := time.Now()
+	confirms := a.watch != nil && a.unconfirmed(e)
+	reads, ctx := errgroup.WithContext(ctx)
+	reads.Go(func() error { return a.cache.Confirm(ctx, a.cursor) })
+	reads.Go(func() (err error) {
+		e, err = a.confirmInEtcd(ctx, e)
+		return err
+	})
+	err := reads.Wait()
+	// If that took long, a restore may have come between the two.
+	if confirms && err == nil && e.State == tier.StateObserved && time.Since(start) < proof.AuditEvery {
+		a.cache.Trust(a.shown.Version)
+	}
+	return e, err
+}
+
 // conclude reports an answer, after an audit that began after it was found.
 func (a *attempt) conclude(ctx context.Context, e tier.Evidence) error {
 	audited := a.cursor.Position()
-	a.awaiting(cause.Unaudited)
-	if err := a.cache.Confirm(ctx, a.cursor); err != nil {
+	e, err := a.audit(ctx, e)
+	if err != nil {
 		return err
 	}
 	if a.watch != nil && a.coversScope() {
@@ -147,8 +171,7 @@ func (a *attempt) conclude(ctx context.Context, e tier.Evidence) error {
 			return err
 		}
 	}
-	e, err := a.ifSampled(ctx, e, audited)
-	if err != nil {
+	if e, err = a.ifSampled(ctx, e, audited); err != nil {
 		return err
 	}
 	if e, err = a.ifServed(ctx, e); err != nil {
@@ -161,9 +184,9 @@ func (a *attempt) conclude(ctx context.Context, e tier.Evidence) error {
 	return nil
 }
 
-// concludeFromWatch needs no audit of its own while the standing watch's is fresh.
+// concludeFromWatch needs no reads of its own while the standing watch's audits cover the answer.
 func (a *attempt) concludeFromWatch(ctx context.Context, e tier.Evidence) error {
-	if a.served || a.watch == nil || a.cache.Audited.Passed() {
+	if a.served || a.watch == nil || a.cache.Audited.Passed() || a.unconfirmed(e) {
 		return a.conclude(ctx, e)
 	}
 	a.report(e)

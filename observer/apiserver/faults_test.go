@@ -153,7 +153,7 @@ func TestRestore(t *testing.T) {
 	kubetest.Restart(t, w.a)
 	kubetest.Restart(t, w.b)
 	g.passes(w.put(t, newName()))
-	g.want(ask(lost), observer.VerdictExpired, "")
+	g.want(ask(lost), observer.VerdictMismatch, "as after a restore")
 }
 
 // A replica restarts before etcd's counter has caught up, and is next heard from after that.

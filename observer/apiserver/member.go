@@ -46,7 +46,7 @@ func (m *member) Recall(c tier.Claim) (e tier.Evidence, ok bool) {
 	if c.Expect == tier.ExpectReached {
 		e, ok = byPosition(), s.Position() >= c.Version
 	} else if r, coverage := s.Lookup(c.Version); coverage == feed.Covered {
-		e, ok = judge(r, m.scope(c), c), true
+		e, ok = judge(r, m.scope(c), c), s.Source.Trusts(c.Version) || justRead(c)
 	}
 	if !ok {
 		return e, false

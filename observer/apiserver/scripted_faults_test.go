@@ -206,7 +206,7 @@ func TestCacheAheadAfterARestore(t *testing.T) {
 			s.b.Restart()
 			time.Sleep(time.Second)
 			g.passes(write)
-			g.want(ask(lost), observer.VerdictExpired, "")
+			g.want(ask(lost), observer.VerdictMismatch, "as after a restore")
 		},
 		// The new caches stand as high as the old ones did, and have a history that goes as far back.
 		"cleared by a restart before etcd catches up": func(s *script) {

@@ -68,10 +68,14 @@ func (t *Tier) readStored(ctx context.Context, c tier.Claim) (wire.Metadata, err
 	return replicas.Retry(ctx, t.replicas, read)
 }
 
-// WasStored reports whether any replica's history has a delete of the object after the claim's version.
+// WasStored reports whether etcd's history has the claim's write, or any replica's has a later delete of the object.
 func (t *Tier) WasStored(ctx context.Context, c tier.Claim) bool {
 	scope := wire.Scope{Resource: c.Resolved}.Within(c.Namespace)
 	_, err := replicas.AskAny(ctx, t.replicas, func(conn *wire.Conn, ctx context.Context) (struct{}, error) {
+		m, _ := conn.StoredAt(ctx, scope, c.Name, c.Version) // After a failure, only the cache can tell.
+		if m.Version == c.Version && (c.UID == "" || c.UID == m.UID) {
+			return struct{}{}, nil
+		}
 		return struct{}{}, conn.FindDelete(ctx, scope, c.Name, c.UID, c.Version)
 	})
 	return err == nil

@@ -32,6 +32,7 @@ func (a *attempt) observeVersion(ctx context.Context) error {
 	if err := a.awaitWrite(ctx); err != nil {
 		return err
 	}
+	a.justRead = justRead(a.claim)
 	if r, ok := a.fromWatch(ctx); ok {
 		return a.concludeFromWatch(ctx, a.judgeEvent(ctx, r))
 	}
@@ -45,6 +46,7 @@ func (a *attempt) observeVersion(ctx context.Context) error {
 		a.cursor.Saw(position)
 		// An object that has stood since v or before shows what v did to it. A newer or absent one does not.
 		if position >= v && m.Version != 0 && m.Version <= v {
+			a.shown = m.Revision(tier.Modified)
 			return a.conclude(ctx, a.divergedIfMissed(ctx, judgeState(m, a.scope, a.claim)))
 		}
 		// A replay cannot show a missed create: on a quiet resource it ends with neither an event nor a bookmark.
@@ -121,6 +123,7 @@ func (a *attempt) observeReached(ctx context.Context) error {
 }
 
 func (a *attempt) judgeEvent(ctx context.Context, r feed.Revision) tier.Evidence {
+	a.shown = r
 	_, a.written, _ = strings.Cut(r.FirstKey(), "/")
 	return a.divergedIfMissed(ctx, judge(r, a.scope, a.claim))
 }

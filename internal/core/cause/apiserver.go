@@ -64,6 +64,8 @@ var (
 
 	ScopeUnchanged = of2[version, Text](OtherWrite, "version %d did not change %s; for the version of a list, use {expect=reached}")
 	NoneChanged    = of1[version](OtherWrite, "version %d changed none of the configured resources; name its resource with {resource=}")
+	NotInEtcd      = of1[version](OtherWrite, "its etcd has no write of that object at version %d, as after a restore")
+	GoneUntraced   = of1[version](NoHistory, "the object of version %d is gone without a delete, as after a restore")
 	NameReused     = of0(OtherUID, "the object with that name has another uid")
 	ObjectStands   = of0(StillExists, "the object still exists")
 	Terminating    = of0(StillExists, "the object is still there, waiting for its finalizers or grace period; ask again once it is gone")

@@ -2,6 +2,7 @@ package tier
 
 import (
 	"strings"
+	"time"
 
 	"github.com/rvobserver/rvobserver/internal/core/applied"
 	"github.com/rvobserver/rvobserver/versioner"
@@ -65,6 +66,8 @@ type Claim struct {
 
 	// Resolved is what Resource turned out to mean. Backend.Resolve fills it in.
 	Resolved Resource
+	// ReadAt is when the Observer itself read the object at Version from etcd, if it has. Callers leave it zero.
+	ReadAt time.Time
 }
 
 // Declared is what a manifest says of an object, beyond its name.

@@ -76,13 +76,16 @@ func Digest(parts ...uint64) uint64 {
 	return max(xxhash.Sum64(buf), 1)
 }
 
-// FirstKey returns the key of the first change, if there is one. An apiserver has one change at each version.
-func (r Revision) FirstKey() string {
+// First returns the first change, if there is one. An apiserver has one change at each version.
+func (r Revision) First() Change {
 	if len(r.changes) == 0 {
-		return ""
+		return Change{}
 	}
-	return r.changes[0].Key
+	return r.changes[0]
 }
+
+// FirstKey returns the key of First.
+func (r Revision) FirstKey() string { return r.First().Key }
 
 // Keys returns those of the changes, and whether all were kept.
 func (r Revision) Keys() (keys []string, all bool) {

@@ -15,27 +15,31 @@ import (
 
 const (
 	// AuditEvery is how often a cache is audited while somebody counts on it.
-	AuditEvery   = 500 * time.Millisecond
+	AuditEvery = 500 * time.Millisecond
+	// LongestAuditHold bounds how long an audit holds: an etcd that does not answer may be in the middle of a restore.
+	LongestAuditHold = 2 * time.Second
+	// Within that bound, it holds until the next is auditGrace late.
+	auditGrace   = 250 * time.Millisecond
 	auditTimeout = 5 * time.Second
-	// An audit holds until the next is auditGrace late, and no longer than longestAuditHold:
-	// an etcd that does not answer may be in the middle of a restore.
-	auditGrace, longestAuditHold = 250 * time.Millisecond, 2 * time.Second
 )
 
 // Audit is a routine one. Its failure shows as the lack of a fresh audit.
-func (c *Cache) Audit(ctx context.Context, position versioner.Version) {
+func (c *Cache) Audit(ctx context.Context, cursor Cursor) {
 	ctx, cancel := context.WithTimeout(ctx, auditTimeout)
 	defer cancel()
-	_ = c.audit(ctx, position)
+	_ = c.audit(ctx, cursor, cursor.Position())
 }
 
 // audit keeps Audited and Ahead up to date.
-func (c *Cache) audit(ctx context.Context, position versioner.Version) error {
+func (c *Cache) audit(ctx context.Context, cursor Cursor, position versioner.Version) error {
 	start := time.Now()
 	err := c.Link.Audit(ctx, c.Scope, max(position, c.Covers.Version(), 1))
 	if err == nil {
+		if c.Audited.Passed() {
+			c.trust.doubt(cursor.Position())
+		}
 		// Over a slow link the next takes as long as this one did.
-		holds := min(max(AuditEvery, time.Since(start))+auditGrace, longestAuditHold)
+		holds := min(max(AuditEvery, time.Since(start))+auditGrace, LongestAuditHold)
 		c.Audited.Extend(holds)
 		c.host.EtcdAnswers.Extend(holds)
 	} else if errors.Is(err, wire.ErrAhead) {
@@ -60,7 +64,7 @@ func (c *Cache) confirm(ctx context.Context, cursor Cursor) error {
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer cancel()
-	running.Go(func() { audited <- c.audit(auditCtx, before) })
+	running.Go(func() { audited <- c.audit(auditCtx, cursor, before) })
 	position, err := c.Link.Position(ctx, c.Scope, 0)
 	if err != nil {
 		return err
@@ -75,5 +79,5 @@ func (c *Cache) confirm(ctx context.Context, cursor Cursor) error {
 		return err
 	}
 	cursor.Saw(position)
-	return c.audit(ctx, position)
+	return c.audit(ctx, cursor, position)
 }

@@ -63,6 +63,8 @@ type Cache struct {
 	ownReplay chan struct{}
 	replays   replays
 	outages   async.Shared[wire.Scope, wire.Metadata]
+	pastReads async.Shared[objectAt, wire.Metadata]
+	trust     trust
 	backlog   tier.Backlog
 }
 

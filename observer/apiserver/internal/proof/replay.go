@@ -3,6 +3,7 @@ package proof
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"sync"
@@ -46,6 +47,20 @@ func (c *Cache) ReplayObject(ctx context.Context, s wire.Scope, name string, v v
 			return feed.Revision{Version: v}, nil
 		}
 	}
+}
+
+// ReplayDelete reports whether the cache's history has a delete of the object after v.
+func (c *Cache) ReplayDelete(ctx context.Context, s wire.Scope, name, uid string, v versioner.Version) (bool, error) {
+	release, err := c.acquire(ctx, c.Link.Replays, c.ownReplay)
+	if err != nil {
+		return false, err
+	}
+	defer release()
+	err = c.Link.FindDelete(ctx, s, name, uid, v)
+	if errors.Is(err, io.EOF) || wire.StatusOf(err).Code == http.StatusGone {
+		return false, nil
+	}
+	return err == nil, err
 }
 
 // Replay is ReplayObject for a whole scope. The replica encodes every later event

@@ -5,10 +5,13 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
+	"github.com/rvobserver/rvobserver/internal/core/async"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/proof"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
 	"github.com/rvobserver/rvobserver/observer/internal/feed"
 	"github.com/rvobserver/rvobserver/versioner"
@@ -21,12 +24,40 @@ func (src *Source) keepAuditing(ctx context.Context) {
 		src.of.schedule.auditAll()
 	})()
 	for {
-		src.Audit(ctx, src.session.Position())
+		src.Audit(ctx, src.session)
 		src.saveAheadMark()
 		select {
 		case <-src.auditTurn:
 		case <-ctx.Done():
 			return
+		}
+	}
+}
+
+// keepConfirming finds a restore that left no gap in the audits, as when a balancer switches to the restored etcd.
+// A restore loses all writes after some version, so it is enough to ask etcd for the last that the watch has shown.
+func (src *Source) keepConfirming(ctx context.Context) {
+	// The newest event may be from after the restore, so the one that was newest the last time is read too.
+	var previous, compacted *feed.Revision
+	for last := time.Now(); async.Pause(ctx, proof.AuditEvery) && src.Ahead.Err() == nil; {
+		// Without fresh audits, each question confirms its own write.
+		if src.Audited.Passed() || !src.of.Watch.active() && time.Since(last) < proof.LongestAuditHold {
+			continue
+		}
+		last = time.Now()
+		newest, answered := src.lastEvent.Load(), true
+		for _, event := range slices.Compact([]*feed.Revision{previous, newest}) {
+			if event == nil || event == compacted {
+				continue
+			}
+			if err := src.ConfirmWrite(ctx, *event); errors.Is(err, wire.ErrNoPast) {
+				compacted = event
+			} else if err != nil {
+				answered = false
+			}
+		}
+		if answered {
+			previous = newest
 		}
 	}
 }

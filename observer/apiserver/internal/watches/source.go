@@ -71,6 +71,7 @@ func runSession(s *Session) {
 	defer running.Wait()
 	defer src.EndWithLink(s)()
 	running.Go(func() { src.keepCheckingEvents(ctx) })
+	running.Go(func() { src.keepConfirming(ctx) })
 	src.keepAuditing(ctx)
 }
 
