@@ -182,6 +182,15 @@ func testQuestions(t *testing.T, config *rest.Config, namespace string) {
 	check(t, err)
 	b.wantAsked(nil, "")
 
+	deleted := fmt.Sprintf("latest secrets %s; latest secrets %[1]s a delete", namespace)
+	check(t, clientset.CoreV1().Secrets(namespace).Delete(t.Context(), "a", metav1.DeleteOptions{}))
+	b.wantAsked(nil, deleted)
+	_, err = clientset.CoreV1().Secrets(namespace).Create(t.Context(), large, metav1.CreateOptions{})
+	check(t, err)
+	b.Reset()
+	check(t, clientset.CoreV1().Secrets(namespace).DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+	b.wantAsked(nil, deleted)
+
 	template := &corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"a": "a"}},
 		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "a", Image: "a"}}},
@@ -189,6 +198,7 @@ func testQuestions(t *testing.T, config *rest.Config, namespace string) {
 	controllers := clientset.CoreV1().ReplicationControllers(namespace)
 	_, err = controllers.Create(t.Context(), &corev1.ReplicationController{ObjectMeta: large.ObjectMeta, Spec: corev1.ReplicationControllerSpec{Template: template}}, metav1.CreateOptions{})
 	check(t, err)
+	b.Reset()
 	scale, err := controllers.GetScale(t.Context(), "a", metav1.GetOptions{})
 	check(t, err)
 	scale.Spec.Replicas++

@@ -1,8 +1,8 @@
 package client
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/rest"
 
+	"github.com/rvobserver/rvobserver/internal/core/writelog"
 	"github.com/rvobserver/rvobserver/observer"
-	"github.com/rvobserver/rvobserver/versioner"
 )
 
 const (
@@ -24,16 +24,13 @@ const (
 
 // Recorder notes the writes of a client-go program, so that it can wait for them before it reads.
 // It never fails or holds up a write. It is safe for concurrent use; use one for each cluster.
-//
-// A replica applies the writes of a resource in order, so only the newest
-// of each resource and namespace is kept.
 type Recorder struct {
 	client *Client
 	policy observer.Question
 
 	mu      sync.Mutex
-	pending map[scope]writes
-	// generation numbers the changes to pending, so that Wait keeps an entry that changed while it asked.
+	pending map[scope]*writes
+	// generation numbers the changes to pending, so that Wait keeps needsLatest if a write came while it asked.
 	generation uint64
 	overflowed bool
 }
@@ -43,18 +40,13 @@ type scope struct{ resource, namespace string }
 
 // writes is what is still to be observed in one scope.
 type writes struct {
-	newest written
+	puts      writelog.Log[put]
+	deletions writelog.Log[deletion]
 	// needsLatest says that some write has no known version, so that only "latest" covers it.
 	needsLatest bool
 	// unread counts the responses whose bodies the program has not finished.
 	unread     int
 	generation uint64
-}
-
-// written is an object at the version of a write.
-type written struct {
-	name    string
-	version versioner.Version
 }
 
 // NewRecorder returns a Recorder that asks c. Its questions take their Quorum, Timeout,
@@ -63,7 +55,7 @@ func NewRecorder(c *Client, policy observer.Question) *Recorder {
 	return &Recorder{
 		client:  c,
 		policy:  observer.Question{Quorum: policy.Quorum, Timeout: policy.Timeout, Tier: policy.Tier, WaitAll: policy.WaitAll},
-		pending: map[scope]writes{},
+		pending: map[scope]*writes{},
 	}
 }
 
@@ -80,29 +72,55 @@ func (r *Recorder) Wrap(config *rest.Config) *rest.Config {
 // Wait returns nil once every write that had returned before the call is observed. Its errors
 // are those of Client.Observe. What was not observed stays recorded, so Wait can be called again.
 func (r *Recorder) Wait(ctx context.Context) error {
-	r.mu.Lock()
-	pending, overflowed := maps.Clone(r.pending), r.overflowed
-	r.mu.Unlock()
+	steps, overflowed := r.steps()
 	if overflowed {
 		return fmt.Errorf("%w: writes to more than %d resources were waiting, and some were not recorded: Reset, and Wait more often",
 			ErrTooLarge, maxScopes)
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(maxConcurrent)
-	for where, w := range pending {
+	for _, s := range steps {
 		group.Go(func() error {
-			if err := r.observe(ctx, where, w); err != nil {
-				return fmt.Errorf("waiting for writes to %s: %w", where.resource, err)
+			if err := s.observe(ctx); err != nil {
+				return fmt.Errorf("waiting for writes to %s: %w", s.where.resource, err)
 			}
 			r.mu.Lock()
 			defer r.mu.Unlock()
-			if w.unread == 0 && r.pending[where].generation == w.generation {
-				delete(r.pending, where)
+			if w := r.pending[s.where]; w != nil {
+				s.forget(w)
+				r.dropIfEmpty(s.where)
 			}
 			return nil
 		})
 	}
 	return group.Wait()
+}
+
+// step is one thing that Wait has to see. forget runs under the mutex, once it has.
+type step struct {
+	where   scope
+	observe func(context.Context) error
+	forget  func(*writes)
+}
+
+func (r *Recorder) steps() (all []step, overflowed bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for where, w := range r.pending {
+		for _, p := range w.puts.All() {
+			observe := func(ctx context.Context) error { return r.observePut(ctx, where.resource, p) }
+			all = append(all, step{where, observe, func(w *writes) { w.puts.Remove(p) }})
+		}
+		for _, d := range w.deletions.All() {
+			observe := func(ctx context.Context) error { return r.observeDeletion(ctx, where.resource, d) }
+			all = append(all, step{where, observe, func(w *writes) { w.deletions.Remove(d) }})
+		}
+		if asked := w.generation; w.needsLatest || w.unread > 0 {
+			observe := func(ctx context.Context) error { return r.observeLatest(ctx, where) }
+			all = append(all, step{where, observe, func(w *writes) { w.needsLatest = w.needsLatest && w.generation != asked }})
+		}
+	}
+	return all, r.overflowed
 }
 
 // Reset forgets the writes recorded so far. Use it when one can never be
@@ -111,33 +129,16 @@ func (r *Recorder) Reset() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.overflowed = false
-	maps.DeleteFunc(r.pending, func(_ scope, w writes) bool { return w.unread == 0 })
-	for where, w := range r.pending {
-		r.store(where, writes{unread: w.unread})
-	}
-}
-
-func (r *Recorder) observe(ctx context.Context, where scope, w writes) error {
-	q := r.policy
-	// The version is asked even where latest is needed too, since latest passes though a restore has lost the write.
-	if w.newest.version != 0 {
-		q.Claim = observer.Claim{Resource: where.resource, Namespace: where.namespace, Name: w.newest.name, Version: w.newest.version}
-		switch _, err := r.client.Observe(ctx, q); {
-		case errors.Is(err, observer.ErrExpired):
-			// The object is newer or gone, which latest covers. An older one is a mismatch.
-		case err != nil || !w.needsLatest && w.unread == 0:
-			return err
-		}
-	}
-	q.Claim = observer.Claim{Resource: where.resource, Namespace: where.namespace, Latest: true}
-	q.SkipHash = !q.Hash // It gates its own writes, which takes no comparison.
-	_, err := r.client.Observe(ctx, q)
-	return err
+	maps.DeleteFunc(r.pending, func(_ scope, w *writes) bool {
+		*w = writes{unread: w.unread}
+		return w.unread == 0
+	})
 }
 
 // outcome is what a response turned out to say. The zero value is a write of unknown version.
 type outcome struct {
-	written
+	put           *put
+	deletions     []deletion
 	storedNothing bool
 }
 
@@ -145,6 +146,7 @@ type outcome struct {
 func (r *Recorder) begin(where scope) (finish func(outcome)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	namespace := where.namespace
 	_, known := r.pending[where]
 	merged := !known && len(r.pending) >= maxScopes
 	if merged {
@@ -155,32 +157,43 @@ func (r *Recorder) begin(where scope) (finish func(outcome)) {
 			return func(outcome) {}
 		}
 	}
+	if !known {
+		r.pending[where] = &writes{}
+	}
 	w := r.pending[where]
 	w.unread++
-	r.store(where, w)
 
 	return func(o outcome) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		w := r.pending[where]
-		w.unread--
-		switch {
-		case o.storedNothing:
-		case o.version == 0 || merged:
-			w.needsLatest = true
-		case o.version > w.newest.version:
-			w.newest = o.written
-		}
-		r.store(where, w)
+		r.generation++
+		w.unread, w.generation = w.unread-1, r.generation
+		w.add(o, namespace)
+		covered := o.put != nil && len(o.deletions) == 0 && !merged
+		w.needsLatest = w.needsLatest || !covered && !o.storedNothing
+		r.dropIfEmpty(where)
 	}
 }
 
-func (r *Recorder) store(where scope, w writes) {
-	if w.unread == 0 && !w.needsLatest && w.newest.version == 0 {
-		delete(r.pending, where)
-		return
+// add takes the namespace of the request, for a response that has none.
+func (w *writes) add(o outcome, namespace string) {
+	if p := o.put; p != nil {
+		p.namespace = cmp.Or(p.namespace, namespace)
+		w.puts.Add(p, p.version)
 	}
-	r.generation++
-	w.generation = r.generation
-	r.pending[where] = w
+	for _, d := range o.deletions {
+		d.namespace = cmp.Or(d.namespace, namespace)
+		w.deletions.Add(&d, 0)
+		for _, p := range w.puts.All() {
+			if p.object == d.object {
+				p.deleted.Store(true)
+			}
+		}
+	}
+}
+
+func (r *Recorder) dropIfEmpty(where scope) {
+	if w := r.pending[where]; w.unread == 0 && !w.needsLatest && w.puts.Empty() && w.deletions.Empty() {
+		delete(r.pending, where)
+	}
 }

@@ -15,10 +15,14 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/rvobserver/rvobserver/client"
+	"github.com/rvobserver/rvobserver/internal/core/writelog"
 	"github.com/rvobserver/rvobserver/observer"
 )
 
-const configMaps = "/api/v1/namespaces/shop/configmaps"
+const (
+	configMaps = "/api/v1/namespaces/shop/configmaps"
+	deletedA   = `{"kind":"Status","status":"Success","details":{"name":"a","uid":"u"}}`
+)
 
 func stored(version int) string {
 	return fmt.Sprintf(`{"metadata":{"name":"a","resourceVersion":"%d"}}`, version)
@@ -41,12 +45,16 @@ func newBench(t *testing.T) *bench {
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		version := r.FormValue("resourceVersion")
-		b.asked = append(b.asked, strings.Join(strings.Fields(version+" "+r.FormValue("resource")+" "+r.FormValue("namespace")+" "+r.FormValue("name")), " "))
+		if r.Method == http.MethodPost {
+			version = "printed"
+		}
+		expect := strings.TrimPrefix(r.FormValue("expect"), "write")
+		b.asked = append(b.asked, strings.Join(strings.Fields(version+" "+r.FormValue("resource")+" "+r.FormValue("namespace")+" "+r.FormValue("name")+" "+expect), " "))
 		if r.FormValue("quorum") != "majority" {
 			t.Errorf("the policy is missing from %s", r.URL)
 		}
 		if b.verdict != nil {
-			if verdict := b.verdict(version); verdict != "" {
+			if verdict := b.verdict(version + expect); verdict != "" {
 				http.Error(w, no(verdict), http.StatusConflict)
 				return
 			}
@@ -123,6 +131,7 @@ func TestWhatEachRequestMakesWaitAsk(t *testing.T) {
 	fmt.Fprint(packer, stored(7))
 	check(t, packer.Close())
 	const exact, latest = "7 configmaps shop a", "latest configmaps shop"
+	const gone = "latest configmaps shop a delete"
 	ok := script{200, stored(7)}
 	for _, c := range []struct {
 		request string
@@ -141,10 +150,13 @@ func TestWhatEachRequestMakesWaitAsk(t *testing.T) {
 		{"DELETE " + configMaps + "/a", ok, latest},
 		{"DELETE " + configMaps + "/a?dryRun=All {}", ok, latest},
 		{"DELETE " + configMaps, script{403, ""}, latest},
-		{"PATCH " + configMaps + "/a", script{200, `{"metadata":{"name":"a","resourceVersion":"7","deletionTimestamp":"2020-01-01T00:00:00Z"}}`}, latest},
+		{"PATCH " + configMaps + "/a", script{200, `{"metadata":{"name":"a","resourceVersion":"7","deletionTimestamp":"2020-01-01T00:00:00Z"}}`}, exact + "; " + latest},
+		{"DELETE " + configMaps + "/a", script{200, deletedA}, latest + "; " + gone},
+		{"DELETE " + configMaps + "/a", script{200, `{"metadata":{"name":"a","uid":"u"},"status":{}}`}, latest + "; " + gone},
+		{"DELETE " + configMaps, script{200, `{"items":[{"metadata":{"name":"a","uid":"u"}}]}`}, latest + "; " + gone},
 		{"POST " + configMaps, script{201, "\xd9\xd9\xf7 CBOR"}, latest},
 		{"POST " + configMaps, script{201, `{"kind":"Table","metadata":{"resourceVersion":"7"}}`}, latest},
-		{"POST " + configMaps, script{201, stored(7) + strings.Repeat(" ", 1<<20)}, latest},
+		{"POST " + configMaps, script{201, stored(7) + strings.Repeat(" ", 4<<20)}, latest},
 		{"POST " + configMaps, script{504, ""}, latest},
 		{"POST " + configMaps, script{}, latest},
 		{"POST " + configMaps + "/a/unheard-of", ok, latest},
@@ -170,19 +182,19 @@ func TestWhatEachRequestMakesWaitAsk(t *testing.T) {
 	}
 }
 
-func TestTheNewestWriteOfEachResourceStaysUntilObserved(t *testing.T) {
+func TestEachWriteStaysUntilObserved(t *testing.T) {
 	b := newBench(t)
 	for _, version := range []int{7, 9, 8} {
 		b.send("POST "+configMaps, script{201, stored(version)})
 	}
 	b.send("POST /api/v1/nodes", script{201, stored(5)})
-	b.wantAsked(nil, "5 nodes a; 9 configmaps shop a")
+	b.wantAsked(nil, "5 nodes a; 7 configmaps shop a; 8 configmaps shop a; 9 configmaps shop a")
 
 	b.send("POST "+configMaps, script{201, stored(10)})
 	b.verdict = func(string) string { return "mismatch" }
 	b.wantAsked(observer.ErrMismatch, "10 configmaps shop a")
-	b.verdict = func(version string) string { return map[string]string{"10": "expired", "latest": "timeout"}[version] }
-	b.wantAsked(observer.ErrTimeout, "10 configmaps shop a; latest configmaps shop")
+	b.verdict = func(version string) string { return map[string]string{"10": "expired", "printed": "timeout"}[version] }
+	b.wantAsked(observer.ErrTimeout, "10 configmaps shop a; printed")
 	b.Reset()
 	b.wantAsked(nil, "")
 }
@@ -205,7 +217,7 @@ func TestAnUnreadAnswerIsCoveredByLatest(t *testing.T) {
 	body := b.begin("POST "+configMaps, script{201, stored(7)})
 	b.wantAsked(nil, "6 configmaps shop a; latest configmaps shop")
 	check(t, body.Close())
-	b.wantAsked(nil, "6 configmaps shop a; latest configmaps shop")
+	b.wantAsked(nil, "latest configmaps shop")
 	b.wantAsked(nil, "")
 }
 
@@ -214,7 +226,31 @@ func TestADeleteDoesNotHideALostWrite(t *testing.T) {
 	b.send("PUT "+configMaps+"/a", script{200, stored(7)})
 	b.send("DELETE "+configMaps+"/b", script{200, ""})
 	b.verdict = func(version string) string { return map[string]string{"7": "mismatch"}[version] }
-	b.wantAsked(observer.ErrMismatch, "7 configmaps shop a")
+	b.wait(observer.ErrMismatch)
+}
+
+func TestADeleteIsLostIfItsObjectStandsAgain(t *testing.T) {
+	const finalized = `{"metadata":{"name":"a","uid":"u","resourceVersion":"7",` +
+		`"deletionTimestamp":"2020-01-01T00:00:00Z","deletionGracePeriodSeconds":0}}`
+	standing := map[string]string{"latestdelete": "mismatch"}
+	going := map[string]string{"latestdelete": "mismatch", "latestpresent": "mismatch"}
+	for name, c := range map[string]struct {
+		method, answer string
+		verdicts       map[string]string
+		want           error
+	}{
+		"it stands":                  {"DELETE", deletedA, standing, observer.ErrMismatch},
+		"it waits for a finalizer":   {"DELETE", deletedA, going, nil},
+		"its last finalizer is back": {"PATCH", finalized, going, observer.ErrMismatch},
+		"it is long gone":            {"PATCH", finalized, map[string]string{"7": "expired", "printed": "expired"}, nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := newBench(t)
+			b.verdict = func(question string) string { return c.verdicts[question] }
+			b.send(c.method+" "+configMaps+"/a", script{200, c.answer})
+			b.wait(c.want)
+		})
+	}
 }
 
 func TestMemoryIsBoundedAndNothingIsForgottenInSilence(t *testing.T) {
@@ -222,7 +258,7 @@ func TestMemoryIsBoundedAndNothingIsForgottenInSilence(t *testing.T) {
 	for i := range 3000 {
 		b.send(fmt.Sprintf("POST /api/v1/namespaces/n%d/configmaps", i), script{201, stored(i + 2)})
 	}
-	if asked := b.wait(nil); len(asked) != 1025 || !slices.Contains(asked, "latest configmaps") {
+	if asked := b.wait(nil); len(asked) != 1025+writelog.Limit || !slices.Contains(asked, "latest configmaps") {
 		t.Errorf("Wait asked %d questions, the last being %q", len(asked), asked[len(asked)-1])
 	}
 	for i := range 3000 {

@@ -26,6 +26,8 @@ type target struct {
 	// versioned says that the response should be the object at the version of the write.
 	// That of a delete may have no version, or one from before it.
 	versioned bool
+	// deletes says that the response should name what was deleted.
+	deletes bool
 	// deletesMany says that the request deletes many objects, and may fail after some.
 	deletesMany bool
 	// review says that the resource is named like those that store nothing.
@@ -64,6 +66,7 @@ func targetOf(request *http.Request, prefix string) (t target, isWrite bool) {
 	}
 	t.scope = scope{resource: info.Resource, namespace: info.Namespace}
 	t.deletesMany, t.review = info.Verb == "deletecollection", strings.HasSuffix(info.Resource, "reviews")
+	t.deletes = request.Method == http.MethodDelete && info.Subresource == ""
 	t.versioned = request.Method != http.MethodDelete && slices.Contains(versionedSubresources, info.Subresource)
 
 	switch group := info.APIGroup; {
@@ -120,6 +123,9 @@ func (t target) outcomeOf(body []byte, encoding string) outcome {
 		}
 		body = readLimited(unpacked)
 	}
+	if t.deletes {
+		return outcome{deletions: t.deletionsIn(body)}
+	}
 	var object metav1.PartialObjectMetadata
 	if !decode(body, &object) {
 		return outcome{}
@@ -130,11 +136,42 @@ func (t target) outcomeOf(body []byte, encoding string) outcome {
 		return outcome{storedNothing: true}
 	case err != nil || object.Name == "":
 		return outcome{}
-	case object.DeletionTimestamp != nil:
-		// The update that removes the last finalizer is answered with the version from before the delete.
-		return outcome{}
 	}
-	return outcome{written: written{name: object.Name, version: version}}
+	o := outcome{put: &put{object: objectOf(object), version: version}}
+	if object.DeletionTimestamp != nil {
+		// The update that removes the last finalizer is answered with the version from before the delete.
+		o.deletions = []deletion{deletionOf(object)}
+	}
+	return o
+}
+
+// deletionsIn reads the answer to a delete: a list, a Status or the object.
+func (t target) deletionsIn(body []byte) (all []deletion) {
+	var list metav1.PartialObjectMetadataList
+	var status metav1.Status
+	var one metav1.PartialObjectMetadata
+	switch {
+	case t.deletesMany:
+		if decode(body, &list) {
+			for _, item := range list.Items {
+				all = append(all, deletionOf(item))
+			}
+		}
+	case decode(body, &status) && status.Details != nil:
+		all = append(all, deletion{object: object{name: status.Details.Name, uid: string(status.Details.UID)}})
+	case decode(body, &one):
+		all = append(all, deletionOf(one))
+	}
+	return slices.DeleteFunc(all, func(d deletion) bool { return d.name == "" })
+}
+
+func objectOf(m metav1.PartialObjectMetadata) object {
+	return object{namespace: m.Namespace, name: m.Name, uid: string(m.UID)}
+}
+
+func deletionOf(m metav1.PartialObjectMetadata) deletion {
+	grace := m.DeletionGracePeriodSeconds
+	return deletion{object: objectOf(m), final: grace != nil && *grace == 0 && len(m.Finalizers) == 0}
 }
 
 // decode reads JSON, or protobuf in Kubernetes's envelope.
@@ -145,7 +182,9 @@ func decode(body []byte, into interface{ Unmarshal([]byte) error }) bool {
 	}
 	// The first field of a Status is no ObjectMeta, though it would parse as one.
 	var envelope runtime.Unknown
-	return envelope.Unmarshal(message) == nil && envelope.Kind != "Status" && into.Unmarshal(envelope.Raw) == nil
+	_, wantsStatus := into.(*metav1.Status)
+	return envelope.Unmarshal(message) == nil && (envelope.Kind == "Status") == wantsStatus &&
+		into.Unmarshal(envelope.Raw) == nil
 }
 
 // readLimited returns all that r holds, or nil if it fails or holds more than maxBodyBytes.

@@ -6,8 +6,9 @@ import (
 	"sync"
 )
 
-// maxBodyBytes is the most of a body that is kept. A larger object counts as a write of unknown version.
-const maxBodyBytes = 256 << 10
+// maxBodyBytes is the most of a body that is kept. That is more than etcd takes by default.
+// A larger one counts as a write of unknown version.
+const maxBodyBytes = 4 << 20
 
 // transport tells a Recorder of the writes that pass through it.
 type transport struct {
@@ -26,7 +27,7 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	switch {
 	case !isWrite:
 	case err == nil && to.refusedBy(response.StatusCode):
-	case err != nil || response.StatusCode/100 != 2 || !to.versioned || response.Body == nil:
+	case err != nil || response.StatusCode/100 != 2 || !to.versioned && !to.deletes || response.Body == nil:
 		// A request that timed out or broke may have been stored all the same.
 		t.recorder.begin(to.scope)(outcome{})
 	default:

@@ -115,19 +115,55 @@ func TestAWriteWhoseAnswerWasLostIsWaitedFor(t *testing.T) {
 }
 
 func TestAWriteThatARestoreHasLost(t *testing.T) {
-	t.Parallel()
-	c := sandboxtest.Start(t, sandbox.Options{Size: 1})
-	snapshot, err := c.Snapshot(t.Context())
-	sandboxtest.Must(t, err)
-	kv := record(t, c, c.Member(0).Client())
-	_, err = kv.Put(t.Context(), "/app/lost", "v")
-	sandboxtest.Must(t, errors.Join(err, c.Restore(t.Context(), snapshot, sandbox.RestoreOptions{})))
-	sandboxtest.Put(t, c, "/app/other", "v")
-	if err := kv.Wait(t.Context()); !errors.Is(err, observer.ErrMismatch) {
-		t.Errorf("got %v, want a mismatch", err)
+	put, remove := func(key string) clientv3.Op { return clientv3.OpPut(key, "v") }, clientv3.OpDelete
+	lostOps := map[string]clientv3.Op{
+		"a create": put("/new"), "an update": put("/old/a"),
+		"a delete": remove("/old/b"), "a range": remove("/old/c", clientv3.WithPrefix()),
+		"a transaction": clientv3.OpTxn(nil, []clientv3.Op{clientv3.OpGet("/new"), put("/txn")}, nil),
 	}
-	kv.Reset()
-	sandboxtest.Must(t, kv.Wait(t.Context()))
+	keptOps := []clientv3.Op{
+		put("/old/a"), put("/old/b"), put("/old/c1"), put("/overwritten"), put("/overwritten"),
+		put("/gone"), remove("/gone"), put("/range/a"), remove("/range/", clientv3.WithPrefix()), put("/range/a"),
+	}
+	for name, options := range map[string]sandbox.RestoreOptions{"plain": {}, "bumped": {BumpRevision: 1000}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := sandboxtest.Start(t, sandbox.Options{Size: 1})
+			do := func(kv *etcdclient.Recorder, ops ...clientv3.Op) *etcdclient.Recorder {
+				for _, op := range ops {
+					_, err := kv.Do(t.Context(), op)
+					sandboxtest.Must(t, err)
+				}
+				return kv
+			}
+			kv, err := clientv3.New(c.Member(0).ClientConfig(c.Root))
+			sandboxtest.Must(t, err)
+			defer kv.Close()
+			kept := do(record(t, c, kv), keptOps...)
+			snapshot, err := c.Snapshot(t.Context())
+			sandboxtest.Must(t, err)
+			lost := map[string]*etcdclient.Recorder{}
+			for name, op := range lostOps {
+				lost[name] = do(record(t, c, kv), op)
+			}
+			sandboxtest.Must(t, c.Restore(t.Context(), snapshot, options))
+			// Other deletes take the revisions that were lost.
+			for range lostOps {
+				sandboxtest.Put(t, c, "/other", "v")
+				sandboxtest.Delete(t, c, "/other")
+			}
+			sandboxtest.Eventually(t, func() error { _, err := kv.Get(t.Context(), "/other"); return err })
+			for name, r := range lost {
+				err := do(r, put("/later")).Wait(t.Context())
+				if !errors.Is(err, observer.ErrMismatch) && !errors.Is(err, observer.ErrExpired) {
+					t.Errorf("%s: got %v, want a mismatch or expired", name, err)
+				}
+				r.Reset()
+				sandboxtest.Must(t, r.Wait(t.Context()))
+			}
+			sandboxtest.Must(t, kept.Wait(t.Context()))
+		})
+	}
 }
 
 func TestATokenIsRefused(t *testing.T) {

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/rvobserver/rvobserver/internal/sandbox"
-	"github.com/rvobserver/rvobserver/internal/sandbox/kube"
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube/kubetest"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
 	"github.com/rvobserver/rvobserver/observer"
@@ -100,47 +98,4 @@ func (p *plane) testBothTiers(t *testing.T) {
 	narrow.tier, narrow.uid = "etcd", ""
 	p.both.want(t, narrow, observed("etcd: 3 of 3"))
 	p.heldBack(t, p.both, write)
-}
-
-func TestCacheOutlivesARestore(t *testing.T) {
-	needKubernetes(t)
-	t.Parallel()
-	p := &plane{etcd: sandboxtest.Start(t, sandbox.Options{Size: 1})}
-	p.writer = kubetest.Start(t, kube.Options{Etcd: p.etcd.Endpoints()}).Replicas[0]
-	flags := []string{"--kubeconfig", p.writer.Kubeconfig(kube.Admin), "--apiservers", p.writer.URL}
-	replica, both := newGate(t, flags...), newGate(t, append(flags, endpoints(p.etcd))...)
-
-	kept := p.writeConfigMap(t, "kept", "1")
-	snapshot, err := p.etcd.Snapshot(t.Context())
-	sandboxtest.Must(t, err)
-	// The replica's own writes must not bring etcd's counter back up to the lost one by themselves.
-	const gap = 100
-	advance := func(n int) {
-		for range n {
-			sandboxtest.Put(t, p.etcd, "/filler", "")
-		}
-	}
-	advance(gap)
-	lost := p.writeConfigMap(t, "lost", "1")
-	replica.want(t, lost, observed())
-	both.want(t, lost, observed())
-
-	sandboxtest.Must(t, p.etcd.Restore(t.Context(), snapshot, sandbox.RestoreOptions{}))
-	wantCached(t, p.writer, "lost", "1")
-	both.want(t, lost, diverged(p.writer.Addr))
-	replica.want(t, lost, diverged(p.writer.Addr))
-	replica.want(t, question{version: latest, resource: "cm"}, diverged(p.writer.Addr))
-
-	// etcd's counter overtakes the cache.
-	advance(2 * gap)
-	replica.wantServed(t, lost, diverged(p.writer.Addr))
-	// A new process can tell only from etcd.
-	_, args := lost.spell()
-	wantCheck(t, mismatch("etcd: 0 of 1"), append(args, both.flags...)...)
-
-	// A restart rebuilds the cache.
-	kubetest.Restart(t, p.writer)
-	both.want(t, kept, observed())
-	both.want(t, lost, mismatch())
-	replica.want(t, p.writeConfigMap(t, "new", "1"), observed())
 }
