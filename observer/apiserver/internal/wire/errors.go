@@ -39,6 +39,8 @@ type StatusError struct {
 
 	// Oldest is the version from which a cache that refused a watch as too old can serve one.
 	Oldest versioner.Version
+	// Continue leads to the rest of a list whose version has been compacted, as it is now.
+	Continue string
 
 	need cause.Text
 	// message is set for a request that quotes.
@@ -67,7 +69,7 @@ var outages = [...]struct {
 }
 
 func newStatusError(code int, status metav1.Status, need cause.Text) *StatusError {
-	e := &StatusError{Code: code, need: need}
+	e := &StatusError{Code: code, Continue: status.Continue, need: need}
 	e.TooLarge = strings.Contains(status.Message, "required revision is a future revision")
 	if match := tooOld.FindStringSubmatch(status.Message); match != nil {
 		e.Oldest, _ = versioner.Parse(match[1])

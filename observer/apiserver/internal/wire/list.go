@@ -1,25 +1,32 @@
 package wire
 
 import (
+	"bufio"
 	"cmp"
 	"context"
-	"encoding/json"
 	"io"
 	"strconv"
+	"strings"
 
 	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
-// pageLimit is kubectl's.
-const pageLimit = 500
+const (
+	// pageLimit is kubectl's.
+	pageLimit = 500
+	// A long list costs a replica several times less as protobuf than as JSON. Errors still come as JSON.
+	protobufType = "application/vnd.kubernetes.protobuf"
+	asMetadata   = ";as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+	listAccept   = protobufType + asMetadata + ",application/json" + asMetadata + ",application/json"
+)
 
 // Listed is what a list said of itself.
 type Listed struct {
-	Version versioner.Version `json:"resourceVersion"`
+	Version versioner.Version
 	// Continue leads to the next page, if there is one.
-	Continue string `json:"continue"`
-	Bytes    int64  `json:"-"`
+	Continue string
+	Bytes    int64
 }
 
 // ListCache calls each for every object of the cache as it is, or for those with one name.
@@ -29,6 +36,14 @@ func (c *Conn) ListCache(ctx context.Context, s Scope, name string, each func(Me
 		return c.ListStored(ctx, s, name, each)
 	}
 	return c.stream(ctx, s.list(name).cached(1), each)
+}
+
+// ListIfCached is ListCache for a replica that may have no cache, as with --watch-cache=false. A cache ignores
+// the limit of a list from version 0. Without one, or while it is being filled, etcd gives a first page.
+func (c *Conn) ListIfCached(ctx context.Context, s Scope, each func(Metadata)) (Listed, error) {
+	r := s.list("").page("")
+	r.query.Set("resourceVersion", "0")
+	return c.stream(ctx, r, each)
 }
 
 // ListStored is a consistent list. It has pages, since etcd builds each reply whole, values and all.
@@ -62,57 +77,23 @@ func (r request) page(next string) request {
 
 // stream holds one object at a time, however long the list is.
 func (c *Conn) stream(ctx context.Context, r request, each func(Metadata)) (Listed, error) {
+	r.accept = listAccept
 	resp, err := c.open(ctx, r)
 	if err != nil {
 		return Listed{}, err
 	}
 	defer resp.Body.Close()
-	listed, err := readList(resp.Body, each)
-	if err != nil || listed.Version == 0 {
+	read := (*listDecoder).readJSON
+	if strings.HasPrefix(resp.Header.Get("Content-Type"), protobufType) {
+		read = (*listDecoder).readProtobuf
+	}
+	list := listDecoder{each: each}
+	err = read(&list, bufio.NewReader(resp.Body))
+	version, _ := versioner.Parse(list.meta.ResourceVersion) // A bad one is zero.
+	if err != nil || version == 0 {
 		return Listed{}, cause.ListBroke
 	}
 	// A replica logs errors if the stream is closed before its end.
 	_, _ = io.Copy(io.Discard, resp.Body)
-	return listed, nil
-}
-
-func readList(list io.Reader, each func(Metadata)) (l Listed, err error) {
-	d := json.NewDecoder(list)
-	if _, err := d.Token(); err != nil {
-		return l, err
-	}
-	for err == nil && d.More() {
-		var field json.Token
-		if field, err = d.Token(); err != nil {
-			break
-		}
-		switch field {
-		case "metadata":
-			err = d.Decode(&l)
-		case "items":
-			err = readItems(d, each)
-		default:
-			err = d.Decode(new(json.RawMessage))
-		}
-	}
-	if err == nil {
-		_, err = d.Token() // A list that was cut short lacks its closing brace.
-	}
-	l.Bytes = d.InputOffset()
-	return l, err
-}
-
-func readItems(d *json.Decoder, each func(Metadata)) error {
-	if opening, err := d.Token(); err != nil || opening == nil {
-		return err
-	}
-	for d.More() {
-		var o object
-		if err := d.Decode(&o); err != nil {
-			return err
-		}
-		each(o.Metadata)
-	}
-	_, err := d.Token()
-	return err
+	return Listed{Version: version, Continue: list.meta.Continue, Bytes: list.bytes}, nil
 }

@@ -23,6 +23,8 @@ type Metadata struct {
 	Generation uint64            `json:"generation"`
 	Created    time.Time         `json:"creationTimestamp"`
 	Deleted    time.Time         `json:"deletionTimestamp"`
+	// Written is the time of the last write that the object shows. Only a whole list sets it.
+	Written time.Time `json:"-"`
 }
 
 type object struct {
