@@ -110,7 +110,7 @@ func busyStatus(status *health.Status) {
 	status.Canary = &health.CanaryStatus{IntervalSeconds: 30, LastSuccess: now, OK: true, Verdict: observer.VerdictObserved}
 	status.Scrub = &health.ScrubStatus{
 		IntervalSeconds: 3600, LastSuccess: now, LastRun: now, ElapsedSeconds: 12.5,
-		Verdict: observer.VerdictEqual, Message: "etcd: 3 of 3 members agree on 1200 keys", Warnings: []string{cause.NoSecondCache.Error()},
+		Verdict: observer.VerdictEqual, Message: "etcd: 3 of 3 members agree on 1200 keys", Warnings: []string{cause.OnlyMainEtcd.Error()},
 	}
 	status.FailedChecks = []health.FailedCheck{failedCheck(now, "m2: unreachable (no answer)")}
 	status.Divergences = []health.Divergence{{Time: now, Tier: observer.Etcd, ResourceVersion: 12, Members: []string{"m1"}, Message: "it shows other changes"}}

@@ -33,17 +33,17 @@ func (t *Tier) CompareCaches(ctx context.Context, opts tier.DiffOptions, within 
 	return t.compare(ctx, diff.Job{Options: opts, Keys: stored}, within)
 }
 
-// compare starts over if a replica has turned up meanwhile.
+// compare starts over if a replica has turned up meanwhile, unless it was told whom to compare.
 func (t *Tier) compare(ctx context.Context, job diff.Job, within []tier.Claim) (tier.Comparison, error) {
-	job.Set, job.StoragePrefix = t.replicas, t.storagePrefix
+	job.StoragePrefix = t.storagePrefix
 	for {
 		patient, cancel := context.WithTimeout(ctx, compare.Patience(job.Options))
-		view := cmp.Or(t.replicas.AwaitView(patient, isComparable), t.replicas.View())
+		ready := func(view *replicas.View) bool { return isComparable(view, job.Options) }
+		view := cmp.Or(t.replicas.AwaitView(patient, ready), t.replicas.View())
 		cancel()
-		job.Replicas, job.Absent, job.Targets = view.Replicas, unasked(view, false), nil
-		job.Replicas = slices.DeleteFunc(slices.Clone(job.Replicas), func(r replicas.Replica) bool { return !job.Options.Includes(r.Identity()) })
+		job.Replicas, job.Absent = participants(view, job.Options)
+		job.Targets = nil
 		var narrowed []*cause.Cause
-		answers := func(r replicas.Replica) bool { return r.Tried && r.Fault == nil }
 		if view.Uncounted != nil || !slices.ContainsFunc(job.Replicas, answers) {
 			return nobodyToCompare(view), nil
 		}
@@ -60,18 +60,39 @@ func (t *Tier) compare(ctx context.Context, job diff.Job, within []tier.Claim) (
 		isNew := func(r replicas.Replica) bool {
 			return !slices.ContainsFunc(view.Replicas, func(old replicas.Replica) bool { return old.Host == r.Host })
 		}
-		if ctx.Err() != nil || !slices.ContainsFunc(now.Replicas, isNew) && len(now.Absent) <= len(view.Absent) {
+		grown := slices.ContainsFunc(now.Replicas, isNew) || len(now.Absent) > len(view.Absent)
+		if !grown || job.Options.Among != nil || ctx.Err() != nil {
 			return report, nil
 		}
 	}
 }
 
-// isComparable reports whether all replicas are known and have been tried, or we are refused.
-func isComparable(view *replicas.View) bool {
-	refused := len(view.Replicas) == 0 && len(view.Absent) > 0 && view.Absent[0].Why.State == tier.StateDenied
-	known := view.Unknown == nil && len(view.Replicas)+len(view.Routes) > 0 && allTried(view)
-	return refused || known && !slices.ContainsFunc(view.Replicas, isReconnecting)
+// participants returns the replicas to read, and those that count and are not read. Only a diff waits for one that is down.
+func participants(view *replicas.View, opts tier.DiffOptions) (read []replicas.Replica, absent []replicas.Absent) {
+	for _, r := range view.Replicas {
+		switch {
+		case !opts.Includes(r.Identity()):
+		case opts.Depth == tier.Everything || r.Fault == nil || isReconnecting(r):
+			read = append(read, r)
+		default:
+			absent = append(absent, replicas.Absent{Identity: r.Identity(), Why: wire.Explain(r.Fault).Evidence()})
+		}
+	}
+	excluded := func(a replicas.Absent) bool { return !opts.Includes(a.Identity) }
+	return read, append(absent, slices.DeleteFunc(unasked(view, false), excluded)...)
 }
+
+// isComparable reports whether all replicas are known and have been tried, or we are refused.
+func isComparable(view *replicas.View, opts tier.DiffOptions) bool {
+	refused := len(view.Replicas) == 0 && len(view.Absent) > 0 && view.Absent[0].Why.State == tier.StateDenied
+	known := view.Unknown == nil && len(view.Replicas)+len(view.Routes) > 0
+	return refused || known && !slices.ContainsFunc(view.Replicas, func(r replicas.Replica) bool {
+		awaited := opts.Includes(r.Identity()) && !opts.Stops(r.Identity())
+		return awaited && (!r.Tried || isReconnecting(r))
+	})
+}
+
+func answers(r replicas.Replica) bool { return r.Tried && (r.Fault == nil || isReconnecting(r)) }
 
 // isReconnecting is true of a replica that has only ended a connection, as with --goaway-chance.
 func isReconnecting(r replicas.Replica) bool {
@@ -107,16 +128,15 @@ func (t *Tier) toCompare(ctx context.Context, c tier.Claim) (catalog.Wanted, err
 	if !catalog.IsEvery(c.Resource) {
 		return catalog.Wanted{Named: e.Resources}, err
 	}
-	// Events have no cache, so each list of them would only load etcd.
-	cached := slices.DeleteFunc(e.Resources, func(r tier.Resource) bool { return resource.Store(r) == "events" })
-	return catalog.Wanted{Optional: cached, Uneven: e.Uneven}, err
+	return catalog.Wanted{Optional: e.Resources, Uneven: e.Uneven}, err
 }
 
 func (t *Tier) addTargets(targets []diff.Target, want catalog.Wanted, namespace string) []diff.Target {
 	for i, r := range slices.Concat(want.Named, want.Optional) {
 		scope := wire.Scope{Resource: r}.Within(namespace)
 		target := diff.Target{Scope: scope, Label: t.catalog.Label(r), Optional: i >= len(want.Named)}
-		if !slices.Contains(targets, target) {
+		// Events have no cache, so each list of them would only load etcd.
+		if needless := target.Optional && scope.Uncached(); !needless && !slices.Contains(targets, target) {
 			targets = append(targets, target)
 		}
 	}

@@ -2,6 +2,8 @@ package bench
 
 import (
 	"context"
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -105,6 +107,64 @@ func BenchmarkOldVersions(b *testing.B) {
 	r := compete(cost(0), cost(1), cost(100))
 	one, hundred := r[1]-r[0], r[2]-r[0]
 	figures(b, map[string]float64{"cpu-s-for-one": one, "cpu-s-for-100": hundred, "x-one": hundred / one})
+}
+
+// BenchmarkManyObjects holds check latest against one metadata list of each replica, in either form that it has.
+func BenchmarkManyObjects(b *testing.B) {
+	for _, objects := range []int{5000, 50_000} {
+		b.Run(fmt.Sprint(objects), func(b *testing.B) {
+			etcd := sandboxtest.Start(b, sandbox.Options{Size: 1})
+			c := kubetest.Start(b, kube.Options{Etcd: etcd.Endpoints(), Replicas: 2})
+			copyConfigMap(b, etcd, createConfigMaps(b, c.Replicas[0], 1, 100)[0], objects)
+			lists := func(mediaType string) func() float64 {
+				return func() float64 {
+					start := time.Now()
+					for _, r := range c.Replicas {
+						request := r.Client.RESTClient().Get().AbsPath("/api/v1/configmaps").
+							SetHeader("Accept", mediaType+";as=PartialObjectMetadataList;g=meta.k8s.io;v=v1")
+						_, err := request.DoRaw(b.Context())
+						sandboxtest.Must(b, err)
+					}
+					return time.Since(start).Seconds()
+				}
+			}
+			for name, more := range map[string][]string{
+				"kubeconfig": nil, "one resource": {"--resource=configmaps"}, "both tiers": {"--endpoints", etcd.Endpoints()[0]},
+			} {
+				b.Run(name, func(b *testing.B) {
+					var peak float64
+					r := compete(lists("application/json"), lists("application/vnd.kubernetes.protobuf"), func() float64 {
+						cost := measured(b, slices.Concat([]string{"check", "latest"}, flagsFor(c, kube.Admin), more)...)
+						if peak = max(peak, cost.peakMiB); cost.Exit != 0 {
+							b.Fatal(cost.Result)
+						}
+						return cost.seconds
+					})
+					figures(b, map[string]float64{
+						"s": r[2], "x-json-lists": r[2] / r[0], "x-protobuf-lists": r[2] / r[1], "MiB": peak,
+					})
+				})
+			}
+		})
+	}
+}
+
+// copyConfigMap stores copies under other names of the same length, which is far quicker than creating them.
+func copyConfigMap(b *testing.B, etcd *sandbox.Cluster, of *corev1.ConfigMap, copies int) {
+	const folder = "/registry/configmaps/default/"
+	client := etcd.Member(0).Client()
+	stored, err := client.Get(b.Context(), folder+of.Name)
+	sandboxtest.Must(b, err)
+	var writing errgroup.Group
+	writing.SetLimit(32)
+	for i := range copies {
+		name := fmt.Sprintf("%0*d", len(of.Name), i)
+		writing.Go(func() error {
+			_, err := client.Put(b.Context(), folder+name, strings.Replace(string(stored.Kvs[0].Value), of.Name, name, 1))
+			return err
+		})
+	}
+	sandboxtest.Must(b, writing.Wait())
 }
 
 func createConfigMaps(b *testing.B, r *kube.Replica, n, bytes int) []*corev1.ConfigMap {

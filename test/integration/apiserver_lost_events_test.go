@@ -2,10 +2,15 @@ package integration
 
 import (
 	"crypto/rand"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1apply "k8s.io/client-go/applyconfigurations/core/v1"
 
@@ -39,12 +44,15 @@ func TestLostEvents(t *testing.T) {
 	t.Run("a restart ends it", p.testLostEventRestart)
 	t.Run("without the right to get", p.testLostEventWithoutGet)
 	t.Run("diff", p.testDiffOfCaches)
-	t.Run("diff of what every replica missed", p.testDiffOfCommonLoss)
+	t.Run("the command compares the caches", p.testLostEventBeforeTheQuestion)
 	t.Run("diff of a stale cache", p.testDiffOfStaleCache)
 	t.Run("diff under writes", p.testDiffUnderWrites)
 	t.Run("a service that starts later, and status", p.testLostEventBeforeTheStart)
 	t.Run("a scrub", p.testScrubOfCaches)
 	t.Run("another object at the same version", p.testOtherObjectAtVersion)
+	// These leave many objects behind.
+	t.Run("diff of what every replica missed", p.testDiffOfCommonLoss)
+	t.Run("a restore", p.testRestoreUnderRunningReplicas)
 }
 
 const cannotPull = "an older cache cannot be pulled forward, so a missed delete looks like lag and the question times out"
@@ -106,6 +114,22 @@ func (p *plane) settle(t *testing.T) question {
 		return nil
 	})
 	return write
+}
+
+// putMany makes more ConfigMaps than a question reads, and than a page holds.
+func (p *plane) putMany(t *testing.T, prefix string) {
+	t.Helper()
+	var creating errgroup.Group
+	creating.SetLimit(16)
+	for i := range 501 {
+		creating.Go(func() error {
+			object := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint(prefix, i)}, Data: map[string]string{"value": "1"}}
+			_, err := p.writer.Client.CoreV1().ConfigMaps("default").Create(t.Context(), object, metav1.CreateOptions{})
+			return err
+		})
+	}
+	sandboxtest.Must(t, creating.Wait())
+	p.settle(t)
 }
 
 // purge writes and deletes the ConfigMaps, which takes them out of every cache, right or wrong.
@@ -324,5 +348,71 @@ func (p *plane) testOtherObjectAtVersion(t *testing.T) {
 
 	for _, resources := range [][]string{{"--resource=cm"}, {"--resource=cm", "--resource=secrets"}, {"--resource=secrets", "--resource=cm"}} {
 		newGate(t, append(p.flags(kube.Admin), resources...)...).want(t, question{version: write.version}, diverged(p.other.Addr))
+	}
+}
+
+// withAndWithoutEtcd gives the arguments of check latest, with a kubeconfig alone and with both tiers.
+func (p *plane) withAndWithoutEtcd(more ...string) [][]string {
+	alone := slices.Concat([]string{latest}, p.flags(kube.Admin), more)
+	return [][]string{alone, append(slices.Clone(alone), endpoints(p.etcd))}
+}
+
+func (p *plane) testLostEventBeforeTheQuestion(t *testing.T) {
+	p.put(t, "updated", "old")
+	p.settle(t)
+	defer p.purge(t, "updated")
+	p.other.DropEvent(configMapKey("updated"))
+	p.put(t, "updated", "new")
+	p.settle(t)
+
+	for _, args := range p.withAndWithoutEtcd() {
+		r := wantCheck(t, diverged(p.other.Addr, "rvobserver diff"), args...)
+		if member(r, p.writer.Addr).State == observer.StateDiverged {
+			t.Errorf("the replica that is right is blamed too: %s", r.Message)
+		}
+		wantCheck(t, diverged(p.other.Addr, "do not stop"), append(args, "--stopping", p.writer.Addr)...)
+		wantCheck(t, observed("safe to stop"), append(args, "--stopping", p.other.Addr)...)
+		if r := wantCheck(t, observed(), append(args, "--resource=namespaces")...); strings.Contains(r.Message, "were also read") {
+			t.Errorf("every object was read, and it says: %s", r.Message)
+		}
+	}
+}
+
+// The caches agree, their positions are current, and the lost write is far from being their newest.
+func (p *plane) testRestoreUnderRunningReplicas(t *testing.T) {
+	// The replicas' own writes must not decide when etcd's counter catches up.
+	advance := func(n int) {
+		for range n {
+			sandboxtest.Put(t, p.etcd, "/filler", "")
+		}
+	}
+	snapshot, err := p.etcd.Snapshot(t.Context())
+	sandboxtest.Must(t, err)
+	advance(50)
+	p.put(t, "lost", "1")
+	lostAt := time.Now()
+	sandboxtest.Eventually(t, func() error {
+		if cachedValue(t, p.writer, "lost") == "" || cachedValue(t, p.other, "lost") == "" {
+			return errors.New("the write is not in both caches")
+		}
+		return nil
+	})
+	sandboxtest.Must(t, p.etcd.Restore(t.Context(), snapshot, sandbox.RestoreOptions{}))
+	// Objects show their times to the second, and no real restore is over within one.
+	for advance(150); time.Since(lostAt) < 3*time.Second; {
+		advance(1)
+	}
+	p.putMany(t, "after-the-restore")
+
+	for _, args := range p.withAndWithoutEtcd("--resource=cm") {
+		wantCheck(t, diverged(p.writer.Addr, p.other.Addr, "rvobserver diff"), append(args, "--wait-all")...)
+	}
+	for _, args := range p.withAndWithoutEtcd() {
+		wantCheck(t, diverged(p.other.Addr), args...)
+	}
+	kubetest.Restart(t, p.writer)
+	for _, args := range p.withAndWithoutEtcd() {
+		wantCheck(t, diverged(p.other.Addr, "do not stop"), append(args, "--stopping", p.writer.Addr)...)
+		wantCheck(t, observed("safe to stop"), append(args, "--stopping", p.other.Addr)...)
 	}
 }

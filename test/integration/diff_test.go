@@ -168,26 +168,49 @@ func (p *plane) testDiffOfCaches(t *testing.T) {
 	wantParts(t, wantDiff(t, p.flags(kube.Admin), observer.VerdictDiverged, want...).Message, "restart "+p.other.Addr)
 	wantDiff(t, p.diffOfConfigMaps(kube.Admin, "-n=kube-system"), observer.VerdictEqual)
 
-	wantCheck(t, observed(), append([]string{latest}, p.diffOfConfigMaps(kube.Admin)...)...)
-	wantCheck(t, diverged(p.other.Addr, "rvobserver diff"), append([]string{latest, "--hash"}, p.diffOfConfigMaps(kube.Admin)...)...)
-	wantCheck(t, observed("an event that every replica has missed"), append([]string{latest, "--hash", "--resource=namespaces"}, p.flags(kube.Admin)...)...)
-
 	kubetest.Grant(t, p.kube, kube.Alice, "", kubetest.Rule("configmaps", "list", "watch"))
 	wantDiff(t, p.flags(kube.Alice), observer.VerdictDiverged, want...)
-	wantParts(t, wantDiff(t, p.diffOfConfigMaps(kube.Alice, "-n=kube-system"), observer.VerdictEqual).Message, "without the right to get")
+	wantDiff(t, p.diffOfConfigMaps(kube.Alice, "-n=kube-system"), observer.VerdictEqual)
 	wantDiff(t, append(p.flags(kube.Alice), "--resource=secrets"), observer.VerdictUnavailable)
 }
 
+// There are more objects than a page holds, so this also fails if a cache ever heeds the limit of a list from 0.
 func (p *plane) testDiffOfCommonLoss(t *testing.T) {
-	p.put(t, "ghost", "1")
-	p.settle(t)
-	defer p.purge(t, "ghost")
-	p.writer.DropEvent(configMapKey("ghost"))
-	p.other.DropEvent(configMapKey("ghost"))
+	for _, name := range []string{"ghost", "outdated"} {
+		p.put(t, name, "1")
+	}
+	p.putMany(t, "after-the-ghost")
+	defer p.purge(t, "ghost", "outdated", "unseen")
+	for _, r := range p.kube.Replicas {
+		for _, name := range []string{"ghost", "outdated", "unseen"} {
+			r.DropEvent(configMapKey(name))
+		}
+	}
 	p.kubectl(t, "delete configmap ghost --wait=false")
+	p.put(t, "outdated", "2")
+	p.put(t, "unseen", "1")
 	p.settle(t)
-	wantDiff(t, p.diffOfConfigMaps(kube.Admin), observer.VerdictDiverged,
-		"deleted configmaps default/ghost on "+p.writer.Addr, "deleted configmaps default/ghost on "+p.other.Addr)
+
+	on := func(replicas ...*kube.Replica) (named, missing []string) {
+		for _, r := range replicas {
+			named = append(named, "deleted configmaps default/ghost on "+r.Addr, "outdated configmaps default/outdated on "+r.Addr)
+			missing = append(missing, "missing configmaps default/unseen on "+r.Addr)
+		}
+		return named, missing
+	}
+	named, missing := on(p.writer, p.other)
+	wantDiff(t, p.diffOfConfigMaps(kube.Admin, endpoints(p.etcd)), observer.VerdictDiverged, append(named, missing...)...)
+	one := []string{"--kubeconfig", p.other.Kubeconfig(kube.Admin), "--apiservers", p.other.URL, "--resource=cm"}
+	namedOnOne, missingOnOne := on(p.other)
+	wantDiff(t, append(one, endpoints(p.etcd)), observer.VerdictDiverged, append(namedOnOne, missingOnOne...)...)
+
+	// Whether a kubeconfig alone shows the create depends on the release.
+	p.purge(t, "unseen")
+	kubetest.Grant(t, p.kube, kube.Alice, "", kubetest.Rule("configmaps", "list", "watch"))
+	for _, user := range []kube.User{kube.Admin, kube.Alice} {
+		wantDiff(t, p.diffOfConfigMaps(user), observer.VerdictDiverged, named...)
+	}
+	wantDiff(t, one, observer.VerdictDiverged, namedOnOne...)
 }
 
 func (p *plane) testDiffOfStaleCache(t *testing.T) {
@@ -217,8 +240,12 @@ func (p *plane) testDiffUnderWrites(t *testing.T) {
 			}
 		}
 	})
-	for range 5 {
+	for range 3 {
 		wantDiff(t, p.diffOfConfigMaps(kube.Admin), observer.VerdictEqual)
+	}
+	for _, flags := range [][]string{p.flags(kube.Admin), append(p.flags(kube.Admin), endpoints(p.etcd))} {
+		wantDiff(t, append(flags, "--resource=cm", "-n=kube-public"), observer.VerdictEqual)
+		wantCheck(t, observed(), append(flags, latest)...)
 	}
 }
 
@@ -247,14 +274,14 @@ func TestDiffOfReplicasOverDivergedMembers(t *testing.T) {
 	sandboxtest.Damage(t, p.etcd.Member(1), func() error { return p.etcd.Member(1).DropKey(configMapKey("dropped")) })
 
 	// With one replica down, the other's comparison still counts.
-	hash := append([]string{latest, "--hash"}, p.diffOfConfigMaps(kube.Admin)...)
-	if r := harness.Check(t, append(hash, "--quorum=1", "--timeout=9s")...); !r.OK {
+	check := append([]string{latest}, p.diffOfConfigMaps(kube.Admin)...)
+	if r := harness.Check(t, append(check, "--quorum=1", "--timeout=9s")...); !r.OK {
 		t.Errorf("with a quorum of one: %s", r.Message)
 	}
 	kubetest.Restart(t, p.other)
 	r := wantDiff(t, p.diffOfConfigMaps(kube.Admin), observer.VerdictDiverged, "tied configmaps default/dropped on "+p.writer.Addr)
 	wantParts(t, r.Message, "etcd members disagree")
-	wantCheck(t, diverged(p.other.Addr), hash...)
+	wantCheck(t, diverged(p.other.Addr), check...)
 
 	// A tier that cannot be compared does not hide what the other has found.
 	p.other.Kill()

@@ -80,12 +80,10 @@ var (
 	NoCachesConfigured  = New("no replica was compared, since no resource is configured")
 	OnlyWatchPrefix     = New("only the keys under --watch-prefix were compared, since the user may read no others")
 	NobodyToCompareWith = New("there is only one etcd member, so nothing could contradict it")
-	NoSecondCache       = New("only one replica was compared, so an object that its cache lacks may go unseen")
-	ListsAlone          = of1[string]("", "an event that every replica has missed may go unseen, since not every object was read from etcd, in %s")
+	ListsAlone          = of2[int, int]("", "%d of %d cached objects were also read from etcd (rvobserver diff reads all)")
 	StoresUntested      = New("the replicas were not tested for using one etcd, which takes their Leases in kube-system")
 	TiersUntested       = New("etcd and the replicas were not tested for being of one cluster, " +
 		"which takes reading the Leases in kube-system on both")
-	MayNotGet = of1[string]("", "without the right to get, only lists were compared, which a replica may serve from its cache, in %s")
 )
 
 // What the service and the status say of their own comparisons. Each stands alone.

@@ -2,6 +2,7 @@ package diff
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"slices"
 	"time"
@@ -28,15 +29,32 @@ type cache struct {
 	firstStored map[string]wire.Metadata
 	// differing holds the objects whose outcome is proof.Lags or proof.Wrong.
 	differing []*proof.Object
+	revision  async.Shared[struct{}, versioner.Version]
 }
 
+// errNoCache takes a replica out of a comparison, with no blame: a cache that does not exist cannot be wrong.
+var errNoCache = errors.New("the replica has no cache of the resource")
+
 func (c *cache) list(ctx context.Context) error {
-	return c.retry(ctx, listTimeout, func(ctx context.Context, conn *wire.Conn) (int64, error) {
+	if c.of.Optional && c.of.Custom && c.builtCaches(ctx).Lacks(c.of.Resource) {
+		return errNoCache
+	}
+	// The list would pass by a cache that cannot be filled. A question has made this probe already.
+	if c.of.readsAll() {
+		if err := c.probe(ctx, 0); err != nil {
+			return err
+		}
+	}
+	var listed wire.Listed
+	err := c.retry(ctx, c.listPace, listTimeout, func(ctx context.Context, conn *wire.Conn) (_ int64, err error) {
 		c.listed = listing{}
-		listed, err := conn.ListCache(ctx, c.of.Scope, "", c.listed.add)
-		c.position = listed.Version
+		listed, err = conn.ListIfCached(ctx, c.of.Scope, func(m wire.Metadata) { c.of.put(c.listed, entryOf(m)) })
 		return listed.Bytes, err
 	})
+	if c.position = listed.Version; listed.Continue != "" {
+		return errNoCache
+	}
+	return err
 }
 
 // confirm finds the suspects that the cache holds otherwise than etcd, once it has had its time to catch up.
@@ -61,7 +79,10 @@ func (c *cache) confirm(ctx context.Context, keys []string) error {
 			return err
 		}
 	}
-	// A cache that has outlived a restore of etcd agrees with all of its own lists.
+	if !c.of.readsAll() {
+		return nil // A question has its own audits.
+	}
+	// A cache that has outlived a restore of etcd may hold nothing that shows it.
 	_, err := ask(ctx, c.reader, func(conn *wire.Conn, ctx context.Context) (struct{}, error) {
 		return struct{}{}, conn.Audit(ctx, c.of.Scope, c.position)
 	})
@@ -71,7 +92,7 @@ func (c *cache) confirm(ctx context.Context, keys []string) error {
 // listedAsStored notes what etcd first gave, and reports whether the cache's list had the same.
 func (c *cache) listedAsStored(o *proof.Object) bool {
 	c.firstStored[keyOf(o)] = o.Stored
-	return o.Stored.Digest() == c.listed[keyOf(o)]
+	return o.Stored.Digest() == c.listed[keyOf(o)].digest
 }
 
 // compare adds to differing, and returns the objects that must be compared again. One wait serves them all.
@@ -80,17 +101,25 @@ func (c *cache) compare(ctx context.Context, objects []*proof.Object) (rewritten
 		return nil, nil
 	}
 	revision, err := c.latest(ctx)
-	if err == nil {
-		err = c.catchUp(ctx, revision)
-	}
-	if err == nil {
-		err = forEach(ctx, objects, func(ctx context.Context, o *proof.Object) error {
-			o.After = revision
-			return o.Compare(ctx, c)
-		})
-	}
 	if err != nil {
 		return nil, err
+	}
+	compare := func(ctx context.Context, o *proof.Object) error {
+		o.After = revision
+		return o.Compare(ctx, c)
+	}
+	if err := forEach(ctx, objects, compare); err != nil {
+		return nil, err
+	}
+	// Most suspects were only written between two lists, and are worth no wait.
+	lagging := slices.DeleteFunc(slices.Clone(objects), func(o *proof.Object) bool { return o.Outcome != proof.Lags })
+	if len(lagging) > 0 {
+		if err := c.catchUp(ctx, revision); err != nil {
+			return nil, err
+		}
+		if err := forEach(ctx, lagging, compare); err != nil {
+			return nil, err
+		}
 	}
 	for _, o := range objects {
 		c.position = max(c.position, o.Position)
@@ -106,11 +135,7 @@ func (c *cache) compare(ctx context.Context, objects []*proof.Object) (rewritten
 // catchUp returns once the cache has reached v, or has had its time. Before Kubernetes 1.31 a quiet one never does.
 func (c *cache) catchUp(ctx context.Context, v versioner.Version) error {
 	for giveUp := time.Now().Add(c.patience); c.position < v; {
-		position, err := ask(ctx, c.reader, func(conn *wire.Conn, ctx context.Context) (versioner.Version, error) {
-			return conn.Position(ctx, c.of.Scope, v)
-		})
-		c.position = max(c.position, position)
-		if !wire.StatusOf(err).TooLarge {
+		if err := c.probe(ctx, v); !wire.StatusOf(err).TooLarge {
 			return err
 		}
 		if c.lags.Load() || time.Now().After(giveUp) || !async.Pause(ctx, retryPause) {
@@ -119,6 +144,14 @@ func (c *cache) catchUp(ctx context.Context, v versioner.Version) error {
 		}
 	}
 	return nil
+}
+
+func (c *cache) probe(ctx context.Context, atLeast versioner.Version) error {
+	position, err := ask(ctx, c.reader, func(conn *wire.Conn, ctx context.Context) (versioner.Version, error) {
+		return conn.Position(ctx, c.of.Scope, atLeast)
+	})
+	c.position = max(c.position, position)
+	return err
 }
 
 func (c *cache) latest(ctx context.Context) (versioner.Version, error) {
@@ -137,33 +170,41 @@ func (c *cache) Cached(ctx context.Context, s wire.Scope, name string) (wire.Met
 	return m, position, err
 }
 
-// Stored is part of proof.ObjectReader. It lists the name if we may not get it.
-func (c *cache) Stored(ctx context.Context, s wire.Scope, name string) (wire.Metadata, error) {
+// Stored is part of proof.ObjectReader.
+func (c *cache) Stored(ctx context.Context, s wire.Scope, name string) (_ wire.Metadata, err error) {
+	defer func() {
+		if err == nil {
+			c.of.advance(0, 1)
+		}
+	}()
 	if !c.of.mayNotGet.Load() {
-		if m, err := c.get(ctx, s, name); wire.StatusOf(err).Code != http.StatusForbidden {
+		m, err := ask(ctx, c.reader, func(conn *wire.Conn, ctx context.Context) (wire.Metadata, error) {
+			return conn.Stored(ctx, s, name)
+		})
+		if wire.StatusOf(err).Code != http.StatusForbidden {
 			return m, err
 		}
+		c.of.mayNotGet.Store(true)
 	}
+	// A list of one name at an exact version goes to etcd too, as an audit does.
 	for {
-		revision, err := c.latest(ctx)
+		revision, err := c.revision.Do(ctx, ctx, struct{}{}, c.latest)
 		if err != nil {
 			return wire.Metadata{}, err
 		}
 		m, err := ask(ctx, c.reader, func(conn *wire.Conn, ctx context.Context) (wire.Metadata, error) {
 			return conn.Listed(ctx, s, name, revision)
 		})
-		if wire.StatusOf(err).Code != http.StatusGone || !async.Pause(ctx, retryPause) {
+		if status := wire.StatusOf(err); status.TooLarge {
+			return m, wire.ErrAhead
+		} else if status.Code != http.StatusGone || !async.Pause(ctx, retryPause) {
 			return m, err
 		}
 	}
 }
 
-func (c *cache) get(ctx context.Context, s wire.Scope, name string) (wire.Metadata, error) {
-	m, err := ask(ctx, c.reader, func(conn *wire.Conn, ctx context.Context) (wire.Metadata, error) {
-		return conn.Stored(ctx, s, name)
-	})
-	if wire.StatusOf(err).Code == http.StatusForbidden {
-		c.of.mayNotGet.Store(true)
-	}
-	return m, err
+// read is Stored for an object's key.
+func (c *cache) read(ctx context.Context, key string) (wire.Metadata, error) {
+	scope, name := c.of.Locate(key)
+	return c.Stored(ctx, scope, name)
 }

@@ -1,7 +1,7 @@
 // Package diff compares each replica's cache with its etcd.
 //
-// No list is the truth, since a replica may serve any from its cache. Lists only show where to look:
-// at the objects on which they disagree. The truth about those is a GET, which always goes to etcd.
+// No list is the truth, since each is of another moment and a replica may serve any from its cache. The replicas' lists
+// and etcd's keys only show where to look. The truth about such a suspect is a GET, which always goes to etcd.
 package diff
 
 import (
@@ -25,12 +25,9 @@ type Target struct {
 	Optional bool
 }
 
-func (t Target) mayBeUnbuilt() bool { return t.Optional && t.Custom }
-
 // Job is what to compare.
 type Job struct {
 	Options  tier.DiffOptions
-	Set      *replicas.Set
 	Replicas []replicas.Replica
 	Absent   []replicas.Absent
 	Targets  []Target
@@ -40,57 +37,79 @@ type Job struct {
 	StoragePrefix string
 }
 
+// run is what the comparisons of a job's resources share.
+type run struct {
+	Job
+	// done counts resources, and objects the reads of objects.
+	done, objects atomic.Int64
+	// keysDown says that the etcd tier has kept one resource waiting in vain, and spares the others that.
+	keysDown atomic.Bool
+}
+
 // Run returns the Scopes, Differences and Narrowed. What has not been compared when ctx ends is pending.
 func (j Job) Run(ctx context.Context) (report tier.Comparison) {
+	r := &run{Job: j}
 	readers := make([]*reader, len(j.Replicas))
-	for i, r := range j.Replicas {
-		readers[i] = newReader(r, j.Options)
-	}
-	if slices.ContainsFunc(j.Targets, Target.mayBeUnbuilt) {
-		_ = forEach(ctx, readers, func(ctx context.Context, r *reader) error {
-			r.built, _ = ask(ctx, r, (*wire.Conn).Caches) // The lists that follow report a failure.
-			return nil
-		})
+	for i, replica := range j.Replicas {
+		readers[i] = newReader(replica, j.Options)
 	}
 	all := make([]*comparison, len(j.Targets))
-	var done atomic.Int64
-	var running errgroup.Group
-	running.SetLimit(parallelism(j.Options))
 	for i, target := range j.Targets {
-		all[i] = j.newComparison(target, readers)
+		all[i] = r.newComparison(target, readers)
+	}
+	if r.readsAll() {
+		r.each(all, func(c *comparison) {
+			c.findSuspects(ctx)
+			c.conclude(ctx)
+			r.advance(1, 0)
+		})
+	} else {
+		// The sample is shared out once it is known what each resource has.
+		r.each(all, func(c *comparison) {
+			c.findSuspects(ctx)
+			r.advance(1, 0)
+		})
+		if agreed := shareSample(all); agreed > sampleSize {
+			report.Narrowed = append(report.Narrowed, cause.ListsAlone(sampleSize, agreed))
+		}
+		r.each(all, func(c *comparison) { c.conclude(ctx) })
+	}
+
+	// If all are refused, that is the answer.
+	someLeft := slices.ContainsFunc(all, func(c *comparison) bool { return !c.dispensable() })
+	var forbidden []string
+	for _, c := range all {
+		if !someLeft || !c.dispensable() {
+			c.tally.AddTo(&report)
+		} else if c.forbidden > 0 {
+			forbidden = append(forbidden, c.Label)
+		}
+	}
+	if len(forbidden) > 0 {
+		report.Narrowed = append(report.Narrowed, cause.LeftOutForRights(cause.FirstFew(forbidden)))
+	}
+	return report
+}
+
+func (r *run) readsAll() bool { return r.Options.Depth == tier.Everything }
+
+func (r *run) each(all []*comparison, do func(*comparison)) {
+	var running errgroup.Group
+	running.SetLimit(parallelism(r.Options))
+	for _, c := range all {
 		running.Go(func() error {
-			all[i].run(ctx)
-			if j.Options.Progress != nil {
-				j.Options.Progress(tier.DiffProgress{Tier: tier.APIServer, Done: done.Add(1), Total: int64(len(all))})
-			}
+			do(c)
 			return nil
 		})
 	}
 	_ = running.Wait() // None returns an error.
+}
 
-	narrow := func(about func(string) *cause.Cause, applies func(*comparison) bool) {
-		var labels []string
-		for _, c := range all {
-			if applies(c) {
-				labels = append(labels, c.Label)
-			}
-		}
-		if len(labels) > 0 {
-			report.Narrowed = append(report.Narrowed, about(cause.FirstFew(labels)))
-		}
+// advance reports progress, which is also what moves the deadline.
+func (r *run) advance(resources, objects int64) {
+	if r.Options.Progress != nil {
+		r.Options.Progress(tier.DiffProgress{
+			Tier: tier.APIServer, Total: int64(len(r.Targets)), Done: r.done.Add(resources), Objects: r.objects.Add(objects),
+		})
 	}
-	// If all are refused, that is the answer.
-	if slices.ContainsFunc(all, func(c *comparison) bool { return !c.dispensable() }) {
-		narrow(cause.LeftOutForRights, func(c *comparison) bool { return c.dispensable() && c.forbidden > 0 })
-		all = slices.DeleteFunc(all, (*comparison).dispensable)
-	}
-	narrow(cause.MayNotGet, func(c *comparison) bool { return c.mayNotGet.Load() })
-	narrow(cause.ListsAlone, func(c *comparison) bool { return c.sampled })
-	if len(readers) == 1 {
-		report.Narrowed = append(report.Narrowed, cause.NoSecondCache)
-	}
-	for _, c := range all {
-		c.tally.AddTo(&report)
-	}
-	return report
 }

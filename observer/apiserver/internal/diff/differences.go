@@ -13,26 +13,6 @@ import (
 
 // Nothing in this file makes a request.
 
-// listing maps the key of each object in a list to its digest.
-type listing map[string]uint64
-
-func (l listing) add(m wire.Metadata) { l[m.Key()] = m.Digest() }
-
-// disagreements returns the keys that only one of two lists has, or that they have differently.
-func disagreements(a, b listing) (keys []string) {
-	for key := range a {
-		if a[key] != b[key] {
-			keys = append(keys, key)
-		}
-	}
-	for key := range b {
-		if a[key] == 0 {
-			keys = append(keys, key)
-		}
-	}
-	return keys
-}
-
 func (c *comparison) object(key string) *proof.Object {
 	scope, name := c.Locate(key)
 	return &proof.Object{Scope: scope, Name: name}

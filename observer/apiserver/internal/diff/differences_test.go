@@ -12,14 +12,17 @@ import (
 )
 
 func TestDisagreements(t *testing.T) {
+	one, two := entry{version: 1, digest: 1}, entry{version: 2, digest: 2}
 	for name, test := range map[string]struct {
 		a, b listing
 		want []string
 	}{
 		"empty":           {},
-		"the same":        {listing{"x": 1, "y": 2}, listing{"x": 1, "y": 2}, nil},
-		"another version": {listing{"x": 1, "y": 2}, listing{"x": 1, "y": 3}, []string{"y"}},
-		"only in one":     {listing{"x": 1}, listing{"y": 1}, []string{"x", "y"}},
+		"the same":        {listing{"x": one, "y": two}, listing{"x": one, "y": two}, nil},
+		"another version": {listing{"x": one, "y": one}, listing{"x": one, "y": two}, []string{"y"}},
+		"another object":  {listing{"x": one}, listing{"x": {version: 1, digest: 2}}, []string{"x"}},
+		"only in one":     {listing{"x": one}, listing{"y": one}, []string{"x", "y"}},
+		"etcd's keys":     {listing{"x": one, "y": one}, listing{"x": {version: 1}, "y": {version: 2}}, []string{"y"}},
 	} {
 		if got := disagreements(test.a, test.b); !slices.Equal(got, test.want) {
 			t.Errorf("%s: got %q, want %q", name, got, test.want)
@@ -60,7 +63,7 @@ func TestRecord(t *testing.T) {
 			differences: []string{"shop/x outdated etcd@7 a@5", "shop/y missing etcd@9 a@0"},
 		},
 	} {
-		c := &comparison{Target: Target{Scope: scope}}
+		c := &comparison{run: &run{}, Target: Target{Scope: scope}}
 		c.record([]*cache{
 			{index: c.tally.Enter(tier.Identity{Name: "a"}), differing: test.a},
 			{index: c.tally.Enter(tier.Identity{Name: "b"}), differing: test.b},

@@ -1,6 +1,7 @@
 package diff
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"sync/atomic"
@@ -23,23 +24,30 @@ const (
 	// listTimeout is just over a replica's own for a request.
 	listTimeout = 65 * time.Second
 	// atOnce bounds the resources that are being compared, and the requests in flight on one replica.
-	atOnce = 16
+	atOnce = 32
 	// objectBytes is charged for the read of one object, whose size is not measured.
 	objectBytes = 1 << 10
+	// gentleReads is how many objects a gentle comparison reads from a replica in a second.
+	// Such a read holds up no write, and the rest that a list earns would make them take hours.
+	gentleReads = 100
 )
 
 // reader is one replica, for the whole comparison.
 type reader struct {
 	replicas.Replica
+	stopping bool
 	patience time.Duration
-	pace     *compare.Pace
-	slots    *semaphore.Weighted
+	// readPace is that of the short requests.
+	listPace, readPace *compare.Pace
+	slots              *semaphore.Weighted
 	// down is why it has stopped answering, and lags says that a cache did not catch up.
 	// They spare each further resource the wait.
 	down atomic.Pointer[feed.Break]
 	lags atomic.Bool
-	// built says which caches it has.
-	built wire.Caches
+	// built says which caches it has, once scraped is closed.
+	built    wire.Caches
+	scraping atomic.Bool
+	scraped  chan struct{}
 }
 
 func parallelism(opts tier.DiffOptions) int {
@@ -49,14 +57,31 @@ func parallelism(opts tier.DiffOptions) int {
 	return atOnce
 }
 
-func newReader(r replicas.Replica, opts tier.DiffOptions) *reader {
-	slots := semaphore.NewWeighted(int64(parallelism(opts)))
-	return &reader{Replica: r, patience: compare.Patience(opts), pace: compare.NewPace(opts), slots: slots}
+func newReader(replica replicas.Replica, opts tier.DiffOptions) *reader {
+	r := &reader{
+		Replica: replica, stopping: opts.Stops(replica.Identity()), patience: compare.Patience(opts),
+		listPace: compare.NewPace(opts), slots: semaphore.NewWeighted(int64(parallelism(opts))),
+		scraped: make(chan struct{}),
+	}
+	if r.readPace = r.listPace; opts.Gentle {
+		const rate = gentleReads * objectBytes
+		r.readPace = compare.NewPace(tier.DiffOptions{Rate: min(rate, cmp.Or(opts.Rate, rate))})
+	}
+	return r
+}
+
+func (r *reader) builtCaches(ctx context.Context) wire.Caches {
+	if r.scraping.CompareAndSwap(false, true) {
+		r.built, _ = ask(ctx, r, (*wire.Conn).Caches) // The list that follows reports a failure.
+		close(r.scraped)
+	}
+	<-r.scraped
+	return r.built
 }
 
 // ask makes a short request.
 func ask[T any](ctx context.Context, r *reader, call func(*wire.Conn, context.Context) (T, error)) (value T, _ error) {
-	err := r.retry(ctx, r.patience, func(ctx context.Context, conn *wire.Conn) (_ int64, err error) {
+	err := r.retry(ctx, r.readPace, r.patience, func(ctx context.Context, conn *wire.Conn) (_ int64, err error) {
 		value, err = call(conn, ctx)
 		return objectBytes, err
 	})
@@ -67,7 +92,7 @@ func ask[T any](ctx context.Context, r *reader, call func(*wire.Conn, context.Co
 type request func(context.Context, *wire.Conn) (int64, error)
 
 // retry repeats a request until it gets an answer or the patience is spent.
-func (r *reader) retry(ctx context.Context, timeout time.Duration, do request) error {
+func (r *reader) retry(ctx context.Context, pace *compare.Pace, timeout time.Duration, do request) error {
 	if err := r.slots.Acquire(ctx, 1); err != nil {
 		return err
 	}
@@ -75,9 +100,9 @@ func (r *reader) retry(ctx context.Context, timeout time.Duration, do request) e
 	if down := r.down.Load(); down != nil {
 		return down
 	}
-	r.pace.Wait(ctx)
+	pace.Wait(ctx)
 	for giveUp := time.Now().Add(r.patience); ; {
-		err := r.try(ctx, timeout, do)
+		err := r.try(ctx, pace, timeout, do)
 		if err == nil || ctx.Err() != nil || isAnswer(err) {
 			return err
 		}
@@ -91,7 +116,7 @@ func (r *reader) retry(ctx context.Context, timeout time.Duration, do request) e
 	}
 }
 
-func (r *reader) try(ctx context.Context, timeout time.Duration, do request) error {
+func (r *reader) try(ctx context.Context, pace *compare.Pace, timeout time.Duration, do request) error {
 	dialCtx, cancel := context.WithTimeout(ctx, r.patience)
 	defer cancel()
 	link, err := r.Verified(dialCtx)
@@ -105,7 +130,7 @@ func (r *reader) try(ctx context.Context, timeout time.Duration, do request) err
 	defer cancel()
 	start := time.Now()
 	bytes, err := do(ctx, link.Conn)
-	r.pace.Spent(start, bytes)
+	pace.Spent(start, bytes)
 	return err
 }
 

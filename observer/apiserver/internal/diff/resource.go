@@ -2,201 +2,153 @@ package diff
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/rvobserver/rvobserver/internal/core/async"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
-	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
 	"github.com/rvobserver/rvobserver/observer/internal/compare"
-	"github.com/rvobserver/rvobserver/versioner"
 )
 
-// A sample is how many objects of a resource are read from etcd although all lists agree on them.
-const fullSample, gentleSample = 1000, 100
+// stoppingGrace is how much longer than the others a replica that is to be stopped may take, at the least.
+const stoppingGrace = time.Second
 
 // comparison is that of one resource.
 type comparison struct {
-	Job
+	*run
 	Target
 	tally compare.Tally
 	// caches holds those that are still being compared.
 	caches []*cache
-	// forbidden and gone count the replicas that answered its list with 403 and 404,
-	// and unbuilt those that have no cache of it.
-	forbidden, gone, unbuilt int
-	// sampled is set if some objects were compared by lists alone, and mayNotGet if all were.
-	sampled   bool
-	mayNotGet atomic.Bool
+	// Of the replicas that stay, these count those that answered with 403 and with 404, and those that have no cache.
+	stay, forbidden, gone, uncached int
+	mayNotGet                       atomic.Bool
+
+	suspects sets.Set[string]
+	// agreed counts the objects that all caches have alike, where etcd's keys could not be held against them.
+	// toRead holds those that are to be read from etcd instead.
+	agreed int
+	toRead []entry
 }
 
-func (j Job) newComparison(target Target, readers []*reader) *comparison {
-	c := &comparison{Job: j, Target: target, tally: compare.Tally{Limit: j.Options.Limit}}
+func (r *run) newComparison(target Target, readers []*reader) *comparison {
+	c := &comparison{run: r, Target: target, tally: compare.Tally{Limit: r.Options.Limit}}
 	c.tally.Tier, c.tally.Resource = tier.APIServer, target.Label
-	for _, r := range readers {
-		index := c.tally.Enter(r.Identity())
-		c.caches = append(c.caches, &cache{reader: r, of: c, index: index, firstStored: map[string]wire.Metadata{}})
+	for _, reader := range readers {
+		index := c.tally.Enter(reader.Identity())
+		c.caches = append(c.caches, &cache{reader: reader, of: c, index: index, firstStored: map[string]wire.Metadata{}})
 	}
-	for _, a := range j.Absent {
+	for _, a := range r.Absent {
 		c.tally.LeaveOut(c.tally.Enter(a.Identity), a.Why)
 	}
+	c.stay = len(c.staying())
 	return c
 }
 
-func (c *comparison) dispensable() bool {
-	return c.Optional && c.forbidden+c.gone > 0 && max(c.forbidden, c.gone) == len(c.Replicas)-c.unbuilt
+func (c *comparison) staying() []*cache {
+	return slices.DeleteFunc(slices.Clone(c.caches), func(cache *cache) bool { return cache.stopping })
 }
 
-func (c *comparison) run(ctx context.Context) {
-	defer func() { c.caches = nil }()
-	if c.mayBeUnbuilt() {
-		c.caches = slices.DeleteFunc(c.caches, func(cache *cache) bool { return cache.built.Lacks(c.Resource) })
-		if c.unbuilt = len(c.Replicas) - len(c.caches); len(c.caches) == 0 {
-			c.tally.Finish()
+func (c *comparison) dispensable() bool {
+	return c.Optional && c.forbidden+c.gone > 0 && max(c.forbidden, c.gone) == c.stay-c.uncached
+}
+
+// findSuspects holds the caches' lists against each other, and against etcd's keys if it can.
+func (c *comparison) findSuspects(ctx context.Context) {
+	c.suspects = sets.New[string]()
+	if c.onEach(ctx, (*cache).list); len(c.staying()) == 0 {
+		c.caches = nil
+		return
+	}
+	freshest := slices.MaxFunc(c.staying(), func(a, b *cache) int { return a.position.Compare(b.position) })
+	for _, other := range c.caches {
+		if other != freshest {
+			c.suspects.Insert(disagreements(freshest.listed, other.listed)...)
 		}
 	}
-	c.onEach(ctx, (*cache).list)
-	if len(c.caches) == 0 {
-		return
+	if !c.compareKeys(ctx, freshest) {
+		if c.readsAll() {
+			c.compareStoredList(ctx)
+		}
+		c.toRead = freshest.listed.without(c.suspects)
 	}
-	suspects := sets.New[string]()
-	first := c.caches[0].listed
-	for _, other := range c.caches[1:] {
-		suspects.Insert(disagreements(first, other.listed)...)
-	}
-	c.tally.Compared = int64(len(first))
-	if err := c.addFromEtcd(ctx, suspects); err != nil {
-		c.onEach(ctx, func(*cache, context.Context) error { return err })
-		return
-	}
-	keys := sets.List(suspects)
-	for _, key := range keys {
-		if first[key] == 0 {
+	c.agreed, c.tally.Compared = len(c.toRead), int64(len(freshest.listed))
+	for key := range c.suspects {
+		if _, counted := freshest.listed[key]; !counted {
 			c.tally.Compared++
 		}
 	}
-	all := c.caches
+	if !c.readsAll() {
+		c.toRead = likeliestLost(c.toRead, sampleSize)
+	}
+	// The lists of all resources together could be large.
+	for _, cache := range c.caches {
+		cache.listed = cache.listed.only(c.suspects)
+	}
+}
+
+// conclude reads the objects that are left to read, and confirms or clears every suspect.
+func (c *comparison) conclude(ctx context.Context) {
+	c.readAgreed(ctx)
+	keys, all := sets.List(c.suspects), c.caches
 	c.onEach(ctx, func(cache *cache, ctx context.Context) error { return cache.confirm(ctx, keys) })
 	c.record(all)
 	c.compareStores(ctx, keys)
-	if ctx.Err() == nil {
+	if ctx.Err() == nil && len(all)+c.uncached > 0 {
 		c.tally.Finish()
 	}
+	c.caches, c.suspects, c.toRead = nil, nil, nil
 }
 
 // onEach takes a step on every cache at once, and leaves out those where it fails.
 func (c *comparison) onEach(ctx context.Context, step func(*cache, context.Context) error) {
-	if len(c.caches) == 0 {
-		return
-	}
 	var left []*cache
-	for i, err := range async.Map(c.caches, func(cache *cache) error { return step(cache, ctx) }) {
-		switch wire.StatusOf(err).Code {
-		case http.StatusForbidden:
-			c.forbidden++
-		case http.StatusNotFound:
-			c.gone++
-		}
+	for i, err := range c.stepAll(ctx, step) {
+		cache, uncached := c.caches[i], errors.Is(err, errNoCache)
 		if err == nil {
-			left = append(left, c.caches[i])
-		} else if ctx.Err() == nil {
-			c.tally.LeaveOut(c.caches[i].index, wire.Explain(err).Evidence())
+			left = append(left, cache)
+		} else if !uncached && ctx.Err() == nil {
+			c.tally.LeaveOut(cache.index, wire.Explain(err).Evidence())
+		}
+		switch code := wire.StatusOf(err).Code; {
+		case cache.stopping:
+		case uncached:
+			c.uncached++
+		case code == http.StatusForbidden:
+			c.forbidden++
+		case code == http.StatusNotFound:
+			c.gone++
 		}
 	}
 	c.caches = left
 }
 
-// addFromEtcd looks for what all caches have wrong alike, through the freshest replica that answers.
-func (c *comparison) addFromEtcd(ctx context.Context, suspects sets.Set[string]) (err error) {
-	freshestFirst := func(a, b *cache) int { return b.position.Compare(a.position) }
-	for _, via := range slices.SortedFunc(slices.Values(c.caches), freshestFirst) {
-		var stored listing
-		if stored, err = c.listStored(ctx, via); err != nil {
+// stepAll gives up for good on a replica that is to be stopped, once it has kept the others waiting.
+func (c *comparison) stepAll(ctx context.Context, step func(*cache, context.Context) error) []error {
+	errs, start := make([]error, len(c.caches)), time.Now()
+	grace, endGrace := context.WithCancel(ctx)
+	defer endGrace()
+	var staying, stopping sync.WaitGroup
+	for i, cache := range c.caches {
+		if !cache.stopping {
+			staying.Go(func() { errs[i] = step(cache, ctx) })
 			continue
 		}
-		suspects.Insert(disagreements(via.listed, stored)...)
-		if c.Options.Depth != tier.Everything && len(c.caches) > 1 {
-			c.sampled = len(via.listed) > 0
-			return nil
-		}
-		if err = c.sample(ctx, via, suspects); err == nil {
-			return nil
-		}
-	}
-	return err
-}
-
-// listStored asks for an exact version, which goes to etcd more often than a consistent list does.
-func (c *comparison) listStored(ctx context.Context, via *cache) (listing, error) {
-	at, next, stored := c.revision(ctx, via), "", listing{}
-	for {
-		err := via.retry(ctx, listTimeout, func(ctx context.Context, conn *wire.Conn) (int64, error) {
-			page, err := conn.ListPage(ctx, c.Scope, at, next, stored.add)
-			if err == nil {
-				next = page.Continue
+		stopping.Go(func() {
+			if errs[i] = step(cache, grace); errs[i] != nil && grace.Err() != nil {
+				cache.down.Store(wire.Explain(grace.Err()))
 			}
-			return page.Bytes, err
 		})
-		switch status := wire.StatusOf(err); {
-		case status.Code == http.StatusGone, status.TooLarge && at != 0:
-			// A compaction has come in between, or the cache is too stale to serve that version.
-			at, next = 0, ""
-			clear(stored)
-			async.Pause(ctx, retryPause)
-		case err != nil || next == "":
-			return stored, err
-		}
 	}
-}
-
-// revision is etcd's, or zero. Any replica may give it, unless the request would make one build a cache.
-func (c *comparison) revision(ctx context.Context, via *cache) (at versioner.Version) {
-	ctx, cancel := context.WithTimeout(ctx, via.patience)
-	defer cancel()
-	if c.unbuilt > 0 {
-		at, _ = via.latest(ctx)
-		return at
-	}
-	at, _ = replicas.AskAny(ctx, c.Set, func(conn *wire.Conn, ctx context.Context) (versioner.Version, error) {
-		return conn.Latest(ctx, c.Scope)
-	})
-	return at
-}
-
-// sample reads objects that no list has put in doubt. A map's order is random, so each comparison reads others.
-func (c *comparison) sample(ctx context.Context, via *cache, suspects sets.Set[string]) error {
-	size := fullSample
-	if c.Options.Gentle {
-		size = gentleSample
-	}
-	var keys []string
-	for key := range via.listed {
-		if c.sampled = len(keys) == size; c.sampled {
-			break
-		}
-		if !suspects.Has(key) {
-			keys = append(keys, key)
-		}
-	}
-	var mu sync.Mutex
-	err := forEach(ctx, keys, func(ctx context.Context, key string) error {
-		scope, name := c.Locate(key)
-		stored, err := via.get(ctx, scope, name)
-		if err == nil && stored.Digest() != via.listed[key] {
-			mu.Lock()
-			defer mu.Unlock()
-			suspects.Insert(key)
-		}
-		return err
-	})
-	if wire.StatusOf(err).Code == http.StatusForbidden {
-		c.sampled = false // The report says instead that we may not get them.
-		return nil
-	}
-	return err
+	staying.Wait()
+	timer := time.AfterFunc(stoppingGrace+time.Since(start), endGrace)
+	defer timer.Stop()
+	stopping.Wait()
+	return errs
 }

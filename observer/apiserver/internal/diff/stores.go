@@ -20,8 +20,7 @@ func (c *comparison) compareStores(ctx context.Context, keys []string) {
 		written := sets.New[string]()
 		c.onEach(ctx, func(cache *cache, ctx context.Context) error {
 			return forEach(ctx, keys, func(ctx context.Context, key string) error {
-				scope, name := c.Locate(key)
-				now, err := cache.Stored(ctx, scope, name)
+				now, err := cache.read(ctx, key)
 				if err == nil && now.Digest() != cache.firstStored[key].Digest() {
 					mu.Lock()
 					defer mu.Unlock()

@@ -174,7 +174,14 @@ func (r *Replica) answer(w http.ResponseWriter, req *http.Request) any {
 	case query.Has("continue"):
 		var skip int
 		_, _ = fmt.Sscan(query.Get("continue"), &version, &skip) // It is from page.
-		return r.fromEtcd(ctx, func() any { return page(c.etcd.at(version).list(s), query, skip) })
+		return r.fromEtcd(ctx, func() any {
+			if version != 0 && faults.Compacts {
+				status := failure(http.StatusGone)
+				status.Continue = fmt.Sprint("0 ", skip)
+				return status
+			}
+			return page(c.etcd.at(cmp.Or(version, c.etcd.version)).list(s), query, skip)
+		})
 	case query.Get("resourceVersionMatch") == "Exact":
 		return r.fromEtcd(ctx, func() any {
 			if version > c.etcd.version {
@@ -182,7 +189,9 @@ func (r *Replica) answer(w http.ResponseWriter, req *http.Request) any {
 			}
 			return page(c.etcd.at(version).list(s), query, 0)
 		})
-	case query.Has("resourceVersion") && !query.Has("limit"):
+	case faults.NoCache:
+		return r.fromEtcd(ctx, func() any { return page(c.etcd.list(s), query, 0) })
+	case query.Get("resourceVersion") == "0", query.Has("resourceVersion") && !query.Has("limit"):
 		if list := r.fromCache(ctx, s, version); list != nil {
 			return list
 		}

@@ -171,3 +171,14 @@ func (c *Cluster) Aggregate(group string) { c.change(func() { c.aggregated = gro
 func (c *Cluster) Forbid(forbids func(verb, resource, namespace string) bool) {
 	c.change(func() { c.forbids = forbids })
 }
+
+// ListKeys makes the cluster's etcd a tier.KeyLister.
+func (c *Cluster) ListKeys(_ context.Context, _ tier.DiffOptions, of tier.Claim, each func(string, versioner.Version)) error {
+	c.mu.Lock()
+	objects := c.etcd.objects(selector{resource: of.Resolved.Plural, namespace: of.Namespace}.matches)
+	c.mu.Unlock()
+	for _, o := range objects {
+		each(o.namespace+"/"+o.name, o.version)
+	}
+	return nil
+}

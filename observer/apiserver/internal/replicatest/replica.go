@@ -25,6 +25,10 @@ type Faults struct {
 	OtherCluster, OtherStore bool
 	// NoPull leaves a quiet cache at its last event, as before Kubernetes 1.31.
 	NoPull bool
+	// NoCache sends its lists to etcd, as with --watch-cache=false.
+	NoCache bool
+	// Compacts has the version of a list compacted before each further page.
+	Compacts bool
 	// Unserved names a resource that it does not serve.
 	Unserved string
 	// Refuses names a resource that it alone forbids, as when its roles are stale.
