@@ -78,6 +78,7 @@ func TestTheSplitOffMemberIsBlamedThoughItIsAhead(t *testing.T) {
 	_, err := alone.Client().Put(t.Context(), "/app/flag", "off")
 	sandboxtest.Must(t, err)
 	wantOnlyDiverged(t, alone.Name, latest, endpoints(c))
+	wantCheck(t, observed("safe to stop"), latest, "--stopping="+alone.Name, endpoints(c))
 }
 
 func TestEndpointsOfTwoClusters(t *testing.T) {

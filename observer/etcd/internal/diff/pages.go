@@ -7,7 +7,9 @@ import (
 
 	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
+	"github.com/rvobserver/rvobserver/observer/etcd/internal/membership"
 	"github.com/rvobserver/rvobserver/observer/etcd/internal/wire"
+	"github.com/rvobserver/rvobserver/observer/internal/compare"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
@@ -33,8 +35,8 @@ func (c *comparison) comparePages(ctx context.Context, current pages, prefixes [
 			return err
 		}
 	}
-	c.blameShortfall()
-	return nil
+	c.blameShortfall(ctx)
+	return ctx.Err()
 }
 
 func (c *comparison) compareUnder(ctx context.Context, cur *cursor) error {
@@ -163,14 +165,31 @@ func (c *comparison) pinAfter(ctx context.Context, first pages, key string) (err
 
 // blameShortfall accounts for the members that have lost writes, if no key shows that.
 // Under a prefix that the caller chose, that is only a warning.
-func (c *comparison) blameShortfall() {
+func (c *comparison) blameShortfall(ctx context.Context) {
 	for _, r := range c.readers {
 		switch {
 		case r.at == c.target || c.tally.Members[r.index].State == tier.StateDiverged:
+		case c.targetIsForeign(ctx, r):
 		case len(c.Prefixes) > 0:
 			c.tally.Warnings = append(c.tally.Warnings, cause.HasDiverged(c.tally.Members[r.index].Name))
 		default:
 			c.tally.Mark(r.index, tier.StateDiverged, cause.WritesLost(r.at, c.target))
 		}
 	}
+}
+
+// targetIsForeign reports whether only members that have split off from r's cluster have reached the target.
+func (c *comparison) targetIsForeign(ctx context.Context, r *reader) (foreign bool) {
+	ctx, cancel := context.WithTimeout(ctx, compare.Patience(c.Options))
+	defer cancel()
+	own, _ := membership.Linearizable(ctx, r.Session, "")
+	for _, other := range c.voters() {
+		if other.at == c.target {
+			theirs, _ := membership.Linearizable(ctx, other.Session, "")
+			if foreign = own.Members != 0 && theirs.Members != 0 && own.Members != theirs.Members; !foreign {
+				break
+			}
+		}
+	}
+	return foreign
 }
