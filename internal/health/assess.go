@@ -3,6 +3,7 @@ package health
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -41,8 +42,12 @@ func (m *Monitor) refresh() {
 		}
 		if len(g.members) == 0 {
 			delete(m.groups, id)
+			if g.comparedAt.After(m.unwatched[id]) {
+				m.unwatched[id] = g.comparedAt
+			}
 		}
 	}
+	maps.DeleteFunc(m.unwatched, func(_ groupID, at time.Time) bool { return now.Sub(at) >= restartEvery })
 	m.dropFindingsOfFormerMembers()
 	m.publishCoverage()
 	async.Signal(m.refreshed)

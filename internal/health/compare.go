@@ -94,6 +94,9 @@ func (m *Monitor) depthFor(g *group, why need) (_ tier.Depth, needed bool) {
 	if g.tier == observer.APIServer && g.resource == "" {
 		return 0, false // Nothing is watched yet.
 	}
+	if _, lately := m.unwatched[g.groupID]; lately {
+		return 0, false // Or callers who ask about more resources than can be watched would set the pace.
+	}
 	for _, who := range g.members {
 		c := &who.compared
 		switch {

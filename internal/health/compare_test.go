@@ -141,6 +141,17 @@ func TestTheServiceCompares(t *testing.T) {
 		pass(3 * time.Minute)
 		f.wantCompared(tier.Versions, tier.Versions)
 	})
+	bubble(t, "a resource once a minute, however often callers have it watched anew", func(t *testing.T) {
+		f := startFake(t, observer.APIServer, 1, Config{})
+		for range 45 {
+			asked := f.join("m0", "widgets")
+			pass(time.Second)
+			f.stop(asked)
+			f.change(func() { f.members = f.members[:1] })
+			pass(time.Second)
+		}
+		f.wantCompared(tier.Versions, tier.Versions, tier.Versions)
+	})
 	bubble(t, "without blaming a member for differing from one that was outvoted", func(t *testing.T) {
 		f := newFake(t, observer.Etcd, 3, Config{})
 		f.members[0].damaged = true

@@ -23,7 +23,8 @@ type group struct {
 	groupID
 	record  *findings.Record
 	members []*member
-	since   time.Time
+	// since is when it was first seen. comparedAt is when its last comparison began, if only callers have it watched.
+	since, comparedAt time.Time
 	// writes holds only what a sound member with a session has, since a restore reuses versions.
 	writes timeline
 	// tried is set once every member has been tried.

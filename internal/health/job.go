@@ -88,6 +88,9 @@ func (m *Monitor) begin(j *job) {
 	var first bool
 	for _, p := range j.parts {
 		first = p.unchanged() && p.compared.begin() || first
+		if j.tier == observer.APIServer && !p.probe.passed {
+			p.group.comparedAt = j.began
+		}
 	}
 	if !first || j.tier != observer.Etcd || m.surveying {
 		return

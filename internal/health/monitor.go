@@ -54,6 +54,8 @@ type Monitor struct {
 	scrub       *ScrubStatus
 	failures    []FailedCheck
 	divergences []Divergence
+	// unwatched has when each resource that is no longer watched was last compared, for a minute.
+	unwatched map[groupID]time.Time
 	// surveying and positionsAlone are set by Survey. audience is who reads why a comparison has failed.
 	surveying, positionsAlone bool
 	audience                  cause.Audience
@@ -66,7 +68,7 @@ func New(cfg Config, o Observer, tiers ...tier.Backend) *Monitor {
 	cfg.Logger = cmp.Or(cfg.Logger, zap.NewNop())
 	m := &Monitor{
 		cfg: cfg, observer: o, record: o.Findings(), tiers: tiers, budget: newProbeBudget(), audience: cause.Public,
-		applied: make(chan struct{}, 1), refreshed: make(chan struct{}, 1),
+		applied: make(chan struct{}, 1), refreshed: make(chan struct{}, 1), unwatched: map[groupID]time.Time{},
 		groups: map[groupID]*group{}, notes: map[probeID]notes{}, awaited: map[observer.TierName]int{},
 	}
 	for _, t := range tiers {
