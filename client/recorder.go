@@ -117,7 +117,8 @@ func (r *Recorder) steps() (all []step, overflowed bool) {
 		}
 		if asked := w.generation; w.needsLatest || w.unread > 0 {
 			observe := func(ctx context.Context) error { return r.observeLatest(ctx, where) }
-			all = append(all, step{where, observe, func(w *writes) { w.needsLatest = w.needsLatest && w.generation != asked }})
+			forget := func(w *writes) { w.needsLatest = w.needsLatest && w.generation != asked }
+			all = append(all, step{where, observe, forget})
 		}
 	}
 	return all, r.overflowed

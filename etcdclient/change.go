@@ -61,7 +61,7 @@ func (r *Recorder) observeChange(ctx context.Context, c *change) error {
 	if c.claim.Expect == observer.ExpectDelete {
 		since--
 	}
-	old, err := r.KV.Get(ctx, c.key,
+	old, err := r.Get(ctx, c.key,
 		clientv3.WithRange(c.end), clientv3.WithMaxCreateRev(since), clientv3.WithKeysOnly(), clientv3.WithLimit(1))
 	switch deletes := c.claim.Expect == observer.ExpectDelete; {
 	case err != nil:
