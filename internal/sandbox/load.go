@@ -42,7 +42,8 @@ func (c *Cluster) Load(ctx context.Context, keys int, entry func(i int) (key, va
 }
 
 func create(rows *bolt.Bucket, revision int64, key, value string) error {
-	kv := &mvccpb.KeyValue{Key: []byte(key), Value: []byte(value), CreateRevision: revision, ModRevision: revision, Version: 1}
+	kv := &mvccpb.KeyValue{Key: []byte(key), Value: []byte(value), Version: 1}
+	kv.CreateRevision, kv.ModRevision = revision, revision
 	stored, err := proto.Marshal(kv)
 	if err != nil {
 		return err

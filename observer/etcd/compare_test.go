@@ -79,7 +79,8 @@ func TestListKeys(t *testing.T) {
 		claim, err := g.tier.Resolve(t.Context(), tier.Claim{Latest: true, Resource: resource, Namespace: namespace})
 		sandboxtest.Must(t, err)
 		got, opts := map[string]versioner.Version{}, tier.DiffOptions{Timeout: sandboxtest.Patience, Gentle: gentle}
-		sandboxtest.Must(t, g.tier.ListKeys(t.Context(), opts, claim, func(path string, v versioner.Version) { got[path] = v }))
+		each := func(path string, v versioner.Version) { got[path] = v }
+		sandboxtest.Must(t, g.tier.ListKeys(t.Context(), opts, claim, each))
 		return got
 	}
 	if got := list("podtemplates", "", true); len(got) != 1500 {

@@ -96,7 +96,9 @@ func (c *farCluster) open(t *testing.T) *observer.Observer {
 	return o
 }
 
-func (m *farMember) serve(ctx context.Context, req any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+func (m *farMember) serve(
+	ctx context.Context, req any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler,
+) (any, error) {
 	if m.intercept == nil {
 		return handle(ctx, req)
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
-// listsAtOnce bounds the load of listing hundreds of resources. Most take one small page, so the way there is their cost.
+// listsAtOnce bounds the load of listing hundreds of resources. Most take one small page.
 const listsAtOnce = 32
 
 // ListKeys is part of tier.KeyLister. Callers share the linearizable read that shows a voter to be current.

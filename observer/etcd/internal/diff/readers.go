@@ -105,7 +105,7 @@ func (c *comparison) ask(ctx context.Context, readers []*reader, do func(ctx con
 	c.hurried = c.hurried || hurried.Err() != nil && patient.Err() == nil && int(answers.Load()) < len(readers)
 }
 
-// read has each of the readers make a read at once, and adds it to got. One that keeps failing is left out from then on.
+// read has each of the readers make a read at once, and adds it to got. One that keeps failing is left out.
 func (c *comparison) read(ctx context.Context, readers []*reader, got pages, read readFunc) error {
 	rest(ctx, readers)
 	results, errs := make([]wire.Page, len(readers)), make([]error, len(readers))
