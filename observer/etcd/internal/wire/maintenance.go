@@ -3,6 +3,7 @@ package wire
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -11,6 +12,9 @@ import (
 	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/versioner"
 )
+
+// errRefusedByOldRelease is how 3.4 refuses a hash to a user who is not root.
+var errRefusedByOldRelease = errors.New("auth: permission denied")
 
 // Hash is a hash of a member's whole store. Two compare only at equal compact revisions.
 type Hash struct {
@@ -31,6 +35,8 @@ func (c *Conn) Hash(ctx context.Context, at versioner.Version) (Hash, error) {
 		return Hash{}, ErrFuture
 	case is(err, rpctypes.ErrGRPCCompacted):
 		return Hash{}, cause.Compacted
+	case is(err, errRefusedByOldRelease):
+		return Hash{}, rpctypes.ErrGRPCPermissionDenied
 	case err != nil:
 		return Hash{}, err
 	}
