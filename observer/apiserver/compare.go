@@ -20,7 +20,9 @@ import (
 const lookUpTimeout = 10 * time.Second
 
 // CompareCaches compares each replica's caches with its etcd.
-func (t *Tier) CompareCaches(ctx context.Context, opts tier.DiffOptions, within []tier.Claim, stored tier.KeyLister) (tier.Comparison, error) {
+func (t *Tier) CompareCaches(
+	ctx context.Context, opts tier.DiffOptions, within []tier.Claim, stored tier.KeyLister,
+) (tier.Comparison, error) {
 	switch {
 	case len(within) > 0:
 	case len(t.catalog.Configured()) > 0:
@@ -67,7 +69,8 @@ func (t *Tier) compare(ctx context.Context, job diff.Job, within []tier.Claim) (
 	}
 }
 
-// participants returns the replicas to read, and those that count and are not read. Only a diff waits for one that is down.
+// participants returns the replicas to read, and those that count and are not read.
+// Only a diff waits for one that is down.
 func participants(view *replicas.View, opts tier.DiffOptions) (read []replicas.Replica, absent []replicas.Absent) {
 	for _, r := range view.Replicas {
 		switch {

@@ -109,7 +109,8 @@ func (r *run) each(all []*comparison, do func(*comparison)) {
 func (r *run) advance(resources, objects int64) {
 	if r.Options.Progress != nil {
 		r.Options.Progress(tier.DiffProgress{
-			Tier: tier.APIServer, Total: int64(len(r.Targets)), Done: r.done.Add(resources), Objects: r.objects.Add(objects),
+			Tier: tier.APIServer, Total: int64(len(r.Targets)),
+			Done: r.done.Add(resources), Objects: r.objects.Add(objects),
 		})
 	}
 }

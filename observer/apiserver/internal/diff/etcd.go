@@ -28,9 +28,8 @@ func (c *comparison) compareKeys(ctx context.Context, cache *cache) bool {
 	// The resource may be stored elsewhere, as with an aggregated API or an override that we were not told of.
 	// A GET then gives what the cache listed, although the keys were read in between.
 	if len(differing) > len(cache.listed)/2 {
-		oldest := slices.MinFunc(differing, func(a, b string) int {
-			return max(cache.listed[a].version, stored[a].version).Compare(max(cache.listed[b].version, stored[b].version))
-		})
+		written := func(key string) versioner.Version { return max(cache.listed[key].version, stored[key].version) }
+		oldest := slices.MinFunc(differing, func(a, b string) int { return written(a).Compare(written(b)) })
 		if m, err := cache.read(ctx, oldest); err != nil || m.Digest() == cache.listed[oldest].digest {
 			return false
 		}
@@ -81,9 +80,10 @@ func (c *comparison) compareStoredList(ctx context.Context) {
 func (c *cache) listStored(ctx context.Context) (listing, error) {
 	at, _ := c.latest(ctx) // Without it, the list is a consistent one.
 	stored, next := listing{}, ""
+	add := func(m wire.Metadata) { c.of.put(stored, entryOf(m)) }
 	for {
 		err := c.retry(ctx, c.listPace, listTimeout, func(ctx context.Context, conn *wire.Conn) (int64, error) {
-			page, err := conn.ListPage(ctx, c.of.Scope, at, next, func(m wire.Metadata) { c.of.put(stored, entryOf(m)) })
+			page, err := conn.ListPage(ctx, c.of.Scope, at, next, add)
 			if err == nil {
 				next = page.Continue
 			}

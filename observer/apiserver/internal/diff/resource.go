@@ -42,7 +42,8 @@ func (r *run) newComparison(target Target, readers []*reader) *comparison {
 	c.tally.Tier, c.tally.Resource = tier.APIServer, target.Label
 	for _, reader := range readers {
 		index := c.tally.Enter(reader.Identity())
-		c.caches = append(c.caches, &cache{reader: reader, of: c, index: index, firstStored: map[string]wire.Metadata{}})
+		one := &cache{reader: reader, of: c, index: index, firstStored: map[string]wire.Metadata{}}
+		c.caches = append(c.caches, one)
 	}
 	for _, a := range r.Absent {
 		c.tally.LeaveOut(c.tally.Enter(a.Identity), a.Why)

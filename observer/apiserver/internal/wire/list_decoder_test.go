@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"testing"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
@@ -36,7 +35,7 @@ func TestAListThatIsCutShortIsAnError(t *testing.T) {
 		for length := range len(form.reply) + 1 {
 			var items int
 			l := listDecoder{each: func(m Metadata) {
-				if items++; m.Key() != want.Key() || m.Digest() != want.Digest() || !m.Written.Equal(time.Unix(200, 0)) {
+				if items++; m.Key() != want.Key() || m.Digest() != want.Digest() || !m.Written.Equal(written.Time) {
 					t.Errorf("%s: got %+v", name, m)
 				}
 			}}
