@@ -12,7 +12,7 @@ rvobserver must be on PATH, and finds the cluster by RVOBSERVER_* or RVOBSERVER_
 
   TIMEOUT  seconds that each check or wait may take (default 300)
   SILENCE  seconds without an answer after which a member counts as down (default 5)
-  COMPARE  no, to leave out the comparison of all data at the start (default yes)
+  COMPARE  no, to check positions alone and compare no data (default yes)
 USAGE
 	printf '\n%s\n' "$*" >&2
 	exit 2
@@ -35,25 +35,7 @@ parse() {
 }
 
 # The flags beat any quorum or timeout in the settings.
-check() { rvobserver check latest --quorum all --timeout "$TIMEOUT" "$@"; }
-
-# The checks read only what is recent, so older damage needs a comparison.
-compare() {
-	say "do all members hold the same data?"
-	status=0
-	found=$(rvobserver diff --timeout "$TIMEOUT") || status=$?
-	printf '%s\n' "$found"
-	case $status,$found in
-	0,*) ;;
-	3,*' denied '*) say "WARNING: the data could not be compared with these rights, so old damage may go unseen" ;;
-	1,*)
-		say "the comparison has not finished; is a member behind?"
-		check
-		exit 1
-		;;
-	*) exit "$status" ;;
-	esac
-}
+check() { rvobserver check latest --quorum all --timeout "$TIMEOUT" --hash="$hash" "$@"; }
 
 # probe TIER URL SECONDS asks that member alone. Exit 0 or 1 is an answer from it, and 3 is none.
 probe() {
@@ -124,7 +106,7 @@ halted() {
 }
 
 TIMEOUT=${TIMEOUT:-300} SILENCE=${SILENCE:-5} COMPARE=${COMPARE:-yes}
-case $COMPARE in yes | no) ;; *) usage "COMPARE is yes or no" ;; esac
+case $COMPARE in yes) hash=true ;; no) hash=false ;; *) usage "COMPARE is yes or no" ;; esac
 for seconds in "$TIMEOUT" "$SILENCE"; do
 	case $seconds in 0* | *[!0-9]*) usage "TIMEOUT and SILENCE are whole seconds, such as 300" ;; esac
 done
@@ -142,10 +124,6 @@ stopped='' finished=''
 trap halted EXIT
 trap 'exit 130' INT
 trap 'exit 143' TERM
-parse "$1"
-if [ "$COMPARE" = yes ]; then
-	compare
-fi
 for node; do
 	parse "$node"
 	restart

@@ -163,7 +163,7 @@ func TestRestartRefusesASecondFault(t *testing.T) {
 	}
 }
 
-func TestRestartComparesFirst(t *testing.T) {
+func TestRestartComparesTheData(t *testing.T) {
 	tools.Long(t)
 	run, wait := abreast(t)
 	defer wait()
@@ -174,7 +174,7 @@ func TestRestartComparesFirst(t *testing.T) {
 		sandboxtest.Put(t, h.etcd, "/app/flag", "on")
 		sandboxtest.Put(t, h.etcd, "/app/later", "1")
 		sandboxtest.Damage(t, h.etcd.Member(2), func() error { return h.etcd.Member(2).AlterValue("/app/flag", "no") })
-		h.roll(t).want(t, 5, nil, "/app/flag", "keep clients off m2", "HALTED at m0")
+		h.roll(t).want(t, 5, nil, "do not stop m0", "m2 has diverged", "HALTED at m0")
 
 		h.env, h.instead = append(h.env, "COMPARE=no"), halting
 		h.roll(t).want(t, 255, []string{"stop etcd m0"})
@@ -182,7 +182,7 @@ func TestRestartComparesFirst(t *testing.T) {
 	run("too few rights", func(t *testing.T) {
 		etcd := sandboxtest.Start(t, sandbox.Options{Auth: true})
 		h := hosts{etcd: etcd, env: []string{"RVOBSERVER_ENDPOINTS=" + etcd.Member(0).ClientURL, "RVOBSERVER_USER=" + etcd.Limited.Name + ":" + etcd.Limited.Password}}
-		h.roll(t).want(t, 3, nil, "could not be compared", "is it safe to stop?")
+		h.roll(t).want(t, 3, nil, "do not stop")
 	})
 }
 
