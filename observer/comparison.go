@@ -11,6 +11,9 @@ import (
 	"github.com/rvobserver/rvobserver/internal/core/tier"
 )
 
+// timedRuns is how many runs of one question earn time of their own. A member that comes late takes a second.
+const timedRuns = 3
+
 // comparison holds the members of one tier to having the same data. It runs again if a member turns up that it has missed.
 type comparison struct {
 	progress
@@ -110,6 +113,9 @@ func (c *collector) compare(ctx context.Context, i int, among []Identity) {
 	var rest time.Duration
 	if comp.runs > 1 {
 		rest = max(comp.last.took, time.Second) // so that the reads do not add to a member's trouble
+	}
+	if comp.runs < timedRuns {
+		comp.reset()
 	}
 	comp.running = true
 	name := c.states[i].tier

@@ -170,3 +170,18 @@ func TestItemsAndTheServiceCompareNothingUnasked(t *testing.T) {
 		}
 	})
 }
+
+func TestASecondRunGetsTimeOfItsOwn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var runs atomic.Int32
+		etcd := slowly(tierOf(observer.Etcd, yes, yes, yes), 100, 100)
+		read := etcd.compare
+		etcd.compare = func(ctx context.Context, opts observer.DiffOptions) tier.Comparison {
+			if result := read(ctx, opts); runs.Add(1) > 1 {
+				return result
+			}
+			return etcd.found(states{"m1": observer.StateUnreachable})
+		}
+		expect(t, observerOf(t, etcd).Observe(t.Context(), observer.Question{Claim: latest}), observer.VerdictObserved, "3 of 3")
+	})
+}

@@ -38,6 +38,12 @@ func (p *progress) follow(ctx context.Context, opts DiffOptions) DiffOptions {
 	return opts
 }
 
+func (p *progress) reset() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.furthest = DiffProgress{}
+}
+
 // percent is below 100, since the total is an estimate and the end is known otherwise.
 func (p *progress) percent() int64 {
 	p.mu.Lock()
