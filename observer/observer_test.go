@@ -190,7 +190,10 @@ type readerTier struct {
 func (r readerTier) WasStored(context.Context, observer.Claim) bool { return r.deleted }
 
 func (r readerTier) Current(context.Context, observer.Claim) (versioner.Version, string, error) {
-	return r.current, "", r.err
+	if r.current == 0 {
+		return 0, "", r.err
+	}
+	return r.current, "uid", r.err
 }
 
 func TestPrintedObjectsAreAlsoCheckedAsTheyStand(t *testing.T) {
