@@ -50,6 +50,9 @@ var signals = map[judge.Verdict]struct{ status, exit int }{
 	judge.Diverged: {http.StatusConflict, 5},
 }
 
+// putOff is how the service says that it does not compare a member again yet. The command does, so it is asked instead.
+const putOff = "has restarted twice within a minute"
+
 // ask puts a question, and has the servers read that a yes counts. The caller records the result.
 func (l *workload) ask(q question) judge.Question {
 	ctx, cancel := context.WithTimeout(context.Background(), q.Timeout+judge.Patient)
@@ -71,6 +74,9 @@ func (l *workload) ask(q question) judge.Question {
 	switch {
 	case err != nil:
 		asked.Message = err.Error()
+	case q.Via != judge.Check && q.Stopping != "" && a.Verdict == "timeout" && strings.Contains(a.Message, putOff):
+		q.Via = judge.Check
+		return l.ask(q)
 	case l.balanced && q.Stopping != "" && a.Verdict == "invalid":
 		asked.Verdict, asked.Message = "unavailable", a.Message // It is a no, and the judge rules on it as on any other.
 	case !known || !agrees || a.OK != (a.Verdict == judge.Observed):
