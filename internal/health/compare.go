@@ -100,17 +100,27 @@ func (m *Monitor) depthFor(g *group, why need) (_ tier.Depth, needed bool) {
 	for _, who := range g.members {
 		c := &who.compared
 		switch {
+		case why != forRepair && g.isLearner(who): // No question waits for it.
 		case why == forLatest && c.due(findings.Versions) && m.comparable(g, who):
 			return tier.Versions, time.Since(g.since) >= gatherFor || !m.awaitsMember(g)
 		case why == forStopping && c.Coverage == findings.Versions && c.due(findings.Values) && m.comparable(g, who):
 			return tier.Values, true
 		case why == forRepair && who.recheck.due():
-			if f, found := m.toSettle(who.subject); found && !f.Confirmed && m.comparable(g, who) {
+			switch f, found := m.toSettle(who.subject); {
+			case !found || f.Confirmed || !m.comparable(g, who):
+			case g.isLearner(who):
+				return tier.Everything, true
+			default:
 				return depthToSettle(f), true
 			}
 		}
 	}
 	return 0, false
+}
+
+// isLearner is true of a member that only a comparison of everything reads.
+func (g *group) isLearner(who *member) bool {
+	return g.tier == observer.Etcd && !who.feed.Member.Voting
 }
 
 // comparable is true of a member that answers and keeps up. A comparison would wait for any other.

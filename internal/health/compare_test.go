@@ -180,6 +180,17 @@ func TestTheServiceCompares(t *testing.T) {
 		pass(time.Minute)
 		f.want(true, current, current)
 	})
+	bubble(t, "a learner in the scrub, and else only once it is promoted", func(t *testing.T) {
+		f := newFake(t, observer.Etcd, 3, Config{Settings: Settings{ScrubInterval: time.Hour}})
+		learner := f.members[2]
+		learner.Member.Voting = false
+		f.run()
+		pass(5 * time.Minute)
+		f.wantCompared(tier.Versions, tier.Everything)
+		f.change(func() { learner.Member.Voting = true })
+		pass(time.Second)
+		f.wantCoverage(values, values, values)
+	})
 	bubble(t, "a new member before the scrub goes on", func(t *testing.T) {
 		f := startFake(t, observer.Etcd, 2, Config{Settings: Settings{ScrubInterval: time.Hour}})
 		f.join("m2", "")
@@ -231,6 +242,17 @@ func TestARepairIsSeenWithinAMinute(t *testing.T) {
 		f.begin(odd, f.committed)
 		pass(3 * time.Second)
 		f.want(true, current, current, current)
+	})
+	bubble(t, "of a learner", func(t *testing.T) {
+		f := newFake(t, observer.Etcd, 4, Config{Settings: Settings{ScrubInterval: time.Hour}})
+		learner := f.members[3]
+		learner.Member.Voting, learner.damaged, learner.unnamed = false, true, true
+		f.run()
+		pass(3 * time.Minute)
+		f.want(false, current, current, current, diverged)
+		f.change(func() { learner.damaged = false })
+		pass(45 * time.Second)
+		f.want(true, current, current, current, current)
 	})
 	bubble(t, "but not by equal versions, where a value is wrong", func(t *testing.T) {
 		f := newFake(t, observer.Etcd, 3, Config{})

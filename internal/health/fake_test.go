@@ -192,6 +192,9 @@ func (f *fakeTier) compare(ctx context.Context, opts observer.DiffOptions, takes
 		if !m.Up || !opts.Includes(m.Member) || len(opts.Resources) > 0 && m.Resource != opts.Resources[0] {
 			continue
 		}
+		if !m.Member.Voting && opts.Depth != tier.Everything {
+			continue
+		}
 		said := observer.MemberReport{Identity: m.Member, State: observer.StateEqual}
 		if m.forbids {
 			said.Set(observer.StateDenied, cause.New("permission denied"))

@@ -67,7 +67,7 @@ func (m *Monitor) run(ctx context.Context, j *job) {
 		switch said, got := p.outcome(j, result.Scopes); {
 		case said.State == observer.StateEqual, said.State == observer.StateDiverged && m.hasFinding(p.subject):
 			p.compared.succeeded(got, result.Narrowed)
-		case p.compared.Coverage >= got: // It was read for the sake of another.
+		case p.compared.Coverage >= got, p.group.isLearner(p.member): // The job was for the sake of another.
 		case said.Cause == nil:
 			p.compared.failed(observer.StatePending, unfinished.For(m.audience), time.Since(j.began))
 		case said.State == observer.StateDenied && m.surveying:
