@@ -2,6 +2,7 @@ package health
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/rvobserver/rvobserver/internal/core/cause"
@@ -25,7 +26,9 @@ type coverage struct {
 	begun, restarted bool
 	// restartComparedAt is when a comparison last began because of a restart.
 	restartComparedAt time.Time
-	retry             backoff
+	// alone says that it had no other etcd voter to differ from.
+	alone bool
+	retry backoff
 }
 
 func (c *coverage) due(wanted findings.Coverage) bool {
@@ -53,10 +56,21 @@ func (c *coverage) begin() (first bool) {
 	return first
 }
 
-func (c *coverage) succeeded(got findings.Coverage, narrowed []*cause.Cause) {
-	if got >= c.Coverage {
+func (c *coverage) succeeded(got findings.Coverage, alone bool, narrowed []*cause.Cause) {
+	if got >= c.Coverage || c.alone {
 		c.Coverage, c.Narrowed, c.retry, c.State, c.Cause = got, narrowed, backoff{}, "", nil
-		c.restarted, c.NotBefore = false, time.Time{}
+		c.restarted, c.NotBefore, c.alone = false, time.Time{}, alone
+	}
+}
+
+// doubtLoners takes back the coverage of a member that was compared with nobody, if there is somebody.
+func (g *group) doubtLoners() {
+	for _, who := range g.members {
+		isPeer := func(m *member) bool { return m != who && !g.isLearner(m) && m.compared.Coverage >= findings.Versions }
+		if c := &who.compared; c.alone && slices.ContainsFunc(g.members, isPeer) {
+			c.Coverage, c.alone = findings.Uncompared, false
+			c.retry.delay(0)
+		}
 	}
 }
 

@@ -66,7 +66,7 @@ func (m *Monitor) run(ctx context.Context, j *job) {
 		}
 		switch said, got := p.outcome(j, result.Scopes); {
 		case said.State == observer.StateEqual, said.State == observer.StateDiverged && m.hasFinding(p.subject):
-			p.compared.succeeded(got, result.Narrowed)
+			p.compared.succeeded(got, p.alone(result.Scopes), result.Narrowed)
 		case p.compared.Coverage >= got, p.group.isLearner(p.member): // The job was for the sake of another.
 		case said.Cause == nil:
 			p.compared.failed(observer.StatePending, unfinished.For(m.audience), time.Since(j.began))
@@ -76,6 +76,9 @@ func (m *Monitor) run(ctx context.Context, j *job) {
 		default:
 			p.compared.failed(said.State, said.Cause.For(m.audience), time.Since(j.began))
 		}
+	}
+	for _, g := range m.groups {
+		g.doubtLoners()
 	}
 	m.publishCoverage()
 }
@@ -116,6 +119,14 @@ func (p part) in(scope observer.DiffScope) (observer.MemberReport, bool) {
 		return observer.MemberReport{}, false
 	}
 	return scope.Members[i], true
+}
+
+// alone reports whether it was the only voter of its etcd cluster that was read.
+func (p part) alone(scopes []observer.DiffScope) bool {
+	return p.group.tier == observer.Etcd && slices.ContainsFunc(scopes, func(scope observer.DiffScope) bool {
+		_, found := p.in(scope)
+		return found && votersIn(scope, observer.StateEqual)+votersIn(scope, observer.StateDiverged) == 1
+	})
 }
 
 // outcome returns the worst that the scopes say of the member, and how much of it they were to read.
