@@ -122,6 +122,27 @@ func TestWithoutEtcdsKeysTheObjectsAreRead(t *testing.T) {
 	}
 }
 
+func TestWhatEtcdsKeysShowIsNotDroppedIfAReadFails(t *testing.T) {
+	scripted(t, func(s *script) {
+		var made observer.Claim
+		s.missEverywhere(func() { made = s.put("made") })
+		keys := keyLister(func(each func(string, versioner.Version)) error {
+			each("default/made", made.Version)
+			s.a.Set(faults{CutOff: true})
+			s.b.Set(faults{CutOff: true})
+			return nil
+		})
+		opts := tier.DiffOptions{Depth: tier.Versions, Timeout: ample}
+		found, err := serveOnce(s, s.config("configmaps")).CompareCaches(s.Context(), opts, nil, keys)
+		must(s, err)
+		for _, m := range found.Scopes[0].Members {
+			if m.State == observer.StateEqual {
+				s.Errorf("%s lacks an object, and is equal", m.Name)
+			}
+		}
+	})
+}
+
 func TestAQuestionReadsASampleAndADiffEveryObject(t *testing.T) {
 	scripted(t, func(s *script) {
 		s.fill("old", 300)

@@ -30,7 +30,7 @@ func (c *comparison) compareKeys(ctx context.Context, cache *cache) bool {
 	if len(differing) > len(cache.listed)/2 {
 		written := func(key string) versioner.Version { return max(cache.listed[key].version, stored[key].version) }
 		oldest := slices.MinFunc(differing, func(a, b string) int { return written(a).Compare(written(b)) })
-		if m, err := cache.read(ctx, oldest); err != nil || m.Digest() == cache.listed[oldest].digest {
+		if m, err := cache.read(ctx, oldest); err == nil && m.Digest() == cache.listed[oldest].digest {
 			return false
 		}
 	}
