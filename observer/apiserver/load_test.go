@@ -226,7 +226,7 @@ func BenchmarkObjects(b *testing.B) {
 						b.StopTimer()
 						w.putSecret(b)
 						b.StartTimer()
-						q = ask(latest("configmaps"))
+						q = observer.Question{Claim: latest("configmaps"), SkipHash: true}
 					}
 					must(b, s.ask(b, q).Err())
 				}
