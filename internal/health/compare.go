@@ -35,7 +35,7 @@ const (
 func (m *Monitor) keepComparing(ctx context.Context) {
 	scrub := &scrubber{Monitor: m}
 	for ctx.Err() == nil {
-		if jobs, why := m.nextJobs(forScrub); len(jobs) > 0 {
+		if jobs, why := m.nextJobs(forScrub, true); len(jobs) > 0 {
 			m.untilNeeded(ctx, why, func(ctx context.Context) {
 				async.Map(jobs, func(j *job) bool { m.run(ctx, j); return true })
 			})
@@ -59,7 +59,8 @@ func (m *Monitor) untilNeeded(ctx context.Context, why need, work func(context.C
 	defer cancel()
 	watching.Go(func() {
 		for async.Pause(ctx, tick) {
-			if jobs, _ := m.nextJobs(why); len(jobs) > 0 {
+			// A comparison that keeps failing must not keep a stop waiting for ever.
+			if jobs, _ := m.nextJobs(why, why != forStopping); len(jobs) > 0 {
 				cancel()
 			}
 		}
@@ -68,7 +69,7 @@ func (m *Monitor) untilNeeded(ctx context.Context, why need, work func(context.C
 }
 
 // nextJobs returns those of the most urgent need before a given one. etcd comes first, and alone.
-func (m *Monitor) nextJobs(before need) (jobs []*job, why need) {
+func (m *Monitor) nextJobs(before need, retries bool) (jobs []*job, why need) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for why = range before {
@@ -77,7 +78,7 @@ func (m *Monitor) nextJobs(before need) (jobs []*job, why need) {
 				if g.tier != name || len(jobs) == resourcesAtOnce || name == observer.Etcd && len(jobs) > 0 {
 					continue
 				}
-				if depth, needed := m.depthFor(g, why); needed {
+				if depth, needed := m.depthFor(g, why, retries); needed {
 					jobs = append(jobs, m.jobFor(g, depth))
 				}
 			}
@@ -90,7 +91,7 @@ func (m *Monitor) nextJobs(before need) (jobs []*job, why need) {
 }
 
 // depthFor says whether a group has that need, and how much must be read for it.
-func (m *Monitor) depthFor(g *group, why need) (_ tier.Depth, needed bool) {
+func (m *Monitor) depthFor(g *group, why need, retries bool) (_ tier.Depth, needed bool) {
 	if g.tier == observer.APIServer && g.resource == "" {
 		return 0, false // Nothing is watched yet.
 	}
@@ -100,6 +101,7 @@ func (m *Monitor) depthFor(g *group, why need) (_ tier.Depth, needed bool) {
 	for _, who := range g.members {
 		c := &who.compared
 		switch {
+		case !retries && c.retry.tries+who.recheck.tries > 0:
 		case why != forRepair && g.isLearner(who): // No question waits for it.
 		case why == forLatest && c.due(findings.Versions) && m.comparable(g, who):
 			return tier.Versions, time.Since(g.since) >= gatherFor || !m.awaitsMember(g)

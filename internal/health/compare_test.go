@@ -217,6 +217,14 @@ func TestTheServiceCompares(t *testing.T) {
 		pass(time.Second)
 		f.wantCoverage(values, values, values)
 	})
+	bubble(t, "the values to their end, although another comparison keeps being tried", func(t *testing.T) {
+		f := newFake(t, observer.Etcd, 3, Config{})
+		f.takes = map[tier.Depth]time.Duration{tier.Versions: time.Second, tier.Values: 2 * time.Minute}
+		f.members[0].forbids = true
+		f.run()
+		pass(3 * time.Minute)
+		f.wantCoverage(never, values, values)
+	})
 	bubble(t, "a new member before the scrub goes on", func(t *testing.T) {
 		f := startFake(t, observer.Etcd, 2, Config{Settings: Settings{ScrubInterval: time.Hour}})
 		f.join("m2", "")
@@ -260,6 +268,14 @@ func TestARepairIsSeenWithinAMinute(t *testing.T) {
 			f.want(true, current, current, current)
 		})
 	}
+	bubble(t, "and questions wait from when its key agrees", func(t *testing.T) {
+		f, odd := damaged(t, observer.Etcd, false)
+		f.change(func() { odd.damaged, f.takes = false, large })
+		pass(3 * time.Second)
+		if all := f.record.All(); len(all) != 1 || !all[0].InDoubt {
+			t.Errorf("got %+v, want a finding in doubt", all)
+		}
+	})
 	bubble(t, "of a member that is replaced", func(t *testing.T) {
 		f, odd := damaged(t, observer.Etcd, false)
 		f.stop(odd)

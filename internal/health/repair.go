@@ -36,8 +36,13 @@ func (m *Monitor) confirm(ctx context.Context, f findings.Finding) {
 	if len(f.Suspects) == 0 || !f.Confirmed && time.Since(f.ReadAt) < rereadEvery {
 		return
 	}
-	_, wrong := m.readSuspect(ctx, f, f.Suspects[0])
-	m.record.Update(f, func(now *findings.Finding) { now.Confirmed = wrong && slices.Equal(now.Suspects, f.Suspects) })
+	agrees, wrong := m.readSuspect(ctx, f, f.Suspects[0])
+	m.record.Update(f, func(now *findings.Finding) {
+		same := slices.Equal(now.Suspects, f.Suspects)
+		// Once it agrees, questions wait for the comparison, and no longer blame the member.
+		now.InDoubt = now.InDoubt || same && now.Confirmed && agrees
+		now.Confirmed = same && wrong
+	})
 }
 
 // standing is what the search for a repair needs to know of a member.

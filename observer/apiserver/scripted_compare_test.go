@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/observer/apiserver"
@@ -139,6 +140,17 @@ func TestWhatEtcdsKeysShowIsNotDroppedIfAReadFails(t *testing.T) {
 			if m.State == observer.StateEqual {
 				s.Errorf("%s lacks an object, and is equal", m.Name)
 			}
+		}
+	})
+}
+
+func TestKeysThatCannotBeReadAreInTheVerdict(t *testing.T) {
+	scripted(t, func(s *script) {
+		refused := keyLister(func(func(string, versioner.Version)) error { return errors.New("permission denied") })
+		opts := tier.DiffOptions{Depth: tier.Versions, Timeout: ample}
+		found, err := serveOnce(s, s.config("configmaps")).CompareCaches(s.Context(), opts, nil, refused)
+		if err != nil || !slices.Contains(found.Narrowed, cause.KeysUnread) {
+			s.Errorf("got %v and %v", found.Narrowed, err)
 		}
 	})
 }

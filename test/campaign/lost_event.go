@@ -68,7 +68,20 @@ func (n *injector) loseEvent(ctx context.Context) error {
 	loss.End = n.rec.now()
 	note(n.rec, &n.rec.history.Losses, loss)
 	_, repairErr := n.writeAndAwait(ctx, res, put)
-	return errors.Join(err, repairErr)
+	return errors.Join(err, repairErr, n.awaitRepairSeen(ctx))
+}
+
+// awaitRepairSeen fails if the service takes longer than it promises. It needs both replicas for that, so no fault may follow sooner.
+func (n *injector) awaitRepairSeen(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	return until(ctx, "the service has not seen the repair", func(ctx context.Context) error {
+		blamed, err := n.cachesIn(ctx, string(judge.Diverged))
+		if err == nil && len(blamed) > 0 {
+			err = fmt.Errorf("%v has still diverged", blamed)
+		}
+		return err
+	})
 }
 
 // writeAndAwait makes a write, once, and waits until every cache of the resource is past it.

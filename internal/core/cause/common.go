@@ -81,6 +81,7 @@ var (
 	OnlyWatchPrefix     = New("only the keys under --watch-prefix were compared, since the user may read no others")
 	NobodyToCompareWith = New("there is only one etcd member, so nothing could contradict it")
 	ListsAlone          = of2[int, int]("", "%d of %d cached objects were also read from etcd (rvobserver diff reads all)")
+	KeysUnread          = New("not every cache was held against etcd's keys, which could not be read")
 	StoresUntested      = New("the replicas were not tested for using one etcd, which takes their Leases in kube-system")
 	TiersUntested       = New("etcd and the replicas were not tested for being of one cluster, " +
 		"which takes reading the Leases in kube-system on both")

@@ -44,6 +44,8 @@ type run struct {
 	done, objects atomic.Int64
 	// keysDown says that the etcd tier has kept one resource waiting in vain, and spares the others that.
 	keysDown atomic.Bool
+	// keysUnread says that it has failed for any.
+	keysUnread atomic.Bool
 }
 
 // Run returns the Scopes, Differences and Narrowed. What has not been compared when ctx ends is pending.
@@ -75,6 +77,9 @@ func (j Job) Run(ctx context.Context) (report tier.Comparison) {
 		r.each(all, func(c *comparison) { c.conclude(ctx) })
 	}
 
+	if r.keysUnread.Load() {
+		report.Narrowed = append(report.Narrowed, cause.KeysUnread)
+	}
 	// If all are refused, that is the answer.
 	someLeft := slices.ContainsFunc(all, func(c *comparison) bool { return !c.dispensable() })
 	var forbidden []string

@@ -58,6 +58,9 @@ func (c *comparison) listKeys(ctx context.Context) (stored listing, ok bool) {
 	if err != nil && time.Since(start) > compare.Patience(opts)/2 {
 		c.keysDown.Store(true)
 	}
+	if err != nil {
+		c.keysUnread.Store(true)
+	}
 	return stored, err == nil
 }
 

@@ -60,7 +60,7 @@ func (j Job) Run(ctx context.Context) (_ compare.Tally, done int64) {
 		c.tally.Tier, c.tally.Limit = tier.Etcd, j.Options.Limit
 		c.progress = tier.DiffProgress{Tier: tier.Etcd, Done: j.Done, Total: j.Done}
 		if c.attempt(ctx) {
-			if !c.hurried || !c.tied() {
+			if awaitAll || !c.hurried || !c.tied() {
 				return c.tally, c.progress.Done
 			}
 			// A tie blames a sound member too, so the slow one is worth waiting for.
