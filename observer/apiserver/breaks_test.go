@@ -75,12 +75,12 @@ func (w *world) testSlowAudits(t *testing.T) {
 	cfg.Replicas = cfg.Replicas[:1]
 	s, q := serve(t, cfg), ask(latest("configmaps"))
 	must(t, s.ask(t, q).Err())
-	q = ask(w.put(t, newName()))
-	must(t, s.ask(t, q).Err())
 
-	// A busy machine may make an audit late, so any unbroken run will do.
-	q.Timeout = 100 * time.Millisecond
+	// A busy machine may make an audit late, so any unbroken run will do. A gap puts the writes before it in doubt.
 	sandboxtest.Eventually(t, func() error {
+		q = ask(w.put(t, newName()))
+		must(t, s.ask(t, q).Err())
+		q.Timeout = 100 * time.Millisecond
 		for start := time.Now(); time.Since(start) < 4*takes; async.Pause(t.Context(), q.Timeout) {
 			if err := s.ask(t, q).Err(); err != nil {
 				return err

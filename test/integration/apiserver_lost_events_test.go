@@ -66,7 +66,9 @@ func latestOf(name string) question {
 // watching starts a service, and returns once it watches the resource on both replicas.
 func (p *plane) watching(t *testing.T, user kube.User, resource string) gate {
 	t.Helper()
-	g := gate{flags: p.flags(user), service: harness.Serve(t, append(p.flags(user), "--resource", resource)...)}
+	// The first scrub could find a loss before the watches do.
+	service := harness.Serve(t, append(p.flags(user), "--resource", resource, "--scrub-interval=0")...)
+	g := gate{flags: p.flags(user), service: service}
 	p.waitStatus(t, g, health.StateCurrent)
 	return g
 }
