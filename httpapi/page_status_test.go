@@ -59,7 +59,7 @@ func switchWithServiceDown(b browser) {
 func adviceInStatus(b browser) {
 	s := openStage(b)
 	s.main.script(func(status *health.Status) {
-		status.Warnings, status.Narrowed = []string{cause.OnlyWatchPrefix.Error()}, []string{cause.MayNotHash.Error()}
+		status.Warnings, status.Narrowed = []string{cause.OnlyWatchPrefix.Error()}, []string{cause.NotMonitored("leases").Error()}
 		status.Tiers[0].Members[0].Message = cause.WrongPassword.Error()
 		status.Canary = &health.CanaryStatus{IntervalSeconds: 30, Verdict: observer.VerdictInvalid, Message: cause.NoNamespace("probes").Error()}
 		status.FailedChecks = []health.FailedCheck{
@@ -120,7 +120,7 @@ func warningsScrubAndBalancer(b browser) {
 	s := openStage(b)
 	s.main.script(busyStatus)
 	b.see("main", "Warning: m2 is known to have diverged")
-	b.see("#scrub", "equal", "took 12.5 s", "1200 keys", "Warning: only one replica was compared")
+	b.see("#scrub", "equal", "took 12.5 s", "1200 keys", "Warning: only the main etcd was asked")
 	b.want(`[...document.querySelectorAll("#tiers td:first-child")].slice(2).map(e => e.innerText)`,
 		"m2\nhttps://m2.example:2379,"+firstReplica+"\nthrough https://api.example:443,"+secondReplica+"\nthrough https://api.example:443")
 	b.look("balancer")

@@ -19,7 +19,7 @@ function duration(seconds) {
 // The parts of a message that plain looks at. Quoted text is a caller's, and is matched only to be skipped.
 const advice = new RegExp([
   /"(?:[^"\\]|\\.)*"/,
-  /(?<= )--[a-z-]+(?: [a-z]+)? \((?<pair>[a-z]+=[a-z]*)\)/,
+  /(?<= )--[a-z-]+(?:[ =][a-z]+)? \((?<pair>[a-z]+=[a-z]*)\)/,
   /(?<= )(?<parameter>[a-z]+=[a-z]*)(?=$|[ ,;)])/,
   /(?<=^|[ (])(?<owner>this service's |another |a )?--(?<flag>[a-z][a-z-]*(?:=[a-z]+)?)/,
 ].map((part) => part.source).join("|"), "g");
@@ -34,7 +34,7 @@ function plain(message = "") {
     if (commandFlags.includes(flag)) return `the command's “${flag}” option`;
     if (flag) return `${owner ?? "the service's "}“${flag}” setting`;
     const [name, value] = (pair ?? parameter ?? "").split("=");
-    if (!formField(name)) return text;
+    if (!formField(name)) return pair && commandFlags.includes(name) ? `the command's “${name}” option` : text;
     return value ? `“${labelOf(name)}: ${value}”` : `the “${labelOf(name)}” field`;
   });
 }

@@ -95,6 +95,14 @@ func TestAPIServers(t *testing.T) {
 		second.Etcd.Release()
 		w.awaitLevel()
 	})
+	t.Run("with no resource, the scrub compares those Leases", func(t *testing.T) {
+		w := connectAs(t, kube.Alice)
+		w.Apply(health.Settings{ScrubInterval: time.Hour})
+		s := w.run().await("a scrub", func(s health.Status) bool { return !s.Scrub.LastSuccess.IsZero() })
+		if s.Scrub.Verdict != observer.VerdictEqual || s.Scrub.Compared == 0 {
+			t.Errorf("got %+v", s.Scrub)
+		}
+	})
 	t.Run("with no resource, the Leases of nodes are not watched", func(t *testing.T) {
 		w := connectAs(t, kube.Admin).run()
 		const writes = 50

@@ -64,6 +64,10 @@ func (s Status) unfitForScrub() string {
 func (s *scrubber) run(ctx context.Context) {
 	s.mu.Lock()
 	j := s.newJob("", func(*group) bool { return true })
+	opts := observer.DiffOptions{Rate: observer.DefaultDiffRate, Limit: observer.DefaultDiffLimit, Gentle: true}
+	if c := s.defaultClaim; s.etcd == nil && c.Resource != "" { // There is nothing else to compare.
+		opts.Resources, opts.Namespace = []string{c.Resource}, c.Namespace
+	}
 	s.mu.Unlock()
 	scrubCtx, giveUp := context.WithCancel(ctx)
 	var watching sync.WaitGroup
@@ -74,9 +78,7 @@ func (s *scrubber) run(ctx context.Context) {
 			givenUp = s.Status().unfitForScrub()
 		}
 	})
-	report := s.observer.Diff(scrubCtx, observer.DiffOptions{
-		Rate: observer.DefaultDiffRate, Limit: observer.DefaultDiffLimit, Gentle: true,
-	})
+	report := s.observer.Diff(scrubCtx, opts)
 	giveUp()
 	watching.Wait()
 	if ctx.Err() != nil {

@@ -119,6 +119,7 @@ func (to Audience) advise(placeholder string) string {
 		field = "etcd-key" // --key is the TLS key, as for etcdctl
 	}
 	flag := strings.TrimSuffix(strings.TrimSpace("--"+field+" "+value), " true")
+	flag = strings.Replace(flag, " false", "=false", 1) // A switch takes its value only so.
 	switch to {
 	case Command:
 		return flag

@@ -25,6 +25,9 @@ func TestWords(t *testing.T) {
 			t.Errorf("%q:\ngot  %s\nwant %s", to, got, want)
 		}
 	}
+	if got := cause.New("use {hash=false}").Words(cause.Command); got != "use --hash=false" {
+		t.Errorf("got %q for a switch", got)
+	}
 	if !errors.Is(why, io.EOF) {
 		t.Error("the error among the particulars is lost")
 	}
