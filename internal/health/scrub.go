@@ -40,6 +40,10 @@ func (s *scrubber) due() bool {
 	}
 	s.tried = time.Now()
 	why := s.Status().unfitForScrub()
+	// The members may have become fit only just now, and their other comparisons come first.
+	if jobs, _ := s.nextJobs(forScrub, true); len(jobs) > 0 {
+		return false
+	}
 	s.updateScrub(func(status *ScrubStatus) { status.Postponed, status.Running = why, why == "" })
 	return why == ""
 }
