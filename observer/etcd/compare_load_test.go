@@ -198,8 +198,9 @@ func TestAQuestionDoesNotWaitForAMemberThatIsDown(t *testing.T) {
 		q       observer.Question
 		within  time.Duration
 	}{
-		"dead":             {&farCluster{dead: 3}, byMajority(latest()), 12 * roundTrip},
-		"dead, stopping":   {&farCluster{dead: 3}, stopping("m3"), 16 * roundTrip},
+		// The comparison may start over once. Waiting for the dead member would take ten round trips more.
+		"dead":             {&farCluster{dead: 3}, byMajority(latest()), 16 * roundTrip},
+		"dead, stopping":   {&farCluster{dead: 3}, stopping("m3"), 20 * roundTrip},
 		"frozen":           {slow(time.Hour), byMajority(latest()), time.Second + 16*roundTrip},
 		"frozen, stopping": {slow(time.Hour), stopping("m3"), time.Second + 20*roundTrip},
 		"only slow":        {slow(3 * time.Second), latest(), 20 * time.Second},
