@@ -198,7 +198,7 @@ func TestAQuestionDoesNotWaitForAMemberThatIsDown(t *testing.T) {
 		q       observer.Question
 		within  time.Duration
 	}{
-		// The comparison may start over once. Waiting for the dead member would take ten round trips more.
+		// It takes 12 round trips, or 15 by the order of the answers. Waiting for the dead member would take ten more.
 		"dead":             {&farCluster{dead: 3}, byMajority(latest()), 16 * roundTrip},
 		"dead, stopping":   {&farCluster{dead: 3}, stopping("m3"), 20 * roundTrip},
 		"frozen":           {slow(time.Hour), byMajority(latest()), time.Second + 16*roundTrip},
@@ -239,4 +239,47 @@ func TestASlowMemberStillBreaksATie(t *testing.T) {
 			t.Errorf("got %s: %s", r.Verdict, r.Message)
 		}
 	})
+}
+
+func TestAQuestionConfirmsOneDifferenceForEachMember(t *testing.T) {
+	const keys = 1000
+	key := func(i int) string { return fmt.Sprintf("k%04d", i) }
+	// m3 has lost a write, so all its revisions are lower. The member alsoWrong has another value for the last key.
+	for says, alsoWrong := range map[string]uint64{"safe to stop m3": 0, "m1 has diverged": 1} {
+		synctest.Test(t, func(t *testing.T) {
+			var rereads atomic.Int64
+			shifted := func(_ context.Context, id uint64, req any, answer answerFunc) (any, error) {
+				resp, err := answer()
+				if status, ok := resp.(*pb.StatusResponse); ok {
+					status.DbSizeInUse = 1 << 30
+				}
+				read, ok := req.(*pb.RangeRequest)
+				if !ok || len(read.RangeEnd) == 0 {
+					return resp, err
+				}
+				if id == 2 && !read.Serializable {
+					rereads.Add(1)
+				}
+				page := resp.(*pb.RangeResponse)
+				for i := range keys {
+					if end := string(read.RangeEnd); key(i) < string(read.Key) || end != "\x00" && key(i) >= end {
+						continue
+					}
+					kv := &mvccpb.KeyValue{Key: []byte(key(i)), ModRevision: 5 - int64(id/3)}
+					kv.Value = fmt.Append(nil, id == alsoWrong && i == keys-1)
+					if page.Count++; page.Count <= read.Limit {
+						page.Kvs = append(page.Kvs, kv)
+					}
+				}
+				page.More = page.Count > read.Limit
+				return page, nil
+			}
+			q := stopping("m3")
+			q.Timeout = time.Minute
+			r := (&farCluster{version: "3.7.4", intercept: shifted}).open(t).Observe(t.Context(), q)
+			if !strings.Contains(r.Message, says) || rereads.Load() > 12 {
+				t.Errorf("after %d reads of suspects: %s\nwant %q", rereads.Load(), r.Message, says)
+			}
+		})
+	}
 }

@@ -61,7 +61,7 @@ func (c *comparison) compareUnder(ctx context.Context, cur *cursor) error {
 			c.progress.Total, first = c.progress.Total+shortest.Count, false
 		}
 		suspects := c.suspects(got, shortest)
-		if err := c.confirm(ctx, suspects, min(span.Limit, valueKeys)); err != nil {
+		if err := c.confirm(ctx, got, suspects, min(span.Limit, valueKeys)); err != nil {
 			return err
 		}
 		c.count(shortest, suspects)

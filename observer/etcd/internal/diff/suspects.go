@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/quorum"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/etcd/internal/wire"
 	"github.com/rvobserver/rvobserver/observer/internal/compare"
@@ -65,28 +66,48 @@ func (c *comparison) suspects(got pages, shortest wire.Page) (keys []string) {
 
 // confirm records those suspects that differ at present. Equal revisions are not the same moment on a member
 // that has lost a write, so the pages alone would also show what was merely written in between.
-func (c *comparison) confirm(ctx context.Context, suspects []string, limit int64) error {
+func (c *comparison) confirm(ctx context.Context, got pages, suspects []string, limit int64) error {
+	// A question needs one difference for each member, and a lost write makes a suspect of every later one.
+	needless := func(key string) bool { return c.forQuestion() && !c.accusesAnother(c.copies(got, key)) }
 	for range confirmTries {
 		var moving []string
-		c.progress.Total += int64(len(suspects))
-		for len(suspects) > 0 {
+		for suspects = slices.DeleteFunc(slices.Clone(suspects), needless); len(suspects) > 0; {
 			covered, again, err := c.confirmFirst(ctx, suspects, limit)
 			if errors.Is(err, wire.ErrPageTooLarge) {
 				limit = lower(limit)
 			} else if err != nil {
 				return err
 			}
-			suspects, moving = suspects[covered:], append(moving, again...)
+			suspects, moving = slices.DeleteFunc(suspects[covered:], needless), append(moving, again...)
+			c.progress.Total += int64(covered)
 			c.advance(int64(covered))
 		}
 		suspects = moving
 	}
 	for _, key := range suspects {
+		if needless(key) {
+			continue
+		}
 		if err := c.confirmMoving(ctx, key); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// accusesAnother reports whether a key's copies would blame a member that has not been blamed yet.
+func (c *comparison) accusesAnother(copies []wire.Entry) bool {
+	sides := make([]quorum.Side[wire.Entry], len(copies))
+	for i, r := range c.readers {
+		sides[i] = quorum.Side[wire.Entry]{Shown: copies[i], Voting: r.voting}
+		sides[i].Shown.Key = "read" // The zero value would be no side, but an absent key is one.
+	}
+	for i, r := range c.readers {
+		if against, _ := quorum.Blame(sides, i); len(against) > 0 && c.tally.Members[r.index].State != tier.StateDiverged {
+			return true
+		}
+	}
+	return false
 }
 
 // confirmMoving is for a key that never holds still, and so keeps no wrong value.
