@@ -65,6 +65,20 @@ func TestMembership(t *testing.T) {
 	wantListed("m0", odd, "m3")
 }
 
+func TestARequestToARemovedMemberEndsNoOther(t *testing.T) {
+	t.Parallel()
+	c := sandboxtest.Start(t, sandbox.Options{Size: 2, Binaries: []string{""}})
+	// Only a leader is sure to apply its own removal.
+	m := sandboxtest.Leader(t, c)
+	sandboxtest.Eventually(t, func() error {
+		_, removing := m.Client().MemberRemove(t.Context(), m.ID)
+		if _, err := m.Status(t.Context()); !strings.Contains(fmt.Sprint(err), "has been removed") {
+			return errors.Join(errors.New("want a refusal of Status"), removing, err)
+		}
+		return nil
+	})
+}
+
 func TestUsers(t *testing.T) {
 	t.Parallel()
 	for _, tls := range []bool{false, true} {

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"errors"
 	"net/url"
 	"os"
 	"sync"
@@ -39,6 +40,8 @@ func startEmbedded(m *Member) (*embedded, error) {
 	)))
 	config.GRPCAdditionalServerOptions = []grpc.ServerOption{
 		grpc.WaitForHandlers(true), grpc.ChainUnaryInterceptor(e.gateCall), grpc.ChainStreamInterceptor(e.gateStream),
+		// These two run outside etcd's own interceptors.
+		grpc.UnaryInterceptor(shieldCall), grpc.StreamInterceptor(shieldStream),
 	}
 	config.ServiceRegister = func(server *grpc.Server) {
 		e.mu.Lock()
@@ -94,6 +97,28 @@ func (e *embedded) end(stopRaft func()) {
 	stopRaft()
 	e.etcd.Close()
 	_ = e.log.Close()
+}
+
+func shieldCall(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (_ any, err error) {
+	defer surviveRemoval(&err)
+	return handle(ctx, request)
+}
+
+func shieldStream(service any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handle grpc.StreamHandler) (err error) {
+	defer surviveRemoval(&err)
+	return handle(service, stream)
+}
+
+// surviveRemoval makes an error of etcd's panic at a request, such as Status, to a member that has applied its own removal.
+// A process would only exit a moment early, but this one holds the other members too.
+func surviveRemoval(err *error) {
+	switch cause := recover(); cause {
+	case nil:
+	case "failed to find local ID in cluster members":
+		*err = errors.New("the member has been removed")
+	default:
+		panic(cause)
+	}
 }
 
 func (e *embedded) gateCall(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
