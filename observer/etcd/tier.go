@@ -17,6 +17,7 @@ import (
 	"github.com/rvobserver/rvobserver/observer/etcd/internal/membership"
 	"github.com/rvobserver/rvobserver/observer/etcd/internal/proof"
 	"github.com/rvobserver/rvobserver/observer/etcd/internal/wire"
+	"github.com/rvobserver/rvobserver/observer/internal/compare"
 )
 
 // Tier is the members of an etcd cluster, and of those that Config.Overrides names.
@@ -31,8 +32,9 @@ var _ tier.EtcdBackend = (*Tier)(nil)
 type store struct {
 	*membership.Cluster
 	storagePrefix string
-	// comparing has room for one comparison, and listing for the pages of keys that are in flight.
-	comparing, listing *semaphore.Weighted
+	comparing     *compare.Turn
+	// listing bounds the pages of keys that are in flight.
+	listing *semaphore.Weighted
 }
 
 // New checks the settings. Nothing is dialled until Run.
@@ -58,7 +60,7 @@ func newOver(network func(context.Context, string) (net.Conn, error), cfg Config
 		})
 		t.stores[name] = &store{
 			Cluster: cluster, storagePrefix: cfg.StoragePrefix,
-			comparing: semaphore.NewWeighted(1), listing: semaphore.NewWeighted(listsAtOnce),
+			comparing: compare.NewTurn(), listing: semaphore.NewWeighted(listsAtOnce),
 		}
 		return err
 	}

@@ -72,7 +72,8 @@ func holds(all []Identity, who Identity) bool {
 type DiffProgress struct {
 	Tier        Name
 	Done, Total int64
-	// Objects counts the reads of objects from the replicas, and so moves within one resource.
+	// Objects moves between two steps of Done: with each read of an object from a replica,
+	// and on etcd with the comparison that this one waits behind.
 	Objects int64
 }
 

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"sync"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/rvobserver/rvobserver/internal/core/async"
 	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
@@ -23,7 +21,7 @@ type Job struct {
 	Options tier.DiffOptions
 	Cluster *membership.Cluster
 	// Turn is held while the members are hashed or paged, so that they get one comparison at a time.
-	Turn *semaphore.Weighted
+	Turn *compare.Turn
 	// Prefixes are sorted and do not overlap. With none, all keys are compared.
 	Prefixes []string
 	// Wanted, if set, picks among their keys.
@@ -155,7 +153,10 @@ func (c *comparison) compareAll(ctx context.Context) error {
 }
 
 func (c *comparison) takeTurn(ctx context.Context) error {
-	err := c.Turn.Acquire(ctx, 1)
+	err := c.Turn.Take(ctx, func(tier.DiffProgress) {
+		c.progress.Objects++
+		c.advance(0)
+	})
 	c.hasTurn = err == nil
 	return err
 }
@@ -163,7 +164,7 @@ func (c *comparison) takeTurn(ctx context.Context) error {
 func (c *comparison) endTurn() {
 	if c.hasTurn {
 		c.hasTurn = false
-		c.Turn.Release(1)
+		c.Turn.Release()
 	}
 }
 
@@ -174,6 +175,9 @@ func (c *comparison) alone() bool { return c.forQuestion() && len(c.readers) == 
 func (c *comparison) advance(keys int64) {
 	if c.progress.Done += keys; c.Options.Progress != nil {
 		c.Options.Progress(c.progress)
+	}
+	if c.hasTurn {
+		c.Turn.Advance(c.progress)
 	}
 }
 
