@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rvobserver/rvobserver/internal/core/async"
 	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer"
@@ -54,6 +55,34 @@ func (s *script) compareCaches(cfg apiserver.Config, depth tier.Depth, keys tier
 	return names
 }
 
+func TestAComparisonLastsWhileItsReplicasDo(t *testing.T) {
+	for name, tc := range map[string]struct {
+		event func(*script)
+		void  bool
+	}{
+		"a connection ends":       {func(s *script) { s.b.Disconnect() }, false},
+		"a GOAWAY":                {func(s *script) { s.b.Set(faults{GoAways: 1}) }, false},
+		"it is out of reach":      {func(s *script) { s.b.Set(faults{Down: true}) }, true},
+		"it is another process":   {func(s *script) { s.b.StartAt(time.Now()); s.b.Disconnect() }, true},
+		"the one to stop is down": {func(s *script) { s.a.Set(faults{Down: true}) }, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			scripted(t, func(s *script) {
+				opts := tier.DiffOptions{Depth: tier.Versions, Timeout: ample}
+				opts.Stopping = []tier.Identity{{Endpoint: "https://" + s.a.Addr}}
+				found, err := serveOnce(s, s.config("configmaps")).CompareCaches(s.Context(), opts, nil, nil)
+				must(s, err)
+				time.Sleep(time.Minute)
+				tc.event(s)
+				time.Sleep(time.Minute)
+				if void := slices.ContainsFunc(found.Broken, async.Closed); void != tc.void {
+					s.Errorf("void is %t", void)
+				}
+			})
+		})
+	}
+}
+
 func TestEtcdsKeysShowWhatEveryReplicaMissed(t *testing.T) {
 	for _, depth := range []tier.Depth{tier.Everything, tier.Versions} {
 		t.Run(fmt.Sprint(depth), func(t *testing.T) {
@@ -79,10 +108,36 @@ func TestEtcdsKeysShowWhatEveryReplicaMissed(t *testing.T) {
 	}
 }
 
+// restored is an etcd whose connection has ended since it gave its keys.
+type restored struct{ tier.KeyLister }
+
+func (r restored) ListKeys(
+	ctx context.Context, opts tier.DiffOptions, c tier.Claim, each func(string, versioner.Version),
+) (<-chan struct{}, error) {
+	session, end := context.WithCancel(ctx)
+	defer end()
+	_, err := r.KeyLister.ListKeys(ctx, opts, c, each)
+	return session.Done(), err
+}
+
+func TestAComparisonOfCachesEndsWithTheConnectionToEtcd(t *testing.T) {
+	scripted(t, func(s *script) {
+		replicas, opts := serveOnce(s, s.config("configmaps")), tier.DiffOptions{Depth: tier.Versions, Timeout: ample}
+		for want, keys := range map[bool]tier.KeyLister{false: s.Cluster, true: restored{s.Cluster}} {
+			found, err := replicas.CompareCaches(s.Context(), opts, nil, keys)
+			if void := slices.ContainsFunc(found.Broken, async.Closed); err != nil || void != want {
+				s.Errorf("void is %t: %v", void, err)
+			}
+		}
+	})
+}
+
 type keyLister func(each func(string, versioner.Version)) error
 
-func (l keyLister) ListKeys(_ context.Context, _ tier.DiffOptions, _ tier.Claim, each func(string, versioner.Version)) error {
-	return l(each)
+func (l keyLister) ListKeys(
+	_ context.Context, _ tier.DiffOptions, _ tier.Claim, each func(string, versioner.Version),
+) (<-chan struct{}, error) {
+	return nil, l(each)
 }
 
 func TestWithoutEtcdsKeysTheObjectsAreRead(t *testing.T) {

@@ -15,6 +15,7 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 
+	"github.com/rvobserver/rvobserver/internal/core/async"
 	"github.com/rvobserver/rvobserver/observer"
 )
 
@@ -126,7 +127,11 @@ func TestOneMemberIsHashedAtATime(t *testing.T) {
 		for range 4 {
 			asking.Go(func() {
 				var shown []string
-				show := func(p observer.DiffProgress) { shown = append(shown, fmt.Sprint(p.Done, "/", p.Total)) }
+				show := func(p observer.DiffProgress) {
+					if p.Done > 0 {
+						shown = append(shown, fmt.Sprint(p.Done, "/", p.Total))
+					}
+				}
 				r := o.Diff(t.Context(), observer.DiffOptions{Progress: show})
 				if !r.OK || !slices.Equal(shown, []string{"300/900", "600/900", "900/900"}) {
 					t.Errorf("after the progress %v: %s", shown, r.Message)
@@ -137,6 +142,22 @@ func TestOneMemberIsHashedAtATime(t *testing.T) {
 			t.Error("two hashes ran at once")
 		}
 	})
+}
+
+// The last of the questions waits 9 s for its turn.
+func TestAQuestionEarnsTimeWhileThoseAheadAdvance(t *testing.T) {
+	for timeout, want := range map[time.Duration]bool{0: true, observer.DefaultTimeout: false} {
+		synctest.Test(t, func(t *testing.T) {
+			o, q := (&load{size: 1 << 20, keys: 900}).open(t), latest()
+			q.Timeout = timeout
+			passed := async.Map([]observer.Question{q, q, q, q}, func(q observer.Question) bool {
+				return o.Observe(t.Context(), q).OK
+			})
+			if all := !slices.Contains(passed, false); all != want {
+				t.Errorf("with the timeout %v: %v", timeout, passed)
+			}
+		})
+	}
 }
 
 func TestTheScrubGivesWay(t *testing.T) {

@@ -75,12 +75,14 @@ func TestListKeys(t *testing.T) {
 	}
 	sandboxtest.Fill(t, c, 1500, func(i int) (string, string) { return fmt.Sprint("/registry/podtemplates/a/", i), "v" })
 	g := openDirect(t, c)
+	var broken <-chan struct{}
 	list := func(resource, namespace string, gentle bool) map[string]versioner.Version {
 		claim, err := g.tier.Resolve(t.Context(), tier.Claim{Latest: true, Resource: resource, Namespace: namespace})
 		sandboxtest.Must(t, err)
 		got, opts := map[string]versioner.Version{}, tier.DiffOptions{Timeout: sandboxtest.Patience, Gentle: gentle}
 		each := func(path string, v versioner.Version) { got[path] = v }
-		sandboxtest.Must(t, g.tier.ListKeys(t.Context(), opts, claim, each))
+		broken, err = g.tier.ListKeys(t.Context(), opts, claim, each)
+		sandboxtest.Must(t, err)
 		return got
 	}
 	if got := list("podtemplates", "", true); len(got) != 1500 {

@@ -14,7 +14,9 @@ import (
 const listsAtOnce = 32
 
 // ListKeys is part of tier.KeyLister. Callers share the linearizable read that shows a voter to be current.
-func (t *Tier) ListKeys(ctx context.Context, opts tier.DiffOptions, c tier.Claim, each func(string, versioner.Version)) error {
+func (t *Tier) ListKeys(
+	ctx context.Context, opts tier.DiffOptions, c tier.Claim, each func(string, versioner.Version),
+) (broken <-chan struct{}, _ error) {
 	s := t.storeOf(c)
 	folder := resource.StorageKey(s.storagePrefix, c.Resolved, "", "")
 	prefix := resource.StorageKey(s.storagePrefix, c.Resolved, c.Namespace, "")

@@ -54,7 +54,10 @@ const (
 type KeyLister interface {
 	// ListKeys gives each object of a resolved claim's resource and namespace as "namespace/name" or "name",
 	// with its version. The pages are of different moments, but none is older than the call.
-	ListKeys(ctx context.Context, opts DiffOptions, c Claim, each func(path string, v versioner.Version)) error
+	// broken is closed when the connection ends over which the first was read.
+	ListKeys(
+		ctx context.Context, opts DiffOptions, c Claim, each func(path string, v versioner.Version),
+	) (broken <-chan struct{}, err error)
 }
 
 // Includes reports whether a member is to be compared.
@@ -83,7 +86,7 @@ type Comparison struct {
 	Differences []Difference
 	// Narrowed says what was not compared. Warnings say what else was noticed.
 	Narrowed, Warnings []*cause.Cause
-	// Broken has a channel for each connection to etcd that the result rests on, which is closed when that ends.
+	// Broken has a channel for each server that the result rests on. It is closed once that may have been restarted.
 	Broken []<-chan struct{}
 }
 

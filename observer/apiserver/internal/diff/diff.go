@@ -53,7 +53,9 @@ func (j Job) Run(ctx context.Context) (report tier.Comparison) {
 	r := &run{Job: j}
 	readers := make([]*reader, len(j.Replicas))
 	for i, replica := range j.Replicas {
-		readers[i] = newReader(replica, j.Options)
+		if readers[i] = newReader(replica, j.Options); !readers[i].stopping {
+			report.Broken = append(report.Broken, replica.Interrupted())
+		}
 	}
 	all := make([]*comparison, len(j.Targets))
 	for i, target := range j.Targets {

@@ -46,7 +46,7 @@ func (c *comparison) listKeys(ctx context.Context) (stored listing, ok bool) {
 	opts.Among, opts.Stopping, opts.Progress = nil, nil, nil // Those are about the replicas.
 	stored, start := listing{}, time.Now()
 	claim := tier.Claim{Resolved: c.Resource, Namespace: c.Namespace}
-	err := c.Keys.ListKeys(ctx, opts, claim, func(key string, v versioner.Version) {
+	broken, err := c.Keys.ListKeys(ctx, opts, claim, func(key string, v versioner.Version) {
 		if !c.Namespaced {
 			key = wire.ObjectKey("", key)
 		}
@@ -54,6 +54,7 @@ func (c *comparison) listKeys(ctx context.Context) (stored listing, ok bool) {
 			c.put(stored, entry{key: key, version: v})
 		}
 	})
+	c.tally.Broken = append(c.tally.Broken, broken)
 	// A refusal comes at once, and may be of this resource alone.
 	if err != nil && time.Since(start) > compare.Patience(opts)/2 {
 		c.keysDown.Store(true)

@@ -50,6 +50,9 @@ type Host struct {
 	// halvings counts the connections that were lost young although the host stayed up, as with
 	// --goaway-chance. Each halves the watches on one connection, so that the next loss ends fewer.
 	halvings int
+	// process is whom the last connection led to. interrupted is closed and replaced when it may be gone.
+	process     wire.Process
+	interrupted chan struct{}
 }
 
 type heldLink struct {
@@ -71,7 +74,7 @@ func newHost(at wire.Address, direct bool) *Host {
 	}
 	return &Host{
 		Address: at, Polls: async.NewPacer(PollEvery), lookups: make(Slots, lookups),
-		wanted: make(chan struct{}, 1), stopped: make(chan struct{}),
+		wanted: make(chan struct{}, 1), stopped: make(chan struct{}), interrupted: make(chan struct{}),
 	}
 }
 
@@ -105,6 +108,9 @@ func (h *Host) dial(ctx context.Context) {
 	defer h.mu.Unlock()
 	if err != nil {
 		h.halvings = 0
+		if !wire.Explain(err).Transient {
+			async.Broadcast(&h.interrupted)
+		}
 	}
 	h.next.err = err
 	close(h.next.done)
@@ -119,7 +125,18 @@ func (h *Host) adopt(l *Link) {
 		l.Close()
 		return
 	}
-	h.links = append(h.links, &heldLink{Link: l, since: time.Now()})
+	if l.Process.Differs(h.process) {
+		async.Broadcast(&h.interrupted)
+	}
+	h.links, h.process = append(h.links, &heldLink{Link: l, since: time.Now()}), l.Process
+}
+
+// Interrupted returns a channel that is closed once the host cannot be reached, or is another process.
+// The end of a connection shows neither, since a replica may do that on purpose.
+func (h *Host) Interrupted() <-chan struct{} {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.interrupted
 }
 
 // handOver gives up the connections, and leaves them open.

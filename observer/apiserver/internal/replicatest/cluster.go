@@ -173,12 +173,14 @@ func (c *Cluster) Forbid(forbids func(verb, resource, namespace string) bool) {
 }
 
 // ListKeys makes the cluster's etcd a tier.KeyLister.
-func (c *Cluster) ListKeys(_ context.Context, _ tier.DiffOptions, of tier.Claim, each func(string, versioner.Version)) error {
+func (c *Cluster) ListKeys(
+	_ context.Context, _ tier.DiffOptions, of tier.Claim, each func(string, versioner.Version),
+) (<-chan struct{}, error) {
 	c.mu.Lock()
 	objects := c.etcd.objects(selector{resource: of.Resolved.Plural, namespace: of.Namespace}.matches)
 	c.mu.Unlock()
 	for _, o := range objects {
 		each(o.namespace+"/"+o.name, o.version)
 	}
-	return nil
+	return nil, nil
 }

@@ -28,21 +28,26 @@ type Listing struct {
 	Slots *semaphore.Weighted
 }
 
-// Run gives each key under a prefix once, in order.
-func (l Listing) Run(ctx context.Context, prefix string, each func(string, versioner.Version)) error {
+// Run gives each key under a prefix once, in order. broken is closed when the session with the first voter ends.
+func (l Listing) Run(
+	ctx context.Context, prefix string, each func(string, versioner.Version),
+) (broken <-chan struct{}, _ error) {
 	cur, pace := newCursor(prefix, true, l.Options.Gentle), compare.NewPace(l.Options)
 	for try := 1; ; try++ {
 		patient, cancel := context.WithTimeout(ctx, compare.Patience(l.Options))
 		voter, err := l.Current(patient)
 		cancel()
 		if err != nil {
-			return err
+			return broken, err
+		}
+		if try == 1 {
+			broken = voter.Context().Done()
 		}
 		for err == nil && !cur.done {
 			err = l.next(ctx, voter.Source.Conn, cur, pace, each)
 		}
 		if err == nil || isDenied(err) || try == listTries || !async.Pause(ctx, retryPause) {
-			return wire.Plain(err)
+			return broken, wire.Plain(err)
 		}
 	}
 }
