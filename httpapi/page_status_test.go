@@ -59,7 +59,7 @@ func switchWithServiceDown(b browser) {
 func adviceInStatus(b browser) {
 	s := openStage(b)
 	s.main.script(func(status *health.Status) {
-		status.Warnings, status.Narrowed = []string{cause.OnlyWatchPrefix.Error()}, []string{cause.NotMonitored("leases").Error()}
+		status.Warnings, status.Narrowed = []string{cause.OnlyWatchPrefix.Error()}, []string{cause.ComparisonDenied(cause.WrongPassword).Error()}
 		status.Tiers[0].Members[0].Message = cause.WrongPassword.Error()
 		status.Canary = &health.CanaryStatus{IntervalSeconds: 30, Verdict: observer.VerdictInvalid, Message: cause.NoNamespace("probes").Error()}
 		status.FailedChecks = []health.FailedCheck{

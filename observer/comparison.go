@@ -1,8 +1,10 @@
 package observer
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -17,6 +19,8 @@ const timedRuns = 3
 // comparison holds the members of one tier to having the same data. It runs again if a member turns up that it has missed.
 type comparison struct {
 	progress
+	// shared, if set, makes the runs.
+	shared *sharedRuns
 	// ended holds the result of a run until the collector takes it.
 	ended atomic.Pointer[outcome]
 	// The rest belongs to the collector.
@@ -49,49 +53,81 @@ func newOutcome(result tier.Comparison, took time.Duration) *outcome {
 	return c
 }
 
-// find goes by the id on etcd, whose members may share a URL. Replicas may share an id.
 func (c *outcome) find(name TierName, who Identity) *MemberReport {
 	for i := range c.members {
-		m := &c.members[i]
-		if byID := name == Etcd && who.ID != "" && m.ID != ""; byID && m.ID == who.ID ||
-			!byID && m.Endpoint == who.Endpoint && m.Instance == who.Instance {
-			return m
+		if name.SameMember(c.members[i].Identity, who) {
+			return &c.members[i]
 		}
 	}
 	return nil
 }
 
+// holdUncompared keeps only the yes of members whose data has been compared, by the question itself or by the service.
+// It reports whether a comparison is awaited.
+func (c *collector) holdUncompared(ctx context.Context, states []tierState) (waiting bool) {
+	for i, comp := range c.comparisons {
+		if result := comp.ended.Swap(nil); result != nil {
+			comp.last, comp.running = result, false
+			comp.runs++
+		}
+		if among := states[i].toCompare(); comp.apply(&states[i]) {
+			c.compare(ctx, i, among)
+		}
+		waiting = waiting || comp.running
+	}
+	c.awaitMonitor(states)
+	return waiting || len(c.awaited) > 0
+}
+
+// holdBack replaces the yes of each voter that whyNot gives a cause for, and reports whether it has.
+// While too few are current there is no yes to hold back, and their count says more.
+func (b *tierState) holdBack(whyNot func(*memberState) (State, *cause.Cause)) (held bool) {
+	current := sync.OnceValue(func() bool { return b.tally(false).verdict == VerdictObserved })
+	for i := range b.members {
+		if n := &b.members[i]; n.Evidence.State == StateObserved && n.Voting {
+			if state, why := whyNot(n); why != nil && current() {
+				n.Evidence.Mark(state, why)
+				held = true
+			}
+		}
+	}
+	return held
+}
+
 // apply keeps a member's yes only if it was found equal, and reports whether a voter needs another run for that.
-// While too few are current, there is no yes to hold back, and reading them would only add to the trouble.
 func (c *comparison) apply(b *tierState) (wanted bool) {
-	current := b.tally(false).verdict == VerdictObserved
 	last := c.last
 	if last == nil || slices.ContainsFunc(last.Broken, async.Closed) {
 		last = new(outcome)
 	}
 	b.roster.Warnings = slices.Concat(b.roster.Warnings, last.Warnings)
 	b.roster.Narrowed = slices.Concat(b.roster.Narrowed, last.Narrowed)
-	for i := range b.members {
-		n := &b.members[i]
-		e, who := &n.Evidence, n.Identity
+	resultOf := func(n *memberState) MemberReport {
+		who := n.Identity
 		who.ID = n.id()
-		switch found := last.find(b.tier, who); {
-		case e.State == StateStopping || e.State == StateDiverged:
-		case found != nil && found.State == StateDiverged:
-			e.Mark(StateDiverged, found.Cause.Within("%s (rvobserver diff names what differs)"))
-		case !current || e.State != StateObserved || !n.Voting || found != nil && found.State == StateEqual:
-		case found != nil && found.State == StateDenied:
-			e.Mark(StateDenied, found.Cause.Within("%s; for positions alone, use {hash=false}"))
-		case found != nil && found.State != StatePending && c.runs > 1:
-			// In the first run it may only have come late.
-			e.Mark(found.State, found.Cause)
-			wanted = true
-		default:
-			e.Mark(StatePending, cause.BeingCompared)
-			wanted = true
+		return *cmp.Or(last.find(b.tier, who), &MemberReport{State: StatePending})
+	}
+	for i := range b.members {
+		e, found := &b.members[i].Evidence, resultOf(&b.members[i])
+		if found.State == StateDiverged && e.State != StateStopping && e.State != StateDiverged {
+			e.Mark(StateDiverged, cause.FoundDifferent(found.Cause))
 		}
 	}
-	return wanted
+	held := b.holdBack(func(n *memberState) (State, *cause.Cause) {
+		found := resultOf(n)
+		switch found.State {
+		case StateEqual:
+			return StateObserved, nil
+		case StateDenied:
+			return StateDenied, cause.ComparisonDenied(found.Cause)
+		}
+		// In the first run it may only have come late.
+		if wanted = true; found.State == StatePending || found.Cause == nil || c.runs <= 1 {
+			return StatePending, cause.BeingCompared
+		}
+		return found.State, found.Cause
+	})
+	return wanted && held
 }
 
 // toCompare returns the members that are current, and those to be stopped, which may break a tie or hold what the rest lack.
@@ -117,34 +153,32 @@ func (c *collector) compare(ctx context.Context, i int, among []Identity) {
 	if comp.runs < timedRuns {
 		comp.reset()
 	}
-	comp.running = true
+	comp.running, c.waited = true, true
 	name := c.states[i].tier
 	opts, within := c.q.comparisonOf(name)
 	opts.Among = among
 	opts.Stopping = slices.DeleteFunc(slices.Clone(among), func(who Identity) bool {
 		return !slices.ContainsFunc(c.q.Stopping, func(name string) bool { return goesBy(who, name) })
 	})
+	run := func(opts DiffOptions, within []Claim) *outcome {
+		start := time.Now()
+		result, _ := c.compareTier(ctx, name, opts, within) // The members' own evidence gives the cause of an error.
+		return newOutcome(result, time.Since(start))
+	}
+	last := comp.last
 	c.running.Go(func() {
 		async.Pause(ctx, rest)
-		start := time.Now()
-		// The members' own evidence gives the cause of an error.
-		result, _ := c.compareTier(ctx, name, comp.follow(ctx, opts), within)
+		var result *outcome
+		if opts := comp.follow(ctx, opts); comp.shared != nil {
+			result = comp.shared.next(ctx, last, opts, func(opts DiffOptions) *outcome { return run(opts, nil) })
+		} else {
+			result = run(opts, within)
+		}
 		if ctx.Err() == nil {
-			comp.ended.Store(newOutcome(result, time.Since(start)))
+			comp.ended.Store(result)
 			async.Signal(c.wake)
 		}
 	})
-}
-
-// takeComparisons takes in the runs that have ended, and reports whether the last of them just has.
-func (c *collector) takeComparisons() (allEnded bool) {
-	for _, comp := range c.comparisons {
-		if result := comp.ended.Swap(nil); result != nil {
-			comp.last, comp.running, allEnded = result, false, true
-			comp.runs++
-		}
-	}
-	return allEnded && !slices.ContainsFunc(c.comparisons, func(comp *comparison) bool { return comp.running })
 }
 
 // unfinished says how far each comparison has got that a member is waiting for.

@@ -171,6 +171,46 @@ func TestItemsAndTheServiceCompareNothingUnasked(t *testing.T) {
 	})
 }
 
+// The comparison takes longer than the default timeout.
+func TestItemsShareTheComparisonOfEtcd(t *testing.T) {
+	var items []observer.Item
+	for _, namespace := range []string{"a", "b", "c"} {
+		items = append(items, observer.Item{{Latest: true, Resource: "pods", Namespace: namespace, Name: "x"}})
+	}
+	for name, tc := range map[string]struct {
+		q     observer.Question
+		first states
+		runs  int32
+		want  observer.Verdict
+	}{
+		"hash":            {observer.Question{Hash: true}, nil, 1, observer.VerdictObserved},
+		"stopping":        {observer.Question{Stopping: []string{"m0"}}, nil, 1, observer.VerdictObserved},
+		"one comes late":  {observer.Question{Hash: true}, states{"m1": observer.StateUnreachable}, 2, observer.VerdictObserved},
+		"one is diverged": {observer.Question{Hash: true}, states{"m1": observer.StateDiverged}, 1, observer.VerdictDiverged},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				var runs atomic.Int32
+				etcd := slowly(tierOf(observer.Etcd, yes, yes, yes), 10, 10)
+				read := etcd.compare
+				etcd.compare = func(ctx context.Context, opts observer.DiffOptions) tier.Comparison {
+					if result := read(ctx, opts); runs.Add(1) > 1 {
+						return result
+					}
+					return etcd.found(tc.first)
+				}
+				tc.q.Tier = observer.Etcd
+				for _, r := range observerOf(t, etcd).ObserveItems(t.Context(), tc.q, items).Items {
+					expect(t, r, tc.want, "")
+				}
+				if runs.Load() != tc.runs {
+					t.Errorf("%d comparisons, want %d", runs.Load(), tc.runs)
+				}
+			})
+		})
+	}
+}
+
 func TestASecondRunGetsTimeOfItsOwn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var runs atomic.Int32

@@ -60,11 +60,8 @@ func (o *Observer) compareTiers(ctx context.Context, opts DiffOptions, start tim
 				return all, err
 			}
 		}
-		got := progress{began: start}
-		part, err := o.compareTier(ctx, t.Name(), got.follow(ctx, opts), claims)
-		if ctx.Err() != nil && all.unfinished == nil {
-			all.unfinished = got.cutShort(t.Name())
-		}
+		part, cutShort, err := o.compareInTime(ctx, t.Name(), opts, claims, start)
+		all.unfinished = cmp.Or(all.unfinished, cutShort)
 		if err != nil {
 			// What an earlier tier has found must not be lost.
 			found := slices.ContainsFunc(all.Scopes, func(s DiffScope) bool { return verdictOf(s) == VerdictDiverged })
@@ -85,6 +82,33 @@ func (o *Observer) compareTiers(ctx context.Context, opts DiffOptions, start tim
 	}
 	o.markOtherStores(ctx, &all)
 	return all, nil
+}
+
+// CompareTier is one tier's part of Diff, for this module's monitor only. unfinished says why it ended early, if it did.
+func (o *Observer) CompareTier(ctx context.Context, name TierName, opts DiffOptions) (result tier.Comparison, unfinished *cause.Cause) {
+	start := time.Now()
+	ctx, cancel := async.WithIdleTimeout(ctx, start, opts.Timeout)
+	defer cancel()
+	within, err := o.resolveAll(ctx, opts)
+	if err == nil {
+		result, unfinished, err = o.compareInTime(ctx, name, opts, within, start)
+	}
+	if unfinished == nil && err != nil {
+		unfinished = cause.New("%s", err)
+	}
+	return result, unfinished
+}
+
+// compareInTime moves the idle timeout of ctx as the comparison advances. If time runs out, it says how far that had got.
+func (o *Observer) compareInTime(
+	ctx context.Context, name TierName, opts DiffOptions, within []Claim, start time.Time,
+) (_ tier.Comparison, cutShort *cause.Cause, _ error) {
+	got := progress{began: start}
+	result, err := o.compareTier(ctx, name, got.follow(ctx, opts), within)
+	if ctx.Err() != nil {
+		cutShort = got.cutShort(name)
+	}
+	return result, cutShort, err
 }
 
 // compareTier is the one comparison, of a diff, a question, the status and the scrub.

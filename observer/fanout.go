@@ -76,9 +76,10 @@ type collector struct {
 	graceOver      bool
 	// comparisons has one for each tier, if the question compares their data.
 	comparisons []*comparison
-	// awaited says which of the service's comparisons the question waits for. outdated is set at the end of that wait.
-	awaited  []*cause.Cause
-	outdated bool
+	// awaited says which of the service's comparisons the question waits for.
+	awaited []*cause.Cause
+	// waited says that a comparison has been awaited since the members were last asked.
+	waited bool
 	// comparing holds each pair whose stores are being compared.
 	comparing sync.Map
 }
@@ -145,6 +146,7 @@ func (c *collector) wait(ctx context.Context) {
 		for i := range c.tiers {
 			c.comparisons = append(c.comparisons, &comparison{progress: progress{began: c.start}})
 			if c.states[i].tier == Etcd {
+				c.comparisons[i].shared = sharedRunsOf(ctx)
 				c.compare(ctx, i, nil) // It makes linearizable reads of its own, so it need not wait for the members' proofs.
 			}
 		}
@@ -171,25 +173,19 @@ func (c *collector) wait(ctx context.Context) {
 // step makes one count, and sets the answer if it is time for one.
 func (c *collector) step(ctx context.Context) {
 	late := ctx.Err() != nil
-	// A question about stopping is about now, so every member is asked again once the data has been compared.
-	askAgain := !late && (c.takeComparisons() || c.outdated) && len(c.q.Stopping) > 0
-	c.outdated = c.outdated && !askAgain
-	for i := range c.tiers {
-		if askAgain || !late && async.Closed(c.states[i].roster.Changed) {
-			if err := c.relist(ctx, i); err != nil {
-				c.answer = Refusal(err)
-				return
-			}
-		}
+	if !late && !c.relist(ctx, func(b *tierState) bool { return async.Closed(b.roster.Changed) }) {
+		return
 	}
-
 	states, lapsed := c.snapshot()
-	for i, comp := range c.comparisons {
-		if among := states[i].toCompare(); comp.apply(&states[i]) {
-			c.compare(ctx, i, among)
-		}
+	if c.holdUncompared(ctx, states) {
+		c.waited = true
+	} else if c.waited && len(c.q.Stopping) > 0 {
+		// A question about stopping is about now, and this evidence is from before the wait.
+		c.waited = false
+		c.relist(ctx, func(*tierState) bool { return true })
+		async.Signal(c.wake)
+		return
 	}
-	c.awaitMonitor(states)
 	c.compareStoresOf(ctx, c.storeCheck().applyTo(states))
 	verdict, settled, tallies := decide(states, late)
 	// Checked after the snapshot, since the evidence in it may be what revealed a new member.
@@ -223,14 +219,24 @@ func (c *collector) awaitsMembers(verdict Verdict, tallies []tally) bool {
 	})
 }
 
-// relist starts over on a tier.
-func (c *collector) relist(ctx context.Context, i int) error {
-	c.hangUp[i]()
-	if err := c.list(i); err != nil {
-		return err
+// relist starts over on each tier that is outdated. It reports false if that has ended the question.
+func (c *collector) relist(ctx context.Context, outdated func(*tierState) bool) bool {
+	for i := range c.states {
+		if !outdated(&c.states[i]) {
+			continue
+		}
+		c.hangUp[i]()
+		err := c.list(i)
+		if err == nil {
+			c.call(ctx, i)
+			err = checkStopping(c.q.Stopping, c.states)
+		}
+		if err != nil {
+			c.answer = Refusal(err)
+			return false
+		}
 	}
-	c.call(ctx, i)
-	return checkStopping(c.q.Stopping, c.states)
+	return true
 }
 
 // call has each member of tier i report its evidence, unless the question is over already.

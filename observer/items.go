@@ -21,13 +21,17 @@ func (o *Observer) ObserveItems(ctx context.Context, q Question, items []Item) R
 	if len(items) == 0 || slices.ContainsFunc(items, func(item Item) bool { return len(item) == 0 }) {
 		return Refusal(tier.Invalidf("items", "there is nothing to check"))
 	}
-	// An item stands for a write, also where it has no name. If a comparison is asked for, the first of each scope makes it.
+	// An item stands for a write, also where it has no name.
+	// If a comparison is asked for, the first of each scope makes that of its caches, and they share that of etcd.
 	firstOf := map[[2]string]*Claim{}
 	scopeOf := func(item Item) [2]string { return [2]string{item[0].Resource, item[0].Namespace} }
-	for _, item := range slices.Backward(items) {
-		if q.Hash || len(q.Stopping) > 0 {
+	if q.Hash || len(q.Stopping) > 0 {
+		for _, item := range slices.Backward(items) {
 			firstOf[scopeOf(item)] = &item[0]
 		}
+	}
+	if len(firstOf) > 1 {
+		ctx = withSharedRuns(ctx)
 	}
 	ask := func(item Item) Report {
 		q := q

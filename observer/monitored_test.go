@@ -3,6 +3,8 @@ package observer_test
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -58,6 +60,7 @@ func TestWhichQuestionsWaitForTheService(t *testing.T) {
 		"latest, after a restart":      {compared{Coverage: findings.Outdated}, bare, timeout, "still comparing"},
 		"latest, while it flaps":       {flapping, bare, observed, "m2 was last compared before"},
 		"stopping, while it flaps":     {flapping, stop("m0"), timeout, "m2 has restarted twice"},
+		"latest, if it was restored":   {compared{NotBefore: flapping.NotBefore}, bare, timeout, "m2 has restarted twice"},
 		"latest without the rights":    {denied, bare, observer.VerdictUnavailable, "permission denied; for positions alone"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -68,6 +71,8 @@ func TestWhichQuestionsWaitForTheService(t *testing.T) {
 				expect(t, r, tc.verdict, tc.message)
 				if m2 := r.Tiers[0].Members[2]; tc.verdict == timeout && m2.State != observer.StatePending {
 					t.Errorf("m2 is blamed: %+v", m2)
+				} else if putOff := strings.Contains(r.Message, "twice"); putOff != (m2.Reason == "put-off") {
+					t.Errorf("m2 has the reason %q: %s", m2.Reason, r.Message)
 				}
 			})
 		})
@@ -83,9 +88,28 @@ func TestTheServiceHoldsEachResourceToItsOwnComparison(t *testing.T) {
 		expect(t, o.Observe(t.Context(), q), observer.VerdictTimeout, "still comparing")
 		replicas.roster.Resources = []string{"pods"}
 		expect(t, o.Observe(t.Context(), q), observer.VerdictObserved, "")
-		replicas.roster.Unmonitored = []string{"pods"}
-		expect(t, o.Observe(t.Context(), q), observer.VerdictUnavailable, "in all namespaces")
 	})
+}
+
+func TestAComparisonOfOneNamespaceCoversOnlyThat(t *testing.T) {
+	for asked, want := range map[string]observer.Verdict{
+		"shop": observer.VerdictObserved, "other": observer.VerdictTimeout, "": observer.VerdictTimeout,
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			replicas := tierOf(observer.APIServer, yes, yes, yes)
+			replicas.roster.Resources = []string{"pods"}
+			o, q := serviceOf(t, replicas), observer.Question{Claim: observer.Claim{Latest: true, Resource: "pods", Namespace: asked}}
+			everywhere := comparedBut(findings.Comparison{Coverage: findings.Values}, observer.APIServer, "pods")
+			inShop := slices.Clone(everywhere)
+			for i := range inShop {
+				inShop[i].Namespace = "shop"
+			}
+			o.Findings().SetComparisons(inShop)
+			expect(t, o.Observe(t.Context(), q), want, "")
+			o.Findings().SetComparisons(everywhere)
+			expect(t, o.Observe(t.Context(), q), observer.VerdictObserved, "")
+		})
+	}
 }
 
 func TestStoppingAsksAgainAfterItsWaitForTheService(t *testing.T) {

@@ -167,6 +167,8 @@ func (n *memberState) report(late bool) MemberReport {
 }
 
 // queued reports whether we, and not the member, are why it has no evidence.
-func queued(m MemberReport) bool { return m.State == StatePending && m.Reason == string(cause.Queued) }
+func queued(m MemberReport) bool {
+	return m.State == StatePending && (m.Reason == string(cause.Queued) || m.Reason == string(cause.PutOff))
+}
 
 func (n *memberState) id() string { return cmp.Or(n.Evidence.ID, n.ID) }

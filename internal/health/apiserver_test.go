@@ -118,6 +118,36 @@ func TestAPIServers(t *testing.T) {
 			t.Errorf("want one healthy watch, of kube-system: %+v", s)
 		}
 	})
+	t.Run("with no resource, Leases are compared wherever they are watched", func(t *testing.T) {
+		w := connectAs(t, kube.Admin).run()
+		for _, namespace := range []string{"default", "", "kube-system"} {
+			sandboxtest.Must(t, w.latestOf("leases", namespace).Err())
+		}
+		if s := w.awaitLevel(); len(s.Tiers) != 1 {
+			t.Errorf("want one row for the Leases: %+v", s)
+		}
+	})
+	t.Run("a resource is compared in the one namespace where it may be watched", func(t *testing.T) {
+		kubetest.Grant(t, c, kube.Alice, "kube-public", kubetest.Rule("configmaps", "get", "list", "watch"))
+		w := connectAs(t, kube.Alice).run()
+		sandboxtest.Must(t, w.latestOf("configmaps", "kube-public").Err())
+		if s := w.awaitLevel(); len(s.Tiers) != 1 {
+			t.Errorf("want no row for that namespace: %+v", s)
+		}
+
+		second.DropEvent("/registry/configmaps/kube-public/lost")
+		for _, name := range []string{"lost", "later"} {
+			kubetest.Kubectl(t, first, "", "create", "configmap", name, "-n", "kube-public")
+		}
+		defer kubetest.Kubectl(t, first, "", "delete", "configmap", "lost", "-n", "kube-public")
+		w = connectAs(t, kube.Alice).run() // No watch of this one has seen the loss.
+		if r := w.latestOf("configmaps", "kube-public"); r.Verdict != observer.VerdictDiverged {
+			t.Errorf("got %s: %s", r.Verdict, r.Message)
+		}
+		if text, err := json.Marshal(w.Status()); err != nil || w.Status().Healthy || strings.Contains(string(text), "kube-public") {
+			t.Errorf("want it unhealthy, without the caller's words: %s %v", text, err)
+		}
+	})
 	t.Run("a refused question pages nobody and is not quoted", func(t *testing.T) {
 		w := connectAs(t, kube.Alice).run()
 		r := w.observer.Observe(t.Context(), observer.Question{

@@ -10,7 +10,6 @@ import (
 
 	"github.com/rvobserver/rvobserver/internal/core/async"
 	"github.com/rvobserver/rvobserver/internal/core/cause"
-	"github.com/rvobserver/rvobserver/internal/core/findings"
 	"github.com/rvobserver/rvobserver/internal/core/quorum"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer"
@@ -120,6 +119,7 @@ func (m *Monitor) groupsToShow(name observer.TierName) []*group {
 	for _, g := range m.groups {
 		switch {
 		case g.tier != name || !slices.ContainsFunc(g.members, func(m *member) bool { return m.listed }):
+		case m.forCallers(g.resource, g.namespace) && !slices.ContainsFunc(g.members, g.diverged):
 		case g.resource == "" || g.tried:
 			shown = append(shown, g)
 		default:
@@ -133,8 +133,17 @@ func (m *Monitor) groupsToShow(name observer.TierName) []*group {
 	if len(shown) == 0 {
 		shown = []*group{{groupID: groupID{tier: name}}}
 	}
-	slices.SortFunc(shown, func(a, b *group) int { return strings.Compare(a.label(), b.label()) })
-	return shown
+	// A label has one row, since it names series. A caller's scope gets that only to show a divergence.
+	rank := func(g *group) int {
+		if slices.ContainsFunc(g.members, g.diverged) {
+			return 0
+		}
+		return 1
+	}
+	slices.SortFunc(shown, func(a, b *group) int {
+		return cmp.Or(strings.Compare(a.label(), b.label()), rank(a)-rank(b), strings.Compare(a.namespace, b.namespace))
+	})
+	return slices.CompactFunc(shown, func(a, b *group) bool { return a.label() == b.label() })
 }
 
 func (g *group) label() string { return cmp.Or(g.resource, g.store) }
@@ -142,7 +151,7 @@ func (g *group) label() string { return cmp.Or(g.resource, g.store) }
 // dataStatus is what the comparisons have covered of a group's current members.
 type dataStatus struct {
 	narrowed, gaps []*cause.Cause
-	// enough is false if the quorum rests on a member that has never been compared.
+	// enough is false if the quorum rests on a member that has yet to be compared.
 	enough bool
 }
 
@@ -164,7 +173,11 @@ func (m *Monitor) assess(g *group, now time.Time) (t TierStatus, data dataStatus
 		if s.Up && s.ResourceVersion == 0 {
 			s.ResourceVersion = who.probe.position // It has no watch.
 		}
-		s.set(m.stateOf(g, who, lag, now))
+		state, why := m.stateOf(g, who, lag, now)
+		if m.forCallers(g.resource, g.namespace) {
+			why = why.For(cause.Public)
+		}
+		s.set(state, why)
 		if s.State == observer.StateDuplicate {
 			// The gate counts a duplicate that the operator listed as a missing vote.
 			s.Voting = who.probe.last.State == observer.StateDuplicate && who.probe.last.Voting
@@ -176,7 +189,7 @@ func (m *Monitor) assess(g *group, now time.Time) (t TierStatus, data dataStatus
 				data.gaps = append(data.gaps, gap)
 			}
 			// Only what is configured is probed. A caller's first question about a resource must not make the tier look sick.
-			if who.compared.Coverage == findings.Uncompared && who.probe.passed && !m.positionsAlone {
+			if !who.compared.Recent() && who.probe.passed && !m.positionsAlone {
 				uncompared++
 			}
 		} else if s.Voting {

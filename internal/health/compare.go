@@ -25,7 +25,8 @@ const (
 type need int
 
 const (
-	forLatest   need = iota // a member is new to us, or has restarted
+	forMember   need = iota // an etcd member is new to us, or has restarted, which has the caches compared again
+	forCache                // a cache is new to us, or has restarted
 	forRepair               // a finding may no longer be true
 	forStopping             // an etcd member's values are still to be compared
 	forScrub
@@ -59,8 +60,8 @@ func (m *Monitor) untilNeeded(ctx context.Context, why need, work func(context.C
 	defer cancel()
 	watching.Go(func() {
 		for async.Pause(ctx, tick) {
-			// A comparison that keeps failing must not keep a stop waiting for ever.
-			if jobs, _ := m.nextJobs(why, why != forStopping); len(jobs) > 0 {
+			// A comparison that keeps failing must not keep a question waiting for ever.
+			if jobs, _ := m.nextJobs(why, why == forRepair || why == forScrub); len(jobs) > 0 {
 				cancel()
 			}
 		}
@@ -98,12 +99,16 @@ func (m *Monitor) depthFor(g *group, why need, retries bool) (_ tier.Depth, need
 	if _, lately := m.unwatched[g.groupID]; lately {
 		return 0, false // Or callers who ask about more resources than can be watched would set the pace.
 	}
+	first := forCache
+	if g.tier == observer.Etcd {
+		first = forMember
+	}
 	for _, who := range g.members {
 		c := &who.compared
 		switch {
 		case !retries && c.retry.tries+who.recheck.tries > 0:
 		case why != forRepair && g.isLearner(who): // No question waits for it.
-		case why == forLatest && c.due(findings.Versions) && m.comparable(g, who):
+		case why == first && c.due(findings.Versions) && m.comparable(g, who):
 			return tier.Versions, time.Since(g.since) >= gatherFor || !m.awaitsMember(g)
 		case why == forStopping && c.Coverage == findings.Versions && c.due(findings.Values) && m.comparable(g, who):
 			return tier.Values, true
@@ -149,16 +154,13 @@ func (m *Monitor) awaitsMember(g *group) bool {
 	})
 }
 
-// jobFor covers one resource of the replicas, or every etcd cluster.
+// jobFor covers one watch of the replicas, or every etcd cluster.
 func (m *Monitor) jobFor(g *group, depth tier.Depth) *job {
 	j := m.newJob(g.tier, func(other *group) bool { return other == g || g.tier == observer.Etcd && other.tier == g.tier })
 	j.opts.Depth, j.opts.Timeout, j.opts.OpenEnded = depth, stalledAfter, true
 	j.opts.Rate, j.opts.Limit = observer.DefaultDiffRate, observer.DefaultDiffLimit
 	if g.tier == observer.APIServer {
-		j.opts.Resources = []string{g.resource}
-		if g.resource == m.defaultClaim.Resource {
-			j.opts.Namespace = m.defaultClaim.Namespace
-		}
+		j.opts.Resources, j.opts.Namespace = []string{g.resource}, g.namespace
 	}
 	return j
 }

@@ -118,6 +118,19 @@ func TestTheServiceCompares(t *testing.T) {
 		}
 		f.wantCompared(tier.Versions, tier.Versions, tier.Versions, tier.Versions)
 	})
+	bubble(t, "a member that has restarted, and is not healthy before", func(t *testing.T) {
+		for quorum, healthy := range map[observer.Quorum]bool{observer.All: false, observer.Majority: true} {
+			f := startFake(t, observer.Etcd, 3, Config{Settings: Settings{Quorum: observer.Quorums{Etcd: quorum}}})
+			f.change(func() { f.takes = large })
+			f.restart(f.members[0])
+			f.want(healthy, current, current, current)
+			if s := f.monitor.Status(); !s.Tiers[0].Healthy {
+				t.Errorf("an alert would fire: %+v", s)
+			}
+			pass(5 * time.Second)
+			f.want(true, current, current, current)
+		}
+	})
 	bubble(t, "once a minute for a member that flaps, and stays healthy in between", func(t *testing.T) {
 		f := startFake(t, observer.Etcd, 3, Config{})
 		for range 25 {
@@ -142,6 +155,16 @@ func TestTheServiceCompares(t *testing.T) {
 		f.wantCoverage(versions, never)
 		pass(5 * time.Second)
 		f.wantCoverage(versions, versions)
+	})
+	bubble(t, "the others to the end, while one member flaps from the start", func(t *testing.T) {
+		f := newFake(t, observer.Etcd, 3, Config{})
+		f.takes = large
+		f.run()
+		pass(time.Second)
+		for range 20 {
+			f.restart(f.members[0])
+		}
+		f.wantCoverage(never, values, values)
 	})
 	bubble(t, "a replica that has restarted, and not one that only ends connections", func(t *testing.T) {
 		f := startFake(t, observer.APIServer, 2, Config{})
@@ -187,7 +210,7 @@ func TestTheServiceCompares(t *testing.T) {
 		f.restart(f.members[1])
 		pass(time.Minute)
 		f.want(false, diverged, current, unreachable)
-		f.wantCoverage(values, outdated, outdated)
+		f.wantCoverage(values, never, never)
 	})
 	bubble(t, "seldom while it is refused, and says why", func(t *testing.T) {
 		f := newFake(t, observer.Etcd, 2, Config{})

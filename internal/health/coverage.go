@@ -32,7 +32,7 @@ type coverage struct {
 }
 
 func (c *coverage) due(wanted findings.Coverage) bool {
-	return c.Coverage < wanted && c.retry.due() && !time.Now().Before(c.NotBefore)
+	return c.Coverage < wanted && c.retry.due() && !c.PutOff()
 }
 
 // mayHaveRestarted reports whether that is news.
@@ -46,20 +46,53 @@ func (c *coverage) mayHaveRestarted() bool {
 	return true
 }
 
-// begin reports whether this is the first try since the member joined or restarted.
-func (c *coverage) begin() (first bool) {
-	first = c.due(findings.Versions) && (c.restarted || !c.begun)
-	if first && c.restarted {
-		c.restarted, c.restartComparedAt = false, time.Now()
+// forget has the member compared at once, however lately it was, and voids a comparison that is under way.
+func (c *coverage) forget() {
+	c.restarts++
+	c.Comparison, c.retry = findings.Comparison{}, backoff{}
+}
+
+// forgetCaches needs m.mu.
+func (m *Monitor) forgetCaches() {
+	for _, g := range m.groups {
+		for _, who := range g.members {
+			if g.tier == observer.APIServer {
+				who.compared.forget()
+			}
+		}
 	}
-	c.begun = true
+}
+
+// suspectRestore puts off no comparison once most voters of an etcd are down or may have restarted.
+// A restore looks like that, and the caches outlive it. The caller holds m.mu.
+func (m *Monitor) suspectRestore(g *group) {
+	broken := slices.DeleteFunc(slices.Clone(g.members), func(who *member) bool {
+		unbroken := who.live && !who.compared.restarted && who.compared.Coverage != findings.Outdated
+		return unbroken || g.isLearner(who) || who.duplicate
+	})
+	if 2*len(broken) < g.voters() {
+		return
+	}
+	for _, who := range broken {
+		who.compared.forget()
+	}
+	m.forgetCaches()
+}
+
+// begin reports whether this is the first try since the member joined or restarted, be it for the sake of another.
+func (c *coverage) begin() (first bool) {
+	first = c.restarted || !c.begun
+	if c.restarted && !c.PutOff() {
+		c.restartComparedAt = time.Now()
+	}
+	c.begun, c.restarted = true, false
 	return first
 }
 
 func (c *coverage) succeeded(got findings.Coverage, alone bool, narrowed []*cause.Cause) {
 	if got >= c.Coverage || c.alone {
 		c.Coverage, c.Narrowed, c.retry, c.State, c.Cause = got, narrowed, backoff{}, "", nil
-		c.restarted, c.NotBefore, c.alone = false, time.Time{}, alone
+		c.NotBefore, c.alone = time.Time{}, alone
 	}
 }
 

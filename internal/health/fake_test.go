@@ -169,7 +169,9 @@ func (f *fakeTier) CompareTier(ctx context.Context, _ observer.TierName, opts ob
 		ctx, cancel = context.WithTimeout(ctx, opts.Timeout)
 		defer cancel()
 	}
-	if result := f.compare(ctx, opts, f.takes[opts.Depth]); ctx.Err() == nil {
+	var takes time.Duration
+	f.change(func() { takes = f.takes[opts.Depth] })
+	if result := f.compare(ctx, opts, takes); ctx.Err() == nil {
 		return result, nil
 	}
 	return tier.Comparison{}, cause.BarelyCompared(f.name.Members())
@@ -192,7 +194,7 @@ func (f *fakeTier) compare(ctx context.Context, opts observer.DiffOptions, takes
 		if !m.Up || !opts.Includes(m.Member) || len(opts.Resources) > 0 && m.Resource != opts.Resources[0] {
 			continue
 		}
-		if !m.Member.Voting && opts.Depth != tier.Everything {
+		if m.Namespace != opts.Namespace || !m.Member.Voting && opts.Depth != tier.Everything {
 			continue
 		}
 		said := observer.MemberReport{Identity: m.Member, State: observer.StateEqual}

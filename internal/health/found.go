@@ -38,7 +38,7 @@ func (m *Monitor) recordFindings(j *job, scopes []observer.DiffScope, difference
 }
 
 func (m *Monitor) addFinding(j *job, p part, scope observer.DiffScope, said observer.MemberReport, suspects []findings.Suspect) {
-	why := said.Cause.For(cause.Public).Within("%s (rvobserver diff names what differs)")
+	why := cause.FoundDifferent(said.Cause.For(cause.Public))
 	if p.group.resource == resource.Every {
 		why = why.Within("in %s, %s", scope.Resource)
 	}

@@ -1,6 +1,7 @@
 package health
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -14,9 +15,11 @@ import (
 type groupID struct {
 	tier            observer.TierName
 	store, resource string
+	// namespace may be a caller's text.
+	namespace string
 }
 
-func groupOf(id tier.FeedID) groupID { return groupID{id.Tier, id.Store, id.Resource} }
+func groupOf(id tier.FeedID) groupID { return groupID{id.Tier, id.Store, id.Resource, id.Namespace} }
 
 // group is what is known of one set of feeds. The Monitor's mu guards it.
 type group struct {
@@ -73,6 +76,13 @@ type member struct {
 // An event counts before a read confirms it, or every last write would look late.
 func (m *member) has() versioner.Version { return max(m.shown, m.position) }
 
+// identity has the address of its feed, if its tier gives none.
+func (m *member) identity() observer.Identity {
+	id := m.feed.Member
+	id.Endpoint, id.Instance = cmp.Or(id.Endpoint, m.endpoint), m.instance
+	return id
+}
+
 func (m *member) key() string { return m.endpoint + m.instance }
 
 func (g *group) member(endpoint, instance string) *member {
@@ -89,7 +99,7 @@ func (g *group) member(endpoint, instance string) *member {
 
 // subjectOf goes by the id on etcd. Of the feeds that show one id, the first has it, as it has the vote.
 func (g *group) subjectOf(who *member, id string) findings.Subject {
-	s := findings.Subject{Tier: g.tier, Store: g.store, Resource: g.resource}
+	s := findings.Subject{Tier: g.tier, Store: g.store, Resource: g.resource, Namespace: g.namespace}
 	taken := slices.ContainsFunc(g.members, func(m *member) bool { return m.listed && m.subject.ID == id })
 	if g.tier == observer.Etcd && id != "" && !taken {
 		s.ID = id

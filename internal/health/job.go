@@ -1,7 +1,6 @@
 package health
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -38,9 +37,7 @@ func (m *Monitor) newJob(name observer.TierName, covers func(*group) bool) *job 
 			if !covers(g) || !m.comparable(g, who) {
 				continue
 			}
-			id := who.feed.Member
-			id.Endpoint = cmp.Or(id.Endpoint, who.endpoint)
-			j.opts.Among = append(j.opts.Among, id)
+			j.opts.Among = append(j.opts.Among, who.identity())
 			j.parts = append(j.parts, part{who, g, who.subject, who.compared.restarts})
 		}
 	}
@@ -71,8 +68,7 @@ func (m *Monitor) run(ctx context.Context, j *job) {
 		case said.Cause == nil:
 			p.compared.failed(observer.StatePending, unfinished.For(m.audience), time.Since(j.began))
 		case said.State == observer.StateDenied && m.surveying:
-			why := said.Cause.Within("%s; for positions alone, use {hash=false}")
-			p.compared.failed(said.State, why.For(m.audience), time.Since(j.began))
+			p.compared.failed(said.State, cause.ComparisonDenied(said.Cause).For(m.audience), time.Since(j.began))
 		default:
 			p.compared.failed(said.State, said.Cause.For(m.audience), time.Since(j.began))
 		}
@@ -95,17 +91,10 @@ func (m *Monitor) begin(j *job) {
 			p.group.comparedAt = j.began
 		}
 	}
-	if !first || j.tier != observer.Etcd || m.surveying {
-		return
+	if first && j.tier == observer.Etcd && !m.surveying {
+		m.forgetCaches()
+		m.publishCoverage()
 	}
-	for _, g := range m.groups {
-		for _, who := range g.members {
-			if g.tier == observer.APIServer {
-				who.compared.Coverage = min(who.compared.Coverage, findings.Outdated)
-			}
-		}
-	}
-	m.publishCoverage()
 }
 
 func (p part) unchanged() bool {

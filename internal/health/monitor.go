@@ -35,8 +35,6 @@ type Monitor struct {
 	// refreshed has room for one signal too.
 	refreshed chan struct{}
 	budget    probeBudget
-	// defaultClaim is what the replicas are measured on, if no resource is configured.
-	defaultClaim observer.Claim
 
 	// refreshing keeps the refreshes in order. It is taken before mu.
 	// Tiers are called without mu, since they may hold a lock of their own in Listen.
@@ -46,6 +44,8 @@ type Monitor struct {
 	mu       sync.Mutex
 	settings Settings
 	groups   map[groupID]*group
+	// defaultClaim is what the replicas are measured on, if no resource is configured.
+	defaultClaim observer.Claim
 	// notes holds those of each probe's last answer.
 	notes map[probeID]notes
 	// awaited counts each tier's probes that have not yet had a first answer.
@@ -123,6 +123,9 @@ func (m *Monitor) Listen(e tier.FeedEvent) {
 		g.broke(who, time.Now())
 		// A replica ends connections on purpose. etcd does not, and may be back before a dial has failed.
 		if (e.Gone || g.tier == observer.Etcd) && who.compared.mayHaveRestarted() {
+			if g.tier == observer.Etcd {
+				m.suspectRestore(g)
+			}
 			m.publishCoverage()
 		}
 	}

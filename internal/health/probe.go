@@ -1,7 +1,6 @@
 package health
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -55,14 +54,30 @@ func (m *Monitor) probes() (probes []observer.Question) {
 			q.Latest, q.Resource = true, spelling
 			if t.Name() == observer.APIServer {
 				if q.Timeout = replicaProbeTimeout; spelling == "" {
-					q.Claim = m.replicas.WatchDefault()
-					m.defaultClaim = q.Claim
+					q.Claim = m.watchDefault()
 				}
 			}
 			probes = append(probes, q)
 		}
 	}
 	return probes
+}
+
+func (m *Monitor) watchDefault() observer.Claim {
+	c := m.replicas.WatchDefault()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.defaultClaim = c
+	return c
+}
+
+// forCallers is true of a watch that is compared, but neither probed nor scrubbed: each resource is measured in one
+// scope, which is all namespaces or that of the default claim. The caller holds m.mu.
+func (m *Monitor) forCallers(resource, namespace string) bool {
+	if resource == m.defaultClaim.Resource {
+		return namespace != m.defaultClaim.Namespace
+	}
+	return namespace != ""
 }
 
 // expand returns the resources that q stands for, which may be just its own, and notes those that are left out.
@@ -132,7 +147,7 @@ func (m *Monitor) probe(ctx context.Context, q observer.Question, id probeID) bo
 	// A member that has passed need not wait for the timeout of one that is down.
 	q.Progress = func(r observer.Report) {
 		m.eachMember(r, func(who *member, _ observer.TierReport, said observer.MemberReport) {
-			if said.State == observer.StateObserved {
+			if said.State == observer.StateObserved && !m.forCallers(who.subject.Resource, who.subject.Namespace) {
 				who.probe = probeResult{passed: true}
 			}
 		})
@@ -146,6 +161,8 @@ func (m *Monitor) probe(ctx context.Context, q observer.Question, id probeID) bo
 	m.refresh()
 	m.eachMember(report, func(who *member, t observer.TierReport, said observer.MemberReport) {
 		switch {
+		case m.forCallers(who.subject.Resource, who.subject.Namespace):
+			return
 		case said.Reason == string(cause.KnownDiverged):
 			return // That came from the record. Taking it back in would keep it there for good.
 		case said.State == observer.StateDiverged:
@@ -201,12 +218,9 @@ func (m *Monitor) eachMember(r observer.Report, do func(*member, observer.TierRe
 	}
 }
 
-// is reports whether said is about that member of the group.
+// is reports whether said is about that feed. A member may have several, and members of etcd may advertise one URL.
 func (g *group) is(who *member, said observer.MemberReport) bool {
-	id := who.feed.Member
-	// Members of etcd may advertise one URL.
-	other := g.tier == observer.Etcd && id.ID != "" && said.ID != "" && said.ID != id.ID
-	return said.Endpoint != "" && said.Endpoint == cmp.Or(id.Endpoint, who.endpoint) && said.Instance == who.instance && !other
+	return said.SameAddress(who.identity()) && g.tier.SameMember(said.Identity, who.identity())
 }
 
 // answers reports whether the group's members may be among those of t.

@@ -71,6 +71,11 @@ func (w watched) await(what string, holds func(health.Status) bool) (status heal
 	return status
 }
 
+func (w watched) latestOf(resource, namespace string) observer.Report {
+	claim := observer.Claim{Latest: true, Resource: resource, Namespace: namespace}
+	return w.observer.Observe(w.t.Context(), observer.Question{Claim: claim, Timeout: sandboxtest.Patience})
+}
+
 func level(s health.Status) bool {
 	for _, tier := range s.Tiers {
 		for _, m := range tier.Members {

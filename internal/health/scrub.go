@@ -67,7 +67,7 @@ func (s Status) unfitForScrub() string {
 // run leaves the scrub due if ctx ends.
 func (s *scrubber) run(ctx context.Context) {
 	s.mu.Lock()
-	j := s.newJob("", func(*group) bool { return true })
+	j := s.newJob("", func(g *group) bool { return !s.forCallers(g.resource, g.namespace) })
 	opts := observer.DiffOptions{Rate: observer.DefaultDiffRate, Limit: observer.DefaultDiffLimit, Gentle: true}
 	if c := s.defaultClaim; s.etcd == nil && c.Resource != "" { // There is nothing else to compare.
 		opts.Resources, opts.Namespace = []string{c.Resource}, c.Namespace

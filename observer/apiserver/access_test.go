@@ -39,7 +39,7 @@ func (w *world) testRights(t *testing.T) {
 		}
 	}
 	for _, f := range g.Feeds() {
-		if !f.Up || f.Resource != "" {
+		if !f.Up || f.Resource != "configmaps" || f.Namespace != "default" {
 			t.Errorf("questions beyond our rights show in the feeds: %+v", f)
 		}
 	}

@@ -153,11 +153,6 @@ func (t *Tier) addMembers(roster *tier.Roster, view *replicas.View, selected sel
 		labels[j] = m.label
 	}
 	roster.Resources = labels
-	for _, row := range selected.watches {
-		if len(row) > 0 && row[0].Watch.Unmonitored {
-			roster.Unmonitored = append(roster.Unmonitored, row[0].Watch.Label)
-		}
-	}
 	many := len(labels) > sweepWorkers || selected.resources[len(labels)-1].optional
 	sweeps := many && t.pool == nil && view.Uncounted == nil && needsEvery(q.Claim)
 	rows := t.rows(view)

@@ -196,7 +196,7 @@ func TestRightsInOneNamespace(t *testing.T) {
 		g.want(ask(h.secret), unavailable, "grant list on secrets in namespace default", denied, denied)
 		g.passes(s.put("x"))
 		for _, f := range g.Feeds() {
-			if !f.Up || f.Resource != "" {
+			if !f.Up || f.Resource != "configmaps" || f.Namespace != "default" {
 				s.Errorf("questions beyond our rights show in the feeds: %+v", f)
 			}
 		}

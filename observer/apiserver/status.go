@@ -27,8 +27,8 @@ func (t *Tier) WatchDefault() tier.Claim {
 	return tier.Claim{Latest: true, Resource: watches.Default.String(), Namespace: watches.Default.Namespace}
 }
 
-// Feeds gives the state of each replica for each resource that is watched in all namespaces,
-// and for the default one. While there is none, it has one entry for each replica, with no resource.
+// Feeds gives the state of each replica for each resource and namespace that is watched.
+// While there is none, it has one entry for each replica, with no resource.
 func (t *Tier) Feeds() []tier.FeedStatus { return t.statuses(t.snapshot(true)) }
 
 func (t *Tier) snapshot(all bool) watches.Snapshot {
@@ -38,13 +38,8 @@ func (t *Tier) snapshot(all bool) watches.Snapshot {
 	return t.pool.Snapshot(all)
 }
 
-// labels names what the replicas are measured on. Without watches, every resource is asked about as one.
+// labels names what the replicas are measured on where there are no watches. Every resource is asked about as one.
 func (t *Tier) labels(pool watches.Snapshot) (labels []string) {
-	for _, row := range pool.Watches {
-		if len(row) > 0 {
-			labels = append(labels, row[0].Watch.Label)
-		}
-	}
 	for _, c := range pool.Configured {
 		for _, r := range c.Resources {
 			if t.pool == nil && catalog.IsEvery(c.Spelling) {
@@ -64,7 +59,14 @@ func (t *Tier) statuses(pool watches.Snapshot) (all []tier.FeedStatus) {
 		for _, label := range labels {
 			all = append(all, statusWithoutFeed(a.Identity, label, a.Why))
 		}
-		if len(labels) == 0 || len(pool.View.Replicas) == 0 {
+		for _, row := range pool.Watches {
+			if len(row) > 0 {
+				st := statusWithoutFeed(a.Identity, row[0].Watch.Label, a.Why)
+				st.Namespace = row[0].Watch.Namespace
+				all = append(all, st)
+			}
+		}
+		if len(labels)+len(pool.Watches) == 0 || len(pool.View.Replicas) == 0 {
 			all = append(all, statusWithoutFeed(a.Identity, "", a.Why))
 		}
 	}

@@ -156,6 +156,7 @@ func TestAQuestionEarnsTimeWhileThoseAheadAdvance(t *testing.T) {
 			if all := !slices.Contains(passed, false); all != want {
 				t.Errorf("with the timeout %v: %v", timeout, passed)
 			}
+			time.Sleep(time.Second) // A member finishes a hash that nobody waits for.
 		})
 	}
 }

@@ -100,4 +100,12 @@ func TestListKeys(t *testing.T) {
 	if got := list("pods", "a", false); !maps.Equal(got, want) {
 		t.Errorf("in one namespace, got %v, want %v", got, want)
 	}
+	for _, m := range c.Members() {
+		m.Kill()
+	}
+	select {
+	case <-broken:
+	case <-time.After(sandboxtest.Patience):
+		t.Error("the listing has outlived its connection")
+	}
 }

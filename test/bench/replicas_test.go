@@ -39,9 +39,6 @@ func BenchmarkIdleResources(b *testing.B) {
 	b.Run("40 asked about once", func(b *testing.B) {
 		s, client := harness.Serve(b, c.flags()...), newClient(b)
 		for _, resource := range resources {
-			if strings.HasPrefix(resource, "leases.") {
-				resource += "&hash=false" // Without --resource, the service compares only those of kube-system.
-			}
 			sandboxtest.Must(b, get(b.Context(), client, s.URL+gate+"?resourceVersion=latest&resource="+resource))
 		}
 		measure(b, s)

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -32,6 +33,7 @@ type memberAnswer struct {
 	Name   string `json:"name"`
 	Voting bool   `json:"voting"`
 	State  string `json:"state"`
+	Reason string `json:"reason"`
 }
 
 // server is the name that the campaign has for it. Behind a balancer, a replica's start follows its address.
@@ -50,8 +52,12 @@ var signals = map[judge.Verdict]struct{ status, exit int }{
 	judge.Diverged: {http.StatusConflict, 5},
 }
 
-// putOff is how the service says that it does not compare a member again yet. The command does, so it is asked instead.
-const putOff = "has restarted twice within a minute"
+// putOff reports whether the service does not compare a member again yet. The command does, so it is asked instead.
+func (a answer) putOff() bool {
+	return slices.ContainsFunc(a.Tiers, func(t tierAnswer) bool {
+		return slices.ContainsFunc(t.Members, func(m memberAnswer) bool { return m.Reason == "put-off" })
+	})
+}
 
 // ask puts a question, and has the servers read that a yes counts. The caller records the result.
 func (l *workload) ask(q question) judge.Question {
@@ -74,7 +80,7 @@ func (l *workload) ask(q question) judge.Question {
 	switch {
 	case err != nil:
 		asked.Message = err.Error()
-	case q.Via != judge.Check && q.Stopping != "" && a.Verdict == "timeout" && strings.Contains(a.Message, putOff):
+	case q.Via != judge.Check && q.Stopping != "" && a.Verdict == "timeout" && a.putOff():
 		q.Via = judge.Check
 		return l.ask(q)
 	case l.balanced && q.Stopping != "" && a.Verdict == "invalid":

@@ -70,6 +70,14 @@ var (
 	BarelyCompared = of1[string](Queued, "the comparison of the %s had only begun: raise {timeout=}, or give none")
 )
 
+// ComparisonDenied adds the way out to why we may not compare a member.
+func ComparisonDenied(why *Cause) *Cause {
+	return why.Within("%s; for positions alone, use {hash=false}")
+}
+
+// FoundDifferent adds the way to the keys to what a comparison has found.
+func FoundDifferent(why *Cause) *Cause { return why.Within("%s (rvobserver diff names what differs)") }
+
 // What a yes leaves out, which its verdict line says.
 var (
 	PositionsAlone      = New("only positions were checked, and no data was compared")
@@ -90,14 +98,12 @@ var (
 // What the service and the status say of their own comparisons. Each stands alone.
 var (
 	ServiceComparing = of1[string](Queued, "the service is still comparing the %s: ask again, or raise {timeout=}")
-	ComparisonPutOff = of2[string, time.Duration](Queued, "%s has restarted twice within a minute, "+
+	ComparisonPutOff = of2[string, time.Duration](PutOff, "%s has restarted twice within a minute, "+
 		"so the service compares it again in %v: ask then, or raise {timeout=}")
 	NotYetCompared        = of1[string](Queued, "the data of the %s has not been compared yet")
 	NotCompared           = of2[string, Text]("", "the data of %s could not be compared: %s")
 	ComparisonStalled     = of1[time.Duration]("", "the comparison got no further for %v")
-	ComparedBeforeRestart = of1[string]("", "%s was last compared before it, or etcd, restarted")
-	NotMonitored          = of1[string](Forbidden, "the service compares %s only if it watches that in all namespaces: "+
-		"let it list and watch that, and give it as --resource; for positions alone, use {hash=false}")
+	ComparedBeforeRestart = of1[string]("", "%s was last compared before it restarted")
 )
 
 // The warnings, which say what an answer does not cover.

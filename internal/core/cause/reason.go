@@ -19,6 +19,7 @@ const (
 	NoEtcd         Reason = "no-etcd"
 	Unconfirmed    Reason = "unconfirmed"
 	Queued         Reason = "queued"
+	PutOff         Reason = "put-off"
 	WatchRestarted Reason = "watch-restarted"
 	NotServed      Reason = "not-served"
 	NotInEffect    Reason = "not-in-effect"

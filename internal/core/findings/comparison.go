@@ -12,10 +12,10 @@ type Coverage int
 
 // The coverages, the least first.
 const (
-	Uncompared Coverage = iota
-	Outdated            // it was compared, and may have restarted since
-	Versions            // its keys and revisions, as it now runs
-	Values              // its values too; a cache has no more than that to compare
+	Uncompared Coverage = iota // never, or not since etcd may have been restored
+	Outdated                   // it was compared, and may have restarted since
+	Versions                   // its keys and revisions, as it now runs
+	Values                     // its values too; a cache has no more than that to compare
 )
 
 // Comparison is how far the monitor has got with one subject. What it has found is a Finding.
@@ -32,7 +32,12 @@ type Comparison struct {
 }
 
 // PutOff reports whether the subject has restarted too often to be compared again yet.
-func (c Comparison) PutOff() bool { return c.Coverage == Outdated && time.Now().Before(c.NotBefore) }
+func (c Comparison) PutOff() bool { return time.Now().Before(c.NotBefore) }
+
+// Recent reports whether its versions have been compared as it now runs or, if that is put off, within the last minute.
+func (c Comparison) Recent() bool {
+	return c.Coverage >= Versions || c.Coverage == Outdated && c.PutOff()
+}
 
 // Comparisons returns what SetComparisons was last given. Read it before All:
 // a finding is added first, so that a subject never looks compared and sound while it is wrong.

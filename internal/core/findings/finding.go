@@ -15,6 +15,8 @@ import (
 type Subject struct {
 	Tier            tier.Name
 	Store, Resource string
+	// Namespace is set if the cache is watched in that one alone. It may be a caller's text, and is never shown.
+	Namespace string
 	// ID is an etcd member's, which it keeps at any address. Endpoint and Instance stand in where there is none.
 	ID, Endpoint, Instance string
 }

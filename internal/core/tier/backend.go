@@ -103,8 +103,6 @@ type Roster struct {
 
 	// Resources are what the members are asked about, where they have a cache for each.
 	Resources []string
-	// Unmonitored are those of them that are watched for callers alone, so that Feeds leaves them out.
-	Unmonitored []string
 	// Narrowed says what a yes leaves out, in its verdict line. Warnings say what else was noticed.
 	Narrowed, Warnings []*cause.Cause
 }
@@ -126,6 +124,19 @@ type Identity struct {
 	Sampled bool `json:"sampled,omitempty"`
 	// Aliases are further names and URLs that Question.Stopping may use.
 	Aliases []string `json:"-"`
+}
+
+// SameAddress reports whether both are reached in the same way.
+func (a Identity) SameAddress(b Identity) bool {
+	return a.Endpoint == b.Endpoint && a.Instance == b.Instance
+}
+
+// SameMember goes by the id on etcd, whose members may share a URL, and else by the address: replicas may share an id.
+func (n Name) SameMember(a, b Identity) bool {
+	if n == Etcd && a.ID != "" && b.ID != "" {
+		return a.ID == b.ID
+	}
+	return a.SameAddress(b)
 }
 
 // Member is one server of a tier.

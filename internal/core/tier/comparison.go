@@ -61,14 +61,13 @@ type KeyLister interface {
 }
 
 // Includes reports whether a member is to be compared.
-func (o DiffOptions) Includes(who Identity) bool { return o.Among == nil || holds(o.Among, who) }
+func (o DiffOptions) Includes(who Identity) bool {
+	return o.Among == nil || slices.ContainsFunc(o.Among, who.SameAddress)
+}
 
 // Stops reports whether a member is to be stopped.
-func (o DiffOptions) Stops(who Identity) bool { return holds(o.Stopping, who) }
-
-func holds(all []Identity, who Identity) bool {
-	same := func(m Identity) bool { return m.Endpoint == who.Endpoint && m.Instance == who.Instance }
-	return slices.ContainsFunc(all, same)
+func (o DiffOptions) Stops(who Identity) bool {
+	return slices.ContainsFunc(o.Stopping, who.SameAddress)
 }
 
 // DiffProgress counts keys on etcd, and resources on apiservers. Total is an estimate, and zero while there is none.

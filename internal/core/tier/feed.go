@@ -11,11 +11,13 @@ import (
 type FeedID struct {
 	Tier Name
 	// Store is empty for the main etcd, and otherwise names the resources kept in another one.
-	// Versions compare only among feeds with the same Tier, Store and Resource.
+	// Versions compare only among feeds with the same Tier, Store, Resource and Namespace.
 	Store string
 	// Resource is set on apiservers, which have a feed for each.
 	Resource string
-	Endpoint string
+	// Namespace is set if only that one is watched. It may be a caller's text.
+	Namespace string
+	Endpoint  string
 	// Instance is that of the member's Identity.
 	Instance string
 }

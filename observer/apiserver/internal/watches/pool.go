@@ -44,15 +44,6 @@ type Config struct {
 	History   *feed.HistoryBudget
 }
 
-// bearsOnHealth is true of one scope for each resource.
-// Any other namespace is a caller's text, which may not reach a metric.
-func (c *Config) bearsOnHealth(s wire.Scope) bool {
-	if len(c.Catalog.Configured()) == 0 && s.Resource == Default.Resource {
-		return s == Default
-	}
-	return s.Namespace == ""
-}
-
 // Pool is the watches of one cluster.
 type Pool struct {
 	cfg Config
@@ -71,7 +62,7 @@ type Pool struct {
 	displaced map[wire.Scope]time.Time
 	// admitted counts the scopes that have left the queue for a watch.
 	admitted int
-	// confined holds the resources that we may not, or would rather not, read in all namespaces at once.
+	// confined holds the resources that we may not read in all namespaces at once.
 	confined map[tier.Resource]bool
 	// tidied is closed when a question that waits for a watch should ask again.
 	tidied chan struct{}
@@ -94,7 +85,7 @@ func New(cfg Config) *Pool {
 func (p *Pool) KeepDefault() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.keepsDefault, p.confined[Default.Resource] = true, true
+	p.keepsDefault = true
 	if p.watches[Default] == nil {
 		p.makeRoom(true)
 		p.start(Default)
@@ -109,8 +100,7 @@ type Snapshot struct {
 	Watches [][]*ReplicaWatch
 }
 
-// Snapshot has the configured watches. With all, it also has the others that bear on the cluster's health:
-// a watch of a caller's namespace does not, nor one that we lack the rights for.
+// Snapshot has the configured watches. With all, it also has the others that we have the rights for.
 func (p *Pool) Snapshot(all bool) Snapshot {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -119,7 +109,7 @@ func (p *Pool) Snapshot(all bool) Snapshot {
 	byLabel := func(a, b *Watch) int { return strings.Compare(a.Label, b.Label) }
 	for _, w := range slices.SortedFunc(maps.Values(p.watches), byLabel) {
 		configured := p.isConfigured(w) && (p.isNamed(w) || !w.forbidden())
-		if configured || all && p.cfg.bearsOnHealth(w.Scope) && w.granted.Load() && !w.forbidden() {
+		if configured || all && w.granted.Load() && !w.forbidden() {
 			s.Watches = append(s.Watches, w.all())
 		}
 	}
@@ -208,7 +198,6 @@ func (p *Pool) setReplicas(w *Watch, wanted []replicas.Replica) {
 func (p *Pool) start(s wire.Scope) {
 	w := &Watch{Scope: s, Label: p.cfg.Catalog.Label(s.Resource), changed: make(chan struct{})}
 	w.lastUsed, w.turnEnds = time.Now(), time.Now().Add(longestTurn)
-	w.Unmonitored = !p.cfg.bearsOnHealth(s)
 	for _, other := range p.watches {
 		if other.Label == w.Label && other.Resource != s.Resource {
 			w.Label = s.Plural + "." + s.Version + "." + s.Group

@@ -82,8 +82,9 @@ func (p *Pool) full() Selection {
 // The caller holds p.mu.
 func (p *Pool) watchFor(r tier.Resource, c tier.Claim) *Watch {
 	s := wire.Scope{Resource: r}
-	if wide := p.watches[s]; p.confined[r] && (wide == nil || wide.refused()) {
-		s = s.Within(c.Namespace)
+	wide, narrow := p.watches[s], s.Within(c.Namespace)
+	if p.confined[r] && (wide == nil || wide.refused()) || p.keepsDefault && narrow == Default {
+		s = narrow
 	}
 	w := p.watches[s]
 	if w == nil {

@@ -17,8 +17,6 @@ const historyBytes = 2 << 20
 
 // Watch is one scope on every replica.
 type Watch struct {
-	// Unmonitored is set if its scope does not bear on the cluster's health.
-	Unmonitored bool
 	wire.Scope
 	// Label names the resource in reports and metrics.
 	Label string
@@ -92,12 +90,12 @@ func startReplicaWatch(cfg *Config, w *Watch, host *replicas.Host, s *schedule) 
 	rw := &ReplicaWatch{Watch: w, cfg: cfg, host: host, schedule: s, beats: make(chan struct{}, 1)}
 	rw.suspects.byKey = map[string]suspect{}
 	settings := feed.Config[*Source]{
-		ID:   tier.FeedID{Tier: tier.APIServer, Resource: w.Label, Endpoint: host.URL.String(), Instance: host.Instance},
+		ID: tier.FeedID{
+			Tier: tier.APIServer, Resource: w.Label, Namespace: w.Namespace,
+			Endpoint: host.URL.String(), Instance: host.Instance,
+		},
 		Dial: rw.dial, Attach: func(s *Session) { s.Source.session = s }, Run: runSession,
-		HistoryBytes: historyBytes, Budget: cfg.History, Beats: rw.beats, Heard: s.lastHeard,
-	}
-	if cfg.bearsOnHealth(w.Scope) {
-		settings.Listener = cfg.Listener
+		HistoryBytes: historyBytes, Budget: cfg.History, Beats: rw.beats, Heard: s.lastHeard, Listener: cfg.Listener,
 	}
 	rw.Feed = feed.New(settings)
 	rw.stop = cfg.Group.Go(rw.Feed.Run)
