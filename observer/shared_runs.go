@@ -29,7 +29,13 @@ func sharedRunsOf(ctx context.Context) *sharedRuns {
 // next returns a result that is newer than known, from a run of its own if there is none. It is nil if ctx has ended.
 func (s *sharedRuns) next(ctx context.Context, known *outcome, opts DiffOptions, run func(DiffOptions) *outcome) *outcome {
 	show := opts.Progress
-	if s.turn.Take(ctx, show) != nil {
+	var ahead DiffProgress
+	advanced := func(p DiffProgress) {
+		// The runs ahead may be several, and each starts at zero.
+		ahead = DiffProgress{Tier: p.Tier, Done: max(ahead.Done, p.Done), Total: p.Total, Objects: ahead.Objects + 1}
+		show(ahead)
+	}
+	if s.turn.Take(ctx, advanced) != nil {
 		return nil
 	}
 	defer s.turn.Release()
