@@ -33,8 +33,10 @@ func (a *attempt) confirmInEtcd(ctx context.Context, e tier.Evidence) (tier.Evid
 
 // unconfirmed reports whether e is a yes about a write that a restore may have lost.
 func (a *attempt) unconfirmed(e tier.Evidence) bool {
-	trusted := a.justRead || a.watch != nil && a.cache.Trusts(a.claim.Version)
-	return e.State == tier.StateObserved && a.shown.Digest != 0 && !trusted
+	if e.State != tier.StateObserved || a.shown.Digest == 0 || a.justRead {
+		return false
+	}
+	return a.watch == nil || !a.cache.Trusts(a.claim.Version)
 }
 
 // justRead reports whether the claim's version is what etcd gave a moment ago. Audits cover the time since.

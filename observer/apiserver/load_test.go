@@ -112,12 +112,11 @@ func (w *world) testStaleCacheCost(t *testing.T) {
 	defer func() {
 		must(t, w.a.Client.CoreV1().ConfigMaps("default").Delete(t.Context(), large.Name, metav1.DeleteOptions{}))
 	}()
-	// The last event of a watch is read again from etcd, so that must not be the large one.
-	small := w.put(t, newName())
-	newGate(t, w.config(kube.Admin)).passes(small)
+	write := claimOf(t, "configmaps", large)
+	newGate(t, w.config(kube.Admin)).passes(write)
 	cfg, lists := counting(w.config(kube.Admin), w.b.Addr, isFullList)
 	s := serve(t, cfg)
-	must(t, s.ask(t, ask(small)).Err())
+	must(t, s.ask(t, ask(write)).Err())
 	w.b.HoldWatches()
 	w.put(t, newName())
 	before := w.b.Etcd.BytesFromTarget()

@@ -4,10 +4,12 @@ import (
 	"context"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/apiserver"
 )
 
 // restoreAndCatchUp leaves no moment at which an audit could find a cache ahead.
@@ -16,6 +18,20 @@ func (s *script) restoreAndCatchUp(kept observer.Claim) {
 	for range 10 {
 		s.putSecret()
 	}
+}
+
+func (g gate) keepAsking(s *script, c observer.Claim, lasts time.Duration) {
+	for start := time.Now(); time.Since(start) < lasts; time.Sleep(100 * time.Millisecond) {
+		g.ask(s, ask(c))
+	}
+}
+
+// readsOf counts b's reads from etcd of a ConfigMap as of a version.
+func (s *script) readsOf(name string) (apiserver.Config, *atomic.Int64) {
+	return counting(s.config("configmaps"), s.b.Addr, func(req *http.Request) bool {
+		q := req.URL.Query()
+		return q.Get("resourceVersionMatch") == "Exact" && strings.HasSuffix(q.Get("fieldSelector"), "="+name)
+	})
 }
 
 func TestARestoreThatNoAuditSees(t *testing.T) {
@@ -44,6 +60,31 @@ func TestARestoreThatNoAuditSees(t *testing.T) {
 			time.Sleep(2100 * time.Millisecond)
 			g.wantServed(ask(lost), want, "")
 		},
+		"while it is asked about all the time": func(s *script, restore func(observer.Claim), want observer.Verdict) {
+			g := s.gate(s.config("configmaps"))
+			kept, lost := s.put("kept"), s.put("lost")
+			g.keepAsking(s, lost, 3*time.Second)
+			restore(kept)
+			g.keepAsking(s, lost, 1100*time.Millisecond)
+			g.wantServed(ask(lost), want, "")
+		},
+		"after it was confirmed, with no event since": func(s *script, restore func(observer.Claim), want observer.Verdict) {
+			kept, lost := s.put("kept"), s.put("lost")
+			g := s.gate(s.config("configmaps"))
+			g.keepAsking(s, lost, 3*time.Second)
+			restore(kept)
+			g.keepAsking(s, lost, 1100*time.Millisecond)
+			g.wantServed(ask(lost), want, "")
+		},
+		"and nobody asks about a version": func(s *script, restore func(observer.Claim), want observer.Verdict) {
+			g := s.gate(s.config("configmaps"))
+			kept := s.put("kept")
+			s.put("lost")
+			time.Sleep(time.Second)
+			restore(kept)
+			time.Sleep(11 * time.Second)
+			g.wantServed(ask(latest("configmaps")), want, "")
+		},
 		"while a printed object waits": func(s *script, restore func(observer.Claim), want observer.Verdict) {
 			kept, lost := s.put("kept"), s.put("lost")
 			lost.Printed = true
@@ -67,10 +108,7 @@ func TestARestoreThatNoAuditSees(t *testing.T) {
 func TestAWriteIsConfirmedInEtcdOnlyIfNeedBe(t *testing.T) {
 	scripted(t, func(s *script) {
 		old := s.put("old")
-		cfg, reads := counting(s.config("configmaps"), s.b.Addr, func(req *http.Request) bool {
-			q := req.URL.Query()
-			return q.Get("resourceVersionMatch") == "Exact" && strings.HasSuffix(q.Get("fieldSelector"), "=old")
-		})
+		cfg, reads := s.readsOf("old")
 		g := s.gate(cfg)
 		printed := old
 		printed.Printed = true
@@ -88,5 +126,24 @@ func TestAWriteIsConfirmedInEtcdOnlyIfNeedBe(t *testing.T) {
 		ended, end := context.WithCancel(s.Context())
 		end()
 		must(s, g.Observe(ended, ask(write)).Err())
+	})
+}
+
+func TestTheLastEventIsSeldomReadAgain(t *testing.T) {
+	scripted(t, func(s *script) {
+		cfg, reads := s.readsOf("last")
+		g := s.gate(cfg)
+		last := s.put("last")
+		if time.Sleep(25 * time.Second); reads.Load() > 3 {
+			s.Errorf("%d reads in 25 s with no question", reads.Load())
+		}
+		reads.Store(0)
+		if g.keepAsking(s, latest("configmaps"), 5*time.Second); reads.Load() > 1 {
+			s.Errorf("%d reads in 5 s of questions about latest", reads.Load())
+		}
+		reads.Store(0)
+		if g.keepAsking(s, last, 5*time.Second); reads.Load() > 7 {
+			s.Errorf("%d reads in 5 s of questions about that write", reads.Load())
+		}
 	})
 }

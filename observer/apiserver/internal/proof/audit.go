@@ -36,7 +36,7 @@ func (c *Cache) audit(ctx context.Context, cursor Cursor, position versioner.Ver
 	err := c.Link.Audit(ctx, c.Scope, max(position, c.Covers.Version(), 1))
 	if err == nil {
 		if c.Audited.Passed() {
-			c.trust.doubt(cursor.Position())
+			c.Doubt(cursor.Position())
 		}
 		// Over a slow link the next takes as long as this one did.
 		holds := min(max(AuditEvery, time.Since(start))+auditGrace, LongestAuditHold)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
@@ -54,26 +55,31 @@ func (c *Cache) ConfirmWrite(ctx context.Context, shown feed.Revision) error {
 // trust says which of a cache's writes no restore can have lost. A gap in the audits may have been one.
 type trust struct {
 	mu sync.Mutex
-	// doubted is how far the cache had got when the last gap ended. confirmed has those that etcd has shown since.
+	// The writes up to doubted are in doubt, but for those in confirmed, which etcd has shown since.
 	doubted   versioner.Version
 	confirmed map[versioner.Version]bool
+	asked     atomic.Bool
 }
 
-func (t *trust) doubt(through versioner.Version) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.doubted, t.confirmed = max(t.doubted, through), nil
+// Doubt ends the trust in the writes up to a version.
+func (c *Cache) Doubt(through versioner.Version) {
+	c.trust.mu.Lock()
+	defer c.trust.mu.Unlock()
+	c.trust.doubted, c.trust.confirmed = max(c.trust.doubted, through), nil
 }
 
-// Trusts reports whether the audits have been unbroken since the write at v, or since it was confirmed in etcd.
+// Trusts reports whether nothing has put the write at v in doubt since it was made, or was confirmed in etcd.
 func (c *Cache) Trusts(v versioner.Version) bool {
-	if c.Audited.Passed() {
+	if c.trust.asked.Store(true); c.Audited.Passed() {
 		return false
 	}
 	c.trust.mu.Lock()
 	defer c.trust.mu.Unlock()
 	return v > c.trust.doubted || c.trust.confirmed[v]
 }
+
+// TrustWasAsked reports whether Trusts was called since the last time.
+func (c *Cache) TrustWasAsked() bool { return c.trust.asked.Swap(false) }
 
 // Trust records that etcd has just shown the write at v.
 func (c *Cache) Trust(v versioner.Version) {

@@ -11,7 +11,6 @@ import (
 
 	"github.com/rvobserver/rvobserver/internal/core/async"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
-	"github.com/rvobserver/rvobserver/observer/apiserver/internal/proof"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
 	"github.com/rvobserver/rvobserver/observer/internal/feed"
 	"github.com/rvobserver/rvobserver/versioner"
@@ -34,14 +33,23 @@ func (src *Source) keepAuditing(ctx context.Context) {
 	}
 }
 
+// The last event is read again so often while questions count on Trusts, and otherwise. etcd sends its value each time.
+const confirmEvery, idleConfirmEvery = time.Second, 10 * time.Second
+
 // keepConfirming finds a restore that left no gap in the audits, as when a balancer switches to the restored etcd.
 // A restore loses all writes after some version, so it is enough to ask etcd for the last that the watch has shown.
+// A turn without that read puts all but the newest writes in doubt, and a question then confirms its own.
 func (src *Source) keepConfirming(ctx context.Context) {
 	// The newest event may be from after the restore, so the one that was newest the last time is read too.
 	var previous, compacted *feed.Revision
-	for last := time.Now(); async.Pause(ctx, proof.AuditEvery) && src.Ahead.Err() == nil; {
-		// Without fresh audits, each question confirms its own write.
-		if src.Audited.Passed() || !src.of.Watch.active() && time.Since(last) < proof.LongestAuditHold {
+	for last := time.Now(); src.Ahead.Err() == nil; {
+		position := src.session.Position()
+		if !async.Pause(ctx, confirmEvery) {
+			return
+		}
+		due := src.TrustWasAsked() || time.Since(last) >= idleConfirmEvery
+		if !due || src.Audited.Passed() {
+			src.Doubt(position)
 			continue
 		}
 		last = time.Now()
@@ -58,6 +66,9 @@ func (src *Source) keepConfirming(ctx context.Context) {
 		}
 		if answered {
 			previous = newest
+		}
+		if !answered || newest == nil || newest == compacted {
+			src.Doubt(position)
 		}
 	}
 }
