@@ -156,7 +156,7 @@ func (c *collector) compare(ctx context.Context, i int, among []Identity) {
 	comp.running, c.waited = true, true
 	name := c.states[i].tier
 	opts, within := c.q.comparisonOf(name)
-	opts.Among = among
+	opts.Among, opts.AskedAt = among, c.start
 	opts.Stopping = slices.DeleteFunc(slices.Clone(among), func(who Identity) bool {
 		return !slices.ContainsFunc(c.q.Stopping, func(name string) bool { return goesBy(who, name) })
 	})

@@ -57,7 +57,7 @@ func (a *attempt) mismatchIfUnwritten(ctx context.Context, expired tier.Evidence
 
 // confirmByPresent is for a version that etcd has compacted. The object as it stands must follow from the write.
 func (a *attempt) confirmByPresent(ctx context.Context, e tier.Evidence) (_ tier.Evidence, err error) {
-	write, reader := a.shown.First(), listIfDenied{a.cache, a.cursor}
+	write, reader := a.shown.First(), &anyUser{Cache: a.cache}
 	o := proof.Object{Before: a.cursor.Position()}
 	o.Scope, o.Name = a.scope.Locate(write.Key)
 	if o.Stored, err = reader.Stored(ctx, o.Scope, o.Name); err != nil {
@@ -108,20 +108,19 @@ func (a *attempt) showsDelete(ctx context.Context, write feed.Change) (bool, err
 	return a.cache.ReplayDelete(ctx, scope, name, write.UID, a.shown.Version)
 }
 
-// listIfDenied reads etcd also for a user who may list and not get.
-type listIfDenied struct {
+// anyUser is a cache whose Stored takes no right to get.
+type anyUser struct {
 	*proof.Cache
-	cursor proof.Cursor
+	stored proof.StoredReader
 }
 
-func (r listIfDenied) Stored(ctx context.Context, s wire.Scope, name string) (wire.Metadata, error) {
-	m, err := r.Cache.Stored(ctx, s, name)
-	if !wire.IsDenied(err) {
-		return m, err
+func (r *anyUser) Stored(ctx context.Context, s wire.Scope, name string) (m wire.Metadata, err error) {
+	err = r.Do(ctx, func(conn *wire.Conn) error {
+		m, err = r.stored.Read(ctx, conn, s, name)
+		return err
+	})
+	if errors.Is(err, wire.ErrAhead) {
+		r.MarkAhead()
 	}
-	now, err := r.cursor.Latest(ctx)
-	if err != nil {
-		return m, err
-	}
-	return r.StoredAt(ctx, s, name, now)
+	return m, err
 }

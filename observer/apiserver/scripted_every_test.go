@@ -193,6 +193,24 @@ func TestNoCacheIsBuiltForACRD(t *testing.T) {
 	}
 }
 
+func TestAQuestionScrapesOnce(t *testing.T) {
+	scripted(t, func(s *script) {
+		s.Aggregate("")
+		s.b.Set(faults{ShowsCaches: []string{"namespaces"}})
+		cfg, scrapes := counting(s.config(), s.b.Addr, func(req *http.Request) bool { return req.URL.Path == "/metrics" })
+		svc, built := serveOnce(s, cfg), replicatest.CustomResources[0]
+		if must(s, svc.ask(s, ask(latest("*"))).Err()); scrapes.Load() != 1 {
+			s.Errorf("%d scrapes", scrapes.Load())
+		}
+		// What an earlier question saw does not count.
+		s.b.Set(faults{ShowsCaches: []string{"namespaces", built + ".example.com"}, MissesEvents: true})
+		s.Put(built, "default", "x")
+		if r := svc.Diff(s.Context(), observer.DiffOptions{}); r.Verdict != observer.VerdictDiverged {
+			s.Errorf("got %s", r.Message)
+		}
+	})
+}
+
 func TestASweepOutlastsItsConnections(t *testing.T) {
 	scripted(t, func(s *script) {
 		s.Aggregate("")

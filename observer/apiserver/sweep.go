@@ -243,7 +243,7 @@ func (s *sweep) builtCaches(ctx context.Context) (caches wire.Caches, link *repl
 	for {
 		link, err := s.parts[0].host.Verified(ctx)
 		if err == nil {
-			caches, err = link.Caches(ctx)
+			caches, err = link.Caches(ctx, time.Now())
 		}
 		if !wire.IsBroken(err) || !reportAndPause(ctx, err, func(tier.Evidence) {}) {
 			return caches, link

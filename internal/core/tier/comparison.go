@@ -24,6 +24,8 @@ type DiffOptions struct {
 	Timeout   time.Duration
 	OpenEnded bool
 	Depth     Depth
+	// AskedAt, if set, is when the question began that this is part of. What was read for it since is not read again.
+	AskedAt time.Time
 	// Among, if set, holds the only members to compare, which have just been shown to be current or are to be stopped.
 	Among []Identity
 	// Stopping holds those of them that are to be stopped. They are heard if they answer, but not waited for.

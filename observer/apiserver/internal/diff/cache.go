@@ -3,7 +3,6 @@ package diff
 import (
 	"context"
 	"errors"
-	"net/http"
 	"slices"
 	"time"
 
@@ -29,14 +28,14 @@ type cache struct {
 	firstStored map[string]wire.Metadata
 	// differing holds the objects whose outcome is proof.Lags or proof.Wrong.
 	differing []*proof.Object
-	revision  async.Shared[struct{}, versioner.Version]
+	stored    proof.StoredReader
 }
 
 // errNoCache takes a replica out of a comparison, with no blame: a cache that does not exist cannot be wrong.
 var errNoCache = errors.New("the replica has no cache of the resource")
 
 func (c *cache) list(ctx context.Context) error {
-	if c.of.Optional && c.of.Custom && c.builtCaches(ctx).Lacks(c.of.Resource) {
+	if c.of.Optional && c.of.Custom && c.isUnbuilt(ctx) {
 		return errNoCache
 	}
 	// The list would pass by a cache that cannot be filled. A question has made this probe already.
@@ -55,6 +54,14 @@ func (c *cache) list(ctx context.Context) error {
 		return errNoCache
 	}
 	return err
+}
+
+func (c *cache) isUnbuilt(ctx context.Context) bool {
+	// The list that follows reports a failure.
+	built, _ := ask(ctx, c.reader, func(conn *wire.Conn, ctx context.Context) (wire.Caches, error) {
+		return conn.Caches(ctx, c.of.Options.AskedAt)
+	})
+	return built.Lacks(c.of.Resource)
 }
 
 // confirm finds the suspects that the cache holds otherwise than etcd, once it has had its time to catch up.
@@ -171,36 +178,14 @@ func (c *cache) Cached(ctx context.Context, s wire.Scope, name string) (wire.Met
 }
 
 // Stored is part of proof.ObjectReader.
-func (c *cache) Stored(ctx context.Context, s wire.Scope, name string) (_ wire.Metadata, err error) {
-	defer func() {
-		if err == nil {
-			c.of.advance(0, 1)
-		}
-	}()
-	if !c.of.mayNotGet.Load() {
-		m, err := ask(ctx, c.reader, func(conn *wire.Conn, ctx context.Context) (wire.Metadata, error) {
-			return conn.Stored(ctx, s, name)
-		})
-		if wire.StatusOf(err).Code != http.StatusForbidden {
-			return m, err
-		}
-		c.of.mayNotGet.Store(true)
+func (c *cache) Stored(ctx context.Context, s wire.Scope, name string) (wire.Metadata, error) {
+	m, err := ask(ctx, c.reader, func(conn *wire.Conn, ctx context.Context) (wire.Metadata, error) {
+		return c.stored.Read(ctx, conn, s, name)
+	})
+	if err == nil {
+		c.of.advance(0, 1)
 	}
-	// A list of one name at an exact version goes to etcd too, as an audit does.
-	for {
-		revision, err := c.revision.Do(ctx, ctx, struct{}{}, c.latest)
-		if err != nil {
-			return wire.Metadata{}, err
-		}
-		m, err := ask(ctx, c.reader, func(conn *wire.Conn, ctx context.Context) (wire.Metadata, error) {
-			return conn.Listed(ctx, s, name, revision)
-		})
-		if status := wire.StatusOf(err); status.TooLarge {
-			return m, wire.ErrAhead
-		} else if status.Code != http.StatusGone || !async.Pause(ctx, retryPause) {
-			return m, err
-		}
-	}
+	return m, err
 }
 
 // read is Stored for an object's key.

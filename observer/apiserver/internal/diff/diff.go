@@ -5,9 +5,11 @@
 package diff
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -50,6 +52,7 @@ type run struct {
 
 // Run returns the Scopes, Differences and Narrowed. What has not been compared when ctx ends is pending.
 func (j Job) Run(ctx context.Context) (report tier.Comparison) {
+	j.Options.AskedAt = cmp.Or(j.Options.AskedAt, time.Now())
 	r := &run{Job: j}
 	readers := make([]*reader, len(j.Replicas))
 	for i, replica := range j.Replicas {

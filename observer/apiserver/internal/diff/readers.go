@@ -44,10 +44,6 @@ type reader struct {
 	// They spare each further resource the wait.
 	down atomic.Pointer[feed.Break]
 	lags atomic.Bool
-	// built says which caches it has, once scraped is closed.
-	built    wire.Caches
-	scraping atomic.Bool
-	scraped  chan struct{}
 }
 
 func parallelism(opts tier.DiffOptions) int {
@@ -61,22 +57,12 @@ func newReader(replica replicas.Replica, opts tier.DiffOptions) *reader {
 	r := &reader{
 		Replica: replica, stopping: opts.Stops(replica.Identity()), patience: compare.Patience(opts),
 		listPace: compare.NewPace(opts), slots: semaphore.NewWeighted(int64(parallelism(opts))),
-		scraped: make(chan struct{}),
 	}
 	if r.readPace = r.listPace; opts.Gentle {
 		const rate = gentleReads * objectBytes
 		r.readPace = compare.NewPace(tier.DiffOptions{Rate: min(rate, cmp.Or(opts.Rate, rate))})
 	}
 	return r
-}
-
-func (r *reader) builtCaches(ctx context.Context) wire.Caches {
-	if r.scraping.CompareAndSwap(false, true) {
-		r.built, _ = ask(ctx, r, (*wire.Conn).Caches) // The list that follows reports a failure.
-		close(r.scraped)
-	}
-	<-r.scraped
-	return r.built
 }
 
 // ask makes a short request.

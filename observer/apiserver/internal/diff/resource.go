@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -28,7 +27,6 @@ type comparison struct {
 	caches []*cache
 	// Of the replicas that stay, these count those that answered with 403 and with 404, and those that have no cache.
 	stay, forbidden, gone, uncached int
-	mayNotGet                       atomic.Bool
 
 	suspects sets.Set[string]
 	// agreed counts the objects that all caches have alike, where etcd's keys could not be held against them.

@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/transport"
 
@@ -60,6 +61,9 @@ type Conn struct {
 	rotated func() bool
 	// accepted is set once the credentials have been accepted, and multiplexed by an answer over HTTP/2.
 	accepted, multiplexed atomic.Bool
+	// scraping guards scraped.
+	scraping *semaphore.Weighted
+	scraped  scrape
 
 	life context.Context
 	end  context.CancelCauseFunc
@@ -102,6 +106,7 @@ func dialAs(ctx context.Context, cfg *rest.Config, at Address) (*Conn, error) {
 		dialer.Proxy = settings.Proxy
 	}
 	c := &Conn{base: at.URL, plugin: cfg.ExecProvider != nil || cfg.AuthProvider != nil}
+	c.scraping = semaphore.NewWeighted(1)
 	var first sync.Once
 	dialer.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
 		if settings.DialHolder != nil {

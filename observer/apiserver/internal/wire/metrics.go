@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
@@ -23,8 +24,31 @@ func (c Caches) Lacks(r tier.Resource) bool { return c != nil && r.Custom && !c[
 // Before Kubernetes 1.34 the group is part of the label resource.
 var cacheSeries = regexp.MustCompile(`^apiserver_watch_cache_resource_version\{(?:group="([^"]*)",)?resource="([^"]*)"\}`)
 
-// Caches reads them from the replica's metrics. Its only errors are those of the connection.
-func (c *Conn) Caches(ctx context.Context) (Caches, error) {
+// scrape is a connection's last read of the metrics, which is costly for a replica.
+type scrape struct {
+	began  time.Time
+	caches Caches
+}
+
+// Caches reads them from the replica's metrics, unless it has since a given time.
+// Its only errors are those of the connection.
+func (c *Conn) Caches(ctx context.Context, since time.Time) (Caches, error) {
+	if err := c.scraping.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer c.scraping.Release(1)
+	if c.scraped.began.Before(since) {
+		began := time.Now()
+		caches, err := c.scrapeCaches(ctx)
+		if err != nil {
+			return nil, err
+		}
+		c.scraped = scrape{began, caches}
+	}
+	return c.scraped.caches, nil
+}
+
+func (c *Conn) scrapeCaches(ctx context.Context) (Caches, error) {
 	caches := Caches{}
 	err := c.metrics(ctx, "/metrics", cause.New("get on the URL /metrics"), func(line string) {
 		if labels := cacheSeries.FindStringSubmatch(line); labels != nil {

@@ -65,13 +65,6 @@ func (c *Conn) Cached(ctx context.Context, s Scope, name string) (Metadata, vers
 	return c.listOne(ctx, s, name, s.list(name).cached(1))
 }
 
-// Listed reads one object as of a version, for a caller who may list and not get.
-// A replica may answer that from its cache.
-func (c *Conn) Listed(ctx context.Context, s Scope, name string, v versioner.Version) (Metadata, error) {
-	m, _, err := c.listOne(ctx, s, name, s.list(name).at(v, "Exact"))
-	return m, err
-}
-
 func (c *Conn) listOne(ctx context.Context, s Scope, name string, r request) (Metadata, versioner.Version, error) {
 	list, err := fetch[objectList](ctx, c, r)
 	switch {
