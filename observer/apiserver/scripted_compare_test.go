@@ -332,6 +332,19 @@ func TestAReplicaWithoutACacheIsAskedForOnePage(t *testing.T) {
 	})
 }
 
+func TestACacheThatGivesAPageIsStillCompared(t *testing.T) {
+	for verdict, misses := range map[observer.Verdict]bool{yes: false, observer.VerdictDiverged: true} {
+		t.Run(string(verdict), func(t *testing.T) {
+			scripted(t, func(s *script) {
+				s.fill("old", 501)
+				s.b.Set(faults{PagesCache: true, MissesEvents: misses})
+				s.put("made")
+				must(s, differs(s.askOnce(latest("configmaps")), verdict, "", nil))
+			})
+		})
+	}
+}
+
 func TestAQuietCacheThatIsBeingWrittenCostsNoWait(t *testing.T) {
 	scripted(t, func(s *script) {
 		s.a.Set(faults{NoPull: true})

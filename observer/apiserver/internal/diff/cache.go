@@ -46,14 +46,28 @@ func (c *cache) list(ctx context.Context) error {
 	}
 	var listed wire.Listed
 	err := c.retry(ctx, c.listPace, listTimeout, func(ctx context.Context, conn *wire.Conn) (_ int64, err error) {
-		c.listed = listing{}
-		listed, err = conn.ListIfCached(ctx, c.of.Scope, func(m wire.Metadata) { c.of.put(c.listed, entryOf(m)) })
+		listed, err = c.listOn(ctx, conn)
 		return listed.Bytes, err
 	})
-	if c.position = listed.Version; listed.Continue != "" {
+	if c.position = listed.Version; err == nil && listed.Continue != "" {
 		return errNoCache
 	}
 	return err
+}
+
+// listOn returns a mere page only if there is no cache.
+func (c *cache) listOn(ctx context.Context, conn *wire.Conn) (wire.Listed, error) {
+	add := func(m wire.Metadata) { c.of.put(c.listed, entryOf(m)) }
+	c.listed = listing{}
+	listed, err := conn.ListIfCached(ctx, c.of.Scope, add)
+	if listed.Continue == "" {
+		return listed, err
+	}
+	if cached, err := conn.HasCache(ctx, c.of.Scope); !cached {
+		return listed, err
+	}
+	clear(c.listed)
+	return conn.ListCache(ctx, c.of.Scope, "", add)
 }
 
 func (c *cache) isUnbuilt(ctx context.Context) bool {

@@ -191,6 +191,8 @@ func (r *Replica) answer(w http.ResponseWriter, req *http.Request) any {
 		})
 	case faults.NoCache:
 		return r.fromEtcd(ctx, func() any { return page(c.etcd.list(s), query, 0) })
+	case faults.PagesCache && query.Get("resourceVersion") == "0":
+		return page(r.fromCache(ctx, s, 0), query, 0)
 	case query.Get("resourceVersion") == "0", query.Has("resourceVersion") && !query.Has("limit"):
 		if list := r.fromCache(ctx, s, version); list != nil {
 			return list

@@ -27,6 +27,8 @@ type Faults struct {
 	NoPull bool
 	// NoCache sends its lists to etcd, as with --watch-cache=false.
 	NoCache bool
+	// PagesCache honours the limit of a list from version 0, as the API allows and no release up to 1.37 does.
+	PagesCache bool
 	// Compacts has the version of a list compacted before each further page.
 	Compacts bool
 	// Unserved names a resource that it does not serve.

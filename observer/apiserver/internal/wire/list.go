@@ -5,8 +5,10 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"math"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/versioner"
@@ -40,10 +42,21 @@ func (c *Conn) ListCache(ctx context.Context, s Scope, name string, each func(Me
 
 // ListIfCached is ListCache for a replica that may have no cache, as with --watch-cache=false. A cache ignores
 // the limit of a list from version 0. Without one, or while it is being filled, etcd gives a first page.
+// The API does not promise that, so a page is only a reason to ask HasCache.
 func (c *Conn) ListIfCached(ctx context.Context, s Scope, each func(Metadata)) (Listed, error) {
 	r := s.list("").page("")
 	r.query.Set("resourceVersion", "0")
 	return c.stream(ctx, r, each)
+}
+
+// HasCache asks for a version that will never come. etcd refuses that at once, and a cache first waits 3 s for it.
+// So a replica that is merely slow passes for one with a cache, which is the safe side.
+func (c *Conn) HasCache(ctx context.Context, s Scope) (bool, error) {
+	start := time.Now()
+	if _, err := c.Position(ctx, s, math.MaxInt64); err != nil && !StatusOf(err).TooLarge {
+		return false, err
+	}
+	return time.Since(start) > 2*time.Second, nil
 }
 
 // ListStored is a consistent list. It has pages, since etcd builds each reply whole, values and all.
