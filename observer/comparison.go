@@ -111,6 +111,8 @@ func (c *comparison) apply(b *tierState) (wanted bool) {
 		e, found := &b.members[i].Evidence, resultOf(&b.members[i])
 		if found.State == StateDiverged && e.State != StateStopping && e.State != StateDiverged {
 			e.Mark(StateDiverged, cause.FoundDifferent(found.Cause))
+		} else if found.Cause == cause.LeftUncompared && e.State == StateObserved {
+			e.Mark(StatePending, found.Cause)
 		}
 	}
 	held := b.holdBack(func(n *memberState) (State, *cause.Cause) {
@@ -156,7 +158,9 @@ func (c *collector) compare(ctx context.Context, i int, among []Identity) {
 	comp.running, c.waited = true, true
 	name := c.states[i].tier
 	opts, within := c.q.comparisonOf(name)
-	opts.Among, opts.AskedAt = among, c.start
+	if opts.Among = among; comp.runs == 0 {
+		opts.AskedAt = c.start // A later run may follow a restore.
+	}
 	opts.Stopping = slices.DeleteFunc(slices.Clone(among), func(who Identity) bool {
 		return !slices.ContainsFunc(c.q.Stopping, func(name string) bool { return goesBy(who, name) })
 	})
@@ -198,6 +202,7 @@ func (c *collector) unfinished(tallies []tally, late bool) (clauses []*cause.Cau
 // comparisonOf gives the depth and the scope of a question's comparison on one tier.
 func (q *Question) comparisonOf(name TierName) (opts DiffOptions, within []Claim) {
 	opts = DiffOptions{Tier: q.Tier, Depth: tier.Versions, Timeout: q.Timeout, OpenEnded: q.OpenEnded, Limit: 1}
+	opts.UntilWrong = !q.WaitAll
 	stopping := len(q.Stopping) > 0
 	if stopping {
 		opts.Depth = tier.Values

@@ -287,6 +287,62 @@ func TestTheOnlyRightReplicaMayNotBeStopped(t *testing.T) {
 	})
 }
 
+// b has missed 320 creates. a may have missed a delete, which looks like one more of those, and is read last.
+func TestABadlyWrongCacheCostsAQuestionLittle(t *testing.T) {
+	const diverged, equal, pending = observer.StateDiverged, observer.StateEqual, observer.StatePending
+	for name, test := range map[string]struct {
+		bothWrong, withKeys, untilWrong bool
+		a                               observer.State
+		mostReads                       int64
+	}{
+		"etcd's keys clear the other":     {withKeys: true, a: equal, mostReads: 70},
+		"etcd's keys accuse the other":    {withKeys: true, bothWrong: true, a: diverged, mostReads: 70},
+		"the other is read":               {a: equal, mostReads: 330},
+		"the other is read, and is wrong": {bothWrong: true, a: diverged, mostReads: 330},
+		"the other is left":               {bothWrong: true, untilWrong: true, a: pending, mostReads: 70},
+	} {
+		t.Run(name, func(t *testing.T) {
+			scripted(t, func(s *script) {
+				last := s.put("z")
+				s.a.Set(faults{MissesEvents: test.bothWrong})
+				s.Delete(last)
+				s.a.Set(faults{})
+				s.miss(func() { s.fill("made", 320) })
+				var keys tier.KeyLister
+				if test.withKeys {
+					keys = s.Cluster
+				}
+				cfg, gets := counting(s.config("configmaps"), s.a.Addr, isGet)
+				opts := tier.DiffOptions{Depth: tier.Versions, Timeout: ample, UntilWrong: test.untilWrong}
+				found, err := serveOnce(s, cfg).CompareCaches(s.Context(), opts, nil, keys)
+				must(s, err)
+				a, b := found.Scopes[0].Members[0].State, found.Scopes[0].Members[1].State
+				if a != test.a || b != diverged || gets.Load() > test.mostReads {
+					s.Errorf("a is %s after %d reads, and b is %s", a, gets.Load(), b)
+				}
+			})
+		})
+	}
+}
+
+func TestABadlyWrongReplicaMayBeStoppedOnlyIfTheOtherIsRight(t *testing.T) {
+	scripted(t, func(s *script) {
+		last := s.put("z")
+		s.miss(func() { s.fill("made", 320) })
+		cfg, gets := counting(s.config(), s.a.Addr, isGet)
+		svc, q := serveOnce(s, cfg), observer.Question{Claim: latest("configmaps"), Timeout: ample}
+		r := svc.ask(s, q)
+		if r.Verdict != observer.VerdictDiverged || r.Tiers[0].Members[0].State != observer.StatePending || gets.Load() > 70 {
+			s.Errorf("after %d reads: %s", gets.Load(), r.Message)
+		}
+		q.Stopping = []string{s.b.Addr}
+		must(s, svc.ask(s, q).Err())
+		s.a.Set(faults{MissesEvents: true})
+		s.Delete(last)
+		must(s, differs(svc.ask(s, q), observer.VerdictDiverged, s.a.Addr, nil))
+	})
+}
+
 func TestOnlyADiffWaitsForAReplicaThatIsDown(t *testing.T) {
 	scripted(t, func(s *script) {
 		s.b.Set(faults{Down: true})

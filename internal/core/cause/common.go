@@ -65,6 +65,7 @@ var NoKeysThere = of0(Absent, "etcd has no key under that prefix")
 // The causes of a comparison that has not ended. They blame nobody, and all but the first stand alone.
 var (
 	BeingCompared  = of0(Queued, "its data is still being compared")
+	LeftUncompared = of0(Queued, "its data was not compared to the end, since another replica is wrong")
 	ComparedSoFar  = of2[string, int64](Queued, "the comparison of the %s is %d percent done")
 	PartlyCompared = of2[Text, time.Duration](Queued, "%s: raise {timeout=} to %v, or give none")
 	BarelyCompared = of1[string](Queued, "the comparison of the %s had only begun: raise {timeout=}, or give none")

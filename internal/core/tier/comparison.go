@@ -33,6 +33,8 @@ type DiffOptions struct {
 	// Rate bounds the bytes read from each member in a second, and Limit the Differences that are listed. Zero is no bound.
 	Rate  int64
 	Limit int
+	// UntilWrong lets caches stay pending, if one that is not to be stopped is wrong and many objects are in dispute.
+	UntilWrong bool
 	// Gentle is for a comparison that nobody waits for. It reads little at a time, rests in between,
 	// and asks etcd for no hash, which holds up writes.
 	Gentle bool

@@ -26,7 +26,7 @@ type cache struct {
 	listed   listing
 	// firstStored is what its etcd first gave for each suspect.
 	firstStored map[string]wire.Metadata
-	// differing holds the objects whose outcome is proof.Lags or proof.Wrong.
+	// differing holds the objects whose outcome is proof.Lags or proof.Wrong, until they are recorded.
 	differing []*proof.Object
 	stored    proof.StoredReader
 }
@@ -95,6 +95,9 @@ func (c *cache) confirm(ctx context.Context, keys []string) error {
 		}
 		if try == 0 {
 			suspects = slices.DeleteFunc(suspects, c.listedAsStored)
+		}
+		if c.isWrong() {
+			return nil // It was read only for what its etcd holds, which may show the others' to be wrong.
 		}
 		if suspects, err = c.compare(ctx, suspects); err != nil {
 			return err

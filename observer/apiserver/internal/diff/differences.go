@@ -38,6 +38,7 @@ func (c *comparison) record(caches []*cache) {
 			d.Sides = append(d.Sides, sideOf(c.tally.Members[cache.index].Name, o.Cached, false))
 			byKey[keyOf(o)] = d
 		}
+		cache.differing = nil
 	}
 	for _, key := range slices.Sorted(maps.Keys(byKey)) {
 		c.add(key, byKey[key])

@@ -34,7 +34,7 @@ func (c *comparison) compareKeys(ctx context.Context, cache *cache) bool {
 			return false
 		}
 	}
-	c.suspects.Insert(differing...)
+	c.etcdKeys = stored.only(c.suspects.Insert(differing...))
 	return true
 }
 

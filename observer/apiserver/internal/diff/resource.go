@@ -29,6 +29,8 @@ type comparison struct {
 	stay, forbidden, gone, uncached int
 
 	suspects sets.Set[string]
+	// etcdKeys has what the etcd tier holds of each suspect. It is nil if that tier's keys were not compared.
+	etcdKeys listing
 	// agreed counts the objects that all caches have alike, where etcd's keys could not be held against them.
 	// toRead holds those that are to be read from etcd instead.
 	agreed int
@@ -90,19 +92,6 @@ func (c *comparison) findSuspects(ctx context.Context) {
 	for _, cache := range c.caches {
 		cache.listed = cache.listed.only(c.suspects)
 	}
-}
-
-// conclude reads the objects that are left to read, and confirms or clears every suspect.
-func (c *comparison) conclude(ctx context.Context) {
-	c.readAgreed(ctx)
-	keys, all := sets.List(c.suspects), c.caches
-	c.onEach(ctx, func(cache *cache, ctx context.Context) error { return cache.confirm(ctx, keys) })
-	c.record(all)
-	c.compareStores(ctx, keys)
-	if ctx.Err() == nil && len(all)+c.uncached > 0 {
-		c.tally.Finish()
-	}
-	c.caches, c.suspects, c.toRead = nil, nil, nil
 }
 
 // onEach takes a step on every cache at once, and leaves out those where it fails.
