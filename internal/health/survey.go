@@ -94,6 +94,7 @@ func (s survey) nextJob(name observer.TierName, last bool) *job {
 		return nil
 	}
 	j.opts.Depth, j.opts.Limit, j.opts.Progress = tier.Versions, 1, s.opts.Progress
+	j.opts.AskedAt = s.deadline.Add(-s.timeout)
 	j.opts.Timeout, j.opts.OpenEnded = time.Until(s.deadline), s.opts.OpenEnded
 	return j
 }
