@@ -36,6 +36,8 @@ type fakeTier struct {
 	waiting atomic.Int64
 }
 
+func (*fakeTier) ReadLock(context.Context) (tier.StoredLock, error) { return tier.StoredLock{}, nil }
+
 // compared is what a monitor would say of the members.
 func (t *fakeTier) compared() (all []findings.Comparison) {
 	for _, m := range t.members {

@@ -70,8 +70,10 @@ func (c *collector) holdUncompared(ctx context.Context, states []tierState) (wai
 			comp.last, comp.running = result, false
 			comp.runs++
 		}
-		if among := states[i].toCompare(); comp.apply(&states[i]) {
-			c.compare(ctx, i, among)
+		// Those to be stopped may break a tie, or hold what the rest lack.
+		among := states[i].inState(StateObserved, StateStopping)
+		if comp.apply(&states[i]) {
+			c.compare(ctx, i, among, states[i].inState(StateStopping))
 		}
 		waiting = waiting || comp.running
 	}
@@ -109,7 +111,10 @@ func (c *comparison) apply(b *tierState) (wanted bool) {
 	}
 	for i := range b.members {
 		e, found := &b.members[i].Evidence, resultOf(&b.members[i])
-		if found.State == StateDiverged && e.State != StateStopping && e.State != StateDiverged {
+		if e.State == StateStopping {
+			e = &b.members[i].own
+		}
+		if found.State == StateDiverged && e.State != StateDiverged {
 			e.Mark(StateDiverged, cause.FoundDifferent(found.Cause))
 		} else if found.Cause == cause.LeftUncompared && e.State == StateObserved {
 			e.Mark(StatePending, found.Cause)
@@ -132,18 +137,8 @@ func (c *comparison) apply(b *tierState) (wanted bool) {
 	return wanted && held
 }
 
-// toCompare returns the members that are current, and those to be stopped, which may break a tie or hold what the rest lack.
-func (b tierState) toCompare() (among []Identity) {
-	for i := range b.members {
-		if n := &b.members[i]; n.Evidence.State == StateObserved || n.Evidence.State == StateStopping {
-			among = append(among, n.Identity)
-		}
-	}
-	return among
-}
-
 // compare starts a run on tier i, unless one is under way.
-func (c *collector) compare(ctx context.Context, i int, among []Identity) {
+func (c *collector) compare(ctx context.Context, i int, among, stopping []Identity) {
 	comp := c.comparisons[i]
 	if comp.running || ctx.Err() != nil {
 		return
@@ -158,12 +153,9 @@ func (c *collector) compare(ctx context.Context, i int, among []Identity) {
 	comp.running, c.waited = true, true
 	name := c.states[i].tier
 	opts, within := c.q.comparisonOf(name)
-	if opts.Among = among; comp.runs == 0 {
+	if opts.Among, opts.Stopping = among, stopping; comp.runs == 0 {
 		opts.AskedAt = c.start // A later run may follow a restore.
 	}
-	opts.Stopping = slices.DeleteFunc(slices.Clone(among), func(who Identity) bool {
-		return !slices.ContainsFunc(c.q.Stopping, func(name string) bool { return goesBy(who, name) })
-	})
 	run := func(opts DiffOptions, within []Claim) *outcome {
 		start := time.Now()
 		result, _ := c.compareTier(ctx, name, opts, within) // The members' own evidence gives the cause of an error.
@@ -202,8 +194,9 @@ func (c *collector) unfinished(tallies []tally, late bool) (clauses []*cause.Cau
 // comparisonOf gives the depth and the scope of a question's comparison on one tier.
 func (q *Question) comparisonOf(name TierName) (opts DiffOptions, within []Claim) {
 	opts = DiffOptions{Tier: q.Tier, Depth: tier.Versions, Timeout: q.Timeout, OpenEnded: q.OpenEnded, Limit: 1}
-	opts.UntilWrong = !q.WaitAll
-	stopping := len(q.Stopping) > 0
+	stopping := q.strict()
+	// A repair goes on beside other faults, so it must know them all.
+	opts.UntilWrong = !q.WaitAll && !stopping
 	if stopping {
 		opts.Depth = tier.Values
 	}

@@ -54,6 +54,10 @@ type fakeTier struct {
 	roster  tier.Roster
 	changed chan struct{}
 
+	lock               tier.StoredLock
+	wiring             tier.Wiring
+	lockErr, wiringErr error
+
 	// compare, if set, stands in for a comparison that finds every member equal.
 	compare func(context.Context, observer.DiffOptions) tier.Comparison
 }
@@ -86,6 +90,22 @@ func (t *fakeTier) Members(tier.Question) (tier.Roster, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.roster, nil
+}
+
+func (t *fakeTier) ReadLock(context.Context) (tier.StoredLock, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.lock, t.lockErr
+}
+
+func (t *fakeTier) Wiring(context.Context) (tier.Wiring, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	w := t.wiring
+	for _, m := range t.roster.Members {
+		w.Heard = append(w.Heard, m.Describe())
+	}
+	return w, t.wiringErr
 }
 
 func (t *fakeTier) Resolve(_ context.Context, c observer.Claim) (observer.Claim, error) {

@@ -49,7 +49,7 @@ func (f fanout) run(ctx context.Context) Report {
 		name := t.Name()
 		c.states = append(c.states, tierState{
 			tier: name, findings: f.findings.All(), bareLatest: f.q.Latest && f.q.Key+f.q.Name == "",
-			rules: quorum.Rules{Quorum: quorum.Quorum(f.q.Quorum.For(name)), Minimum: f.minMembers[name], Stopping: len(f.q.Stopping) > 0},
+			rules: quorum.Rules{Quorum: quorum.Quorum(f.q.Quorum.For(name)), Minimum: f.minMembers[name], Stopping: f.q.strict()},
 		})
 	}
 	if c.fromMemory(); c.answer.Verdict == "" {
@@ -68,6 +68,7 @@ type collector struct {
 	answer Report
 
 	// The rest is used only by a question that has to wait. hangUp ends the asking of each tier's present roster.
+	asking  []context.Context
 	hangUp  []context.CancelFunc
 	running sync.WaitGroup
 	// wake has room for one signal: something has changed since the last count.
@@ -82,21 +83,12 @@ type collector struct {
 	waited bool
 	// comparing holds each pair whose stores are being compared.
 	comparing sync.Map
+	stopping  stopping
 }
 
 // fromMemory answers what needs no waiting. Most questions are about a write that the members have shown already.
 func (c *collector) fromMemory() {
-	for i := range c.tiers {
-		if err := c.list(i); err != nil {
-			c.answer = Refusal(err)
-			return
-		}
-	}
-	if err := checkStopping(c.q.Stopping, c.states); err != nil {
-		c.answer = Refusal(err)
-		return
-	}
-	if c.q.aboutData() {
+	if !c.list(func(int) bool { return true }) || c.q.aboutData() {
 		return
 	}
 	states := slices.Clone(c.states)
@@ -107,8 +99,26 @@ func (c *collector) fromMemory() {
 	}
 }
 
-// list enters the present members of tier i, with what they can say from memory.
-func (c *collector) list(i int) error {
+// list enters the present members of some tiers. It reports false if that has ended the question.
+func (c *collector) list(wanted func(i int) bool) bool {
+	var err error
+	for i := range c.tiers {
+		if err == nil && wanted(i) {
+			err = c.listTier(i)
+		}
+	}
+	if err == nil && c.q.strict() {
+		c.stopping.asked, c.stopping.probed = time.Now(), false
+		err = markStopping(&c.q, c.states)
+	}
+	if err != nil {
+		c.answer = Refusal(err)
+	}
+	return err == nil
+}
+
+// listTier enters the members with what they can say from memory.
+func (c *collector) listTier(i int) error {
 	b := &c.states[i]
 	roster, err := c.tiers[i].Members(c.q.forTiers())
 	if errors.Is(err, ErrInvalid) {
@@ -120,9 +130,7 @@ func (c *collector) list(i int) error {
 	for j, member := range roster.Members {
 		n := &b.members[j]
 		n.Identity = member.Describe()
-		if roster.Unknown == nil && slices.ContainsFunc(c.q.Stopping, func(name string) bool { return goesBy(n.Identity, name) }) {
-			n.Evidence.State = StateStopping
-		} else if e, ok := member.Recall(c.q.Claim); ok {
+		if e, ok := member.Recall(c.q.Claim); ok {
 			c.record(n, e)
 		}
 	}
@@ -138,7 +146,8 @@ func (c *collector) record(n *memberState, e tier.Evidence) {
 
 // wait counts again after each signal, until there is an answer.
 func (c *collector) wait(ctx context.Context) {
-	c.hangUp, c.wake = make([]context.CancelFunc, len(c.tiers)), make(chan struct{}, 1)
+	c.asking, c.hangUp = make([]context.Context, len(c.tiers)), make([]context.CancelFunc, len(c.tiers))
+	c.wake = make(chan struct{}, 1)
 	defer c.running.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -147,7 +156,7 @@ func (c *collector) wait(ctx context.Context) {
 			c.comparisons = append(c.comparisons, &comparison{progress: progress{began: c.start}})
 			if c.states[i].tier == Etcd {
 				c.comparisons[i].shared = sharedRunsOf(ctx)
-				c.compare(ctx, i, nil) // It makes linearizable reads of its own, so it need not wait for the members' proofs.
+				c.compare(ctx, i, nil, nil) // It makes linearizable reads of its own, so it need not wait for the members' proofs.
 			}
 		}
 	} else {
@@ -172,42 +181,61 @@ func (c *collector) wait(ctx context.Context) {
 
 // step makes one count, and sets the answer if it is time for one.
 func (c *collector) step(ctx context.Context) {
-	late := ctx.Err() != nil
-	if !late && !c.relist(ctx, func(b *tierState) bool { return async.Closed(b.roster.Changed) }) {
+	late, outdated := ctx.Err() != nil, func(b tierState) bool { return async.Closed(b.roster.Changed) }
+	if !late && slices.ContainsFunc(c.states, outdated) && !c.relist(ctx) {
 		return
 	}
 	states, lapsed := c.snapshot()
-	if c.holdUncompared(ctx, states) {
-		c.waited = true
-	} else if c.waited && len(c.q.Stopping) > 0 {
+	stop, err := c.surveyStop(ctx, states)
+	if err != nil {
+		c.answer = Refusal(err)
+		return
+	}
+	comparing := c.holdUncompared(ctx, states)
+	if !comparing && c.waited && c.q.strict() {
 		// A question about stopping is about now, and this evidence is from before the wait.
 		c.waited = false
-		c.relist(ctx, func(*tierState) bool { return true })
+		c.relist(ctx)
 		async.Signal(c.wake)
 		return
 	}
+	c.waited = c.waited || comparing
 	c.compareStoresOf(ctx, c.storeCheck().applyTo(states))
+	c.weighRepair(states, !comparing, late)
 	verdict, settled, tallies := decide(states, late)
+	unfinished := c.unfinished(tallies, late)
 	// Checked after the snapshot, since the evidence in it may be what revealed a new member.
-	if slices.ContainsFunc(states, func(b tierState) bool { return async.Closed(b.roster.Changed) }) {
-		settled = false
-		if verdict == VerdictObserved {
-			verdict = VerdictTimeout
-		}
+	if slices.ContainsFunc(states, outdated) {
+		verdict, settled = overriding(verdict, VerdictTimeout), false
+	}
+	switch {
+	case stop.held != nil:
+		// The holder's work explains any fault, so asking again may help.
+		verdict, settled, unfinished = VerdictTimeout, false, append(unfinished, stop.held)
+	case slices.ContainsFunc(tallies, func(t tally) bool { return t.mayBeRepair }):
+		verdict, settled = overriding(verdict, VerdictTimeout), false
+	case verdict == VerdictObserved && stop.awaited != nil:
+		verdict, settled, unfinished = VerdictTimeout, false, append(unfinished, stop.awaited)
+	}
+	report := func(verdict Verdict) Report {
+		r := c.report(verdict, states, tallies, unfinished)
+		r.Held = stop.held
+		return r
 	}
 	no := settled && verdict != VerdictObserved
 	if late || settled && !c.awaitsMembers(verdict, tallies) || no && c.graceOver && !c.q.WaitAll {
-		c.answer = c.report(verdict, states, tallies, c.unfinished(tallies, late))
+		c.answer = report(verdict)
 		return
 	}
 	if no && c.grace == nil {
 		c.grace = time.After(graceAfterNo)
 	}
 	if c.q.Progress != nil {
-		c.q.Progress(c.report(VerdictTimeout, states, tallies, c.unfinished(tallies, false)))
+		c.q.Progress(report(VerdictTimeout))
 	}
 	c.recount = nil
-	if lapsed || c.q.Progress != nil || len(c.awaited) > 0 || slices.ContainsFunc(tallies, func(t tally) bool { return t.inDoubt }) {
+	inDoubt := slices.ContainsFunc(tallies, func(t tally) bool { return t.inDoubt })
+	if lapsed || inDoubt || c.q.Progress != nil || c.q.strict() || len(c.awaited) > 0 {
 		c.recount = time.After(recountEvery)
 	}
 }
@@ -219,21 +247,21 @@ func (c *collector) awaitsMembers(verdict Verdict, tallies []tally) bool {
 	})
 }
 
-// relist starts over on each tier that is outdated. It reports false if that has ended the question.
-func (c *collector) relist(ctx context.Context, outdated func(*tierState) bool) bool {
-	for i := range c.states {
-		if !outdated(&c.states[i]) {
-			continue
+// relist starts over on each tier that is outdated or, since a host spans the tiers, for a stop on all.
+// It reports false if that has ended the question.
+func (c *collector) relist(ctx context.Context) bool {
+	again := make([]bool, len(c.tiers))
+	for i, b := range c.states {
+		if again[i] = c.q.strict() || async.Closed(b.roster.Changed); again[i] {
+			c.hangUp[i]()
 		}
-		c.hangUp[i]()
-		err := c.list(i)
-		if err == nil {
+	}
+	if !c.list(func(i int) bool { return again[i] }) {
+		return false
+	}
+	for i := range c.tiers {
+		if again[i] {
 			c.call(ctx, i)
-			err = checkStopping(c.q.Stopping, c.states)
-		}
-		if err != nil {
-			c.answer = Refusal(err)
-			return false
 		}
 	}
 	return true
@@ -242,16 +270,15 @@ func (c *collector) relist(ctx context.Context, outdated func(*tierState) bool) 
 // call has each member of tier i report its evidence, unless the question is over already.
 func (c *collector) call(ctx context.Context, i int) {
 	// Members are asked until the verdict, which comes after the deadline. What they keep for their evidence lasts that long.
-	asking, hangUp := context.WithCancel(context.WithoutCancel(ctx))
-	c.hangUp[i] = hangUp
+	c.asking[i], c.hangUp[i] = context.WithCancel(context.WithoutCancel(ctx))
 	for j, member := range c.states[i].roster.Members {
-		if n := &c.states[i].members[j]; n.Evidence.State != StateStopping && ctx.Err() == nil {
-			c.observe(asking, n, member)
+		if n := &c.states[i].members[j]; !n.stops && ctx.Err() == nil {
+			c.observe(c.asking[i], member, func(e tier.Evidence) { c.record(n, e) })
 		}
 	}
 }
 
-func (c *collector) observe(ctx context.Context, n *memberState, member tier.Member) {
+func (c *collector) observe(ctx context.Context, member tier.Member, record func(tier.Evidence)) {
 	c.running.Go(func() {
 		member.Observe(ctx, c.q.Claim, func(e tier.Evidence) {
 			// An error that follows our own cancellation is not the member's fault.
@@ -259,7 +286,7 @@ func (c *collector) observe(ctx context.Context, n *memberState, member tier.Mem
 				return
 			}
 			c.mu.Lock()
-			c.record(n, e)
+			record(e)
 			c.mu.Unlock()
 			async.Signal(c.wake)
 		})
@@ -279,6 +306,9 @@ func (c *collector) snapshot() (states []tierState, lapsed bool) {
 			e := &b.members[j].Evidence
 			wasFinal := e.Settled()
 			*e = e.Check()
+			if n := &b.members[j]; n.stops {
+				n.own = n.own.Check()
+			}
 			lapsed = lapsed || wasFinal && !e.Settled()
 			if c.reachedIsEnough && e.State == StateExpired {
 				e.Mark(StateObserved, nil)
@@ -291,7 +321,7 @@ func (c *collector) snapshot() (states []tierState, lapsed bool) {
 
 func (c *collector) report(verdict Verdict, states []tierState, tallies []tally, unfinished []*cause.Cause) Report {
 	s := &summary{
-		verdict: verdict, version: c.q.VersionText(), asked: c.q.Version, expect: c.q.Expect,
+		verdict: verdict, version: c.q.VersionText(), asked: c.q.Version, expect: c.q.Expect, advises: len(c.q.Stopping) > 0 && c.q.Lock != Releasing,
 		served: c.q.forTiers().AwaitsEffect(c.q.Resolved), states: states, tallies: tallies, unfinished: append(unfinished, c.awaited...),
 	}
 	r := Report{

@@ -17,6 +17,8 @@ type summary struct {
 	asked   versioner.Version
 	expect  Expect
 	served  bool
+	// advises says that the question is whether members may be stopped.
+	advises bool
 	states  []tierState
 	tallies []tally
 	// unfinished says how far the comparisons have got that are still awaited.
@@ -123,20 +125,20 @@ func (s *summary) stopAdvice() []string {
 	var names []string
 	for i := range s.tallies {
 		for _, m := range s.tallies[i].Members {
-			if m.State == StateStopping {
+			if m.State == StateStopping && m.Cause == nil {
 				names = union(names, m.Name)
 			}
 		}
 	}
 	switch {
+	case !s.advises:
+		return nil
 	case len(names) > 0 && s.verdict == VerdictObserved:
 		return []string{"safe to stop " + strings.Join(names, " and ")}
 	case len(names) > 0:
 		return []string{"do not stop " + strings.Join(names, " and ")}
-	case len(s.states) > 0 && s.states[0].rules.Stopping:
-		return []string{"do not stop any member"}
 	}
-	return nil
+	return []string{"do not stop any member"}
 }
 
 func (s *summary) count(t *tally, to cause.Audience) string {
@@ -182,7 +184,7 @@ func describeMembers(members []MemberReport, to cause.Audience) (clauses []strin
 	var names [][]string
 	var first []MemberReport
 	for _, m := range members {
-		if !blocksYes(m) {
+		if dependent := m.State == StateStopping && m.Cause != nil; !blocksYes(m) && !dependent {
 			continue
 		}
 		if i := slices.IndexFunc(first, func(other MemberReport) bool { return predicate(other, to, 1) == predicate(m, to, 1) }); i >= 0 {

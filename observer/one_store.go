@@ -43,7 +43,7 @@ func roleOf(state State) role {
 
 func (f fanout) storeCheck() storeCheck {
 	s := storeCheck{Observer: f.Observer}
-	if len(f.q.Stopping) > 0 {
+	if f.q.strict() {
 		s.since = f.start
 	} else if f.q.Latest {
 		s.since = f.start.Add(-storesLast)
@@ -100,6 +100,8 @@ func (s storeCheck) apply(b *tierState) (wanted []pair) {
 			switch {
 			case outcome == storesDiffer && j == i:
 				e.Mark(StateDiverged, cause.NotOfEndpoints)
+			case outcome == storesDiffer && otherRole == heard && s.etcd == needed:
+				// The other is to be stopped, and the etcd tier tells which of the two is wrong.
 			case outcome == storesDiffer && e.Cause != cause.NotOfEndpoints:
 				e.Mark(StateDiverged, cause.OtherStore(b.members[j].Name))
 			case outcome == storesUntested && !slices.Contains(b.roster.Narrowed, untested):

@@ -25,10 +25,12 @@ type Question struct {
 	// WaitAll hears every member out, instead of answering once the verdict is settled.
 	WaitAll bool
 
-	// Stopping names members that are about to be stopped, by name, hex id, URL or host:port.
-	// They are left out, every other voter must be current and ready, and enough must remain.
+	// Stopping names what is about to be stopped: hosts by name or address, or members by name, hex id, URL or host:port.
+	// They are left out, every other voter must be current and ready, enough must remain, and no other host may hold the lock.
 	// It needs Latest.
 	Stopping []string
+	// Lock is for this module's lock only.
+	Lock LockStep
 	// The members must also hold the same data, for Stopping and for Latest without a key or name.
 	// SkipHash asks for their positions alone. Hash has any Latest compare, and implies WaitAll.
 	Hash, SkipHash bool
@@ -40,6 +42,16 @@ type Question struct {
 	// Its reports are never OK. Calls may be concurrent and must not block.
 	Progress func(Report)
 }
+
+// LockStep is what a question is asked for.
+type LockStep int
+
+// The steps.
+const (
+	Taking LockStep = iota + 1
+	// Releasing holds the members to the rules of Stopping, which then names those that are excused, if any.
+	Releasing
+)
 
 // Item is one thing that was written, as claims that must all hold.
 // There is usually one; a transaction that writes and deletes has two.
@@ -82,6 +94,9 @@ func (q Question) Validate() error {
 	return nil
 }
 
+// strict reports whether the members are held to the rules of stopping.
+func (q *Question) strict() bool { return len(q.Stopping) > 0 || q.Lock == Releasing }
+
 // aboutData reports whether a yes says that the members hold the same data, unless that is skipped.
 func (q *Question) aboutData() bool {
 	unnamed := q.Key+q.Name+q.Deleted.Name == ""
@@ -118,5 +133,5 @@ func (q *Question) effectLeftOut(tiers []Tier) []*cause.Cause {
 }
 
 func (q *Question) forTiers() tier.Question {
-	return tier.Question{Claim: q.Claim, Stopping: q.Stopping, Hash: q.Hash, SkipServed: q.SkipServed}
+	return tier.Question{Claim: q.Claim, Stopping: q.Stopping, Strict: q.strict(), Hash: q.Hash, SkipServed: q.SkipServed}
 }

@@ -56,6 +56,8 @@ type Report struct {
 	Message        string  `json:"message"`
 	// Narrowed holds the clauses of Message that say what a yes leaves out.
 	Narrowed []*cause.Cause `json:"-"`
+	// Held is the clause of Message that names another host which holds the lock.
+	Held *cause.Cause `json:"-"`
 	// Warnings say what the answer does not cover. Those of Items stand here, once each.
 	Warnings []string     `json:"warnings,omitempty"`
 	Tiers    []TierReport `json:"tiers,omitempty"`

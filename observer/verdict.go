@@ -21,6 +21,7 @@ type tierState struct {
 	// findings are those that stand, and bareLatest says that the claim is a latest without a key or name.
 	findings   []findings.Finding
 	bareLatest bool
+	repair     repair
 }
 
 // memberState is one member and its newest evidence.
@@ -28,6 +29,9 @@ type memberState struct {
 	Identity
 	Evidence tier.Evidence
 	elapsed  float64
+	// stops says that the question names it. own is how a member fares that is to be stopped.
+	stops bool
+	own   tier.Evidence
 }
 
 // tally is the count of one tierState.
@@ -44,6 +48,8 @@ type tally struct {
 	warnings []*cause.Cause
 	// inDoubt says that a finding which a repair may be about to end stands in the way of a yes.
 	inDoubt bool
+	// mayBeRepair says that faults were excused on behalf of a member which may yet turn out to be sound.
+	mayBeRepair bool
 }
 
 // precedence orders the verdicts of tiers: the first one present is the answer.
@@ -121,6 +127,12 @@ func (b tierState) tally(late bool) tally {
 		b.rules.Minimum = 0
 	}
 	result := votes.Result(b.rules)
+	if excused, wrongLeft, ok := b.excuse(members); ok {
+		votes, diverged, t.inDoubt, t.mayBeRepair = excused, false, false, b.repair.best == undecided
+		if result = votes.Result(b.rules); wrongLeft && result.Required == 1 && result.Missing == 0 {
+			result.Required, result.Met = 0, true
+		}
+	}
 	t.Observed, t.Required, t.Total = votes.Yes, result.Required, result.Total
 	t.allHeard = t.allHeard && votes.Open+result.Missing == 0
 	for range result.Missing {

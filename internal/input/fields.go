@@ -95,8 +95,8 @@ var Fields = []Field{{
 	Usage: "ask only this `tier`: etcd or apiserver (default: all that are configured)",
 	codec: stringAt(func(r *Request) *observer.TierName { return &r.Tier }),
 }, {
-	Name: "stopping", want: "a member's name, hex id, URL or host:port", Repeatable: true,
-	Flag: "stopping", Usage: "with latest: is it safe to stop this `member`? A name, id, URL or host:port; repeatable",
+	Name: "stopping", want: "a host's name or address, or a member's name, hex id, URL or host:port", Repeatable: true,
+	Flag: "stopping", Usage: "with latest: is it safe to stop this `host`? Its name or address, or a member's name, id or URL; repeatable",
 	codec: codec{
 		read: func(r *Request, text string) bool {
 			r.Stopping = append(r.Stopping, text)

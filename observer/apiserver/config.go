@@ -48,6 +48,8 @@ type Config struct {
 	Overrides []string
 	// StoragePrefix is kube-apiserver's --etcd-prefix, for the keys that a comparison names. Empty means /registry.
 	StoragePrefix string
+	// EtcdServers are the --etcd-servers of some replicas, for where neither they nor their mirror pods tell.
+	EtcdServers []tier.EtcdServers
 	// Direct keeps no standing watches, which suits a program that asks once.
 	Direct   bool
 	Listener tier.Listener
@@ -78,7 +80,7 @@ func New(cfg Config) (*Tier, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &Tier{storagePrefix: cfg.StoragePrefix}
+	t := &Tier{storagePrefix: cfg.StoragePrefix, etcdServers: cfg.EtcdServers}
 	t.deletions, t.sweeps = async.NewPacer(replicas.PollEvery), rate.NewLimiter(rate.Every(canaryAbandoned), 1)
 	t.replicas = replicas.New(replicas.Config{
 		REST: cfg.REST, Named: named, Seed: seed, Minimum: cfg.MinReplicas, Direct: cfg.Direct, Group: &t.group,

@@ -26,7 +26,7 @@ func (t *Tier) Members(q tier.Question) (tier.Roster, error) {
 		return tier.Roster{}, err
 	}
 
-	view, stopping := t.replicas.View(), len(q.Stopping) > 0
+	view, stopping := t.replicas.View(), q.Strict
 	var roster tier.Roster
 	if q.Resolved.Plural != "" {
 		roster.Resources = []string{q.Resolved.String()}
@@ -59,6 +59,7 @@ func (t *Tier) Members(q tier.Question) (tier.Roster, error) {
 	case err == nil && selected.wait == nil:
 		t.addMembers(&roster, view, selected, q)
 		roster.Members = append(roster.Members, absentBesideRows(view, stopping)...)
+		roster.Members = append(roster.Members, namedAndGone(view, q.Stopping)...)
 		roster.Unknown = cmp.Or(view.Unknown, t.survivorInDoubt(view, q.Stopping))
 	}
 	return roster, err
@@ -142,7 +143,7 @@ func (t *Tier) selectFor(view *replicas.View, c tier.Claim) (selection, error) {
 }
 
 func (t *Tier) addMembers(roster *tier.Roster, view *replicas.View, selected selection, q tier.Question) {
-	stopping := len(q.Stopping) > 0
+	stopping := q.Strict
 	// With discovery, a duplicate leaves the total. Two replicas can share an advertised address, so
 	// there the id comes only with a yes: otherwise a stale one could leave the total as a duplicate.
 	roster.Discovered = t.replicas.Seed != nil && !stopping

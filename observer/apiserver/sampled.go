@@ -48,7 +48,7 @@ func (t *Tier) routeTo(at wire.Address) *route {
 
 // sampleServes reports whether a sample can answer a question. It cannot compare whole caches, nor say who is left.
 func sampleServes(q tier.Question) bool {
-	return len(q.Stopping) == 0 && !q.Hash && (!q.Latest || q.Name+q.Deleted.Name != "")
+	return !q.Strict && !q.Hash && (!q.Latest || q.Name+q.Deleted.Name != "")
 }
 
 // entry is a question's part in one round.

@@ -1,13 +1,18 @@
 package apiserver
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/hosts"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
 )
 
 // survivorInDoubt says why no replica is sure to be left, if none is. A given address that has never
@@ -19,7 +24,7 @@ func (t *Tier) survivorInDoubt(view *replicas.View, stopping []string) *cause.Ca
 	var nameless []string
 	left := map[string]bool{}
 	for _, r := range view.Replicas {
-		stops := slices.ContainsFunc(stopping, func(name string) bool { return goesBy(r, name) })
+		stops := slices.ContainsFunc(stopping, func(name string) bool { return hosts.GoesBy(r.Identity(), name) })
 		if r.ID != "" {
 			stays, seen := left[r.ID]
 			left[r.ID] = !stops && (stays || !seen)
@@ -39,14 +44,39 @@ func (t *Tier) survivorInDoubt(view *replicas.View, stopping []string) *cause.Ca
 	return cause.MayBeSurvivor(strings.Join(nameless, ", "))
 }
 
-// goesBy reports whether name is the replica's address, or the one that it advertises.
-func goesBy(r replicas.Replica, name string) bool {
-	if name == r.Name() {
-		return true
+// namedAndGone lets a host be named whose replica has stopped, and has no Node to stand for it.
+func namedAndGone(view *replicas.View, stopping []string) (members []tier.Member) {
+	for _, who := range view.Gone {
+		if slices.ContainsFunc(stopping, func(name string) bool { return hosts.GoesBy(who, name) }) {
+			members = append(members, placeholder{who, tier.Evidence{State: tier.StateUnreachable}})
+		}
 	}
-	if _, rest, ok := strings.Cut(name, "://"); ok {
-		name = rest // The count takes any scheme, so this must too.
+	return members
+}
+
+// Wiring is part of tier.APIServerBackend. A replica's own word comes first, then its mirror pod, then the settings.
+func (t *Tier) Wiring(ctx context.Context) (tier.Wiring, error) {
+	var own tier.Wiring
+	var mu sync.Mutex
+	var asking sync.WaitGroup
+	for _, r := range t.replicas.View().Replicas {
+		if r.Fault != nil {
+			continue
+		}
+		asking.Go(func() {
+			urls, err := replicas.Ask(ctx, r.Host, (*wire.Conn).EtcdServers)
+			mu.Lock()
+			defer mu.Unlock()
+			if err == nil {
+				own.Heard = append(own.Heard, r.Identity())
+			}
+			if len(urls) > 0 {
+				own.EtcdServers = append(own.EtcdServers, tier.EtcdServers{Replica: r.Name(), URLs: urls})
+			}
+		})
 	}
-	u, err := parseReplica(name)
-	return err == nil && (strings.EqualFold(u.Host, r.URL.Host) || strings.EqualFold(u.Host, r.ID))
+	pods, err := replicas.AskAny(ctx, t.replicas, (*wire.Conn).MirrorPods)
+	asking.Wait()
+	own.EtcdServers, own.EtcdNodes = slices.Concat(own.EtcdServers, pods.EtcdServers, t.etcdServers), pods.EtcdNodes
+	return own, err
 }

@@ -27,6 +27,7 @@ type Tier struct {
 	pool          *watches.Pool
 	open          openCaches
 	storagePrefix string
+	etcdServers   []tier.EtcdServers
 	// deletions paces the reads of objects that are being deleted.
 	deletions *async.Pacer
 	// sweeps spaces out the searches for abandoned canaries.

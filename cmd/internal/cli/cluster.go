@@ -72,7 +72,7 @@ func (a *app) newCluster(s config.Settings, name string, opts clusterOptions) (*
 	if access != nil {
 		t, err := apiserver.New(apiserver.Config{
 			REST: access, Replicas: cfg.APIServers, MinReplicas: cfg.MinMembers[observer.APIServer],
-			Resources: cfg.Resources, Overrides: cfg.Overrides, StoragePrefix: cfg.EtcdPrefix,
+			Resources: cfg.Resources, Overrides: cfg.Overrides, StoragePrefix: cfg.EtcdPrefix, EtcdServers: cfg.EtcdServers,
 			Direct: opts.direct || opts.survey, Listener: listener, History: opts.history,
 		})
 		if err != nil {

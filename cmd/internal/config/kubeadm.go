@@ -9,12 +9,16 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 )
 
 // kubeadm's folder, and the files in it.
 const (
 	kubeadmFolder     = "/etc/kubernetes"
 	apiserverManifest = "manifests/kube-apiserver.yaml"
+	// parkedManifest is where deploy/upgrade/kubeadm-hook.sh keeps that while the replica is stopped.
+	parkedManifest    = "kube-apiserver.yaml.parked"
 	adminKubeconfig   = "admin.conf"
 	kubeletKubeconfig = "kubelet.conf"
 )
@@ -63,6 +67,10 @@ func (l *Loader) kubeadmLayer(dir string) (layer, error) {
 	}
 	file := filepath.Join(dir, apiserverManifest)
 	manifest, err := readSmall(l.open, file)
+	if errors.Is(err, fs.ErrNotExist) {
+		file = filepath.Join(dir, parkedManifest)
+		manifest, err = readSmall(l.open, file)
+	}
 	if err != nil {
 		return nil, l.explainNoManifest(dir, err)
 	}
@@ -81,7 +89,7 @@ func (l *Loader) kubeadmLayer(dir string) (layer, error) {
 			node[name] = value{texts: texts, source: fromKubeadm, origin: file + ": --" + flag}
 		}
 	}
-	l.nodes[dir] = node
+	l.nodes[dir], l.etcdServers[dir] = node, []tier.EtcdServers{pod.etcdServers}
 	return node, nil
 }
 
@@ -143,7 +151,8 @@ func (l *Loader) explainNoManifest(dir string, err error) error {
 	case errors.Is(err, fs.ErrPermission):
 		return needsRoot(file)
 	case !lacks(adminKubeconfig):
-		return fmt.Errorf("%s is missing, as it is while this node's kube-apiserver is stopped: put it back, or run this on another control-plane node", file)
+		return fmt.Errorf("%s is missing, as it is while this node's kube-apiserver is stopped: put it back, park it as %s, or run this on another control-plane node",
+			file, filepath.Join(dir, parkedManifest))
 	}
 	return fmt.Errorf("%s holds neither %s nor %s: want the folder of a control-plane node that kubeadm set up", dir, apiserverManifest, adminKubeconfig)
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"testing/fstest"
+
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 )
 
 // machine maps absolute paths to the text of files.
@@ -60,6 +62,7 @@ spec:
   containers:
   - command:
     - kube-apiserver
+    - --advertise-address=192.0.2.1
     - --allow-privileged=true
     - --etcd-cafile=/etc/kubernetes/pki/etcd/ca.crt
     - --etcd-certfile=/etc/kubernetes/pki/client.crt
@@ -90,7 +93,8 @@ func stackedCluster(dir string) Cluster {
 	return Cluster{
 		Kubeadm: dir, Endpoints: []string{"https://127.0.0.1:2379"}, Kubeconfig: dir + "/admin.conf",
 		CACert: dir + "/pki/etcd/ca.crt", Cert: dir + "/pki/client.crt", Key: dir + "/pki/client.key",
-		Discover: true, InsecureTransport: true, EtcdPrefix: "/registry", CanaryPrefix: "/rvobserver/canary/",
+		EtcdServers: []tier.EtcdServers{{Replica: "192.0.2.1:6443", URLs: []string{"https://127.0.0.1:2379"}}},
+		Discover:    true, InsecureTransport: true, EtcdPrefix: "/registry", CanaryPrefix: "/rvobserver/canary/",
 	}
 }
 
@@ -170,7 +174,7 @@ func TestKubeadmMistakes(t *testing.T) {
 		{node.with(machine{"/etc/kubernetes/pki/client.key": rootOnly}), "--kubeadm", "client.key, which kubeadm keeps for root: use sudo, or give --key"},
 		{node.with(machine{"/etc/kubernetes/admin.conf": ""}), "--kubeadm", "admin.conf is missing: restore it, or give --kubeconfig"},
 		{node.with(machine{"/copy/manifests/kube-apiserver.yaml": stackedManifest, "/copy/admin.conf": "a"}), "--kubeadm=/copy --cert a --key b", "/copy/pki/etcd/ca.crt is missing"},
-		{edited("    name:", "\tname:"), "--kubeadm", "line 12 is indented with a tab"},
+		{edited("    name:", "\tname:"), "--kubeadm", "line 13 is indented with a tab"},
 		{edited("name: kube-apiserver", "name: etcd"), "--kubeadm", "has no container named kube-apiserver"},
 		{edited("--etcd-servers=", "--other="), "--kubeadm --endpoints a", "has no --etcd-servers"},
 		{edited("=https://127.0.0.1:2379", ""), "--kubeadm", "needs an argument"},
@@ -194,4 +198,9 @@ func TestSettingsChangeWhileTheManifestIsAway(t *testing.T) {
 		equal(t, s.Clusters[DefaultCluster], stackedCluster("/etc/kubernetes"))
 		delete(m, manifestPath)
 	}
+}
+
+func TestAParkedManifestIsRead(t *testing.T) {
+	parked := machine{manifestPath: "", "/etc/kubernetes/kube-apiserver.yaml.parked": stackedManifest}
+	equal(t, controlPlane("/etc/kubernetes").with(parked).cluster(t, "--kubeadm", ""), stackedCluster("/etc/kubernetes"))
 }

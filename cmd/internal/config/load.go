@@ -105,6 +105,7 @@ func (l *Loader) parse(values layer, p *problems) (s Settings) {
 			p.addf("%s: %v", v.origin, err)
 		}
 	}
+	s.Top.EtcdServers = l.etcdServers[s.Top.Kubeadm]
 	return s
 }
 

@@ -3,14 +3,16 @@ package config
 import (
 	"errors"
 	"fmt"
-	"io"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/spf13/pflag"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
+
+	"github.com/rvobserver/rvobserver/internal/core/staticpod"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 )
 
 // apiserverFlags pairs each flag of kube-apiserver that says how to reach etcd with the setting that it fills in.
@@ -26,7 +28,8 @@ type staticPod struct {
 	// flags holds the values given to each of apiserverFlags, in order.
 	flags map[string][]string
 	// mounts maps a path in the container to the path on the host.
-	mounts map[string]string
+	mounts      map[string]string
+	etcdServers tier.EtcdServers
 }
 
 func parseStaticPod(manifest []byte) (staticPod, error) {
@@ -39,9 +42,10 @@ func parseStaticPod(manifest []byte) (staticPod, error) {
 		return staticPod{}, errors.New("has no container named kube-apiserver")
 	}
 	container := pod.Spec.Containers[i]
-	flags, err := etcdFlags(slices.Concat(container.Command, container.Args))
+	args := slices.Concat(container.Command, container.Args)
+	flags, err := staticpod.Flags(args, slices.Collect(maps.Keys(apiserverFlags()))...)
 	if err != nil {
-		return staticPod{}, err
+		return staticPod{}, fmt.Errorf("has a bad argument for kube-apiserver: %w", err)
 	}
 	if len(flags["etcd-servers"]) == 0 {
 		return staticPod{}, errors.New("has no --etcd-servers among the arguments of kube-apiserver")
@@ -54,29 +58,7 @@ func parseStaticPod(manifest []byte) (staticPod, error) {
 			}
 		}
 	}
-	return staticPod{flags: flags, mounts: mounts}, nil
-}
-
-// etcdFlags reads a command line with kube-apiserver's own parser, which also takes _ for -.
-func etcdFlags(args []string) (map[string][]string, error) {
-	set := pflag.NewFlagSet("", pflag.ContinueOnError)
-	set.SetOutput(io.Discard)
-	set.ParseErrorsAllowlist.UnknownFlags = true
-	set.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
-		return pflag.NormalizedName(strings.ReplaceAll(name, "_", "-"))
-	})
-	for name := range apiserverFlags() {
-		set.String(name, "", "")
-	}
-	values := map[string][]string{}
-	err := set.ParseAll(args, func(f *pflag.Flag, text string) error {
-		values[f.Name] = append(values[f.Name], text)
-		return nil
-	})
-	if err != nil {
-		return nil, fmt.Errorf("has a bad argument for kube-apiserver: %w", err)
-	}
-	return values, nil
+	return staticPod{flags: flags, mounts: mounts, etcdServers: staticpod.EtcdServers(args, "")}, nil
 }
 
 // onHost returns where the host keeps a file of the container.

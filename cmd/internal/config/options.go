@@ -17,8 +17,9 @@ const (
 	Status
 	Serve
 	Diff
+	Lock
 
-	everyCommand = Check | Status | Serve | Diff
+	everyCommand = Check | Status | Serve | Diff | Lock
 )
 
 // options is the table of settings, with the defaults of that command, and bound to the fields of s.
@@ -139,7 +140,7 @@ func options(command Command, s *Settings) []Option {
 				Usage: "let tokens travel without TLS beyond loopback, where a mesh or proxy encrypts them"},
 		}),
 		group(Option{group: "Settings", commands: Serve}, []Option{
-			{Name: "cluster-name", commands: Check | Status | Diff, Parser: Text(&s.ClusterName),
+			{Name: "cluster-name", commands: Check | Status | Diff | Lock, Parser: Text(&s.ClusterName),
 				Usage: "`name` of a cluster of the config file, or of the service"},
 			{Name: "configmap", Parser: configMap(service),
 				Usage: "ConfigMap whose settings beat all others, live, as `namespace/name`"},

@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/rvobserver/rvobserver/cmd/internal/logging"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer"
 )
 
@@ -60,6 +61,8 @@ type Cluster struct {
 	Kubeconfig, Context string
 	APIServers          []string
 	Resources           []string
+	// EtcdServers is what kubeadm's manifest says of this host's replica.
+	EtcdServers []tier.EtcdServers
 
 	MinMembers                    map[observer.TierName]int
 	CanaryPrefix, CanaryNamespace string

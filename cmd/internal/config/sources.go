@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
+
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 )
 
 // source is where a value came from. A later one overrides an earlier one.
@@ -49,13 +51,15 @@ type Loader struct {
 	// open opens kubeadm's files, and nodes holds the settings that each of its folders gave.
 	open  func(path string) (fs.File, error)
 	nodes map[string]layer
+	// etcdServers holds, for each folder, which members the replica of its host uses.
+	etcdServers map[string][]tier.EtcdServers
 }
 
 // NewLoader defines the command's settings as flags of set.
 func NewLoader(command Command, set *pflag.FlagSet, getenv func(string) string) *Loader {
 	l := &Loader{
 		command: command, getenv: getenv, set: set,
-		options: map[string]Option{}, open: openFile, nodes: map[string]layer{},
+		options: map[string]Option{}, open: openFile, nodes: map[string]layer{}, etcdServers: map[string][]tier.EtcdServers{},
 	}
 	for _, o := range options(command, new(Settings)) {
 		l.options[o.Name] = o

@@ -28,6 +28,7 @@ func (n Name) Members() string {
 
 // Backend is a set of servers that should all hold the same writes. It is an EtcdBackend or an APIServerBackend.
 type Backend interface {
+	LockStore
 	Name() Name
 	// Run keeps the connections until ctx ends, and returns once they are closed. Call it once.
 	Run(ctx context.Context)
@@ -35,6 +36,8 @@ type Backend interface {
 	Tried() bool
 	// Feeds returns the state of every member, from memory.
 	Feeds() []FeedStatus
+	// Processes says which members run, and since when. It does not wait for any to connect.
+	Processes(ctx context.Context) Processes
 
 	// Resolve fills in Resolved, and puts Namespace into the form that the resource's scope needs.
 	// Once ctx has ended it answers from memory.
@@ -79,6 +82,8 @@ type APIServerBackend interface {
 	WatchDefault() Claim
 	// AwaitGone waits while the claim's object is being deleted. terminating says that it still was when ctx ended.
 	AwaitGone(ctx context.Context, c Claim) (gone, terminating bool)
+	// Wiring makes one try to read which etcd members the replicas use.
+	Wiring(ctx context.Context) (Wiring, error)
 	// CompareCaches compares the caches of the resolved claims, or else the configured ones, with each other and with etcd.
 	// stored is nil without the etcd tier.
 	CompareCaches(ctx context.Context, opts DiffOptions, within []Claim, stored KeyLister) (Comparison, error)

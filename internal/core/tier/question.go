@@ -7,7 +7,9 @@ import (
 // Question is what a backend needs of an observer.Question, which explains the fields.
 type Question struct {
 	Claim
-	Stopping         []string
+	Stopping []string
+	// Strict holds the members to the rules of stopping, even if none is named.
+	Strict           bool
 	Hash, SkipServed bool
 }
 

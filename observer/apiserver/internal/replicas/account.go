@@ -26,16 +26,19 @@ const (
 	untraced                // Nothing shows whether it has stopped, or is cut off from etcd and serves stale data.
 )
 
-// unreached returns a stand-in for each Lease that has no member and is not gone, and whether all are decided.
-func (f facts) unreached() (absent []Absent, decided bool) {
+// unreached returns a stand-in for each Lease that has no member, with those that are gone apart, and whether all are decided.
+func (f facts) unreached() (absent []Absent, stopped []tier.Identity, decided bool) {
 	leftOver := f.leftOver()
 	successors := f.successors(leftOver)
 	for i, l := range leftOver {
 		who, why := standIn(l.Hostname, ""), cause.LeaseUntraced(l.Hostname)
+		who.Aliases = f.ownAddresses(l)
 		switch f.fateOf(l, successors[i]) {
 		case undecided:
-			return nil, false
+			return nil, nil, false
 		case gone:
+			who.Voting = false
+			stopped = append(stopped, who)
 			continue
 		case unreachable:
 			if why = cause.AliveUnreached; f.slice.useless() {
@@ -47,7 +50,7 @@ func (f facts) unreached() (absent []Absent, decided bool) {
 		}
 		absent = append(absent, Absent{who, tier.Evidence{State: tier.StateUnreachable, Cause: why}})
 	}
-	return absent, true
+	return absent, stopped, true
 }
 
 // leftOver returns the Leases that no member holds. Nothing says which is whose but an address,

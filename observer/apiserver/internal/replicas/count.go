@@ -24,6 +24,9 @@ type Count struct {
 	Absent []Absent
 	// Stopped stand for the Nodes of the control plane whose replica is gone. Nobody can read from those.
 	Stopped []Absent
+	// ByNodes says that there are such Nodes. Without any, Gone names the Leases whose replica has stopped.
+	ByNodes bool
+	Gone    []tier.Identity
 	// Unknown, if set, says why there may be more replicas than these, for now.
 	Unknown *cause.Cause
 
@@ -55,7 +58,7 @@ func (f facts) count() Count {
 		return c
 	}
 	f.nameHosts(c.Replicas)
-	unreached, decided := f.unreached()
+	unreached, gone, decided := f.unreached()
 	unread := f.leases.outdated || !f.leases.known && f.leases.fault != nil
 	switch uncounted := f.uncounted(); {
 	case uncounted == nil && unread && !f.chosen():
@@ -68,6 +71,9 @@ func (f facts) count() Count {
 		c.Uncounted, c.Routes = uncounted, f.routes()
 	default:
 		c.Absent, c.Stopped = unreached, f.stopped(c.Replicas, unreached)
+		if c.ByNodes = len(f.leases.nodes) > 0 && !f.chosen(); !c.ByNodes {
+			c.Gone = gone
+		}
 	}
 	return c
 }

@@ -148,6 +148,8 @@ func (r *Replica) answer(w http.ResponseWriter, req *http.Request) any {
 		return r.read(ctx, cached, func() any { return c.endpointSlice(verb, version) })
 	case s.resource == "nodes":
 		return r.read(ctx, true, c.controlPlane)
+	case s.resource == "leases" && s.name == tier.LockLease:
+		return r.fromEtcd(ctx, func() any { return c.etcd.get(s) })
 	case s.resource == "leases" && s.namespace == "kube-system" && query.Get("resourceVersionMatch") == "Exact":
 		return r.fromEtcd(ctx, func() any { return r.renewalAt(version) })
 	case s.resource == "leases" && s.namespace == "kube-system":

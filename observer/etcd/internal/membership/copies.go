@@ -69,7 +69,7 @@ func (l *link) isBeingCompared() bool { return l.lookalike != nil && !l.lookalik
 
 // likeness is what one process would show alike on all its connections. What could not be read is zero.
 type likeness struct {
-	started  string
+	started  time.Time
 	members  []*pb.Member
 	revision versioner.Version
 }
@@ -92,13 +92,13 @@ func areApart(ctx context.Context, a, b *Source) bool {
 		return both[0], both[1]
 	}
 	a1, b1 := round()
-	startsDiffer := a1.started != b1.started && a1.started != "" && b1.started != ""
+	startsDiffer := !a1.started.Equal(b1.started) && !a1.started.IsZero() && !b1.started.IsZero()
 	listsDiffer := !sameList(a1.members, b1.members) && a1.members != nil && b1.members != nil
 	if !startsDiffer && !listsDiffer && a1.revision == b1.revision {
 		return false
 	}
 	a2, b2 := round()
-	return startsDiffer && a2.started == a1.started && b2.started == b1.started ||
+	return startsDiffer && a2.started.Equal(a1.started) && b2.started.Equal(b1.started) ||
 		listsDiffer && sameList(a2.members, a1.members) && sameList(b2.members, b1.members) ||
 		a2.revision != 0 && a2.revision < b1.revision || b2.revision != 0 && b2.revision < a1.revision
 }

@@ -29,6 +29,20 @@ type Source struct {
 	// hiddenLearner is set before roleKnown is closed.
 	roleKnown     chan struct{}
 	hiddenLearner bool
+	// started is set once the member has told it.
+	started atomic.Pointer[time.Time]
+}
+
+// Started returns when the member's process began, or zero if it does not tell.
+func (c *Source) Started(ctx context.Context) time.Time {
+	if known := c.started.Load(); known != nil {
+		return *known
+	}
+	self, told := c.Self(ctx)
+	if told {
+		c.started.Store(&self.Started)
+	}
+	return self.Started
 }
 
 func (l *link) dial(ctx context.Context) (*Source, error) {

@@ -41,7 +41,7 @@ type goal struct {
 // NewRound returns the round of a question that is about to be put to the members.
 func NewRound(q tier.Question, members []*membership.Member) *Round {
 	r := &Round{
-		stopping: len(q.Stopping) > 0, expected: -len(q.Stopping),
+		stopping: q.Strict, expected: -len(q.Stopping),
 		firstReads: map[*session]membership.Reading{}, now: goal{changed: make(chan struct{})},
 	}
 	for _, m := range members {

@@ -3,8 +3,10 @@ package wire
 import (
 	"bufio"
 	"context"
+	"math"
 	"net"
 	"net/http"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -17,8 +19,8 @@ const (
 
 // Self is what a member's metrics say of it, and its API does not.
 type Self struct {
-	// Started tells processes apart. It is empty where etcd does not report it.
-	Started string
+	// Started tells processes apart. It is zero where etcd does not report it.
+	Started time.Time
 	// Learner is set if raft takes it for one, whatever the member list says.
 	Learner bool
 }
@@ -45,7 +47,9 @@ func (c *Conn) Self(ctx context.Context) (self Self, ok bool) {
 	for lines.Scan() {
 		line := lines.Text()
 		if started, found := strings.CutPrefix(line, startMetric); found {
-			self.Started = started
+			if seconds, err := strconv.ParseFloat(started, 64); err == nil {
+				self.Started = time.UnixMilli(int64(math.Round(seconds * 1000)))
+			}
 		}
 		self.Learner = self.Learner || line == "etcd_server_is_learner 1"
 		ok = ok || line == ownID

@@ -1,0 +1,93 @@
+package lock
+
+import (
+	"slices"
+	"time"
+
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/hosts"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
+)
+
+const (
+	// othersFollow is how long after one restart the host's other process may be about to restart too.
+	othersFollow = 30 * time.Second
+	// clockSlack allows for the clock of a host that was down, and could not be asked when its process began.
+	clockSlack = time.Minute
+)
+
+// Comeback follows a host until its processes have restarted. A command may return before its host goes down,
+// so members that are up prove nothing by themselves.
+type Comeback struct {
+	Record *Record
+	// Settle, unless it is zero, is how long the host must stay up where nothing restarts.
+	Settle time.Duration
+
+	// seenDown holds each member that has been missed, and last what the previous look showed of it.
+	seenDown map[Member]bool
+	last     map[Member]tier.Process
+	// steadySince is when any of them last went, came or restarted.
+	steadySince time.Time
+}
+
+// See takes in the members as they are now, and says what is still awaited, if anything.
+func (c *Comeback) See(tiers map[tier.Name]tier.Processes, now time.Time) *cause.Cause {
+	if c.last == nil {
+		c.seenDown, c.last, c.steadySince = map[Member]bool{}, map[Member]tier.Process{}, now
+	}
+	var down, unchanged []string
+	for _, m := range c.Record.Members {
+		if why := tiers[m.Tier].Unknown; why != nil {
+			return why
+		}
+		p, removed := c.find(m, tiers[m.Tier])
+		if last, seen := c.last[m]; seen && (last.Up != p.Up || !last.Started.Equal(p.Started)) {
+			c.steadySince = now
+		}
+		c.last[m], c.seenDown[m] = p, c.seenDown[m] || !p.Up
+		switch {
+		case removed:
+		case !p.Up:
+			down = append(down, m.Name)
+		case !c.restarted(m, p):
+			unchanged = append(unchanged, m.Name)
+		}
+	}
+	steady := now.Sub(c.steadySince)
+	switch {
+	case len(down) > 0:
+		return cause.New("%s has yet to come back", cause.FirstFew(down))
+	case len(unchanged) == 0, c.Settle > 0 && steady >= c.Settle:
+		return nil
+	case len(unchanged) < len(c.Record.Members) && steady >= othersFollow:
+		return nil
+	case len(unchanged) < len(c.Record.Members):
+		return cause.New("%s has yet to restart too, or to stay up for %v", cause.FirstFew(unchanged), othersFollow)
+	case c.Settle > 0:
+		return cause.New("%s has yet to restart, or to stay up for %v", c.Record.Holder(), c.Settle)
+	}
+	return cause.New("nothing on %s has been seen to restart (if nothing is to, give --settle)", c.Record.Holder())
+}
+
+// find returns the member's present process. Where no register lists those that are down,
+// only a successor tells a member that was removed from one that is rebooting.
+func (c *Comeback) find(m Member, now tier.Processes) (_ tier.Process, removed bool) {
+	isIt := func(p tier.Process) bool { return same(m.identity(), hosts.Member{Tier: m.Tier, Identity: p.Identity}) }
+	if i := slices.IndexFunc(now.All, isIt); i >= 0 {
+		return now.All[i], false
+	}
+	return tier.Process{}, now.Registered || len(now.All) >= c.Record.Voters[m.Tier]
+}
+
+// restarted goes by start times where there are any, since a member that was silent may only have been cut off.
+func (c *Comeback) restarted(m Member, p tier.Process) bool {
+	switch {
+	case p.Started.IsZero():
+		return m.Down || c.seenDown[m]
+	case !m.Started.IsZero():
+		return !p.Started.Equal(m.Started)
+	case m.Down:
+		return p.Started.After(c.Record.Since.Add(-clockSlack))
+	}
+	return p.Started.After(c.Record.Since)
+}
