@@ -116,6 +116,9 @@ func (a *app) rootCommand() *cobra.Command {
   # The same for both tiers, on a kubeadm control-plane node
   sudo rvobserver check latest --kubeadm
 
+  # Upgrade the host cp2 once that is safe, and wait until it is back
+  sudo rvobserver lock cp2 --kubeadm -- ssh cp2 sudo kubeadm upgrade node
+
   # Wait until every kube-apiserver replica has what kubectl just wrote
   kubectl apply -f app.yaml -o json | rvobserver check -f -`,
 		Version:       buildVersion(),
@@ -128,7 +131,7 @@ func (a *app) rootCommand() *cobra.Command {
 	root.SetVersionTemplate(versionLine() + "\n")
 	root.SetUsageFunc(printUsage)
 	root.SetFlagErrorFunc(explainFlagError)
-	root.AddCommand(a.checkCommand(), a.statusCommand(), a.diffCommand(), a.serveCommand(), versionCommand())
+	root.AddCommand(a.checkCommand(), a.statusCommand(), a.diffCommand(), a.lockCommand(), a.unlockCommand(), a.serveCommand(), versionCommand())
 	if a.runsAs(pluginProgram) {
 		a.wordAsPlugin(root)
 	}

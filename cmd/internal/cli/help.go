@@ -135,7 +135,7 @@ func atMost(n int) cobra.PositionalArgs {
 // noStrayFolder catches --kubeadm DIR, which would read the default folder and take DIR for an argument.
 func noStrayFolder(cmd *cobra.Command, args []string) error {
 	isPath := func(arg string) bool { return filepath.IsAbs(arg) || strings.Contains(arg, "/") && exists(arg) }
-	if cmd.Flags().Changed("kubeadm") && slices.ContainsFunc(args, isPath) {
+	if cmd.Flags().Changed("kubeadm") && slices.ContainsFunc(beforeDash(cmd, args), isPath) {
 		return errors.New("an argument is a path: --kubeadm takes its folder after an equals sign, as in --kubeadm=DIR")
 	}
 	return nil

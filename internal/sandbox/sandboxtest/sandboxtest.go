@@ -17,6 +17,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/rvobserver/rvobserver/internal/sandbox"
+	"github.com/rvobserver/rvobserver/internal/sandbox/tools"
 )
 
 // Patience is how long Eventually waits. It suits a machine that is short of CPU.
@@ -43,6 +44,16 @@ func Start(tb testing.TB, options sandbox.Options) *sandbox.Cluster {
 	Must(tb, err)
 	tb.Cleanup(c.Close)
 	return c
+}
+
+// StartProcesses is Start for members that are processes of their own, and so show when they were started.
+func StartProcesses(tb testing.TB, options sandbox.Options) *sandbox.Cluster {
+	tb.Helper()
+	tools.Long(tb)
+	if options.Binaries = Binaries(); options.Binaries == nil {
+		options.Binaries = []string{tools.Need(tb, "etcd")}
+	}
+	return Start(tb, options)
 }
 
 // Must ends the test on an error.

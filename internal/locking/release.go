@@ -1,0 +1,116 @@
+package locking
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/rvobserver/rvobserver/internal/core/async"
+	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/lock"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
+	"github.com/rvobserver/rvobserver/observer"
+)
+
+// Release waits until the host is back, and releases the lock unless it has been taken again since. Call Finish first.
+func (h *Hold) Release(ctx context.Context) observer.Report {
+	deadline := time.Now().Add(h.Question.Timeout)
+	if report := h.awaitComeback(ctx, &h.Record, deadline); !report.OK {
+		return report
+	}
+	report, _ := h.remove(ctx, deadline, &h.Record)
+	return report
+}
+
+// Unlock waits until the host is back, and releases the lock if that host holds it. With force it waits for nothing.
+func (l *Locker) Unlock(ctx context.Context, force bool) observer.Report {
+	deadline := time.Now().Add(l.Question.Timeout)
+	var abandoned lock.State
+	for {
+		state, now, err := l.read(ctx, deadline)
+		if err != nil {
+			return observer.Refusal(err)
+		} else if unseen := state.HeldUnseen(); unseen != nil {
+			return observer.Refusal(unseen)
+		}
+		held := state.HeldAgainst(l.Host, now.members())
+		state.Records = slices.DeleteFunc(state.Records, func(r *lock.Record) bool { return !r.IsFor(l.Host, now.members()) })
+		switch err := l.lacksTier(state); {
+		case len(state.Records) == 0 && held != nil:
+			return yes(cause.New("%s does not hold the lock: %s", l.host(), held))
+		case len(state.Records) == 0:
+			return yes(cause.New("the lock is free"))
+		case err != nil:
+			return observer.Refusal(err)
+		}
+
+		var report observer.Report
+		if !force && isRunning(state) && !sameVersions(state, abandoned) {
+			abandoned, report = l.awaitCommand(ctx, state, deadline), notYet(stillRunning(state))
+		} else {
+			newest := slices.MaxFunc(state.Records, func(a, b *lock.Record) int { return a.Since.Compare(b.Since) })
+			if !force {
+				if report = l.awaitComeback(ctx, newest, deadline); !report.OK {
+					return report
+				}
+			}
+			var retaken bool
+			if report, retaken = l.remove(ctx, deadline, state.Records...); !retaken {
+				return report
+			}
+			report = notYet(cause.New("the lock has been taken again"))
+		}
+		if ctx.Err() != nil || time.Now().After(deadline) {
+			return report
+		}
+	}
+}
+
+// awaitComeback waits until the host's processes have restarted, its members are current and equal,
+// and no other member is worse than at the start.
+func (l *Locker) awaitComeback(ctx context.Context, r *lock.Record, deadline time.Time) observer.Report {
+	comeback, start := lock.Comeback{Record: r, Settle: l.Settle}, time.Now()
+	var told *cause.Cause
+	for verified := false; ; {
+		why := comeback.See(l.look(ctx), time.Now())
+		if why == nil && verified {
+			return yes(cause.New("%s is back", l.host()))
+		}
+		if verified = why == nil; verified {
+			q := l.question(deadline)
+			q.Lock, q.Stopping = observer.Releasing, r.Excused
+			if report := l.ask(ctx, q); !report.OK {
+				return report.Noting(l.kept())
+			}
+			continue
+		}
+		if !why.Equal(told) && time.Since(start) >= tellEvery {
+			told = why
+			l.Say(cause.New("waiting: %s", why))
+		}
+		if time.Now().After(deadline) || !async.Pause(ctx, pollEvery) {
+			return notYet(why).Noting(l.kept())
+		}
+	}
+}
+
+func (l *Locker) kept() string { return "the lock is kept until rvobserver unlock " + l.host() }
+
+// remove takes those takers' records out of each tier, etcd's last. retaken says that another's stands instead.
+func (l *Locker) remove(ctx context.Context, deadline time.Time, records ...*lock.Record) (_ observer.Report, retaken bool) {
+	ctx, cancel := context.WithDeadline(ctx, later(deadline, tidyTimeout))
+	defer cancel()
+	for _, t := range slices.Backward(l.Tiers) {
+		switch err := write(ctx, t, nil, takenBy(records...)); {
+		case errors.Is(err, tier.ErrLockChanged):
+			retaken = true
+		case err != nil:
+			return observer.Refusal(cause.LockUnwritten(cause.Of(err))).Noting(l.kept()), false
+		}
+	}
+	if retaken {
+		return yes(cause.New("%s is back; the lock has been taken again, and is left to that caller", l.host())), true
+	}
+	return yes(cause.New("the lock of %s is released", l.host())), false
+}
