@@ -30,6 +30,8 @@ type hosts struct {
 	env []string
 	// kubelet picks kubeadm's hook, whose commands return before they take effect.
 	kubelet bool
+	// bare names each host without its URLs.
+	bare bool
 	// instead replaces orders, such as "stop etcd m0". It gets the real action.
 	instead map[string]func(act func() error) error
 }
@@ -60,6 +62,9 @@ func (h hosts) roll(t *testing.T) (r roll) {
 		if i < len(h.replicas) {
 			arg += ",apiserver=" + h.replicas[i].URL
 			servers["apiserver "+m.Name] = h.replicas[i]
+		}
+		if h.bare {
+			arg = m.Name
 		}
 		args = append(args, arg)
 	}

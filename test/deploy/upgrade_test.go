@@ -28,7 +28,7 @@ const impatient = "TIMEOUT=12"
 
 func etcdHosts(t *testing.T, env ...string) hosts {
 	t.Helper()
-	etcd := sandboxtest.Start(t, sandbox.Options{})
+	etcd := sandboxtest.StartProcesses(t, sandbox.Options{})
 	// One endpoint and a lax quorum, as the settings of a service might have. Neither may weaken the script.
 	return hosts{etcd: etcd, env: append(env, "RVOBSERVER_ENDPOINTS="+etcd.Member(0).ClientURL, "RVOBSERVER_QUORUM=1")}
 }
@@ -73,6 +73,7 @@ func TestRestartOfEtcdUnderWrites(t *testing.T) {
 		_, err := h.etcd.Put(ctx, "/app/load", "x")
 		return err
 	})()
+	h.bare = true
 	h.roll(t).want(t, 0, restarts("m0", "m1", "m2"), "restarted: m0 m1 m2")
 }
 
@@ -112,7 +113,7 @@ func TestRestartOfAControlPlane(t *testing.T) {
 			h.instead = map[string]func(func() error) error{"stop apiserver m0": func(stop func() error) error {
 				return errors.Join(stop(), h.etcd.RaiseNoSpace(t.Context(), h.etcd.Member(2)))
 			}}
-			h.roll(t).want(t, 3, []string{"stop apiserver m0"}, "NOSPACE", "Still down there, perhaps: apiserver.")
+			h.roll(t).want(t, 3, []string{"stop apiserver m0"}, "NOSPACE", "the lock is kept")
 		})
 	})
 }
@@ -202,10 +203,10 @@ func TestRestartDistrustsItsHook(t *testing.T) {
 		orders      []string
 		text        string
 	}{
-		{"stops nothing", "stop etcd m0", nothing, 1, []string{"stop etcd m0"}, "etcd still answers"},
-		{"only cuts the member off", "stop etcd m0", func(h hosts) error { h.etcd.Member(0).Hold(); return nil }, 1, []string{"stop etcd m0"}, "etcd still answers"},
-		{"stops another member", "stop etcd m0", func(h hosts) error { h.etcd.Member(1).Stop(); return nil }, 1, []string{"stop etcd m0"}, "etcd still answers"},
-		{"starts nothing", "start etcd m0", nothing, 3, restarts("m0"), "Still down there, perhaps: etcd."},
+		{"stops nothing", "stop etcd m0", nothing, 1, []string{"stop etcd m0"}, "etcd did not stop"},
+		{"only cuts the member off", "stop etcd m0", func(h hosts) error { h.etcd.Member(0).Hold(); return nil }, 1, []string{"stop etcd m0"}, "etcd did not stop"},
+		{"stops another member", "stop etcd m0", func(h hosts) error { h.etcd.Member(1).Stop(); return nil }, 1, []string{"stop etcd m0"}, "etcd did not stop"},
+		{"starts nothing", "start etcd m0", nothing, 1, restarts("m0"), "etcd did not start"},
 		{"fails", "stop etcd m1", func(hosts) error { return errors.New("no route") }, 255, append(restarts("m0"), "stop etcd m1"), "Finished: m0"},
 	} {
 		run(hook.name, func(t *testing.T) {
@@ -232,7 +233,7 @@ func TestRestartReadsAllArgumentsFirst(t *testing.T) {
 		{args: []string{hook}, want: "at least one host"},
 		{args: []string{"absent.sh", good}, want: "absent.sh: no such program"},
 		{args: []string{hook, good, ""}, want: "want a host"},
-		{args: []string{hook, good, "m1"}, want: "m1: want a host"},
+		{args: []string{hook, good, "m1,"}, want: "want etcd=URL"},
 		{args: []string{hook, good, "etcd=a,apiserver=b"}, want: "want a host"},
 		{args: []string{hook, good, "m1,etcd="}, want: "want etcd=URL"},
 		{args: []string{hook, good, "m1,etcd=a,etcd=b"}, want: "at most once"},
