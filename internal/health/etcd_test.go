@@ -14,6 +14,7 @@ import (
 	"github.com/rvobserver/rvobserver/internal/health"
 	"github.com/rvobserver/rvobserver/internal/sandbox"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
+	"github.com/rvobserver/rvobserver/internal/sandbox/tools"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/observer/etcd"
 )
@@ -36,6 +37,7 @@ func TestEtcdLag(t *testing.T) {
 }
 
 func TestEtcdIdle(t *testing.T) {
+	tools.Long(t)
 	t.Parallel()
 	c := sandboxtest.Start(t, sandbox.Options{})
 	w := connectEtcd(t, c, etcd.Config{}).run()
@@ -142,6 +144,7 @@ func TestEtcdUpkeepIsNoDivergence(t *testing.T) {
 }
 
 func TestEtcdBusyIsNoAlarm(t *testing.T) {
+	tools.Long(t)
 	t.Parallel()
 	c := sandboxtest.Start(t, sandbox.Options{})
 	w := connectEtcd(t, c, etcd.Config{}).run()

@@ -7,9 +7,11 @@ import (
 
 	"github.com/rvobserver/rvobserver/internal/sandbox"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
+	"github.com/rvobserver/rvobserver/internal/sandbox/tools"
 )
 
 func TestFaultsThatHeal(t *testing.T) {
+	tools.Long(t)
 	t.Parallel()
 	c := sandboxtest.Start(t, sandbox.Options{})
 	for name, fault := range map[string]func(*testing.T, *sandbox.Cluster){

@@ -167,6 +167,7 @@ func TestDiffFindsNothingOnABusyCluster(t *testing.T) {
 }
 
 func TestDiffOfOffsetRevisions(t *testing.T) {
+	tools.Long(t)
 	t.Parallel()
 	c := sandboxtest.Start(t, sandbox.Options{})
 	lost := sandboxtest.Put(t, c, "/app/kept", "1") + 1

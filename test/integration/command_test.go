@@ -12,6 +12,7 @@ import (
 
 	"github.com/rvobserver/rvobserver/internal/sandbox"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
+	"github.com/rvobserver/rvobserver/internal/sandbox/tools"
 	"github.com/rvobserver/rvobserver/test/harness"
 )
 
@@ -101,6 +102,7 @@ func TestBadInput(t *testing.T) {
 }
 
 func TestCommandOutput(t *testing.T) {
+	tools.Long(t)
 	c, g := startEtcd(t, sandbox.Options{})
 	held := sandboxtest.Follower(t, c)
 	held.Hold()

@@ -18,6 +18,7 @@ import (
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube"
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube/kubetest"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
+	"github.com/rvobserver/rvobserver/internal/sandbox/tools"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/test/harness"
 )
@@ -96,6 +97,7 @@ func scrubbed(differences int) func(health.Status) bool {
 }
 
 func TestAScrubFindsDamageUnasked(t *testing.T) {
+	tools.Long(t)
 	t.Parallel()
 	c := sandboxtest.Start(t, sandbox.Options{})
 	sandboxtest.Put(t, c, "/app/private-name", "on")

@@ -9,6 +9,7 @@ import (
 	"github.com/rvobserver/rvobserver/internal/sandbox"
 	"github.com/rvobserver/rvobserver/internal/sandbox/certs"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
+	"github.com/rvobserver/rvobserver/internal/sandbox/tools"
 	"github.com/rvobserver/rvobserver/test/harness"
 )
 
@@ -68,6 +69,7 @@ func TestTLS(t *testing.T) {
 }
 
 func TestPasswords(t *testing.T) {
+	tools.Long(t)
 	t.Parallel()
 	c := sandboxtest.Start(t, sandbox.Options{Auth: true})
 	with := func(more ...string) []string { return append([]string{endpoints(c)}, more...) }

@@ -9,6 +9,7 @@ import (
 	"github.com/rvobserver/rvobserver/internal/sandbox/link"
 	"github.com/rvobserver/rvobserver/internal/sandbox/port"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
+	"github.com/rvobserver/rvobserver/internal/sandbox/tools"
 	"github.com/rvobserver/rvobserver/observer"
 )
 
@@ -54,6 +55,7 @@ func TestEndpointIsNoMember(t *testing.T) {
 }
 
 func TestNobodyAnswers(t *testing.T) {
+	tools.Long(t)
 	t.Parallel()
 	closed, err := port.Reserve()
 	sandboxtest.Must(t, err)

@@ -132,6 +132,7 @@ func TestALearnerThatIsListedAsAVoter(t *testing.T) {
 }
 
 func TestOneTotalEverywhere(t *testing.T) {
+	tools.Long(t)
 	t.Parallel()
 	c := sandboxtest.Start(t, sandbox.Options{})
 	g := newGate(t, "--endpoints="+c.Member(0).ClientURL+","+newLink(t, c.Member(0).Addr).URL())

@@ -20,6 +20,7 @@ import (
 
 	"github.com/rvobserver/rvobserver/internal/sandbox"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
+	"github.com/rvobserver/rvobserver/internal/sandbox/tools"
 	"github.com/rvobserver/rvobserver/test/harness"
 )
 
@@ -73,6 +74,7 @@ func askMany(ctx context.Context, s *harness.Service, version string, n, atOnce 
 }
 
 func TestRequestsToEtcdDoNotGrowWithQuestions(t *testing.T) {
+	tools.Long(t)
 	t.Parallel()
 	c := sandboxtest.Start(t, sandbox.Options{})
 	var sent atomic.Int64

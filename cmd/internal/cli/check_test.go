@@ -9,9 +9,11 @@ import (
 	"github.com/rvobserver/rvobserver/internal/health"
 	"github.com/rvobserver/rvobserver/internal/sandbox"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
+	"github.com/rvobserver/rvobserver/internal/sandbox/tools"
 )
 
 func TestCheckAndStatusOnEtcd(t *testing.T) {
+	tools.Long(t)
 	c := sandboxtest.Start(t, sandbox.Options{TLS: true, Auth: true})
 	lagging := sandboxtest.Follower(t, c)
 	env := fmt.Sprintf("ETCDCTL_API=3 ETCDCTL_ENDPOINTS=%s ETCDCTL_CACERT=%s ETCDCTL_CERT=%s ETCDCTL_KEY=%s RVOBSERVER_TIMEOUT=30 ",
