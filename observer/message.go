@@ -44,9 +44,9 @@ func (s *summary) Words(to cause.Audience) string {
 			members = slices.DeleteFunc(slices.Clone(members), func(m MemberReport) bool { return m.Reason == string(cause.Behind) })
 		}
 		parts = append(parts, describeMembers(members, to)...)
-		switch {
+		switch short := t.tooFewLeft || t.allHeard && t.Observed < t.Required; {
 		case b.roster.Unknown != nil:
-		case b.rules.Stopping && t.allHeard && t.Observed < t.Required && !slices.ContainsFunc(t.Members, blocksYes):
+		case b.rules.Stopping && short && !slices.ContainsFunc(t.Members, blocksYes):
 			parts = append(parts, "too few members would be left, or not all of them were checked")
 		case t.Required > t.Total:
 			parts = append(parts, fmt.Sprintf("the quorum is above the %d members known, so more were awaited", t.Total))

@@ -60,6 +60,7 @@ func TestWhenTheAnswerComes(t *testing.T) {
 		"stopping one of three":            {observer.Question{Claim: latest, Stopping: []string{"m1.example:2379"}}, []script{yes, hangs, yes}, observer.VerdictObserved, 10 * ms, "2 required"},
 		"stopping beside one behind":       {observer.Question{Claim: latest, Stopping: []string{"A1"}, Quorum: observer.Quorums{Etcd: 1}}, []script{yes, yes, lags}, observer.VerdictTimeout, 5000 * ms, "m2 is behind"},
 		"stopping two of three":            {observer.Question{Claim: latest, Stopping: []string{"m0", "m1"}}, []script{yes, yes, yes}, observer.VerdictUnavailable, 10 * ms, "too few"},
+		"and the third is slow":            {observer.Question{Claim: latest, Stopping: []string{"m0", "m1"}}, []script{yes, yes, hangs}, observer.VerdictUnavailable, 1000 * ms, "too few"},
 		"stopping a stranger":              {observer.Question{Claim: latest, Stopping: []string{"m7"}}, []script{yes}, observer.VerdictInvalid, 0, `"m7" is not a member`},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -44,6 +44,8 @@ type tally struct {
 	// awaited is set while a voter that may be connected has no final state,
 	// and allHeard once every voter has one and every other member has reported.
 	awaited, allHeard bool
+	// tooFewLeft says that the members which are not stopping could not make the quorum, whatever they answer.
+	tooFewLeft bool
 	// warnings name the standing divergences that the question does not cover, and the gaps in the evidence.
 	warnings []*cause.Cause
 	// inDoubt says that a finding which a repair may be about to end stands in the way of a yes.
@@ -134,6 +136,7 @@ func (b tierState) tally(late bool) tally {
 		}
 	}
 	t.Observed, t.Required, t.Total = votes.Yes, result.Required, result.Total
+	t.tooFewLeft = votes.Stopping > 0 && t.Total-votes.Stopping < t.Required
 	t.allHeard = t.allHeard && votes.Open+result.Missing == 0
 	for range result.Missing {
 		t.Members = append(t.Members, tier.Missing(b.rules.Minimum))
