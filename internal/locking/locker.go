@@ -21,6 +21,8 @@ const (
 	pollEvery = 250 * time.Millisecond
 	// tellEvery is how long a wait lasts before it is worth a line.
 	tellEvery = time.Second
+	// lastingLooks is how many looks in a row must find an obstacle. Under writes, a sound member is often behind at one.
+	lastingLooks = 3
 	// shortestQuestion lets the last question before a deadline hear the members.
 	shortestQuestion = 2 * time.Second
 )
@@ -54,48 +56,52 @@ func (l *Locker) question(deadline time.Time) observer.Question {
 	return q
 }
 
-// ask says what the question waits for, once for each set of members that are in the way.
+// ask says what the question waits for: each obstacle once, and only if it lasts.
 func (l *Locker) ask(ctx context.Context, q observer.Question) observer.Report {
 	var standing atomic.Pointer[observer.Report]
 	q.Progress = func(r observer.Report) { standing.Store(&r) }
 	answer := make(chan observer.Report, 1)
 	go func() { answer <- l.Observer.Observe(ctx, q) }()
-	told, last := map[string]bool{}, ""
+	told, looks := map[string]bool{}, map[string]int{}
 	for {
 		select {
 		case report := <-answer:
 			return report
 		case <-time.After(tellEvery):
 		}
-		if r := standing.Load(); r != nil {
-			// What has passed by the next look was no trouble.
-			if now := awaited(r); now != last {
-				last = now
-			} else if !told[now] {
-				told[now] = true
-				l.Say(cause.New("waiting: %s", now))
+		before := looks
+		looks = map[string]int{}
+		for _, o := range obstacles(standing.Load()) {
+			if looks[o.key] = before[o.key] + 1; looks[o.key] >= lastingLooks && !told[o.key] {
+				told[o.key] = true
+				l.Say(cause.New("waiting: %s", o.text))
 			}
 		}
 	}
 }
 
-func awaited(r *observer.Report) string {
-	if r.Held != nil {
-		return r.Held.Error()
+// An obstacle keeps its key while the figures and resources in its text change.
+type obstacle struct{ key, text string }
+
+func obstacles(r *observer.Report) (all []obstacle) {
+	switch {
+	case r == nil:
+		return nil
+	case r.Held != nil:
+		return []obstacle{{r.Held.Error(), r.Held.Error()}}
 	}
-	var clauses []string
 	for _, t := range r.Tiers {
 		for _, m := range t.Members {
 			if isFault(m) && m.State != observer.StatePending && m.Reason != string(cause.Unconfirmed) {
-				clause := fmt.Sprintf("%s %s is %s: %s", t.Tier, m.Name, m.State, m.Cause.Words(cause.Command))
-				clauses = append(clauses, strings.TrimSuffix(clause, ": "))
+				key := fmt.Sprintf("%s %s is %s", t.Tier, m.Name, m.State)
+				all = append(all, obstacle{key, strings.TrimSuffix(key+": "+m.Cause.Words(cause.Command), ": ")})
 			}
 		}
 	}
-	if len(clauses) == 0 {
-		return "the members are being checked and compared"
+	if len(all) == 0 {
+		return []obstacle{{text: "the members are being checked and compared"}}
 	}
-	return strings.Join(clauses, "; ")
+	return all
 }
 
 func isFault(m observer.MemberReport) bool {
