@@ -64,7 +64,7 @@ linters:
             - {pkg: github.com/rvobserver/rvobserver/, desc: imports point down the layers}
         above-observer:
           list-mode: lax
-          files: ["${config-path}/internal/{input,health}/**", "!$test"]
+          files: ["${config-path}/internal/{input,health,locking}/**", "!$test"]
           allow:
             - github.com/rvobserver/rvobserver/internal/core
             - github.com/rvobserver/rvobserver/versioner

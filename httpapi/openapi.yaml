@@ -377,10 +377,22 @@ components:
         narrowed: {type: array, items: {type: string}, description: What the status leaves out.}
         lagStepSeconds: {$ref: "#/components/schemas/Seconds"}
         tiers: {type: array, items: {$ref: "#/components/schemas/TierStatus"}}
+        lock: {$ref: "#/components/schemas/LockStatus"}
         canary: {$ref: "#/components/schemas/CanaryStatus"}
         scrub: {$ref: "#/components/schemas/ScrubStatus"}
         failedChecks: {type: array, description: Newest first., items: {$ref: "#/components/schemas/FailedCheck"}}
         divergences: {type: array, description: Newest first., items: {$ref: "#/components/schemas/Divergence"}}
+
+    LockStatus:
+      type: object
+      description: Who holds the lock for stopping a host. It is absent while that is free.
+      additionalProperties: false
+      required: [since, message]
+      properties:
+        host: {type: string}
+        by: {type: string, description: The user and machine that took it.}
+        since: {$ref: "#/components/schemas/Time"}
+        message: {type: string}
 
     TierStatus:
       type: object
@@ -394,6 +406,7 @@ components:
         current: {$ref: "#/components/schemas/Count"}
         required: {$ref: "#/components/schemas/Count"}
         total: {$ref: "#/components/schemas/Count"}
+        spare: {type: integer, minimum: 0, description: How many more etcd members may fail before its majority is lost.}
         divergedRevisions: {$ref: "#/components/schemas/Count"}
         members: {type: array, items: {$ref: "#/components/schemas/MemberStatus"}}
 

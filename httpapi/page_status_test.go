@@ -42,6 +42,16 @@ func failedStopQuestion(b browser) {
 	b.see("#failures .badge.bad", "do not stop", "unavailable")
 }
 
+func heldLock(b browser) {
+	s := openStage(b)
+	s.main.script(func(status *health.Status) {
+		status.Lock = &health.LockStatus{Host: "<b>cp2", Since: time.Now(), Message: "run rvobserver unlock cp2"}
+		status.Tiers[0].Spare = new(1)
+	})
+	b.see("#lock", "<b>cp2", "held since", "unlock cp2")
+	b.see("#tiers", "1 more may fail")
+}
+
 func switchWithServiceDown(b browser) {
 	s := openStage(b)
 	s.main.script(busyStatus)

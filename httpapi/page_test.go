@@ -42,6 +42,7 @@ func TestPageInABrowser(t *testing.T) {
 		{"folded field", foldedField},
 		{"stop question", stopQuestion},
 		{"failed stop question", failedStopQuestion},
+		{"held lock", heldLock},
 		{"old yes", oldYes},
 		{"switch with the service down", switchWithServiceDown},
 		{"hung question", hungQuestion},

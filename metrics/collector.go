@@ -47,6 +47,9 @@ func (r *Registry) collect(out chan<- prometheus.Metric) {
 			s.gauge("scrub_enabled_timestamp_seconds", timestamp(scrub.EnabledSince))
 			s.gauge("scrub_interval_seconds", scrub.IntervalSeconds)
 		}
+		if status.Lock != nil {
+			s.gauge("lock_held_seconds", max(status.Time.Sub(status.Lock.Since).Seconds(), 0))
+		}
 		s.gauge("max_lag_seconds", status.MaxLagSeconds)
 		for _, tier := range status.Tiers {
 			collectTier(s.with("tier", string(tier.Tier)).with("resource", tier.Resource), tier)
@@ -145,6 +148,7 @@ var help = map[string]string{
 	"quorum_voters":                         "Voters in the membership, whether they answer or not.",
 	"divergences_total":                     "Revisions at which members contradicted each other.",
 	"etcd_alarm":                            "1 while etcd has raised the alarm, and so refuses writes.",
+	"lock_held_seconds":                     "For how long the lock for stopping a host has been held; absent while it is free.",
 	"max_lag_seconds":                       "The most that a current member may lag.",
 	"canary_last_success_timestamp_seconds": "When the canary last passed; 0 if it never has.",
 	"canary_enabled_timestamp_seconds":      "When the canary was turned on.",

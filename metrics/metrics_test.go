@@ -29,6 +29,7 @@ func (f *fixed) Status() health.Status { return health.Status(*f) }
 
 func example() *fixed {
 	return &fixed{
+		Time: time.Unix(2000, 0), Lock: &health.LockStatus{Host: "cp2", Since: time.Unix(1910, 0)},
 		MaxLagSeconds: 5,
 		Canary:        &health.CanaryStatus{IntervalSeconds: 30, EnabledSince: time.Unix(1000, 0)},
 		Scrub:         &health.ScrubStatus{IntervalSeconds: 3600, EnabledSince: time.Unix(1000, 0), LastSuccess: time.Unix(1500, 0), Differences: 2},

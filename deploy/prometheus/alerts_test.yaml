@@ -347,6 +347,25 @@ tests:
         exp_samples:
           - {labels: '{alertname="RvobserverAbsent"}', value: 1}
 
+  - name: a lock warns once after an hour, a long round of short ones does not, and its release clears it
+    interval: 1m
+    input_series:
+      - {series: 'rvobserver_build_info{}', values: 1x90}
+      - {series: 'rvobserver_lock_held_seconds{instance="a", cluster_name="stuck"}', values: 0+60x70 stale}
+      - {series: 'rvobserver_lock_held_seconds{instance="b", cluster_name="stuck"}', values: 0+60x70 stale}
+      - {series: 'rvobserver_lock_held_seconds{instance="a", cluster_name="busy"}', values: 0+60x29 0+60x29 0+60x29}
+    promql_expr_test:
+      - eval_time: 59m
+        expr: count by (alertname, cluster_name) (ALERTS{alertstate="firing"})
+        exp_samples: []
+      - eval_time: 65m
+        expr: count by (alertname, cluster_name) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="RvobserverLockHeld", cluster_name="stuck"}', value: 1}
+      - eval_time: 73m
+        expr: count by (alertname, cluster_name) (ALERTS{alertstate="firing"})
+        exp_samples: []
+
   - name: an etcd alarm pages once, by name, in place of the lost quorum, and clears
     interval: 1m
     input_series:

@@ -34,12 +34,19 @@ function tierSection(tier, status) {
     allowed: status.maxLagSeconds,
   };
   const columns = ["Member", "State", "Position", "Lag", `Lag, last ${duration(scale.steps * status.lagStepSeconds)}`];
+  const spare = tier.spare === undefined ? "" : `; ${tier.spare} more may fail`;
   return el("section", { "data-key": tierName(tier) },
     heading(el("h2", {}, tierName(tier)), badge(tier.healthy ? "healthy" : "too few are current"),
-      quiet(`${tier.current} of ${tier.total} voters within ${duration(status.maxLagSeconds)}, ${tier.required} required`)),
+      quiet(`${tier.current} of ${tier.total} voters within ${duration(status.maxLagSeconds)}, ${tier.required} required${spare}`)),
     el("table", {},
       el("thead", {}, el("tr", {}, ...columns.map((name) => el("th", {}, name)))),
       el("tbody", {}, ...tier.members.map((member) => memberRow(member, tier, scale)))));
+}
+
+function lockSection(lock) {
+  return el("section", {},
+    heading(el("h2", {}, "Lock"), lock.host && el("strong", {}, el("bdi", {}, lock.host)), quiet(`held since ${when(lock.since)}`)),
+    quiet(plain(lock.message), "p"));
 }
 
 function canarySection(canary) {
@@ -109,6 +116,7 @@ function showStatus(status) {
   show($("cluster"), ...status.clusters.map((name) => el("option", { value: name }, name)));
   if ($("cluster").value !== cluster) $("cluster").value = cluster;
   show($("warnings"), ...warnings([...status.uncompared ?? [], ...status.narrowed ?? [], ...status.warnings ?? []]));
+  show($("lock"), status.lock && lockSection(status.lock));
   show($("tiers"), ...status.tiers.map((tier) => tierSection(tier, status)),
     status.tiers.length === 0 && el("section", {}, quiet("No member is watched yet. Apiservers are watched once a resource is asked about.")));
   show($("canary"), status.canary && canarySection(status.canary));
@@ -127,7 +135,7 @@ function showTrouble(message) {
 
 // clearStatus keeps one cluster's facts from standing under another's name.
 function clearStatus() {
-  for (const id of ["updated", "warnings", "tiers", "canary", "scrub", "failures", "divergences"]) $(id).replaceChildren();
+  for (const id of ["updated", "warnings", "lock", "tiers", "canary", "scrub", "failures", "divergences"]) $(id).replaceChildren();
   $("trouble").hidden = true;
   $("json").href = address("v1/status");
   showHealth("unknown");

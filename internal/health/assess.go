@@ -86,6 +86,9 @@ func (m *Monitor) Status() Status {
 	for _, n := range m.notes {
 		s.Warnings, s.Narrowed = append(s.Warnings, n.warnings...), append(s.Narrowed, cause.Texts(n.narrowed)...)
 	}
+	if s.Lock = m.lock; m.lockRefused != nil {
+		s.Narrowed = append(s.Narrowed, m.lockRefused.Error())
+	}
 	if m.canary != nil {
 		s.Canary = new(*m.canary)
 	}
@@ -158,12 +161,13 @@ type dataStatus struct {
 func (m *Monitor) assess(g *group, now time.Time) (t TierStatus, data dataStatus) {
 	t = TierStatus{Tier: g.tier, Resource: g.label(), DivergedRevisions: g.divergedRevisions, Members: []MemberStatus{}}
 	var votes quorum.Tally
-	var uncompared int
+	var uncompared, group int
 	for _, who := range g.members {
 		if !who.listed {
 			continue
 		}
 		lag := g.lag(who, now)
+		group = max(group, who.feed.Voters)
 		s := MemberStatus{
 			Identity: who.feed.Member, Up: who.feed.Up, ResourceVersion: who.feed.Position, LastHeard: who.feed.LastHeard,
 			LagSeconds: seconds(lag), RecentLagSeconds: who.recentLag.add(seconds(lag), now),
@@ -207,7 +211,9 @@ func (m *Monitor) assess(g *group, now time.Time) (t TierStatus, data dataStatus
 	}
 	result := votes.Result(rules)
 	t.Current, t.Required, t.Total, t.Healthy = votes.Yes, result.Required, result.Total, result.Met && len(t.Alarms) == 0
-	t.Alarms = sortedSet(t.Alarms)
+	if t.Alarms = sortedSet(t.Alarms); g.tier == observer.Etcd {
+		t.Spare = new(max(t.Current-quorum.Majority.Of(max(t.Total, group)), 0))
+	}
 	for range result.Missing {
 		missing := tier.Missing(rules.Minimum)
 		s := MemberStatus{Identity: missing.Identity, RecentLagSeconds: []float64{}}

@@ -27,6 +27,8 @@ type eitherTier interface {
 // fakeTier plays a tier and the observer of it, for tests of timing. Its members start at version 10.
 type fakeTier struct {
 	eitherTier
+	lock    tier.StoredLock
+	lockErr error
 	record  findings.Record
 	t       *testing.T
 	name    observer.TierName

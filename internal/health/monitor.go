@@ -54,6 +54,9 @@ type Monitor struct {
 	scrub       *ScrubStatus
 	failures    []FailedCheck
 	divergences []Divergence
+	// lock is nil while that is free. lockRefused says that we may not read it.
+	lock        *LockStatus
+	lockRefused *cause.Cause
 	// unwatched has when each resource that is no longer watched was last compared, for a minute.
 	unwatched map[groupID]time.Time
 	// surveying and positionsAlone are set by Survey. audience is who reads why a comparison has failed.
@@ -150,6 +153,7 @@ func (m *Monitor) Run(ctx context.Context) {
 	running.Go(func() { m.runCanary(ctx) })
 	running.Go(func() { m.keepComparing(ctx) })
 	running.Go(func() { m.followRepairs(ctx) })
+	running.Go(func() { m.followLock(ctx) })
 
 	log := newChangeLog(m.cfg.Logger, m.cfg.Cluster)
 	for async.Pause(ctx, tick) {

@@ -29,6 +29,8 @@ type Status struct {
 	// Narrowed says what the status leaves out. Warnings do not bear on Healthy.
 	Narrowed []string `json:"narrowed,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
+	// Lock is nil while that is free. It does not bear on Healthy.
+	Lock *LockStatus `json:"lock,omitempty"`
 	// Canary is nil while the canary is off.
 	Canary *CanaryStatus `json:"canary,omitempty"`
 	// Scrub is nil while the scrub is off.
@@ -52,6 +54,8 @@ type TierStatus struct {
 	Current  int `json:"current"`
 	Required int `json:"required"`
 	Total    int `json:"total"`
+	// Spare is how many more etcd members may fail before its majority is lost. It is nil for the replicas.
+	Spare *int `json:"spare,omitempty"`
 	// DivergedRevisions counts the revisions at which members contradicted each other.
 	DivergedRevisions uint64         `json:"divergedRevisions"`
 	Members           []MemberStatus `json:"members"`

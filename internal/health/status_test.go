@@ -115,7 +115,7 @@ func TestStatus(t *testing.T) {
 		status.Time, status.Tiers[0].Members[0].LastHeard = status.Time.UTC(), status.Time.UTC()
 		got, err := json.Marshal(status)
 		want := `{"cluster":"default","time":"2000-01-01T00:00:01Z","healthy":true,"maxLagSeconds":5,"lagStepSeconds":2,` +
-			`"tiers":[{"tier":"etcd","healthy":true,"current":1,"required":1,"total":1,"divergedRevisions":0,"members":[` +
+			`"tiers":[{"tier":"etcd","healthy":true,"current":1,"required":1,"total":1,"spare":0,"divergedRevisions":0,"members":[` +
 			`{"name":"m0","endpoint":"https://member0","voting":true,"state":"current","up":true,"resourceVersion":"10",` +
 			`"lagSeconds":0,"recentLagSeconds":[0],"lastHeard":"2000-01-01T00:00:01Z"}]}],"failedChecks":[],"divergences":[]}`
 		if diff := cmp.Diff(want, string(got)); err != nil || diff != "" {

@@ -37,6 +37,7 @@ func (m *Monitor) Survey(ctx context.Context, opts SurveyOptions) Status {
 			comparing.Go(func() { s.compare(ctx, t.Name()) })
 		}
 	}
+	comparing.Go(func() { s.readLock(ctx) })
 	probing.Wait()
 	for m.Status().pending() && time.Now().Before(s.deadline) && async.Pause(ctx, tick/10) {
 	}

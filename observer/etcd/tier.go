@@ -145,9 +145,12 @@ func (t *Tier) UnderStoragePrefix(key string) bool {
 func (t *Tier) Feeds() []tier.FeedStatus {
 	var all []tier.FeedStatus
 	for _, name := range slices.Sorted(maps.Keys(t.stores)) {
-		for _, m := range t.stores[name].Roster().Listed {
+		roster := t.stores[name].Roster()
+		for _, m := range roster.Listed {
 			if m.AliasOf == "" {
-				all = append(all, m.Status(name))
+				st := m.Status(name)
+				st.Voters = roster.Voters
+				all = append(all, st)
 			}
 		}
 	}

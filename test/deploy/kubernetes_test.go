@@ -79,7 +79,8 @@ func (in installation) testRights(t *testing.T) {
 		"create leases": "no", "list leases -n kube-system": "yes", "get /metrics/slis": "yes", "get /metrics": "no",
 		"list leases -n default": "no", "list nodes": "yes", "watch nodes": "no", "list endpointslices/kubernetes -n default": "yes",
 		"list endpointslices -n default": "no", "get namespaces/default": "yes", "list namespaces": "no",
-		"watch leases -n kube-system": "yes",
+		"watch leases -n kube-system": "yes", "get leases/rvobserver-lock -n kube-system": "yes",
+		"update leases/rvobserver-lock -n kube-system": "no", "list pods -n kube-system": "yes", "list pods -n default": "no",
 	} {
 		cmd, err := in.Replicas[0].Kubectl(t.Context(), strings.Fields(canI+question)...)
 		sandboxtest.Must(t, err)

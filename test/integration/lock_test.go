@@ -132,6 +132,7 @@ func TestLockOfEtcd(t *testing.T) {
 		second := o.start(t, "lock m1")
 		second.awaitLine(t, "m0 holds the lock")
 		o.wantSoon(t, "check latest --stopping m2", "m0 holds the lock")
+		o.want(t, "status", 0, "1 more of the members of etcd may fail\nlock: m0 holds the lock")
 		o.want(t, "check latest --stopping "+c.Member(0).HexID(), 0, "safe to stop m0")
 
 		// The command returns before its host goes down.

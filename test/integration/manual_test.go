@@ -30,6 +30,7 @@ const (
 // exemptions are the blocks that are not run, each known by a text that no other block of its page holds.
 var exemptions = []struct{ page, text, reason string }{
 	{"README.md", "make demo", "it compiles for minutes and would run this suite again; .ci/run runs both commands"},
+	{"README.md", "kubeadm upgrade node", "it needs ssh, sudo and a kubeadm node; make e2e runs it"},
 	{"docs/upgrades.md", "kubeadm upgrade node", "it needs ssh, sudo and a kubeadm node"},
 	{"docs/upgrades.md", "systemd-hook.sh", "it needs ssh, sudo and systemd; test/deploy runs the script and the hook"},
 	{"docs/upgrades.md", "kubeadm-hook.sh", "it needs ssh, sudo and a kubelet; test/deploy runs the script and the hook"},

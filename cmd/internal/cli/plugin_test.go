@@ -47,7 +47,7 @@ func TestThroughKubectl(t *testing.T) {
 
 func TestPluginHelpNeverSaysTheBareName(t *testing.T) {
 	bare := regexp.MustCompile(`(?m)^.*(^|[\s(])rvobserver\s.*$`)
-	for _, command := range []string{"", "check", "status", "diff", "serve", "version", "help", "completion bash"} {
+	for _, command := range []string{"", "check", "status", "diff", "lock", "unlock", "serve", "version", "help", "completion bash"} {
 		var i invocation
 		i.code = Run(t.Context(), strings.Fields(command+" --help"), Process{Program: "/opt/bin/kubectl-rvobserver", Stdout: &i.stdout, Stderr: &i.stderr})
 		help := i.expect(t, exitOK, "Usage:\n  kubectl rvobserver "+command).stdout.String()

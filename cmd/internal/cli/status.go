@@ -203,6 +203,20 @@ func (a *app) statusText(s health.Status) string {
 	if s.Healthy {
 		word = "healthy"
 	}
-	return table(memberHeader("LAG", "NOTE"), rows) + table([]string{"RECENTLY", "FAILURE", "CAUSE"}, events) + warningLines(s.Warnings) +
-		a.headline(word, s.Healthy) + ": " + printable(strings.Join(summary, "; ")) + "\n"
+	return table(memberHeader("LAG", "NOTE"), rows) + table([]string{"RECENTLY", "FAILURE", "CAUSE"}, events) +
+		stopLines(s) + warningLines(s.Warnings) + a.headline(word, s.Healthy) + ": " + printable(strings.Join(summary, "; ")) + "\n"
+}
+
+// stopLines is what somebody who is about to stop a host should know.
+func stopLines(s health.Status) (lines string) {
+	for _, t := range s.Tiers {
+		if t.Spare != nil {
+			etcd := strings.TrimSuffix("etcd for "+t.Resource, " for ")
+			lines += printable(fmt.Sprintf("spare: %d more of the members of %s may fail", *t.Spare, etcd)) + "\n"
+		}
+	}
+	if s.Lock != nil {
+		lines += "lock: " + printable(s.Lock.Message) + "\n"
+	}
+	return lines
 }

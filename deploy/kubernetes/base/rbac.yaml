@@ -15,8 +15,8 @@ rules:
     resources: [endpointslices]
     resourceNames: [kubernetes]
     verbs: [get, list]
-  # Tell replicas apart behind a load balancer, by when each started.
-  - nonResourceURLs: [/metrics/slis]
+  # Tell replicas apart behind a load balancer, by when each started, and learn which etcd members each uses.
+  - nonResourceURLs: [/metrics/slis, /flagz]
     verbs: [get]
   # Find the host of a replica that has left, and expect one on each Node of the control plane.
   - apiGroups: [""]
@@ -51,6 +51,14 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [list, watch]
+  # For questions about stopping: who holds the lock, and what the control plane's mirror pods show.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [rvobserver-lock]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -15,7 +15,7 @@ import (
 // Format is the version of the record. Raise it only for a change that an older release would misread.
 const Format = 1
 
-// Record is what the lock stores, as JSON. docs/command.md describes it, and every later release must read it.
+// Record is what the lock stores, as JSON. Every later release must read it.
 type Record struct {
 	Format int `json:"format"`
 	// Host is what was asked to be stopped, and By the user and machine that asked.

@@ -36,6 +36,8 @@ type FeedStatus struct {
 	// State and Cause say what is wrong when the feed is not up.
 	State State
 	Cause *cause.Cause
+	// Voters is that of the Roster.
+	Voters int
 	// Alarms are those that an etcd member which is up last showed.
 	Alarms []string
 	// Position is what a local read would see, and Shown the highest version that the

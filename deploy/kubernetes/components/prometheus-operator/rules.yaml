@@ -81,6 +81,16 @@ spec:
             summary: "No {{ $labels.tier }} member of {{ $labels.cluster_name }} can show that it is current."
             runbook_url: https://github.com/rvobserver/rvobserver/blob/main/docs/runbook.md#rvobserverquorumlost
 
+        # Time releases nothing, so a holder that has died blocks every other upgrade and reboot.
+        - alert: RvobserverLockHeld
+          expr: max by (job, cluster_name) (rvobserver_lock_held_seconds) > 3600
+          for: 1m
+          labels:
+            severity: warning
+          annotations:
+            summary: "The lock of {{ $labels.cluster_name }} has been held for over an hour, so no other host can be stopped."
+            runbook_url: https://github.com/rvobserver/rvobserver/blob/main/docs/runbook.md#rvobserverlockheld
+
         # A canary that has never passed counts from when it was turned on.
         - alert: RvobserverCanaryFailing
           expr: |
