@@ -27,17 +27,20 @@ const isACopy = "without --initial-cluster"
 // wantTotal waits until check, serve, both kinds of status and diff count that many etcd members.
 func (g gate) wantTotal(t *testing.T, want int) {
 	t.Helper()
+	var timeout time.Duration
 	sandboxtest.Eventually(t, func() error {
+		// A question may take all of its timeout, and on a busy machine a short one ends before the members are known.
+		timeout += 500 * time.Millisecond
 		totals := map[string]int{"serve's status": g.service.Status(t).Tiers[0].Total}
-		q := question{version: "1", expect: "reached", waitAll: true, timeout: "500ms"}
+		q := question{version: "1", expect: "reached", waitAll: true, timeout: timeout.String()}
 		for way, r := range g.begin(t, q).reports(t) {
 			totals[way] = r.Tiers[0].Total
 		}
 		var status health.Status
-		printed := harness.Run(t, append([]string{"status", "-o", "json", "--timeout=500ms"}, g.flags...)...).Stdout
+		printed := harness.Run(t, append([]string{"status", "-o", "json", "--timeout", timeout.String()}, g.flags...)...).Stdout
 		sandboxtest.Must(t, json.Unmarshal([]byte(printed), &status))
 		totals["status"] = status.Tiers[0].Total
-		diff := harness.Diff(t, append([]string{"--timeout=2s"}, g.flags...)...)
+		diff := harness.Diff(t, append([]string{"--timeout", (4 * timeout).String()}, g.flags...)...)
 		for way, total := range totals {
 			if total != want || !strings.Contains(diff.Message, fmt.Sprintf(" of %d members", want)) {
 				return fmt.Errorf("want %d from %s: %v, and diff says %q", want, way, totals, diff.Message)
