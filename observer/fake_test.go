@@ -98,7 +98,7 @@ func (t *fakeTier) ReadLock(context.Context) (tier.StoredLock, error) {
 	return t.lock, t.lockErr
 }
 
-func (t *fakeTier) Wiring(context.Context) (tier.Wiring, error) {
+func (t *fakeTier) Wiring(context.Context, []tier.Identity) (tier.Wiring, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	w := t.wiring

@@ -147,18 +147,19 @@ func (c *collector) followWiring(ctx context.Context, states []tierState) (await
 		return nil, nil
 	}
 	read := cmp.Or(c.stopping.wiring.last.Load(), &timed[wiringRead]{value: wiringRead{err: cause.WiringUnread}}).value
+	stopping := replicas.inState(StateStopping)
 	unheard := func(who Identity) bool { return !slices.ContainsFunc(read.Heard, who.SameAddress) }
 	if read.err != nil || !etcdUnseen && slices.ContainsFunc(replicas.inState(StateObserved), unheard) {
 		awaited = cause.WiringUnread
 		c.stopping.wiring.refresh(ctx, c, func(ctx context.Context) (read wiringRead) {
 			ctx, cancel := context.WithTimeout(ctx, lock.TryTimeout)
 			defer cancel()
-			read.Wiring, read.err = c.replicas.Wiring(ctx)
+			read.Wiring, read.err = c.replicas.Wiring(ctx, stopping)
 			return read
 		})
 	}
 	if etcdUnseen {
-		return awaited, refuseEtcdHosts(&c.q, replicas.inState(StateStopping), read.EtcdNodes)
+		return awaited, refuseEtcdHosts(&c.q, stopping, read.EtcdNodes)
 	} else if read.err == nil {
 		markDependents(replicas, etcd, read.Wiring)
 	}

@@ -325,7 +325,7 @@ func TestABadlyWrongCacheCostsAQuestionLittle(t *testing.T) {
 	}
 }
 
-func TestABadlyWrongReplicaMayBeStoppedOnlyIfTheOtherIsRight(t *testing.T) {
+func TestStoppingABadlyWrongReplicaComparesAllOfTheOther(t *testing.T) {
 	scripted(t, func(s *script) {
 		last := s.put("z")
 		s.miss(func() { s.fill("made", 320) })
@@ -336,10 +336,11 @@ func TestABadlyWrongReplicaMayBeStoppedOnlyIfTheOtherIsRight(t *testing.T) {
 			s.Errorf("after %d reads: %s", gets.Load(), r.Message)
 		}
 		q.Stopping = []string{s.b.Addr}
-		must(s, svc.ask(s, q).Err())
+		must(s, differs(svc.ask(s, q), yes, "", []observer.State{observed, observer.StateStopping}))
 		s.a.Set(faults{MissesEvents: true})
 		s.Delete(last)
-		must(s, differs(svc.ask(s, q), observer.VerdictDiverged, s.a.Addr, nil))
+		// Where all are wrong, stopping one is a repair.
+		must(s, differs(svc.ask(s, q), yes, s.a.Addr, []observer.State{diverged, observer.StateStopping}))
 	})
 }
 

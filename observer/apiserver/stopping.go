@@ -55,12 +55,12 @@ func namedAndGone(view *replicas.View, stopping []string) (members []tier.Member
 }
 
 // Wiring is part of tier.APIServerBackend. A replica's own word comes first, then its mirror pod, then the settings.
-func (t *Tier) Wiring(ctx context.Context) (tier.Wiring, error) {
+func (t *Tier) Wiring(ctx context.Context, stopping []tier.Identity) (tier.Wiring, error) {
 	var own tier.Wiring
 	var mu sync.Mutex
 	var asking sync.WaitGroup
 	for _, r := range t.replicas.View().Replicas {
-		if r.Fault != nil {
+		if r.Fault != nil || slices.ContainsFunc(stopping, r.Identity().SameAddress) {
 			continue
 		}
 		asking.Go(func() {

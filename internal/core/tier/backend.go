@@ -82,8 +82,8 @@ type APIServerBackend interface {
 	WatchDefault() Claim
 	// AwaitGone waits while the claim's object is being deleted. terminating says that it still was when ctx ended.
 	AwaitGone(ctx context.Context, c Claim) (gone, terminating bool)
-	// Wiring makes one try to read which etcd members the replicas use.
-	Wiring(ctx context.Context) (Wiring, error)
+	// Wiring makes one try to read which etcd members the replicas use. It asks none that is to be stopped.
+	Wiring(ctx context.Context, stopping []Identity) (Wiring, error)
 	// CompareCaches compares the caches of the resolved claims, or else the configured ones, with each other and with etcd.
 	// stored is nil without the etcd tier.
 	CompareCaches(ctx context.Context, opts DiffOptions, within []Claim, stored KeyLister) (Comparison, error)
