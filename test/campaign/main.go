@@ -13,6 +13,7 @@ import (
 	"os/signal"
 	"time"
 
+	"github.com/rvobserver/rvobserver/test/campaign/contest"
 	"github.com/rvobserver/rvobserver/test/campaign/judge"
 )
 
@@ -22,6 +23,7 @@ type options struct {
 	burst, balanced   int
 	only, history     string
 	etcdOnly, shared  bool
+	contest           contest.Options
 }
 
 func main() {
@@ -35,6 +37,9 @@ func main() {
 	flag.BoolVar(&o.etcdOnly, "etcd-only", false, "run no kube-apiserver")
 	flag.BoolVar(&o.shared, "shared", false, "other work runs on this machine, so count more of the wait for a core as stalls")
 	flag.StringVar(&o.history, "judge", "", "rule on a kept `history.json.gz`, and run nothing")
+	flag.IntVar(&o.contest.Rounds, "contest", 0, "play this many rounds of callers that contest the lock, and nothing else")
+	flag.IntVar(&o.contest.Clusters, "clusters", 4, "with -contest, how many rounds to play side by side")
+	flag.BoolVar(&o.contest.Check, "no-lock", false, "with -contest, ask check --stopping in place of lock, which must fail")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
@@ -62,8 +67,8 @@ func (o options) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if o.burst < 1 || flag.NArg() > 0 {
-		return errors.New("-burst must be 1 or more, and there are no arguments but flags")
+	if o.burst < 1 || o.contest.Clusters < 1 || flag.NArg() > 0 {
+		return errors.New("-burst and -clusters must be 1 or more, and there are no arguments but flags")
 	}
 	dir, err := os.MkdirTemp("", "campaign-programs-")
 	if err != nil {
@@ -73,6 +78,10 @@ func (o options) run(ctx context.Context) error {
 	built, err := build(ctx, dir)
 	if err != nil {
 		return err
+	}
+	if o.contest.Rounds > 0 {
+		o.contest.Program, o.contest.Etcd, o.contest.Seed = built.rvobserver, built.etcd, o.seed
+		return contest.Run(ctx, o.contest)
 	}
 	return o.play(ctx, round{programs: built, choices: weighted(choices), replicas: !o.etcdOnly, burst: o.burst, alone: !o.shared})
 }
