@@ -43,7 +43,7 @@ func (t *Tier) Processes(context.Context) tier.Processes {
 	view := t.replicas.View()
 	now := tier.Processes{Gone: view.Gone, Registered: view.ByNodes, Unknown: cmp.Or(view.Unknown, view.Uncounted)}
 	for _, r := range view.Replicas {
-		p := tier.Process{Identity: r.Identity(), Up: r.Tried && r.Fault == nil}
+		p := tier.Process{Identity: r.Identity(), Up: r.Tried && r.Fault == nil, Untried: !r.Tried}
 		if p.Up && r.Process.Started != 0 {
 			p.Started = time.UnixMilli(r.Process.Started)
 		}

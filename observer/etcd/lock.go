@@ -45,9 +45,9 @@ func (t *Tier) SwapLock(ctx context.Context, old versioner.Version, record []byt
 func (t *Tier) Processes(ctx context.Context) tier.Processes {
 	roster := t.stores[""].Roster()
 	all := async.Map(roster.Listed, func(m *membership.Member) tier.Process {
-		s, _ := m.Session()
+		s, why := m.Session()
 		if s == nil {
-			return tier.Process{Identity: m.Identity}
+			return tier.Process{Identity: m.Identity, Untried: why.State == tier.StatePending}
 		}
 		return tier.Process{Identity: m.Identity, Up: true, Started: s.Source.Started(ctx)}
 	})

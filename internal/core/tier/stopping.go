@@ -28,7 +28,8 @@ type EtcdServers struct {
 // Process is a member as it runs now.
 type Process struct {
 	Identity
-	Up bool
+	// Untried says that it is not known to be up only because our first call has yet to end.
+	Up, Untried bool
 	// Started is by its own clock, and zero if it does not tell.
 	Started time.Time
 }
