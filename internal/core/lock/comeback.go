@@ -44,7 +44,7 @@ func (c *Comeback) See(tiers map[tier.Name]tier.Processes, now time.Time) *cause
 		if last, seen := c.last[m]; seen && (last.Up != p.Up || !last.Started.Equal(p.Started)) {
 			c.steadySince = now
 		}
-		c.last[m], c.seenDown[m] = p, c.seenDown[m] || !p.Up
+		c.last[m], c.seenDown[m] = p, c.seenDown[m] || !p.Up && !p.Untried
 		switch {
 		case removed:
 		case !p.Up:
@@ -82,10 +82,10 @@ func (c *Comeback) find(m Member, now tier.Processes) (_ tier.Process, removed b
 // restarted goes by start times where there are any, since a member that was silent may only have been cut off.
 func (c *Comeback) restarted(m Member, p tier.Process) bool {
 	switch {
+	case !m.Started.IsZero():
+		return !p.Started.IsZero() && !p.Started.Equal(m.Started) // One that told it then may just be slow to now.
 	case p.Started.IsZero():
 		return m.Down || c.seenDown[m]
-	case !m.Started.IsZero():
-		return !p.Started.Equal(m.Started)
 	case m.Down:
 		return p.Started.After(c.Record.Since.Add(-clockSlack))
 	}

@@ -86,8 +86,8 @@ func TestIsFor(t *testing.T) {
 
 func TestComeback(t *testing.T) {
 	// A look has a letter for the host's etcd member and one for its replica: s is the same process, n a new one,
-	// u one that does not tell its start, - is down, and x is not listed. r is not listed either, but has a successor.
-	// The looks are 20 s apart, and only the last may find the host back.
+	// u one that does not tell its start, - is down, ? is untried, and x is not listed. r is not listed either,
+	// but has a successor. The looks are 20 s apart, and only the last may find the host back.
 	for _, tc := range []struct {
 		name, looks string
 		change      func(*Comeback)
@@ -102,7 +102,9 @@ func TestComeback(t *testing.T) {
 		{name: "the other is cut off meanwhile", looks: "ns n- ns ns ns", back: true},
 		{name: "settled", looks: "ss ss", change: func(c *Comeback) { c.Settle = 20 * time.Second }, back: true},
 		{name: "settled after an outage", looks: "ss -s ss ss", change: func(c *Comeback) { c.Settle = 20 * time.Second }, back: true},
-		{name: "no start times", looks: "uu uu uu -- uu", back: true},
+		{name: "no start times", looks: "uu uu uu -- uu", change: toldNoStart, back: true},
+		{name: "no start times, and we were slow to connect", looks: "?? uu uu", change: toldNoStart},
+		{name: "it was only cut off, and is slow to tell its start", looks: "-- uu ss"},
 		{name: "removed, with its Node", looks: "xx", nodes: true, back: true},
 		{name: "unlisted, without Nodes", looks: "nx nx nx nx"},
 		{name: "replaced, without Nodes", looks: "nx nr", back: true},
@@ -120,7 +122,7 @@ func TestComeback(t *testing.T) {
 			for i, m := range host(2) {
 				now := tier.Processes{Registered: tc.nodes || m.Tier == tier.Etcd}
 				now.All = []tier.Process{{Identity: host(1)[i].Identity, Up: true}, {Identity: host(3)[i].Identity, Up: true}}
-				p := tier.Process{Identity: m.Identity, Up: look[i] != '-'}
+				p := tier.Process{Identity: m.Identity, Up: look[i] != '-' && look[i] != '?', Untried: look[i] == '?'}
 				p.Started = map[byte]time.Time{'s': before[i].Started, 'n': r.Since.Add(time.Second)}[look[i]]
 				if look[i] == 'r' {
 					p.Identity = host(4)[i].Identity
@@ -135,6 +137,12 @@ func TestComeback(t *testing.T) {
 				t.Errorf("%s, look %d: awaits %q, want back: %t", tc.name, at, why.Error(), want)
 			}
 		}
+	}
+}
+
+func toldNoStart(c *Comeback) {
+	for i := range c.Record.Members {
+		c.Record.Members[i].Started = time.Time{}
 	}
 }
 
