@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"time"
 
@@ -52,7 +51,7 @@ func (h *Hold) startRenewing(ctx context.Context) {
 }
 
 // replace ends the renewals, and has each tier that still has our record hold another.
-func (h *Hold) replace(ctx context.Context, deadline time.Time, recordFor func(tier.Name) []byte) (err error) {
+func (h *Hold) replace(ctx context.Context, deadline time.Time, recordFor func(tier.Name) []byte) error {
 	if h.stopRenewing != nil {
 		h.stopRenewing()
 	}
@@ -60,15 +59,16 @@ func (h *Hold) replace(ctx context.Context, deadline time.Time, recordFor func(t
 	tidying, cancel := context.WithDeadline(context.WithoutCancel(ctx), later(deadline, tidyTimeout))
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { async.Pause(tidying, tidyTimeout); cancel() })()
-	for _, t := range slices.Backward(h.Tiers) {
+	// A tier that is down must not use up the other's time.
+	return cmp.Or(async.Map(h.Tiers, func(t tier.Backend) error {
 		if t.Name() == h.refused {
-			continue
+			return nil
 		}
-		if failed := write(tidying, t, recordFor(t.Name()), takenBy(&h.Record)); !errors.Is(failed, tier.ErrLockChanged) {
-			err = cmp.Or(err, failed)
+		if err := write(tidying, t, recordFor(t.Name()), takenBy(&h.Record)); !errors.Is(err, tier.ErrLockChanged) {
+			return err
 		}
-	}
-	return err
+		return nil
+	})...)
 }
 
 // GiveBack leaves the lock as it was before, for a command that never ran.

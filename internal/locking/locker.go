@@ -132,6 +132,13 @@ func (c cluster) members() (all []hosts.Member) {
 	return all
 }
 
+// untried reports whether a member of the host may be up although it does not seem so.
+func (c cluster) untried(host []string) bool {
+	return slices.ContainsFunc(hosts.Named(c.members(), host...), func(m hosts.Member) bool {
+		return slices.ContainsFunc(c[m.Tier].All, func(p tier.Process) bool { return p.Untried && p.Name == m.Name })
+	})
+}
+
 // unknown says why there may be more members.
 func (c cluster) unknown() *cause.Cause {
 	for _, processes := range c {

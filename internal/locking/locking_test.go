@@ -27,6 +27,8 @@ type store struct {
 	written versioner.Version
 	// unanswered has each write made, and its answer lost. down fails every call.
 	unanswered, down bool
+	// outrun has each write lose a race. untried and stopped are how every member seems.
+	outrun, untried, stopped bool
 }
 
 func (s *store) Name() tier.Name { return s.name }
@@ -37,11 +39,11 @@ func (s *store) set(change func()) {
 	change()
 }
 
-func (s *store) ReadLock(context.Context) (tier.StoredLock, error) {
+func (s *store) ReadLock(ctx context.Context) (tier.StoredLock, error) {
 	time.Sleep(time.Millisecond)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.down {
+	if s.down || ctx.Err() != nil {
 		return tier.StoredLock{}, cause.Leaderless
 	}
 	return s.held, nil
@@ -51,7 +53,7 @@ func (s *store) SwapLock(_ context.Context, old versioner.Version, record []byte
 	time.Sleep(time.Millisecond)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.held.Version != old {
+	if s.held.Version != old || s.outrun {
 		return tier.ErrLockChanged
 	}
 	if s.written, s.held = s.written+1, (tier.StoredLock{}); record != nil {
@@ -65,8 +67,14 @@ func (s *store) SwapLock(_ context.Context, old versioner.Version, record []byte
 
 func (s *store) Processes(context.Context) (now tier.Processes) {
 	time.Sleep(time.Millisecond)
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	for i := range 3 {
-		now.All = append(now.All, tier.Process{Identity: tier.Identity{Name: fmt.Sprint("m", i)}, Up: true, Started: time.Now()})
+		p := tier.Process{Identity: tier.Identity{Name: fmt.Sprint("m", i)}, Untried: s.untried}
+		if !s.untried && !s.stopped {
+			p.Up, p.Started = true, time.Now()
+		}
+		now.All = append(now.All, p)
 	}
 	return now
 }

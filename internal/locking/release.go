@@ -19,7 +19,7 @@ func (h *Hold) Release(ctx context.Context) observer.Report {
 	if report := h.awaitComeback(ctx, &h.Record, deadline); !report.OK {
 		return report
 	}
-	report, _ := h.remove(ctx, deadline, &h.Record)
+	report, _ := h.remove(ctx, deadline, takenBy(&h.Record))
 	return report
 }
 
@@ -50,13 +50,15 @@ func (l *Locker) Unlock(ctx context.Context, force bool) observer.Report {
 			abandoned, report = l.awaitCommand(ctx, state, deadline), notYet(stillRunning(state))
 		} else {
 			newest := slices.MaxFunc(state.Records, func(a, b *lock.Record) int { return a.Since.Compare(b.Since) })
+			removable := takenBy(state.Records...)
 			if !force {
+				removable = unchanged(state) // A taker that seemed dead may only have been cut off.
 				if report = l.awaitComeback(ctx, newest, deadline); !report.OK {
 					return report
 				}
 			}
 			var retaken bool
-			if report, retaken = l.remove(ctx, deadline, state.Records...); !retaken {
+			if report, retaken = l.remove(ctx, deadline, removable); !retaken {
 				return report
 			}
 			report = notYet(cause.New("the lock has been taken again"))
@@ -97,12 +99,12 @@ func (l *Locker) awaitComeback(ctx context.Context, r *lock.Record, deadline tim
 
 func (l *Locker) kept() string { return "the lock is kept until rvobserver unlock " + l.host() }
 
-// remove takes those takers' records out of each tier, etcd's last. retaken says that another's stands instead.
-func (l *Locker) remove(ctx context.Context, deadline time.Time, records ...*lock.Record) (_ observer.Report, retaken bool) {
+// remove takes a removable record out of each tier, etcd's last. retaken says that another's stands instead.
+func (l *Locker) remove(ctx context.Context, deadline time.Time, removable func([]byte) bool) (_ observer.Report, retaken bool) {
 	ctx, cancel := context.WithDeadline(ctx, later(deadline, tidyTimeout))
 	defer cancel()
 	for _, t := range slices.Backward(l.Tiers) {
-		switch err := write(ctx, t, nil, takenBy(records...)); {
+		switch err := write(ctx, t, nil, removable); {
 		case errors.Is(err, tier.ErrLockChanged):
 			retaken = true
 		case err != nil:

@@ -3,6 +3,7 @@ package locking
 import (
 	"bytes"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -64,7 +65,10 @@ func write(ctx context.Context, t tier.Backend, record []byte, replaceable func(
 		case !replaceable(stored.Record):
 			return true, tier.ErrLockChanged
 		default:
-			return false, t.SwapLock(ctx, stored.Version, record)
+			if err = t.SwapLock(ctx, stored.Version, record); errors.Is(err, tier.ErrLockChanged) {
+				err = cause.New("it changed as we wrote") // Only the next read tells whose it is.
+			}
+			return false, err
 		}
 	}
 	for {
@@ -79,5 +83,17 @@ func takenBy(records ...*lock.Record) func(stored []byte) bool {
 	return func(stored []byte) bool {
 		r, _ := lock.Parse(tier.StoredLock{Record: stored, Version: 1}, "") // One that is not understood is nobody's.
 		return r != nil && slices.ContainsFunc(records, func(own *lock.Record) bool { return own.Taker == r.Taker })
+	}
+}
+
+// unchanged picks those very records, and so none that has been renewed since.
+func unchanged(state lock.State) func(stored []byte) bool {
+	return func(stored []byte) bool {
+		for _, read := range state.Stored {
+			if bytes.Equal(read.Record, stored) {
+				return takenBy(state.Records...)(stored)
+			}
+		}
+		return false
 	}
 }

@@ -17,14 +17,14 @@ import (
 	"github.com/rvobserver/rvobserver/observer"
 )
 
-// closingTimeout bounds how long the lock is held while it is not yet sure to be safe.
-// A repair waits out the members that are down.
-const closingTimeout, closingRepairTimeout = 10 * time.Second, 30 * time.Second
+// closingTimeout bounds how long the lock is held while it is not yet sure to be safe. It doubles each time that
+// it runs out, for a cluster that is slow. A repair gets repairFactor times as long, to wait out the members that are down.
+const closingTimeout, repairFactor = 10 * time.Second, 3
 
 // Take waits until the host may be stopped and no other holds the lock, and takes it.
 // It holds nothing while it waits. Without a yes it returns no Hold, and leaves the lock as it was.
 func (l *Locker) Take(ctx context.Context) (*Hold, observer.Report) {
-	deadline := time.Now().Add(l.Question.Timeout)
+	deadline, closing := time.Now().Add(l.Question.Timeout), closingTimeout
 	var abandoned lock.State
 	for {
 		q := l.question(deadline)
@@ -37,7 +37,7 @@ func (l *Locker) Take(ctx context.Context) (*Hold, observer.Report) {
 		if err != nil {
 			return nil, observer.Refusal(err)
 		}
-		held, mine := state.HeldAgainst(l.Host, now.members()), l.lacksTier(state)
+		held, mine, record := state.HeldAgainst(l.Host, now.members()), l.lacksTier(state), l.newRecord(report, now)
 		switch {
 		case held != nil:
 			report = notYet(held)
@@ -46,12 +46,17 @@ func (l *Locker) Take(ctx context.Context) (*Hold, observer.Report) {
 		case isRunning(state) && !sameVersions(state, abandoned):
 			// After that wait, the evidence is too old.
 			abandoned, report = l.awaitCommand(ctx, state, deadline), notYet(stillRunning(state))
+		case len(record.Members) == 0 || now.untried(l.Host):
+			// A release could not be held against such a record.
+			report = notYet(cause.New("it is not yet known how %s runs now", l.host()))
 		default:
-			hold := &Hold{Locker: l, Record: l.newRecord(report, now), before: state}
-			if report = hold.confirm(ctx, q, report, deadline); report.OK {
+			hold, began := &Hold{Locker: l, Record: record, before: state}, time.Now()
+			if report = hold.confirm(ctx, q, report, closing, deadline); report.OK {
 				return hold, report
 			} else if report.Verdict != observer.VerdictTimeout {
 				return nil, report
+			} else if time.Since(began) >= closing {
+				closing *= 2
 			}
 		}
 		if !async.Pause(ctx, pollEvery) || time.Now().After(deadline) {
@@ -88,16 +93,25 @@ func (l *Locker) newRecord(safe observer.Report, now cluster) lock.Record {
 }
 
 // confirm writes the record, and then asks again: between the yes and the write, another host may have had a turn.
-func (h *Hold) confirm(ctx context.Context, q observer.Question, safe observer.Report, deadline time.Time) observer.Report {
-	report := h.writeFirst(ctx)
+func (h *Hold) confirm(
+	ctx context.Context, q observer.Question, safe observer.Report, closing time.Duration, deadline time.Time,
+) observer.Report {
+	inTime, cancel := context.WithDeadline(ctx, later(deadline, shortestQuestion))
+	defer cancel()
+	if h.Question.OpenEnded {
+		inTime = ctx // A comparison may rightly have outlasted the deadline.
+	}
+	report := h.writeFirst(inTime)
 	if report.OK {
 		h.startRenewing(ctx)
 		// The data has been compared. Only a repair needs that again, to show who is wrong.
-		if q.Timeout, q.OpenEnded = closingRepairTimeout, true; len(h.Record.Excused) == 0 {
-			q.Timeout, q.SkipHash = closingTimeout, true
+		if q.Timeout, q.OpenEnded = repairFactor*closing, true; len(h.Record.Excused) == 0 {
+			q.Timeout, q.SkipHash = closing, true
 		}
-		if report = h.Observer.Observe(ctx, q); report.OK && ctx.Err() == nil {
+		if report = h.Observer.Observe(inTime, q); report.OK && ctx.Err() == nil {
 			return safe
+		} else if report.Verdict == observer.VerdictUnavailable {
+			report.Verdict = observer.VerdictTimeout // So short a silence does not end the wait.
 		}
 	}
 	if err := h.giveBack(ctx, deadline); err != nil {
