@@ -38,7 +38,7 @@ func main() {
 	flag.BoolVar(&o.shared, "shared", false, "other work runs on this machine, so count more of the wait for a core as stalls")
 	flag.StringVar(&o.history, "judge", "", "rule on a kept `history.json.gz`, and run nothing")
 	flag.IntVar(&o.contest.Rounds, "contest", 0, "play this many rounds of callers that contest the lock, and nothing else")
-	flag.IntVar(&o.contest.Clusters, "clusters", 4, "with -contest, how many rounds to play side by side")
+	flag.IntVar(&o.contest.Clusters, "clusters", 3, "with -contest, how many rounds to play side by side; too many starve etcd")
 	flag.BoolVar(&o.contest.Check, "no-lock", false, "with -contest, ask check --stopping in place of lock, which must fail")
 	flag.Parse()
 

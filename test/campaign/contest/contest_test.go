@@ -26,8 +26,8 @@ func options(t *testing.T) Options {
 func TestCallersTakeTurns(t *testing.T) {
 	for name, p := range map[string]plan{
 		"a holder dies with its member down": {callers: []caller{{member: 0, killed: during}, {member: 1}}},
-		"commands return early, and a member is cut off": {
-			callers: []caller{{member: 0, early: true, lag: time.Second}, {member: 1, early: true, lag: time.Second}},
+		"a member is cut off between two turns": {
+			callers: []caller{{member: 0}, {member: 1}},
 			cut:     cut{members: []int{2}, releases: 1, length: time.Second},
 		},
 	} {

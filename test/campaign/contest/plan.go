@@ -70,7 +70,8 @@ func planOf(seed uint64, members int) (p plan) {
 		// Just after a release, the next caller has heard from a member that may have gone by the time of its record.
 		p.cut = cut{
 			members: random.Perm(members)[:members/2], releases: random.IntN(callersPerRound),
-			delay: upTo([]time.Duration{100 * time.Millisecond, 2 * time.Second}[random.IntN(2)]), length: time.Second + upTo(4*time.Second),
+			delay:  upTo([]time.Duration{100 * time.Millisecond, 2 * time.Second}[random.IntN(2)]),
+			length: time.Second + upTo(4*time.Second),
 		}
 	}
 	return p
