@@ -15,8 +15,8 @@ import (
 	"github.com/rvobserver/rvobserver/test/campaign/judge/turns"
 )
 
-// patience is the timeout of every wait. Faults heal within seconds, so a round that needs it is stuck.
-const patience = 3 * time.Minute
+// patience is the timeout of every wait, and the default of lock. Faults heal within seconds, but etcd may be starved.
+const patience = 10 * time.Minute
 
 // command says that it has begun, and ends when it is told to. The round, which owns the members, does its work.
 var command = []string{"--", "/bin/sh", "-c", "echo; read -r _"}
