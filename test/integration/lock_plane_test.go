@@ -23,7 +23,7 @@ import (
 func TestLockOfAControlPlane(t *testing.T) {
 	t.Parallel()
 	kubetest.Isolated(t, func(t *testing.T) {
-		etcd := sandboxtest.StartProcesses(t, sandbox.Options{Names: []string{"replica-0", "replica-1", "third"}})
+		etcd := sandboxtest.Start(t, sandbox.Options{Names: []string{"replica-0", "replica-1", "third"}})
 		c := kubetest.StartDiscoverable(t, kube.Options{Etcd: etcd.Endpoints(), Replicas: 2, Hostnames: true})
 		first, second, ctx := c.Replicas[0], c.Replicas[1], t.Context()
 		for i, r := range c.Replicas {
@@ -51,12 +51,11 @@ func TestLockOfAControlPlane(t *testing.T) {
 		}
 
 		step("a host is both of its members", func(t *testing.T) {
-			j := both.start(t, "lock replica-1")
+			j := both.start(t, "lock replica-1 --settle 1ms") // Its etcd member does not restart.
 			j.awaitLine(t, "at work on "+etcd.Member(1).ClientURL+" "+second.URL)
 			wantHolder(t, etcd, "replica-1")
 			wantLease(t, true)
 			second.Stop()
-			sandboxtest.Must(t, etcd.Member(1).Restart(ctx))
 			j.end(t, 0)
 			j.awaitLine(t, second.Addr+" has yet to come back")
 			both.want(t, "check latest --stopping replica-1", 0, "safe to stop")
@@ -90,10 +89,12 @@ func TestLockOfAControlPlane(t *testing.T) {
 			alice.want(t, "lock third --settle 1ms", 0, "released", "--", "/bin/true")
 		})
 		step("two replicas that have lost an event are restarted in turn", func(t *testing.T) {
+			needRelease(t, "1.31", cannotPull)
 			for _, r := range c.Replicas {
 				r.DropEvent(configMapKey("lost"))
 			}
 			kubetest.Kubectl(t, first, "", "create", "configmap", "lost")
+			kubetest.Kubectl(t, first, "", "create", "configmap", "later")
 			both.want(t, "lock third", 5, "diverged")
 			for _, r := range []*kube.Replica{second, first} {
 				j := both.start(t, "lock "+r.Addr)
