@@ -69,7 +69,7 @@ func TestNamed(t *testing.T) {
 
 func TestUses(t *testing.T) {
 	all := stacked()
-	members := []tier.Identity{all[0].Identity, all[1].Identity, all[2].Identity}
+	members := []tier.Identity{all[0].Identity, all[1].Identity, all[2].Identity, etcd("m4", "127.0.0.1", 1004).Identity}
 	for _, tc := range []struct {
 		replica       Member
 		servers, want string
@@ -77,6 +77,7 @@ func TestUses(t *testing.T) {
 		{all[4], "", "infra2"},
 		{all[4], "https://127.0.0.1:2379", "infra2"},
 		{all[4], "https://localhost:2379", "infra2"},
+		{all[4], "https://127.0.0.1:1004", "m4"},
 		{all[4], "https://192.0.2.1:2379", "cp1"},
 		{all[4], "https://cp1.example.com:2379", "cp1"},
 		{all[4], "https://127.0.0.1:2379,https://192.0.2.1:2379", "infra2 cp1"},

@@ -1,6 +1,7 @@
 package hosts
 
 import (
+	"net"
 	"slices"
 
 	"github.com/rvobserver/rvobserver/internal/core/tier"
@@ -15,9 +16,10 @@ func Uses(replica tier.Identity, wiring tier.Wiring, members []tier.Identity) (u
 	local := where(func(m tier.Identity) bool { return isOnAny(m, remoteHosts(replica)) })
 	for _, server := range serversOf(replica, wiring) {
 		at := where(func(m tier.Identity) bool { return isAt(m, server) })
+		onPort := func(m tier.Identity) bool { return portOf(m.Endpoint) == portOf(server) }
 		switch host := hostOf(server); {
-		case isLoopback(host) && len(local) == 1:
-			at = local // Its loopback is not ours.
+		case isLoopback(host) && slices.ContainsFunc(local, onPort):
+			at = []tier.Identity{local[slices.IndexFunc(local, onPort)]} // Its loopback is not ours.
 		case len(at) == 0 && !isLoopback(host):
 			at = where(func(m tier.Identity) bool { return IsOn(m, host) })
 		}
@@ -36,4 +38,9 @@ func serversOf(replica tier.Identity, wiring tier.Wiring) []string {
 		}
 	}
 	return nil
+}
+
+func portOf(url string) string {
+	_, port, _ := net.SplitHostPort(address(url)) // Without one, it is empty.
+	return port
 }
