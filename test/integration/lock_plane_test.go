@@ -127,3 +127,16 @@ func TestLockOfAControlPlane(t *testing.T) {
 		})
 	})
 }
+
+func TestAReplicaTellsItsEtcdServers(t *testing.T) {
+	needKubernetes(t)
+	needRelease(t, "1.32", "an older one has no /flagz")
+	t.Parallel()
+	etcd := sandboxtest.Start(t, sandbox.Options{})
+	// The sandbox's own entry is a relay, which is no member's address.
+	flags := []string{"--feature-gates=ComponentFlagz=true", "--etcd-servers=" + etcd.Member(0).ClientURL}
+	r := kubetest.Start(t, kube.Options{Etcd: etcd.Endpoints(), Flags: flags}).Replicas[0]
+	o := operator{endpoints(etcd), "--kubeconfig", r.Kubeconfig(kube.Admin), "--apiservers", r.URL, "--resource=cm"}
+	o.want(t, "check latest --stopping m0", 3, "m0 is its only way to etcd")
+	o.want(t, "check latest --stopping m1", 0, "safe to stop m1")
+}
