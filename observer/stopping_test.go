@@ -71,6 +71,7 @@ func TestARepairIsNotBlocked(t *testing.T) {
 		{"ooo", "odo", "cp0", timeout},
 		{"ooo", "wd", "cp0", observer.VerdictUnavailable},
 		{"odo", "woo", "cp0", timeout},
+		{"odo", "ooo", "cp0:9", timeout},
 		{"odooo", "ooo", "cp0", timeout},
 		{"ocooo", "ooo", "cp0", diverged},
 		{"ddo", "ooo", "cp0", timeout},
