@@ -60,6 +60,7 @@ linters:
           allow:
             - github.com/rvobserver/rvobserver/internal/core
             - github.com/rvobserver/rvobserver/versioner
+            - github.com/rvobserver/rvobserver/observer/internal/compare
           deny:
             - {pkg: github.com/rvobserver/rvobserver/, desc: imports point down the layers}
         above-observer:

@@ -69,8 +69,11 @@ func (a *app) run(ctx context.Context, command, env []string) (exit int, _ error
 	} else if err := child.Start(); err != nil {
 		return 0, err
 	}
-	ended := make(chan error)
-	go func() { ended <- child.Wait() }()
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		_ = child.Wait() // Its state says how it ended.
+	}()
 	for {
 		select {
 		case received := <-signals:

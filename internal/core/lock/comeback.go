@@ -12,8 +12,10 @@ import (
 const (
 	// othersFollow is how long after one restart the host's other process may be about to restart too.
 	othersFollow = 30 * time.Second
-	// clockSlack allows for the clock of a host that was down, and could not be asked when its process began.
-	clockSlack = time.Minute
+	// clockSlack allows for the member's clock beside the taker's.
+	clockSlack = 5 * time.Second
+	// bootJitter is by how much Linux's time of boot, and with it that of a process's start, moves between two reads.
+	bootJitter = time.Second
 )
 
 // Comeback follows a host until its processes have restarted. A command may return before its host goes down,
@@ -81,13 +83,15 @@ func (c *Comeback) find(m Member, now tier.Processes) (_ tier.Process, removed b
 
 // restarted goes by start times where there are any, since a member that was silent may only have been cut off.
 func (c *Comeback) restarted(m Member, p tier.Process) bool {
-	switch {
-	case !m.Started.IsZero():
-		return !p.Started.IsZero() && !p.Started.Equal(m.Started) // One that told it then may just be slow to now.
+	recent := p.Started.After(c.Record.Since.Add(-clockSlack))
+	switch moved := p.Started.Sub(m.Started).Abs(); {
 	case p.Started.IsZero():
-		return m.Down || c.seenDown[m]
+		// One that told its start then may just be slow to now.
+		return m.Started.IsZero() && (m.Down || c.seenDown[m])
+	case !m.Started.IsZero():
+		return moved > bootJitter || moved > 0 && recent
 	case m.Down:
-		return p.Started.After(c.Record.Since.Add(-clockSlack))
+		return recent
 	}
 	return p.Started.After(c.Record.Since)
 }

@@ -96,6 +96,8 @@ func TestComeback(t *testing.T) {
 		{name: "both have restarted", looks: "nn", back: true},
 		{name: "the reboot comes late", looks: "ss ss ss ss -- n- nn", back: true},
 		{name: "nothing restarts", looks: "ss ss ss ss"},
+		{name: "its time of boot has moved", looks: "jj jj jj"},
+		{name: "was cut off, and had started shortly before", looks: "ee ee ee", change: wasDown},
 		{name: "it was only cut off", looks: "-- ss ss ss"},
 		{name: "the other stays up", looks: "ns ns ns", back: true},
 		{name: "the other goes down meanwhile", looks: "ns ns n- n-"},
@@ -123,7 +125,10 @@ func TestComeback(t *testing.T) {
 				now := tier.Processes{Registered: tc.nodes || m.Tier == tier.Etcd}
 				now.All = []tier.Process{{Identity: host(1)[i].Identity, Up: true}, {Identity: host(3)[i].Identity, Up: true}}
 				p := tier.Process{Identity: m.Identity, Up: look[i] != '-' && look[i] != '?', Untried: look[i] == '?'}
-				p.Started = map[byte]time.Time{'s': before[i].Started, 'n': r.Since.Add(time.Second)}[look[i]]
+				p.Started = map[byte]time.Time{
+					's': before[i].Started, 'j': before[i].Started.Add(time.Second),
+					'n': r.Since.Add(time.Second), 'e': r.Since.Add(-20 * time.Second),
+				}[look[i]]
 				if look[i] == 'r' {
 					p.Identity = host(4)[i].Identity
 				}
