@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -33,11 +34,14 @@ func (o operator) want(t *testing.T, line string, exit int, says string, more ..
 	return wantEnd(t, o.command(line, more...).Run(t), exit, says)
 }
 
-// wantSoon is want for a no that only the deadline brings. A busy machine may get another no in so short a time.
+// wantSoon is want for a no that only the deadline brings. A busy machine may get another no in so short a time,
+// so each try gets more.
 func (o operator) wantSoon(t *testing.T, line, says string) {
 	t.Helper()
+	timeout := time.Second
 	sandboxtest.Eventually(t, func() error {
-		r := o.command(line + " --timeout 3s").Run(t)
+		timeout *= 2
+		r := o.command(line, "--timeout", timeout.String()).Run(t)
 		if r.Exit == 0 {
 			t.Fatalf("want a no with %q: %v", says, r)
 		} else if r.Exit != 1 || !strings.Contains(r.Stdout+r.Stderr, says) {

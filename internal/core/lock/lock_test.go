@@ -87,7 +87,8 @@ func TestIsFor(t *testing.T) {
 func TestComeback(t *testing.T) {
 	// A look has a letter for the host's etcd member and one for its replica: s is the same process, n a new one,
 	// u one that does not tell its start, - is down, ? is untried, and x is not listed. r is not listed either,
-	// but has a successor. The looks are 20 s apart, and only the last may find the host back.
+	// but has a successor. j is the same process a second off, and e one from just before the lock.
+	// The looks are 20 s apart, and only the last may find the host back.
 	for _, tc := range []struct {
 		name, looks string
 		change      func(*Comeback)
