@@ -77,6 +77,12 @@ func (t *Tier) Wiring(ctx context.Context, stopping []tier.Identity) (tier.Wirin
 	}
 	pods, err := replicas.AskAny(ctx, t.replicas, (*wire.Conn).MirrorPods)
 	asking.Wait()
+	for _, p := range t.Processes(ctx).All {
+		told := func(flag tier.EtcdServers) bool { return flag.Replica == p.Name }
+		if pods.Lag(p) && !slices.ContainsFunc(own.EtcdServers, told) {
+			own.Heard = slices.DeleteFunc(own.Heard, p.SameAddress)
+		}
+	}
 	own.EtcdServers, own.EtcdNodes = slices.Concat(own.EtcdServers, pods.EtcdServers, t.etcdServers), pods.EtcdNodes
 	return own, err
 }

@@ -4,7 +4,7 @@ package cause
 var (
 	OnlyThrough  = of1[string]("", "%s is its only way to etcd")
 	RunsEtcdToo  = of1[string]("", "the host of %s runs an etcd member too: give --endpoints or --kubeadm")
-	WiringUnread = New("which etcd members the replicas use has yet to be read")
+	WiringUnread = New("which etcd members the replicas use has yet to be read, or to show in their mirror pods")
 )
 
 // About the lock.

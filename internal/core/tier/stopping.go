@@ -16,6 +16,7 @@ type Wiring struct {
 	// EtcdNodes holds the names and addresses of the Nodes that have an etcd mirror pod.
 	EtcdNodes []string
 	// Heard holds the replicas that have answered for themselves, if only that they do not tell.
+	// One that does not tell is left out while its mirror pod lags.
 	Heard []Identity
 }
 
