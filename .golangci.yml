@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  build-tags: [install, kine, mixed]
+  build-tags: [e2e, install, kine, mixed]
 
 issues:
   max-issues-per-linter: 0

@@ -11,6 +11,8 @@ FUZZTIME ?= 30s
 RACE ?= $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v $$(go env CC) >/dev/null && echo -race)
 
 KUBERNETES_VERSION := 1.34.3
+# `make e2e` upgrades a cluster from this one.
+OLD_KUBERNETES_VERSION := 1.33.4
 HELM_VERSION := 4.2.0
 GOLANGCI_LINT_VERSION := v2.15.0
 GOTESTSUM_VERSION := v1.13.0
@@ -25,7 +27,7 @@ STAMP = -X github.com/rvobserver/rvobserver/cmd/internal/cli.version=$(VERSION)
 
 .PHONY: help
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 .PHONY: build
 build: ## Build bin/rvobserver
@@ -51,7 +53,7 @@ test-all: build $(GOTESTSUM) ## Run every test, with -race and real servers, and
 
 .PHONY: lint
 lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint
-	go vet -tags=install,kine,mixed $(PACKAGES)
+	go vet -tags=e2e,install,kine,mixed $(PACKAGES)
 	.tools/bin/golangci-lint run $(PACKAGES)
 	go vet -C hack/image ./...
 	cd hack/image && ../../.tools/bin/golangci-lint run ./...
@@ -79,6 +81,12 @@ campaign: ## Judge a million answers under random faults; CAMPAIGN='-questions 0
 .PHONY: matrix
 matrix: $(GOTESTSUM) ## Run the tests on each supported etcd and kube-apiserver; MATRIX='3.5 1.37' narrows it
 	@KUBERNETES_VERSION=$(KUBERNETES_VERSION) TESTFLAGS='$(TESTFLAGS)' hack/matrix.sh $(MATRIX)
+
+.PHONY: e2e
+e2e: build tools ## Run the operators' page on a kubeadm cluster in namespaces, as root; TESTFLAGS='-run Reboot -keep'
+	@hack/install-e2e.sh $(OLD_KUBERNETES_VERSION)
+	@$(MAKE) image PLATFORMS=linux/$$(go env GOARCH) VERSION=e2e DIST=.tools/e2e
+	go test ./test/e2e -tags=e2e -v -count=1 -failfast -timeout=3h -old=$(OLD_KUBERNETES_VERSION) -new=$(KUBERNETES_VERSION) $(TESTFLAGS)
 
 .PHONY: fuzz
 fuzz: ## Fuzz each parser for FUZZTIME (30s)

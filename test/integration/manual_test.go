@@ -27,17 +27,29 @@ const (
 	manualService = "http://127.0.0.1:8379"
 )
 
-// exemptions are the blocks that are not run, each known by a text that no other block of its page holds.
+const onlyE2E = "it needs a kubeadm cluster, on which make e2e runs it"
+
+// exemptions are the blocks that are not run, each known by a text that no other remaining block of its page holds.
 var exemptions = []struct{ page, text, reason string }{
 	{"README.md", "make demo", "it compiles for minutes and would run this suite again; .ci/run runs both commands"},
-	{"README.md", "kubeadm upgrade node", "it needs ssh, sudo and a kubeadm node; make e2e runs it"},
-	{"docs/upgrades.md", "kubeadm upgrade node", "it needs ssh, sudo and a kubeadm node"},
-	{"docs/upgrades.md", "systemd-hook.sh", "it needs ssh, sudo and systemd; test/deploy runs the script and the hook"},
-	{"docs/upgrades.md", "kubeadm-hook.sh", "it needs ssh, sudo and a kubelet; test/deploy runs the script and the hook"},
+	{"README.md", "kubeadm upgrade node", onlyE2E},
+	{"docs/upgrades.md", "upgrade apply", onlyE2E},
+	{"docs/upgrades.md", "upgrade node", onlyE2E},
+	{"docs/upgrades.md", "restart kubelet", onlyE2E},
+	{"docs/upgrades.md", "use read.yaml", onlyE2E},
+	{"docs/upgrades.md", "rolling-restart.sh", onlyE2E},
+	{"docs/upgrades.md", "systemctl reboot", onlyE2E},
+	{"docs/upgrades.md", `unlock "$(hostname)"`, onlyE2E},
+	{"docs/upgrades.md", "kubeadm reset", onlyE2E},
+	{"docs/upgrades.md", "member remove", onlyE2E},
+	{"docs/upgrades.md", "--print-join-command", onlyE2E},
+	{"docs/upgrades.md", "snapshot restore", onlyE2E},
+	{"docs/upgrades.md", "etcd.old", onlyE2E},
+	{"docs/upgrades.md", "unlock cp2", onlyE2E},
 	{"docs/deployment.md", "make image", "it pushes to a registry; test/deploy builds and pushes the image"},
 	{"docs/deployment.md", "kubectl apply -k", "it needs the reader's overlay, and clashes with the Helm install above it; test/deploy applies the base"},
-	{"docs/deployment.md", "--server https://localhost:8379", "it needs a running pod, and so a kubelet"},
-	{"docs/deployment.md", "-CAkey", "it needs the etcd CA of a kubeadm node"},
+	{"docs/deployment.md", "--server https://localhost:8379", onlyE2E},
+	{"docs/deployment.md", "-CAkey", onlyE2E},
 	{"docs/deployment.md", "systemctl enable", "it needs sudo and systemd"},
 }
 
