@@ -352,7 +352,17 @@ func TestStopping(t *testing.T) {
 		return write(judge.Write{Span: at(offset), Key: "/after", Version: version})
 	}
 	ofTwo := func(s *scene) { s.Voters = s.Voters[1:] }
+	noneLeft := func(s *scene) {
+		ofReplica(s)
+		stopping("replica")(s)
+		s.q.Counted = nil
+		s.Voters = append(s.Voters, judge.Voter{Span: judge.Span{End: math.MaxInt64}, Tier: judge.APIServer, Name: "other"})
+	}
+	restored := restore(-500*ms, 11)
 	check(t, []row{
+		{"no replica is counted", "false yes", edits{noneLeft}},
+		{"every cache has outlived a restore", "verified", edits{noneLeft, restored, fault(judge.Corrupts, around())}},
+		{"that restore has healed", "false yes", edits{noneLeft, restored, fault(judge.Corrupts, at(-500*ms))}},
 		{"the others are current", "verified", edits{safe}},
 		{"a majority is not enough", "false yes", edits{safe, joined(-time.Minute), counted(true, "m0", "m1", "m2")}},
 		{"one of two", "false yes", edits{safe, ofTwo, counted(false, "m1", "m2")}},

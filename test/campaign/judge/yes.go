@@ -66,6 +66,10 @@ func (l *index) shortOfQuorum(q *Question) string {
 				}
 			}
 		}
+		// Where all replicas are wrong, stopping one is a repair.
+		if tier == APIServer && counted == 0 && 0 < len(missing) && len(missing) < voters && l.inRestore(q.Span) {
+			continue
+		}
 		minority := voters > 0 && 2*counted <= voters
 		if len(missing) > 0 && (!q.Majority || minority || q.Stopping != "") {
 			return fmt.Sprintf("the quorum is not met without %v", missing)
@@ -75,6 +79,15 @@ func (l *index) shortOfQuorum(q *Question) string {
 		}
 	}
 	return ""
+}
+
+// inRestore reports whether s touches the time between a restore and its healing, in which caches outlive it.
+func (l *index) inRestore(s Span) bool {
+	return slices.ContainsFunc(l.Restores, func(r Restore) bool {
+		return slices.ContainsFunc(l.Faults, func(f Fault) bool {
+			return f.Start <= r.At && r.At <= f.End && s.overlaps(Span{r.At, f.End})
+		})
+	})
 }
 
 // failedAfterStop tells of a stop that was called safe, and after which nothing could be written.
