@@ -37,11 +37,11 @@ func newReaders(rec *recorder, s *servers) *readers {
 		r.addMember(m)
 		note(rec, &rec.history.Voters, judge.Voter{Span: always, Tier: judge.Etcd, Name: m.Name})
 	}
-	for _, replica := range s.replicas {
+	for i, replica := range s.replicas {
 		for _, res := range resources {
 			r.add(source{replica.Addr, res.name}, judge.APIServer, readCache(replica, res), func() {})
 		}
-		note(rec, &rec.history.Voters, judge.Voter{Span: always, Tier: judge.APIServer, Name: replica.Addr})
+		note(rec, &rec.history.Voters, judge.Voter{Span: always, Tier: judge.APIServer, Name: replica.Addr, Uses: s.etcd.Member(i).Name})
 	}
 	return r
 }

@@ -46,6 +46,8 @@ type Voter struct {
 	Span
 	Tier Tier
 	Name string
+	// Uses names the etcd member of a replica.
+	Uses string
 }
 
 // A Write is one attempt to change one key. Attempts on a key do not overlap.

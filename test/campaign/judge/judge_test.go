@@ -358,8 +358,18 @@ func TestStopping(t *testing.T) {
 		s.q.Counted = nil
 		s.Voters = append(s.Voters, judge.Voter{Span: judge.Span{End: math.MaxInt64}, Tier: judge.APIServer, Name: "other"})
 	}
-	restored := restore(-500*ms, 11)
+	restored, disrupted := restore(-500*ms, 11), fault(judge.Disrupts, around())
+	withoutReplicaOf := func(member string) func(*scene) {
+		return func(s *scene) {
+			s.q.Tier, s.q.Counted = "", append(s.q.Counted, "replica")
+			always := judge.Span{End: math.MaxInt64}
+			s.Voters = append(s.Voters, judge.Voter{Span: always, Tier: judge.APIServer, Name: "other", Uses: member})
+		}
+	}
 	check(t, []row{
+		{"its replica is down with it", "unverified", edits{safe, withoutReplicaOf("m2"), disrupted}},
+		{"its replica is left out for nothing", "false yes", edits{safe, withoutReplicaOf("m2")}},
+		{"another's replica is down", "false yes", edits{safe, withoutReplicaOf("m1"), disrupted}},
 		{"no replica is counted", "false yes", edits{noneLeft}},
 		{"every cache has outlived a restore", "verified", edits{noneLeft, restored, fault(judge.Corrupts, around())}},
 		{"that restore has healed", "false yes", edits{noneLeft, restored, fault(judge.Corrupts, at(-500*ms))}},

@@ -61,13 +61,13 @@ func (l *index) shortOfQuorum(q *Question) string {
 			}
 			if l.mustKnow(v, q) {
 				voters++
-				if stays && !has {
+				if stays && !has && !l.sharesFault(v, q) {
 					missing = append(missing, v.Name)
 				}
 			}
 		}
 		// Where all replicas are wrong, stopping one is a repair.
-		if tier == APIServer && counted == 0 && 0 < len(missing) && len(missing) < voters && l.inRestore(q.Span) {
+		if tier == APIServer && counted == 0 && voters > 1 && q.Stopping != "" && l.inRestore(q.Span) {
 			continue
 		}
 		minority := voters > 0 && 2*counted <= voters
@@ -79,6 +79,14 @@ func (l *index) shortOfQuorum(q *Question) string {
 		}
 	}
 	return ""
+}
+
+// sharesFault reports whether a fault may have hit both v and the server that is to be stopped, which makes the stop a repair.
+func (l *index) sharesFault(v Voter, q *Question) bool {
+	tied := slices.ContainsFunc(l.Voters, func(stopped Voter) bool {
+		return stopped.Name == q.Stopping && (stopped.Uses == v.Name || v.Uses == stopped.Name)
+	})
+	return tied && (l.during(Disrupts, q.Span) || l.during(Corrupts, q.Span)) || q.Stopping != "" && l.inRestore(q.Span)
 }
 
 // inRestore reports whether s touches the time between a restore and its healing, in which caches outlive it.
