@@ -23,7 +23,7 @@ var update = flag.Bool("update", false, "rewrite the files in testdata")
 
 func TestHelp(t *testing.T) {
 	var got string
-	for _, line := range []string{"--help", "check --help", "status --help", "diff --help", "help serve"} {
+	for _, line := range []string{"--help", "check --help", "status --help", "diff --help", "lock --help", "help serve"} {
 		got += "$ rvobserver " + line + "\n" + run(t, line).expect(t, exitOK).stdout.String() + "\n"
 	}
 	path := filepath.Join("testdata", "help.txt")

@@ -1,6 +1,7 @@
 package lock
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -64,7 +65,8 @@ func (c *Comeback) See(tiers map[tier.Name]tier.Processes, now time.Time) *cause
 	case len(unchanged) < len(c.Record.Members) && steady >= othersFollow:
 		return nil
 	case len(unchanged) < len(c.Record.Members):
-		return cause.New("%s has yet to restart too, or to stay up for %v", cause.FirstFew(unchanged), othersFollow)
+		wait := min(cmp.Or(c.Settle, othersFollow), othersFollow)
+		return cause.New("%s has yet to restart too, or to stay up for %v", cause.FirstFew(unchanged), wait)
 	case c.Settle > 0:
 		return cause.New("%s has yet to restart, or to stay up for %v", c.Record.Holder(), c.Settle)
 	}

@@ -7,7 +7,8 @@ import (
 
 func (r *Ruling) checkComparison(l *index, c Comparison) {
 	r.Compared++
-	inTime := Patient-l.stalled(c.Span) >= Patient/2
+	// diff gives a member a third of its timeout, and a stall must not have taken most of that.
+	inTime := l.stalled(c.Span) <= Patient/3/2
 	var offence Offence
 	var reason string
 	switch {
@@ -23,7 +24,7 @@ func (r *Ruling) checkComparison(l *index, c Comparison) {
 		offence, reason = FalseYes, "a server could not be compared"
 	case c.Verdict == Diverged && !l.during(Corrupts, c.Span):
 		offence, reason = FalseAlarm, "no server had diverged"
-	case !inTime || !l.healthy(c.Span):
+	case !inTime && c.Verdict != Equal || !l.healthy(c.Span):
 	case c.Verdict != Equal:
 		offence, reason = FalseAlarm, "the cluster was healthy"
 	default:
