@@ -178,7 +178,7 @@ func refuseEtcdHosts(q *Question, stopping []Identity, etcdNodes []string) error
 	return nil
 }
 
-// markDependents leaves out each replica whose etcd members are all to be stopped.
+// markDependents leaves out each replica whose etcd members are all to be stopped, but for those that are down already.
 func markDependents(replicas, etcd *tierState, wiring tier.Wiring) {
 	var members []Identity
 	for i := range etcd.members {
@@ -186,15 +186,18 @@ func markDependents(replicas, etcd *tierState, wiring tier.Wiring) {
 			members = append(members, n.Identity)
 		}
 	}
-	stopping := etcd.inState(StateStopping)
-	stays := func(m Identity) bool {
-		return !slices.ContainsFunc(stopping, func(who Identity) bool { return Etcd.SameMember(who, m) })
+	in := func(states ...State) func(Identity) bool {
+		return func(m Identity) bool {
+			return slices.ContainsFunc(etcd.inState(states...), func(who Identity) bool { return Etcd.SameMember(who, m) })
+		}
 	}
 	for i := range replicas.members {
 		n := &replicas.members[i]
 		used := hosts.Uses(n.Identity, wiring, members)
-		if n.Evidence.State != StateStopping && len(used) > 0 && !slices.ContainsFunc(used, stays) {
-			n.own, n.Evidence = n.Evidence, tier.Evidence{State: StateStopping, Cause: cause.OnlyThrough(used[0].Name)}
+		stopped := slices.IndexFunc(used, in(StateStopping))
+		left := slices.DeleteFunc(slices.Clone(used), in(StateStopping, StateUnreachable))
+		if n.Evidence.State != StateStopping && stopped >= 0 && len(left) == 0 {
+			n.own, n.Evidence = n.Evidence, tier.Evidence{State: StateStopping, Cause: cause.OnlyThrough(used[stopped].Name)}
 		}
 	}
 }

@@ -115,6 +115,18 @@ func TestAReplicaGoesWithItsEtcdMembers(t *testing.T) {
 	}
 }
 
+func TestAMemberThatIsDownIsNoWayToEtcd(t *testing.T) {
+	for members, safe := range map[string]bool{"ooocd": false, "dooco": true} {
+		synctest.Test(t, func(t *testing.T) {
+			replicas := hostsOf(observer.APIServer, "o")
+			replicas.wiring.EtcdServers = []tier.EtcdServers{{Replica: "cp0", URLs: []string{"https://cp3:4", "https://cp4:4"}}}
+			if r, _ := askToStop(t, "cp3", hostsOf(observer.Etcd, members), replicas); r.OK != safe {
+				t.Errorf("%s: %s", members, r.Message)
+			}
+		})
+	}
+}
+
 func heldFor(member int) tier.StoredLock {
 	name := fmt.Sprint("etcd", member)
 	r := lock.Record{Format: lock.Format, Host: []string{name}, Members: []lock.Member{{Tier: tier.Etcd, Name: name}}}
