@@ -112,8 +112,15 @@ func (w *world) testStaleCacheCost(t *testing.T) {
 	defer func() {
 		must(t, w.a.Client.CoreV1().ConfigMaps("default").Delete(t.Context(), large.Name, metav1.DeleteOptions{}))
 	}()
-	write := claimOf(t, "configmaps", large)
-	newGate(t, w.config(kube.Admin)).passes(write)
+	// A watch's last event is read again from etcd. So no watch may begin before both caches hold the large object.
+	write := w.put(t, newName())
+	for _, r := range []*kube.Replica{w.a, w.b} {
+		sandboxtest.Eventually(t, func() error {
+			cached := metav1.ListOptions{ResourceVersion: write.Version.String(), FieldSelector: "metadata.name=" + write.Name}
+			_, err := r.Client.CoreV1().ConfigMaps("default").List(t.Context(), cached)
+			return err
+		})
+	}
 	cfg, lists := counting(w.config(kube.Admin), w.b.Addr, isFullList)
 	s := serve(t, cfg)
 	must(t, s.ask(t, ask(write)).Err())
