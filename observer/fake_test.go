@@ -57,6 +57,8 @@ type fakeTier struct {
 	lock               tier.StoredLock
 	wiring             tier.Wiring
 	lockErr, wiringErr error
+	// wiringTakes is how long the answer to a read of the wiring is under way.
+	wiringTakes time.Duration
 
 	// compare, if set, stands in for a comparison that finds every member equal.
 	compare func(context.Context, observer.DiffOptions) tier.Comparison
@@ -98,7 +100,8 @@ func (t *fakeTier) ReadLock(context.Context) (tier.StoredLock, error) {
 	return t.lock, t.lockErr
 }
 
-func (t *fakeTier) Wiring(context.Context, []tier.Identity) (tier.Wiring, error) {
+func (t *fakeTier) Wiring(ctx context.Context, _ []tier.Identity) (tier.Wiring, error) {
+	defer async.Pause(ctx, t.wiringTakes)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	w := t.wiring

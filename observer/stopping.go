@@ -18,7 +18,7 @@ import (
 const (
 	// lockLasts is how long a read of the lock counts for a yes.
 	lockLasts = 2 * time.Second
-	// rereadPause spaces out the reads of the lock and the wiring.
+	// rereadPause spaces out the reads of the lock and the wiring, but for the first after the members are asked.
 	rereadPause = 500 * time.Millisecond
 )
 
@@ -34,6 +34,13 @@ type stopping struct {
 type wiringRead struct {
 	tier.Wiring
 	err error
+	// relisted is closed once the members are listed anew, even if that is before the read has ended.
+	relisted <-chan struct{}
+}
+
+// outdated reports whether a replica may have other flags by now.
+func (r wiringRead) outdated() bool {
+	return async.Closed(r.relisted) || slices.ContainsFunc(r.Broken, async.Closed)
 }
 
 // reading is something that is read beside the members' proofs, one read at a time.
@@ -52,8 +59,9 @@ func (r *reading[T]) refresh(ctx context.Context, c *collector, read func(contex
 	if ctx.Err() != nil || r.running.Swap(true) {
 		return
 	}
+	asked := c.stopping.asked
 	c.running.Go(func() {
-		if last := r.last.Load(); last != nil {
+		if last := r.last.Load(); last != nil && !last.ended.Before(asked) {
 			async.Pause(ctx, rereadPause-time.Since(last.ended))
 		}
 		if value := read(ctx); ctx.Err() == nil {
@@ -149,18 +157,21 @@ func (c *collector) followWiring(ctx context.Context, states []tierState) (await
 	read := cmp.Or(c.stopping.wiring.last.Load(), &timed[wiringRead]{value: wiringRead{err: cause.WiringUnread}}).value
 	stopping := replicas.inState(StateStopping)
 	unheard := func(who Identity) bool { return !slices.ContainsFunc(read.Heard, who.SameAddress) }
-	if read.err != nil || !etcdUnseen && slices.ContainsFunc(replicas.inState(StateObserved), unheard) {
+	incomplete := read.err != nil || !etcdUnseen && slices.ContainsFunc(replicas.inState(StateObserved), unheard)
+	if incomplete || read.outdated() {
 		awaited = cause.WiringUnread
-		c.stopping.wiring.refresh(ctx, c, func(ctx context.Context) (read wiringRead) {
+		relisted := c.asking[0].Done() // For a stop, relist hangs up on every tier.
+		c.stopping.wiring.refresh(ctx, c, func(ctx context.Context) wiringRead {
 			ctx, cancel := context.WithTimeout(ctx, lock.TryTimeout)
 			defer cancel()
-			read.Wiring, read.err = c.replicas.Wiring(ctx, stopping)
-			return read
+			wiring, err := c.replicas.Wiring(ctx, stopping)
+			return wiringRead{wiring, err, relisted}
 		})
 	}
 	if etcdUnseen {
 		return awaited, refuseEtcdHosts(&c.q, stopping, read.EtcdNodes)
 	} else if read.err == nil {
+		// An outdated read gives no yes. It still marks, or the fault of a replica that goes down too would be a no.
 		markDependents(replicas, etcd, read.Wiring)
 	}
 	return awaited, nil

@@ -115,6 +115,56 @@ func TestAReplicaGoesWithItsEtcdMembers(t *testing.T) {
 	}
 }
 
+// The members are listed anew after their comparison, at 2 s. Another host's lock holds the question until 10 s.
+func TestAReplicaThatRestartsIsAskedForItsEtcdMembersAgain(t *testing.T) {
+	using := func(url string) tier.Wiring {
+		return tier.Wiring{EtcdServers: []tier.EtcdServers{{Replica: "cp0", URLs: []string{url}}}}
+	}
+	wants := map[string]string{"https://cp2:4": "do not stop etcd2; ", "https://cp1:4": "safe to stop etcd2; "}
+	for name, tc := range map[string]struct {
+		restartAt, readTakes time.Duration
+		breaks               bool
+	}{
+		"before the members are listed anew": {restartAt: time.Second},
+		"with a read under way by then":      {restartAt: time.Second, readTakes: 3 * time.Second},
+		"later, which ends its connection":   {restartAt: 5 * time.Second, breaks: true},
+	} {
+		for url, want := range wants {
+			synctest.Test(t, func(t *testing.T) {
+				etcd, replicas, broken := hostsOf(observer.Etcd, "ooo"), hostsOf(observer.APIServer, "o"), make(chan struct{})
+				etcd.lock, replicas.wiring, replicas.wiringTakes = heldFor(1), using("https://cp0:4"), tc.readTakes
+				if tc.breaks {
+					replicas.wiring.Broken = append(replicas.wiring.Broken, broken)
+				}
+				time.AfterFunc(tc.restartAt, func() {
+					replicas.mu.Lock()
+					defer replicas.mu.Unlock()
+					replicas.wiring = using(url)
+					close(broken)
+				})
+				time.AfterFunc(10*time.Second, func() {
+					etcd.mu.Lock()
+					defer etcd.mu.Unlock()
+					etcd.lock = tier.StoredLock{}
+				})
+				if r, _ := askToStop(t, "cp2", etcd, replicas); !strings.HasPrefix(r.Message, want) {
+					t.Errorf("%s, to use %s: got %s, want %q", name, url, r.Message, want)
+				}
+			})
+		}
+	}
+}
+
+func TestAWrongReplicaGoesWithItsEtcdMemberWhileThatIsReadAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		replicas := hostsOf(observer.APIServer, "coo")
+		replicas.wiringTakes = 1500 * time.Millisecond // longer than a no waits for more
+		if r, _ := askToStop(t, "https://cp0:4", hostsOf(observer.Etcd, "ooo"), replicas); !r.OK {
+			t.Error(r.Message)
+		}
+	})
+}
+
 func TestAMemberThatIsDownIsNoWayToEtcd(t *testing.T) {
 	for members, safe := range map[string]bool{"ooocd": false, "dooco": true} {
 		synctest.Test(t, func(t *testing.T) {

@@ -64,11 +64,15 @@ func (t *Tier) Wiring(ctx context.Context, stopping []tier.Identity) (tier.Wirin
 			continue
 		}
 		asking.Go(func() {
-			urls, err := replicas.Ask(ctx, r.Host, (*wire.Conn).EtcdServers)
+			var broken <-chan struct{}
+			urls, err := replicas.Ask(ctx, r.Host, func(c *wire.Conn, ctx context.Context) ([]string, error) {
+				broken = c.Life().Done()
+				return c.EtcdServers(ctx)
+			})
 			mu.Lock()
 			defer mu.Unlock()
 			if err == nil {
-				own.Heard = append(own.Heard, r.Identity())
+				own.Heard, own.Broken = append(own.Heard, r.Identity()), append(own.Broken, broken)
 			}
 			if len(urls) > 0 {
 				own.EtcdServers = append(own.EtcdServers, tier.EtcdServers{Replica: r.Name(), URLs: urls})

@@ -18,6 +18,9 @@ type Wiring struct {
 	// Heard holds the replicas that have answered for themselves, if only that they do not tell.
 	// One that does not tell is left out while its mirror pod lags.
 	Heard []Identity
+	// Broken has a channel for each connection that a replica answered on, and is closed when that ends.
+	// The next process may have other flags, and a restart at the same address does not change the roster.
+	Broken []<-chan struct{}
 }
 
 // EtcdServers is the --etcd-servers of the replica that goes by that name.
