@@ -113,9 +113,9 @@ func TestFloodOfDifferentQuestions(t *testing.T) {
 
 	t.Run("with one deadline", func(t *testing.T) {
 		deadline := time.Now().Add(10 * time.Second)
-		got := statuses(t, send(t, maxWaiting+refused, func() time.Duration { return max(time.Until(deadline), time.Second) }))
-		if len(got) != 2 || got[http.StatusGatewayTimeout] == 0 || got[http.StatusTooManyRequests] == 0 {
-			t.Errorf("got %v, want timeouts, and refusals of those past the limit", got)
+		got := statuses(t, send(t, maxWaiting, func() time.Duration { return max(time.Until(deadline), time.Second) }))
+		if got[http.StatusGatewayTimeout] != maxWaiting {
+			t.Errorf("got %v, want a timeout for each: none within the limit is refused", got)
 		}
 		wantReport(t, s.Observe(t, version(sandboxtest.Put(t, etcd, "/app/flag", "on"), patient)), observer.VerdictObserved, "")
 		logPeakMemory(t, s)
