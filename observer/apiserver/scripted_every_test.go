@@ -151,6 +151,29 @@ func TestARestoreIsFoundAfterTheProofs(t *testing.T) {
 	})
 }
 
+// No audit covers a write that a cache got after its proof, so only the comparison shows that it was lost.
+func TestLatestFindsARestoreInACacheThatHasMovedSinceItsProof(t *testing.T) {
+	for name, restored := range map[string]bool{"lost": true, "kept": false} {
+		t.Run(name, func(t *testing.T) {
+			scripted(t, func(s *script) {
+				s.Aggregate("")
+				held := replicatest.CustomResources[0]
+				s.b.Set(faults{Held: []string{held}})
+				kept := s.Put(held, "default", "kept")
+				defer time.AfterFunc(5*time.Second, func() { s.putSecret() }).Stop()
+				defer time.AfterFunc(7*time.Second, func() { s.b.Set(faults{}) }).Stop()
+				want, says := yes, "2 of 2"
+				if restored {
+					want, says = observer.VerdictDiverged, "its cache of secrets differs"
+					defer time.AfterFunc(6*time.Second, func() { s.Restore(kept.Version) }).Stop()
+				}
+				r := serveOnce(s, s.config()).ask(s, observer.Question{Claim: latest("*"), Timeout: time.Minute})
+				must(s, differs(r, want, says, nil))
+			})
+		})
+	}
+}
+
 func TestEachCacheIsProvedOnce(t *testing.T) {
 	scripted(t, func(s *script) {
 		s.Aggregate("")
