@@ -321,7 +321,7 @@ func (c *collector) snapshot() (states []tierState, lapsed bool) {
 
 func (c *collector) report(verdict Verdict, states []tierState, tallies []tally, unfinished []*cause.Cause) Report {
 	s := &summary{
-		verdict: verdict, version: c.q.VersionText(), asked: c.q.Version, expect: c.q.Expect, advises: len(c.q.Stopping) > 0 && c.q.Lock != Releasing,
+		verdict: verdict, version: c.q.VersionText(), asked: c.q.Version, expect: c.q.Expect, advises: c.q.asksToStop(),
 		served: c.q.forTiers().AwaitsEffect(c.q.Resolved), states: states, tallies: tallies, unfinished: append(unfinished, c.awaited...),
 	}
 	r := Report{

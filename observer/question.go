@@ -97,6 +97,9 @@ func (q Question) Validate() error {
 // strict reports whether the members are held to the rules of stopping.
 func (q *Question) strict() bool { return len(q.Stopping) > 0 || q.Lock == Releasing }
 
+// asksToStop reports whether the question is if members may be stopped. A release names only those that it excuses.
+func (q *Question) asksToStop() bool { return len(q.Stopping) > 0 && q.Lock != Releasing }
+
 // aboutData reports whether a yes says that the members hold the same data, unless that is skipped.
 func (q *Question) aboutData() bool {
 	unnamed := q.Key+q.Name+q.Deleted.Name == ""

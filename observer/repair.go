@@ -46,7 +46,7 @@ func (r repair) isFault(e *tier.Evidence) bool {
 
 // weighRepair applies to a question whether members may be stopped.
 func (c *collector) weighRepair(states []tierState, compared, late bool) {
-	if len(c.q.Stopping) > 0 && c.q.Lock != Releasing {
+	if c.q.asksToStop() {
 		c.probe(states)
 		judgeRepair(states, time.Since(c.stopping.asked), compared, late)
 	}
@@ -124,7 +124,7 @@ func (c *collector) probe(states []tierState) {
 		for _, member := range roster.Members {
 			who := member.Describe()
 			for j := range c.states[i].members {
-				if n := &c.states[i].members[j]; n.stops && n.Name == who.Name && n.SameAddress(who) {
+				if n := &c.states[i].members[j]; n.stops && n.SameNameAndAddress(who) {
 					c.observe(c.asking[i], member, func(e tier.Evidence) { n.own = e })
 				}
 			}

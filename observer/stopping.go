@@ -103,7 +103,7 @@ func markStopping(q *Question, states []tierState) error {
 		for _, m := range named {
 			b := stateOf(states, m.Tier)
 			for i := range b.members {
-				if n := &b.members[i]; n.Name == m.Name && n.SameAddress(m.Identity) {
+				if n := &b.members[i]; n.SameNameAndAddress(m.Identity) {
 					n.stops, n.Evidence = true, tier.Evidence{State: StateStopping}
 				}
 			}

@@ -75,7 +75,7 @@ func (l *Locker) newRecord(safe observer.Report, now cluster) lock.Record {
 	}
 	for _, m := range hosts.Named(now.members(), l.Host...) {
 		member, all := lock.Member{Tier: m.Tier, Name: m.Name, ID: m.ID, Endpoint: m.Endpoint, Down: true}, now[m.Tier].All
-		if i := slices.IndexFunc(all, func(p tier.Process) bool { return p.SameAddress(m.Identity) && p.Name == m.Name }); i >= 0 {
+		if i := slices.IndexFunc(all, func(p tier.Process) bool { return p.SameNameAndAddress(m.Identity) }); i >= 0 {
 			member.Down, member.Started = !all[i].Up, all[i].Started.UTC()
 		} else {
 			r.Voters[m.Tier]++

@@ -136,6 +136,9 @@ func (a Identity) SameAddress(b Identity) bool {
 	return a.Endpoint == b.Endpoint && a.Instance == b.Instance
 }
 
+// SameNameAndAddress also tells apart the members that share an address, or have none.
+func (a Identity) SameNameAndAddress(b Identity) bool { return a.Name == b.Name && a.SameAddress(b) }
+
 // SameMember goes by the id on etcd, whose members may share a URL, and else by the address: replicas may share an id.
 func (n Name) SameMember(a, b Identity) bool {
 	if n == Etcd && a.ID != "" && b.ID != "" {
