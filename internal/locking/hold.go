@@ -41,7 +41,7 @@ func (h *Hold) startRenewing(ctx context.Context) {
 		h.renewing.Go(func() {
 			for async.Pause(ctx, renewEvery) {
 				r.Renewed = time.Now().UTC().Round(time.Millisecond)
-				if errors.Is(write(ctx, t, r.Encode(), takenBy(&r)), tier.ErrLockChanged) {
+				if errors.Is(write(ctx, t, r.Encode(), takenBy(&r)), errNotOurs) {
 					h.Say(cause.New("the lock in the %s tier is no longer ours: it was forced open, or etcd was restored", t.Name()))
 					return
 				}
@@ -64,7 +64,7 @@ func (h *Hold) replace(ctx context.Context, deadline time.Time, recordFor func(t
 		if t.Name() == h.refused {
 			return nil
 		}
-		if err := write(tidying, t, recordFor(t.Name()), takenBy(&h.Record)); !errors.Is(err, tier.ErrLockChanged) {
+		if err := write(tidying, t, recordFor(t.Name()), takenBy(&h.Record)); !errors.Is(err, errNotOurs) {
 			return err
 		}
 		return nil

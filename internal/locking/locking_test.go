@@ -49,20 +49,20 @@ func (s *store) ReadLock(ctx context.Context) (tier.StoredLock, error) {
 	return s.held, nil
 }
 
-func (s *store) SwapLock(_ context.Context, old versioner.Version, record []byte) error {
+func (s *store) SwapLock(_ context.Context, old versioner.Version, record []byte) (bool, error) {
 	time.Sleep(time.Millisecond)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.held.Version != old || s.outrun {
-		return tier.ErrLockChanged
+		return false, nil
 	}
 	if s.written, s.held = s.written+1, (tier.StoredLock{}); record != nil {
 		s.held = tier.StoredLock{Record: record, Version: s.written}
 	}
 	if s.unanswered {
-		return errors.New("no answer")
+		return false, errors.New("no answer")
 	}
-	return nil
+	return true, nil
 }
 
 func (s *store) Processes(context.Context) (now tier.Processes) {

@@ -9,7 +9,6 @@ import (
 	"github.com/rvobserver/rvobserver/internal/core/async"
 	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/internal/core/lock"
-	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer"
 )
 
@@ -105,7 +104,7 @@ func (l *Locker) remove(ctx context.Context, deadline time.Time, removable func(
 	defer cancel()
 	for _, t := range slices.Backward(l.Tiers) {
 		switch err := write(ctx, t, nil, removable); {
-		case errors.Is(err, tier.ErrLockChanged):
+		case errors.Is(err, errNotOurs):
 			retaken = true
 		case err != nil:
 			return observer.Refusal(cause.LockUnwritten(cause.Of(err))).Noting(l.kept()), false

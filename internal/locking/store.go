@@ -51,8 +51,11 @@ func later(deadline time.Time, least time.Duration) time.Time {
 	return time.Now().Add(max(time.Until(deadline), least))
 }
 
+// errNotOurs says that a tier holds a record which we may not replace, or none where ours should be.
+var errNotOurs = errors.New("the lock is not ours")
+
 // write has a tier hold a record, or with nil none. It tries until ctx ends, and reads first each time, since a
-// write without an answer may have been made. The error is tier.ErrLockChanged if what stands may not be replaced.
+// write without an answer may have been made.
 func write(ctx context.Context, t tier.Backend, record []byte, replaceable func(stored []byte) bool) error {
 	try := func() (final bool, _ error) {
 		ctx, cancel := context.WithTimeout(ctx, lock.TryTimeout)
@@ -63,9 +66,10 @@ func write(ctx context.Context, t tier.Backend, record []byte, replaceable func(
 		case bytes.Equal(stored.Record, record):
 			return true, nil
 		case !replaceable(stored.Record):
-			return true, tier.ErrLockChanged
+			return true, errNotOurs
 		default:
-			if err = t.SwapLock(ctx, stored.Version, record); errors.Is(err, tier.ErrLockChanged) {
+			swapped, err := t.SwapLock(ctx, stored.Version, record)
+			if err == nil && !swapped {
 				err = cause.New("it changed as we wrote") // Only the next read tells whose it is.
 			}
 			return false, err

@@ -131,7 +131,7 @@ func (h *Hold) writeFirst(ctx context.Context) observer.Report {
 		case lock.IsForbidden(err):
 			h.refused = t.Name()
 			return observer.Refusal(cause.LockUnwritten(cause.Of(err)))
-		case errors.Is(err, tier.ErrLockChanged):
+		case errors.Is(err, errNotOurs):
 			return notYet(cause.New("another caller has taken the lock first"))
 		case err != nil:
 			return notYet(cause.LockUnwritten(cause.Of(err)))

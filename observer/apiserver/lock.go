@@ -20,14 +20,11 @@ func (t *Tier) ReadLock(ctx context.Context) (tier.StoredLock, error) {
 }
 
 // SwapLock is part of tier.LockStore. Where two replicas are asked, one may report the other's write as a lost race.
-func (t *Tier) SwapLock(ctx context.Context, old versioner.Version, record []byte) error {
+func (t *Tier) SwapLock(ctx context.Context, old versioner.Version, record []byte) (bool, error) {
 	swapped, err := replicas.AskAny(ctx, t.replicas, func(c *wire.Conn, ctx context.Context) (bool, error) {
 		return c.SwapLock(ctx, old, record)
 	})
-	if err == nil && !swapped {
-		return tier.ErrLockChanged
-	}
-	return explained(err)
+	return swapped, explained(err)
 }
 
 // explained gives the cause of the failure that says most.

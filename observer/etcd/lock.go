@@ -33,10 +33,10 @@ func (s *store) readLock(ctx context.Context, key string) (tier.StoredLock, erro
 }
 
 // SwapLock is part of tier.LockStore.
-func (t *Tier) SwapLock(ctx context.Context, old versioner.Version, record []byte) error {
+func (t *Tier) SwapLock(ctx context.Context, old versioner.Version, record []byte) (bool, error) {
 	voter, err := t.stores[""].currentSession(ctx, tier.LockKey)
 	if err != nil {
-		return err
+		return false, err
 	}
 	return voter.Source.SwapLock(ctx, old, record)
 }

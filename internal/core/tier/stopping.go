@@ -2,7 +2,6 @@ package tier
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/rvobserver/rvobserver/internal/core/cause"
@@ -56,15 +55,13 @@ const (
 	LockLease     = "rvobserver-lock"
 )
 
-// ErrLockChanged says that somebody else has written the lock since it was read.
-var ErrLockChanged = errors.New("the lock has changed")
-
 // LockStore keeps the lock's record. Each call is one try, and a missing right is a cause with the reason Forbidden.
 type LockStore interface {
 	// ReadLock makes a consistent read.
 	ReadLock(ctx context.Context) (StoredLock, error)
 	// SwapLock replaces the record of that version, which is zero for none. A nil record removes it.
-	SwapLock(ctx context.Context, old versioner.Version, record []byte) error
+	// swapped is false, without an error, if the lock has another version by now.
+	SwapLock(ctx context.Context, old versioner.Version, record []byte) (swapped bool, _ error)
 }
 
 // StoredLock is the lock as one tier holds it. Its version is zero while the lock is free.

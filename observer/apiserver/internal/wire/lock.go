@@ -40,7 +40,7 @@ func (c *Conn) ReadLock(ctx context.Context) (tier.StoredLock, error) {
 	return tier.StoredLock{Record: []byte(lease.Annotations[lockAnnotation]), Version: version}, err
 }
 
-// SwapLock is that of tier.LockStore, but it reports a lost race as swapped being false.
+// SwapLock is that of tier.LockStore.
 func (c *Conn) SwapLock(ctx context.Context, old versioner.Version, record []byte) (swapped bool, _ error) {
 	lease := coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{
 		Name: tier.LockLease, Annotations: map[string]string{lockAnnotation: string(record)},

@@ -23,7 +23,7 @@ func (c *Conn) ReadLock(ctx context.Context, key string) (tier.StoredLock, error
 }
 
 // SwapLock is that of tier.LockStore. The key has no lease, since time releases nothing.
-func (c *Conn) SwapLock(ctx context.Context, old versioner.Version, record []byte) error {
+func (c *Conn) SwapLock(ctx context.Context, old versioner.Version, record []byte) (swapped bool, _ error) {
 	key := []byte(tier.LockKey)
 	write := &pb.RequestOp{Request: &pb.RequestOp_RequestPut{RequestPut: &pb.PutRequest{Key: key, Value: record}}}
 	if record == nil {
@@ -31,11 +31,8 @@ func (c *Conn) SwapLock(ctx context.Context, old versioner.Version, record []byt
 	}
 	unchanged := &pb.Compare{Key: key, Target: pb.Compare_MOD, TargetUnion: &pb.Compare_ModRevision{ModRevision: int64(old)}}
 	resp, err := c.kv.Txn(needingLeader(ctx), &pb.TxnRequest{Compare: []*pb.Compare{unchanged}, Success: []*pb.RequestOp{write}})
-	switch {
-	case IsForbidden(err):
-		return cause.GrantLockKey("readwrite", tier.LockKey)
-	case err == nil && !resp.Succeeded:
-		return tier.ErrLockChanged
+	if IsForbidden(err) {
+		return false, cause.GrantLockKey("readwrite", tier.LockKey)
 	}
-	return Plain(err)
+	return resp.GetSucceeded(), Plain(err)
 }
