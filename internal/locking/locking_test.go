@@ -81,7 +81,7 @@ func (s *store) Processes(context.Context) (now tier.Processes) {
 
 func (s *store) holder() (host string) {
 	s.set(func() {
-		if r, _ := lock.Parse(s.held, s.name); r != nil {
+		if r, _ := lock.Parse(s.held.Record, s.name); r != nil {
 			host = r.Holder()
 		}
 	})

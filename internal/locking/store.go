@@ -85,7 +85,7 @@ func write(ctx context.Context, t tier.Backend, record []byte, replaceable func(
 // takenBy picks the stored records of those takers.
 func takenBy(records ...*lock.Record) func(stored []byte) bool {
 	return func(stored []byte) bool {
-		r, _ := lock.Parse(tier.StoredLock{Record: stored, Version: 1}, "") // One that is not understood is nobody's.
+		r, _ := lock.Parse(stored, "") // One that is not understood is nobody's.
 		return r != nil && slices.ContainsFunc(records, func(own *lock.Record) bool { return own.Taker == r.Taker })
 	}
 }

@@ -21,7 +21,7 @@ func firstFormat(t *testing.T) (*Record, []byte) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	r, err := Parse(tier.StoredLock{Record: stored, Version: 5}, tier.Etcd)
+	r, err := Parse(stored, tier.Etcd)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -39,7 +39,7 @@ func TestParseRefusesWhatItDoesNotUnderstand(t *testing.T) {
 	for stored, want := range map[string]string{
 		`{"host":7,"format":2}`: "has format 2", `{"format":1}`: "no record", `{"host":["a"]}`: "no record", "": "no record", "mine": "no record",
 	} {
-		if r, err := Parse(tier.StoredLock{Record: []byte(stored), Version: 5}, tier.APIServer); r != nil || !strings.Contains(fmt.Sprint(err), want) {
+		if r, err := Parse([]byte(stored), tier.APIServer); r != nil || !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s: got %v, %v; want %q", stored, r, err, want)
 		}
 	}

@@ -46,8 +46,11 @@ func Read(ctx context.Context, tiers []tier.Backend) State {
 			continue
 		}
 		name := tiers[i].Name()
-		r, err := Parse(read.StoredLock, name)
-		if s.Stored[name], s.Refused = read.StoredLock, cmp.Or(s.Refused, err); r != nil {
+		if s.Stored[name] = read.StoredLock; read.Version == 0 {
+			continue
+		}
+		r, err := Parse(read.Record, name)
+		if s.Refused = cmp.Or(s.Refused, err); r != nil {
 			s.Records = append(s.Records, r)
 		}
 	}

@@ -49,14 +49,11 @@ func (r Record) Encode() []byte {
 	return text
 }
 
-// Parse returns nil for a free lock. place says where it was read.
-func Parse(stored tier.StoredLock, place tier.Name) (*Record, error) {
-	if stored.Version == 0 {
-		return nil, nil
-	}
+// Parse refuses a record that is garbled, or of a newer format. place is the tier that holds it.
+func Parse(stored []byte, place tier.Name) (*Record, error) {
 	var r Record
 	// A newer format may give a field another type, and its number is read all the same.
-	switch err := json.Unmarshal(stored.Record, &r); {
+	switch err := json.Unmarshal(stored, &r); {
 	case r.Format > Format:
 		return nil, cause.LockTooNew(r.Format)
 	case err != nil || r.Format < 1 || len(r.Host) == 0:
