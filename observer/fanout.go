@@ -93,9 +93,8 @@ func (c *collector) fromMemory() {
 	}
 	states := slices.Clone(c.states)
 	c.storeCheck().applyTo(states)
-	verdict, _, tallies := decide(states, false)
-	if verdict == VerdictObserved && !c.awaitsMembers(verdict, tallies) {
-		c.answer = c.report(verdict, states, tallies, nil)
+	if d := decide(states, obstacles{}, false); d.verdict == VerdictObserved && !c.awaitsMembers(d) {
+		c.answer = c.report(d.verdict, states, d.tallies, nil)
 	}
 }
 
@@ -186,7 +185,7 @@ func (c *collector) step(ctx context.Context) {
 		return
 	}
 	states, lapsed := c.snapshot()
-	stop, err := c.surveyStop(ctx, states)
+	inTheWay, err := c.surveyStop(ctx, states)
 	if err != nil {
 		c.answer = Refusal(err)
 		return
@@ -202,29 +201,21 @@ func (c *collector) step(ctx context.Context) {
 	c.waited = c.waited || comparing
 	c.compareStoresOf(ctx, c.storeCheck().applyTo(states))
 	c.weighRepair(states, !comparing, late)
-	verdict, settled, tallies := decide(states, late)
-	unfinished := c.unfinished(tallies, late)
 	// Checked after the snapshot, since the evidence in it may be what revealed a new member.
-	if slices.ContainsFunc(states, outdated) {
-		verdict, settled = overriding(verdict, VerdictTimeout), false
-	}
-	switch {
-	case stop.held != nil:
-		// The holder's work explains any fault, so asking again may help.
-		verdict, settled, unfinished = VerdictTimeout, false, append(unfinished, stop.held)
-	case slices.ContainsFunc(tallies, func(t tally) bool { return t.mayBeRepair }):
-		verdict, settled = overriding(verdict, VerdictTimeout), false
-	case verdict == VerdictObserved && stop.awaited != nil:
-		verdict, settled, unfinished = VerdictTimeout, false, append(unfinished, stop.awaited)
+	inTheWay.outdated = slices.ContainsFunc(states, outdated)
+	d := decide(states, inTheWay, late)
+	unfinished := c.unfinished(d.tallies, late)
+	if d.obstacle != nil {
+		unfinished = append(unfinished, d.obstacle)
 	}
 	report := func(verdict Verdict) Report {
-		r := c.report(verdict, states, tallies, unfinished)
-		r.Held = stop.held
+		r := c.report(verdict, states, d.tallies, unfinished)
+		r.Held = inTheWay.held
 		return r
 	}
-	no := settled && verdict != VerdictObserved
-	if late || settled && !c.awaitsMembers(verdict, tallies) || no && c.graceOver && !c.q.WaitAll {
-		c.answer = report(verdict)
+	no := d.settled && d.verdict != VerdictObserved
+	if late || d.settled && !c.awaitsMembers(d) || no && c.graceOver && !c.q.WaitAll {
+		c.answer = report(d.verdict)
 		return
 	}
 	if no && c.grace == nil {
@@ -234,16 +225,16 @@ func (c *collector) step(ctx context.Context) {
 		c.q.Progress(report(VerdictTimeout))
 	}
 	c.recount = nil
-	inDoubt := slices.ContainsFunc(tallies, func(t tally) bool { return t.inDoubt })
+	inDoubt := slices.ContainsFunc(d.tallies, func(t tally) bool { return t.inDoubt })
 	if lapsed || inDoubt || c.q.Progress != nil || c.q.strict() || len(c.awaited) > 0 {
 		c.recount = time.After(recountEvery)
 	}
 }
 
 // awaitsMembers reports whether a settled verdict should still wait for somebody.
-func (c *collector) awaitsMembers(verdict Verdict, tallies []tally) bool {
-	return slices.ContainsFunc(tallies, func(t tally) bool {
-		return c.q.WaitAll && !t.allHeard || verdict != VerdictObserved && t.awaited
+func (c *collector) awaitsMembers(d decision) bool {
+	return slices.ContainsFunc(d.tallies, func(t tally) bool {
+		return c.q.WaitAll && !t.allHeard || d.verdict != VerdictObserved && t.awaited
 	})
 }
 

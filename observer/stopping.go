@@ -130,21 +130,15 @@ func (b *tierState) inState(states ...State) (members []Identity) {
 	return members
 }
 
-// stop is what stands in the way of a stop, other than the members' evidence.
-type stop struct {
-	// held names another host that holds the lock, and awaited what has yet to be read.
-	held, awaited *cause.Cause
-}
-
 // surveyStop prepares the states for a count, if the question is about stopping.
-func (c *collector) surveyStop(ctx context.Context, states []tierState) (stop, error) {
+func (c *collector) surveyStop(ctx context.Context, states []tierState) (obstacles, error) {
 	if !c.q.strict() {
-		return stop{}, nil
+		return obstacles{}, nil
 	}
 	wiring, wiringErr := c.followWiring(ctx, states)
 	held, awaited, err := c.followLock(ctx, states)
 	c.weighRepair(states, false, false) // so that the members which would be left are compared
-	return stop{held, cmp.Or(wiring, awaited)}, cmp.Or(wiringErr, err)
+	return obstacles{held: held, unread: cmp.Or(wiring, awaited)}, cmp.Or(wiringErr, err)
 }
 
 // followWiring accounts for what else goes down with the members that are to be stopped. awaited says that it cannot tell yet.

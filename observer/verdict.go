@@ -64,9 +64,40 @@ func overriding(a, b Verdict) Verdict {
 	return precedence[min(slices.Index(precedence, a), slices.Index(precedence, b))]
 }
 
-// decide gives the verdict if the question ended now, and whether it is settled.
-// With late set, the deadline has passed. It reads nothing but its arguments.
-func decide(states []tierState, late bool) (verdict Verdict, settled bool, tallies []tally) {
+// obstacles are what stands in the way of an answer, other than the members' evidence.
+type obstacles struct {
+	// held names another host that holds the lock, and unread what has yet to be read for a stop.
+	held, unread *cause.Cause
+	// outdated says that a roster has changed since the members were listed.
+	outdated bool
+}
+
+// decision is the answer if the question ended now.
+type decision struct {
+	verdict Verdict
+	settled bool
+	tallies []tally
+	// obstacle, if set, is why the verdict is not that of the tallies.
+	obstacle *cause.Cause
+}
+
+// decide reads nothing but its arguments. With late set, the deadline has passed.
+func decide(states []tierState, o obstacles, late bool) decision {
+	verdict, settled, tallies := count(states, late)
+	switch {
+	case o.held != nil:
+		// The holder's work explains any fault, so asking again may help.
+		return decision{verdict: VerdictTimeout, tallies: tallies, obstacle: o.held}
+	case o.outdated || slices.ContainsFunc(tallies, func(t tally) bool { return t.mayBeRepair }):
+		return decision{verdict: overriding(verdict, VerdictTimeout), tallies: tallies}
+	case verdict == VerdictObserved && o.unread != nil:
+		return decision{verdict: VerdictTimeout, tallies: tallies, obstacle: o.unread}
+	}
+	return decision{verdict: verdict, settled: settled, tallies: tallies}
+}
+
+// count gives the verdict of the members' evidence alone, and whether it is settled.
+func count(states []tierState, late bool) (verdict Verdict, settled bool, tallies []tally) {
 	tallies = make([]tally, len(states))
 	verdict = VerdictObserved
 	for i, b := range states {

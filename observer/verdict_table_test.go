@@ -56,11 +56,11 @@ func TestVerdictOfOneTier(t *testing.T) {
 		"stopping the only one":      {"stopping", stopping, VerdictUnavailable, VerdictUnavailable},
 	} {
 		states := []tierState{tierOfStates(tc.members, tc.rules)}
-		early, settled, _ := decide(states, false)
+		early, settled, _ := count(states, false)
 		if !settled {
 			early = ""
 		}
-		if late, _, _ := decide(states, true); early != tc.early || late != tc.late {
+		if late, _, _ := count(states, true); early != tc.early || late != tc.late {
 			t.Errorf("%s: got %q and at the deadline %q, want %q and %q", name, early, late, tc.early, tc.late)
 		}
 	}
@@ -69,8 +69,31 @@ func TestVerdictOfOneTier(t *testing.T) {
 func TestThereIsNoYesWhileTheMembersAreUnknown(t *testing.T) {
 	s := tierOfStates("observed observed", quorum.Rules{})
 	s.roster.Unknown = cause.ReplicasUnknown
-	if verdict, _, _ := decide([]tierState{s}, true); verdict != VerdictTimeout {
+	if verdict, _, _ := count([]tierState{s}, true); verdict != VerdictTimeout {
 		t.Errorf("got %s", verdict)
+	}
+}
+
+func TestVerdictBesideAnObstacle(t *testing.T) {
+	why := cause.New("why")
+	for _, tc := range []struct {
+		member    string
+		obstacles obstacles
+		want      Verdict
+		settled   bool
+	}{
+		{"observed", obstacles{}, VerdictObserved, true},
+		{"observed", obstacles{held: why}, VerdictTimeout, false},
+		{"observed", obstacles{unread: why}, VerdictTimeout, false},
+		{"observed", obstacles{outdated: true}, VerdictTimeout, false},
+		{"diverged", obstacles{held: why}, VerdictTimeout, false},
+		{"diverged", obstacles{unread: why}, VerdictDiverged, true},
+		{"diverged", obstacles{outdated: true}, VerdictDiverged, false},
+	} {
+		d := decide([]tierState{tierOfStates(tc.member, quorum.Rules{})}, tc.obstacles, false)
+		if d.verdict != tc.want || d.settled != tc.settled {
+			t.Errorf("%+v: got %s, settled %t", tc, d.verdict, d.settled)
+		}
 	}
 }
 
@@ -87,7 +110,7 @@ func TestVerdictOfTwoTiers(t *testing.T) {
 		{"diverged", "mismatch", VerdictDiverged},
 	} {
 		states := []tierState{tierOfStates(tc.etcd, quorum.Rules{}), tierOfStates(tc.replicas, quorum.Rules{})}
-		if got, _, _ := decide(states, true); got != tc.want {
+		if got, _, _ := count(states, true); got != tc.want {
 			t.Errorf("%s and %s: got %s, want %s", tc.etcd, tc.replicas, got, tc.want)
 		}
 	}

@@ -144,7 +144,7 @@ func TestVerdictAgreesWithNaiveRules(t *testing.T) {
 				want = v
 			}
 		}
-		got, settled, tallies := decide(states, late)
+		got, settled, tallies := count(states, late)
 		if got != want || settled != (late || want != VerdictTimeout) {
 			t.Fatalf("got %s (settled %t), want %s\n%+v", got, settled, want, tallies)
 		}
