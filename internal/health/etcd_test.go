@@ -70,7 +70,7 @@ func TestEtcdAlarmsAreReadWithoutRaft(t *testing.T) {
 		sandboxtest.Must(t, err)
 		return status.RaftIndex
 	}
-	sandboxtest.Must(t, c.RaiseNoSpace(t.Context(), c.Member(0)))
+	sandboxtest.Must(t, c.RaiseAlarm(t.Context(), c.Member(0), sandbox.NoSpace))
 	var before uint64
 	// A new cluster adds an entry of its own, for its version, so one try may see the log grow.
 	sandboxtest.Eventually(t, func() error {

@@ -12,18 +12,31 @@ import (
 
 const fillerKey = "sandbox-filler"
 
-// RaiseNoSpace raises the NOSPACE alarm in a member's name without filling anything. The
-// cluster then refuses puts, as when the quota is hit.
-func (c *Cluster) RaiseNoSpace(ctx context.Context, m *Member) error {
-	err := c.onLeader(ctx, "raise NOSPACE", func(ctx context.Context, leader *clientv3.Client) error {
+// The alarms of etcd.
+const NoSpace, Corrupt = pb.AlarmType_NOSPACE, pb.AlarmType_CORRUPT
+
+// RaiseAlarm raises one in a member's name without its cause, and waits until every member without a fault has it.
+// The cluster then refuses puts.
+func (c *Cluster) RaiseAlarm(ctx context.Context, m *Member, alarm pb.AlarmType) error {
+	err := c.onLeader(ctx, "raise "+alarm.String(), func(ctx context.Context, leader *clientv3.Client) error {
 		_, err := clientv3.RetryMaintenanceClient(leader, leader.ActiveConnection()).Alarm(ctx,
-			&pb.AlarmRequest{Action: pb.AlarmRequest_ACTIVATE, Alarm: pb.AlarmType_NOSPACE, MemberID: m.ID})
+			&pb.AlarmRequest{Action: pb.AlarmRequest_ACTIVATE, Alarm: alarm, MemberID: m.ID})
 		return err
 	})
-	if err != nil {
-		return err
+	for _, voter := range c.faultlessVoters() {
+		if err == nil {
+			err = retry(ctx, "show the alarm on "+voter.Name, voter.hasAlarm)
+		}
 	}
-	return c.WaitHealthy(ctx)
+	return err
+}
+
+func (m *Member) hasAlarm(ctx context.Context) error {
+	status, err := m.Status(ctx)
+	if err == nil && !strings.Contains(strings.Join(status.Errors, " "), "alarm:") {
+		return errors.New("it has none")
+	}
+	return err
 }
 
 // FillQuota writes until etcd itself raises NOSPACE. It needs Options.QuotaBytes; 1 MiB is quick.
@@ -56,6 +69,9 @@ func (c *Cluster) DisarmAlarms(ctx context.Context) error {
 }
 
 func (c *Cluster) dropFiller(ctx context.Context) error {
+	if c.options.QuotaBytes <= 0 {
+		return nil
+	}
 	var deleted *clientv3.DeleteResponse
 	err := c.onLeader(ctx, "free space", func(ctx context.Context, leader *clientv3.Client) (err error) {
 		deleted, err = leader.Delete(ctx, fillerKey)

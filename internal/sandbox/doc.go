@@ -22,7 +22,7 @@
 //   - Back in time: [Cluster.Snapshot], then [Cluster.Restore].
 //   - Too far behind for the log: [Cluster.OutrunLog].
 //   - Membership: [Cluster.AddVoter], [Cluster.AddLearner], [Cluster.Promote], [Cluster.Remove].
-//   - Out of space: [Cluster.RaiseNoSpace], [Cluster.FillQuota], [Cluster.DisarmAlarms].
+//   - Alarms: [Cluster.RaiseAlarm], [Cluster.FillQuota], [Cluster.DisarmAlarms].
 //   - Not a member at all: [Cluster.GRPCProxy], [StartKine].
 //
 // To make a member silent to one client alone, dial it through package link.

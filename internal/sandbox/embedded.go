@@ -69,6 +69,7 @@ func embeddedConfig(m *Member) *embed.Config {
 	config.UnsafeNoFsync = !c.options.Fsync
 	config.BcryptCost = bcryptCost
 	config.QuotaBackendBytes = c.options.QuotaBytes
+	config.WatchProgressNotifyInterval = c.options.NotifyEvery
 	if c.options.ShortLog {
 		config.SnapshotCount, config.SnapshotCatchUpEntries = shortLogEntries, shortLogEntries
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
+	"time"
 )
 
 // Options describe a cluster. The zero value is three embedded members over plain HTTP.
@@ -27,6 +28,8 @@ type Options struct {
 	QuotaBytes int64
 	// ShortLog makes members discard their raft log early; see Cluster.OutrunLog.
 	ShortLog bool
+	// NotifyEvery is how often a quiet watch is told of etcd's progress. The default is ten minutes.
+	NotifyEvery time.Duration
 	// Fsync makes members sync to disk as they do in production, for benchmarks.
 	Fsync bool
 	// Gateway makes embedded members serve etcd's JSON gateway too, as the etcd program does.

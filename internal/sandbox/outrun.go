@@ -43,5 +43,5 @@ func (m *Member) keepsLongLog(ctx context.Context) bool {
 	m.mu.Lock()
 	binary := m.binary
 	m.mu.Unlock()
-	return binary != "" && catchUpFlag(ctx, binary) == ""
+	return binary != "" && flagOf(ctx, binary, catchUpFlag) == ""
 }

@@ -33,17 +33,23 @@ func startProcess(ctx context.Context, m *Member) (*child.Process, error) {
 	}
 	if c.options.ShortLog {
 		args = append(args, fmt.Sprint("--snapshot-count=", shortLogEntries))
-		if flag := catchUpFlag(ctx, m.binary); flag != "" {
+		if flag := flagOf(ctx, m.binary, catchUpFlag); flag != "" {
 			args = append(args, fmt.Sprint(flag, "=", shortLogEntries))
 		}
+	}
+	if c.options.NotifyEvery > 0 {
+		args = append(args, fmt.Sprint(flagOf(ctx, m.binary, "watch-progress-notify-interval"), "=", c.options.NotifyEvery))
 	}
 	return child.Start(m.LogFile, m.binary, args...)
 }
 
-// catchUpFlag is the binary's flag for the number of log entries kept behind a snapshot, if it has one.
-func catchUpFlag(ctx context.Context, binary string) string {
+// catchUpFlag sets the number of log entries that are kept behind a snapshot.
+const catchUpFlag = "snapshot-catchup-entries"
+
+// flagOf returns a flag as the binary spells it, or nothing if it has none.
+func flagOf(ctx context.Context, binary, name string) string {
 	help, _ := exec.CommandContext(ctx, binary, "--help").CombinedOutput() // a binary that cannot run fails at its start
-	for _, flag := range []string{"--snapshot-catchup-entries", "--experimental-snapshot-catchup-entries"} {
+	for _, flag := range []string{"--" + name, "--experimental-" + name} {
 		if bytes.Contains(help, []byte(flag)) {
 			return flag
 		}

@@ -107,7 +107,7 @@ func TestNoSpace(t *testing.T) {
 	t.Parallel()
 	c := sandboxtest.Start(t, sandbox.Options{Size: 2, QuotaBytes: 1 << 20})
 	for name, raise := range map[string]func() error{
-		"raised": func() error { return c.RaiseNoSpace(t.Context(), c.Member(0)) },
+		"raised": func() error { return c.RaiseAlarm(t.Context(), c.Member(0), sandbox.NoSpace) },
 		"filled": func() error { return c.FillQuota(t.Context()) },
 	} {
 		sandboxtest.Must(t, raise())

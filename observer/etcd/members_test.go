@@ -128,7 +128,7 @@ func TestOneVotePerMember(t *testing.T) {
 		g := open(t, etcd.Config{Endpoints: c.Endpoints(), Direct: true})
 		q := observer.Question{Claim: observer.Claim{Latest: true}, Stopping: []string{c.Member(1).HexID()}}
 		g.expect(t, q, observed, "2 required")
-		sandboxtest.Must(t, c.RaiseNoSpace(t.Context(), c.Member(0)))
+		sandboxtest.Must(t, c.RaiseAlarm(t.Context(), c.Member(0), sandbox.NoSpace))
 		g.expect(t, q, unavailable, "NOSPACE")
 	})
 }

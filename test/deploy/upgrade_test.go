@@ -111,7 +111,7 @@ func TestRestartOfAControlPlane(t *testing.T) {
 			}()
 			h := h
 			h.instead = map[string]func(func() error) error{"stop apiserver m0": func(stop func() error) error {
-				return errors.Join(stop(), h.etcd.RaiseNoSpace(t.Context(), h.etcd.Member(2)))
+				return errors.Join(stop(), h.etcd.RaiseAlarm(t.Context(), h.etcd.Member(2), sandbox.NoSpace))
 			}}
 			h.roll(t).want(t, 3, []string{"stop apiserver m0"}, "NOSPACE", "the lock is kept")
 		})
@@ -142,7 +142,9 @@ func TestRestartRefusesASecondFault(t *testing.T) {
 		inject               func(context.Context, *sandbox.Cluster) error
 	}{
 		{"cut off", impatient, "m2 is behind", 1, func(_ context.Context, c *sandbox.Cluster) error { c.Member(2).Hold(); return nil }},
-		{"alarm", "TIMEOUT=60", "NOSPACE", 3, func(ctx context.Context, c *sandbox.Cluster) error { return c.RaiseNoSpace(ctx, c.Member(2)) }},
+		{"alarm", "TIMEOUT=60", "NOSPACE", 3, func(ctx context.Context, c *sandbox.Cluster) error {
+			return c.RaiseAlarm(ctx, c.Member(2), sandbox.NoSpace)
+		}},
 		{"lost write", "TIMEOUT=60", "diverged", 5, loseWrite},
 	} {
 		// With the leader elsewhere, no election can use up a short timeout.

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/rvobserver/rvobserver/internal/health"
@@ -51,22 +50,17 @@ func TestAlarms(t *testing.T) {
 	g.wantStatus(t, 0, "healthy")
 
 	t.Run("NOSPACE is unhealthy, and leaves the data sound", func(t *testing.T) {
-		sandboxtest.Must(t, c.RaiseNoSpace(t.Context(), c.Member(0)))
+		sandboxtest.Must(t, c.RaiseAlarm(t.Context(), c.Member(0), sandbox.NoSpace))
 		defer disarm(t, "NOSPACE")
 		g.wantStatus(t, 1, "the alarm NOSPACE is raised")
 		wantMetric(t, "NOSPACE", 1)
 		g.want(t, question{version: latest}, observed())
 	})
 	t.Run("CORRUPT fails latest too", func(t *testing.T) {
-		client := sandboxtest.Leader(t, c).Client()
-		_, err := clientv3.RetryMaintenanceClient(client, client.ActiveConnection()).Alarm(t.Context(),
-			&pb.AlarmRequest{Action: pb.AlarmRequest_ACTIVATE, Alarm: pb.AlarmType_CORRUPT, MemberID: c.Member(0).ID})
-		sandboxtest.Must(t, err)
+		sandboxtest.Must(t, c.RaiseAlarm(t.Context(), c.Member(0), sandbox.Corrupt))
 		g.wantStatus(t, 1, "the alarm CORRUPT is raised")
 		wantMetric(t, "CORRUPT", 1)
 		g.want(t, question{version: latest}, unavailable("CORRUPT"))
-		_, err = client.AlarmDisarm(t.Context(), &clientv3.AlarmMember{})
-		sandboxtest.Must(t, err)
 		disarm(t, "CORRUPT")
 	})
 }

@@ -64,6 +64,9 @@ func (r *Replica) Stop() { r.end((*child.Process).Stop) }
 // Drain begins Stop, and does not wait. The replica serves on for its --shutdown-delay-duration.
 func (r *Replica) Drain() { r.process.Terminate() }
 
+// Wait ends Drain. It sends no second signal, which would end the replica at once.
+func (r *Replica) Wait() { r.end(func(p *child.Process) { <-p.Exited() }) }
+
 // Kill is Stop without warning, as in a crash.
 func (r *Replica) Kill() { r.end((*child.Process).Kill) }
 

@@ -23,6 +23,8 @@ import (
 type Replica struct {
 	// Addr is the host:port, and URL the same with https. Restarts change neither.
 	Addr, URL string
+	// Hostname is empty unless it has one of its own.
+	Hostname string
 	// Etcd carries all of this replica's traffic to etcd. Hold it or delay it.
 	Etcd *link.Link
 	// Client and Dynamic reach this replica alone, as Admin.
@@ -112,6 +114,7 @@ func (c *Cluster) addReplica(options Options) (err error) {
 }
 
 func (r *Replica) setHostname(name string) error {
+	r.Hostname = name
 	unshare, unshareErr := tools.Find("unshare")
 	hostname, hostnameErr := tools.Find("hostname")
 	r.command = append([]string{unshare, "--map-root-user", "--uts", "/bin/sh", "-c", `"$0" ` + name + ` && exec "$@"`, hostname}, r.command...)

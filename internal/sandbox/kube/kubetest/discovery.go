@@ -2,24 +2,18 @@ package kubetest
 
 import (
 	"context"
-	"fmt"
 	"net"
 	"os"
 	"slices"
-	"strconv"
 	"testing"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube"
+	"github.com/rvobserver/rvobserver/internal/sandbox/netns"
 	"github.com/rvobserver/rvobserver/internal/sandbox/tools"
 )
 
 // isolatedTest holds the name of the test for which this process got a network namespace.
 const isolatedTest = "SANDBOX_ISOLATED_TEST"
-
-// subnet is reserved for documentation. In an isolated test, all of it is this machine.
-const subnet = "192.0.2."
 
 // StartDiscoverable is Start for replicas that list themselves in the EndpointSlice default/kubernetes,
 // as 192.0.2.1, 192.0.2.2 and so on. It returns once all are listed, and works only inside Isolated.
@@ -34,7 +28,7 @@ func StartDiscoverable(t testing.TB, options kube.Options) *kube.Cluster {
 // all advertise its address, which is the only one in the EndpointSlice.
 func StartHosted(t testing.TB, options kube.Options) (*kube.Cluster, *kube.Balancer) {
 	t.Helper()
-	const front = subnet + "100"
+	front := netns.Host(100)
 	tools.Need(t, "haproxy")
 	options.Hostnames, options.Flags = true, append(slices.Clip(options.Flags), "--advertise-address="+front)
 	c := startOnSubnet(t, options)
@@ -62,7 +56,7 @@ func startOnSubnet(t testing.TB, options kube.Options) *kube.Cluster {
 	}
 	options.Hosts = nil
 	for i := range 2 * max(options.Replicas, 1) { // Each has a spare host, for its successor.
-		options.Hosts = append(options.Hosts, subnet+strconv.Itoa(i+1))
+		options.Hosts = append(options.Hosts, netns.Host(i+1))
 	}
 	return Start(t, options)
 }
@@ -70,23 +64,5 @@ func startOnSubnet(t testing.TB, options kube.Options) *kube.Cluster {
 // WaitListed waits until the EndpointSlice, read through one replica, lists exactly the wanted ones.
 func WaitListed(t testing.TB, through *kube.Replica, want ...*kube.Replica) {
 	t.Helper()
-	var wanted []string
-	for _, r := range want {
-		wanted = append(wanted, r.Addr)
-	}
-	slices.Sort(wanted)
-	eventually(t, fmt.Sprint("the EndpointSlice lists ", wanted), func(ctx context.Context) error {
-		slice, err := through.Client.DiscoveryV1().EndpointSlices("default").Get(ctx, "kubernetes", metav1.GetOptions{})
-		if err != nil {
-			return err
-		}
-		var listed []string
-		for _, endpoint := range slice.Endpoints {
-			listed = append(listed, net.JoinHostPort(endpoint.Addresses[0], fmt.Sprint(*slice.Ports[0].Port)))
-		}
-		if slices.Sort(listed); !slices.Equal(listed, wanted) {
-			return fmt.Errorf("it lists %v", listed)
-		}
-		return nil
-	})
+	eventually(t, "the replicas are listed", func(ctx context.Context) error { return through.Lists(ctx, want...) })
 }

@@ -4,18 +4,17 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"regexp"
 	"runtime"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rvobserver/rvobserver/internal/sandbox/netns"
 	"github.com/rvobserver/rvobserver/internal/sandbox/tools"
 )
 
@@ -28,7 +27,7 @@ func Isolated(t *testing.T, body func(*testing.T)) {
 	t.Helper()
 	tools.Long(t)
 	if os.Getenv(isolatedTest) == t.Name() {
-		if err := configureLoopback(); errors.Is(err, os.ErrPermission) {
+		if err := netns.Configure(); errors.Is(err, os.ErrPermission) {
 			tools.Skip(t, noNamespaces)
 		} else if err != nil {
 			t.Fatal(err)
@@ -78,42 +77,6 @@ func rerun(t *testing.T) *exec.Cmd {
 		cmd.Args = append(cmd.Args, fmt.Sprint("-test.timeout=", time.Until(deadline)*9/10))
 	}
 	cmd.Env = append(os.Environ(), isolatedTest+"="+t.Name(), "NO_PROXY=*")
-	cmd.SysProcAttr = &syscall.SysProcAttr{
-		Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNET,
-		UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}},
-		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}},
-		Pdeathsig:   syscall.SIGKILL,
-	}
+	cmd.SysProcAttr = netns.Attr()
 	return cmd
-}
-
-// configureLoopback brings lo up and gives it the subnet.
-func configureLoopback() error {
-	lo, err := net.InterfaceByName("lo")
-	if err != nil {
-		return err
-	}
-	if lo.Flags&net.FlagUp != 0 {
-		return fmt.Errorf("%s is set, but this network namespace is not a new one", isolatedTest)
-	}
-	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(socket)
-
-	up, _ := unix.NewIfreq("lo")
-	up.SetUint16(unix.IFF_UP)
-	if err := unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, up); err != nil {
-		return fmt.Errorf("bringing lo up: %w", err)
-	}
-	// The mask defaults to /24, and on lo every address under the mask is local.
-	alias, _ := unix.NewIfreq("lo:0")
-	if err := alias.SetInet4Addr(net.ParseIP(subnet + "254").To4()); err != nil {
-		return err
-	}
-	if err := unix.IoctlIfreq(socket, unix.SIOCSIFADDR, alias); err != nil {
-		return fmt.Errorf("adding an address to lo: %w", err)
-	}
-	return nil
 }
