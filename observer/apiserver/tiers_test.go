@@ -34,7 +34,8 @@ func (w *world) testBothTiers(t *testing.T) {
 	if r := g.passes(write)[0]; len(r.Tiers) != 2 {
 		t.Errorf("%d tiers answered, want both", len(r.Tiers))
 	}
-	newGate(t, w.config(kube.Admin), w.etcdTier(t, "")).want(ask(write), observer.VerdictDiverged, "--etcd-prefix")
+	newGate(t, w.config(kube.Admin), w.etcdTier(t, "")).want(ask(write), observer.VerdictDiverged, "--etcd-prefix",
+		observer.StateDiverged, observer.StateDiverged)
 
 	crd := kubetest.CRD{Kind: "Gadget"}
 	kubetest.CreateCRD(t, crd, w.a)

@@ -1,8 +1,6 @@
 package integration
 
 import (
-	"fmt"
-	"net"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -23,11 +21,8 @@ func discoverable(t *testing.T) *plane {
 
 // addNodes gives each replica the Node that a kubelet would.
 func (p *plane) addNodes(t *testing.T) {
-	const node = "{apiVersion: v1, kind: Node, metadata: {name: replica-%d, labels: {node-role.kubernetes.io/control-plane: ''}}, " +
-		"status: {addresses: [{type: InternalIP, address: %s}]}}"
-	for i, r := range p.kube.Replicas {
-		ip, _, _ := net.SplitHostPort(r.Addr)
-		kubetest.Kubectl(t, p.writer, fmt.Sprintf(node, i, ip), "create", "-f", "-")
+	for _, r := range p.kube.Replicas {
+		sandboxtest.Must(t, r.CreateNode(t.Context()))
 	}
 }
 

@@ -27,7 +27,7 @@ import (
 func TestLostEvents(t *testing.T) {
 	needKubernetes(t)
 	t.Parallel()
-	p := &plane{etcd: sandboxtest.Start(t, sandbox.Options{Size: 1})}
+	p := &plane{etcd: startNotifying(t, sandbox.Options{Size: 1})}
 	p.kube = kubetest.Start(t, kube.Options{Etcd: p.etcd.Endpoints(), Replicas: 2})
 	p.writer, p.other = p.kube.Replicas[0], p.kube.Replicas[1]
 
@@ -54,8 +54,6 @@ func TestLostEvents(t *testing.T) {
 	t.Run("diff of what every replica missed", p.testDiffOfCommonLoss)
 	t.Run("a restore", p.testRestoreUnderRunningReplicas)
 }
-
-const cannotPull = "an older cache cannot be pulled forward, so a missed delete looks like lag and the question times out"
 
 func configMapKey(name string) string { return "/registry/configmaps/default/" + name }
 
@@ -222,7 +220,6 @@ func (p *plane) testLostEventWarns(t *testing.T) {
 // The next three start their service after the loss, so that only the question can find it.
 
 func (p *plane) testLostDeleteStatus(t *testing.T) {
-	needRelease(t, "1.31", cannotPull)
 	l, repair := p.lose(t)
 	defer repair()
 	p.wantOtherBlamed(t, newGate(t, p.flags(kube.Admin)...), question{input: l.status})
@@ -230,7 +227,6 @@ func (p *plane) testLostDeleteStatus(t *testing.T) {
 }
 
 func (p *plane) testLostDeleteByName(t *testing.T) {
-	needRelease(t, "1.31", cannotPull)
 	_, repair := p.lose(t)
 	defer repair()
 	g := newGate(t, p.flags(kube.Admin)...)
@@ -279,7 +275,6 @@ func (p *plane) testLostCustomEvent(t *testing.T) {
 
 // The caches agree with each other here, so only etcd shows them to be wrong.
 func (p *plane) testDeleteLostEverywhere(t *testing.T) {
-	needRelease(t, "1.31", cannotPull)
 	p.put(t, "ghost", "1")
 	p.settle(t)
 	defer p.purge(t, "ghost")

@@ -68,7 +68,7 @@ func (p program) want(t *testing.T, want error) {
 func TestCacheOutlivesARestore(t *testing.T) {
 	needKubernetes(t)
 	t.Parallel()
-	p := &plane{etcd: sandboxtest.Start(t, sandbox.Options{Size: 1})}
+	p := &plane{etcd: startNotifying(t, sandbox.Options{Size: 1})}
 	p.kube = kubetest.Start(t, kube.Options{Etcd: p.etcd.Endpoints()})
 	p.writer = p.kube.Replicas[0]
 	kubetest.Grant(t, p.kube, kube.Alice, "default", kubetest.Rule("configmaps", "list", "watch"))

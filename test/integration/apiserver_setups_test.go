@@ -11,7 +11,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/rvobserver/rvobserver/internal/health"
 	"github.com/rvobserver/rvobserver/internal/sandbox"
@@ -23,26 +22,6 @@ import (
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/test/harness"
 )
-
-// isAtLeast reports whether the kube-apiserver under test is of that release or a later one.
-func isAtLeast(t *testing.T, release string) bool {
-	t.Helper()
-	printed, err := exec.CommandContext(t.Context(), tools.Need(t, "kube-apiserver"), "--version").Output()
-	sandboxtest.Must(t, err)
-	running, err := version.ParseGeneric(strings.TrimPrefix(strings.TrimSpace(string(printed)), "Kubernetes "))
-	sandboxtest.Must(t, err)
-	return running.AtLeast(version.MustParseGeneric(release))
-}
-
-// needRelease skips the test on a kube-apiserver before that release, and says why.
-func needRelease(t *testing.T, release, why string) {
-	t.Helper()
-	if !isAtLeast(t, release) {
-		t.Skipf("needs kube-apiserver %s: %s", release, why)
-	}
-}
-
-const statesNoCause = "an older one may not say why it cannot fill a cache"
 
 // TestKeysAndStores has one replica over three etcd members, with Events in an etcd of their own.
 func TestKeysAndStores(t *testing.T) {
@@ -248,7 +227,6 @@ func TestGoaway(t *testing.T) {
 // TestPeerProxy has a replica that does not serve batch/v1, and forwards requests for it to the one that does.
 func TestPeerProxy(t *testing.T) {
 	needKubernetes(t)
-	needRelease(t, "1.34", "older ones may need other flags for peer proxying")
 	if err := exec.CommandContext(t.Context(), tools.Need(t, "unshare"), "--map-root-user", "--uts", tools.Need(t, "hostname"), "probe").Run(); err != nil {
 		tools.Skip(t, "user namespaces are not permitted: allow them, or run as root")
 	}

@@ -267,7 +267,7 @@ func (p *plane) testScrubOfCaches(t *testing.T) {
 func TestDiffOfReplicasOverDivergedMembers(t *testing.T) {
 	needKubernetes(t)
 	t.Parallel()
-	p := &plane{etcd: sandboxtest.Start(t, sandbox.Options{})}
+	p := &plane{etcd: startNotifying(t, sandbox.Options{})}
 	p.kube = kubetest.Start(t, kube.Options{Etcd: p.etcd.Endpoints()[:2], Replicas: 2})
 	p.writer, p.other = p.kube.Replicas[0], p.kube.Replicas[1]
 	p.put(t, "dropped", "1")

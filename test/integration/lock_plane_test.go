@@ -3,8 +3,7 @@
 package integration
 
 import (
-	"fmt"
-	"net"
+	"errors"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -23,17 +22,14 @@ import (
 func TestLockOfAControlPlane(t *testing.T) {
 	t.Parallel()
 	kubetest.Isolated(t, func(t *testing.T) {
-		etcd := sandboxtest.Start(t, sandbox.Options{Names: []string{"replica-0", "replica-1", "third"}})
-		c := kubetest.StartDiscoverable(t, kube.Options{Etcd: etcd.Endpoints(), Replicas: 2, Hostnames: true})
-		first, second, ctx := c.Replicas[0], c.Replicas[1], t.Context()
-		for i, r := range c.Replicas {
-			node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("replica-", i)}}
-			node.Labels = map[string]string{"node-role.kubernetes.io/control-plane": ""}
-			ip, _, _ := net.SplitHostPort(r.Addr)
-			node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: ip}}
-			_, err := first.Client.CoreV1().Nodes().Create(ctx, node, metav1.CreateOptions{})
-			sandboxtest.Must(t, err)
+		etcd := startNotifying(t, sandbox.Options{Names: []string{"replica-0", "replica-1", "third"}})
+		options := kube.Options{Etcd: etcd.Endpoints(), Replicas: 2, Hostnames: true}
+		if isAtLeast(t, "1.36") { // Its /flagz would be believed before a mirror pod.
+			options.Flags = []string{"--feature-gates=ComponentFlagz=false"}
 		}
+		c := kubetest.StartDiscoverable(t, options)
+		first, second, ctx := c.Replicas[0], c.Replicas[1], t.Context()
+		sandboxtest.Must(t, errors.Join(first.CreateNode(ctx), second.CreateNode(ctx)))
 		etcdAlone := operator{endpoints(etcd)}
 		replicas := operator{"--kubeconfig", first.Kubeconfig(kube.Admin), "--resource=cm"}
 		both := append(operator{endpoints(etcd)}, replicas...)
@@ -89,7 +85,6 @@ func TestLockOfAControlPlane(t *testing.T) {
 			alice.want(t, "lock third --settle 1ms", 0, "released", "--", "/bin/true")
 		})
 		step("two replicas that have lost an event are restarted in turn", func(t *testing.T) {
-			needRelease(t, "1.31", cannotPull)
 			for _, r := range c.Replicas {
 				r.DropEvent(configMapKey("lost"))
 			}
