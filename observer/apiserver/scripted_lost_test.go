@@ -1,10 +1,13 @@
 package apiserver_test
 
 import (
+	"fmt"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicatest"
 )
 
 // miss makes b skip what do writes. Both caches then move on.
@@ -76,10 +79,41 @@ func TestLostEventThatNoOtherFollows(t *testing.T) {
 		s.put("x")
 		s.b.Set(faults{})
 		s.putSecret()
-		g.ask(s, ask(latest("configmaps"))) // moves the cache on
-		time.Sleep(2 * time.Second)
+		time.Sleep(time.Millisecond)
 		g.wantServed(ask(latest("configmaps")), observer.VerdictDiverged, "missed an event", observed, diverged)
 	})
+}
+
+// A GOAWAY ends a session at any moment.
+func TestLostEventWhileAWatchIsBroken(t *testing.T) {
+	for whose, broken := range map[string]func(*script) []*replicatest.Replica{
+		"its own":     func(s *script) []*replicatest.Replica { return []*replicatest.Replica{s.b} },
+		"the other's": func(s *script) []*replicatest.Replica { return []*replicatest.Replica{s.a} },
+		"both":        func(s *script) []*replicatest.Replica { return []*replicatest.Replica{s.a, s.b} },
+	} {
+		for _, lost := range []bool{true, false} {
+			t.Run(fmt.Sprint(whose, ", lost: ", lost), func(t *testing.T) {
+				scripted(t, func(s *script) {
+					g := s.gate(s.config("configmaps"))
+					g.passes(s.put("old"))
+					for _, r := range broken(s) {
+						r.Disconnect()
+					}
+					synctest.Wait()
+					s.b.Set(faults{MissesEvents: lost})
+					s.put("x")
+					s.b.Set(faults{})
+					s.put("later")
+					time.Sleep(time.Second)
+					if lost {
+						g.wantServed(ask(latest("configmaps")), observer.VerdictDiverged, "missed an event", observed, diverged)
+					} else {
+						g.wantServed(ask(latest("configmaps")), yes, "")
+					}
+				})
+			})
+		}
+	}
 }
 
 func TestLostEventOfAnObjectThatWeMayNotRead(t *testing.T) {

@@ -19,6 +19,8 @@ import (
 
 const (
 	compareEvery = 500 * time.Millisecond
+	// eventPatience is how long a watch may take to show an event that its cache has passed, before the cache is read for it.
+	eventPatience = 250 * time.Millisecond
 	// rereadEvery is how often an object that was found wrong is read again.
 	rereadEvery = 2 * time.Second
 	// At maxSuspects the comparison of watches pauses. One check reads at most readsPerCheck of them.
@@ -97,42 +99,38 @@ func (rw *ReplicaWatch) Lost(namespace string) (why *cause.Cause) {
 	return why
 }
 
-// peers yields the same watch's sessions on the other replicas, but for those known to be of another history.
-func (src *Source) peers(yield func(*Session) bool) {
-	for _, rw := range src.of.Watch.all() {
-		peer := rw.Feed.Session()
-		if rw == src.of || peer == nil || peer.Source.Ahead.Err() != nil || peer.Source.Link.OtherCluster.Raised() {
-			continue
-		}
-		if !yield(peer) {
-			return
-		}
-	}
-}
+// trusted is false of a cache that is known to be of another history. Its events say nothing of the others.
+func (src *Source) trusted() bool { return src.Ahead.Err() == nil && !src.Link.OtherCluster.Raised() }
 
 // PeersEvent returns the version of the last event that another replica's watch has shown, or zero.
 func (src *Source) PeersEvent() (v versioner.Version) {
-	for peer := range src.peers {
-		if last := peer.Source.lastEvent.Load(); last != nil {
-			v = max(v, last.Version)
+	for _, rw := range src.of.Watch.all() {
+		if peer := rw.Feed.Session(); rw != src.of && peer != nil && peer.Source.trusted() {
+			if last := peer.Source.lastEvent.Load(); last != nil {
+				v = max(v, last.Version)
+			}
 		}
 	}
 	return v
 }
 
-// eventCheck is how far CheckEvents has got. The check in flight owns it.
-type eventCheck struct {
-	// compared is how far each peer's watch has been compared with ours.
-	compared map[*Session]versioner.Version
-	// due is the cache's position of a moment ago. By now its watch should have shown every event up to there.
-	due, nextDue versioner.Version
-	dueMoved     time.Time
+// showed takes in an event of this replica's watch.
+func (src *Source) showed(r feed.Revision) {
+	key := r.FirstKey()
+	src.lastEvent.Store(&r)
+	src.of.owed.settle(key, r.Version)
+	src.of.suspects.update(suspect{key: key, version: r.Version, finding: agrees})
+	for _, rw := range src.of.Watch.all() {
+		if rw != src.of && src.trusted() {
+			rw.owed.add(key, r.Version)
+		}
+	}
 }
 
 // CheckEvents compares the watch with the other replicas', and brings ReplicaWatch.Lost up to date.
 func (src *Source) CheckEvents(ctx context.Context) error {
 	_, err := src.checks.Do(ctx, src.session.Context(), struct{}{}, func(ctx context.Context) (struct{}, error) {
-		src.compareWithPeers()
+		src.suspectOwed(ctx)
 		unread := slices.DeleteFunc(src.of.suspects.all(), func(s suspect) bool {
 			return s.finding != undecided && time.Since(s.read) < rereadEvery
 		})
@@ -142,28 +140,19 @@ func (src *Source) CheckEvents(ctx context.Context) error {
 	return err
 }
 
-// compareWithPeers makes a suspect of each event that a peer showed and we have passed without.
-func (src *Source) compareWithPeers() {
-	check := &src.check
-	if time.Since(check.dueMoved) >= compareEvery {
-		check.due, check.nextDue, check.dueMoved = check.nextDue, src.session.Position(), time.Now()
-	}
-	compared := map[*Session]versioner.Version{}
-	for peer := range src.peers {
-		compared[peer] = max(check.compared[peer], src.start)
-		for _, theirs := range peer.Since(compared[peer]) {
-			ours, coverage := src.session.Lookup(theirs.Version)
-			if coverage == feed.NotYet && theirs.Version > check.due {
-				break
-			}
-			missed := coverage != feed.TooOld && ours.Digest == 0
-			if missed && !src.of.suspects.add(theirs.FirstKey(), theirs.Version) {
-				break
-			}
-			compared[peer] = theirs.Version
+// suspectOwed makes a suspect of each event that a peer showed, and that the cache has passed without.
+func (src *Source) suspectOwed(ctx context.Context) {
+	position := src.session.Position()
+	ctx, cancel := context.WithTimeout(ctx, eventPatience)
+	defer cancel()
+	_, last := src.of.owed.through(position)
+	_ = src.session.AwaitEvents(ctx, last) // If the lost event is the last, no other follows it.
+	events, _ := src.of.owed.through(last)
+	for _, e := range events {
+		if ours, _ := src.session.Lookup(e.version); ours.Digest != 0 || src.of.suspects.add(e.key, e.version) {
+			src.of.owed.settle(e.key, e.version)
 		}
 	}
-	check.compared = compared
 }
 
 func (src *Source) reread(ctx context.Context, some []suspect) (err error) {

@@ -29,10 +29,9 @@ type Source struct {
 	*proof.Cache
 	scheduled
 	checks async.Shared[struct{}, struct{}]
-	check  eventCheck
 
 	of *ReplicaWatch
-	// start is the position at which the watch begins.
+	// start is the position at which the session begins.
 	start versioner.Version
 	// auditTurn has room for one signal, from the schedule.
 	auditTurn chan struct{}
@@ -100,41 +99,60 @@ func (src *Source) Latest(ctx context.Context) (versioner.Version, error) {
 	return src.Link.Latest(ctx, src.Scope)
 }
 
-// Watch resumes only a watch that ran its full time. A cache that is rebuilt ends its
+// Watch keeps a session only over a watch that ran its full time. A cache that is rebuilt ends its
 // watches just as cleanly but early, and may then give the same versions to other writes.
+//
+// It begins where the last session's ended, so that no lost event falls between the two. The session's
+// own history takes nothing from before its start.
 func (src *Source) Watch(ctx context.Context, sink feed.Sink) error {
+	rw := src.of
 	begin := sync.OnceFunc(func() {
-		src.of.Watch.granted.Store(true)
-		src.of.refuses.Store(false)
+		rw.Watch.granted.Store(true)
+		rw.refuses.Store(false)
 		sink.Begin(src.start, feed.Scope{Watching: true, Readable: true})
 	})
-	for after, lasts := src.start, watchLasts; ; {
+	startAnew := func() {
+		rw.shown = src.start
+		rw.owed.startAfter(src.start)
+	}
+	if rw.shown == 0 || rw.shown > src.start || src.Scope.Uncached() {
+		startAnew()
+	}
+	for lasts := watchLasts; ; {
 		due := time.Now().Add(lasts - lasts/100)
-		events, err := src.Link.Watch(ctx, src.Scope, "", after, lasts)
-		if err != nil {
+		events, err := src.Link.Watch(ctx, src.Scope, "", rw.shown, lasts)
+		if err == nil {
+			begin()
+			lasts, err = src.deliver(events, sink)
+		}
+		switch {
+		case wire.StatusOf(err).Code == http.StatusGone && rw.shown < src.start:
+			lasts = watchLasts
+			startAnew()
+		case !errors.Is(err, io.EOF) || events == nil:
 			src.Notice(err)
 			return src.broken(err)
-		}
-		begin()
-		lasts = uncachedWatchLasts
-		r, err := events.Next()
-		for ; err == nil; r, err = events.Next() {
-			after = max(after, r.Version)
-			if r.Digest == 0 {
-				lasts = watchLasts // a bookmark shows that there is a cache
-			} else {
-				src.lastEvent.Store(new(r))
-				src.of.suspects.update(suspect{key: r.FirstKey(), version: r.Version, finding: agrees})
-			}
-			sink.Deliver(r)
-		}
-		events.Close()
-		if !errors.Is(err, io.EOF) {
-			return src.broken(err)
-		}
-		if time.Now().Before(due) {
+		case time.Now().Before(due):
 			return &feed.Break{Reason: tier.BreakChanged, State: tier.StateBehind, Cause: cause.WatchEndedEarly}
 		}
+	}
+}
+
+// deliver reads a watch to its end, and returns how long the next should last.
+func (src *Source) deliver(events *wire.Stream, sink feed.Sink) (time.Duration, error) {
+	defer events.Close()
+	for lasts := uncachedWatchLasts; ; {
+		r, err := events.Next()
+		if err != nil {
+			return lasts, err
+		}
+		src.of.shown = max(src.of.shown, r.Version)
+		if r.Digest == 0 {
+			lasts = watchLasts // a bookmark shows that there is a cache
+		} else {
+			src.showed(r)
+		}
+		sink.Deliver(r)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicas"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
 	"github.com/rvobserver/rvobserver/observer/internal/feed"
+	"github.com/rvobserver/rvobserver/versioner"
 )
 
 // historyBytes is some 10,000 writes, for each resource and replica.
@@ -81,6 +82,9 @@ type ReplicaWatch struct {
 	// beats has room for one signal, from the schedule.
 	beats    chan struct{}
 	suspects suspects
+	owed     owed
+	// shown is how far its watches have got, over all sessions. The one that runs owns it.
+	shown versioner.Version
 	// refuses is set while its last answer was a 403.
 	refuses atomic.Bool
 	stop    context.CancelFunc
@@ -88,7 +92,7 @@ type ReplicaWatch struct {
 
 func startReplicaWatch(cfg *Config, w *Watch, host *replicas.Host, s *schedule) *ReplicaWatch {
 	rw := &ReplicaWatch{Watch: w, cfg: cfg, host: host, schedule: s, beats: make(chan struct{}, 1)}
-	rw.suspects.byKey = map[string]suspect{}
+	rw.suspects.byKey, rw.owed.byKey = map[string]suspect{}, map[string]versioner.Version{}
 	settings := feed.Config[*Source]{
 		ID: tier.FeedID{
 			Tier: tier.APIServer, Resource: w.Label, Namespace: w.Namespace,
