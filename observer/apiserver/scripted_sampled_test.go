@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -250,6 +251,38 @@ func TestAGoAwayVoidsNoRound(t *testing.T) {
 			t.Errorf("it took %d dials", dials)
 		}
 	})
+}
+
+// A server that ends one connection in fifty requests ends a busy one several times in each round.
+func TestASampleOutlastsFrequentGoAways(t *testing.T) {
+	for want, held := range map[observer.Verdict][]string{yes: nil, timeout: heldConfigMaps.Held} {
+		t.Run(string(want), func(t *testing.T) {
+			sampledBy(t, "connections, one namespace", func(o *opaque) {
+				var requests atomic.Int64
+				g := o.script.gate(tapped(o.cfg, func(*http.Request) func() {
+					if requests.Add(1)%50 == 0 {
+						o.a.Set(faults{GoAways: 1})
+						o.b.Set(faults{GoAways: 1, Held: held})
+					}
+					time.Sleep(20 * time.Millisecond)
+					return nil
+				}))
+				o.b.Set(faults{Held: held})
+				var asking sync.WaitGroup
+				for range 100 {
+					q := ask(expecting(observer.ExpectReached, unnamed(o.put("x"))))
+					q.Namespace, q.Timeout = "default", 5*time.Second
+					asking.Go(func() {
+						if r := g.ask(o, q); r.Verdict != want {
+							o.Error(r.Message)
+						}
+					})
+					time.Sleep(50 * time.Millisecond)
+				}
+				asking.Wait()
+			})
+		})
+	}
 }
 
 func TestReplicasWithOwnAddressesAreAskedBesideASample(t *testing.T) {

@@ -20,16 +20,18 @@ func (s *Set) Dial(ctx context.Context, at wire.Address) (*wire.Conn, error) {
 // It lasts until the channel is closed, or the group ends.
 func (s *Set) NewUntied(at wire.Address, until <-chan struct{}) *Host {
 	h := newHost(at, s.cfg.Direct)
+	first := true
 	h.supply = func(ctx context.Context) error {
 		// The connection to the kubeconfig's server is such a one already, and saves a dial.
-		if s.Seed != nil && s.Seed.Address == at && !h.connected() {
+		if first && s.Seed != nil && s.Seed.Address == at {
 			l, err := s.Seed.connect(ctx, 0)
-			if err == nil {
+			if first = err != nil; err == nil {
 				s.adoptUntied(h, l.Conn)
 			}
 			return err
 		}
-		return s.dialUntied(ctx, h)
+		// A sample takes so long that, under --goaway-chance, a busy connection would not last through one.
+		return s.dialUntied(ctx, h, (*wire.Conn).Redial)
 	}
 	stop := s.cfg.Group.Go(h.run)
 	s.cfg.Group.Go(func(ctx context.Context) {
@@ -43,10 +45,11 @@ func (s *Set) NewUntied(at wire.Address, until <-chan struct{}) *Host {
 }
 
 // dialUntied makes a connection that is not verified, since nothing said on it is evidence about one replica.
-func (s *Set) dialUntied(ctx context.Context, h *Host) error {
+func (s *Set) dialUntied(ctx context.Context, h *Host, prepare func(*wire.Conn)) error {
 	_, err := hedgeDials(ctx, func(ctx context.Context) (*wire.Conn, error) {
 		conn, err := s.Dial(ctx, h.Address)
 		if err == nil {
+			prepare(conn)
 			s.adoptUntied(h, conn)
 		}
 		return conn, err

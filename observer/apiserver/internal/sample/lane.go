@@ -10,16 +10,14 @@ import (
 type lane[C Conn] struct {
 	dial func(context.Context) (C, error)
 	conn C
-	// err, if set, is why it has no connection. used is set once that has answered.
-	err  error
-	used bool
+	// err, if set, is why it has no connection.
+	err error
 }
 
 func (l *lane[C]) connect(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	l.conn, l.err = l.dial(ctx)
-	l.used = false
 }
 
 func (l *lane[C]) close() {
@@ -28,7 +26,7 @@ func (l *lane[C]) close() {
 	}
 }
 
-func (l *lane[C]) try(ctx context.Context, r Request[C]) Answer {
+func (l *lane[C]) try(ctx context.Context, r Request[C], redials int) Answer {
 	if l.err != nil {
 		return Answer{Err: l.err}
 	}
@@ -40,12 +38,11 @@ func (l *lane[C]) try(ctx context.Context, r Request[C]) Answer {
 		// Its other tries would hold the round up as long.
 		l.close()
 		l.err = tryCtx.Err()
-	case l.used && wire.IsBroken(answer.Err):
+	case wire.IsBroken(answer.Err) && l.conn.Answered() && redials > 0:
 		// With --goaway-chance a sound replica ends connections, whatever its caches hold.
 		l.close()
 		l.connect(ctx)
-		return l.try(ctx, r)
+		return l.try(ctx, r, redials-1)
 	}
-	l.used = true
 	return answer
 }

@@ -20,6 +20,8 @@ const (
 	dialTimeout, tryTimeout = 5 * time.Second, 10 * time.Second
 	// While requests keep coming, as those of a manifest do, a round waits gatherFor, up to mostGathers times.
 	gatherFor, mostGathers = 100 * time.Millisecond, 8
+	// mostRedials is how often one try may be cut short by a GOAWAY.
+	mostRedials = 3
 	// After a round the route rests, and the longer the more was tried on each connection.
 	restPerRound, restPerTry = 250 * time.Millisecond, 50 * time.Millisecond
 	// These bound a question's pause after a void round, which doubles.
@@ -27,7 +29,10 @@ const (
 )
 
 // Conn is a new connection.
-type Conn interface{ Close() }
+type Conn interface {
+	Answered() bool
+	Close()
+}
 
 // Request is what a question wants tried on each connection of a round.
 type Request[C Conn] struct {
@@ -110,8 +115,9 @@ func Insist(ctx context.Context, round func() (passed bool, _ error)) error {
 }
 
 func (r *Route[C]) run(ctx context.Context) {
-	for ctx.Err() == nil && r.keepRunning() {
-		tries := r.round(ctx)
+	// Requests for a later round have gathered during the one before. Among many callers they never stop coming.
+	for gathers := mostGathers; ctx.Err() == nil && r.keepRunning(); gathers = 1 {
+		tries := r.round(ctx, gathers)
 		async.Pause(ctx, restPerRound+time.Duration(tries)*restPerTry)
 	}
 }
@@ -127,14 +133,14 @@ func (r *Route[C]) keepRunning() bool {
 }
 
 // round returns how many tries each connection had.
-func (r *Route[C]) round(ctx context.Context) int {
+func (r *Route[C]) round(ctx context.Context, gathers int) int {
 	start := time.Now()
 	lanes := async.Map(make([]struct{}, tier.SampleSize), func(struct{}) *lane[C] {
 		l := &lane[C]{dial: r.Dial}
 		l.connect(ctx)
 		return l
 	})
-	groups := r.gather(ctx, max(gatherFor, min(time.Since(start)/2, time.Second)))
+	groups := r.gather(ctx, gathers, max(gatherFor, min(time.Since(start)/2, time.Second)))
 	answers := make([][]Answer, len(groups))
 	for g := range groups {
 		answers[g] = make([]Answer, len(lanes))
@@ -147,7 +153,7 @@ func (r *Route[C]) round(ctx context.Context) int {
 			for n := range groups {
 				g := (i + n) % len(groups)
 				if slices.ContainsFunc(groups[g], (*Ticket[C]).wanted) {
-					answers[g][i] = l.try(ctx, groups[g][i%len(groups[g])].Request)
+					answers[g][i] = l.try(ctx, groups[g][i%len(groups[g])].Request, mostRedials)
 				} else {
 					answers[g][i].Err = context.Canceled
 				}
@@ -165,11 +171,11 @@ func (r *Route[C]) round(ctx context.Context) int {
 }
 
 // gather takes the requests that wait, by group. It holds up no question that is alone.
-func (r *Route[C]) gather(ctx context.Context, pause time.Duration) (groups [][]*Ticket[C]) {
+func (r *Route[C]) gather(ctx context.Context, most int, pause time.Duration) (groups [][]*Ticket[C]) {
 	const alone = 2 // One may ask for the replicas' starts too.
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for seen, i := alone, 0; len(r.waiting) > seen && i < mostGathers; i++ {
+	for seen, i := alone, 0; len(r.waiting) > seen && i < most; i++ {
 		seen = len(r.waiting)
 		r.mu.Unlock()
 		async.Pause(ctx, pause)

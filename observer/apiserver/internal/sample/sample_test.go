@@ -33,6 +33,8 @@ func (b *balancer) picksStale() bool {
 
 type conn struct{ stale bool }
 
+func (conn) Answered() bool { return true }
+
 func (conn) Close() {}
 
 // passes waits for a yes for as long as check does by default.
@@ -93,5 +95,28 @@ func TestALuckyRoundAfterAVoidOneIsNotEnough(t *testing.T) {
 				t.Errorf("of the rounds %v it made %d: %v", rounds, made, err)
 			}
 		}
+	})
+}
+
+func TestSteadyCallersHoldUpOnlyTheFirstRound(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithCancel(t.Context())
+		var group async.RunGroup
+		var running, asking sync.WaitGroup
+		defer running.Wait()
+		defer cancel()
+		running.Go(func() { group.Run(ctx) })
+		route := &Route[conn]{Group: &group, Dial: func(context.Context) (conn, error) { return conn{}, nil }}
+		request := Request[conn]{Group: "one", Try: func(context.Context, conn) (a Answer) { return a }}
+		for start := time.Now(); time.Since(start) < 5*time.Second; time.Sleep(30 * time.Millisecond) {
+			joined, ticket := time.Now(), route.Join(ctx, request)
+			asking.Go(func() {
+				_, err := ticket.Answers(ctx)
+				if waited := time.Since(joined); err != nil || joined.Sub(start) > time.Second && waited > time.Second/2 {
+					t.Errorf("a caller waited %v: %v", waited, err)
+				}
+			})
+		}
+		asking.Wait()
 	})
 }

@@ -38,7 +38,7 @@ type Address struct {
 const mostIdle = 64
 
 // Conn is one connection. It never redials, so all its answers come from one process.
-// That is not so of a server without HTTP/2, which is a front proxy in any case.
+// That is not so after Redial, which a server without HTTP/2 gets at once: it is a front proxy in any case.
 type Conn struct {
 	// Process and Cluster are who answers, once Identify has asked. Cluster is empty if we may not know it.
 	Process Process
@@ -53,14 +53,15 @@ type Conn struct {
 	client *http.ClientConn
 	signed http.RoundTripper
 	plugin bool
-	// overflow is nil with HTTP/2. Otherwise it takes the requests while client is busy, or closed by a cancel.
-	overflow *http.Transport
+	// overflow is dialer after Redial. It takes the requests while client is busy or closed.
+	dialer, overflow *http.Transport
 	// another dials the same address again.
 	another func(context.Context) (*Conn, error)
 	// rotated reports whether the credential files have changed since the dial.
 	rotated func() bool
 	// accepted is set once the credentials have been accepted, and multiplexed by an answer over HTTP/2.
 	accepted, multiplexed atomic.Bool
+	answered              atomic.Bool
 	// scraping guards scraped.
 	scraping *semaphore.Weighted
 	scraped  scrape
@@ -130,17 +131,27 @@ func dialAs(ctx context.Context, cfg *rest.Config, at Address) (*Conn, error) {
 		return nil, err
 	}
 	c.life, c.end = context.WithCancelCause(context.Background())
-	if c.client.Available() == 1 {
-		c.overflow = dialer
-		return c, nil
-	}
+	c.dialer = dialer
 	c.client.SetStateHook(func(client *http.ClientConn) {
 		if client.Err() != nil {
 			c.end(&connError{cause.ConnectionLost})
 		}
 	})
+	if c.client.Available() == 1 {
+		c.Redial()
+	}
 	return c, nil
 }
+
+// Redial has it make further connections as it needs them, so its answers are no longer those of one process.
+// Call it before the connection is shared.
+func (c *Conn) Redial() {
+	c.client.SetStateHook(nil)
+	c.overflow = c.dialer
+}
+
+// Answered reports whether the server has answered any request.
+func (c *Conn) Answered() bool { return c.answered.Load() }
 
 // Life ends when the connection can no longer be used, and its cause says why.
 func (c *Conn) Life() context.Context { return c.life }
@@ -177,10 +188,12 @@ func (c *Conn) send(req *http.Request) (*http.Response, error) {
 	}
 	resp, err := via.RoundTrip(req)
 	if err == nil {
+		c.answered.Store(true)
 		return resp, nil
 	}
 	// After a GOAWAY no stream is available. The failure of one stream leaves the others alone.
 	if req.Context().Err() == nil && c.overflow == nil && c.client.Available() == 0 {
+		err = cause.ConnectionLost
 		c.Fail(err)
 	}
 	return nil, &connError{err}
