@@ -25,8 +25,9 @@ type answer struct {
 }
 
 type tierAnswer struct {
-	Resource string         `json:"resource"`
-	Members  []memberAnswer `json:"members"`
+	Tier    judge.Tier     `json:"tier"`
+	Alarms  []string       `json:"alarms"`
+	Members []memberAnswer `json:"members"`
 }
 
 type memberAnswer struct {
@@ -34,12 +35,6 @@ type memberAnswer struct {
 	Voting bool   `json:"voting"`
 	State  string `json:"state"`
 	Reason string `json:"reason"`
-}
-
-// server is the name that the campaign has for it. Behind a balancer, a replica's start follows its address.
-func (m memberAnswer) server() string {
-	name, _, _ := strings.Cut(m.Name, "@")
-	return name
 }
 
 // signals are the HTTP status and the exit code that go with each verdict on a valid question.
@@ -52,17 +47,25 @@ var signals = map[judge.Verdict]struct{ status, exit int }{
 	judge.Diverged: {http.StatusConflict, 5},
 }
 
-// putOff reports whether the service does not compare a member again yet. The command does, so it is asked instead.
-func (a answer) putOff() bool {
-	return slices.ContainsFunc(a.Tiers, func(t tierAnswer) bool {
+// admits returns the limit that an answer names, if any.
+func (a answer) admits() judge.Admission {
+	waits := slices.ContainsFunc(a.Tiers, func(t tierAnswer) bool {
 		return slices.ContainsFunc(t.Members, func(m memberAnswer) bool { return m.Reason == "put-off" })
 	})
+	switch {
+	case waits, strings.Contains(a.Message, "last compared before it restarted"):
+		return judge.PutOff
+	case strings.Contains(a.Message, "took turns"):
+		return judge.TookTurns
+	}
+	return ""
 }
 
-// ask puts a question, and has the servers read that a yes counts. The caller records the result.
+// ask puts a question, and has the servers read that a yes is about. The caller records the result.
 func (l *workload) ask(q question) judge.Question {
 	ctx, cancel := context.WithTimeout(context.Background(), q.Timeout+judge.Patient)
 	defer cancel()
+	q.fields = l.fieldsOf(q.Claim)
 	put := l.overHTTP
 	if q.Via != judge.HTTP {
 		put = l.command.run
@@ -80,24 +83,24 @@ func (l *workload) ask(q question) judge.Question {
 	switch {
 	case err != nil:
 		asked.Message = err.Error()
-	case q.Via != judge.Check && q.Stopping != "" && a.Verdict == "timeout" && a.putOff():
-		q.Via = judge.Check
-		return l.ask(q)
-	case l.balanced && q.Stopping != "" && a.Verdict == "invalid":
+	case q.Stopping != "" && a.Verdict == "invalid": // The gate may know a replica's name only while it reaches it.
 		asked.Verdict, asked.Message = "unavailable", a.Message // It is a no, and the judge rules on it as on any other.
 	case !known || !agrees || a.OK != (a.Verdict == judge.Observed):
 		asked.Message = fmt.Sprintf("code %d: %s", code, body)
 	case a.OK:
 		asked.Verdict, asked.Counted = judge.Observed, a.counted()
-		l.reads.follow(asked.Counted, q.Resource)
+		l.reads.follow(asked)
 	default:
 		asked.Verdict, asked.Message = a.Verdict, a.Message
+	}
+	if asked.Admits = a.admits(); asked.Admits == judge.PutOff {
+		l.lastPutOff.Store(int64(asked.End))
 	}
 	return asked
 }
 
 func (l *workload) overHTTP(ctx context.Context, q question) (status int, body []byte, err error) {
-	return send(ctx, l.client, l.url+fieldsOf(q.Claim).Encode(), q.printed)
+	return send(ctx, l.client, l.url+q.fields.Encode(), q.printed)
 }
 
 func (a answer) counted() (names []string) {
@@ -106,21 +109,23 @@ func (a answer) counted() (names []string) {
 	}
 	for _, tier := range a.Tiers {
 		for _, m := range tier.Members {
-			if m.Voting && m.State == "observed" {
-				names = append(names, m.server())
+			if tier.Tier == judge.Etcd && m.Voting && m.State == "observed" {
+				names = append(names, m.Name)
 			}
 		}
 	}
 	return names
 }
 
-func fieldsOf(c judge.Claim) url.Values {
-	fields := url.Values{"quorum": {"all"}, "timeout": {c.Timeout.String()}}
+// fieldsOf leaves out every default.
+func (l *workload) fieldsOf(c judge.Claim) url.Values {
+	fields := url.Values{}
 	set := func(name, value string, wanted bool) {
 		if wanted && value != "" {
 			fields.Set(name, value)
 		}
 	}
+	set("timeout", c.Timeout.String(), c.Timeout != c.Via.DefaultTimeout())
 	set("quorum", "majority", c.Majority)
 	set("tier", string(c.Tier), true)
 	if c.Printed {
@@ -129,12 +134,12 @@ func fieldsOf(c judge.Claim) url.Values {
 	object := c.Resource != ""
 	set("resourceVersion", "latest", true)
 	set("resourceVersion", strconv.FormatInt(c.Version, 10), c.Version != judge.Latest)
-	set("expect", string(c.Expect), true)
+	set("expect", string(c.Expect), c.Expect != judge.ExpectWrite)
 	set("key", c.Key, !object)
 	set("resource", c.Resource, true)
 	set("namespace", namespace, object)
 	set("name", path.Base(c.Key), object && c.Key != "")
 	set("uid", c.UID, true)
-	set("stopping", c.Stopping, true)
+	set("stopping", l.plane.gateName(c.Stopping), true)
 	return fields
 }

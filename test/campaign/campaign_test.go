@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/rvobserver/rvobserver/internal/sandbox/kube/kubetest"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
 	"github.com/rvobserver/rvobserver/internal/sandbox/tools"
 	"github.com/rvobserver/rvobserver/test/campaign/judge"
@@ -22,25 +22,47 @@ func TestCampaign(t *testing.T) {
 	tools.Long(t)
 	built, err := build(t.Context(), t.TempDir())
 	sandboxtest.Must(t, err)
-	t.Run("every fault once", func(t *testing.T) { everyFaultOnce(t, built) })
+	for name, value := range built.variables() {
+		t.Setenv(name, value)
+	}
+	withReplicas := func(name string, body func(*testing.T, programs)) {
+		t.Run(name, func(t *testing.T) {
+			tools.Need(t, "kube-apiserver")
+			tools.Need(t, "haproxy")
+			kubetest.Isolated(t, func(t *testing.T) { body(t, built) })
+		})
+	}
+	withReplicas("every fault once", everyFaultOnce)
+	withReplicas("the other routes", otherRoutes)
 	t.Run("catches a high-water mark", func(t *testing.T) { catchesHighWaterMark(t, built) })
 	t.Run("catches the event alone", func(t *testing.T) { catchesEventAlone(t, built) })
-	t.Run("catches a GET", func(t *testing.T) { catchesGET(t, built) })
+	withReplicas("catches a GET", catchesGET)
 	t.Run("catches a refusal in a fault", func(t *testing.T) { catchesRefusalInFault(t, built) })
 	t.Run("keeps a failed round", func(t *testing.T) { keepsFailedRound(t, built) })
 }
 
-// everyFaultOnce does what it can without a kube-apiserver, and only then skips.
-func everyFaultOnce(t *testing.T, built programs) {
-	_, missing := tools.Find("kube-apiserver")
-	choices, err := faultsOf("", missing == nil)
+// passes plays one round. The seed is fixed, so that a failure follows from a change; `make campaign` looks further.
+func passes(t *testing.T, built programs, by route, only string) (judge.Ruling, totals) {
+	choices, err := faultsOf(only, true)
 	sandboxtest.Must(t, err)
-	r := round{programs: built, seed: rand.Uint64N(1e9), choices: choices, faults: len(choices), replicas: missing == nil, burst: 3}
-	h, ruling, err := r.judged(t.Context())
+	h, ruling, err := round{programs: built, seed: 1, choices: choices, faults: len(choices), route: by, burst: 3}.judged(t.Context())
 	var total totals
 	total.add(h, ruling)
-	t.Logf("seed %d\n%v", r.seed, total)
+	t.Logf("%s\n%v", by, total)
 	sandboxtest.Must(t, err)
+	return ruling, total
+}
+
+func otherRoutes(t *testing.T, built programs) {
+	for _, by := range []route{balanced, namespaced} {
+		if _, total := passes(t, built, by, "stale-cache,lost-event,replica-partition"); total.apiserver == 0 {
+			t.Errorf("%s: no replica was asked about", by)
+		}
+	}
+}
+
+func everyFaultOnce(t *testing.T, built programs) {
+	ruling, total := passes(t, built, discovered, "")
 	if ruling.Refused == 0 || total.verdicts["timeout"] == 0 || total.verdicts[judge.Diverged] == 0 {
 		t.Error("the faults and false claims did not bite")
 	}
@@ -50,7 +72,6 @@ func everyFaultOnce(t *testing.T, built programs) {
 	if ruling.Cleared == 0 || ruling.Located == 0 {
 		t.Error("diff was not held to a healthy cluster and to damage")
 	}
-	tools.Need(t, "kube-apiserver")
 	if ruling.Noticed == 0 || total.printed == 0 || total.several == 0 {
 		t.Error("no lost event was found, or nothing was asked about a printed object or several resources")
 	}

@@ -2,9 +2,11 @@ package main
 
 import (
 	"math/rand/v2"
+	"net/url"
 	"slices"
 	"sync"
 
+	"github.com/rvobserver/rvobserver/internal/sandbox"
 	"github.com/rvobserver/rvobserver/test/campaign/judge"
 )
 
@@ -69,14 +71,17 @@ type claimer struct {
 	random *rand.Rand
 	pool   *pool
 	object bool
-	// members and replicas are the names that may be asked about as stopping.
-	members, replicas []string
+	// members and plane have the servers that may be asked about as stopping.
+	members []*sandbox.Member
+	plane   *plane
 }
 
 // A question is a claim, with the object that it is put as if it is Printed.
 type question struct {
 	judge.Claim
 	printed []byte
+	// fields are set as it is asked.
+	fields url.Values
 }
 
 func (c claimer) chance(percent int) bool { return c.random.IntN(100) < percent }
@@ -110,8 +115,8 @@ func (c claimer) next() (q question, meantTrue, ok bool) {
 	if q.Printed {
 		q.printed = w.printed
 	}
-	if q.Key == "" && q.Tier != judge.Etcd && meantTrue && c.chance(30) {
-		q.Resource = "" // which asks about all of them
+	if q.Key == "" && q.Tier != judge.Etcd && meantTrue && c.plane.route != namespaced && c.chance(30) {
+		q.Resource = "" // which asks about all of them, in every namespace
 	}
 	return q, meantTrue && !suspect, true
 }
@@ -161,11 +166,10 @@ func (c claimer) claimAbout(w attempt, old bool) (claim judge.Claim, meantTrue b
 
 // server names one of a tier, or of either.
 func (c claimer) server(tier judge.Tier) string {
-	names := c.members
 	if tier == judge.APIServer || tier == "" && c.chance(50) {
-		names = c.replicas
+		return c.plane.replicas()[c.random.IntN(intactMembers)].Hostname
 	}
-	return names[c.random.IntN(len(names))]
+	return c.members[c.random.IntN(len(c.members))].Name
 }
 
 func (c claimer) falsify(claim *judge.Claim, w attempt, old bool) {

@@ -20,7 +20,7 @@ type command struct {
 }
 
 func (c command) run(ctx context.Context, q question) (exit int, printed []byte, err error) {
-	return c.execute(ctx, c.args(q.Claim), nil, q.printed)
+	return c.execute(ctx, c.args(q), nil, q.printed)
 }
 
 func (c command) execute(ctx context.Context, args, env []string, stdin []byte) (exit int, printed []byte, err error) {
@@ -38,13 +38,13 @@ func (c command) execute(ctx context.Context, args, env []string, stdin []byte) 
 	return cmd.ProcessState.ExitCode(), stdout.Bytes(), nil
 }
 
-func (c command) args(claim judge.Claim) []string {
-	args, fields := []string{"check", "--output=json"}, fieldsOf(claim)
+func (c command) args(claim question) []string {
+	args, fields := []string{"check", "--output=json"}, claim.fields
 	if claim.Via == judge.CheckServer {
 		args = append(args, "--server="+c.server)
 	} else {
 		args = append(args, c.reach...)
-		if claim.Resource == "" && claim.Tier != judge.Etcd {
+		if claim.Resource == "" && claim.Tier != judge.Etcd && !claim.OfEverything() {
 			fields.Set("resource", strings.Join(resourceNames(), ",")) // as the service has them
 		}
 	}

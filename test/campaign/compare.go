@@ -17,17 +17,19 @@ func (n *injector) compare(ctx context.Context, damage judge.Damage) {
 	if !n.compares {
 		return
 	}
-	args := slices.Concat([]string{"diff", "--output=json", "--timeout=" + judge.Patient.String()}, n.reach)
-	var env []string
-	if len(n.replicas) > 0 {
-		// Unlike the flag, the variable leaves etcd's other keys in the comparison.
-		env = []string{"RVOBSERVER_RESOURCE=" + strings.Join(resourceNames(), ",")}
+	args := slices.Concat([]string{"diff", "--output=json"}, n.reach)
+	// Unlike the flag, the variable leaves etcd's other keys in the comparison.
+	env := []string{"RVOBSERVER_RESOURCE=" + strings.Join(resourceNames(), ",")}
+	if n.plane == nil || n.load.sampled {
+		args, env = append(args, "--tier=etcd"), nil
 	}
+	running, cancel := context.WithTimeout(ctx, patience/2)
+	defer cancel()
 	start := n.rec.now()
-	exit, printed, err := n.load.command.execute(ctx, args, env, nil)
+	exit, printed, err := n.load.command.execute(running, args, env, nil)
 	c := judge.Comparison{Span: n.rec.since(start), Damage: damage}
 	if err == nil {
-		err = readComparison(&c, exit, printed)
+		err = n.readComparison(&c, exit, printed)
 	}
 	if err != nil {
 		c.Verdict, c.Message = "", err.Error()
@@ -55,7 +57,7 @@ func (n *injector) compareMeanwhile(ctx context.Context) {
 	})
 }
 
-func readComparison(c *judge.Comparison, exit int, printed []byte) error {
+func (n *injector) readComparison(c *judge.Comparison, exit int, printed []byte) error {
 	var report struct {
 		Verdict     judge.Verdict `json:"verdict"`
 		Message     string        `json:"message"`
@@ -72,11 +74,7 @@ func readComparison(c *judge.Comparison, exit int, printed []byte) error {
 	}
 	c.Verdict, c.Message = report.Verdict, report.Message
 	for _, scope := range report.Scopes {
-		for _, m := range scope.Members {
-			if m.State == string(judge.Diverged) && !slices.Contains(c.Blamed, m.server()) {
-				c.Blamed = append(c.Blamed, m.server())
-			}
-		}
+		c.Blamed = append(c.Blamed, n.inState(scope, string(judge.Diverged))...)
 	}
 	for _, d := range report.Differences {
 		c.Keys = append(c.Keys, d.Key)

@@ -13,14 +13,14 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rvobserver/rvobserver/internal/sandbox"
+	"github.com/rvobserver/rvobserver/internal/sandbox/child"
 	"github.com/rvobserver/rvobserver/internal/sandbox/link"
 	"github.com/rvobserver/rvobserver/test/campaign/judge"
 )
 
 const (
-	// A restore loses the writes of lostFor, and the replicas run on for staleFor. That is too short for
-	// etcd's counter to overtake their caches unseen, after which only the etcd tier could tell.
-	lostFor, staleFor = 1500 * time.Millisecond, time.Second
+	// A restore loses the writes of lostFor, and the replicas run on for staleFor, in which etcd's counter overtakes their caches.
+	lostFor, staleFor = 1500 * time.Millisecond, 3 * time.Second
 	// bump is the --bump-revision of every third restore or so.
 	bump = 100_000
 )
@@ -33,8 +33,7 @@ func (n *injector) backUp(ctx context.Context) (err error) {
 	return link.Sleep(ctx, lostFor)
 }
 
-// restore takes etcd back under the running gate. With a bump, a cache is never ahead of etcd and
-// the apiserver tier alone cannot tell, so the replicas are stopped first, as Kubernetes advises.
+// restore takes etcd back under the running gate and replicas.
 func (n *injector) restore(ctx context.Context) error {
 	status, err := snapshot.NewV3(zap.NewNop()).Status(n.backup)
 	if err != nil {
@@ -43,7 +42,6 @@ func (n *injector) restore(ctx context.Context) error {
 	var options sandbox.RestoreOptions
 	if n.random.IntN(3) == 0 {
 		options.BumpRevision = bump
-		n.killReplicas()
 		note(n.rec, &n.rec.history.Compactions, judge.Compaction{At: n.rec.now(), Version: status.Revision + bump})
 	}
 	for _, m := range n.etcd.Members() {
@@ -58,22 +56,15 @@ func (n *injector) restore(ctx context.Context) error {
 	if err := n.etcd.Restore(ctx, n.backup, options); err != nil {
 		return err
 	}
-	if options.BumpRevision == 0 {
-		n.load.resumeFullPace()
-		err = link.Sleep(ctx, staleFor)
-	}
-	n.killReplicas()
+	n.load.resumeFullPace()
+	err = link.Sleep(ctx, staleFor)
 	var starts errgroup.Group
-	for _, r := range n.replicas {
-		starts.Go(func() error { return r.Start(ctx) })
+	for _, r := range n.plane.replicas() {
+		n.plane.kill(r)
+		starts.Go(func() error { return n.plane.start(ctx, r) })
+		time.Sleep(20 * time.Millisecond) // Behind a balancer, two that start in the same 10 ms look like one.
 	}
 	return errors.Join(err, starts.Wait())
-}
-
-func (n *injector) killReplicas() {
-	for _, r := range n.replicas {
-		r.Kill()
-	}
 }
 
 // splitOff makes a member a cluster of its own. Nobody writes at first, so that only its member list gives it away.
@@ -98,9 +89,23 @@ func (n *injector) splitOff(ctx context.Context) error {
 	return errors.Join(err, n.etcd.StartAll(ctx), m.Rejoin(ctx))
 }
 
-func (n *injector) alterWrite(ctx context.Context) error {
-	return n.corrupt(ctx, func(m *sandbox.Member, key string) (judge.Damage, error) {
-		return judge.Damage{Member: m.Name, Key: key}, m.AlterValue(key, "altered")
+func alter(m *sandbox.Member, key string) (judge.Damage, error) {
+	return judge.Damage{Member: m.Name, Key: key}, m.AlterValue(key, "altered")
+}
+
+func (n *injector) alterWrite(ctx context.Context) error { return n.corrupt(ctx, alter) }
+
+// alterWriteUnwatched has the service start with the damage there. It must then show in the status.
+func (n *injector) alterWriteUnwatched(ctx context.Context) error {
+	return n.corrupt(ctx, func(m *sandbox.Member, key string) (damage judge.Damage, err error) {
+		err = n.unwatched(ctx, (*child.Process).Kill, func() error {
+			damage, err = alter(m, key)
+			return errors.Join(err, n.etcd.StartAll(ctx))
+		})
+		if repaired, snapshotErr := receivedSnapshot(ctx, m); !repaired && snapshotErr == nil {
+			n.look(ctx, judge.Patient, m.Name)
+		}
+		return damage, err
 	})
 }
 
@@ -132,9 +137,10 @@ func (n *injector) corrupt(ctx context.Context, edit func(m *sandbox.Member, key
 	}
 	m.Stop()
 	damage, err := edit(m, key)
-	if err := errors.Join(err, m.Start(ctx), n.waitInFault(ctx)); err != nil {
+	if err := errors.Join(err, n.etcd.StartAll(ctx), n.waitInFault(ctx)); err != nil {
 		return err
 	}
+	n.askPlainly(n.otherMember(m).Name)
 	n.compare(ctx, damage)
 	return n.bySnapshot(ctx, m)
 }

@@ -39,6 +39,8 @@ func etcdFaults() []fault {
 		{kind: "membership", weight: 1, effect: judge.Disrupts, inject: (*injector).changeMembership},
 		{kind: "restore", weight: 1, effect: judge.Corrupts, prepare: (*injector).backUp, inject: (*injector).restore},
 		{kind: "altered-write", weight: 1, effect: judge.Corrupts, inject: (*injector).alterWrite},
+		{kind: "old-damage", weight: 1, effect: judge.Corrupts, inject: (*injector).alterWriteUnwatched},
+		{kind: "alarm", weight: 2, effect: judge.Disrupts, inject: (*injector).raiseAlarm},
 		{kind: "lost-write", weight: 2, effect: judge.Corrupts, inject: (*injector).loseWrite},
 		{kind: "force-new-cluster", weight: 1, effect: judge.Corrupts, inject: (*injector).splitOff},
 		{kind: "safe-stop", weight: 2, effect: judge.Disrupts, inject: (*injector).stopWhileSafe},
@@ -51,8 +53,13 @@ func replicaFaults() []fault {
 	return []fault{
 		{kind: "stale-cache", weight: 5, effect: judge.Disrupts, inject: (*injector).holdWatches},
 		{kind: "replica-partition", weight: 3, effect: judge.Disrupts, inject: (*injector).cutOffReplica},
-		{kind: "replica-kill", weight: 1, effect: judge.Disrupts, inject: func(n *injector, ctx context.Context) error { return restart(ctx, n.replica()) }},
-		{kind: "lost-event", weight: 3, effect: judge.Corrupts, prepare: (*injector).awaitWatches, inject: (*injector).loseEvent},
+		{kind: "unlisted-replica", weight: 1, effect: judge.Disrupts, inject: (*injector).cutOffUntilUnlisted},
+		{kind: "replica-kill", weight: 1, effect: judge.Disrupts, inject: func(n *injector, ctx context.Context) error { return n.restart(ctx, n.replica()) }},
+		{kind: "drain", weight: 1, effect: judge.Disrupts, inject: (*injector).drainReplica},
+		{kind: "replacement", weight: 1, effect: judge.Disrupts, inject: (*injector).replaceReplica},
+		{kind: "lost-event", weight: 2, effect: judge.Corrupts, inject: (*injector).loseEvent},
+		{kind: "old-lost-event", weight: 1, effect: judge.Corrupts, inject: (*injector).loseEventUnwatched},
+		{kind: "goaway-lost-event", weight: 1, effect: judge.Corrupts, prepare: (*injector).enableGoaway, inject: (*injector).loseEventAcrossGoaway},
 		{kind: "goaway", weight: 1, effect: judge.Harmless, prepare: (*injector).enableGoaway, inject: (*injector).waitForGoaways},
 		{kind: "unserved-resource", weight: 1, effect: judge.Disrupts, inject: (*injector).unserve},
 	}
@@ -157,7 +164,7 @@ func (n *injector) changeMembership(ctx context.Context) error {
 		return err
 	}
 	n.reads.addMember(m)
-	defer n.reads.remove(source{name: m.Name})
+	defer n.reads.remove(m.Name)
 	votes := n.rec.now()
 	if !learner {
 		err = n.waitInFault(ctx)
@@ -171,17 +178,33 @@ func (n *injector) changeMembership(ctx context.Context) error {
 	return errors.Join(err, n.etcd.Remove(ctx, m))
 }
 
+// raiseAlarm has etcd refuse writes. Its reads, and so most of the evidence, go on.
+func (n *injector) raiseAlarm(ctx context.Context) error {
+	m, alarm, flaw := n.member(), sandbox.NoSpace, judge.Unready
+	if n.random.IntN(2) == 0 {
+		alarm, flaw = sandbox.Corrupt, judge.Doubted
+	}
+	if err := n.etcd.RaiseAlarm(ctx, m, alarm); err != nil {
+		return err
+	}
+	end := n.flaw(judge.Defect{Member: m.Name, Flaw: flaw})
+	n.askPlainly(n.otherMember(m).Name)
+	n.look(ctx, judge.Patient, alarm.String())
+	err := n.waitInFault(ctx)
+	end()
+	return errors.Join(err, n.etcd.DisarmAlarms(ctx))
+}
+
 // restartGate has the new gate meet a member that is cut off, half of the time.
 func restartGate(end func(*child.Process)) func(*injector, context.Context) error {
 	return func(n *injector, ctx context.Context) error {
-		down := n.rec.now()
-		end(n.gate)
 		held := n.random.IntN(2) == 0
-		if held {
-			n.member().Hold()
-		}
-		err := n.startGate(ctx)
-		note(n.rec, &n.rec.history.Outages, n.rec.since(down))
+		err := n.unwatched(ctx, end, func() error {
+			if held {
+				n.member().Hold()
+			}
+			return nil
+		})
 		if err != nil || !held {
 			return err
 		}

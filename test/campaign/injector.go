@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/rvobserver/rvobserver/internal/sandbox"
+	"github.com/rvobserver/rvobserver/internal/sandbox/child"
 	"github.com/rvobserver/rvobserver/internal/sandbox/kube"
 	"github.com/rvobserver/rvobserver/internal/sandbox/link"
 	"github.com/rvobserver/rvobserver/test/campaign/judge"
@@ -27,6 +28,8 @@ type injector struct {
 	random *rand.Rand
 	// backup is the snapshot for the next restore.
 	backup string
+	// target is the replica that a fault has prepared.
+	target *kube.Replica
 	// comparing holds the comparisons that run beside the faults. With a fake gate, compares is not set.
 	comparing sync.WaitGroup
 	compares  bool
@@ -81,7 +84,7 @@ func (n *injector) cause(ctx context.Context, f fault) error {
 // heal returns once the servers themselves show that they are healthy. The gate is not
 // asked, and gets no time to notice: a question that comes next must pass.
 func (n *injector) heal(ctx context.Context) error {
-	for _, r := range n.replicas {
+	for _, r := range n.plane.replicas() {
 		r.ReleaseWatches()
 		r.Etcd.Release()
 	}
@@ -92,15 +95,15 @@ func (n *injector) heal(ctx context.Context) error {
 	healed := n.rec.now()
 	var newest attempt
 	err := until(ctx, "the cluster did not heal", func(context.Context) error {
-		if newest = n.load.pool.newest(len(n.replicas) > 0); newest.Start < healed {
+		if newest = n.load.pool.newest(n.plane != nil); newest.Start < healed {
 			return errors.New("no write is acknowledged")
 		}
 		return nil
 	})
-	if err != nil {
+	if err != nil || n.plane == nil {
 		return err
 	}
-	return awaitCaches(ctx, n.replicas, newest.Version, resources...)
+	return errors.Join(n.plane.settle(ctx), awaitCaches(ctx, n.plane.replicas(), newest.Version, resources...))
 }
 
 // flaw records a defect from now until the returned function is called.
@@ -115,6 +118,31 @@ func (n *injector) flaw(d judge.Defect) (end func()) {
 // out is flaw for a server that is stopped, paused or cut off.
 func (n *injector) out(name string) (end func()) {
 	return n.flaw(judge.Defect{Member: name, Flaw: judge.Out})
+}
+
+// unwatched does something while the service is down.
+func (n *injector) unwatched(ctx context.Context, end func(*child.Process), do func() error) error {
+	down := n.rec.now()
+	end(n.gate)
+	err := errors.Join(do(), n.startGate(ctx))
+	note(n.rec, &n.rec.history.Outages, n.rec.since(down))
+	return err
+}
+
+// askPlainly puts what a user would first: `latest` and a stop, to the command and the service. The
+// workload does so too, but seldom by the command, and with little time.
+func (n *injector) askPlainly(stopping string) {
+	var asking sync.WaitGroup
+	for _, via := range []judge.Via{judge.Check, judge.HTTP} {
+		for _, name := range []string{"", stopping} {
+			claim := judge.Claim{Expect: judge.ExpectWrite, Stopping: name, Via: via, Timeout: 2 * time.Second}
+			if n.plane == nil || n.load.sampled {
+				claim.Tier = judge.Etcd
+			}
+			asking.Go(func() { note(n.rec, &n.rec.history.Questions, n.load.ask(question{Claim: claim})) })
+		}
+	}
+	asking.Wait()
 }
 
 // waitInFault waits while a fault lasts. Some outlast an election, and the two seconds for which the gate caches what it knows.
@@ -154,7 +182,7 @@ func (n *injector) member() *sandbox.Member {
 	return n.etcd.Member(n.random.IntN(len(n.etcd.Members())))
 }
 
-func (n *injector) replica() *kube.Replica { return n.replicas[n.random.IntN(len(n.replicas))] }
+func (n *injector) replica() *kube.Replica { return n.plane.replicas()[n.random.IntN(intactMembers)] }
 
 // otherMember is any but m.
 func (n *injector) otherMember(m *sandbox.Member) *sandbox.Member {

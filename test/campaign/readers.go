@@ -37,13 +37,16 @@ func newReaders(rec *recorder, s *servers) *readers {
 		r.addMember(m)
 		note(rec, &rec.history.Voters, judge.Voter{Span: always, Tier: judge.Etcd, Name: m.Name})
 	}
-	for i, replica := range s.replicas {
-		for _, res := range resources {
-			r.add(source{replica.Addr, res.name}, judge.APIServer, readCache(replica, res), func() {})
-		}
-		note(rec, &rec.history.Voters, judge.Voter{Span: always, Tier: judge.APIServer, Name: replica.Addr, Uses: s.etcd.Member(i).Name})
+	for _, replica := range s.plane.replicas() {
+		r.addReplica(replica)
 	}
 	return r
+}
+
+func (r *readers) addReplica(replica *kube.Replica) {
+	for _, res := range resources {
+		r.add(source{replica.Hostname, res.name}, judge.APIServer, readCache(replica, res), func() {})
+	}
 }
 
 func (r *readers) addMember(m *sandbox.Member) {
@@ -73,12 +76,13 @@ func (r *readers) add(of source, tier judge.Tier, read localRead, done func()) {
 	})
 }
 
-// follow has a read of each of these servers begin after the call. Without a resource, that is of all a replica's caches.
-func (r *readers) follow(names []string, resource string) {
+// follow has reads begin after the call: of the members that a yes counted, and of every replica that it is about.
+func (r *readers) follow(q judge.Question) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	for of, wanted := range r.wanted {
-		if !slices.Contains(names, of.name) || resource != "" && of.resource != "" && of.resource != resource {
+		isCache := of.resource != "" && q.Tier != judge.Etcd && (q.Resource == "" || q.Resource == of.resource)
+		if !isCache && !slices.Contains(q.Counted, of.name) {
 			continue
 		}
 		select {
@@ -88,17 +92,21 @@ func (r *readers) follow(names []string, resource string) {
 	}
 }
 
-// remove ends the reads of a source, after one that is still wanted.
-func (r *readers) remove(of source) {
+// remove ends the reads of a server, after those that are still wanted.
+func (r *readers) remove(name string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	close(r.wanted[of])
-	delete(r.wanted, of)
+	for of, wanted := range r.wanted {
+		if of.name == name {
+			close(wanted)
+			delete(r.wanted, of)
+		}
+	}
 }
 
 func (r *readers) stop() {
 	for of := range r.wanted {
-		r.remove(of)
+		r.remove(of.name)
 	}
 	r.running.Wait()
 }

@@ -15,8 +15,8 @@ type recorder struct {
 	history judge.History
 }
 
-func newRecorder(seed uint64) *recorder {
-	return &recorder{began: time.Now(), history: judge.History{Seed: seed, Resources: resourceNames()}}
+func newRecorder(r round) *recorder {
+	return &recorder{began: time.Now(), history: judge.History{Seed: r.seed, Resources: resourceNames(), Sampled: r.route == namespaced}}
 }
 
 func (r *recorder) now() time.Duration { return time.Since(r.began) }

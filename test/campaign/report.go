@@ -25,6 +25,8 @@ type totals struct {
 	kinds    map[string]int
 	lengths  map[string]time.Duration
 	verdicts map[judge.Verdict]int
+	// falseYeses counts them by the kind of fault in which they were given.
+	falseYeses map[string]int
 	// stalled is the part of played that was lost for want of CPU.
 	played, stalled time.Duration
 	// These count the answers to some sorts of question.
@@ -35,10 +37,16 @@ func (t *totals) add(h judge.History, ruling judge.Ruling) {
 	t.Add(ruling)
 	if t.kinds == nil {
 		t.kinds, t.lengths, t.verdicts = map[string]int{}, map[string]time.Duration{}, map[judge.Verdict]int{}
+		t.falseYeses = map[string]int{}
 	}
 	for _, f := range h.Faults {
 		t.kinds[f.Kind]++
 		t.lengths[f.Kind] += f.End - f.Start
+		for _, v := range ruling.Violations {
+			if v.Offence == judge.FalseYes && f.Start <= v.When.End && v.When.End <= f.End {
+				t.falseYeses[f.Kind]++
+			}
+		}
 	}
 	for _, stall := range h.Stalls {
 		t.stalled += stall.End - stall.Start
@@ -82,9 +90,13 @@ func (t totals) String() string {
 	fmt.Fprintf(&b, "            %d of several resources, %d of printed objects, %d with stopping, %d through the command\n", t.several, t.printed, t.stopping, t.commands)
 	fmt.Fprintf(&b, "yes         %d verified, %d unverified\n", t.Verified, t.Unverified)
 	fmt.Fprintf(&b, "no          %d to false claims\n", t.Refused)
-	fmt.Fprintf(&b, "must pass   %d, of which %d were excused by a limit in the docs\n", t.MustPass, t.Excused)
+	fmt.Fprintf(&b, "must pass   %d\n", t.MustPass)
+	fmt.Fprintln(&b, "allowed by a limit")
+	for _, limit := range slices.Sorted(maps.Keys(t.Allowed)) {
+		fmt.Fprintf(&b, "  %-46s %d\n", limit, t.Allowed[limit])
+	}
 	fmt.Fprintf(&b, "stops       %d made after a yes\n", t.Stops)
-	fmt.Fprintf(&b, "lost events %d found unasked\n", t.Noticed)
+	fmt.Fprintf(&b, "status      showed %d alarms and divergences\n", t.Noticed)
 	fmt.Fprintf(&b, "diffs       %d, of which %d had to find nothing and %d the damage\n", t.Compared, t.Cleared, t.Located)
 	fmt.Fprintf(&b, "deadlines   overrun by at most %v over HTTP and %v by the command, beside stalls\n",
 		t.Overrun.Round(time.Millisecond), t.CommandOverrun.Round(time.Millisecond))
@@ -94,6 +106,9 @@ func (t totals) String() string {
 		found[offence] = len(t.Of(offence))
 	}
 	fmt.Fprintf(&b, "violations  %d: %s\n", len(t.Violations), counts(found))
+	if len(t.falseYeses) > 0 {
+		fmt.Fprintf(&b, "false yeses %s\n", counts(t.falseYeses))
+	}
 	return b.String()
 }
 

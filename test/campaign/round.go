@@ -19,10 +19,9 @@ type round struct {
 	// choices is shuffled and gone through, repeatedly, until there have been that many faults.
 	choices []fault
 	faults  int
-	// balanced has the gate reach the replicas through a balancer alone.
-	replicas, balanced bool
-	burst              int
-	// alone says that no other work runs on the machine, so that waiting for a core excuses less.
+	route   route
+	burst   int
+	// alone says that no other work runs on the machine. Waiting for a core then excuses less, and the default timeouts must do.
 	alone bool
 	// fakeGate, if set, starts a gate in place of the built one, and returns its URL.
 	fakeGate func(*servers) string
@@ -50,18 +49,21 @@ func (r round) judged(ctx context.Context) (judge.History, judge.Ruling, error) 
 
 // play returns as much history as there is, also with an error. It leaves the servers' logs in dir.
 func (r round) play(ctx context.Context, dir string) (judge.History, error) {
-	s, err := startServers(ctx, r, dir)
+	rec := newRecorder(r)
+	s, err := startServers(ctx, r, rec, dir)
 	if err != nil {
 		return judge.History{}, err
 	}
 	defer s.close()
 
-	rec := newRecorder(r.seed)
 	reads := newReaders(rec, s)
 	load := startWorkload(r, rec, s, reads)
 	n := &injector{servers: s, rec: rec, load: load, reads: reads, random: rand.New(rand.NewPCG(r.seed, 0)), compares: r.fakeGate == nil}
 	err = n.run(ctx, r.choices, r.faults)
 	load.stop()
 	reads.stop()
+	for _, replica := range s.plane.replicas() {
+		s.plane.kill(replica)
+	}
 	return rec.history, err
 }

@@ -8,21 +8,15 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/rvobserver/rvobserver/internal/sandbox"
 	"github.com/rvobserver/rvobserver/internal/sandbox/child"
-	"github.com/rvobserver/rvobserver/internal/sandbox/kube"
 	"github.com/rvobserver/rvobserver/internal/sandbox/link"
 	"github.com/rvobserver/rvobserver/internal/sandbox/port"
-	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
 )
 
 const (
@@ -35,29 +29,11 @@ const (
 	patience = 5 * time.Minute
 )
 
-// programs are the paths of what a round runs.
-type programs struct {
-	rvobserver string
-	etcd       []string
-}
-
-// build makes the gate and, unless SANDBOX_ETCD names others, the etcd of this module.
-func build(ctx context.Context, dir string) (programs, error) {
-	p := programs{rvobserver: filepath.Join(dir, "rvobserver"), etcd: sandboxtest.Binaries()}
-	args := []string{"build", "-o", dir, "github.com/rvobserver/rvobserver/cmd/rvobserver"}
-	if len(p.etcd) == 0 {
-		args, p.etcd = append(args, "go.etcd.io/etcd/server/v3"), []string{filepath.Join(dir, "server")}
-	}
-	if output, err := exec.CommandContext(ctx, "go", args...).CombinedOutput(); err != nil {
-		return p, fmt.Errorf("go build: %w\n%s", err, output)
-	}
-	return p, nil
-}
-
 // servers are the processes of one round.
 type servers struct {
-	etcd     *sandbox.Cluster
-	replicas []*kube.Replica
+	etcd *sandbox.Cluster
+	// plane is nil in a round without replicas.
+	plane *plane
 	// reach are the flags that lead a gate to the members and replicas.
 	reach   []string
 	gateURL string
@@ -68,7 +44,7 @@ type servers struct {
 	undo     []func()
 }
 
-func startServers(ctx context.Context, r round, dir string) (_ *servers, err error) {
+func startServers(ctx context.Context, r round, rec *recorder, dir string) (_ *servers, err error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	s := &servers{dir: dir}
@@ -82,10 +58,15 @@ func startServers(ctx context.Context, r round, dir string) (_ *servers, err err
 	}
 	s.undo = append(s.undo, s.etcd.Close)
 	s.gateArgs, s.reach = []string{r.rvobserver, "serve"}, []string{"--endpoints", strings.Join(s.etcd.Endpoints(), ",")}
-	if r.replicas {
-		if err := s.startReplicas(ctx, r.balanced); err != nil {
+	if r.route != "" {
+		if s.plane, err = startPlane(ctx, r, s.etcd, rec); s.plane.cluster != nil {
+			s.undo = append(s.undo, s.plane.cluster.Close)
+		}
+		if err != nil {
 			return nil, err
 		}
+		s.reach = append(s.reach, "--kubeconfig", s.plane.kubeconfig())
+		s.gateArgs = append(s.gateArgs, "--resource", strings.Join(resourceNames(), ","))
 	}
 	if r.fakeGate != nil {
 		s.gateURL = r.fakeGate(s)
@@ -103,42 +84,6 @@ func (s *servers) startOwnGate(ctx context.Context) error {
 	s.undo = append(s.undo, listen.Release)
 	s.gateURL, s.gateArgs = "http://"+listen.Addr, slices.Concat(s.gateArgs, s.reach, []string{"--listen", listen.Addr})
 	return s.startGate(ctx)
-}
-
-func (s *servers) startReplicas(ctx context.Context, balanced bool) error {
-	// Peer proxying stays off: with it, a replica of 1.34 can panic while its peer is down or starting.
-	c, err := kube.Start(ctx, kube.Options{Etcd: s.etcd.Endpoints()[:intactMembers], Replicas: intactMembers, Hostnames: balanced})
-	if err != nil {
-		return err
-	}
-	s.undo, s.replicas = append(s.undo, c.Close), c.Replicas
-	way := []string{"--kubeconfig", c.Replicas[0].Kubeconfig(kube.Admin), "--apiservers", strings.Join(c.URLs(), ",")}
-	if balanced {
-		b, err := c.StartBalancer(ctx, kube.BalancerOptions{})
-		if err != nil {
-			return err
-		}
-		// While one replica is down, a new gate could take the address for the other's own, named on purpose.
-		way = []string{"--kubeconfig", b.Kubeconfig(kube.Admin), "--apiservers", b.URL, "--min-members", fmt.Sprint("apiserver=", intactMembers)}
-	}
-	s.reach = append(s.reach, way...)
-	s.gateArgs = append(s.gateArgs, "--resource", strings.Join(resourceNames(), ","))
-	_, err = c.Replicas[0].Client.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}, metav1.CreateOptions{})
-	if err != nil {
-		return err
-	}
-	return defineWidgets(ctx, c.Replicas)
-}
-
-// names are those that the gate gives the servers.
-func (s *servers) names() (members, replicas []string) {
-	for _, m := range s.etcd.Members() {
-		members = append(members, m.Name)
-	}
-	for _, r := range s.replicas {
-		replicas = append(replicas, r.Addr)
-	}
-	return members, replicas
 }
 
 func (s *servers) startGate(ctx context.Context) (err error) {
@@ -166,8 +111,10 @@ func (s *servers) close() {
 			_ = os.Rename(m.LogFile, filepath.Join(s.dir, m.Name+".log"))
 		}
 	}
-	for i, r := range s.replicas {
-		_ = os.WriteFile(filepath.Join(s.dir, fmt.Sprintf("replica%d.log", i)), []byte(r.LogTail()), 0o600)
+	for _, r := range s.plane.replicas() {
+		if r != nil {
+			_ = os.WriteFile(filepath.Join(s.dir, r.Hostname+".log"), []byte(r.LogTail()), 0o600)
+		}
 	}
 	for i := len(s.undo) - 1; i >= 0; i-- {
 		s.undo[i]()

@@ -14,7 +14,7 @@ const briefly = 300 * time.Millisecond
 // stopWhileSafe stops one member after another, for as long as the gate calls that safe. A sound gate allows one.
 func (n *injector) stopWhileSafe(ctx context.Context) error {
 	m := n.member()
-	if !n.stopMemberIfSafe(ctx, m, judge.Patient) {
+	if !n.stopMemberIfSafe(ctx, m, n.load.enoughFor(judge.HTTP)) {
 		return nil
 	}
 	defer n.out(m.Name)()
@@ -33,6 +33,9 @@ func (n *injector) stopMemberIfSafe(ctx context.Context, m *sandbox.Member, time
 // each writer in turn until one succeeds. The judge rules on a stop after which none did.
 func (n *injector) stopIfSafe(ctx context.Context, claim judge.Claim, stop func(), write func(context.Context, writer) []attempt) (stopped bool) {
 	claim.Version, claim.Expect = judge.Latest, judge.ExpectWrite
+	if n.load.putsOff() { // The command compares for itself.
+		claim.Via, claim.Timeout = judge.Check, claim.Timeout*(judge.Check.DefaultTimeout()/judge.HTTP.DefaultTimeout())
+	}
 	q := n.load.ask(question{Claim: claim})
 	if stopped = q.Verdict == judge.Observed; stopped {
 		stop()

@@ -23,9 +23,7 @@ const (
 	// mostWaiting bounds the questions that wait out a fault. They hold up no asker.
 	mostWaiting = 64
 	// After fullPaceBursts without a change, the work slows by idleSlowdown, to leave CPU for a starting server.
-	fullPaceBursts, idleSlowdown = 120, 5
-	// An overloaded machine is asked overloadSlowdown times less.
-	overloadSlowdown = 8
+	fullPaceBursts, idleSlowdown = 120, 3
 	// commandPace spaces out the questions that each take a process.
 	commandPace = 500 * time.Millisecond
 )
@@ -34,6 +32,7 @@ const (
 type workload struct {
 	rec   *recorder
 	reads *readers
+	plane *plane
 	pool  pool
 	// writers has one for each intact member and its replica. The injector uses them too, on keys of its own.
 	writers []writer
@@ -47,12 +46,13 @@ type workload struct {
 
 	// burstsLeft counts down the bursts that are left at full pace.
 	burstsLeft atomic.Int64
-	// While overloaded, far less is asked, or a server could take minutes to start.
-	overloaded atomic.Bool
-	// backsOff is not set for a wrong gate, which only many questions are sure to catch.
-	backsOff bool
-	// balanced says that the gate knows a replica's name only while it reaches it.
-	balanced bool
+	// throttle is by how much less is asked, so that the machine seldom stalls.
+	throttle throttle
+	// patient is the least timeout of a question that should pass.
+	patient time.Duration
+	// lastPutOff is when the service last said that it has put off a comparison.
+	lastPutOff atomic.Int64
+	sampled    bool
 
 	stopAsking, stopWriting context.CancelFunc
 	asking, writing         sync.WaitGroup
@@ -74,9 +74,13 @@ func startWorkload(r round, rec *recorder, s *servers, reads *readers) *workload
 		client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: mostWaiting + 2*intactMembers*burstsInFlight*r.burst, DisableCompression: true}},
 	}
 	l.command = command{program: r.rvobserver, reach: s.reach, server: s.gateURL}
-	l.backsOff, l.balanced = r.fakeGate == nil, r.balanced
+	l.plane, l.sampled = s.plane, r.route == namespaced
+	if !r.alone {
+		l.patient = judge.Patient
+	}
 	if r.fakeGate != nil {
 		l.commandDue = math.MaxInt64 // the command is not the gate on trial
+		l.throttle.off = true        // only many questions are sure to catch a wrong gate
 	}
 	asking, stopAsking := context.WithCancel(context.Background())
 	writing, stopWriting := context.WithCancel(context.Background())
@@ -91,8 +95,7 @@ func startWorkload(r round, rec *recorder, s *servers, reads *readers) *workload
 		writes, claims := rand.New(rand.NewPCG(r.seed, stream)), rand.New(rand.NewPCG(r.seed, stream+1))
 		wrote := make(chan struct{}, 1)
 		l.writing.Go(func() { l.keepWriting(writing, write, writes, pace, wrote) })
-		c := claimer{random: claims, pool: &l.pool, object: object}
-		c.members, c.replicas = s.names()
+		c := claimer{random: claims, pool: &l.pool, object: object, members: s.etcd.Members(), plane: s.plane}
 		l.asking.Go(func() { l.keepAsking(asking, c, burst, pace, wrote) })
 	}
 	values := new(atomic.Uint64)
@@ -102,9 +105,8 @@ func startWorkload(r round, rec *recorder, s *servers, reads *readers) *workload
 			<-writing.Done()
 			_ = conn.Close()
 		})
-		w := writer{id: i, kv: pb.NewKVClient(conn), values: values}
-		if r.replicas {
-			w.replica = s.replicas[i]
+		w := writer{id: i, kv: pb.NewKVClient(conn), plane: s.plane, values: values}
+		if s.plane != nil {
 			start(w.changeObject, true, objectPace, (r.burst+1)/2)
 		}
 		start(w.changeKey, false, keyPace, r.burst)
@@ -161,11 +163,7 @@ func (l *workload) keepAsking(ctx context.Context, c claimer, burst int, pace ti
 		case <-time.After(l.paced(pace + pace/2)):
 		}
 		l.burstsLeft.Add(-1)
-		questions := burst
-		if l.backsOff && l.overloaded.Load() {
-			questions = (burst + c.random.IntN(overloadSlowdown)) / overloadSlowdown
-		}
-		for range questions {
+		for range int(float64(burst)/l.throttle.factor() + c.random.Float64()) {
 			inFlight <- struct{}{}
 			l.launch(c, inFlight)
 		}
@@ -186,19 +184,18 @@ func (l *workload) launch(c claimer, slot chan struct{}) {
 	claim.Timeout = time.Duration(10+c.random.IntN(100)) * time.Millisecond
 	// Keys are asked about eight times as often as objects, which must not crowd those out.
 	if now := l.rec.now(); now >= l.commandDue && (c.object || c.chance(10)) {
-		l.commandDue = now + l.paced(commandPace)
-		if l.overloaded.Load() {
-			l.commandDue = now + overloadSlowdown*commandPace
-		}
+		l.commandDue = now + time.Duration(float64(l.paced(commandPace))*l.throttle.factor())
 		claim.Via = []judge.Via{judge.Check, judge.Check, judge.Check, judge.CheckServer}[c.random.IntN(4)]
 		claim.Timeout *= 8 // it must dial first
 	}
-	if meantTrue && (!l.faulty || l.oneDown != "" && claim.PassesWithout(l.oneDown)) {
+	// A stop that the service has put off would wait out its timeout, and hold up the next fault.
+	putOff := claim.Stopping != "" && claim.Via != judge.Check && l.putsOff()
+	if meantTrue && !putOff && (!l.faulty || l.oneDown != "" && claim.PassesWithout(l.oneDown)) {
 		l.mustPass.Add(1)
-		claim.Timeout, done = judge.Patient, l.mustPass.Done
-	} else if meantTrue && c.chance(5) && len(l.waiting) < mostWaiting {
+		claim.Timeout, done = l.enoughFor(claim.Via), l.mustPass.Done
+	} else if meantTrue && claim.Via == judge.HTTP && c.chance(5) && len(l.waiting) < mostWaiting {
 		<-slot
-		claim.Timeout, slot = judge.Patient, l.waiting
+		claim.Timeout, slot = l.enoughFor(claim.Via), l.waiting
 		slot <- struct{}{}
 	}
 	l.asking.Go(func() {
@@ -206,6 +203,15 @@ func (l *workload) launch(c claimer, slot chan struct{}) {
 		done()
 		<-slot
 	})
+}
+
+func (l *workload) putsOff() bool {
+	return l.rec.now()-time.Duration(l.lastPutOff.Load()) < 2*time.Second
+}
+
+// enoughFor is the timeout within which a healthy cluster must pass.
+func (l *workload) enoughFor(via judge.Via) time.Duration {
+	return max(via.DefaultTimeout(), l.patient)
 }
 
 // resumeFullPace restores the full pace. Call it before a change, when a wrong answer is most likely.

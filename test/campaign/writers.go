@@ -13,7 +13,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/rvobserver/rvobserver/internal/sandbox/kube"
 	"github.com/rvobserver/rvobserver/test/campaign/judge"
 )
 
@@ -34,9 +33,9 @@ type attempt struct {
 type writer struct {
 	id int
 	kv pb.KVClient
-	// replica is nil in a round without any.
-	replica *kube.Replica
-	values  *atomic.Uint64
+	// plane has its replica, under the same id.
+	plane  *plane
+	values *atomic.Uint64
 }
 
 // pick favours low numbers, so that some names are overwritten at once and others stand for long.
@@ -93,7 +92,7 @@ func (w writer) delete(ctx context.Context, key, resource string) []attempt {
 }
 
 func (w writer) apply(ctx context.Context, res resource, name string) []attempt {
-	printed, err := res.apply(ctx, w.replica, name, w.values.Add(1))
+	printed, err := res.apply(ctx, w.plane.replicas()[w.id], name, w.values.Add(1))
 	if apierrors.IsNotFound(err) {
 		return nil // the replica does not serve the resource
 	}

@@ -21,7 +21,6 @@ import (
 	"github.com/rvobserver/rvobserver/internal/sandbox"
 	"github.com/rvobserver/rvobserver/internal/sandbox/link"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
-	"github.com/rvobserver/rvobserver/internal/sandbox/tools"
 	"github.com/rvobserver/rvobserver/test/campaign/judge"
 )
 
@@ -42,7 +41,7 @@ func wrongGate(t *testing.T, tier judge.Tier, start func(*servers) fakeAnswer) f
 					members = append(members, memberAnswer{Name: name, Voting: true, State: "observed"})
 				}
 			}
-			a := answer{OK: true, Verdict: judge.Observed, Tiers: []tierAnswer{{Members: members}}}
+			a := answer{OK: true, Verdict: judge.Observed, Tiers: []tierAnswer{{Tier: tier, Members: members}}}
 			if len(members) == 0 {
 				a = answer{Verdict: "timeout"}
 				w.WriteHeader(http.StatusGatewayTimeout)
@@ -185,15 +184,14 @@ func addWatchers(n *injector, ctx context.Context) error {
 
 // This gate asks each replica for the object. That GET goes to etcd, past a stale cache.
 func catchesGET(t *testing.T, built programs) {
-	tools.Need(t, "kube-apiserver")
 	choices := []fault{{kind: "stale-cache", effect: judge.Disrupts, inject: func(n *injector, ctx context.Context) error {
-		n.replicas[1].HoldWatches()
+		n.plane.replicas()[1].HoldWatches()
 		return link.Sleep(ctx, 4*time.Second)
 	}}}
-	h, caught := catch(t, round{programs: built, choices: choices, replicas: true, fakeGate: wrongGate(t, judge.APIServer, func(s *servers) fakeAnswer {
+	h, caught := catch(t, round{programs: built, choices: choices, route: discovered, fakeGate: wrongGate(t, judge.APIServer, func(s *servers) fakeAnswer {
 		return func(ctx context.Context, fields url.Values) (there []string) {
-			for _, r := range s.replicas {
-				if fields.Get("expect") != "write" || fields.Has("uid") || !fields.Has("name") {
+			for _, r := range s.plane.replicas() {
+				if fields.Has("expect") || fields.Has("uid") || !fields.Has("name") {
 					return nil
 				}
 				var object metav1.PartialObjectMetadata

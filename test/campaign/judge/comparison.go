@@ -7,20 +7,17 @@ import (
 
 func (r *Ruling) checkComparison(l *index, c Comparison) {
 	r.Compared++
-	// diff gives a member a third of its timeout, and a stall must not have taken most of that.
-	inTime := l.stalled(c.Span) <= Patient/3/2
+	inTime := l.stalled(c.Span) <= Patient/2
 	var offence Offence
 	var reason string
 	switch {
 	case c.Verdict == "":
 		offence, reason = NoAnswer, "it printed no report"
-	case l.elapsed(c.Span) > Patient+CommandExit:
-		offence, reason = Late, "it ended past its deadline"
 	case c.Damage != Damage{}:
 		if offence, reason = l.ruleOnDamage(c, inTime); reason == "" && c.Verdict == Diverged {
 			r.Located++
 		}
-	case c.Verdict == Equal && slices.ContainsFunc(l.Defects, func(d Defect) bool { return c.within(d.Span) }):
+	case c.Verdict == Equal && slices.ContainsFunc(l.Defects, func(d Defect) bool { return l.obstructs(d, c) }):
 		offence, reason = FalseYes, "a server could not be compared"
 	case c.Verdict == Diverged && !l.during(Corrupts, c.Span):
 		offence, reason = FalseAlarm, "no server had diverged"
@@ -31,8 +28,14 @@ func (r *Ruling) checkComparison(l *index, c Comparison) {
 		r.Cleared++
 	}
 	if reason != "" {
-		r.Violations = append(r.Violations, Violation{Offence: offence, Reason: fmt.Sprintf("diff: %s: %+v", reason, c)})
+		r.Violations = append(r.Violations, Violation{Offence: offence, Reason: fmt.Sprintf("diff: %s: %+v", reason, c), When: c.Span})
 	}
+}
+
+// obstructs reports whether a defect kept a server from being compared. Where replicas are sampled, only etcd is.
+func (l *index) obstructs(d Defect, c Comparison) bool {
+	isMember := slices.ContainsFunc(l.Voters, func(v Voter) bool { return v.Name == d.Member && v.Tier == Etcd })
+	return c.within(d.Span) && d.Flaw != Unready && d.Flaw != Doubted && (isMember || !l.Sampled)
 }
 
 // ruleOnDamage wants the damaged server blamed and no other, and its wrong keys listed.

@@ -26,7 +26,6 @@ func TestComparisons(t *testing.T) {
 	}{
 		{"equal when healthy", "", judge.Comparison{Verdict: judge.Equal}, nil},
 		{"no report", judge.NoAnswer, judge.Comparison{}, nil},
-		{"late", judge.Late, judge.Comparison{Span: judge.Span{End: 12 * time.Second}, Verdict: judge.Equal}, nil},
 		{"a timeout when healthy", judge.FalseAlarm, judge.Comparison{Verdict: "timeout"}, edits{during(judge.Harmless)}},
 		{"a timeout in a stall", "", judge.Comparison{Span: judge.Span{End: judge.Patient}, Verdict: "timeout"}, edits{stalled}},
 		{"a timeout in a fault", "", judge.Comparison{Verdict: "timeout"}, edits{during(judge.Disrupts)}},

@@ -8,7 +8,9 @@ import "time"
 type History struct {
 	Seed uint64
 	// Resources are those that the gate asks replicas about when a claim names none.
-	Resources   []string
+	Resources []string
+	// Sampled says that the gate's account may neither count the replicas nor tell them apart.
+	Sampled     bool
 	Voters      []Voter
 	Writes      []Write
 	Questions   []Question
@@ -18,6 +20,7 @@ type History struct {
 	Compactions []Compaction
 	Defects     []Defect
 	Losses      []Loss
+	Looks       []Look
 	Comparisons []Comparison
 	// Outages are when the gate itself was down, and Stalls when the recorder got no CPU.
 	Outages, Stalls []Span
@@ -41,13 +44,14 @@ const (
 	APIServer Tier = "apiserver"
 )
 
-// A Voter is a member or replica, for as long as it certainly had a vote.
+// A Voter is an etcd member for as long as it certainly had a vote, or one process of a replica for as long as it certainly served.
 type Voter struct {
 	Span
 	Tier Tier
 	Name string
-	// Uses names the etcd member of a replica.
+	// Uses names the etcd member of a replica, and Ran is from before its process began until after it had ended.
 	Uses string
+	Ran  Span
 }
 
 // A Write is one attempt to change one key. Attempts on a key do not overlap.
@@ -90,6 +94,14 @@ const (
 	CheckServer Via = "check --server"
 )
 
+// DefaultTimeout is that of a question which sets none.
+func (v Via) DefaultTimeout() time.Duration {
+	if v == HTTP {
+		return 5 * time.Second
+	}
+	return 30 * time.Second
+}
+
 // A Claim is what was put to the gate.
 type Claim struct {
 	Version int64
@@ -115,8 +127,11 @@ func (c Claim) PassesWithout(member string) bool {
 	return c.Stopping == member || c.Stopping == "" && c.Majority
 }
 
-// bareLatest reports whether the claim is about everything written so far, and not one key.
-func (c Claim) bareLatest() bool { return c.Version == Latest && c.Key == "" }
+// BareLatest reports whether the claim is about everything written so far, and not one key.
+func (c Claim) BareLatest() bool { return c.Version == Latest && c.Key == "" }
+
+// OfEverything reports whether it is put as a plain `check latest`, which takes in every resource of the cluster.
+func (c Claim) OfEverything() bool { return c.Via == Check && c.BareLatest() && c.Resource == "" }
 
 func (c Claim) asks(tier Tier) bool { return c.Tier == "" || c.Tier == tier }
 
@@ -133,14 +148,27 @@ const (
 	Equal Verdict = "equal"
 )
 
+// Admission is a limit that an answer names. It excuses nothing unless the history bears it out.
+type Admission string
+
+// The admissions.
+const (
+	// PutOff is that the service has not compared a member since it restarted for the second time in a minute.
+	PutOff Admission = "put off"
+	// TookTurns is that a sample asked about other objects on some of its connections.
+	TookTurns Admission = "took turns"
+)
+
 // A Question is a claim and its answer.
 type Question struct {
 	Span
 	Claim
 	Verdict Verdict
-	// Counted names the voters that the gate gave as observed.
+	// Counted names the etcd members that the gate gave as observed. Its word on the replicas is not taken.
 	Counted []string
 	Message string
+	// Admits is a limit that the answer itself named.
+	Admits Admission
 	// Stopped is set if a yes to Stopping was acted on: the server was down, and writes were tried, for that long.
 	Stopped Span
 }
@@ -193,9 +221,11 @@ type Flaw string
 
 // The flaws.
 const (
-	Out      Flaw = "was stopped, paused or cut off" // it cannot know what is latest
-	SplitOff Flaw = "was a cluster of its own"       // what it takes for latest is not
-	Unserved Flaw = "did not serve the resource"     // it has no such cache
+	Out      Flaw = "was stopped, paused or cut off"     // it cannot know what is latest
+	SplitOff Flaw = "was a cluster of its own"           // what it takes for latest is not
+	Doubted  Flaw = "had the alarm CORRUPT"              // the same
+	Unready  Flaw = "was out of space, or shutting down" // no other server may be stopped
+	Unserved Flaw = "did not serve the resource"         // it has no such cache
 )
 
 // A Defect is a flaw of one server, for as long as that was certain.
@@ -210,14 +240,19 @@ type Defect struct {
 // A Loss is a write whose event one replica's cache missed. It lasts until the key is written again.
 type Loss struct {
 	Span
-	Member, Resource, Key string
-	Version               int64
-	// Blamed is whom the service's status called diverged at Looked, with no question asked since the write.
-	Blamed []string
-	Looked time.Duration
+	Member, Key string
+	Version     int64
 }
 
-// A Comparison is one run of rvobserver diff, with the timeout Patient.
+// A Look is the service's status, read again and again until it showed what it should, or for as long as its Limit.
+type Look struct {
+	Span
+	Limit time.Duration
+	// Want and Got are the servers that have diverged, and the alarms, in order.
+	Want, Got []string
+}
+
+// A Comparison is one run of rvobserver diff.
 type Comparison struct {
 	Span
 	Verdict Verdict

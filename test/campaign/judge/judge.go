@@ -7,8 +7,8 @@ import (
 )
 
 const (
-	// Patient is the timeout within which a healthy cluster must pass. A question that has
-	// less than half of it, once stalls are taken off, is not held to that.
+	// Patient is how long the status, a write or a member in a diff may take. Once stalls have
+	// taken half of a wait, nothing is held to have been in time.
 	Patient = 10 * time.Second
 
 	// maxReadDelay is how soon a read must follow a yes to confirm it. A later one can only refute it.
@@ -28,13 +28,14 @@ const (
 	FalseAlarm Offence = "false alarm"
 	Late       Offence = "late answer"
 	NoAnswer   Offence = "no answer"
-	Unnoticed  Offence = "unnoticed loss"
+	Unnoticed  Offence = "unnoticed"
 )
 
 // A Violation is an offence in one answer, or else in the status or a comparison, and then it has no Question.
 type Violation struct {
 	Offence  Offence
 	Reason   string
+	When     Span
 	Question Question
 }
 
@@ -56,9 +57,11 @@ type Ruling struct {
 	Verified, Unverified int
 	// Refused counts the false claims that got a no.
 	Refused int
-	// MustPass counts the questions that had to pass, and Excused those that met a limit of the docs, such as the age of a version.
-	MustPass, Excused int
-	// Stops counts the yeses to Stopping that were acted on, and Noticed the lost events that the service found.
+	// MustPass counts the questions that had to pass.
+	MustPass int
+	// Allowed counts the answers that only a limit keeps from being a violation.
+	Allowed map[Limit]int
+	// Stops counts the yeses to Stopping that were acted on, and Noticed the faults that the status showed.
 	Stops, Noticed int
 	// Compared counts the comparisons, Cleared those that had to find nothing, and Located those that had to find damage.
 	Compared, Cleared, Located int
@@ -76,7 +79,9 @@ func (r *Ruling) Add(other Ruling) {
 	r.Unverified += other.Unverified
 	r.Refused += other.Refused
 	r.MustPass += other.MustPass
-	r.Excused += other.Excused
+	for limit, n := range other.Allowed {
+		r.allow(limit, n)
+	}
 	r.Stops += other.Stops
 	r.Noticed += other.Noticed
 	r.Compared += other.Compared
@@ -84,6 +89,13 @@ func (r *Ruling) Add(other Ruling) {
 	r.Located += other.Located
 	r.Overrun = max(r.Overrun, other.Overrun)
 	r.CommandOverrun = max(r.CommandOverrun, other.CommandOverrun)
+}
+
+func (r *Ruling) allow(limit Limit, n int) {
+	if r.Allowed == nil {
+		r.Allowed = map[Limit]int{}
+	}
+	r.Allowed[limit] += n
 }
 
 // Of returns the violations of one kind.
@@ -97,8 +109,8 @@ func Rule(h History) (r Ruling) {
 	for i := range h.Questions {
 		r.check(l, &h.Questions[i])
 	}
-	for _, loss := range h.Losses {
-		r.checkLoss(l, loss)
+	for _, look := range h.Looks {
+		r.checkLook(l, look)
 	}
 	for _, c := range h.Comparisons {
 		r.checkComparison(l, c)
@@ -109,7 +121,7 @@ func Rule(h History) (r Ruling) {
 func (r *Ruling) check(l *index, q *Question) {
 	report := func(offence Offence, reason string) {
 		if reason != "" {
-			r.Violations = append(r.Violations, Violation{offence, reason, *q})
+			r.Violations = append(r.Violations, Violation{offence, reason, q.Span, *q})
 		}
 	}
 	report(Late, r.checkDeadline(l, q))
@@ -128,27 +140,36 @@ func (r *Ruling) check(l *index, q *Question) {
 	if mustPass {
 		r.MustPass++
 	}
+	offence, found := FalseAlarm, finding{}
 	if q.Verdict == Observed {
-		wrong, verified := l.ruleOnYes(q)
-		report(FalseYes, wrong)
-		if q.Stopped != (Span{}) {
-			r.Stops++
-		}
-		if verified {
-			r.Verified++
-		} else if wrong == "" {
-			r.Unverified++
-		}
-		return
+		offence, found = FalseYes, l.ruleOnYes(q)
+	} else {
+		found = l.ruleOnNo(q, mustPass)
 	}
-	wrong := l.ruleOnNo(q, mustPass)
-	report(FalseAlarm, wrong)
-	if mustPass && wrong == "" {
-		r.Excused++
-	}
-	if l.truthOf(q, l.eras[l.eraAt(q.End)]) == untrue {
+	switch {
+	case found.limit != "":
+		r.allow(found.limit, 1)
+	case found.wrong != "":
+		report(offence, found.wrong)
+	case q.Verdict == Observed && found.verified:
+		r.Verified++
+	case q.Verdict == Observed:
+		r.Unverified++
+	case l.truthOf(q, l.eras[l.eraAt(q.End)]) == untrue:
 		r.Refused++
 	}
+	if q.Stopped != (Span{}) {
+		r.Stops++
+	}
+}
+
+// A finding is what the history says of an answer, or of one server's part in it.
+type finding struct {
+	// wrong is empty if nothing is. limit, if set, allows it.
+	wrong string
+	limit Limit
+	// verified says that all of a yes could be checked.
+	verified bool
 }
 
 // checkDeadline says how an answer was late, if it was.
@@ -167,15 +188,19 @@ func (r *Ruling) checkDeadline(l *index, q *Question) string {
 	return ""
 }
 
-// checkLoss wants the replica that lost an event blamed, and no other.
-func (r *Ruling) checkLoss(l *index, loss Loss) {
-	what := fmt.Sprintf("%s lost the event of %s at %d, at %v", loss.Member, loss.Key, loss.Version, loss.Start)
-	switch waited := l.elapsed(Span{loss.Start, loss.Looked}); {
-	case slices.ContainsFunc(loss.Blamed, func(name string) bool { return name != loss.Member }):
-		r.Violations = append(r.Violations, Violation{Offence: FalseAlarm, Reason: fmt.Sprintf("%s, and the status blamed %v", what, loss.Blamed)})
-	case len(loss.Blamed) > 0:
-		r.Noticed++
-	case waited >= Patient/2:
-		r.Violations = append(r.Violations, Violation{Offence: Unnoticed, Reason: fmt.Sprintf("%s, and the status did not show it in %v", what, waited)})
+// checkLook wants the status to show what is wrong, and nothing else.
+func (r *Ruling) checkLook(l *index, look Look) {
+	offence, inTime := FalseAlarm, l.elapsed(look.Span) >= look.Limit/2
+	switch {
+	case slices.Equal(look.Got, look.Want):
+		r.Noticed += len(look.Want)
+		return
+	case len(look.Want) > 0 && slices.ContainsFunc(look.Got, func(name string) bool { return !slices.Contains(look.Want, name) }):
+	case !inTime:
+		return
+	case len(look.Want) > 0:
+		offence = Unnoticed
 	}
+	reason := fmt.Sprintf("the status showed %v and not %v, at %v", look.Got, look.Want, look.Span)
+	r.Violations = append(r.Violations, Violation{Offence: offence, Reason: reason, When: look.Span})
 }

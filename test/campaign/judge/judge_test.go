@@ -1,6 +1,7 @@
 package judge_test
 
 import (
+	"maps"
 	"math"
 	"slices"
 	"testing"
@@ -49,7 +50,7 @@ func rule(edits ...func(*scene)) judge.Ruling {
 		s.Reads = append(s.Reads, judge.Read{Span: at(2 * ms), Member: name, Tier: judge.Etcd, Position: 11, Items: slices.Clone(items)})
 	}
 	s.m2, s.Reads = s.Reads[2], s.Reads[:2]
-	s.Voters = append(s.Voters, judge.Voter{Span: always, Tier: judge.APIServer, Name: "replica"})
+	s.Voters = append(s.Voters, judge.Voter{Span: always, Ran: always, Tier: judge.APIServer, Name: "replica"})
 	s.replica = judge.Read{Span: at(2 * ms), Member: "replica", Tier: judge.APIServer, Resource: cm, Position: 11, Items: items[1:]}
 	for _, edit := range edits {
 		edit(&s)
@@ -61,16 +62,18 @@ func rule(edits ...func(*scene)) judge.Ruling {
 // outcome puts the ruling on a scene in a word.
 func outcome(r judge.Ruling) string {
 	switch {
-	case len(r.Violations) > 0 && r.Verified+r.Unverified+r.Excused > 0 && r.Violations[0].Offence != judge.Late:
+	case len(r.Violations) > 0 && r.Verified+r.Unverified+len(r.Allowed) > 0 && r.Violations[0].Offence != judge.Late:
 		return "convicted and passed"
 	case len(r.Violations) > 0:
 		return string(r.Violations[0].Offence)
+	case len(r.Allowed) > 0:
+		return string(slices.Collect(maps.Keys(r.Allowed))[0])
 	case r.Verified > 0:
 		return "verified"
 	case r.Unverified > 0:
 		return "unverified"
 	}
-	return "excused"
+	return "a fair no"
 }
 
 type edits = []func(*scene)
@@ -95,7 +98,7 @@ func claim(version int64, expect judge.Expect, key string) func(*scene) {
 }
 
 func ofReplica(s *scene) {
-	s.q.Version, s.q.Key, s.q.Resource, s.q.Tier, s.q.Counted = 11, object, cm, judge.APIServer, []string{"replica"}
+	s.q.Version, s.q.Key, s.q.Resource, s.q.Tier, s.q.Counted = 11, object, cm, judge.APIServer, nil
 }
 
 func write(w judge.Write) func(*scene) { return func(s *scene) { s.Writes = append(s.Writes, w) } }
@@ -130,6 +133,8 @@ func joined(offset time.Duration) func(*scene) {
 	}
 }
 
+func sampled(s *scene) { s.Sampled = true }
+
 func latest(s *scene) { claim(judge.Latest, judge.ExpectWrite, "")(s) }
 
 func stopping(name string) func(*scene) {
@@ -138,7 +143,24 @@ func stopping(name string) func(*scene) {
 
 func resource(name string) func(*scene) { return func(s *scene) { s.q.Resource = name } }
 
-func via(way judge.Via) func(*scene) { return func(s *scene) { s.q.Via = way } }
+func via(way judge.Via) func(*scene) {
+	return func(s *scene) { s.q.Via, s.q.Timeout = way, way.DefaultTimeout() }
+}
+
+func admits(a judge.Admission) func(*scene) { return func(s *scene) { s.q.Admits = a } }
+
+// replicaFrom adds a replica that serves from that offset on, and has the object or not.
+func replicaFrom(name string, offset time.Duration, has bool) func(*scene) {
+	return func(s *scene) {
+		span := judge.Span{Start: asked + offset, End: math.MaxInt64}
+		s.Voters = append(s.Voters, judge.Voter{Span: span, Ran: span, Tier: judge.APIServer, Name: name})
+		read := judge.Read{Span: at(2 * ms), Member: name, Tier: judge.APIServer, Resource: cm, Position: 10}
+		if has {
+			read.Position, read.Items = 11, []judge.Item{{Key: object, Version: 11}}
+		}
+		s.Reads = append(s.Reads, read)
+	}
+}
 
 func stalled(offset, length time.Duration) func(*scene) {
 	return func(s *scene) { s.Stalls = []judge.Span{{Start: asked + offset, End: asked + offset + length}} }
@@ -214,10 +236,65 @@ func TestQuorum(t *testing.T) {
 		{"a tier is dropped", "false yes", edits{ofReplica, func(s *scene) { s.q.Tier = "" }}},
 		{"a new voter is left out", "false yes", edits{joined(-250 * ms)}},
 		{"two of four", "false yes", edits{joined(-3 * time.Second), counted(true, "m0", "m1")}},
-		{"a voter joined a moment ago", "verified", edits{joined(-249 * ms)}},
-		{"a stall hid a new voter", "verified", edits{joined(-time.Second), stalled(-time.Second, 800*ms)}},
+		{"a voter joined a moment ago", string(judge.JustJoined), edits{joined(-249 * ms)}},
+		{"a stall hid a new voter", string(judge.JustJoined), edits{joined(-time.Second), stalled(-time.Second, 800*ms)}},
 		{"latest reads the members afresh", "false yes", edits{joined(-ms), latest}},
 		{"so does a new check", "false yes", edits{joined(-ms), via(judge.Check)}},
+	})
+}
+
+func TestEveryReplicaThatServes(t *testing.T) {
+	sound, stale := replicaFrom("sound", -time.Minute, true), replicaFrom("stale", -time.Minute, false)
+	ended := func(s *scene) { s.Voters[len(s.Voters)-1].End = asked }
+	check(t, []row{
+		{"another has it too", "verified", edits{ofReplica, sound}},
+		{"another is stale", "false yes", edits{ofReplica, stale}},
+		{"that one has stopped", "verified", edits{ofReplica, stale, ended}},
+		{"it began a moment ago", string(judge.JustJoined), edits{ofReplica, replicaFrom("new", -990*ms, false)}},
+		{"which a new check must know", "false yes", edits{ofReplica, replicaFrom("new", -ms, false), via(judge.Check)}},
+		{"and the service after a second", "false yes", edits{ofReplica, replicaFrom("new", -time.Second, false)}},
+		{"a majority of two", "false yes", edits{ofReplica, stale, counted(true)}},
+		{"a majority of three", "verified", edits{ofReplica, stale, sound, counted(true)}},
+		{"one of three", "false yes", edits{ofReplica, stale, replicaFrom("third", -time.Minute, false), counted(true)}},
+		{"latest, and another is cut off", "false yes", edits{ofReplica, latest, sound, defect("sound", judge.Out)}},
+		{"latest, and another drains", "verified", edits{ofReplica, latest, sound, defect("sound", judge.Unready)}},
+		{"a stop, and the other drains", "false yes", edits{ofReplica, stopping("replica"), sound, defect("sound", judge.Unready)}},
+		{"a stop, and the other is sound", "verified", edits{ofReplica, stopping("replica"), sound}},
+	})
+}
+
+func TestDamageAndAlarms(t *testing.T) {
+	altered, corrupts := m2Holds(11, judge.Item{Key: key, Version: 10, Value: 6}), fault(judge.Corrupts, around())
+	safe := func(s *scene) { stopping("m0")(s); counted(false, "m1", "m2")(s) }
+	putOff, restarted := admits(judge.PutOff), fault(judge.Disrupts, at(-50*time.Second))
+	check(t, []row{
+		{"latest over an altered value", "false yes", edits{latest, altered, corrupts}},
+		{"which says that it was not compared again", string(judge.NotRecompared), edits{latest, altered, corrupts, putOff}},
+		{"the command may not say so", "false yes", edits{latest, altered, corrupts, putOff, via(judge.Check)}},
+		{"nor may a stop", "false yes", edits{safe, altered, corrupts, putOff}},
+		{"a stop is put off", string(judge.StopPutOff), edits{safe, verdict("timeout"), putOff, restarted}},
+		{"long after the restart", "false alarm", edits{safe, verdict("timeout"), putOff, fault(judge.Disrupts, at(-61*time.Second))}},
+		{"latest is put off", "false alarm", edits{latest, verdict("timeout"), putOff, restarted}},
+		{"latest without space", "verified", edits{latest, defect("m2", judge.Unready)}},
+		{"a stop without space", "false yes", edits{safe, defect("m2", judge.Unready)}},
+		{"latest under CORRUPT", "false yes", edits{latest, defect("m2", judge.Doubted)}},
+	})
+}
+
+func TestLooks(t *testing.T) {
+	look := func(took time.Duration, want, got []string) func(*scene) {
+		return func(s *scene) {
+			s.Looks = []judge.Look{{Span: judge.Span{Start: asked, End: asked + took}, Limit: judge.Patient, Want: want, Got: got}}
+			s.q.Verdict, s.q.Timeout = "timeout", ms
+		}
+	}
+	m2 := []string{"m2"}
+	check(t, []row{
+		{"it shows", "a fair no", edits{look(ms, m2, m2)}},
+		{"it never does", "unnoticed", edits{look(judge.Patient, m2, nil)}},
+		{"a stall took the time", "a fair no", edits{look(judge.Patient, m2, nil), stalled(0, 6*time.Second)}},
+		{"another is blamed too", "false alarm", edits{look(ms, m2, []string{"m1", "m2"})}},
+		{"the repair is not seen", "false alarm", edits{look(judge.Patient, nil, m2)}},
 	})
 }
 
@@ -236,32 +313,34 @@ func TestNo(t *testing.T) {
 		{"in a healthy stretch", "false alarm", edits{timeout}},
 		{"in a harmless fault", "false alarm", edits{timeout, fault(judge.Harmless, around())}},
 		{"after a fault", "false alarm", edits{timeout, earlier}},
-		{"in a fault", "excused", edits{timeout, fault(judge.Disrupts, around())}},
+		{"in a fault", "a fair no", edits{timeout, fault(judge.Disrupts, around())}},
 		{"to a majority, with one down", "false alarm", edits{timeout, oneDown, counted(true)}},
-		{"to a majority, with one down, and compacted", "excused", edits{timeout, oneDown, counted(true), compacted(10)}},
+		{"to a majority, with one down, and compacted", string(judge.TooOld), edits{timeout, oneDown, counted(true), compacted(10)}},
 		{"to stopping the one that is down", "false alarm", edits{stopping("m2"), timeout, oneDown}},
-		{"to stopping another, for a majority", "excused", edits{stopping("m1"), timeout, oneDown, counted(true)}},
+		{"to stopping another, for a majority", "a fair no", edits{stopping("m1"), timeout, oneDown, counted(true)}},
 		{"to stopping, in a healthy stretch", "false alarm", edits{stopping("m1"), timeout}},
-		{"to all, with one down", "excused", edits{timeout, oneDown}},
-		{"to a majority, before there is a leader", "excused", edits{timeout, fault(judge.Disrupts, around()), counted(true)}},
-		{"with too little time", "excused", edits{timeout, func(s *scene) { s.q.Timeout = time.Second }}},
-		{"to a false claim", "excused", edits{verdict(judge.Mismatch), claim(10, judge.ExpectDelete, key)}},
+		{"to all, with one down", "a fair no", edits{timeout, oneDown}},
+		{"to a majority, before there is a leader", "a fair no", edits{timeout, fault(judge.Disrupts, around()), counted(true)}},
+		{"with too little time", "a fair no", edits{timeout, func(s *scene) { s.q.Timeout = time.Second }}},
+		{"to a false claim", "a fair no", edits{verdict(judge.Mismatch), claim(10, judge.ExpectDelete, key)}},
+		{"to latest, by a sample", string(judge.NotBySample), edits{ofReplica, latest, verdict("unavailable"), sampled}},
+		{"to a version, by a sample", "false alarm", edits{ofReplica, verdict("unavailable"), sampled}},
 		{"to latest", "false alarm", edits{timeout, claim(judge.Latest, judge.ExpectWrite, "")}},
 		{"to a version that came soon", "false alarm", edits{timeout, claim(12, judge.ExpectAny, ""), write(judge.Write{Span: at(ms), Key: key, Version: 12})}},
-		{"to a version that came late", "excused", edits{timeout, claim(12, judge.ExpectAny, ""), write(judge.Write{Span: at(time.Minute), Key: key, Version: 12})}},
+		{"to a version that came late", "a fair no", edits{timeout, claim(12, judge.ExpectAny, ""), write(judge.Write{Span: at(time.Minute), Key: key, Version: 12})}},
 		{"expired, and recent", "false alarm", edits{expired, compacted(9)}},
-		{"expired, and compacted", "excused", edits{expired, compacted(10)}},
+		{"expired, and compacted", string(judge.TooOld), edits{expired, compacted(10)}},
 		{"a timeout, and compacted", "false alarm", edits{timeout, compacted(10)}},
-		{"expired, and far back", "excused", edits{expired, longAgo, claim(10, judge.ExpectWrite, "")}},
+		{"expired, and far back", string(judge.TooOld), edits{expired, longAgo, claim(10, judge.ExpectWrite, "")}},
 		{"expired, and far back with a key", "false alarm", edits{expired, longAgo}},
 		{"expired on etcd after a fault", "false alarm", edits{expired, earlier}},
-		{"expired on a replica after a fault", "excused", edits{ofReplica, expired, earlier}},
+		{"expired on a replica after a fault", string(judge.TooOld), edits{ofReplica, expired, earlier}},
 		{"expired on a replica with no fault", "false alarm", edits{ofReplica, expired}},
 		{"expired on a replica, for a new check", "false alarm", edits{ofReplica, expired, via(judge.Check)}},
-		{"the same, once its history has turned over", "excused", edits{ofReplica, expired, via(judge.Check), func(s *scene) { s.q.Span = at(time.Minute) }}},
+		{"the same, once its history has turned over", string(judge.TooOld), edits{ofReplica, expired, via(judge.Check), func(s *scene) { s.q.Span = at(time.Minute) }}},
 		{"mismatch of a true claim in a fault", "false alarm", edits{verdict(judge.Mismatch), fault(judge.Disrupts, around())}},
 		{"diverged without corruption", "false alarm", edits{verdict(judge.Diverged), fault(judge.Disrupts, around())}},
-		{"diverged with corruption", "excused", edits{verdict(judge.Diverged), fault(judge.Corrupts, around())}},
+		{"diverged with corruption", "a fair no", edits{verdict(judge.Diverged), fault(judge.Corrupts, around())}},
 	})
 }
 
@@ -272,31 +351,35 @@ func TestDeadline(t *testing.T) {
 	timeout, broken := verdict("timeout"), fault(judge.Disrupts, around())
 	outage := func(s *scene) { s.Outages = []judge.Span{around()} }
 	check(t, []row{
-		{"on its way", "excused", edits{timeout, broken, past(judge.Transit)}},
+		{"on its way", "a fair no", edits{timeout, broken, past(judge.Transit)}},
 		{"beyond that", "late answer", edits{timeout, broken, past(judge.Transit + ms)}},
-		{"the command has a second", "excused", edits{timeout, broken, via(judge.Check), past(time.Second)}},
+		{"the command has a second", "a fair no", edits{timeout, broken, via(judge.Check), past(time.Second)}},
 		{"and no more", "late answer", edits{timeout, broken, via(judge.Check), past(time.Second + ms)}},
-		{"a stall explains it", "excused", edits{timeout, broken, past(time.Second), stalled(0, time.Second)}},
+		{"a stall explains it", "a fair no", edits{timeout, broken, past(time.Second), stalled(0, time.Second)}},
 		{"a stall explains only part", "late answer", edits{timeout, broken, past(2 * time.Second), stalled(0, time.Second)}},
-		{"a stall took most of its time", "excused", edits{timeout, past(0), stalled(0, judge.Patient*3/4)}},
+		{"a stall took most of its time", "a fair no", edits{timeout, past(0), stalled(0, judge.Patient*3/4)}},
 		{"no answer", "no answer", edits{verdict(""), broken}},
-		{"no answer from a stopped gate", "excused", edits{verdict(""), outage}},
+		{"no answer from a stopped gate", "a fair no", edits{verdict(""), outage}},
 		{"the command answers even then", "no answer", edits{verdict(""), outage, via(judge.CheckServer)}},
 	})
 }
 
 func TestCacheAfterARestore(t *testing.T) {
 	caughtUp := write(judge.Write{Span: at(-10 * ms), Key: key, Version: 11})
+	rewritten := write(judge.Write{Span: at(-10 * ms), Key: object, Resource: cm, Version: 99})
+	compacted := func(s *scene) { s.Compactions = []judge.Compaction{{Version: 50}} }
 	restoring := fault(judge.Corrupts, judge.Span{Start: asked - 2*time.Second, End: asked + time.Second})
 	check(t, []row{
-		{"while the audit holds", "unverified", edits{ofReplica, restore(-740*ms, 9)}},
+		{"while the audit holds", string(judge.JustRestored), edits{ofReplica, restore(-740*ms, 9)}},
 		{"after that", "false yes", edits{ofReplica, restore(-760*ms, 9)}},
 		{"asked in time, and answered after that", "false yes", edits{ofReplica, restore(-760*ms, 9), func(s *scene) { s.q.Start -= time.Second }}},
-		{"after a slow audit", "unverified", edits{ofReplica, restore(-time.Second, 9), stalled(-2*time.Second, 500*ms)}},
+		{"after a slow audit", string(judge.JustRestored), edits{ofReplica, restore(-time.Second, 9), stalled(-2*time.Second, 500*ms)}},
 		{"no audit holds over 2 s", "false yes", edits{ofReplica, restore(-2100*ms, 9), stalled(-4100*ms, 2*time.Second)}},
 		{"a new check", "false yes", edits{ofReplica, restore(-time.Second, 9), restoring, via(judge.Check)}},
-		{"a new check, once etcd has caught up", "unverified", edits{ofReplica, restore(-time.Second, 9), restoring, via(judge.Check), caughtUp}},
-		{"the same, with the replicas restarted", "false yes", edits{ofReplica, restore(-time.Second, 9), via(judge.Check), caughtUp}},
+		{"a new check, once etcd has caught up", "false yes", edits{ofReplica, restore(-time.Second, 9), restoring, via(judge.Check), caughtUp}},
+		{"it was written again", "false yes", edits{ofReplica, restore(-time.Second, 9), restoring, rewritten}},
+		{"and compacted", string(judge.Overwritten), edits{ofReplica, restore(-time.Second, 9), restoring, rewritten, compacted}},
+		{"compacted alone", "false yes", edits{ofReplica, restore(-time.Second, 9), restoring, compacted}},
 		{"the service, once etcd has caught up", "false yes", edits{ofReplica, restore(-time.Second, 9), restoring, caughtUp}},
 	})
 }
@@ -339,7 +422,7 @@ func TestPrinted(t *testing.T) {
 		{"a restore lost it", "false yes", edits{printed, lost}},
 		{"a restore lost it, and it was written since", "unverified", edits{printed, lost, updated, hasUpdate}},
 		{"expired, though it stands", "false alarm", edits{printed, updated, restarted, verdict(judge.Expired)}},
-		{"expired, and gone", "excused", edits{printed, deleted, restarted, verdict(judge.Expired)}},
+		{"expired, and gone", string(judge.TooOld), edits{printed, deleted, restarted, verdict(judge.Expired)}},
 	})
 }
 
@@ -355,24 +438,23 @@ func TestStopping(t *testing.T) {
 	noneLeft := func(s *scene) {
 		ofReplica(s)
 		stopping("replica")(s)
-		s.q.Counted = nil
-		s.Voters = append(s.Voters, judge.Voter{Span: judge.Span{End: math.MaxInt64}, Tier: judge.APIServer, Name: "other"})
+		replicaFrom("other", -time.Minute, false)(s)
 	}
-	restored, disrupted := restore(-500*ms, 11), fault(judge.Disrupts, around())
+	restored, disrupted := restore(-900*ms, 11), fault(judge.Disrupts, around())
 	withoutReplicaOf := func(member string) func(*scene) {
 		return func(s *scene) {
-			s.q.Tier, s.q.Counted = "", append(s.q.Counted, "replica")
-			always := judge.Span{End: math.MaxInt64}
-			s.Voters = append(s.Voters, judge.Voter{Span: always, Tier: judge.APIServer, Name: "other", Uses: member})
+			s.q.Tier = ""
+			replicaFrom("other", -time.Minute, false)(s)
+			s.Voters[len(s.Voters)-1].Uses = member
 		}
 	}
 	check(t, []row{
 		{"its replica is down with it", "unverified", edits{safe, withoutReplicaOf("m2"), disrupted}},
 		{"its replica is left out for nothing", "false yes", edits{safe, withoutReplicaOf("m2")}},
 		{"another's replica is down", "false yes", edits{safe, withoutReplicaOf("m1"), disrupted}},
-		{"no replica is counted", "false yes", edits{noneLeft}},
-		{"every cache has outlived a restore", "verified", edits{noneLeft, restored, fault(judge.Corrupts, around())}},
-		{"that restore has healed", "false yes", edits{noneLeft, restored, fault(judge.Corrupts, at(-500*ms))}},
+		{"the other replica is stale", "false yes", edits{noneLeft}},
+		{"every cache has outlived a restore", "unverified", edits{noneLeft, restored, fault(judge.Corrupts, around())}},
+		{"that restore has healed", "false yes", edits{noneLeft, restored, fault(judge.Corrupts, at(-900*ms))}},
 		{"the others are current", "verified", edits{safe}},
 		{"a majority is not enough", "false yes", edits{safe, joined(-time.Minute), counted(true, "m0", "m1", "m2")}},
 		{"one of two", "false yes", edits{safe, ofTwo, counted(false, "m1", "m2")}},
@@ -405,35 +487,23 @@ func TestSplitAndUnserved(t *testing.T) {
 }
 
 func TestLostEvent(t *testing.T) {
-	// The replica has moved on without the object, and the status has blamed these at -1 s.
-	lost := func(blamed ...string) func(*scene) {
-		return func(s *scene) {
-			ofReplica(s)
-			emptyCache(20)(s)
-			s.Losses = []judge.Loss{{
-				Span:   judge.Span{Start: asked - 19*time.Second, End: asked + time.Second},
-				Member: "replica", Resource: cm, Key: object, Version: 11, Blamed: blamed, Looked: asked - time.Second,
-			}}
-		}
-	}
-	found, reached := lost("replica"), claim(11, judge.ExpectReached, "")
-	repaired := func(offset time.Duration) func(*scene) {
-		return func(s *scene) { s.Losses[0].Looked, s.Losses[0].End = asked-10*time.Second, asked+offset }
+	// The replica has moved on without the object.
+	lost := func(s *scene) {
+		ofReplica(s)
+		emptyCache(20)(s)
+		s.Losses = []judge.Loss{{Span: around(), Member: "replica", Key: object, Version: 11}}
 	}
 	check(t, []row{
-		{"the status never shows it", "unnoticed loss", edits{lost(), verdict("timeout"), fault(judge.Corrupts, around())}},
-		{"the status blames another too", "false alarm", edits{lost("replica", "other"), verdict("timeout"), fault(judge.Corrupts, around())}},
-		{"its version", "false yes", edits{found}},
-		{"latest with its name, in a new check", "false yes", edits{found, claim(judge.Latest, judge.ExpectWrite, object), via(judge.Check)}},
-		{"latest", "false yes", edits{found, latest}},
-		{"latest of all resources", "false yes", edits{found, latest, resource("")}},
-		{"latest of another resource", "unverified", edits{found, latest, resource(widgets)}},
-		{"stopping another, whatever the resource", "false yes", edits{found, stopping("other"), resource(widgets)}},
-		{"latest, before it is found", "verified", edits{found, latest, func(s *scene) { s.Losses[0].Looked = asked + 10*ms }}},
-		{"latest, in a new check", "verified", edits{found, latest, via(judge.Check)}},
-		{"reached", "verified", edits{found, reached}},
-		{"diverged until the next read", "excused", edits{found, latest, repaired(-2 * time.Second), verdict(judge.Diverged)}},
-		{"a no to its version, long after the repair", "excused", edits{found, repaired(-5 * time.Second), verdict(judge.Diverged)}},
-		{"diverged after that", "false alarm", edits{found, latest, repaired(-2*time.Second - ms), verdict(judge.Diverged)}},
+		{"its version", "false yes", edits{lost}},
+		{"latest with its name", "false yes", edits{lost, claim(judge.Latest, judge.ExpectWrite, object)}},
+		{"latest", "false yes", edits{lost, latest}},
+		{"latest, in a new check", "false yes", edits{lost, latest, via(judge.Check)}},
+		{"latest of all resources", "false yes", edits{lost, latest, resource("")}},
+		{"latest of another resource", "unverified", edits{lost, latest, resource(widgets)}},
+		{"reached", string(judge.OnlyReached), edits{lost, claim(11, judge.ExpectReached, "")}},
+		{"a sample of its own", "false yes", edits{lost, sampled}},
+		{"a shared sample", string(judge.SharedSample), edits{lost, sampled, admits(judge.TookTurns)}},
+		{"a no to its version, after the repair", string(judge.NeverSeen), edits{lost, verdict(judge.Diverged)}},
+		{"diverged after the repair", "false alarm", edits{lost, latest, verdict(judge.Diverged)}},
 	})
 }

@@ -5,59 +5,113 @@ import (
 	"time"
 )
 
-// The limits that the docs state. Stalls are added to each time.
+// A Limit is one that the manual states. Nothing else is allowed.
+type Limit string
+
+// The limits that allow a yes.
 const (
-	// Transit is how long after its timeout the service's answer may arrive: guarantees.md.
-	Transit = 250 * time.Millisecond
-	// CommandExit is how long after its timeout the command may end: command.md.
-	CommandExit = time.Second
-	// memberListEvery is how often the service reads etcd's member list: guarantees.md.
-	memberListEvery = 250 * time.Millisecond
-	// auditHolds is how long a cache may pass after a restore, and slowAuditHolds that after a slow audit: kubernetes.md.
+	JustJoined    Limit = "a server had just joined"
+	JustRestored  Limit = "etcd had just been restored"
+	Overwritten   Limit = "a lost update was overwritten and compacted"
+	OnlyReached   Limit = "reached, and an event was lost"
+	NotRecompared Limit = "a member had restarted twice in a minute"
+	SharedSample  Limit = "objects took turns in a sample"
+)
+
+// The limits that allow a no.
+const (
+	TooOld      Limit = "the version was too old"
+	NeverSeen   Limit = "a replica had lost that very event"
+	StopPutOff  Limit = "the service put off a stop"
+	NotBySample Limit = "a sample cannot compare"
+)
+
+// The times that go with them. Stalls are added to each.
+const (
+	// Transit is how long after its timeout the service's answer may arrive, and CommandExit that for the command.
+	Transit, CommandExit = 250 * time.Millisecond, time.Second
+	// memberListEvery is how often the service reads etcd's member list, and leasesEvery the replicas' Leases.
+	memberListEvery, leasesEvery = 250 * time.Millisecond, time.Second
+	// auditHolds is how long a cache may pass after a restore, and slowAuditHolds that after a slow audit.
 	auditHolds, slowAuditHolds = 750 * time.Millisecond, 2 * time.Second
-	// rereadEvery is how often the service reads an object whose event was lost: guarantees.md.
-	rereadEvery = 2 * time.Second
-	// cacheHistory is how soon a replica's own history may turn over: kubernetes.md.
+	// Recompare is how often a member's restarts lead to a comparison, and how soon the service sees a repair.
+	Recompare = time.Minute
+	// cacheHistory is how soon a replica's own history may turn over.
 	cacheHistory = 75 * time.Second
-	// longestReplay is how many revisions back the gate looks without a key: guarantees.md.
+	// longestReplay is how many revisions back the gate looks without a key.
 	longestReplay = 10_000
 )
 
-// mustKnow reports whether the gate had to know of a voter in its answer.
-func (l *index) mustKnow(v Voter, q *Question) bool {
-	if q.Start < v.Start || v.End < q.End {
-		return false
+// justJoined reports whether the service may not know of a voter yet. For latest it reads etcd's list afresh.
+func (l *index) justJoined(v Voter, q *Question) bool {
+	since := l.elapsed(Span{v.Start, q.Start})
+	if v.Tier == Etcd {
+		return q.Via != Check && q.Version != Latest && v.Start > 0 && since < memberListEvery
 	}
-	readsAfresh := q.Version == Latest || q.Via == Check
-	return v.Start == 0 || readsAfresh || l.elapsed(Span{v.Start, q.Start}) >= memberListEvery
+	return q.Via != Check && since < leasesEvery
 }
 
-// firstEra is the earliest era that a yes may be about. A cache outlives a restore, and really does serve the lost writes.
-func (l *index) firstEra(q *Question) int {
+// afterRestore returns the limit by which replicas may pass for a write that the last restore lost. Their caches do serve it.
+func (l *index) afterRestore(q *Question) Limit {
 	last := l.eraAt(q.End)
 	if q.asks(Etcd) || last == 0 {
-		return l.eraAt(q.Start)
+		return ""
 	}
-	restore := l.Restores[last-1]
+	restore, e := l.Restores[last-1], l.eras[last]
 	// Etcd is healthy before a restore, so only a stall makes the last audit slow.
 	holds := min(auditHolds+l.stalled(Span{restore.At - slowAuditHolds, restore.At}), slowAuditHolds)
-	if l.elapsed(Span{restore.At, q.End}) <= holds {
-		return last - 1
+	switch lost := l.eras[last-1].at(q.Version); {
+	case l.elapsed(Span{restore.At, q.End}) <= holds:
+		return JustRestored
+	case len(lost) > 0 && l.inRestore(q.Span) && l.compacted(q) && l.superseded(lost[0].Key, q, e):
+		return Overwritten
 	}
-	// A new check cannot tell once etcd's counter has caught up, until the replicas are restarted.
-	caughtUp := l.eras[last].from(max(q.Version, restore.Kept+1))
-	if q.Via == Check && len(caughtUp) > 0 && caughtUp[0].Start <= q.End &&
-		slices.ContainsFunc(l.Faults, func(f Fault) bool { return f.Start <= restore.At && q.Start <= f.End }) {
-		return last - 1
-	}
-	return last
+	return ""
 }
 
-// justRepaired reports whether the service may still hold a lost event against a replica in its answer.
-func (l *index) justRepaired(q *Question) bool {
-	return q.Via != Check && q.asks(APIServer) && q.bareLatest() && slices.ContainsFunc(l.Losses, func(loss Loss) bool {
-		return loss.Start <= q.Start && l.elapsed(Span{loss.End, q.Start}) <= rereadEvery
+// putOff reports whether the service said that it has put off a comparison, and had cause to.
+func (l *index) putOff(q *Question) bool {
+	lately := Span{q.Start - Recompare - l.stalled(Span{q.Start - Recompare, q.Start}), q.End}
+	return q.Admits == PutOff && q.Via != Check && q.BareLatest() && !l.healthy(lately)
+}
+
+// hidden returns the limit by which a yes may overlook that a read lacks a write.
+func (l *index) hidden(w *Write, r *Read, q *Question) Limit {
+	lost := slices.ContainsFunc(l.Losses, func(loss Loss) bool {
+		return loss.Member == r.Member && loss.Key == w.Key && loss.Version == w.Version
 	})
+	switch {
+	case lost && q.Expect == ExpectReached:
+		return OnlyReached
+	case lost && l.Sampled && q.Admits == TookTurns:
+		return SharedSample
+	case r.Tier == Etcd && q.Stopping == "" && l.putOff(q) && l.during(Corrupts, q.Span):
+		return NotRecompared
+	}
+	return ""
+}
+
+// limitOnNo returns the limit by which a true claim may fail.
+func (l *index) limitOnNo(q *Question) Limit {
+	switch {
+	case q.asks(APIServer) && q.Expect != ExpectReached && slices.ContainsFunc(l.Losses, func(loss Loss) bool {
+		return loss.Version == q.Version && loss.Start <= q.End
+	}):
+		return NeverSeen // No repair gives it that event.
+	case q.Verdict == Diverged || q.Verdict == Mismatch:
+	case l.Sampled && q.asks(APIServer) && q.BareLatest():
+		return NotBySample
+	case q.Stopping != "" && l.putOff(q):
+		return StopPutOff
+	// The member that is down may be the one that can still show an old version, so it is waited for.
+	case (q.Verdict == Expired || !l.healthy(q.Span)) && l.old(q):
+		return TooOld
+	}
+	return ""
+}
+
+func (l *index) compacted(q *Question) bool {
+	return slices.ContainsFunc(l.Compactions, func(c Compaction) bool { return c.At <= q.End && q.Version <= c.Version })
 }
 
 // old reports whether a healthy server may be unable to show what happened at the claim's version.
@@ -71,7 +125,7 @@ func (l *index) old(q *Question) bool {
 	if q.Printed && !l.mayChange(q.Key, true, since) && !l.mayChange(q.Key, false, q.Span) {
 		return false
 	}
-	if slices.ContainsFunc(l.Compactions, func(c Compaction) bool { return c.At <= q.End && q.Version <= c.Version }) {
+	if l.compacted(q) {
 		return true
 	}
 	// A fault may have rebuilt a cache, which then has no history.

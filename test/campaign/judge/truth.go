@@ -34,7 +34,7 @@ func (l *index) truthOf(q *Question, e era) truth {
 		}
 	case slices.ContainsFunc(at, q.accepts):
 		return holds
-	case q.Printed && l.superseded(q, e):
+	case q.Printed && l.superseded(q.Key, q, e):
 		// The object as it stands may pass for one that a restore has lost.
 	case len(at) > 0, q.Key != "" && !slices.ContainsFunc(l.attempts[q.Key], func(w *Write) bool {
 		return w.Version == 0 && w.Start <= q.End && q.accepts(w)
@@ -44,10 +44,10 @@ func (l *index) truthOf(q *Question, e era) truth {
 	return unknown
 }
 
-// superseded reports whether the claim's key may have been written at a later version by the time of the answer.
-func (l *index) superseded(q *Question, e era) bool {
-	return slices.ContainsFunc(e.byKey[q.Key], func(w *Write) bool { return w.Version > q.Version && w.Start <= q.End }) ||
-		slices.ContainsFunc(l.attempts[q.Key], func(w *Write) bool { return w.Version == 0 && w.Start <= q.End && q.Start < w.End+maxWriteDelay })
+// superseded reports whether a key may have been written at a later version than the claim's by the time of the answer.
+func (l *index) superseded(key string, q *Question, e era) bool {
+	return slices.ContainsFunc(e.byKey[key], func(w *Write) bool { return w.Version > q.Version && w.Start <= q.End }) ||
+		slices.ContainsFunc(l.attempts[key], func(w *Write) bool { return w.Version == 0 && w.Start <= q.End && q.Start < w.End+maxWriteDelay })
 }
 
 // truthOfLatest has something to decide only when the claim is that a key is absent, or is there.
