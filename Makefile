@@ -5,7 +5,7 @@ DIST ?= dist
 PACKAGES ?= ./test/... ./observer/... ./...
 TESTFLAGS ?=
 CAMPAIGN ?=
-MATRIX ?= 3.4 3.5 3.6 3.7 3.5+3.6 3.6+3.7 1.30.3 $(KUBERNETES_VERSION) 1.35 1.36 1.37 1.36+1.37 kine+1.37
+MATRIX ?= 3.4 3.5 3.6 3.7 3.5+3.6 3.6+3.7 1.30.3 1.32.3 $(KUBERNETES_VERSION) 1.35 1.36 1.37 1.36+1.37 kine+1.37
 FUZZTIME ?= 30s
 # The race detector needs a C compiler.
 RACE ?= $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v $$(go env CC) >/dev/null && echo -race)

@@ -82,7 +82,7 @@ run_row() {
 	# shellcheck disable=SC2086 # The flags and the packages are lists of words.
 	SANDBOX_ETCD=$etcd_programs SANDBOX_KINE=$kine SANDBOX_MIXED=$apiserver_programs KUBEBUILDER_ASSETS=${program%/*} \
 		.tools/bin/gotestsum --format=pkgname --post-run-command=hack/no-skip.sh --jsonfile="$logs/$1.json" -- \
-		-count=1 -p=2 -timeout=30m $flags ${TESTFLAGS:-} $packages
+		-count=1 -p=2 -parallel=4 -timeout=30m $flags ${TESTFLAGS:-} $packages
 }
 
 table='| Store | kube-apiserver | Tests | Passed | Skipped | Seconds | Result |
