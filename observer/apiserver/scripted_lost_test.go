@@ -95,7 +95,7 @@ func TestLostEventWhileAWatchIsBroken(t *testing.T) {
 			t.Run(fmt.Sprint(whose, ", lost: ", lost), func(t *testing.T) {
 				scripted(t, func(s *script) {
 					g := s.gate(s.config("configmaps"))
-					g.passes(s.put("old"))
+					g.passes(latest("configmaps")) // The service has compared the caches, and does not again for this.
 					for _, r := range broken(s) {
 						r.Disconnect()
 					}

@@ -129,10 +129,16 @@ func TestAChangeOfMembersIsNoSplit(t *testing.T) {
 		})
 	}
 	client := sandboxtest.Leader(t, c).Client()
+	// etcd 3.4 answers before raft knows a change to be applied, and raft drops the next one until then. A read comes after that.
+	settled := func(err error) {
+		sandboxtest.Must(t, err)
+		_, err = client.Get(t.Context(), "/any")
+		sandboxtest.Must(t, err)
+	}
 	for range 50 {
 		added, err := client.MemberAddAsLearner(t.Context(), []string{listen(t, func(net.Conn) {})})
-		sandboxtest.Must(t, err)
+		settled(err)
 		_, err = client.MemberRemove(t.Context(), added.Member.ID)
-		sandboxtest.Must(t, err)
+		settled(err)
 	}
 }

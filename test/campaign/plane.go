@@ -222,7 +222,7 @@ func (p *plane) addNode(ctx context.Context, r *kube.Replica) error {
 	if !p.nodes {
 		return nil
 	}
-	return r.CreateNode(ctx)
+	return r.CreateNodes(ctx, r)
 }
 
 // failHealthCheck takes a replica out of rotation until the next settle, if it can still be read at an address of its own.

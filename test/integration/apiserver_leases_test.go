@@ -21,9 +21,7 @@ func discoverable(t *testing.T) *plane {
 
 // addNodes gives each replica the Node that a kubelet would.
 func (p *plane) addNodes(t *testing.T) {
-	for _, r := range p.kube.Replicas {
-		sandboxtest.Must(t, r.CreateNode(t.Context()))
-	}
+	sandboxtest.Must(t, p.writer.CreateNodes(t.Context(), p.kube.Replicas...))
 }
 
 // wantQuiet runs the command, which must say yes without a warning.

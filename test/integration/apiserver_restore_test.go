@@ -68,7 +68,7 @@ func (p program) want(t *testing.T, want error) {
 func TestCacheOutlivesARestore(t *testing.T) {
 	needKubernetes(t)
 	t.Parallel()
-	p := &plane{etcd: startNotifying(t, sandbox.Options{Size: 1})}
+	p := &plane{etcd: sandboxtest.Start(t, sandbox.Options{Size: 1})}
 	p.kube = kubetest.Start(t, kube.Options{Etcd: p.etcd.Endpoints()})
 	p.writer = p.kube.Replicas[0]
 	kubetest.Grant(t, p.kube, kube.Alice, "default", kubetest.Rule("configmaps", "list", "watch"))
@@ -138,10 +138,12 @@ func TestCacheOutlivesARestore(t *testing.T) {
 	t.Run("caught up", checkAll)
 
 	sandboxtest.Must(t, p.etcd.Compact(t.Context(), advance(1)))
+	stopMoving := p.keepMoving(t)
 	check(t, lost["a create, made again"], expired("gone without a delete"))
 	delete(lost, "a create, made again")
 	delete(lost, "an update, overwritten") // Nothing tells it from one that was kept.
 	t.Run("compacted", checkAll)
+	stopMoving()
 
 	// A restart rebuilds the cache.
 	kubetest.Restart(t, p.writer)

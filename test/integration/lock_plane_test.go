@@ -3,7 +3,6 @@
 package integration
 
 import (
-	"errors"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -29,7 +28,7 @@ func TestLockOfAControlPlane(t *testing.T) {
 		}
 		c := kubetest.StartDiscoverable(t, options)
 		first, second, ctx := c.Replicas[0], c.Replicas[1], t.Context()
-		sandboxtest.Must(t, errors.Join(first.CreateNode(ctx), second.CreateNode(ctx)))
+		sandboxtest.Must(t, first.CreateNodes(ctx, first, second))
 		etcdAlone := operator{endpoints(etcd)}
 		replicas := operator{"--kubeconfig", first.Kubeconfig(kube.Admin), "--resource=cm"}
 		both := append(operator{endpoints(etcd)}, replicas...)

@@ -30,12 +30,17 @@ func (r *Replica) Lists(ctx context.Context, want ...*Replica) error {
 	return nil
 }
 
-// CreateNode makes the replica's host a Node of the control plane, as its kubelet would. It needs Options.Hostnames.
-func (r *Replica) CreateNode(ctx context.Context) error {
-	ip, _, _ := net.SplitHostPort(r.Addr)
-	_, err := r.Client.CoreV1().Nodes().Create(ctx, &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: r.Hostname, Labels: map[string]string{"node-role.kubernetes.io/control-plane": ""}},
-		Status:     corev1.NodeStatus{Addresses: []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: ip}}},
-	}, metav1.CreateOptions{})
-	return err
+// CreateNodes makes the hosts of some replicas Nodes of the control plane, through this one. It needs Options.Hostnames.
+func (r *Replica) CreateNodes(ctx context.Context, of ...*Replica) error {
+	for _, host := range of {
+		ip, _, _ := net.SplitHostPort(host.Addr)
+		_, err := r.Client.CoreV1().Nodes().Create(ctx, &corev1.Node{
+			ObjectMeta: metav1.ObjectMeta{Name: host.Hostname, Labels: map[string]string{"node-role.kubernetes.io/control-plane": ""}},
+			Status:     corev1.NodeStatus{Addresses: []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: ip}}},
+		}, metav1.CreateOptions{})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
