@@ -8,7 +8,7 @@ import (
 // ruleOnMembers holds a yes to the etcd members that it counted, which must be a quorum of the true membership.
 func (l *index) ruleOnMembers(q *Question, e era) finding {
 	all := finding{verified: true}
-	var voters, counted int
+	var voters, counted, joined int
 	var missing []string
 	for _, v := range l.Voters {
 		if v.Tier != Etcd {
@@ -19,21 +19,25 @@ func (l *index) ruleOnMembers(q *Question, e era) finding {
 			counted++
 			all = all.and(l.ruleOnServer(v, q, e))
 		}
-		switch {
-		case !q.within(v.Span):
-		case !has && l.justJoined(v, q):
-			all = all.and(finding{limit: JustJoined})
-		default:
-			voters++
-			if !has && v.Name != q.Stopping && !l.sharesFault(v, q) {
-				missing = append(missing, v.Name)
+		if !q.within(v.Span) {
+			continue
+		}
+		if voters++; !has && v.Name != q.Stopping && !l.sharesFault(v, q) {
+			missing = append(missing, v.Name)
+			if l.justJoined(v, q) {
+				joined++
 			}
 		}
 	}
-	if 2*counted <= voters || len(missing) > 0 && q.needsAll() {
-		return finding{wrong: fmt.Sprintf("%d of %d members were counted, without %v", counted, voters, missing)}
+	meets := func(without int) bool { return 2*counted > voters-without && (len(missing) == without || !q.needsAll()) }
+	if meets(0) {
+		return all
 	}
-	return all
+	short := finding{wrong: fmt.Sprintf("%d of %d members were counted, without %v", counted, voters, missing)}
+	if meets(joined) {
+		short.limit = JustJoined
+	}
+	return all.and(short)
 }
 
 // ruleOnReplicas holds a yes to every replica that served, whether the gate knew of it or not.
