@@ -36,8 +36,15 @@ func (h *hosted) wantSampled(t *testing.T, address string, g gate) {
 	}
 	h.goStale(t)
 	write = h.writeConfigMap(t, "sampled", "later")
-	waiting := g.begin(t, declared("cm/sampled"))
 	g.want(t, write, behind(address))
+	// Four samples at once can starve the balancer, so the cause was asked for first.
+	waiting := g.begin(t, declared("cm/sampled"))
+	write.timeout = "1s"
+	for way, r := range g.begin(t, write).reports(t) {
+		if r.OK {
+			t.Errorf("%s: %s", way, r.Message)
+		}
+	}
 	opensOn(t, h.other.ReleaseWatches, waiting)
 }
 

@@ -232,9 +232,13 @@ func TestPeerProxy(t *testing.T) {
 	}
 	t.Parallel()
 	p := &plane{etcd: sandboxtest.Start(t, sandbox.Options{Size: 1})}
-	p.kube = kubetest.Start(t, kube.Options{
+	options := kube.Options{
 		Etcd: p.etcd.Endpoints(), Replicas: 2, PeerProxy: true, ReplicaFlags: map[int][]string{1: {"--runtime-config=batch/v1=false"}},
-	})
+	}
+	if !isAtLeast(t, "1.33") { // An older one learns from StorageVersions what its peers serve.
+		options.Flags = []string{"--feature-gates=StorageVersionAPI=true", "--runtime-config=internal.apiserver.k8s.io/v1alpha1=true"}
+	}
+	p.kube = kubetest.Start(t, options)
 	p.writer, p.other = p.kube.Replicas[0], p.kube.Replicas[1]
 	// A replica soon gives up on learning what a peer serves, if that one is still starting.
 	kubetest.Restart(t, p.other)

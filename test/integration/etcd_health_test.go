@@ -67,6 +67,7 @@ func TestAlarms(t *testing.T) {
 
 func TestAMemberThatWasNotAwaitedIsNotBlamed(t *testing.T) {
 	c, g := startEtcd(t, sandbox.Options{})
+	g.wantServed(t, question{version: latest}, observed()) // Its first comparison would wait for a member that fails during it.
 	frozen := sandboxtest.Follower(t, c)
 	frozen.Freeze()
 	write := at(sandboxtest.Put(t, c, "/app/flag", "on"))
