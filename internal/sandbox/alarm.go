@@ -13,7 +13,10 @@ import (
 const fillerKey = "sandbox-filler"
 
 // The alarms of etcd.
-const NoSpace, Corrupt = pb.AlarmType_NOSPACE, pb.AlarmType_CORRUPT
+const (
+	NoSpace = pb.AlarmType_NOSPACE
+	Corrupt = pb.AlarmType_CORRUPT
+)
 
 // RaiseAlarm raises one in a member's name without its cause, and waits until every member without a fault has it.
 // The cluster then refuses puts.

@@ -90,7 +90,8 @@ func startPlane(ctx context.Context, r round, etcd *sandbox.Cluster, rec *record
 	}
 	copy(p.current[:], p.cluster.Replicas)
 	_, port, _ := net.SplitHostPort(p.current[0].Addr)
-	if p.balancer, err = p.cluster.StartBalancer(ctx, kube.BalancerOptions{Addr: net.JoinHostPort(netns.Host(frontHost), port)}); err != nil {
+	front := kube.BalancerOptions{Addr: net.JoinHostPort(netns.Host(frontHost), port)}
+	if p.balancer, err = p.cluster.StartBalancer(ctx, front); err != nil {
 		return p, err
 	}
 	for _, replica := range p.current {

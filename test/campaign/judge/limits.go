@@ -28,8 +28,10 @@ const (
 
 // The times that go with them. Stalls are added to each.
 const (
-	// Transit is how long after its timeout the service's answer may arrive, and CommandExit that for the command.
-	Transit, CommandExit = 250 * time.Millisecond, time.Second
+	// Transit is how long after its timeout the service's answer may arrive.
+	Transit = 250 * time.Millisecond
+	// CommandExit is that for the command.
+	CommandExit = time.Second
 	// memberListEvery is how often the service reads etcd's member list, and leasesEvery the replicas' Leases.
 	memberListEvery, leasesEvery = 250 * time.Millisecond, time.Second
 	// auditHolds is how long a cache may pass after a restore, and slowAuditHolds that after a slow audit.

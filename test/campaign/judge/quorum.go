@@ -29,7 +29,9 @@ func (l *index) ruleOnMembers(q *Question, e era) finding {
 			}
 		}
 	}
-	meets := func(without int) bool { return 2*counted > voters-without && (len(missing) == without || !q.needsAll()) }
+	meets := func(without int) bool {
+		return 2*counted > voters-without && (len(missing) == without || !q.needsAll())
+	}
 	if meets(0) {
 		return all
 	}

@@ -61,7 +61,8 @@ type Conn struct {
 	rotated func() bool
 	// accepted is set once the credentials have been accepted, and multiplexed by an answer over HTTP/2.
 	accepted, multiplexed atomic.Bool
-	answered              atomic.Bool
+	// answered is set by any answer, a refusal too.
+	answered atomic.Bool
 	// scraping guards scraped.
 	scraping *semaphore.Weighted
 	scraped  scrape
