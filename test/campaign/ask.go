@@ -83,7 +83,7 @@ func (l *workload) ask(q question) judge.Question {
 	switch {
 	case err != nil:
 		asked.Message = err.Error()
-	case q.Stopping != "" && a.Verdict == "invalid": // The gate may know a replica's name only while it reaches it.
+	case a.Verdict == "invalid": // In a fault, the gate may not know the name of a replica or a resource.
 		asked.Verdict, asked.Message = "unavailable", a.Message // It is a no, and the judge rules on it as on any other.
 	case !known || !agrees || a.OK != (a.Verdict == judge.Observed):
 		asked.Message = fmt.Sprintf("code %d: %s", code, body)

@@ -209,12 +209,19 @@ func (p *plane) promote(ctx context.Context, r *kube.Replica) error {
 	return errors.Join(p.balancer.PutBack(ctx, r), p.addNode(ctx, r))
 }
 
-// retire is for a replica that has ended for good. Its Lease is left behind.
-func (p *plane) retire(ctx context.Context, r *kube.Replica) error {
+// retire is for a replica that has ended for good. succeeded says that its successor began only after that.
+func (p *plane) retire(ctx context.Context, r *kube.Replica, succeeded bool) error {
 	p.retired = time.Now()
-	err := p.balancer.TakeOut(ctx, r)
-	if err == nil && p.nodes {
-		err = p.replicas()[0].Client.CoreV1().Nodes().Delete(ctx, r.Hostname, metav1.DeleteOptions{})
+	err, client := p.balancer.TakeOut(ctx, r), p.replicas()[0].Client
+	// Replicas that began together are not each other's successors, and one successor accounts for one Lease.
+	succeeded = succeeded && p.rec.now() > 2*leaseLapses && len(p.cluster.Replicas) == intactMembers+1
+	switch {
+	case p.nodes:
+		return errors.Join(err, client.CoreV1().Nodes().Delete(ctx, r.Hostname, metav1.DeleteOptions{}))
+	case p.route == discovered && !succeeded:
+		// Once its address is compacted, nothing shows that it is gone. The gate's message says to do this.
+		its := metav1.ListOptions{LabelSelector: corev1.LabelHostname + "=" + r.Hostname}
+		return errors.Join(err, client.CoordinationV1().Leases(metav1.NamespaceSystem).DeleteCollection(ctx, metav1.DeleteOptions{}, its))
 	}
 	return err
 }

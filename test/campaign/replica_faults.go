@@ -111,7 +111,7 @@ func (n *injector) replaceReplica(ctx context.Context) error {
 	first := n.random.IntN(2)
 	err = errors.Join(steps[first](), steps[1-first]())
 	n.reads.remove(old.Hostname)
-	return errors.Join(err, n.plane.retire(ctx, old))
+	return errors.Join(err, n.plane.retire(ctx, old, first == 1))
 }
 
 func (n *injector) otherReplica(r *kube.Replica) *kube.Replica {

@@ -174,14 +174,18 @@ type finding struct {
 
 // checkDeadline says how an answer was late, if it was.
 func (r *Ruling) checkDeadline(l *index, q *Question) string {
-	if q.End-q.Start <= q.Timeout {
+	timeout := q.Timeout
+	if q.Via == Check && q.BareLatest() && timeout == Check.DefaultTimeout() {
+		timeout += Patient // Its default bounds only the waiting, and not a comparison that advances.
+	}
+	if q.End-q.Start <= timeout {
 		return ""
 	}
 	longest, allowed := &r.Overrun, Transit
 	if q.Via != HTTP {
 		longest, allowed = &r.CommandOverrun, CommandExit
 	}
-	overrun := l.elapsed(q.Span) - q.Timeout
+	overrun := l.elapsed(q.Span) - timeout
 	if *longest = max(*longest, overrun); overrun > allowed {
 		return fmt.Sprintf("%v past its deadline, beside stalls", overrun)
 	}

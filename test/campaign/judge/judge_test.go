@@ -355,6 +355,7 @@ func TestDeadline(t *testing.T) {
 		{"beyond that", "late answer", edits{timeout, broken, past(judge.Transit + ms)}},
 		{"the command has a second", "a fair no", edits{timeout, broken, via(judge.Check), past(time.Second)}},
 		{"and no more", "late answer", edits{timeout, broken, via(judge.Check), past(time.Second + ms)}},
+		{"its comparison moves the default", "a fair no", edits{latest, timeout, broken, via(judge.Check), past(judge.Patient)}},
 		{"a stall explains it", "a fair no", edits{timeout, broken, past(time.Second), stalled(0, time.Second)}},
 		{"a stall explains only part", "late answer", edits{timeout, broken, past(2 * time.Second), stalled(0, time.Second)}},
 		{"a stall took most of its time", "a fair no", edits{timeout, past(0), stalled(0, judge.Patient*3/4)}},
