@@ -253,6 +253,8 @@ func TestEveryReplicaThatServes(t *testing.T) {
 		{"it began a moment ago", string(judge.JustJoined), edits{ofReplica, replicaFrom("new", -990*ms, false)}},
 		{"which a new check must know", "false yes", edits{ofReplica, replicaFrom("new", -ms, false), via(judge.Check)}},
 		{"and the service after a second", "false yes", edits{ofReplica, replicaFrom("new", -time.Second, false)}},
+		{"its name is not known yet", string(judge.JustJoined), edits{ofReplica, stopping("new"), replicaFrom("new", -ms, true), verdict("unavailable")}},
+		{"nor after a second", "false alarm", edits{ofReplica, stopping("new"), replicaFrom("new", -time.Second, true), verdict("unavailable")}},
 		{"a majority of two", "false yes", edits{ofReplica, stale, counted(true)}},
 		{"a majority of three", "verified", edits{ofReplica, stale, sound, counted(true)}},
 		{"one of three", "false yes", edits{ofReplica, stale, replicaFrom("third", -time.Minute, false), counted(true)}},

@@ -103,6 +103,8 @@ func (l *index) limitOnNo(q *Question) Limit {
 	case q.Verdict == Diverged || q.Verdict == Mismatch:
 	case l.Sampled && q.asks(APIServer) && q.BareLatest():
 		return NotBySample
+	case slices.ContainsFunc(l.Voters, func(v Voter) bool { return v.Name == q.Stopping && q.overlaps(v.Span) && l.justJoined(v, q) }):
+		return JustJoined
 	case q.Stopping != "" && l.putOff(q):
 		return StopPutOff
 	// The member that is down may be the one that can still show an old version, so it is waited for.
