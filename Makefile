@@ -5,7 +5,8 @@ DIST ?= dist
 PACKAGES ?= ./test/... ./observer/... ./...
 TESTFLAGS ?=
 CAMPAIGN ?=
-MATRIX ?= 3.4 3.5 3.6 3.7 3.5+3.6 3.6+3.7 1.30.3 1.32.3 $(KUBERNETES_VERSION) 1.35 1.36 1.37 1.36+1.37 kine+1.37
+# Each etcd is paired with a kube-apiserver of its time.
+MATRIX ?= 3.4:1.30.3 3.5:1.32.3 3.5+3.6:$(OLD_KUBERNETES_VERSION) 3.6:$(KUBERNETES_VERSION) 3.6+3.7:1.36 3.7:1.37 3.7:1.36+1.37 kine:1.37
 FUZZTIME ?= 30s
 # The race detector needs a C compiler.
 RACE ?= $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v $$(go env CC) >/dev/null && echo -race)
@@ -79,7 +80,7 @@ campaign: ## Judge a million answers under random faults; CAMPAIGN='-questions 0
 	go run ./test/campaign $(CAMPAIGN)
 
 .PHONY: matrix
-matrix: $(GOTESTSUM) ## Run the tests on each supported etcd and kube-apiserver; MATRIX='3.5 1.37' narrows it
+matrix: $(GOTESTSUM) ## Run the tests on each supported etcd and kube-apiserver; MATRIX='3.7:1.37' narrows it
 	@KUBERNETES_VERSION=$(KUBERNETES_VERSION) TESTFLAGS='$(TESTFLAGS)' hack/matrix.sh $(MATRIX)
 
 .PHONY: e2e

@@ -1,23 +1,23 @@
 #!/usr/bin/env bash
 # Runs the tests on other releases of etcd and kube-apiserver, and ends with a table of what ran.
-# `make matrix` runs it from the top of the checkout, with the rows wanted:
-#   3.5        etcd members of that release: 3.4 is the etcd on PATH, the others are built from hack/etcd/
-#   3.5+3.6    members of both, as in the middle of an upgrade
-#   1.30.3     that kube-apiserver from conda-forge
-#   1.37       the kube-apiserver built from hack/kubernetes/
-#   1.36+1.37  a replica of each, with peer proxying
-#   kine+1.37  two such replicas over the kine built from hack/kine/
-# Rows of etcd use the kube-apiserver $KUBERNETES_VERSION, and built ones its kubectl. $TESTFLAGS go to `go test`.
+# `make matrix` runs it from the top of the checkout. A row is STORE:APISERVER.
+#   The store    3.5: etcd of that release. 3.4 is the one on PATH, and the others are built from hack/etcd/
+#                3.5+3.6: members of both, as in the middle of an upgrade
+#                kine: built from hack/kine/
+#   The replicas 1.30.3: that kube-apiserver from conda-forge
+#                1.37: built from hack/kubernetes/, with the kubectl of $KUBERNETES_VERSION
+#                1.36+1.37: one of each, with peer proxying
+# $TESTFLAGS go to `go test`.
 set -uo pipefail
 
-usage='usage: KUBERNETES_VERSION=1.34.3 hack/matrix.sh ROW...; a row is like 3.5, 3.5+3.6, 1.30.3, 1.37, 1.36+1.37 or kine+1.37'
+usage='usage: KUBERNETES_VERSION=1.34.3 hack/matrix.sh ROW...; a row is like 3.5:1.32.3, 3.6+3.7:1.36, 3.7:1.36+1.37 or kine:1.37'
 if [ $# -eq 0 ] || [ -z "${KUBERNETES_VERSION:-}" ]; then
 	echo "$usage" >&2
 	exit 2
 fi
 for row; do
 	# TestMixedReleases names what differs between its two releases, so it takes no other pair.
-	if [[ ! $row =~ ^(3\.[4-7](\+3\.[4-7])?|(kine\+)?1\.[0-9]+(\.[0-9]+)?|1\.36\+1\.37)$ ]]; then
+	if [[ ! $row =~ ^(3\.[4-7](\+3\.[4-7])?|kine):(1\.[0-9]+(\.[0-9]+)?|1\.36\+1\.37)$ ]]; then
 		echo "$row is no row; $usage" >&2
 		exit 2
 	fi
@@ -50,12 +50,11 @@ apiserver_program() {
 
 # run_row sets stores, apiservers and suites to what it used.
 run_row() {
-	local store_releases=3.7 apiserver_releases=$1 packages=./test/integration flags=
+	local store_releases=${1%:*} apiserver_releases=${1#*:} packages=./test/integration flags=
 	case $1 in
-	3.*) store_releases=$1 apiserver_releases=$KUBERNETES_VERSION suites='test/integration observer/etcd' ;;
-	kine+*) store_releases=kine apiserver_releases=${1#kine+} suites=TestRealKine flags='-tags=kine' ;;
-	*+*) suites=TestMixedReleases flags='-tags=mixed' ;;
-	*) suites='test/integration observer/apiserver' ;;
+	kine:*) suites=TestRealKine flags='-tags=kine' ;;
+	*:*+*) suites=TestMixedReleases flags='-tags=mixed' ;;
+	*) suites='test/integration observer/apiserver observer/etcd' ;;
 	esac
 	if [ -n "$flags" ]; then
 		flags+=" -run=^$suites\$"
@@ -99,7 +98,7 @@ for row; do
 	if [ "$passed" -eq 0 ] || [ $result != ok ]; then
 		result="FAILED, see .tools/matrix/$row.log" status=1
 	fi
-	table+=$'\n'"| ${stores:-$row} | ${apiservers:-$row} | ${suites// /, } | $passed | $skipped | $((SECONDS - started)) | $result |"
+	table+=$'\n'"| ${stores:-${row%:*}} | ${apiservers:-${row#*:}} | ${suites// /, } | $passed | $skipped | $((SECONDS - started)) | $result |"
 done
 printf '\n%s\n' "$table"
 if [ -n "${TESTFLAGS:-}" ]; then

@@ -20,7 +20,7 @@ import (
 func TestMixedReleases(t *testing.T) {
 	programs := strings.Split(os.Getenv("SANDBOX_MIXED"), ",")
 	if len(programs) != 2 {
-		t.Fatal("SANDBOX_MIXED must list a kube-apiserver of 1.36 and one of 1.37: run `make matrix MATRIX=1.36+1.37`")
+		t.Fatal("SANDBOX_MIXED must list a kube-apiserver of 1.36 and one of 1.37: run `make matrix MATRIX=3.7:1.36+1.37`")
 	}
 	etcd := sandboxtest.Start(t, sandbox.Options{})
 	cluster := kubetest.Start(t, kube.Options{

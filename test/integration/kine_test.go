@@ -59,7 +59,7 @@ func startKine(t *testing.T) string {
 	t.Helper()
 	program := os.Getenv("SANDBOX_KINE")
 	if program == "" {
-		t.Fatal("SANDBOX_KINE must name the kine program: run `make matrix MATRIX=kine+1.37`")
+		t.Fatal("SANDBOX_KINE must name the kine program: run `make matrix MATRIX=kine:1.37`")
 	}
 	listen, err := port.Reserve()
 	sandboxtest.Must(t, err)
