@@ -93,19 +93,23 @@ func alter(m *sandbox.Member, key string) (judge.Damage, error) {
 	return judge.Damage{Member: m.Name, Key: key}, m.AlterValue(key, "altered")
 }
 
-func (n *injector) alterWrite(ctx context.Context) error { return n.corrupt(ctx, alter) }
+func (n *injector) alterWrite(ctx context.Context) error { return n.corrupt(ctx, alter, atOnce) }
 
-// alterWriteUnwatched has the service start with the damage there. It must then show in the status.
+// alterWriteUnwatched has the service start with the damage there. It must find that by itself, so
+// nothing is asked about the key until the status has shown it.
 func (n *injector) alterWriteUnwatched(ctx context.Context) error {
-	return n.corrupt(ctx, func(m *sandbox.Member, key string) (damage judge.Damage, err error) {
-		err = n.unwatched(ctx, (*child.Process).Kill, func() error {
-			damage, err = alter(m, key)
-			return errors.Join(err, n.etcd.StartAll(ctx))
-		})
-		if repaired, snapshotErr := receivedSnapshot(ctx, m); !repaired && snapshotErr == nil {
+	return n.corrupt(ctx, alter, func(m *sandbox.Member, restart func() error) error {
+		n.load.setSilent(true)
+		defer n.load.setSilent(false)
+		if err := n.unwatched(ctx, (*child.Process).Kill, restart); err != nil {
+			return err
+		}
+		n.askPlainly(n.otherMember(m).Name)
+		repaired, err := receivedSnapshot(ctx, m)
+		if !repaired && err == nil {
 			n.look(ctx, judge.Patient, m.Name)
 		}
-		return damage, err
+		return err
 	})
 }
 
@@ -113,11 +117,16 @@ func (n *injector) loseWrite(ctx context.Context) error {
 	return n.corrupt(ctx, func(m *sandbox.Member, _ string) (judge.Damage, error) {
 		lost, err := m.LoseLastRevision()
 		return judge.Damage{Member: m.Name, Lost: lost}, err
-	})
+	}, atOnce)
 }
 
-// corrupt edits a member's database just after a write, lets it serve, and repairs it with the leader's snapshot.
-func (n *injector) corrupt(ctx context.Context, edit func(m *sandbox.Member, key string) (judge.Damage, error)) error {
+func atOnce(_ *sandbox.Member, restart func() error) error { return restart() }
+
+// corrupt edits a member's database just after a write, when around calls restart. It lets the member
+// serve, and repairs it with the leader's snapshot.
+func (n *injector) corrupt(
+	ctx context.Context, edit func(m *sandbox.Member, key string) (judge.Damage, error), around func(m *sandbox.Member, restart func() error) error,
+) error {
 	const key = keyPrefix + "suspect"
 	m := n.etcd.Member(intactMembers)
 	if err := n.demote(ctx, m); err != nil {
@@ -135,9 +144,16 @@ func (n *injector) corrupt(ctx context.Context, edit func(m *sandbox.Member, key
 	if err != nil {
 		return err
 	}
-	m.Stop()
-	damage, err := edit(m, key)
-	if err := errors.Join(err, n.etcd.StartAll(ctx), n.waitInFault(ctx)); err != nil {
+	var damage judge.Damage
+	err = around(m, func() (err error) {
+		// If the log were trimmed meanwhile, a snapshot would repair the member as it starts.
+		n.load.writes.Shut()
+		defer n.load.writes.Open()
+		m.Stop()
+		damage, err = edit(m, key)
+		return errors.Join(err, n.etcd.StartAll(ctx))
+	})
+	if err := errors.Join(err, n.waitInFault(ctx)); err != nil {
 		return err
 	}
 	n.askPlainly(n.otherMember(m).Name)
