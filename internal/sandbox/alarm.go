@@ -26,12 +26,15 @@ func (c *Cluster) RaiseAlarm(ctx context.Context, m *Member, alarm pb.AlarmType)
 			&pb.AlarmRequest{Action: pb.AlarmRequest_ACTIVATE, Alarm: alarm, MemberID: m.ID})
 		return err
 	})
+	if err != nil {
+		return err
+	}
 	for _, voter := range c.faultlessVoters() {
-		if err == nil {
-			err = retry(ctx, "show the alarm on "+voter.Name, voter.hasAlarm)
+		if err := retry(ctx, "show the alarm on "+voter.Name, voter.hasAlarm); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
 func (m *Member) hasAlarm(ctx context.Context) error {

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/test/campaign/judge"
 )
 
@@ -37,10 +38,11 @@ type memberAnswer struct {
 	Reason string `json:"reason"`
 }
 
-// signals are the HTTP status and the exit code that go with each verdict on a valid question.
+// signals are the HTTP status and the exit code that go with each verdict.
 var signals = map[judge.Verdict]struct{ status, exit int }{
 	judge.Observed: {http.StatusOK, 0},
 	"timeout":      {http.StatusGatewayTimeout, 1},
+	"invalid":      {http.StatusBadRequest, 2}, // In a fault, the gate may not know the name of a replica or a resource.
 	"unavailable":  {http.StatusServiceUnavailable, 3},
 	judge.Mismatch: {http.StatusConflict, 4},
 	judge.Expired:  {http.StatusGone, 4},
@@ -53,9 +55,9 @@ func (a answer) admits() judge.Admission {
 		return slices.ContainsFunc(t.Members, func(m memberAnswer) bool { return m.Reason == "put-off" })
 	})
 	switch {
-	case waits, strings.Contains(a.Message, "last compared before it restarted"):
+	case waits, strings.Contains(a.Message, cause.ComparedBeforeRestart("").Error()):
 		return judge.PutOff
-	case strings.Contains(a.Message, "took turns"):
+	case strings.Contains(a.Message, cause.ObjectsTookTurns.Error()):
 		return judge.TookTurns
 	}
 	return ""
@@ -65,13 +67,12 @@ func (a answer) admits() judge.Admission {
 func (l *workload) ask(q question) judge.Question {
 	ctx, cancel := context.WithTimeout(context.Background(), q.Timeout+judge.Patient)
 	defer cancel()
-	q.fields = l.fieldsOf(q.Claim)
 	put := l.overHTTP
 	if q.Via != judge.HTTP {
 		put = l.command.run
 	}
 	start := l.rec.now()
-	code, body, err := put(ctx, q)
+	code, body, err := put(ctx, q, l.fieldsOf(q.Claim))
 	asked := judge.Question{Span: l.rec.since(start), Claim: q.Claim}
 
 	var a answer
@@ -83,8 +84,6 @@ func (l *workload) ask(q question) judge.Question {
 	switch {
 	case err != nil:
 		asked.Message = err.Error()
-	case a.Verdict == "invalid": // In a fault, the gate may not know the name of a replica or a resource.
-		asked.Verdict, asked.Message = "unavailable", a.Message // It is a no, and the judge rules on it as on any other.
 	case !known || !agrees || a.OK != (a.Verdict == judge.Observed):
 		asked.Message = fmt.Sprintf("code %d: %s", code, body)
 	case a.OK:
@@ -99,8 +98,8 @@ func (l *workload) ask(q question) judge.Question {
 	return asked
 }
 
-func (l *workload) overHTTP(ctx context.Context, q question) (status int, body []byte, err error) {
-	return send(ctx, l.client, l.url+q.fields.Encode(), q.printed)
+func (l *workload) overHTTP(ctx context.Context, q question, fields url.Values) (status int, body []byte, err error) {
+	return send(ctx, l.client, l.url+fields.Encode(), q.printed)
 }
 
 func (a answer) counted() (names []string) {

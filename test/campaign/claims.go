@@ -2,7 +2,6 @@ package main
 
 import (
 	"math/rand/v2"
-	"net/url"
 	"slices"
 	"sync"
 
@@ -80,8 +79,6 @@ type claimer struct {
 type question struct {
 	judge.Claim
 	printed []byte
-	// fields are set as it is asked.
-	fields url.Values
 }
 
 func (c claimer) chance(percent int) bool { return c.random.IntN(100) < percent }

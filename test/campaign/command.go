@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"net/url"
 	"os/exec"
 	"strings"
 
@@ -19,8 +20,8 @@ type command struct {
 	server string
 }
 
-func (c command) run(ctx context.Context, q question) (exit int, printed []byte, err error) {
-	return c.execute(ctx, c.args(q), nil, q.printed)
+func (c command) run(ctx context.Context, q question, fields url.Values) (exit int, printed []byte, err error) {
+	return c.execute(ctx, c.args(q.Claim, fields), nil, q.printed)
 }
 
 func (c command) execute(ctx context.Context, args, env []string, stdin []byte) (exit int, printed []byte, err error) {
@@ -38,8 +39,8 @@ func (c command) execute(ctx context.Context, args, env []string, stdin []byte) 
 	return cmd.ProcessState.ExitCode(), stdout.Bytes(), nil
 }
 
-func (c command) args(claim question) []string {
-	args, fields := []string{"check", "--output=json"}, claim.fields
+func (c command) args(claim judge.Claim, fields url.Values) []string {
+	args := []string{"check", "--output=json"}
 	if claim.Via == judge.CheckServer {
 		args = append(args, "--server="+c.server)
 	} else {

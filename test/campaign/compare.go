@@ -20,7 +20,7 @@ func (n *injector) compare(ctx context.Context, damage judge.Damage) {
 	args := slices.Concat([]string{"diff", "--output=json"}, n.reach)
 	// Unlike the flag, the variable leaves etcd's other keys in the comparison.
 	env := []string{"RVOBSERVER_RESOURCE=" + strings.Join(resourceNames(), ",")}
-	if n.plane == nil || n.load.sampled {
+	if !n.plane.comparable() {
 		args, env = append(args, "--tier=etcd"), nil
 	}
 	running, cancel := context.WithTimeout(ctx, patience/2)

@@ -136,7 +136,7 @@ func (n *injector) askPlainly(stopping string) {
 	for _, via := range []judge.Via{judge.Check, judge.HTTP} {
 		for _, name := range []string{"", stopping} {
 			claim := judge.Claim{Expect: judge.ExpectWrite, Stopping: name, Via: via, Timeout: 2 * time.Second}
-			if n.plane == nil || n.load.sampled {
+			if !n.plane.comparable() {
 				claim.Tier = judge.Etcd
 			}
 			asking.Go(func() { note(n.rec, &n.rec.history.Questions, n.load.ask(question{Claim: claim})) })

@@ -49,24 +49,24 @@ func (n *injector) withLostEvent(ctx context.Context, r *kube.Replica, around fu
 	}
 
 	var lost attempt
-	defer n.load.setSilent(false)
-	if err := around(func() (err error) {
+	err := around(func() (err error) {
 		r.DropEvent(res.key(lostName))
 		lost, err = n.writeAndAwait(ctx, res, steps[len(steps)-1])
 		return err
-	}); err != nil {
+	})
+	n.load.pool.setSuspects(lost)
+	if err == nil && n.plane.comparable() {
+		n.look(ctx, judge.Patient, r.Hostname)
+	}
+	n.load.setSilent(false)
+	if err != nil {
 		return err
 	}
-	n.load.pool.setSuspects(lost)
-	// An account with one namespace has no status of the replicas, and no diff.
-	if !n.load.sampled {
-		n.look(ctx, judge.Patient, r.Hostname)
-		n.load.setSilent(false)
+	if n.plane.comparable() {
 		n.askPlainly(n.otherReplica(r).Hostname)
 		n.compare(ctx, judge.Damage{Member: r.Hostname, Key: lost.Key})
 	}
-	n.load.setSilent(false)
-	err := n.waitInFault(ctx)
+	err = n.waitInFault(ctx)
 	note(n.rec, &n.rec.history.Losses, judge.Loss{Span: n.rec.since(lost.End), Member: r.Hostname, Key: lost.Key, Version: lost.Version})
 	_, repairErr := n.writeAndAwait(ctx, res, put)
 	n.look(ctx, judge.Recompare) // It needs both replicas to see the repair, so no fault may follow sooner.

@@ -136,6 +136,9 @@ func (p *plane) replicas() []*kube.Replica {
 	return slices.Clone(p.current[:])
 }
 
+// comparable reports whether the gate can compare replicas, and has a status of them. An account with one namespace cannot.
+func (p *plane) comparable() bool { return p != nil && p.route != namespaced }
+
 // memberOf returns the index of the etcd member that a replica uses.
 func (p *plane) memberOf(r *kube.Replica) int {
 	return slices.Index(p.cluster.Replicas, r) % intactMembers

@@ -11,10 +11,11 @@ import (
 
 	"github.com/rvobserver/rvobserver/internal/sandbox/netns"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
+	"github.com/rvobserver/rvobserver/test/harness"
 )
 
-// These variables name programs to run in place of new builds, and say that the campaign has its network namespace.
-const gateVariable, etcdVariable, isolatedVariable = "HARNESS_BINARY", "SANDBOX_ETCD", "CAMPAIGN_ISOLATED"
+// isolatedVariable says that the campaign has its network namespace.
+const isolatedVariable = "CAMPAIGN_ISOLATED"
 
 // programs are the paths of what a round runs.
 type programs struct {
@@ -24,7 +25,7 @@ type programs struct {
 
 // build makes the gate and the etcd of this module, unless the environment names others.
 func build(ctx context.Context, dir string) (programs, error) {
-	p := programs{rvobserver: os.Getenv(gateVariable), etcd: sandboxtest.Binaries()}
+	p := programs{rvobserver: os.Getenv(harness.BinaryVariable), etcd: sandboxtest.Binaries()}
 	var packages []string
 	if p.rvobserver == "" {
 		packages, p.rvobserver = append(packages, "github.com/rvobserver/rvobserver/cmd/rvobserver"), filepath.Join(dir, "rvobserver")
@@ -42,7 +43,7 @@ func build(ctx context.Context, dir string) (programs, error) {
 
 // variables hand the programs to a process in a network namespace, where no module could be fetched to build them.
 func (p programs) variables() map[string]string {
-	return map[string]string{gateVariable: p.rvobserver, etcdVariable: strings.Join(p.etcd, ",")}
+	return map[string]string{harness.BinaryVariable: p.rvobserver, sandboxtest.EtcdVariable: strings.Join(p.etcd, ",")}
 }
 
 // rerunIsolated runs the campaign again in a network namespace of its own, where replicas can list themselves.

@@ -52,7 +52,6 @@ type workload struct {
 	patient time.Duration
 	// lastPutOff is when the service last said that it has put off a comparison.
 	lastPutOff atomic.Int64
-	sampled    bool
 
 	stopAsking, stopWriting context.CancelFunc
 	asking, writing         sync.WaitGroup
@@ -74,7 +73,7 @@ func startWorkload(r round, rec *recorder, s *servers, reads *readers) *workload
 		client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: mostWaiting + 2*intactMembers*burstsInFlight*r.burst, DisableCompression: true}},
 	}
 	l.command = command{program: r.rvobserver, reach: s.reach, server: s.gateURL}
-	l.plane, l.sampled = s.plane, r.route == namespaced
+	l.plane = s.plane
 	if !r.alone {
 		l.patient = judge.Patient
 	}

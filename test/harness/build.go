@@ -20,13 +20,13 @@ import (
 	"testing"
 )
 
-// binaryVariable names a binary to test in place of a new build. It is also how a test that runs
+// BinaryVariable names a binary to test in place of a new build. It is also how a test that runs
 // itself again, as under kubetest.Isolated, finds the one that its parent built.
-const binaryVariable = "HARNESS_BINARY"
+const BinaryVariable = "HARNESS_BINARY"
 
 // Main builds the binary, unless HARNESS_BINARY names one, and runs the tests. It returns their exit code.
 func Main(m *testing.M) int {
-	if os.Getenv(binaryVariable) == "" {
+	if os.Getenv(BinaryVariable) == "" {
 		dir, err := os.MkdirTemp("", "harness-")
 		if err == nil {
 			defer os.RemoveAll(dir)
@@ -45,13 +45,13 @@ func build(path string) error {
 	if err != nil {
 		return fmt.Errorf("building rvobserver: %w\n%s", err, output)
 	}
-	return os.Setenv(binaryVariable, path)
+	return os.Setenv(BinaryVariable, path)
 }
 
 // Binary is the path of the binary under test.
 func Binary(tb testing.TB) string {
 	tb.Helper()
-	path := os.Getenv(binaryVariable)
+	path := os.Getenv(BinaryVariable)
 	if path == "" {
 		tb.Fatal("there is no binary: call harness.Main from TestMain")
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -106,8 +105,7 @@ func TestTwoNamesOfABusyMember(t *testing.T) {
 
 func TestALearnerThatIsListedAsAVoter(t *testing.T) {
 	program := tools.Need(t, "etcd")
-	version, _ := exec.CommandContext(t.Context(), program, "--version").Output()
-	if !strings.Contains(string(version), "Version: 3.4.") {
+	if releaseOf(t, program).Minor() != 4 {
 		t.Skip("later releases may keep a learner over an update")
 	}
 	t.Parallel()

@@ -23,10 +23,13 @@ import (
 // Patience is how long Eventually waits. It suits a machine that is short of CPU.
 const Patience = time.Minute
 
-// Binaries lists the programs in SANDBOX_ETCD. Use it for a cluster that TestMain starts.
+// EtcdVariable lists etcd programs to run in place of embedded members.
+const EtcdVariable = "SANDBOX_ETCD"
+
+// Binaries lists the programs in EtcdVariable. Use it for a cluster that TestMain starts.
 func Binaries() []string {
 	var binaries []string
-	for path := range strings.SplitSeq(os.Getenv("SANDBOX_ETCD"), ",") {
+	for path := range strings.SplitSeq(os.Getenv(EtcdVariable), ",") {
 		if path = strings.TrimSpace(path); path != "" {
 			binaries = append(binaries, path)
 		}

@@ -113,7 +113,7 @@ func New(cfg Config) *Set {
 	s.view.Store(&View{Changed: make(chan struct{}), Replaced: make(chan struct{})})
 	if len(cfg.Named) == 0 {
 		s.Seed = newHost(wire.Address{URL: cfg.Seed}, cfg.Direct)
-		s.Seed.supply = func(ctx context.Context) error { return s.dialUntied(ctx, s.Seed, func(*wire.Conn) {}) }
+		s.Seed.supply = func(ctx context.Context) error { return s.dialUntied(ctx, s.Seed, false) }
 		cfg.Group.Go(s.Seed.run)
 	}
 	s.change(func() {

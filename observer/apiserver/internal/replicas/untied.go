@@ -31,7 +31,7 @@ func (s *Set) NewUntied(at wire.Address, until <-chan struct{}) *Host {
 			return err
 		}
 		// A sample takes so long that, under --goaway-chance, a busy connection would not last through one.
-		return s.dialUntied(ctx, h, (*wire.Conn).Redial)
+		return s.dialUntied(ctx, h, true)
 	}
 	stop := s.cfg.Group.Go(h.run)
 	s.cfg.Group.Go(func(ctx context.Context) {
@@ -45,14 +45,17 @@ func (s *Set) NewUntied(at wire.Address, until <-chan struct{}) *Host {
 }
 
 // dialUntied makes a connection that is not verified, since nothing said on it is evidence about one replica.
-func (s *Set) dialUntied(ctx context.Context, h *Host, prepare func(*wire.Conn)) error {
+func (s *Set) dialUntied(ctx context.Context, h *Host, redial bool) error {
 	_, err := hedgeDials(ctx, func(ctx context.Context) (*wire.Conn, error) {
 		conn, err := s.Dial(ctx, h.Address)
-		if err == nil {
-			prepare(conn)
-			s.adoptUntied(h, conn)
+		if err != nil {
+			return nil, err
 		}
-		return conn, err
+		if redial {
+			conn.Redial()
+		}
+		s.adoptUntied(h, conn)
+		return conn, nil
 	})
 	return err
 }

@@ -120,8 +120,11 @@ func (src *Source) showed(r feed.Revision) {
 	src.lastEvent.Store(&r)
 	src.of.owed.settle(key, r.Version)
 	src.of.suspects.update(suspect{key: key, version: r.Version, finding: agrees})
+	if !src.trusted() {
+		return
+	}
 	for _, rw := range src.of.Watch.all() {
-		if rw != src.of && src.trusted() {
+		if rw != src.of {
 			rw.owed.add(key, r.Version)
 		}
 	}
