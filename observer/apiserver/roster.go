@@ -42,7 +42,7 @@ func (t *Tier) Members(q tier.Question) (tier.Roster, error) {
 		roster.Unknown, roster.Changed = cause.ReplicasUnnamed, view.Replaced
 		return roster, nil
 	case claim.Resolved.Plural != "" && claim.Resolved.Version == "":
-		roster.Unknown, roster.Changed, roster.Members = cause.ResourceUnlisted, t.catalog.Tick(), placeholders(view)
+		roster.Unknown, roster.Changed, roster.Members = cause.ResourceUnlisted, t.catalog.Tick(), awaitingDiscovery(view)
 		return roster, nil
 	case q.Expect == tier.ExpectAdmitted || q.Expect == tier.ExpectRejected:
 		roster.Unknown, roster.Changed, roster.Discovered = view.Unknown, view.Changed, t.replicas.Seed != nil
@@ -53,7 +53,7 @@ func (t *Tier) Members(q tier.Question) (tier.Roster, error) {
 	roster.Unknown, roster.Changed, roster.Narrowed = selected.wait, selected.changed, selected.narrowed
 	switch {
 	case selected.unlisted:
-		roster.Members = placeholders(view)
+		roster.Members = awaitingDiscovery(view)
 	case view.Uncounted != nil && slices.ContainsFunc(selected.resources, func(m member) bool { return m.optional }):
 		return uncounted(roster, view), nil
 	case err == nil && selected.wait == nil:
@@ -210,6 +210,18 @@ func absent(view *replicas.View, everyNode bool) (members []tier.Member) {
 // absentBesideRows leaves out the routes, which come first and have rows of their own.
 func absentBesideRows(view *replicas.View, everyNode bool) []tier.Member {
 	return absent(view, everyNode)[len(view.Routes):]
+}
+
+// awaitingDiscovery stands for whoever may yet list the resources. Without those that are still
+// being tried, a refusal by the others would end the question.
+func awaitingDiscovery(view *replicas.View) []tier.Member {
+	members := placeholders(view)
+	for _, a := range view.Absent {
+		if a.Why.State == tier.StatePending {
+			members = append(members, placeholder{a.Identity, a.Why})
+		}
+	}
+	return members
 }
 
 // placeholders say what each replica's heartbeat showed.

@@ -1,8 +1,12 @@
 package apiserver_test
 
 import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"flag"
 	"fmt"
+	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -350,5 +354,30 @@ func TestCallersShareRounds(t *testing.T) {
 		if dials := o.Dials() - before; dials >= tier.SampleSize {
 			t.Errorf("with nobody asking, a minute took %d dials", dials)
 		}
+	})
+}
+
+// The listed address refuses us at once, while the kubeconfig's server is slow to connect and to list its resources.
+func TestARefusalAtAListedAddressDoesNotEndTheWaitForTheKubeconfigsServer(t *testing.T) {
+	scripted(t, func(s *script) {
+		const listed = "192.0.2.250:6443"
+		s.Balance(gateway, s.Replicas...)
+		s.ListAlways(listed)
+		for _, r := range s.Replicas {
+			r.Set(faults{SlowDiscovery: 8 * time.Second})
+		}
+		cfg := apiserver.Config{REST: s.REST()}
+		var dials atomic.Int64
+		cfg.REST.Host, cfg.REST.Dial = "https://"+gateway, func(ctx context.Context, network, address string) (net.Conn, error) {
+			if address == listed {
+				return nil, &tls.CertificateVerificationError{Err: x509.UnknownAuthorityError{}}
+			}
+			if dials.Add(1) > 1 {
+				async.Pause(ctx, 100*time.Millisecond)
+			}
+			return s.REST().Dial(ctx, network, address)
+		}
+		everything := observer.Question{Claim: observer.Claim{Latest: true, Resource: "*"}, Timeout: commandTimeout}
+		must(s, serveOnce(s, cfg).Observe(s.Context(), everything).Err())
 	})
 }
