@@ -118,7 +118,14 @@ func (c *Cluster) start(ctx context.Context, options Options) (err error) {
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	for _, r := range c.Replicas {
-		group.Go(func() error { return r.Start(ctx) })
+		group.Go(func() error {
+			err := r.Start(ctx)
+			// On an empty etcd, replicas of 1.33 race to make their IP allocator, and the loser exits.
+			if err != nil && strings.Contains(r.LogTail(), "another caller has already initialized") {
+				return r.Start(ctx)
+			}
+			return err
+		})
 		time.Sleep(startsApart)
 	}
 	return group.Wait()
