@@ -29,9 +29,11 @@ func probeOf(scope wire.Scope, name string, advanceTo versioner.Version) sampleR
 }
 
 // enterEarly has the first round run beside the search for the answer, if that is a write of the member's resource.
+// That saves round trips, but may find a sound cache a moment short, and then two more rounds are needed.
+// The service is near the replicas, and has no time for those.
 func (m *member) enterEarly(ctx context.Context, c tier.Claim) {
 	ofWrite := c.Expect == tier.ExpectPresent || !needsEvery(c)
-	if m.route != nil && ofWrite && c.Resolved.Plural != "" {
+	if m.route != nil && m.tier.pool == nil && ofWrite && c.Resolved.Plural != "" {
 		m.early = m.route.enter(ctx, probeOf(m.scope(c), c.Name, 0))
 	}
 }

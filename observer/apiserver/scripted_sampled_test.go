@@ -239,6 +239,23 @@ func TestSeveralRoutesReachTheReplicasTogether(t *testing.T) {
 	})
 }
 
+func TestALagThatEndsDuringTheSearchCostsTheServiceNoRound(t *testing.T) {
+	sampledBy(t, "connections, one namespace", func(o *opaque) {
+		var searched atomic.Bool
+		s := serve(o, tapped(o.cfg, func(req *http.Request) func() {
+			if req.URL.Query().Get("fieldSelector") == "metadata.name=x" && !searched.Swap(true) {
+				time.Sleep(2 * time.Second)
+			}
+			return nil
+		}))
+		o.b.Set(heldConfigMaps)
+		meanwhile(func() { o.b.Set(faults{}) }, func() { must(o, s.ask(o, ask(o.put("x"))).Err()) })
+		if dials := o.Dials(); dials >= 2*tier.SampleSize {
+			t.Errorf("it took %d dials", dials)
+		}
+	})
+}
+
 func TestAGoAwayVoidsNoRound(t *testing.T) {
 	sampledBy(t, "connections, one namespace", func(o *opaque) {
 		var probes atomic.Int64
