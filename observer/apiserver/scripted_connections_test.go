@@ -2,8 +2,11 @@ package apiserver_test
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/rvobserver/rvobserver/observer"
@@ -98,6 +101,48 @@ func TestGoAwayOnANewConnectionIsNoRefusal(t *testing.T) {
 	scripted(t, func(s *script) {
 		s.a.Set(faults{GoAways: 20})
 		must(s, differs(serve(s, s.config()).ask(s, ask(s.put("x"))), yes, "2 of 2", nil))
+	})
+}
+
+// Both replicas end a connection with one request in fifty, as at the highest --goaway-chance.
+func TestTheServiceAnswersACrowdThroughFrequentGoAways(t *testing.T) {
+	scripted(t, func(s *script) {
+		var requests atomic.Int64
+		var items []observer.Item
+		for i := range 200 {
+			items = append(items, observer.Item{s.put(fmt.Sprint("o", i))})
+		}
+		var ending atomic.Bool
+		svc := serve(s, tapped(s.config("configmaps"), func(*http.Request) func() {
+			if requests.Add(1)%100 == 0 && ending.Load() {
+				s.a.Set(faults{GoAways: 1})
+				s.b.Set(faults{GoAways: 1})
+			}
+			return nil
+		}))
+		time.Sleep(time.Second)
+		ending.Store(true)
+		must(s, svc.ObserveItems(s.Context(), observer.Question{}, items).Err())
+		for _, f := range svc.Feeds() {
+			if len(f.Restarts) > 0 {
+				s.Errorf("a feed was broken: %+v", f)
+			}
+		}
+	})
+}
+
+func TestAfterAGoAwayAnotherReplicaDoesNotAnswerForAStaleOne(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		o := newOpaque(t, 2)
+		svc := serve(o, o.cfg)
+		must(o, svc.ask(o, ask(o.put("x"))).Err())
+		o.Rotate(o.a)
+		o.b.Set(faults{GoAways: 1, Held: heldConfigMaps.Held})
+		reached := observer.Claim{Version: o.put("x").Version, Resource: "configmaps", Expect: observer.ExpectReached}
+		if r := svc.ask(o, observer.Question{Claim: reached, Timeout: ample}); r.OK {
+			t.Errorf("got a yes: %s", r.Message)
+		}
 	})
 }
 

@@ -50,7 +50,7 @@ func (s *Set) connectDirect(ctx context.Context, a *address, r *Replica) error {
 	suspect := a.perRequest
 	s.mu.Unlock()
 	for i := 0; suspect && err == nil && i < longCheck; i++ {
-		_, err = confirm(ctx, l, confirmations)
+		_, err = confirm(ctx, l.Conn, confirmations)
 	}
 	if err != nil {
 		l.Close()
@@ -76,19 +76,23 @@ func (s *Set) connectDirect(ctx context.Context, a *address, r *Replica) error {
 }
 
 // confirm asks that often at once, and returns how many are still to do.
-func confirm(ctx context.Context, l *Link, times int) (left int, _ error) {
-	errs := async.Map(make([]struct{}, times), func(struct{}) error { return l.Confirm(ctx) })
+func confirm(ctx context.Context, c *wire.Conn, times int) (left int, _ error) {
+	errs := async.Map(make([]struct{}, times), func(struct{}) error { return c.Confirm(ctx) })
 	errs = slices.DeleteFunc(errs, func(err error) bool { return err == nil })
-	return len(errs), cmp.Or(context.Cause(l.Life()), cmp.Or(errs...))
+	return len(errs), cmp.Or(context.Cause(c.Life()), cmp.Or(errs...))
 }
 
 // followLink confirms a new connection, beside the first requests on it, and draws the consequences of its end.
 func (s *Set) followLink(ctx context.Context, l *Link) {
-	left, err := confirm(ctx, l, confirmations)
+	left, err := confirm(ctx, l.Conn, confirmations)
 	for err != nil && l.Life().Err() == nil && async.Pause(ctx, heartbeatEvery) {
-		left, err = confirm(ctx, l, left)
+		left, err = confirm(ctx, l.Conn, left)
 	}
 	if err == nil {
+		l.OutlastGoAways(func(ctx context.Context, next *wire.Conn) error {
+			_, err := confirm(ctx, next, confirmations)
+			return err
+		})
 		s.change(func() { close(l.confirmed) }) // The lock puts this after the view that has the connection.
 	}
 	select {

@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/transport"
 
+	"github.com/rvobserver/rvobserver/internal/core/async"
 	"github.com/rvobserver/rvobserver/internal/core/cause"
 )
 
@@ -37,7 +38,7 @@ type Address struct {
 // mostIdle is how many further connections are kept for a server without HTTP/2.
 const mostIdle = 64
 
-// Conn is one connection. It never redials, so all its answers come from one process.
+// Conn is one connection, or after OutlastGoAways an unbroken chain of them. All its answers come from one process.
 // That is not so after Redial, which a server without HTTP/2 gets at once: it is a front proxy in any case.
 type Conn struct {
 	// Process and Cluster are who answers, once Identify has asked. Cluster is empty if we may not know it.
@@ -50,7 +51,7 @@ type Conn struct {
 
 	base *url.URL
 	// client sends a request as it is, and signed with the credentials.
-	client *http.ClientConn
+	client atomic.Pointer[http.ClientConn]
 	signed http.RoundTripper
 	plugin bool
 	// overflow is dialer after Redial. It takes the requests while client is busy or closed.
@@ -63,6 +64,10 @@ type Conn struct {
 	accepted, multiplexed atomic.Bool
 	// answered is set by any answer, a refusal too.
 	answered atomic.Bool
+	// clients counts those that are still open. confirm is set by OutlastGoAways.
+	clients   atomic.Int64
+	confirm   atomic.Pointer[func(context.Context, *Conn) error]
+	handovers async.Shared[*http.ClientConn, struct{}]
 	// scraping guards scraped.
 	scraping *semaphore.Weighted
 	scraped  scrape
@@ -125,7 +130,7 @@ func dialAs(ctx context.Context, cfg *rest.Config, at Address) (*Conn, error) {
 	if c.signed, err = transport.HTTPWrappersForConfig(settings, roundTripper(c.send)); err != nil {
 		return nil, credentialsFailed(err)
 	}
-	c.client, err = unlessStuck(ctx, c.plugin, func() (*http.ClientConn, error) {
+	client, err := unlessStuck(ctx, c.plugin, func() (*http.ClientConn, error) {
 		return dialer.NewClientConn(ctx, at.URL.Scheme, at.URL.Host)
 	}, (*http.ClientConn).Close)
 	if err != nil {
@@ -133,21 +138,29 @@ func dialAs(ctx context.Context, cfg *rest.Config, at Address) (*Conn, error) {
 	}
 	c.life, c.end = context.WithCancelCause(context.Background())
 	c.dialer = dialer
-	c.client.SetStateHook(func(client *http.ClientConn) {
-		if client.Err() != nil {
-			c.end(&connError{cause.ConnectionLost})
-		}
-	})
-	if c.client.Available() == 1 {
+	c.use(client)
+	if client.Available() == 1 {
 		c.Redial()
 	}
 	return c, nil
 }
 
+// use sends further requests on a client, which is closed when c ends. With the last of its clients, c ends too.
+func (c *Conn) use(client *http.ClientConn) {
+	c.clients.Add(1)
+	c.client.Store(client)
+	stop := context.AfterFunc(c.life, func() { _ = client.Close() })
+	client.SetStateHook(func(client *http.ClientConn) {
+		if client.Err() != nil && stop() && c.clients.Add(-1) == 0 {
+			c.end(&connError{cause.ConnectionLost})
+		}
+	})
+}
+
 // Redial has it make further connections as it needs them, so its answers are no longer those of one process.
 // Call it before the connection is shared.
 func (c *Conn) Redial() {
-	c.client.SetStateHook(nil)
+	c.client.Load().SetStateHook(nil)
 	c.overflow = c.dialer
 }
 
@@ -163,7 +176,7 @@ func (c *Conn) Close() { c.Fail(cause.ConnectionLost) }
 // Fail is Close for a reason.
 func (c *Conn) Fail(why error) {
 	c.end(&connError{why})
-	_ = c.client.Close()
+	_ = c.client.Load().Close()
 	if c.overflow != nil {
 		c.overflow.CloseIdleConnections()
 	}
@@ -174,28 +187,34 @@ func (c *Conn) Streams() (int, error) {
 	if !c.multiplexed.Load() || c.overflow != nil {
 		return 0, Denied(cause.NoHTTP2)
 	}
-	available := c.client.Available()
+	client := c.client.Load()
+	available := client.Available()
 	if available == 0 {
 		return 0, &connError{cause.ConnectionLost} // That answer came with a GOAWAY.
 	}
-	return available + c.client.InFlight(), nil
+	return available + client.InFlight(), nil
 }
 
 // send marks the errors of the connection, to tell them from those of the credentials.
 func (c *Conn) send(req *http.Request) (*http.Response, error) {
-	var via http.RoundTripper = c.client
-	if c.overflow != nil && c.life.Err() == nil && c.client.Reserve() != nil {
-		via = c.overflow
+	for {
+		client := c.client.Load()
+		var via http.RoundTripper = client
+		if c.overflow != nil && c.life.Err() == nil && client.Reserve() != nil {
+			via = c.overflow
+		}
+		resp, err := via.RoundTrip(req)
+		if err == nil {
+			c.answered.Store(true)
+			return resp, nil
+		}
+		// After a GOAWAY no stream is available. The failure of one stream leaves the others alone.
+		if req.Context().Err() != nil || c.overflow != nil || client.Available() > 0 {
+			return nil, &connError{err}
+		}
+		// Only a read is sure to be safe to send again.
+		if err := c.handOver(req.Context(), client); err != nil || req.Method != http.MethodGet {
+			return nil, &connError{cmp.Or(req.Context().Err(), error(cause.ConnectionLost))}
+		}
 	}
-	resp, err := via.RoundTrip(req)
-	if err == nil {
-		c.answered.Store(true)
-		return resp, nil
-	}
-	// After a GOAWAY no stream is available. The failure of one stream leaves the others alone.
-	if req.Context().Err() == nil && c.overflow == nil && c.client.Available() == 0 {
-		err = cause.ConnectionLost
-		c.Fail(err)
-	}
-	return nil, &connError{err}
 }
