@@ -38,7 +38,11 @@ func (m *Monitor) keepComparing(ctx context.Context) {
 	for ctx.Err() == nil {
 		if jobs, why := m.nextJobs(forScrub, true); len(jobs) > 0 {
 			m.untilNeeded(ctx, why, func(ctx context.Context) {
-				async.Map(jobs, func(j *job) bool { m.run(ctx, j); return true })
+				async.Map(jobs, func(j *job) bool {
+					// It would wait for one that has left, and the next try would wait as long again.
+					runUntil(ctx, func() bool { return m.hasLostMember(j) }, func(ctx context.Context) { m.run(ctx, j) })
+					return true
+				})
 			})
 			continue
 		}
@@ -54,14 +58,22 @@ func (m *Monitor) keepComparing(ctx context.Context) {
 
 // untilNeeded runs work, and cancels it for anything that is more urgent than why.
 func (m *Monitor) untilNeeded(ctx context.Context, why need, work func(context.Context)) {
+	runUntil(ctx, func() bool {
+		// A comparison that keeps failing must not keep a question waiting for ever.
+		jobs, _ := m.nextJobs(why, why == forRepair || why == forScrub)
+		return len(jobs) > 0
+	}, work)
+}
+
+// runUntil runs work, and cancels it at the first tick at which it is pointless.
+func runUntil(ctx context.Context, pointless func() bool, work func(context.Context)) {
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	watching.Go(func() {
 		for async.Pause(ctx, tick) {
-			// A comparison that keeps failing must not keep a question waiting for ever.
-			if jobs, _ := m.nextJobs(why, why == forRepair || why == forScrub); len(jobs) > 0 {
+			if pointless() {
 				cancel()
 			}
 		}

@@ -108,6 +108,17 @@ func TestTheServiceCompares(t *testing.T) {
 		pass(3 * time.Second)
 		f.wantCoverage(values, values, values)
 	})
+	bubble(t, "again at once, when a member leaves during a comparison", func(t *testing.T) {
+		f := newFake(t, observer.Etcd, 3, Config{})
+		f.takes = map[tier.Depth]time.Duration{tier.Versions: 30 * time.Second}
+		f.run()
+		pass(3 * time.Second)
+		f.wantCoverage(never, never, never)
+		f.stop(f.members[2])
+		f.change(func() { f.members, f.takes = f.members[:2], nil })
+		pass(time.Second)
+		f.wantCoverage(values, values)
+	})
 	bubble(t, "after each step of a rolling restart, at once", func(t *testing.T) {
 		f := startFake(t, observer.Etcd, 3, Config{})
 		f.stop(f.members[0])

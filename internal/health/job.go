@@ -97,6 +97,12 @@ func (m *Monitor) begin(j *job) {
 	}
 }
 
+func (m *Monitor) hasLostMember(j *job) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.ContainsFunc(j.parts, func(p part) bool { return !p.listed })
+}
+
 func (p part) unchanged() bool {
 	return p.member.subject == p.subject && p.compared.restarts == p.restarts
 }
