@@ -76,10 +76,6 @@ func (n *injector) readComparison(c *judge.Comparison, exit int, printed []byte)
 	for _, scope := range report.Scopes {
 		c.Blamed = append(c.Blamed, n.inState(scope, string(judge.Diverged))...)
 	}
-	// While only one replica has been reached, it has the balancer's name. Its keys then tell whether it is the damaged one.
-	if n.plane != nil && slices.Equal(c.Blamed, []string{n.plane.balancer.Addr}) && c.Damage.Member != "" {
-		c.Blamed[0] = c.Damage.Member
-	}
 	for _, d := range report.Differences {
 		c.Keys = append(c.Keys, d.Key)
 	}
