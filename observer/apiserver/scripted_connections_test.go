@@ -1,7 +1,9 @@
 package apiserver_test
 
 import (
+	"context"
 	"fmt"
+	"net"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -143,6 +145,31 @@ func TestAfterAGoAwayAnotherReplicaDoesNotAnswerForAStaleOne(t *testing.T) {
 		if r := svc.ask(o, observer.Question{Claim: reached, Timeout: ample}); r.OK {
 			t.Errorf("got a yes: %s", r.Message)
 		}
+	})
+}
+
+// Single dials land on the first replica, which ends its connections just as a search finds the second.
+func TestASearchGoesOnIfItsFindLooksLikeARestart(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		o := newOpaque(t, 2)
+		var dialling, searched atomic.Int64
+		dial := o.cfg.REST.Dial
+		o.cfg.REST.Dial = func(ctx context.Context, network, _ string) (net.Conn, error) {
+			dialling.Add(1)
+			defer dialling.Add(-1)
+			time.Sleep(time.Millisecond)
+			if dialling.Load() < 4 {
+				time.Sleep(100 * time.Millisecond)
+				return dial(ctx, network, o.a.Addr)
+			}
+			if searched.Add(1) <= 29 {
+				o.a.Disconnect()
+			}
+			time.Sleep(time.Millisecond)
+			return dial(ctx, network, o.b.Addr)
+		}
+		must(o, serveOnce(o, o.cfg).Diff(o.Context(), observer.DiffOptions{Resources: []string{"configmaps"}}).Err())
 	})
 }
 

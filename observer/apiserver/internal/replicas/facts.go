@@ -175,7 +175,11 @@ func (f facts) isOwn(a addressFacts) bool {
 func (f facts) searchable(a addressFacts) bool { return f.mayBalance(a) && (a.balancer || a.connected) }
 
 // searching reports whether questions must wait for the search behind an address.
-func (f facts) searching(a addressFacts) bool { return f.searchable(a) && !a.search.settled }
+// The search goes on after the end of a connection, as by a GOAWAY, unless the next dial fails.
+func (f facts) searching(a addressFacts) bool {
+	reconnecting := f.mayBalance(a) && a.answered() && (a.replica.Fault == nil || wire.IsBroken(a.replica.Fault))
+	return (f.searchable(a) || reconnecting) && !a.search.settled
+}
 
 func isIP(hostPort string) bool {
 	_, err := netip.ParseAddrPort(hostPort)
