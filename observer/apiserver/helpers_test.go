@@ -229,6 +229,7 @@ func (w *world) putSecret(t testing.TB) observer.Claim {
 }
 
 // tapped shows each request to tap, which may return a function to call once it is answered.
+// A tap that waits must end with the request: a fake clock stops when its test returns.
 func tapped(cfg apiserver.Config, tap func(*http.Request) func()) apiserver.Config {
 	cfg.REST = rest.CopyConfig(cfg.REST)
 	cfg.REST.Wrap(func(next http.RoundTripper) http.RoundTripper {

@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/rvobserver/rvobserver/internal/core/async"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/replicatest"
 )
@@ -148,8 +149,10 @@ func TestAfterAGoAwayAnotherReplicaDoesNotAnswerForAStaleOne(t *testing.T) {
 	})
 }
 
-// Single dials land on the first replica, which ends its connections just as a search finds the second.
-func TestASearchGoesOnIfItsFindLooksLikeARestart(t *testing.T) {
+// Single dials land on the first replica, and those of a search on the second. The first ends its connections
+// with each of the early ones, so the search has no connection to it when it finds the second.
+func TestASearchOutlastsTheConnectionThatBeganIt(t *testing.T) {
+	const earlyDials = 29 // more than the first batch has
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		o := newOpaque(t, 2)
@@ -158,15 +161,15 @@ func TestASearchGoesOnIfItsFindLooksLikeARestart(t *testing.T) {
 		o.cfg.REST.Dial = func(ctx context.Context, network, _ string) (net.Conn, error) {
 			dialling.Add(1)
 			defer dialling.Add(-1)
-			time.Sleep(time.Millisecond)
+			async.Pause(ctx, time.Millisecond)
 			if dialling.Load() < 4 {
-				time.Sleep(100 * time.Millisecond)
+				async.Pause(ctx, 100*time.Millisecond)
 				return dial(ctx, network, o.a.Addr)
 			}
-			if searched.Add(1) <= 29 {
+			if searched.Add(1) <= earlyDials {
 				o.a.Disconnect()
 			}
-			time.Sleep(time.Millisecond)
+			async.Pause(ctx, time.Millisecond)
 			return dial(ctx, network, o.b.Addr)
 		}
 		must(o, serveOnce(o, o.cfg).Diff(o.Context(), observer.DiffOptions{Resources: []string{"configmaps"}}).Err())

@@ -244,7 +244,7 @@ func TestALagThatEndsDuringTheSearchCostsTheServiceNoRound(t *testing.T) {
 		var searched atomic.Bool
 		s := serve(o, tapped(o.cfg, func(req *http.Request) func() {
 			if req.URL.Query().Get("fieldSelector") == "metadata.name=x" && !searched.Swap(true) {
-				time.Sleep(2 * time.Second)
+				async.Pause(req.Context(), 2*time.Second)
 			}
 			return nil
 		}))
@@ -280,12 +280,12 @@ func TestASampleOutlastsFrequentGoAways(t *testing.T) {
 		t.Run(string(want), func(t *testing.T) {
 			sampledBy(t, "connections, one namespace", func(o *opaque) {
 				var requests atomic.Int64
-				g := o.script.gate(tapped(o.cfg, func(*http.Request) func() {
+				g := o.script.gate(tapped(o.cfg, func(req *http.Request) func() {
 					if requests.Add(1)%50 == 0 {
 						o.a.Set(faults{GoAways: 1})
 						o.b.Set(faults{GoAways: 1, Held: held})
 					}
-					time.Sleep(20 * time.Millisecond)
+					async.Pause(req.Context(), 20*time.Millisecond)
 					return nil
 				}))
 				o.b.Set(faults{Held: held})

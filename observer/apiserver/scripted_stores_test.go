@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rvobserver/rvobserver/internal/core/async"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer"
 )
@@ -79,7 +80,7 @@ func TestReplicaThatIsListedLateIsHeldAgainstEtcd(t *testing.T) {
 				s.ListAlways(s.a.Addr)
 				cfg := tapped(s.discovering(), func(req *http.Request) func() {
 					if strings.Contains(req.URL.Path, "endpointslices") {
-						time.Sleep(test.delay)
+						async.Pause(req.Context(), test.delay)
 					}
 					return nil
 				})

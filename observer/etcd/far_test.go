@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/test/bufconn"
 
+	"github.com/rvobserver/rvobserver/internal/core/async"
 	"github.com/rvobserver/rvobserver/internal/sandbox/link"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
 	"github.com/rvobserver/rvobserver/observer"
@@ -73,7 +74,7 @@ func (c *farCluster) open(t *testing.T) *observer.Observer {
 		t.Cleanup(server.Stop)
 	}
 	network := func(ctx context.Context, address string) (net.Conn, error) {
-		time.Sleep(roundTrip) // TCP's handshake
+		async.Pause(ctx, roundTrip) // TCP's handshake
 		if address == farAddress(c.dead) {
 			return nil, syscall.ECONNREFUSED
 		}
