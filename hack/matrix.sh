@@ -17,7 +17,7 @@ if [ $# -eq 0 ] || [ -z "${KUBERNETES_VERSION:-}" ]; then
 fi
 for row; do
 	# TestMixedReleases names what differs between its two releases, so it takes no other pair.
-	if [[ ! $row =~ ^(3\.[4-7](\+3\.[4-7])?|kine):(1\.[0-9]+(\.[0-9]+)?|1\.36\+1\.37)$ ]]; then
+	if [[ ! $row =~ ^(3\.[4-7](\+3\.[4-7])?|kine):(1\.[0-9]+(\.[0-9]+)?|1\.36\+1\.37)$ || $row == kine:*+* ]]; then
 		echo "$row is no row; $usage" >&2
 		exit 2
 	fi
