@@ -75,7 +75,7 @@ func participants(view *replicas.View, opts tier.DiffOptions) (read []replicas.R
 	for _, r := range view.Replicas {
 		switch {
 		case !opts.Includes(r.Identity()):
-		case opts.Depth == tier.Everything || r.Fault == nil || isReconnecting(r):
+		case opts.Depth == tier.Everything || r.Fault == nil || r.Reconnecting():
 			read = append(read, r)
 		default:
 			absent = append(absent, replicas.Absent{Identity: r.Identity(), Why: wire.Explain(r.Fault).Evidence()})
@@ -91,16 +91,11 @@ func isComparable(view *replicas.View, opts tier.DiffOptions) bool {
 	known := view.Unknown == nil && len(view.Replicas)+len(view.Routes) > 0
 	return refused || known && !slices.ContainsFunc(view.Replicas, func(r replicas.Replica) bool {
 		awaited := opts.Includes(r.Identity()) && !opts.Stops(r.Identity())
-		return awaited && (!r.Tried || isReconnecting(r))
+		return awaited && (!r.Tried || r.Reconnecting())
 	})
 }
 
-func answers(r replicas.Replica) bool { return r.Tried && (r.Fault == nil || isReconnecting(r)) }
-
-// isReconnecting is true of a replica that has only ended a connection, as with --goaway-chance.
-func isReconnecting(r replicas.Replica) bool {
-	return r.Fault != nil && wire.Explain(r.Fault).Transient
-}
+func answers(r replicas.Replica) bool { return r.Tried && (r.Fault == nil || r.Reconnecting()) }
 
 // nobodyToCompare says what is wrong with each replica, since none can say what it serves.
 func nobodyToCompare(view *replicas.View) (report tier.Comparison) {

@@ -177,7 +177,7 @@ func (f facts) searchable(a addressFacts) bool { return f.mayBalance(a) && (a.ba
 // searching reports whether questions must wait for the search behind an address.
 // The search goes on after the end of a connection, as by a GOAWAY, unless the next dial fails.
 func (f facts) searching(a addressFacts) bool {
-	reconnecting := f.mayBalance(a) && a.answered() && (a.replica.Fault == nil || wire.IsBroken(a.replica.Fault))
+	reconnecting := f.mayBalance(a) && a.answered() && (a.replica.Fault == nil || a.replica.Reconnecting())
 	return (f.searchable(a) || reconnecting) && !a.search.settled
 }
 

@@ -91,6 +91,9 @@ type Replica struct {
 	stop      context.CancelFunc
 }
 
+// Reconnecting is true of a replica that has only ended a connection, as with --goaway-chance.
+func (r Replica) Reconnecting() bool { return r.Fault != nil && wire.Explain(r.Fault).Transient }
+
 // Identity returns the replica's names.
 func (r Replica) Identity() tier.Identity {
 	return tier.Identity{

@@ -213,7 +213,7 @@ func (c *Conn) send(req *http.Request) (*http.Response, error) {
 			return nil, &connError{err}
 		}
 		// Only a read is sure to be safe to send again.
-		if err := c.handOver(req.Context(), client); err != nil || req.Method != http.MethodGet {
+		if !c.handOver(req.Context(), client) || req.Method != http.MethodGet {
 			return nil, &connError{cmp.Or(req.Context().Err(), error(cause.ConnectionLost))}
 		}
 	}

@@ -4,8 +4,6 @@ import (
 	"context"
 	"net/http"
 	"time"
-
-	"github.com/rvobserver/rvobserver/internal/core/cause"
 )
 
 // Behind a balancer, most dials may land on another replica.
@@ -22,29 +20,25 @@ func (c *Conn) OutlastGoAways(confirm func(context.Context, *Conn) error) {
 	}
 }
 
-// handOver replaces a client that takes no more requests, or else ends c.
-func (c *Conn) handOver(ctx context.Context, from *http.ClientConn) error {
+// handOver replaces a client that takes no more requests, or else ends c. It reports whether c goes on.
+func (c *Conn) handOver(ctx context.Context, from *http.ClientConn) bool {
 	confirm := c.confirm.Load()
 	if confirm == nil {
 		c.Close()
-		return cause.ConnectionLost
+		return false
 	}
 	_, err := c.handovers.Do(ctx, c.life, from, func(ctx context.Context) (none struct{}, _ error) {
 		if c.client.Load() != from {
 			return none, nil
 		}
-		next := c.dialSameProcess(ctx, *confirm)
-		if next == nil {
+		if next := c.dialSameProcess(ctx, *confirm); next != nil {
+			c.use(next.client.Load())
+		} else {
 			c.Close()
-			return none, cause.ConnectionLost
 		}
-		c.use(next.client.Load())
 		return none, nil
 	})
-	if err == nil {
-		err = c.life.Err()
-	}
-	return err
+	return err == nil && c.life.Err() == nil
 }
 
 func (c *Conn) dialSameProcess(ctx context.Context, confirm func(context.Context, *Conn) error) *Conn {
