@@ -15,7 +15,7 @@ const lostName = "lost"
 
 // loseEvent asks nothing until the status shows the loss, half of the time.
 func (n *injector) loseEvent(ctx context.Context) error {
-	silent := n.random.IntN(2) == 0
+	silent := n.random.IntN(2) == 0 && n.plane.comparable()
 	return n.withLostEvent(ctx, n.replica(), func(lose func() error) error {
 		n.load.setSilent(silent)
 		return lose()
@@ -54,15 +54,13 @@ func (n *injector) withLostEvent(ctx context.Context, r *kube.Replica, around fu
 		lost, err = n.writeAndAwait(ctx, res, steps[len(steps)-1])
 		return err
 	})
-	n.load.pool.setSuspects(lost)
-	if err == nil && n.plane.comparable() {
-		n.look(ctx, judge.Patient, r.Hostname)
-	}
-	n.load.setSilent(false)
 	if err != nil {
 		return err
 	}
+	n.load.pool.setSuspects(lost)
 	if n.plane.comparable() {
+		n.look(ctx, judge.Patient, r.Hostname)
+		n.load.setSilent(false)
 		n.askPlainly(n.otherReplica(r).Hostname)
 		n.compare(ctx, judge.Damage{Member: r.Hostname, Key: lost.Key})
 	}
