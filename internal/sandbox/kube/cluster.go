@@ -120,8 +120,8 @@ func (c *Cluster) start(ctx context.Context, options Options) (err error) {
 	for _, r := range c.Replicas {
 		group.Go(func() error {
 			err := r.Start(ctx)
-			// On an empty etcd, replicas of 1.33 race to make their IP allocator, and the loser exits.
-			if err != nil && strings.Contains(r.LogTail(), "another caller has already initialized") {
+			// On an empty etcd, replicas of 1.33 race to set up the Service IPs, in several places, and the loser exits.
+			if errors.Is(err, errExited) {
 				return r.Start(ctx)
 			}
 			return err

@@ -15,6 +15,8 @@ import (
 	"github.com/rvobserver/rvobserver/internal/sandbox/child"
 )
 
+var errExited = errors.New("it exited")
+
 // Start runs a stopped replica and waits until it is ready. The context bounds only that wait.
 // A replica's Start, Stop, Kill and Restart must not overlap.
 func (r *Replica) Start(ctx context.Context) error {
@@ -43,7 +45,7 @@ func (r *Replica) waitUntilUsable(ctx context.Context) error {
 		}
 		select {
 		case <-r.process.Exited():
-			return errors.New("it exited")
+			return errExited
 		case <-ctx.Done():
 			return fmt.Errorf("%w, after %w", ctx.Err(), err)
 		case <-time.After(100 * time.Millisecond):
