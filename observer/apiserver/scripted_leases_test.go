@@ -39,6 +39,26 @@ var ways = map[string]func(*script){
 	"its Lease":        func(s *script) { s.c.PeerAddr = s.c.Addr; s.Compact() },
 }
 
+// In an upgrade, only the newer replicas give their address in their Lease. The others have no claim to that Lease.
+func TestTheAddressInTheNewestLeaseIsTried(t *testing.T) {
+	for name, fault := range map[string]faults{"the others renew": {}, "another's Lease has lapsed": {CutOff: true}} {
+		t.Run(name, func(t *testing.T) {
+			scripted(t, func(s *script) {
+				s.ListAlways(s.a.Addr, s.b.Addr)
+				time.Sleep(time.Millisecond)
+				s.c.PeerAddr = s.c.Addr
+				s.c.Restart()
+				s.c.Set(heldConfigMaps)
+				write := unnamed(s.put("x"))
+				time.Sleep(time.Second)
+				s.b.Set(fault)
+				time.Sleep(2 * lapse)
+				s.gate(s.discovering()).want(ask(write), timeout, s.c.Addr+" is behind")
+			})
+		})
+	}
+}
+
 func TestReplicaThatHasLeftTheListIsFound(t *testing.T) {
 	for way, arrange := range ways {
 		for name, test := range map[string]struct {

@@ -56,20 +56,39 @@ func (f facts) unreached() (absent []Absent, stopped []tier.Identity, decided bo
 // leftOver returns the Leases that no member holds. Nothing says which is whose but an address,
 // so a member without one takes the most recently renewed.
 func (f facts) leftOver() []wire.IdentityLease {
+	unmatched, claimants := f.unmatched()
+	return unmatched[claimants:]
+}
+
+// unmatched returns the Leases that give no member's address, newest first, and how many members may hold one of them.
+// It returns none unless some are left over.
+func (f facts) unmatched() (leases []wire.IdentityLease, claimants int) {
 	holders := f.holders()
 	if f.chosen() || len(f.leases.all) <= len(holders) {
-		return nil
+		return nil, 0
 	}
-	left := slices.SortedFunc(slices.Values(f.leases.all), func(a, b wire.IdentityLease) int { return b.Renewed.Compare(a.Renewed) })
-	unmatched := 0
+	leases = slices.SortedFunc(slices.Values(f.leases.all), func(a, b wire.IdentityLease) int { return b.Renewed.Compare(a.Renewed) })
 	for _, r := range holders {
-		if i := f.leaseOf(r, left); i >= 0 {
-			left = slices.Delete(left, i, i+1)
+		if i := f.leaseOf(r, leases); i >= 0 {
+			leases = slices.Delete(leases, i, i+1)
 		} else {
-			unmatched++
+			claimants++
 		}
 	}
-	return left[unmatched:]
+	return leases, claimants
+}
+
+// leads returns the addresses at which a replica may be that is no member yet. That a member has taken a Lease
+// is only a guess, so the address in such a Lease is one of them.
+func (f facts) leads() (addresses []string) {
+	unmatched, claimants := f.unmatched()
+	for _, l := range unmatched[:claimants] {
+		addresses = append(addresses, f.ownAddresses(l)...)
+	}
+	for _, l := range unmatched[claimants:] {
+		addresses = append(addresses, f.traceOf(l).addresses...)
+	}
+	return addresses
 }
 
 // leaseOf returns the index of the first Lease that gives the replica's address, or -1.

@@ -150,11 +150,7 @@ func (s *Set) reconcileHints() {
 			a.distinct = false
 		}
 	}
-	var names []string
-	f := s.facts()
-	for _, l := range f.leftOver() {
-		names = append(names, f.traceOf(l).addresses...)
-	}
+	names := s.facts().leads()
 	s.remove(func(a *address) bool { return a.isCandidate() && !slices.Contains(names, a.URL.Host) })
 	s.hint(names...)
 }
