@@ -126,7 +126,9 @@ func TestLostWrite(t *testing.T) {
 		etcdctl(t, c, "", "endpoint", "health")
 	})
 	t.Run("latest, idle", func(t *testing.T) {
-		g.want(t, question{version: latest}, diverged(loser.Name, "lost writes"))
+		wantCheck(t, diverged(loser.Name, "lost writes"), append([]string{latest}, g.flags...)...)
+		// The service's own comparison may have found it first, and then gives that as the cause.
+		g.wantServed(t, question{version: latest}, diverged(loser.Name))
 	})
 	t.Run("it is not safe to stop another member", func(t *testing.T) {
 		g.want(t, question{version: latest, stopping: sandboxtest.Leader(t, c).Name}, diverged(loser.Name))
