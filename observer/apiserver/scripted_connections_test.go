@@ -152,7 +152,7 @@ func TestAfterAGoAwayAnotherReplicaDoesNotAnswerForAStaleOne(t *testing.T) {
 // Single dials land on the first replica, and those of a search on the second. The first ends its connections
 // with each of the early ones, so the search has no connection to it when it finds the second.
 func TestASearchOutlastsTheConnectionThatBeganIt(t *testing.T) {
-	const earlyDials = 29 // more than the first batch has
+	const earlyDials = 60 // more than two whole searches have
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		o := newOpaque(t, 2)

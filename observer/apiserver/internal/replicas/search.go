@@ -71,7 +71,11 @@ func (s *Set) dialBatch(ctx context.Context, a *address, dials int) (made int, f
 				if l == nil {
 					failed = true
 				} else if !s.admit(l, err) {
-					failed = failed || l.Process.Differs(a.last) // The replica has been restarted meanwhile.
+					if l.Process.Differs(a.last) {
+						// A restart, or a second replica just as the connection to the first has ended. Only more dials can tell.
+						a.search.restart()
+						failed = true
+					}
 					l.Close()
 				}
 				f, i := s.facts(), slices.Index(s.addresses, a)
