@@ -29,9 +29,18 @@ func newWorld(t testing.TB) *world {
 
 func (w *world) override() string { return "/events#" + w.eventsEtcd.Endpoints()[0] }
 
-// TestReplicas shares two real replicas among subtests that do them no harm. Most of those wait more than
+// TestRealReplicas is not parallel, so it ends before the scripted tests begin. Those fill every thread
+// of the process, and would starve a gate that runs on the real clock.
+func TestRealReplicas(t *testing.T) {
+	t.Run("sound", testSoundReplicas)
+	t.Run("faults", testReplicaFaults)
+	t.Run("restore", testRestore)
+	t.Run("a cache rebuilt soon after a restore", testCacheRebuiltSoonAfterARestore)
+}
+
+// testSoundReplicas shares two real replicas among subtests that do them no harm. Most of those wait more than
 // they work, so a few run at once, however few the cores. The maps keep them from relying on an order.
-func TestReplicas(t *testing.T) {
+func testSoundReplicas(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	var running sync.WaitGroup
@@ -79,8 +88,8 @@ func TestReplicas(t *testing.T) {
 	}
 }
 
-// TestReplicaFaults has subtests that harm the second replica, one at a time and in any order.
-func TestReplicaFaults(t *testing.T) {
+// testReplicaFaults has subtests that harm the second replica, one at a time and in any order.
+func testReplicaFaults(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	for name, test := range map[string]func(*testing.T){

@@ -102,7 +102,7 @@ func (w *world) testRestart(t *testing.T) {
 }
 
 // A restore would undo the writes of other tests, so this one has servers of its own.
-func TestRestore(t *testing.T) {
+func testRestore(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	toB := linkTo(t, w.b)
@@ -158,7 +158,7 @@ func TestRestore(t *testing.T) {
 
 // A replica restarts before etcd's counter has caught up, and is next heard from after that.
 // Its cache then stands as high as the old one did, and has a history that goes as far back.
-func TestCacheRebuiltSoonAfterARestore(t *testing.T) {
+func testCacheRebuiltSoonAfterARestore(t *testing.T) {
 	t.Parallel()
 	tools.Need(t, "kube-apiserver")
 	etcd := sandboxtest.Start(t, sandbox.Options{Size: 1})
