@@ -273,3 +273,25 @@ func TestWithoutTheListTheKubeconfigsServerMustLeadToAll(t *testing.T) {
 		})
 	}
 }
+
+// While it is the only entry of the list, an address may be a balancer's. Once taken for one, it would stay so.
+func TestTheLastListedReplicaKeepsItsOwnAddress(t *testing.T) {
+	scripted(t, func(s *script) {
+		s.ListAlways(s.a.Addr)
+		time.Sleep(11 * time.Second)
+		s.c.Set(faults{Down: true})
+		s.Balance(front, s.a, s.b)
+		cfg := s.discovering()
+		cfg.REST.Host = "https://" + front
+		g := s.gate(cfg)
+		time.Sleep(2 * time.Second)
+
+		s.ListAlways(s.a.Addr, s.b.Addr)
+		time.Sleep(12 * time.Second) // The third Lease is overdue by then, and has not lapsed.
+		r := g.ask(s, observer.Question{Claim: s.put("x"), Timeout: time.Second})
+		must(s, differs(r, yes, "2 of 2", nil))
+		if name := r.Tiers[0].Members[0].Name; name != s.a.Addr {
+			s.Errorf("the first replica is called %s", name)
+		}
+	})
+}

@@ -136,10 +136,13 @@ func (s *Set) reconcileBalancers() {
 	f := s.facts()
 	for i, a := range s.addresses {
 		shownByBalancer := slices.ContainsFunc(s.backends, func(b *backend) bool { return b.Process == a.last })
+		// The replicas behind a balancer may all give its address. One that only a single replica gives is its own.
+		giving := countFunc(s.backends, func(b *backend) bool { return b.Process.Advertised == a.last.Advertised })
+		own := giving == 1 && f.addresses[i].advertisesItself()
 		switch {
 		case a.balances() && (a.perRequest || len(s.backends) == 0):
 			s.makeDirect(a)
-		case !a.balances() && f.mayBalance(f.addresses[i]) && shownByBalancer:
+		case !a.balances() && f.mayBalance(f.addresses[i]) && shownByBalancer && !own:
 			s.makeBalancer(a)
 		}
 	}
