@@ -135,12 +135,15 @@ func (r *Route[C]) keepRunning() bool {
 // round returns how many tries each connection had.
 func (r *Route[C]) round(ctx context.Context, gathers int) int {
 	start := time.Now()
+	// Requests come a round trip apart. The quickest dial shows how long that is: the others may wait for a replica that starts.
+	quickest := sync.OnceValue(func() time.Duration { return time.Since(start) })
 	lanes := async.Map(make([]struct{}, tier.SampleSize), func(struct{}) *lane[C] {
 		l := &lane[C]{dial: r.Dial}
 		l.connect(ctx)
+		quickest()
 		return l
 	})
-	groups := r.gather(ctx, gathers, max(gatherFor, min(time.Since(start)/2, time.Second)))
+	groups := r.gather(ctx, gathers, max(gatherFor, min(quickest()/2, time.Second)))
 	answers := make([][]Answer, len(groups))
 	for g := range groups {
 		answers[g] = make([]Answer, len(lanes))

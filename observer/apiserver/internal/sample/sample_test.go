@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -98,25 +99,51 @@ func TestALuckyRoundAfterAVoidOneIsNotEnough(t *testing.T) {
 	})
 }
 
+// steadily asks for five seconds, and gives check the time of each question and how long it waited.
+func steadily(t *testing.T, dial func(context.Context) (conn, error), check func(asked, waited time.Duration)) {
+	ctx, cancel := context.WithCancel(t.Context())
+	var group async.RunGroup
+	var running, asking sync.WaitGroup
+	defer running.Wait()
+	defer cancel()
+	running.Go(func() { group.Run(ctx) })
+	route := &Route[conn]{Group: &group, Dial: dial}
+	request := Request[conn]{Group: "one", Try: func(context.Context, conn) (a Answer) { return a }}
+	for start := time.Now(); time.Since(start) < 5*time.Second; time.Sleep(30 * time.Millisecond) {
+		joined, ticket := time.Now(), route.Join(ctx, request)
+		asking.Go(func() {
+			if _, err := ticket.Answers(ctx); err != nil {
+				t.Error(err)
+			}
+			check(joined.Sub(start), time.Since(joined))
+		})
+	}
+	asking.Wait()
+}
+
 func TestSteadyCallersHoldUpOnlyTheFirstRound(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ctx, cancel := context.WithCancel(t.Context())
-		var group async.RunGroup
-		var running, asking sync.WaitGroup
-		defer running.Wait()
-		defer cancel()
-		running.Go(func() { group.Run(ctx) })
-		route := &Route[conn]{Group: &group, Dial: func(context.Context) (conn, error) { return conn{}, nil }}
-		request := Request[conn]{Group: "one", Try: func(context.Context, conn) (a Answer) { return a }}
-		for start := time.Now(); time.Since(start) < 5*time.Second; time.Sleep(30 * time.Millisecond) {
-			joined, ticket := time.Now(), route.Join(ctx, request)
-			asking.Go(func() {
-				_, err := ticket.Answers(ctx)
-				if waited := time.Since(joined); err != nil || joined.Sub(start) > time.Second && waited > time.Second/2 {
-					t.Errorf("a caller waited %v: %v", waited, err)
-				}
-			})
-		}
-		asking.Wait()
+		steadily(t, func(context.Context) (conn, error) { return conn{}, nil }, func(asked, waited time.Duration) {
+			if asked > time.Second && waited > time.Second/2 {
+				t.Errorf("a caller waited %v", waited)
+			}
+		})
+	})
+}
+
+func TestAReplicaThatStartsIsNotTakenForOneFarAway(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		serves := time.Now().Add(2 * time.Second)
+		var dials atomic.Int64
+		steadily(t, func(context.Context) (conn, error) {
+			if dials.Add(1)%2 == 0 {
+				time.Sleep(time.Until(serves))
+			}
+			return conn{}, nil
+		}, func(asked, waited time.Duration) {
+			if asked > 2*time.Second && waited > time.Second {
+				t.Errorf("a caller waited %v after the replica had started", waited)
+			}
+		})
 	})
 }
