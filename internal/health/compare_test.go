@@ -167,6 +167,20 @@ func TestTheServiceCompares(t *testing.T) {
 		pass(5 * time.Second)
 		f.wantCoverage(versions, versions)
 	})
+	bubble(t, "once more at once a member that has no comparison to go by, and no more if it flaps", func(t *testing.T) {
+		for restarts, want := range map[int]findings.Coverage{2: versions, 3: never} {
+			f := newFake(t, observer.Etcd, 3, Config{})
+			f.takes = large
+			f.run()
+			pass(time.Second)
+			for range restarts {
+				f.restart(f.members[0])
+				pass(4 * time.Second) // Its comparison has begun, and not ended.
+			}
+			pass(5 * time.Second)
+			f.wantCoverage(want, versions, versions)
+		}
+	})
 	bubble(t, "the others to the end, while one member flaps from the start", func(t *testing.T) {
 		f := newFake(t, observer.Etcd, 3, Config{})
 		f.takes = large

@@ -26,6 +26,8 @@ type coverage struct {
 	begun, restarted bool
 	// restartComparedAt is when a comparison last began because of a restart.
 	restartComparedAt time.Time
+	// spared says that a restart has not put off a comparison as it would have, since one last succeeded.
+	spared bool
 	// alone says that it had no other etcd voter to differ from.
 	alone bool
 	retry backoff
@@ -42,6 +44,10 @@ func (c *coverage) mayHaveRestarted() bool {
 		return false
 	}
 	c.restarted, c.NotBefore = true, c.restartComparedAt.Add(restartEvery)
+	// With no earlier comparison to go by, latest would wait out the minute. A repair by a snapshot looks like two restarts.
+	if c.Coverage == findings.Uncompared && c.PutOff() && !c.spared {
+		c.NotBefore, c.spared = time.Time{}, true
+	}
 	c.Coverage, c.retry, c.State, c.Cause = min(c.Coverage, findings.Outdated), backoff{}, "", nil
 	return true
 }
@@ -92,7 +98,7 @@ func (c *coverage) begin() (first bool) {
 func (c *coverage) succeeded(got findings.Coverage, alone bool, narrowed []*cause.Cause) {
 	if got >= c.Coverage || c.alone {
 		c.Coverage, c.Narrowed, c.retry, c.State, c.Cause = got, narrowed, backoff{}, "", nil
-		c.NotBefore, c.alone = time.Time{}, alone
+		c.NotBefore, c.alone, c.spared = time.Time{}, alone, false
 	}
 }
 
