@@ -65,6 +65,10 @@ $(GOLANGCI_LINT) $(GOTESTSUM):
 	GOBIN='$(CURDIR)/.tools/bin' go install $(PROGRAM)
 	@rm -f .tools/$(notdir $(firstword $(subst @, ,$(PROGRAM))))-v* && touch $@
 
+.PHONY: generate
+generate: ## Rewrite what is made from the code: the reference of flags, metrics and messages, and the copies of the alerts
+	go test ./cmd/internal/cli ./metrics ./internal/core/cause ./test/deploy -run 'TestHelp|Reference|ArePinned|PrometheusRule' -update
+
 .PHONY: tools
 tools: ## Install kube-apiserver, kubectl, kubeadm and helm from conda-forge into .tools/
 	@hack/install-kubernetes.sh $(KUBERNETES_VERSION) .tools/bin

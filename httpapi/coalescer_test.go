@@ -44,7 +44,7 @@ func TestACrowdSharesOneFanOutAndNothingElse(t *testing.T) {
 		fanOuts(1)
 
 		takes(t, 0, func() { s.get(gate+held+"&stopping=m1").want(400, "needs the version latest") })
-		takes(t, 0, func() { s.get(gate+held+"&quorum=majority").want(200, "2 required") })
+		takes(t, 0, func() { s.get(gate+held+"&quorum=majority").want(200, "(2 needed)") })
 		patient = append(patient,
 			ask(t.Context(), held+"&key=/a"), ask(t.Context(), held+"&expect=any"), ask(t.Context(), "latest"), ask(t.Context(), "latest"))
 		fanOuts(5)

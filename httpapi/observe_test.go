@@ -41,8 +41,8 @@ func TestBodiesAreReadWhateverTheirContentType(t *testing.T) {
 	s := start(t, httpapi.Config{})
 	for _, contentType := range []string{"", "application/json", "application/x-www-form-urlencoded", "text/plain", ";;"} {
 		header := "Content-Type: " + contentType
-		s.post("/v1/observe", `{"resourceVersion": "42"}`, header).want(200, "observed 42")
-		s.post("/v1/observe?quorum=majority", `{"resourceVersion": `+held+`}`, header).want(200, "2 required")
+		s.post("/v1/observe", `{"resourceVersion": "42"}`, header).want(200, "version 42 on")
+		s.post("/v1/observe?quorum=majority", `{"resourceVersion": `+held+`}`, header).want(200, "(2 needed)")
 		s.post("/v1/observe?tier=etcd", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a, resourceVersion: ''}\n", header).want(400)
 	}
 	if a := s.post("/v1/observe", "[42, "+expired+", 43]").want(410, "2 of 3 items"); len(a.Items) != 3 {
@@ -76,9 +76,9 @@ func TestAQuestionIsNeverPartlyRead(t *testing.T) {
 func TestDefaultsAndClustersAreLive(t *testing.T) {
 	s := start(t, httpapi.Config{})
 	s.change(func(state *httpapi.State) { state.Quorum = observer.Quorums{Etcd: observer.Majority} })
-	s.get(gate+held).want(200, "2 required")
-	s.get(gate+held+"&quorum=apiserver=all").want(200, "2 required")
-	s.get(gate+held+"&quorum=all&timeout=10ms").want(504, "3 required")
+	s.get(gate+held).want(200, "(2 needed)")
+	s.get(gate+held+"&quorum=apiserver=all").want(200, "(2 needed)")
+	s.get(gate+held+"&quorum=all&timeout=10ms").want(504, "2 of 3 etcd members")
 
 	other := newFakeTier()
 	other.release()
@@ -150,7 +150,7 @@ func TestCallersTextStaysWithTheCaller(t *testing.T) {
 	if lines := s.logs.FilterMessage("check failed").Len(); lines != 9 || len(failures) != 5 {
 		t.Fatalf("%d lines and %d failures, want 9 and 5: %s", lines, len(failures), s.logged())
 	}
-	for i, want := range []string{"m0, m1, m2: mismatch", "m2: expired", "item 2 of 2: etcd: 0 of 3", "m2 is behind, at 40: has no leader", "cannot show"} {
+	for i, want := range []string{"m0, m1, m2: mismatch", "m2: expired", "item 2 of 2: m0, m1, m2: denied", "m2 is behind, at 40: has no leader", "cannot show"} {
 		if line := fmt.Sprint(s.logs.FilterMessage("check failed").FilterLevelExact(zap.WarnLevel).All()[i].Context); !strings.Contains(line, want) {
 			t.Errorf("no %q in %s", want, line)
 		}

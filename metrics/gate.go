@@ -26,7 +26,7 @@ type Gate struct {
 func newGate(cluster string) *Gate {
 	g, labels := new(Gate), prometheus.Labels{clusterLabel: labelValue(cluster)}
 	g.checks = prometheus.NewCounterVec(prometheus.CounterOpts{
-		Name: prefix + "checks_total", Help: "Questions answered, by verdict.", ConstLabels: labels,
+		Name: prefix + "checks_total", Help: "Questions answered, by verdict. Those about an unknown cluster have an empty cluster_name.", ConstLabels: labels,
 	}, []string{"verdict"})
 	for _, verdict := range verdicts {
 		g.checks.WithLabelValues(string(verdict))

@@ -1,7 +1,6 @@
 package metrics
 
 import (
-	"flag"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -12,16 +11,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 
 	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/internal/health"
+	"github.com/rvobserver/rvobserver/internal/sandbox/golden"
 	"github.com/rvobserver/rvobserver/internal/sandbox/tools"
 	"github.com/rvobserver/rvobserver/observer"
 )
-
-var update = flag.Bool("update", false, "rewrite testdata/metrics.txt")
 
 type fixed health.Status
 
@@ -93,14 +90,8 @@ func TestMetricsArePinned(t *testing.T) {
 			ours.WriteString(strings.ReplaceAll(line, runtime.Version(), "GO"))
 		}
 	}
-	if *update {
-		if err := os.WriteFile("testdata/metrics.txt", []byte(ours.String()), 0o600); err != nil {
-			t.Fatal(err)
-		}
-	}
-	if diff := cmp.Diff(read(t, "testdata/metrics.txt"), ours.String()); diff != "" {
-		t.Errorf("the metrics changed; if that is meant, run with -update:\n%s", diff)
-	}
+	golden.Check(t, "testdata/metrics.txt", ours.String())
+	golden.Check(t, "../docs/reference/metrics.md", reference(t, ours.String()))
 }
 
 func TestSeriesGoAway(t *testing.T) {
@@ -165,9 +156,8 @@ func TestRulesAndDocsMatchTheMetrics(t *testing.T) {
 			}
 		}
 	}
-	manual, runbook := read(t, "../docs/monitoring.md"), read(t, "../docs/runbook.md")
+	runbook := read(t, "../docs/runbook.md")
 	each(`(rvobserver_\w+)`, rules, func(name string) bool { return strings.Contains(pinned, "# TYPE "+name+" ") }, "is no metric")
-	each(`# TYPE rvobserver_(\w+)`, pinned, func(name string) bool { return strings.Contains(manual, "`"+name) }, "is not in the manual")
 	each(`alert: (\w+)`, rules, func(name string) bool {
 		return strings.Contains(runbook, "\n## "+name+"\n") && strings.Contains(rules, "runbook.md#"+strings.ToLower(name)+"\n")
 	}, "has no runbook section, or no link to it")

@@ -66,7 +66,7 @@ func TestHowLongAComparisonMayTake(t *testing.T) {
 	}{
 		"it advances":      {100, 0, 100 * time.Second, observer.VerdictObserved, ""},
 		"it hangs":         {10, 0, 15 * time.Second, observer.VerdictTimeout, "10 percent done"},
-		"it is cut off":    {100, 20500 * ms, 20500 * ms, observer.VerdictTimeout, "3 required; the comparison of the etcd members is 20 percent done: raise --timeout (timeout=) to 3m26s"},
+		"it is cut off":    {100, 20500 * ms, 20500 * ms, observer.VerdictTimeout, "the comparison of the etcd members is 20 percent done: raise --timeout (timeout=) to 3m26s"},
 		"it has not begun": {0, time.Second, time.Second, observer.VerdictTimeout, "had only begun"},
 	} {
 		t.Run(name, func(t *testing.T) {

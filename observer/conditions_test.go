@@ -86,10 +86,10 @@ func TestOurOwnBacklogBlamesNoMember(t *testing.T) {
 
 		backlog.Add(1)
 		r := ask(waits(&facts{}))
-		expect(t, r.For(cause.Command), observer.VerdictTimeout, "1 required; rvobserver's own requests were still queued: raise --timeout,")
+		expect(t, r.For(cause.Command), observer.VerdictTimeout, "rvobserver's own requests were still queued: raise --timeout,")
 		if m := r.Tiers[0].Members[0]; m.State != observer.StatePending || m.Reason != "queued" {
 			t.Errorf("got %+v", m)
 		}
-		expect(t, ask(waits(&facts{}), waits(&facts{silence: time.Minute})), observer.VerdictTimeout, "required; m1 is unreachable")
+		expect(t, ask(waits(&facts{}), waits(&facts{silence: time.Minute})), observer.VerdictTimeout, "m1 is unreachable")
 	})
 }

@@ -157,9 +157,10 @@ func describeScope(s DiffScope, where, noun string, to cause.Audience) (parts []
 	agree := fmt.Sprintf("%d of %d %s agree", soundVoters, len(voters.Members), members)
 	switch {
 	case s.Differences+s.Renumbered > 0:
-		parts = append(extent(s, where, noun, to), advice(s, sound, wrong)...)
+		found, earliest := extent(s, where, noun, to)
+		parts = slices.Concat([]string{found}, advice(s, sound, wrong), []string{earliest})
 	case len(sound) == 0:
-		parts = append(parts, "in "+where+", no member was compared to the end")
+		parts = append(parts, "in "+where+", nothing was compared to the end")
 	case s.ByHash:
 		parts = append(parts, "in "+where+", "+agree+" by their hashes")
 	default:
@@ -167,14 +168,14 @@ func describeScope(s DiffScope, where, noun string, to cause.Audience) (parts []
 	}
 	parts = append(parts, describeMembers(unread, to)...)
 	if !s.Finished && len(wrong) > 0 {
-		parts = append(parts, "not every member was read to the end, so more may differ")
+		parts = append(parts, "not all "+s.Tier.Members()+" were read to the end, so more may differ")
 	}
 	return parts
 }
 
-func extent(s DiffScope, where, noun string, to cause.Audience) []string {
-	found := fmt.Sprintf("in %s, differences in %d of %s", where, s.Differences, counted(int(s.Compared), noun))
-	earliest := fmt.Sprint("the earliest version that differs is ", s.Earliest)
+func extent(s DiffScope, where, noun string, to cause.Audience) (found, earliest string) {
+	found = fmt.Sprintf("in %s, differences in %d of %s", where, s.Differences, counted(int(s.Compared), noun))
+	earliest = fmt.Sprint("the earliest version that differs is ", s.Earliest)
 	switch {
 	case s.Differences == 0:
 		found = fmt.Sprintf("in %s, the values agree, and the revisions differ for %d of %s", where, s.Renumbered, counted(int(s.Compared), noun))
@@ -184,7 +185,7 @@ func extent(s DiffScope, where, noun string, to cause.Audience) []string {
 	case s.Renumbered > 0:
 		found += fmt.Sprintf(", and in the revisions alone of %d more", s.Renumbered)
 	}
-	return []string{found, earliest}
+	return found, earliest
 }
 
 func blames(s DiffScope, reason cause.Reason) bool {
@@ -206,7 +207,7 @@ func advice(s DiffScope, sound, wrong []string) []string {
 	case len(sound) == 0:
 		return []string{"each of " + names(wrong) + " is outvoted on some key: save a snapshot of each, and write those keys again"}
 	}
-	return []string{"the majority is with " + names(sound), "keep clients off " + names(wrong) + ": remove, empty and add again one member at a time"}
+	return []string{"keep clients off " + names(wrong) + ": remove, empty and add each again, one at a time", "the majority is with " + names(sound)}
 }
 
 func counted(n int, noun string) string {

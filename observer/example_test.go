@@ -22,7 +22,7 @@ func ExampleObserver_Observe() {
 	q.Quorum.Etcd = observer.Majority
 	fmt.Println(o.Observe(context.Background(), q).Verdict)
 	// Output:
-	// true etcd: 2 of 3 members observed 42, 3 required; m2 is behind, at 40
+	// true m2 is behind, at 40; version 42 on 2 of 3 etcd members
 	// observed
 }
 

@@ -89,7 +89,7 @@ func Combine(items []Report) Report {
 	}
 	subject := first.Subject()
 	if first.Origin != "" {
-		subject += " (" + first.Origin + ")"
+		subject = cmp.Or(first.Name, subject) + " (" + first.Origin + ")"
 	}
 	switch {
 	case len(items) == 1 && (first.OK || first.Origin == ""):

@@ -25,31 +25,29 @@ type summary struct {
 	unfinished []*cause.Cause
 }
 
-// Words gives each tier's count, and then what stands in the way.
+// Words puts first what its reader needs most: for a yes the counts, and for a no what stands in the way.
 func (s *summary) Words(to cause.Audience) string {
 	parts := s.stopAdvice()
+	if s.verdict == VerdictObserved {
+		parts = append(parts, s.counts()...)
+	}
 	for i := range s.tallies {
 		b, t := &s.states[i], &s.tallies[i]
-		switch {
-		case b.roster.Unknown == nil:
-			parts = append(parts, s.count(t, to))
-		case to == cause.Command:
+		if b.roster.Unknown != nil {
 			parts = append(parts, "on "+string(t.Tier)+", "+b.roster.Unknown.Words(to))
-		default:
-			parts = append(parts, string(t.Tier)+": "+b.roster.Unknown.Words(to))
 		}
 		members := t.Members
 		if highest := s.highestIfAllShort(t); highest != 0 {
-			parts = append(parts, fmt.Sprintf("no member has got there: the furthest is at %d, so either all are stuck or the version is wrong", highest))
+			parts = append(parts, cause.NoneThere(t.Tier.Members(), highest).Words(to))
 			members = slices.DeleteFunc(slices.Clone(members), func(m MemberReport) bool { return m.Reason == string(cause.Behind) })
 		}
 		parts = append(parts, describeMembers(members, to)...)
 		switch short := t.tooFewLeft || t.allHeard && t.Observed < t.Required; {
 		case b.roster.Unknown != nil:
 		case b.rules.Stopping && short && !slices.ContainsFunc(t.Members, blocksYes):
-			parts = append(parts, "too few members would be left, or not all of them were checked")
+			parts = append(parts, cause.TooFewLeft(t.Tier.Members()).Words(to))
 		case t.Required > t.Total:
-			parts = append(parts, fmt.Sprintf("the quorum is above the %d members known, so more were awaited", t.Total))
+			parts = append(parts, cause.QuorumAbove(t.Total, t.Tier.Members()).Words(to))
 		}
 	}
 	for _, clause := range s.unfinished {
@@ -65,6 +63,9 @@ func (s *summary) Words(to cause.Audience) string {
 	}
 	if s.verdict == VerdictObserved && s.expect != ExpectDelete && slices.ContainsFunc(s.tallies, foundAbsent) {
 		parts = append(parts, "the key or object is absent")
+	}
+	if s.verdict != VerdictObserved {
+		parts = append(parts, s.counts()...)
 	}
 	if to == cause.API {
 		// The command and the page show warnings apart. A program may show the message alone.
@@ -138,37 +139,58 @@ func (s *summary) stopAdvice() []string {
 	case len(names) > 0:
 		return []string{"do not stop " + strings.Join(names, " and ")}
 	}
-	return []string{"do not stop any member"}
+	return []string{"do not stop any server"}
 }
 
-func (s *summary) count(t *tally, to cause.Audience) string {
-	version := s.version
-	if version == "latest" && t.ResourceVersion != 0 {
-		version += " (" + t.ResourceVersion.String() + ")"
+// counts is one clause, as "version 42 on 3 of 3 etcd members and 2 of 2 replicas", or none if no tier's servers are known.
+func (s *summary) counts() []string {
+	var counts []string
+	var last string
+	for i := range s.tallies {
+		t := &s.tallies[i]
+		if s.states[i].roster.Unknown != nil {
+			continue
+		}
+		what, where := s.subject(t), fmt.Sprintf("%d of %d %s", t.Observed, t.Total, t.Tier.Members())
+		if t.Required != t.Total {
+			where += fmt.Sprintf(" (%d needed)", t.Required)
+		}
+		allSampled := !slices.ContainsFunc(t.Members, func(m MemberReport) bool { return !m.Sampled })
+		switch bare := strings.TrimPrefix(what, "version "); {
+		case !t.Sampled:
+		case !allSampled || t.Required != t.Total:
+			where += ", counting a sample of " + t.Sample()
+		case t.Observed == t.Total:
+			what, where = bare, t.Sample()
+		default:
+			what, where = bare+" not shown", "all "+t.Sample()
+		}
+		if what != last {
+			where = what + " on " + where
+		}
+		counts, last = append(counts, where), what
 	}
-	label, members := string(t.Tier)+": ", "members"
-	if to == cause.Command {
-		// The command puts the verdict and a colon in front.
-		label, members = "", t.Tier.Members()
+	if len(counts) == 0 {
+		return nil
 	}
-	did, what := " observed "+version, version
+	return []string{strings.Join(counts, " and ")}
+}
+
+// subject is what a tier was asked to show.
+func (s *summary) subject(t *tally) string {
+	what := s.version
 	switch {
 	case s.expect.IsDryRun():
-		did, what = " "+string(s.expect)+" the sample", "the sample "+string(s.expect)
-	case s.served && t.Tier == APIServer:
-		did, what = did+" and act on it", what+" in effect"
+		return "the sample " + string(s.expect)
+	case what != "latest":
+		what = "version " + what
+	case t.ResourceVersion != 0:
+		what += " (" + t.ResourceVersion.String() + ")"
 	}
-	count := fmt.Sprintf("%s%d of %d %s%s, %d required", label, t.Observed, t.Total, members, did, t.Required)
-	allSampled := !slices.ContainsFunc(t.Members, func(m MemberReport) bool { return !m.Sampled })
-	switch {
-	case !t.Sampled:
-		return count
-	case !allSampled || t.Required != t.Total:
-		return count + ", counting a sample of " + t.Sample()
-	case t.Observed == t.Total:
-		return label + what + " on " + t.Sample()
+	if s.served && t.Tier == APIServer {
+		what += " in effect"
 	}
-	return label + "could not show " + what + " on all " + t.Sample()
+	return what
 }
 
 func blocksYes(m MemberReport) bool {
@@ -187,10 +209,12 @@ func describeMembers(members []MemberReport, to cause.Audience) (clauses []strin
 		if dependent := m.State == StateStopping && m.Cause != nil; !blocksYes(m) && !dependent {
 			continue
 		}
-		if i := slices.IndexFunc(first, func(other MemberReport) bool { return predicate(other, to, 1) == predicate(m, to, 1) }); i >= 0 {
-			names[i] = append(names[i], m.Name)
-		} else {
-			first, names = append(first, m), append(names, []string{m.Name})
+		i := slices.IndexFunc(first, func(other MemberReport) bool { return other.State == m.State && causeOf(other, to) == causeOf(m, to) })
+		if i < 0 {
+			i, first, names = len(first), append(first, m), append(names, nil)
+		}
+		if names[i] = append(names[i], m.Name); first[i].ResourceVersion != m.ResourceVersion {
+			first[i].ResourceVersion = 0 // The report has each one's position.
 		}
 	}
 	for i, m := range first {
@@ -199,16 +223,21 @@ func describeMembers(members []MemberReport, to cause.Audience) (clauses []strin
 	return clauses
 }
 
+// causeOf keeps a member that is known by its address from being named twice.
+func causeOf(m MemberReport, to cause.Audience) string {
+	if label(m.Identity) == m.Name {
+		return strings.TrimPrefix(m.Cause.Words(to), m.Name+" ")
+	}
+	return m.Cause.Words(to)
+}
+
 // predicate is what follows the names of that many members.
 func predicate(m MemberReport, to cause.Audience, members int) string {
 	is, has := " is ", " has "
 	if members > 1 {
 		is, has = " are ", " have "
 	}
-	state, why := is+string(m.State), m.Cause.Words(to)
-	if label(m.Identity) == m.Name {
-		why = strings.TrimPrefix(why, m.Name+" ") // a member that is known by its address would be named twice
-	}
+	state, why := is+string(m.State), causeOf(m, to)
 	switch m.State {
 	case StateMismatch, StateExpired, StateDenied:
 		// These are about the question or about us, and their causes stand alone, unless they may be withheld.

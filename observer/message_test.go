@@ -10,6 +10,7 @@ import (
 	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/observer"
+	"github.com/rvobserver/rvobserver/versioner"
 )
 
 func finds(state observer.State, why *cause.Cause) script {
@@ -26,10 +27,10 @@ func TestEachAudienceHasItsWords(t *testing.T) {
 		replicas.roster.Warnings = []*cause.Cause{cause.New("a note")}
 		r := observerOf(t, unknown, replicas).Observe(t.Context(), observer.Question{Claim: at42})
 		for to, want := range map[cause.Audience]string{
-			cause.API: "etcd: the members are not known; m0: forbidden (403): grant shop; apiserver: 1 of 2 members observed 42, 2 required; " +
-				"m1: version 42 is a delete; to confirm a delete, use --expect delete (expect=delete); a note",
-			cause.Command: "on etcd, the members are not known; m0: forbidden (403): grant shop; 1 of 2 apiserver replicas observed 42, 2 required; " +
-				"m1: version 42 is a delete; to confirm a delete, use --expect delete",
+			cause.API: "on etcd, the members are not known; m0: forbidden (403): grant shop; " +
+				"m1: version 42 is a delete; to confirm a delete, use --expect delete (expect=delete); version 42 on 1 of 2 replicas; a note",
+			cause.Command: "on etcd, the members are not known; m0: forbidden (403): grant shop; " +
+				"m1: version 42 is a delete; to confirm a delete, use --expect delete; version 42 on 1 of 2 replicas",
 		} {
 			if got := r.For(to).Message; got != want {
 				t.Errorf("%q:\ngot  %s\nwant %s", to, got, want)
@@ -39,6 +40,24 @@ func TestEachAudienceHasItsWords(t *testing.T) {
 		for _, text := range []string{public.Message, public.Tiers[0].Members[0].Message, public.For(cause.API).Tiers[0].Members[0].Message} {
 			if strings.Contains(text, "shop") || !strings.Contains(text, "grant") {
 				t.Errorf("the public copy says %q", text)
+			}
+		}
+	})
+}
+
+func TestAMessageSaysEachThingOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		leaderless := func(at versioner.Version) script {
+			return func(_ context.Context, _ observer.Claim, report func(tier.Evidence)) {
+				report(tier.Evidence{State: observer.StateBehind, Position: at, Cause: cause.Leaderless})
+			}
+		}
+		for want, o := range map[string]*observer.Observer{
+			"version 42 on 1 of 1 etcd members and 2 of 2 replicas":               observerOf(t, tierOf(observer.Etcd, yes), tierOf(observer.APIServer, yes, yes)),
+			"m1, m2 are behind: has no leader; version 42 on 1 of 3 etcd members": observerOf(t, tierOf(observer.Etcd, yes, leaderless(39), leaderless(40))),
+		} {
+			if got := o.Observe(t.Context(), observer.Question{Claim: at42}).Message; got != want {
+				t.Errorf("got  %s\nwant %s", got, want)
 			}
 		}
 	})

@@ -48,20 +48,20 @@ func TestWhenTheAnswerComes(t *testing.T) {
 		"a majority does not wait":  {observer.Question{Claim: at42, Quorum: majority}, []script{yes, hangs, yes}, observer.VerdictObserved, 10 * ms, "2 of 3"},
 		"waitAll does":              {observer.Question{Claim: at42, Quorum: majority, WaitAll: true}, []script{yes, hangs, yes}, observer.VerdictObserved, 5000 * ms, "m1 is unreachable"},
 		"one behind": {observer.Question{Claim: at42}, []script{yes, yes, lags}, observer.VerdictTimeout, 5000 * ms,
-			"etcd: 2 of 3 members observed 42, 3 required; m2 is behind, at 40"},
-		"all short of it":                  {observer.Question{Claim: at42}, []script{lags, lags}, observer.VerdictTimeout, 5000 * ms, "2 required; no member has got there: the furthest is at 40"},
+			"m2 is behind, at 40; version 42 on 2 of 3 etcd members"},
+		"all short of it":                  {observer.Question{Claim: at42}, []script{lags, lags}, observer.VerdictTimeout, 5000 * ms, "none of the etcd members is past 40"},
 		"all hang":                         {observer.Question{Claim: at42, Timeout: 300 * ms}, []script{hangs, hangs}, observer.VerdictUnavailable, 300 * ms, "m0, m1 are unreachable"},
 		"no members":                       {observer.Question{Claim: at42}, nil, observer.VerdictUnavailable, 5000 * ms, "0 of 0"},
 		"an early no waits a second":       {observer.Question{Claim: at42}, []script{wrong, lags}, observer.VerdictMismatch, 1010 * ms, "m0 is mismatch"},
 		"but not past the deadline":        {observer.Question{Claim: at42, Timeout: 200 * ms}, []script{wrong, lags}, observer.VerdictMismatch, 200 * ms, ""},
 		"nor for a member that is down":    {observer.Question{Claim: at42}, []script{wrong, down}, observer.VerdictMismatch, 10 * ms, ""},
 		"and so finds the better cause":    {observer.Question{Claim: at42}, []script{wrong, says(observer.StateDiverged, 500*ms)}, observer.VerdictDiverged, 500 * ms, "m1 has diverged"},
-		"a quorum above the members waits": {observer.Question{Claim: at42, Quorum: observer.Quorums{Etcd: 3}}, []script{yes, yes}, observer.VerdictTimeout, 5000 * ms, "above the 2 members known"},
-		"stopping one of three":            {observer.Question{Claim: latest, Stopping: []string{"m1.example:2379"}}, []script{yes, hangs, yes}, observer.VerdictObserved, 10 * ms, "2 required"},
+		"a quorum above the members waits": {observer.Question{Claim: at42, Quorum: observer.Quorums{Etcd: 3}}, []script{yes, yes}, observer.VerdictTimeout, 5000 * ms, "above the 2 etcd members known"},
+		"stopping one of three":            {observer.Question{Claim: latest, Stopping: []string{"m1.example:2379"}}, []script{yes, hangs, yes}, observer.VerdictObserved, 10 * ms, "(2 needed)"},
 		"stopping beside one behind":       {observer.Question{Claim: latest, Stopping: []string{"A1"}, Quorum: observer.Quorums{Etcd: 1}}, []script{yes, yes, lags}, observer.VerdictTimeout, 5000 * ms, "m2 is behind"},
 		"stopping two of three":            {observer.Question{Claim: latest, Stopping: []string{"m0", "m1"}}, []script{yes, yes, yes}, observer.VerdictUnavailable, 10 * ms, "too few"},
 		"and the third is slow":            {observer.Question{Claim: latest, Stopping: []string{"m0", "m1"}}, []script{yes, yes, hangs}, observer.VerdictUnavailable, 1000 * ms, "too few"},
-		"stopping a stranger":              {observer.Question{Claim: latest, Stopping: []string{"m7"}}, []script{yes}, observer.VerdictInvalid, 0, `"m7" is not a member`},
+		"stopping a stranger":              {observer.Question{Claim: latest, Stopping: []string{"m7"}}, []script{yes}, observer.VerdictInvalid, 0, `"m7" is no server`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -116,15 +116,15 @@ func TestNoYesWithoutTheMembership(t *testing.T) {
 		expect(t, observerOf(t, tier).Observe(t.Context(), observer.Question{Claim: at42}), observer.VerdictTimeout, "nobody has listed them")
 
 		o, _ := observer.New(observer.Config{Tiers: []observer.Tier{tierOf(observer.Etcd, yes)}, MinMembers: map[observer.TierName]int{observer.Etcd: 2}})
-		expect(t, o.Observe(t.Context(), observer.Question{Claim: at42}), observer.VerdictTimeout, "at least 2 members are expected")
+		expect(t, o.Observe(t.Context(), observer.Question{Claim: at42}), observer.VerdictTimeout, "at least 2 are expected")
 	})
 }
 
 func TestEveryTierMustPass(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		o := observerOf(t, tierOf(observer.Etcd, yes), tierOf(observer.APIServer, yes, lags))
-		expect(t, o.Observe(t.Context(), observer.Question{Claim: at42}), observer.VerdictTimeout, "apiserver: 1 of 2")
-		expect(t, o.Observe(t.Context(), observer.Question{Claim: at42, Tier: observer.Etcd}), observer.VerdictObserved, "etcd: 1 of 1")
+		expect(t, o.Observe(t.Context(), observer.Question{Claim: at42}), observer.VerdictTimeout, "1 of 2 replicas")
+		expect(t, o.Observe(t.Context(), observer.Question{Claim: at42, Tier: observer.Etcd}), observer.VerdictObserved, "1 of 1 etcd members")
 	})
 }
 

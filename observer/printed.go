@@ -49,7 +49,7 @@ func (o *Observer) observePrinted(ctx context.Context, printed fanout) Report {
 	// etcd knows no uids, so there any newer object may be another.
 	gone := uid == "" || q.UID != "" && uid != q.UID
 	if report.OK && gone && q.Expect != ExpectReached && !showsWrite(past) && !o.wasStored(ctx, q.Claim) {
-		return printed.run(ctx).Noting("the object is gone, and no member shows a delete of it")
+		return printed.run(ctx).Noting("the object is gone, and no server shows a delete of it")
 	}
 	return report
 }

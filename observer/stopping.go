@@ -97,7 +97,7 @@ func markStopping(q *Question, states []tierState) error {
 			for i, m := range all {
 				labels[i] = label(m.Identity)
 			}
-			const unknown = "%.80q is not a member, nor the host of one: give the name, hex id, URL or host of one of %s"
+			const unknown = "%.80q is no server of this cluster, nor the host of one: give the name, hex id, URL or host of one of %s"
 			return tier.Invalidf("stopping", unknown, name, strings.Join(labels, ", "))
 		}
 		for _, m := range named {

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rvobserver/rvobserver/internal/sandbox/kube/kubetest"
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/pipeline"
 )
@@ -18,3 +19,5 @@ func TestMistakesAreInvalid(t *testing.T) {
 		}
 	}
 }
+
+func TestTheExampleRuns(t *testing.T) { kubetest.RunExample(t, ExampleGate) }

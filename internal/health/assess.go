@@ -48,6 +48,11 @@ func (m *Monitor) refresh() {
 	}
 	maps.DeleteFunc(m.unwatched, func(_ groupID, at time.Time) bool { return now.Sub(at) >= restartEvery })
 	m.dropFindingsOfFormerMembers()
+	for i, d := range m.divergences {
+		if g := m.groups[d.group]; g != nil && d.Repaired.IsZero() && g.hasRepaired(d) {
+			m.divergences[i].Repaired = now
+		}
+	}
 	m.publishCoverage()
 	async.Signal(m.refreshed)
 }
@@ -81,7 +86,10 @@ func (m *Monitor) Status() Status {
 	s := Status{
 		Cluster: m.cfg.Cluster, Time: time.Now(), Healthy: len(m.tiers) > 0,
 		MaxLagSeconds: m.settings.MaxLag.Seconds(), LagStepSeconds: plotStep.Seconds(), Tiers: []TierStatus{},
-		FailedChecks: append([]FailedCheck{}, m.failures...), Divergences: append([]Divergence{}, m.divergences...),
+		FailedChecks: append([]FailedCheck{}, m.failures...), Divergences: []Divergence{},
+	}
+	for _, d := range m.divergences {
+		s.Divergences = append(s.Divergences, d.Divergence)
 	}
 	for _, n := range m.notes {
 		s.Warnings, s.Narrowed = append(s.Warnings, n.warnings...), append(s.Narrowed, cause.Texts(n.narrowed)...)

@@ -95,16 +95,31 @@ func (g *group) settle(c conflict) (blamed bool) {
 	return blamed
 }
 
+// pastDivergence is a Divergence, and whom it is about.
+type pastDivergence struct {
+	Divergence
+	group    groupID
+	subjects []findings.Subject
+}
+
+// hasRepaired needs those that are still members to answer, since some findings end with a connection.
+func (g *group) hasRepaired(d pastDivergence) bool {
+	stands := func(s findings.Subject) bool { _, found := g.record.Of(s); return found }
+	answers := func(m *member) bool { return m.listed && m.feed.Up }
+	silent := func(m *member) bool { return slices.Contains(d.subjects, m.subject) && !answers(m) }
+	return !slices.ContainsFunc(d.subjects, stands) && slices.ContainsFunc(g.members, answers) && !slices.ContainsFunc(g.members, silent)
+}
+
 // newDivergence describes the members that have diverged since the last update.
 // It counts the revision, unless a conflict has done so or is still to.
-func (g *group) newDivergence(now time.Time, counted bool) (Divergence, bool) {
-	d := Divergence{Time: now, Tier: g.tier, Resource: g.label()}
+func (g *group) newDivergence(now time.Time, counted bool) (pastDivergence, bool) {
+	d := pastDivergence{Divergence: Divergence{Time: now, Tier: g.tier, Resource: g.label()}, group: g.groupID}
 	for _, m := range g.members {
 		if f, isNew := g.record.Announce(m.subject); isNew {
 			if len(d.Members) == 0 {
 				d.ResourceVersion, d.Message = f.Version, f.Cause.Error()
 			}
-			d.Members = append(d.Members, m.name())
+			d.Members, d.subjects = append(d.Members, m.name()), append(d.subjects, m.subject)
 		}
 	}
 	if len(d.Members) > 0 && !counted && len(g.conflicts) == 0 {

@@ -33,9 +33,17 @@ func TestDivergence(t *testing.T) {
 		f.begin(odd, 13)
 		pass(time.Minute)
 		f.want(false, diverged, current, current)
+		if d := f.monitor.Status().Divergences[0]; !d.Repaired.IsZero() {
+			t.Errorf("%+v, though only a restart has followed", d)
+		}
 		f.change(func() { odd.damaged = false })
 		pass(2 * rereadEvery)
 		f.want(true, current, current, current)
+		f.stop(odd)
+		pass(time.Minute)
+		if d := f.monitor.Status().Divergences[0]; d.Repaired.IsZero() {
+			t.Errorf("%+v, want it repaired", d)
+		}
 	})
 	bubble(t, "ends soon after a repair, although too many keys were wrong to read them again", func(t *testing.T) {
 		f := startFake(t, observer.Etcd, 3, majority)

@@ -75,7 +75,7 @@ func (m *Monitor) recordDivergence(r observer.Report) {
 // explain words a failure for the status, without the caller's text.
 func explain(r observer.Report) string {
 	if len(r.Tiers) == 0 {
-		return "the question could not be put to the members"
+		return "the question could not be put to the servers"
 	}
 	message := r.For(cause.Public).Message
 	if resource := r.Tiers[len(r.Tiers)-1].Resource; resource != "" {

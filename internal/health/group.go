@@ -193,7 +193,7 @@ func (g *group) saw(st tier.FeedStatus) {
 }
 
 // update follows a refresh of all the feeds. It returns the divergence that has begun, if any.
-func (g *group) update(now time.Time) (Divergence, bool) {
+func (g *group) update(now time.Time) (pastDivergence, bool) {
 	for _, m := range g.members {
 		switch {
 		case !m.listed:

@@ -53,7 +53,7 @@ type Monitor struct {
 	canary      *CanaryStatus
 	scrub       *ScrubStatus
 	failures    []FailedCheck
-	divergences []Divergence
+	divergences []pastDivergence
 	// lock is nil while that is free. lockRefused says that we may not read it.
 	lock        *LockStatus
 	lockRefused *cause.Cause

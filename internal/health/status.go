@@ -141,4 +141,6 @@ type Divergence struct {
 	ResourceVersion versioner.Version `json:"resourceVersion,omitempty"`
 	Members         []string          `json:"members"`
 	Message         string            `json:"message"`
+	// Repaired is when each of them had been found right again, or had left. It is zero until then.
+	Repaired time.Time `json:"repaired,omitzero"`
 }

@@ -64,11 +64,11 @@ var Fields = []Field{{
 }, {
 	Name: "namespace", want: "a namespace, such as default",
 	Flag: "namespace", Shorthand: "n",
-	Usage: "its `namespace`, or that of a manifest's objects that have none (default: the context's)",
+	Usage: "`namespace` of the object, or of a manifest's objects that have none (default: the context's)",
 	codec: stringAt(func(r *Request) *string { return &r.Namespace }),
 }, {
 	Name: "uid", want: "the object's metadata.uid",
-	Flag: "uid", Usage: "its `uid`",
+	Flag: "uid", Usage: "`uid` of the object that was written",
 	codec: stringAt(func(r *Request) *string { return &r.UID }),
 }, {
 	Name: "quorum", want: "all, majority, a number from 1 up, or one per tier as in etcd=majority,apiserver=all",
@@ -95,8 +95,8 @@ var Fields = []Field{{
 	Usage: "ask only this `tier`: etcd or apiserver (default: all that are configured)",
 	codec: stringAt(func(r *Request) *observer.TierName { return &r.Tier }),
 }, {
-	Name: "stopping", want: "a host's name or address, or a member's name, hex id, URL or host:port", Repeatable: true,
-	Flag: "stopping", Usage: "with latest: is it safe to stop this `host`? Its name or address, or a member's name, id or URL; repeatable",
+	Name: "stopping", want: "a host's name or address, or a server's name, hex id, URL or host:port", Repeatable: true,
+	Flag: "stopping", Usage: "with latest: is it safe to stop this `host`? Its name or address, or a server's name, id or URL; repeatable",
 	codec: codec{
 		read: func(r *Request, text string) bool {
 			r.Stopping = append(r.Stopping, text)
@@ -106,7 +106,7 @@ var Fields = []Field{{
 	},
 }, {
 	Name: "waitAll", want: "true or false", Switch: true,
-	Flag: "wait-all", Usage: "hear every member out, even once the verdict is settled",
+	Flag: "wait-all", Usage: "hear every server out, even once the verdict is settled",
 	codec: codec{
 		read: func(r *Request, text string) bool {
 			on, err := strconv.ParseBool(text)
@@ -118,7 +118,7 @@ var Fields = []Field{{
 }, {
 	Name: "hash", want: "true or false", Switch: true,
 	Flag: "hash",
-	Usage: "with latest and no name, or --stopping: the members must also hold the same data. " +
+	Usage: "with latest and no name, or --stopping: the servers must also hold the same data. " +
 		"On unless --hash=false, which asks for their positions alone",
 	codec: onUnlessSkipped(func(r *Request) (on, skip *bool) { return &r.Hash, &r.SkipHash }),
 }, {

@@ -42,7 +42,7 @@ func (h *Hold) startRenewing(ctx context.Context) {
 			for async.Pause(ctx, renewEvery) {
 				r.Renewed = time.Now().UTC().Round(time.Millisecond)
 				if errors.Is(write(ctx, t, r.Encode(), takenBy(&r)), errNotOurs) {
-					h.Say(cause.New("the lock in the %s tier is no longer ours: it was forced open, or etcd was restored", t.Name()))
+					h.Say(cause.LockLost(string(t.Name())))
 					return
 				}
 			}
@@ -76,7 +76,7 @@ func (h *Hold) GiveBack(ctx context.Context) error { return h.giveBack(ctx, time
 
 func (h *Hold) giveBack(ctx context.Context, deadline time.Time) error {
 	if err := h.replace(ctx, deadline, func(name tier.Name) []byte { return h.before.Stored[name].Record }); err != nil {
-		return cause.New("nothing has run, but the lock may be left, for rvobserver unlock --force %s: %s", h.host(), cause.Of(err))
+		return cause.LockMayBeLeft(h.host(), cause.Of(err))
 	}
 	return nil
 }

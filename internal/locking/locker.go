@@ -99,7 +99,7 @@ func obstacles(r *observer.Report) (all []obstacle) {
 		}
 	}
 	if len(all) == 0 {
-		return []obstacle{{text: "the members are being checked and compared"}}
+		return []obstacle{{text: "the servers are being checked and compared"}}
 	}
 	return all
 }

@@ -60,7 +60,7 @@ func (l *Locker) Unlock(ctx context.Context, force bool) observer.Report {
 			if report, retaken = l.remove(ctx, deadline, removable); !retaken {
 				return report
 			}
-			report = notYet(cause.New("the lock has been taken again"))
+			report = notYet(cause.LockRetaken)
 		}
 		if ctx.Err() != nil || time.Now().After(deadline) {
 			return report
@@ -82,7 +82,7 @@ func (l *Locker) awaitComeback(ctx context.Context, r *lock.Record, deadline tim
 			q := l.question(deadline)
 			q.Lock, q.Stopping = observer.Releasing, r.Excused
 			if report := l.ask(ctx, q); !report.OK {
-				return report.Noting(l.kept())
+				return l.kept(report)
 			}
 			continue
 		}
@@ -91,12 +91,15 @@ func (l *Locker) awaitComeback(ctx context.Context, r *lock.Record, deadline tim
 			l.Say(cause.New("waiting: %s", why))
 		}
 		if time.Now().After(deadline) || !async.Pause(ctx, pollEvery) {
-			return notYet(why).Noting(l.kept())
+			return l.kept(notYet(why))
 		}
 	}
 }
 
-func (l *Locker) kept() string { return "the lock is kept until rvobserver unlock " + l.host() }
+// kept says first what the caller must act on.
+func (l *Locker) kept(r observer.Report) observer.Report {
+	return r.Because(cause.LockKept(l.host(), r.For(cause.Command).Message))
+}
 
 // remove takes a removable record out of each tier, etcd's last. retaken says that another's stands instead.
 func (l *Locker) remove(ctx context.Context, deadline time.Time, removable func([]byte) bool) (_ observer.Report, retaken bool) {
@@ -107,7 +110,7 @@ func (l *Locker) remove(ctx context.Context, deadline time.Time, removable func(
 		case errors.Is(err, errNotOurs):
 			retaken = true
 		case err != nil:
-			return observer.Refusal(cause.LockUnwritten(cause.Of(err))).Noting(l.kept()), false
+			return l.kept(observer.Refusal(cause.LockUnwritten(cause.Of(err)))), false
 		}
 	}
 	if retaken {

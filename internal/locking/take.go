@@ -48,7 +48,7 @@ func (l *Locker) Take(ctx context.Context) (*Hold, observer.Report) {
 			abandoned, report = l.awaitCommand(ctx, state, deadline), notYet(stillRunning(state))
 		case len(record.Members) == 0 || now.untried(l.Host):
 			// A release could not be held against such a record.
-			report = notYet(cause.New("it is not yet known how %s runs now", l.host()))
+			report = notYet(cause.HostUnknown(l.host()))
 		default:
 			hold, began := &Hold{Locker: l, Record: record, before: state}, time.Now()
 			if report = hold.confirm(ctx, q, report, closing, deadline); report.OK {
@@ -117,7 +117,7 @@ func (h *Hold) confirm(
 	if err := h.giveBack(ctx, deadline); err != nil {
 		return observer.Refusal(err)
 	} else if ctx.Err() != nil {
-		return notYet(cause.New("the lock was not taken"))
+		return notYet(cause.LockNotTaken)
 	}
 	return report
 }
@@ -132,7 +132,7 @@ func (h *Hold) writeFirst(ctx context.Context) observer.Report {
 			h.refused = t.Name()
 			return observer.Refusal(cause.LockUnwritten(cause.Of(err)))
 		case errors.Is(err, errNotOurs):
-			return notYet(cause.New("another caller has taken the lock first"))
+			return notYet(cause.LockTakenFirst)
 		case err != nil:
 			return notYet(cause.LockUnwritten(cause.Of(err)))
 		}
@@ -145,7 +145,7 @@ func isRunning(state lock.State) bool {
 }
 
 func stillRunning(state lock.State) *cause.Cause {
-	return cause.New("the command for %s, by %s, may still be running", state.Records[0].Holder(), state.Records[0].By)
+	return cause.StillRunning(state.Records[0].Holder(), state.Records[0].By)
 }
 
 func sameVersions(a, b lock.State) bool {

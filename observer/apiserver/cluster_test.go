@@ -119,3 +119,5 @@ func (w *world) mend(t *testing.T) {
 	}
 	sandboxtest.Eventually(t, func() error { return w.b.Ready(t.Context()) })
 }
+
+func TestTheExampleRuns(t *testing.T) { kubetest.RunExample(t, Example) }

@@ -39,7 +39,7 @@ func (w *world) testDuplicates(t *testing.T) {
 	cfg := w.config(kube.Admin)
 	cfg.Replicas = []string{alias.Addr(), secondAlias.Addr()}
 	g := newGate(t, cfg)
-	g.want(ask(w.put(t, newName())), observer.VerdictUnavailable, "the same member as", observed, observer.StateDuplicate)
+	g.want(ask(w.put(t, newName())), observer.VerdictUnavailable, "the same server as", observed, observer.StateDuplicate)
 	// A slow address says who it is only after the other has answered.
 	alias.Delay(60 * time.Millisecond)
 	for _, name := range []string{alias.Addr(), secondAlias.Addr(), w.a.URL} {

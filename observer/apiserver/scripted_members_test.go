@@ -45,7 +45,7 @@ func TestAddressThatComesToLeadElsewhere(t *testing.T) {
 		s.Route(s.b.Addr, s.a)
 		s.b.Disconnect()
 		time.Sleep(10 * time.Millisecond) // For the break to reach the service.
-		g.want(ask(write), unavailable, "the same member as")
+		g.want(ask(write), unavailable, "the same server as")
 	})
 }
 
@@ -58,7 +58,7 @@ func TestTwoAddressesOfOneReplica(t *testing.T) {
 		cfg.Replicas = []string{s.a.Addr, spare}
 		g := s.gate(cfg)
 		write := s.put("x")
-		g.want(ask(write), unavailable, "the same member as", observed, duplicate)
+		g.want(ask(write), unavailable, "the same server as", observed, duplicate)
 		g.want(stopping(spare), unavailable, "")
 		g.want(stopping(s.a.Addr), unavailable, "")
 

@@ -313,7 +313,7 @@ func TestReplicasWithOwnAddressesAreAskedBesideASample(t *testing.T) {
 		cfg := apiserver.Config{REST: s.REST(), Replicas: []string{s.c.Addr, gateway}}
 		g := s.gate(cfg)
 		g.giveUp = observer.DefaultTimeout
-		g.want(ask(s.put("x")), yes, "2 required, counting a sample of "+fullSample, observed, observed)
+		g.want(ask(s.put("x")), yes, "2 of 2 replicas, counting a sample of "+fullSample, observed, observed)
 		s.c.Set(heldConfigMaps)
 		g.want(ask(asItStands(s.put("x"))), timeout, s.c.Addr+" is behind", behind, observed)
 	})
@@ -327,7 +327,7 @@ func TestASampleIsOneMemberOfAMinimum(t *testing.T) {
 		strict, err := observer.New(observer.Config{Tiers: tiers, MinMembers: minimum})
 		must(t, err)
 		r := strict.Observe(o.Context(), ask(o.put("x")))
-		if r.OK || !strings.Contains(r.Message, "at least 2 members") {
+		if r.OK || !strings.Contains(r.Message, "at least 2 are") {
 			t.Errorf("got %s: %s", r.Verdict, r.Message)
 		}
 	})

@@ -60,7 +60,7 @@ func (c *cluster) ObserveResourceVersion(resourceVersion string, timeout time.Du
 		}
 	}
 	if observed := len(c.watchers) - len(reasons); observed < c.threshold {
-		return fmt.Errorf("%d of %d members observed %s, %d required:\n%w",
+		return fmt.Errorf("%d of %d members observed version %s, and %d must:\n%w",
 			observed, len(c.watchers), version, c.threshold, errors.Join(reasons...))
 	}
 	return nil

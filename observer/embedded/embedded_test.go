@@ -131,7 +131,7 @@ func TestTheErrorListsEachReason(t *testing.T) {
 		if !errors.Is(err, broken) {
 			t.Fatalf("got %v", err)
 		}
-		for _, want := range []string{"1 of 4 members observed 42, 2 required", "member 1: unavailable", "member 2: timeout", "member 3: mismatch"} {
+		for _, want := range []string{"1 of 4 members observed version 42, and 2 must", "member 1: unavailable", "member 2: timeout", "member 3: mismatch"} {
 			if !strings.Contains(err.Error(), want) {
 				t.Errorf("%q lacks %q", err, want)
 			}

@@ -21,6 +21,6 @@ func ExampleNewClusterObserver() {
 	}
 	// Output:
 	// <nil>
-	// 2 of 3 members observed 42, 3 required:
+	// 2 of 3 members observed version 42, and 3 must:
 	// member 2: mismatch: it reached 43 with no write to this resource at that version
 }

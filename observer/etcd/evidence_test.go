@@ -60,7 +60,7 @@ func TestWhatHappenedAtAVersion(t *testing.T) {
 	all.expect(t, at(large, del, ""), observed)
 	all.expect(t, at(large, del, "/other/a"), observed)
 	all.expect(t, at(1, reached, ""), observed)
-	all.expect(t, at(deleted+1, reached, ""), timeout, fmt.Sprint("no member has got there: the furthest is at ", deleted))
+	all.expect(t, at(deleted+1, reached, ""), timeout, fmt.Sprint("none of the etcd members is past ", deleted))
 
 	absent := observer.Question{Claim: observer.Claim{Latest: true, Expect: del, Key: "/app/a"}}
 	all.expect(t, absent, observed)
@@ -184,7 +184,7 @@ func TestARestoreTakesBackAYes(t *testing.T) {
 	all.expect(t, written(lost), observed)
 
 	sandboxtest.Must(t, c.Restore(t.Context(), snapshot, sandbox.RestoreOptions{}))
-	all.expect(t, written(lost), timeout, "0 of 3", "no member has got there")
+	all.expect(t, written(lost), timeout, "0 of 3", "all are stuck")
 	sandboxtest.Put(t, c, "/app/instead", "1")
 	all.expect(t, at(lost, write, "/app/lost"), mismatch)
 

@@ -12,7 +12,7 @@ import (
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
-// Gate a write on every member. The sandbox stands in for your cluster and your own client.
+// Gate a write on every member, and compare their keys. The sandbox stands in for your cluster and your own client.
 func Example() {
 	cluster, err := sandbox.Start(context.Background(), sandbox.Options{})
 	if err != nil {
@@ -43,5 +43,10 @@ func Example() {
 		Timeout: time.Minute,
 	})
 	fmt.Println(report.OK, report.Message)
-	// Output: true etcd: 3 of 3 members observed 2, 3 required
+
+	diff := gate.Diff(ctx, observer.DiffOptions{Prefix: "/app/", Rate: observer.DefaultDiffRate, Limit: 100})
+	fmt.Println(diff.Verdict, len(diff.Differences))
+	// Output:
+	// true version 2 on 3 of 3 etcd members
+	// equal 0
 }

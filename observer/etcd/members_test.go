@@ -86,7 +86,10 @@ func TestOneVotePerMember(t *testing.T) {
 	t.Run("some of the members", func(t *testing.T) {
 		g := open(t, etcd.Config{Endpoints: c.Endpoints()[:2], Fixed: true})
 		g.expect(t, written(revision), observed, "2 of 2")
-		g.expect(t, observer.Question{Claim: observer.Claim{Latest: true}, Stopping: []string{"m0"}}, unavailable, "2 required")
+		q := observer.Question{Claim: observer.Claim{Latest: true}, Stopping: []string{"m0"}}
+		if r := g.expect(t, q, unavailable, " of 2 etcd members"); r.Tiers[0].Required != 2 {
+			t.Errorf("got %+v", r)
+		}
 	})
 	t.Run("another cluster", func(t *testing.T) {
 		other := sandboxtest.Start(t, sandbox.Options{Names: []string{"stranger"}})
@@ -127,7 +130,7 @@ func TestOneVotePerMember(t *testing.T) {
 	t.Run("an alarm", func(t *testing.T) {
 		g := open(t, etcd.Config{Endpoints: c.Endpoints(), Direct: true})
 		q := observer.Question{Claim: observer.Claim{Latest: true}, Stopping: []string{c.Member(1).HexID()}}
-		g.expect(t, q, observed, "2 required")
+		g.expect(t, q, observed, "(2 needed)")
 		sandboxtest.Must(t, c.RaiseAlarm(t.Context(), c.Member(0), sandbox.NoSpace))
 		g.expect(t, q, unavailable, "NOSPACE")
 	})

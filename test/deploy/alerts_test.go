@@ -3,20 +3,14 @@
 package deploy
 
 import (
-	"flag"
-	"os"
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-
-	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
+	"github.com/rvobserver/rvobserver/internal/sandbox/golden"
 )
 
-var update = flag.Bool("update", false, "rewrite each PrometheusRule from deploy/prometheus/alerts.yaml")
-
 const (
-	madeFrom   = "# Made from deploy/prometheus/alerts.yaml by: go test ./test/deploy -run PrometheusRule -update\n"
+	madeFrom   = "# Made from deploy/prometheus/alerts.yaml by make generate\n"
 	ruleHeader = `apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
@@ -39,12 +33,6 @@ func TestPrometheusRuleHoldsTheAlerts(t *testing.T) {
 		"deploy/kubernetes/components/prometheus-operator/rules.yaml": madeFrom + rule,
 		chart + "/files/alerts.yaml":                                  madeFrom + alerts,
 	} {
-		path := shipped(t, name)
-		if *update {
-			sandboxtest.Must(t, os.WriteFile(path, []byte(want), 0o644))
-		}
-		if diff := cmp.Diff(want, read(t, path)); diff != "" {
-			t.Errorf("%s: run go test ./test/deploy -run PrometheusRule -update (-want +got):\n%s", name, diff)
-		}
+		golden.Check(t, shipped(t, name), want)
 	}
 }

@@ -84,7 +84,7 @@ func (in installation) testValues(t *testing.T) {
 	in.caller = in.Token(kube.Alice)
 	in.letGet(t, kube.Alice)
 	s := in.testComponents(t)
-	wantReport(t, s.Observe(t, latest("ingresses")), observer.VerdictObserved, "apiserver: 2 of 2")
+	wantReport(t, s.Observe(t, latest("ingresses")), observer.VerdictObserved, "2 of 2 replicas")
 }
 
 func (in installation) testCertificate(t *testing.T) {

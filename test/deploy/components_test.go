@@ -32,8 +32,8 @@ func (in installation) testComponents(t *testing.T) *harness.Service {
 	in.createSecret(t, "rvobserver-etcd", in.etcd.CA.File, pair.CertFile, pair.KeyFile, "--from-literal=endpoints="+strings.Join(in.etcd.Endpoints(), ","))
 	s := in.start(t)
 	report := s.Do(t, http.MethodPost, "/v1/observe?timeout="+patient, in.kubectl(t, "create", "configmap", "both", "-o", "json")).Report(t)
-	wantReport(t, report, observer.VerdictObserved, "etcd: 3 of 3")
-	wantReport(t, report, observer.VerdictObserved, "apiserver: 2 of 2")
+	wantReport(t, report, observer.VerdictObserved, "3 of 3 etcd members")
+	wantReport(t, report, observer.VerdictObserved, "2 of 2 replicas")
 
 	scraper := in.scraper(t, s)
 	wantResponse(t, scraper.Get(t, "/v1/status"), http.StatusForbidden, "/v1/status")

@@ -95,7 +95,7 @@ func (in installation) testGate(t *testing.T) {
 	written := in.kubectl(t, "create", "deployment", in.name, "--image=shop", "-n", "default", "-o", "json")
 	const gate = "/v1/observe?timeout=" + patient
 	report := s.Do(t, http.MethodPost, gate, written).Report(t)
-	wantReport(t, report, observer.VerdictObserved, "apiserver: 2 of 2")
+	wantReport(t, report, observer.VerdictObserved, "2 of 2 replicas")
 	if strings.Contains(report.Message, "not tested") {
 		t.Errorf("a right is missing: %s", report.Message)
 	}
@@ -121,7 +121,7 @@ func (in installation) testGate(t *testing.T) {
 	// As through kubectl port-forward.
 	remote := harness.Check(t, "-f", write(t, t.TempDir(), "late.json", written), "--timeout", patient,
 		"--server", strings.Replace(s.URL, podIP, "localhost", 1), "--server-cacert", in.caFile, "--server-token-file", write(t, t.TempDir(), "token", in.caller))
-	wantReport(t, remote, observer.VerdictObserved, "apiserver: 2 of 2")
+	wantReport(t, remote, observer.VerdictObserved, "2 of 2 replicas")
 
 	s.Signal(t, syscall.SIGTERM)
 	if result := s.Wait(t); result.Exit != 0 {
@@ -139,18 +139,22 @@ func (in installation) testSettings(t *testing.T) {
 	defer in.reset(t)
 	s := in.start(t)
 	wantReport(t, s.Observe(t, latest("configmaps")), observer.VerdictUnavailable, "forbidden (403)")
-	required := func(want string) {
+	required := func(want int) {
 		t.Helper()
 		sandboxtest.Eventually(t, func() error {
-			return differs(s.Observe(t, latest("deployments")), observer.VerdictObserved, want+" required")
+			report := s.Observe(t, latest("deployments"))
+			if err := differs(report, observer.VerdictObserved, ""); err != nil || report.Tiers[0].Required == want {
+				return err
+			}
+			return fmt.Errorf("want %d required: %s", want, report.Message)
 		})
 	}
-	required("2")
+	required(2)
 	in.kubectl(t, "create", "configmap", in.name, "--from-literal=quorum=1")
-	required("1")
+	required(1)
 	in.kubectl(t, "patch", "configmap", in.name, "-p", `{"data": {"quorum": "most"}}`)
 	s.As(t, in.Token(kube.Admin), in.trust).WaitMetric(t, "rvobserver_config_last_reload_successful", nil, func(ok float64) bool { return ok == 0 })
-	required("1")
+	required(1)
 	in.kubectl(t, "delete", "configmap", in.name)
-	required("2")
+	required(2)
 }

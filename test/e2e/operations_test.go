@@ -143,10 +143,10 @@ func TestDependentReplicas(t *testing.T) {
 	// This draws out the seconds for which the mirror pod still has the old flags.
 	cp3.must(t, "pkill -STOP -x kubelet")
 	awaitHosts(t)
-	refused(t, "rvobserver check latest --stopping cp2 --timeout 20s", "do not stop.*mirror pods")
+	refused(t, "rvobserver check latest --stopping cp2 --timeout 20s", "(?s)do not stop.*mirror pods|mirror pods.*do not stop")
 	cp3.must(t, "pkill -CONT -x kubelet")
 
-	refused(t, "rvobserver lock cp2", "do not stop.*only way to etcd; too few")
+	refused(t, "rvobserver lock cp2", "(?s)do not stop.*only way to etcd.*too few|too few.*do not stop.*only way to etcd")
 	follow(t, "rvobserver check latest --stopping cp3 --timeout 2m")
 	for _, host := range []machine{cp1, cp3} {
 		useEtcd(host, "127.0.0.1")

@@ -33,7 +33,7 @@ func TestChart(t *testing.T) {
 
 	follow(t, step("helm install"))
 	follow(t, step("create token deployer"))
-	if answer := ask(); !strings.Contains(answer, "3 of 3 apiserver replicas") {
+	if answer := ask(); !strings.Contains(answer, "3 of 3 replicas") {
 		t.Error("the service does not count every replica")
 	}
 

@@ -74,7 +74,7 @@ func (p *plane) testBothTiers(t *testing.T) {
 	for resource, create := range map[string]string{
 		"cm": "configmap tiers", "namespaces": "namespace tiers", "svc": "service clusterip tiers --tcp=80", "deployments.apps": "deployment tiers --image=none",
 	} {
-		p.both.want(t, about(t, resource, p.kubectl(t, "create "+create+" -o json")), observed("etcd: 3 of 3", "apiserver: 2 of 2"))
+		p.both.want(t, about(t, resource, p.kubectl(t, "create "+create+" -o json")), observed("3 of 3 etcd members", "2 of 2 replicas"))
 	}
 
 	// No replica uses the third member.
@@ -84,18 +84,18 @@ func (p *plane) testBothTiers(t *testing.T) {
 	defer held.Release()
 	write := p.writeConfigMap(t, "tiers", "1")
 	waiting := p.both.begin(t, write)
-	p.both.want(t, write, behind(held.Name, "etcd: 2 of 3", "apiserver: 2 of 2"))
+	p.both.want(t, write, behind(held.Name, "2 of 3 etcd members", "2 of 2 replicas"))
 	narrow := write
 	narrow.tier = "apiserver"
-	p.both.want(t, narrow, observed("apiserver: 2 of 2"))
+	p.both.want(t, narrow, observed("2 of 2 replicas"))
 	narrow.tier, narrow.quorum = "", "etcd=majority,apiserver=all"
-	p.both.want(t, narrow, observed("etcd: 2 of 3"))
+	p.both.want(t, narrow, observed("2 of 3 etcd members"))
 	opensOn(t, held.Release, waiting)
 
 	p.goStale(t)
 	write = p.writeConfigMap(t, "tiers", "2")
 	narrow = write
 	narrow.tier, narrow.uid = "etcd", ""
-	p.both.want(t, narrow, observed("etcd: 3 of 3"))
+	p.both.want(t, narrow, observed("3 of 3 etcd members"))
 	p.heldBack(t, p.both, write)
 }

@@ -61,14 +61,14 @@ func TestMixedReleases(t *testing.T) {
 		t.Run("a version that the newer lacks", func(t *testing.T) {
 			printed := p.testServedByWriterAlone(t, "networking.k8s.io", "v1beta1", "servicecidrs",
 				`"kind": "ServiceCIDR", "spec": {"cidrs": ["10.1.0.0/24"]}`)
-			p.both.want(t, about(t, "servicecidrs", printed), observed("etcd: 3 of 3", "apiserver: 2 of 2"))
+			p.both.want(t, about(t, "servicecidrs", printed), observed("3 of 3 etcd members", "2 of 2 replicas"))
 		})
 	})
 }
 
 func (p *plane) testHealthyPair(t *testing.T) {
 	write := p.writeConfigMap(t, "mixed", p.writer.Addr)
-	p.both.want(t, write, observed("etcd: 3 of 3", "apiserver: 2 of 2"))
+	p.both.want(t, write, observed("3 of 3 etcd members", "2 of 2 replicas"))
 	for _, r := range p.kube.Replicas {
 		p.replicas.want(t, question{version: latest, resource: "cm", stopping: r.Addr}, observed("safe to stop"))
 	}
@@ -93,7 +93,7 @@ func (p *plane) testServedByWriterAlone(t *testing.T, group, version, plural, fi
 	for _, q := range []question{write, {input: printed}, {version: latest, resource: resource}} {
 		p.replicas.want(t, q, notServed)
 	}
-	p.both.want(t, write, behind(p.other.Addr, "etcd: 3 of 3", "apiserver: 1 of 2"))
+	p.both.want(t, write, behind(p.other.Addr, "3 of 3 etcd members", "1 of 2 replicas"))
 	write.quorum = "1"
 	p.replicas.want(t, write, observed("1 of 2"))
 	p.replicas.want(t, question{version: latest, resource: resource, stopping: p.writer.Addr}, behind(p.other.Addr, "do not stop"))

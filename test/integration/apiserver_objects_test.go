@@ -49,7 +49,7 @@ func (p *plane) testCRDMadeAgain(t *testing.T) {
 	for _, crd.ClusterScoped = range []bool{false, false, true} {
 		kubetest.CreateCRD(t, crd, p.writer)
 		printed := p.createCustom(t, crd, "same")
-		p.both.want(t, question{input: printed}, observed("etcd: 3 of 3", "apiserver: 2 of 2"))
+		p.both.want(t, question{input: printed}, observed("3 of 3 etcd members", "2 of 2 replicas"))
 		p.replicas.want(t, about(t, "gadgets", printed), observed("2 of 2"))
 		kubetest.DeleteCRD(t, crd, p.writer)
 	}
@@ -152,7 +152,7 @@ func (p *plane) testCanary(t *testing.T) {
 	wantCheck(t, want, canary...)
 
 	p.goStale(t)
-	wantCheck(t, behind(p.other.Addr, "etcd: 3 of 3"), canary...)
+	wantCheck(t, behind(p.other.Addr, "3 of 3 etcd members"), canary...)
 	p.other.ReleaseWatches()
 	if left := p.kubectl(t, "get leases -n default -o name"); left != "" {
 		t.Errorf("the canary left %s", left)

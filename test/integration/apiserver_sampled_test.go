@@ -123,7 +123,7 @@ func (h *hosted) testOneNamespace(t *testing.T) {
 				Args:  append([]string{"check", "-f", "-"}, g.flags...),
 				Stdin: h.apply(t, configMap("first", b.Addr)+configMap("second", b.Addr), "json"),
 			}.Run(t)
-			if r.Exit != 0 || !strings.HasSuffix(r.Stdout, "; sampled "+fullSample(b.Addr)+"\n") {
+			if r.Exit != 0 || !strings.Contains(r.Stdout, "items observed; sampled "+fullSample(b.Addr)) {
 				t.Error(r)
 			}
 		})

@@ -95,16 +95,16 @@ func (p *plane) testKeyOutsidePrefix(t *testing.T) {
 		put := question{version: at(sandboxtest.Put(t, p.etcd, key, "on")), key: key}
 		deleted := question{version: at(sandboxtest.Delete(t, p.etcd, key)), key: key, expect: "delete"}
 		for _, q := range []question{put, deleted, {version: latest, key: key, expect: "any"}, {version: put.version, key: key, resource: "cm"}} {
-			g.want(t, q, observed("etcd: 3 of 3", "no replica"))
+			g.want(t, q, observed("3 of 3 etcd members", "no replica"))
 		}
-		p.both.want(t, put, observed("etcd: 3 of 3", "no replica"))
+		p.both.want(t, put, observed("3 of 3 etcd members", "no replica"))
 	}
 }
 
 func (p *plane) testSmallerEventStore(t *testing.T) {
 	printed := p.apply(t, `{apiVersion: v1, kind: Event, metadata: {name: started}, involvedObject: {namespace: default}}`, "json")
 	for _, q := range []question{{version: latest, resource: "events"}, {version: latest, resource: "events.events.k8s.io"}, {input: printed}} {
-		p.both.want(t, q, observed("etcd: 1 of 1"))
+		p.both.want(t, q, observed("1 of 1 etcd members"))
 	}
 	// The minimum still holds for the main etcd.
 	wantCheck(t, timeout("(missing)", observer.StateUnreachable, "3 of 4"),

@@ -111,7 +111,7 @@ func TestCommandOutput(t *testing.T) {
 
 	for way, to := range map[string]string{"members": endpoints(c), "service": "--server=" + g.service.URL} {
 		t.Run(way, func(t *testing.T) {
-			wantExit(t, harness.Run(t, "check", version, to, long, "--quorum=majority"), 0, `\nobserved: 2 of 3 etcd members .*\n\z`)
+			wantExit(t, harness.Run(t, "check", version, to, long, "--quorum=majority"), 0, `\nobserved: version \d+ on 2 of 3 etcd members \(2 needed\).*\n\z`)
 			wantExit(t, harness.Run(t, "check", version, to, "--timeout=3"), 1, `^etcd +`+held.Name+` .* behind `, `\ntimeout: .*\n\z`)
 			wantExit(t, harness.Run(t, "check", version, to, long, "--expect=delete", "-q"), 4, `\A\z`)
 			wantExit(t, harness.Command{Args: []string{"check", "-f", "-", to, long, "--quorum=2", "-q"}, Stdin: version}.Run(t), 0, `\A\z`)

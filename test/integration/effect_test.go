@@ -105,7 +105,7 @@ func (p *plane) testServedCRD(t *testing.T) {
 	}
 	p.wantVersions(t, group, "gizmos", "v1", "v2")
 
-	p.replicas.want(t, question{input: p.apply(t, gizmoCRD("gizmos", "Gizmo", "v1", "-v2", "v3"), "json")}, observed("and act on it"))
+	p.replicas.want(t, question{input: p.apply(t, gizmoCRD("gizmos", "Gizmo", "v1", "-v2", "v3"), "json")}, observed("in effect on"))
 	p.wantVersions(t, group, "gizmos", "v1", "v3")
 	_, err := p.other.Dynamic.Resource(schema.GroupVersionResource{Group: group, Version: "v2", Resource: "gizmos"}).List(t.Context(), metav1.ListOptions{})
 	if !apierrors.IsNotFound(err) {
@@ -295,7 +295,7 @@ func (p *plane) testWebhook(t *testing.T) {
 	const sample = `{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "hooked"}}`
 	wantCheck(t, behind(p.other.Addr, "failed calling webhook"), p.dryRun(t, kube.Admin, "--rejects", sample, "--because=hook.example.com")...)
 	b.up.Store(true)
-	wantCheck(t, observed("rejected the sample"), p.dryRun(t, kube.Admin, "--rejects", sample)...)
+	wantCheck(t, observed("the sample rejected"), p.dryRun(t, kube.Admin, "--rejects", sample)...)
 }
 
 func (p *plane) testOtherRefusals(t *testing.T) {
@@ -327,5 +327,5 @@ func (p *plane) testOtherRefusals(t *testing.T) {
 	wantCheck(t, observed(), rejects(large, "--because=less than or equal to 10")...)
 	wantCheck(t, behind(p.other.Addr, "by no policy or webhook"), rejects(large)...)
 	p.apply(t, strings.Replace(crd, `"maximum": 10`, `"maximum": 20`, 1), "name")
-	wantCheck(t, observed("admitted the sample"), p.dryRun(t, kube.Admin, "--admits", large)...)
+	wantCheck(t, observed("the sample admitted"), p.dryRun(t, kube.Admin, "--admits", large)...)
 }

@@ -28,7 +28,7 @@ func TestEndpointsThatEtcdctlAccepts(t *testing.T) {
 			t.Errorf("%q: etcdctl: %v\n%s", form, err, output)
 		}
 		r := harness.Command{Args: []string{"check", latest, "-o", "json", "--timeout", timeout}, Env: env}.Run(t)
-		if !strings.Contains(r.Stdout, "1 of 1 members observed") {
+		if !strings.Contains(r.Stdout, "1 of 1 etcd members") {
 			t.Errorf("%q: %v", form, r)
 		}
 	}

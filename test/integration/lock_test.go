@@ -136,7 +136,7 @@ func TestLockOfEtcd(t *testing.T) {
 		second := o.start(t, "lock m1")
 		second.awaitLine(t, "m0 holds the lock")
 		o.wantSoon(t, "check latest --stopping m2", "m0 holds the lock")
-		o.want(t, "status", 0, "1 more of the members of etcd may fail\nlock: m0 holds the lock")
+		o.want(t, "status", 0, "etcd can lose 1 more\nlock: m0 holds the lock")
 		o.want(t, "check latest --stopping "+c.Member(0).HexID(), 0, "safe to stop m0")
 
 		// The command returns before its host goes down.
@@ -183,7 +183,7 @@ func TestLockOfEtcd(t *testing.T) {
 		o.want(t, "lock m0", 2, "no such file", "--", noProgram)
 		sandboxtest.Must(t, os.WriteFile(noProgram, []byte("\x00"), 0o700))
 		o.want(t, "lock m0", 2, "exec format error", "--", noProgram)
-		o.want(t, "lock m9", 2, "is not a member", "--", "/bin/true")
+		o.want(t, "lock m9", 2, "is no server", "--", "/bin/true")
 		wantHolder(t, c, "")
 	})
 	step("a holder that dies", func(t *testing.T) {

@@ -94,7 +94,7 @@ func (p *plane) heldBack(t *testing.T, g gate, questions ...question) {
 	var waiting []*asked
 	for _, q := range questions {
 		waiting = append(waiting, g.begin(t, q))
-		g.want(t, q, behind(p.other.Addr, "apiserver: 1 of 2"))
+		g.want(t, q, behind(p.other.Addr, "1 of 2 replicas"))
 	}
 	opensOn(t, p.other.ReleaseWatches, waiting...)
 }

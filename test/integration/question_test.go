@@ -98,12 +98,12 @@ func behind(member string, says ...string) answer {
 
 // nobodyThere is the answer about a version that lies ahead of every member.
 func nobodyThere(says ...string) answer {
-	return answer{verdict: observer.VerdictTimeout, members: states{"m0": observer.StateBehind}, says: append(says, "no member has got there")}
+	return answer{verdict: observer.VerdictTimeout, members: states{"m0": observer.StateBehind}, says: append(says, "all are stuck")}
 }
 
 // stuck is for a member that turns from behind to unreachable, or back, as the seconds pass.
 func stuck(member string, says ...string) answer {
-	return answer{verdict: observer.VerdictTimeout, says: append(says, "; "+member+" is ")}
+	return answer{verdict: observer.VerdictTimeout, says: append(says, member+" is ")}
 }
 
 func diverged(member string, says ...string) answer {

@@ -55,7 +55,7 @@ func TestOldDamageAndItsRepairs(t *testing.T) {
 	sandboxtest.Put(t, c, key, "on")
 	snapshot, err := c.Snapshot(t.Context())
 	sandboxtest.Must(t, err)
-	wantExit(t, runStatus(t, endpoints(c)), 0, "^healthy: 3 of 3 etcd members current, 3 required$")
+	wantExit(t, runStatus(t, endpoints(c)), 0, "^healthy: 3 of 3 etcd members current$")
 
 	// damage returns a service that has started after it, and has found it.
 	damage := func(t *testing.T) (*sandbox.Member, gate) {
@@ -83,7 +83,7 @@ func TestOldDamageAndItsRepairs(t *testing.T) {
 		if shown := g.service.Get(t, "/v1/status").Body + g.service.Log(); strings.Contains(shown, "private-name") {
 			t.Errorf("the service names the key:\n%s", shown)
 		}
-		wantExit(t, runStatus(t, endpoints(c)), 1, "^unhealthy: 2 of 3 .*"+m.Name+" has diverged.*rvobserver diff")
+		wantExit(t, runStatus(t, endpoints(c)), 1, "^unhealthy: "+m.Name+" has diverged.*rvobserver diff", "2 of 3 etcd members current")
 		wantExit(t, runStatus(t, endpoints(c), "--hash=false"), 0, "^healthy: .*no data was compared")
 
 		sandboxtest.Put(t, c, key, "on")
@@ -124,7 +124,7 @@ func (p *plane) testLostEventBeforeTheStart(t *testing.T) {
 	configured.waitBlamed(t, p.other.Addr)
 	p.wantOtherBlamed(t, unasked, question{version: latest, resource: "cm"})
 
-	wantExit(t, runStatus(t, p.flags(kube.Admin)...), 1, p.other.Addr+" has diverged: in configmaps, .*rvobserver diff")
+	wantExit(t, runStatus(t, p.flags(kube.Admin)...), 1, p.other.Addr+" has diverged: in configmaps, ", "rvobserver diff")
 	wantExit(t, runStatus(t, append(p.flags(kube.Admin), "--resource", quietResource)...), 0, "^healthy: 2 of 2")
 
 	repair()

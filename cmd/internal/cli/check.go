@@ -15,43 +15,29 @@ import (
 	"github.com/rvobserver/rvobserver/observer"
 )
 
-const checkHelp = `Wait until a write has reached the members, and say which have it.
+const checkHelp = `Wait until a write has reached every etcd member and kube-apiserver replica.
 
-VERSION is an etcd revision or a Kubernetes resourceVersion. latest stands for everything
-committed before the question. With manifests or KIND/NAME, it asks that each object exists, is
-what was applied and is in effect everywhere or, with --expect delete, is absent everywhere.
+VERSION is an etcd revision or a Kubernetes resourceVersion, and latest is everything written so far.
+With manifests or KIND/NAME, each object must also exist as it was applied, and be in effect.
 
 Exit codes:
-  0  observed     every tier met its quorum
-  1  timeout      the deadline came first; asking again may help
+  0  observed     yes
+  1  timeout      not yet; asking again may help
   2  invalid      the question cannot be asked
-  3  unavailable  the quorum is out of reach, or a whole tier is silent
-  4  mismatch     the write or object is not what was asked about; or expired: it is too old to tell
-  5  diverged     a member contradicts the others`
+  3  unavailable  too few servers can answer
+  4  mismatch     it is not the write or object that you meant; or expired: it is too old to tell
+  5  diverged     a server holds wrong data`
 
-const checkExamples = `  # Has every etcd member caught up? One endpoint is enough to find the rest
-  rvobserver check latest --endpoints 127.0.0.1:2379
-
-  # Gate a write that was just made
-  etcdctl put /app/flag on -w json | rvobserver check -f - --endpoints 127.0.0.1:2379
-  kubectl apply -f app.yaml -o json | rvobserver check -f -
-
-  # Wait for an operator's manifests, its CRDs and its admission policy to be in effect
-  rvobserver check latest -f operator/ --rejects bad.yaml
-
-  # Gate one version of one object
-  rvobserver check 4711 --resource configmaps -n shop --name prices
-
-  # Is it safe to stop the member m1 now?
-  rvobserver check latest --stopping m1 --endpoints 127.0.0.1:2379
-
-  # Ask a running service
-  rvobserver check 4711 --server http://127.0.0.1:8379 -o json`
+const checkExamples = `  rvobserver check latest -f operator/                            # what I applied is in effect
+  kubectl create cm prices -o json | rvobserver check -f -        # this write has arrived
+  rvobserver check 4711 --resource cm -n shop --name prices       # the same, by its version
+  rvobserver check latest --endpoints 127.0.0.1:2379              # every etcd member is current
+  sudo rvobserver check latest --stopping cp2 --kubeadm           # it is safe to stop the host cp2`
 
 func (a *app) checkCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               "check (VERSION | latest [KIND/NAME...] | [latest] -f FILE | --admits FILE | --rejects FILE | --canary)",
-		Short:             "Wait until a write has reached the members",
+		Short:             "Wait until a write has reached every server",
 		Long:              checkHelp,
 		Example:           checkExamples,
 		Args:              checkArgs,

@@ -32,8 +32,8 @@ func addCheckFlags(set *pflag.FlagSet) *checkFlags {
 	}
 	define("Question",
 		config.Option{Name: "file", Shorthand: "f", Parser: config.Each(&q.files),
-			Usage: "check what this `file` of kubectl or etcdctl output holds; - is standard input. " +
-				"With latest: a manifest, a folder, kubectl -o name or a Helm release; repeatable"},
+			Usage: "`file` with the JSON or YAML that kubectl or etcdctl printed, or - for standard input. " +
+				"With latest: manifests, a folder or a Helm release; repeatable"},
 		config.Option{Name: "recursive", Shorthand: "R", Parser: config.Switch(&q.recursive),
 			Usage: "read the folders within a folder too"})
 	for _, f := range input.Fields {
@@ -45,7 +45,7 @@ func addCheckFlags(set *pflag.FlagSet) *checkFlags {
 		}
 	}
 	define("Question",
-		config.Option{Name: "canary", Parser: config.Switch(&q.canary), Usage: "make a write, gate it and remove it"})
+		config.Option{Name: "canary", Parser: config.Switch(&q.canary), Usage: "make a test write, wait for it and remove it"})
 	define("In effect",
 		config.Option{Name: "admits", Parser: config.Each(&q.admits),
 			Usage: "every replica must accept a dry run of each object in this `file`; repeatable"},
@@ -125,7 +125,7 @@ func (q *checkFlags) conflict(args []string, s config.Settings) error {
 	remote, severalResources := s.Remote.URL != "", s.FromFlag("resource") && len(s.Top.Resources) > 1
 	switch {
 	case remote && q.canary:
-		return errors.New("--canary is not offered by the service: leave out --server, and give the members")
+		return errors.New("--canary is not offered by the service: leave out --server, and give --endpoints or --kubeconfig")
 	case remote && q.hasSamples():
 		return errors.New("--admits and --rejects are not offered by the service, which must not lend its rights: " +
 			"leave out --server, and give a kubeconfig")

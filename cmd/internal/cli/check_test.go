@@ -25,7 +25,7 @@ func TestCheckAndStatusOnEtcd(t *testing.T) {
 	addr := c.Member(0).Addr
 	run(t, "check latest --timeout 30 --endpoints http://"+addr).expect(t, exitUnavailable, "; "+addr+": speaks TLS")
 	run(t, env+"check latest --hash").expect(t, exitOK)
-	run(t, env+"check latest --stopping m1").expect(t, exitOK, "stopping", "observed: safe to stop m1; 2 of 3 etcd members")
+	run(t, env+"check latest --stopping m1").expect(t, exitOK, "stopping", "observed: safe to stop m1; latest (", "on 2 of 3 etcd members (2 needed)")
 	run(t, env+"check latest --stopping m1 --stopping m2").expect(t, exitUnavailable, "unavailable: do not stop m1 and m2; ")
 	run(t, env+"check latest --min-members etcd=4 --timeout 4").expect(t, exitNotYet)
 	new(invocation).run(t.Context(), `{"header":{"revision":`+written+`}}`, env+"check -f -").expect(t, exitOK, "VERSION  EXPECT")
@@ -46,5 +46,5 @@ func TestCheckAndStatusOnEtcd(t *testing.T) {
 	if quiet := run(t, env+"RVOBSERVER_QUORUM=majority check -q "+written).expect(t, exitOK); quiet.stdout.String()+quiet.stderr.String() != "" {
 		t.Errorf("-q printed %s%s", &quiet.stdout, &quiet.stderr)
 	}
-	run(t, env+"status --timeout 4 --max-lag 500ms").expect(t, exitNotYet, "unhealthy: 2 of 3 etcd members", "; "+lagging.Name+" is behind: ")
+	run(t, env+"status --timeout 4 --max-lag 500ms").expect(t, exitNotYet, "unhealthy: "+lagging.Name+" is behind: ", "2 of 3 etcd members current")
 }

@@ -113,7 +113,7 @@ func (a *app) apiserverAccess(cfg config.Cluster, name string, opts clusterOptio
 // checkTiers refuses settings that refer to a tier which is off, so that none is ignored silently.
 func (c *cluster) checkTiers(cfg config.Cluster, only observer.TierName) error {
 	if len(c.tiers) == 0 && only == "" {
-		return errors.New("no cluster to look at: give --endpoints for etcd, --kubeconfig for kube-apiserver, or --kubeadm on a control-plane node; " + errNoKubeconfig.Error())
+		return errors.New("no cluster to look at, since " + errNoKubeconfig.Error() + ": give --kubeconfig, --kubeadm, or --endpoints for etcd")
 	}
 	for _, t := range []struct {
 		name   observer.TierName

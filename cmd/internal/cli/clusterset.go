@@ -155,7 +155,7 @@ func (cs *clusterSet) close() {
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
 	if _, ok := await(ctx, 0, func() bool { cs.running.Wait(); return true }); !ok {
-		cs.log.Warn("some connections to members did not close in time")
+		cs.log.Warn("some connections to servers did not close in time")
 	}
 }
 

@@ -16,17 +16,17 @@ const diffHelp = `Compare the etcd members with each other, and each replica's c
 Name the keys and objects that differ, and the side that has them wrong. No value is shown.
 
 Exit codes:
-  0  equal        every member was read, and all agree
-  1  timeout      a member is down or behind, or the time ran out
+  0  equal        every server was read, and all agree
+  1  timeout      a server is down or behind, or the time ran out
   2  invalid      a bad flag or setting
-  3  unavailable  a member refuses us, or a whole tier is silent
+  3  unavailable  a server refuses us, or a whole tier is silent
   4  mismatch     no key is under --prefix
   5  diverged     something differs`
 
 func (a *app) diffCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "diff",
-		Short: "Name the keys and objects that differ between the members",
+		Short: "Name the keys and objects that differ between the servers",
 		Long:  diffHelp,
 		Example: `  rvobserver diff --endpoints 127.0.0.1:2379 --prefix /app/
   rvobserver diff --resource cm -n shop -o json`,
@@ -82,7 +82,7 @@ func diffFlags(opts *observer.DiffOptions) []config.Option {
 		{Name: "timeout", Once: true, Parser: config.Duration(&opts.Timeout),
 			Usage: "how long it may take: a `duration`, or a number of seconds (default: as long as it advances)"},
 		{Name: "rate", Once: true, Parser: rate,
-			Usage: "most `bytes` to read from a member in a second, or 0 for no bound (default 32Mi)"},
+			Usage: "most `bytes` to read from a server in a second, or 0 for no bound (default 32Mi)"},
 		{Name: "limit", Once: true, Parser: config.Count(&opts.Limit, 0),
 			Usage: "`number` of differences to show, or 0 for all; the rest are counted (default 100)"},
 	}

@@ -8,13 +8,12 @@ import (
 	"github.com/rvobserver/rvobserver/observer"
 )
 
-// diffText ends with the verdict, as reportText does.
 func (a *app) diffText(r observer.DiffReport) string {
 	text := differenceTable(r.Differences)
 	if hidden := r.Total - len(r.Differences); hidden > 0 {
 		text += fmt.Sprintf("and %d more: raise --limit to see them\n\n", hidden)
 	}
-	return fmt.Sprintf("%s%s%s%s: %s\n", text, comparedTable(r.Scopes), warningLines(r.Warnings), a.headline(string(r.Verdict), r.OK), printable(r.Message))
+	return a.withVerdict(text+comparedTable(r.Scopes)+warningLines(r.Warnings), string(r.Verdict), r.OK, r.Message)
 }
 
 func differenceTable(differences []observer.Difference) string {
@@ -73,7 +72,9 @@ func comparedTable(scopes []observer.DiffScope) string {
 	}
 	rows := make([][]string, len(merged))
 	for i, r := range merged {
-		rows[i] = append(memberCells(r.tier, strings.Join(r.resources, ","), r.member.Identity, r.member.State, r.member.ResourceVersion), r.member.Message)
+		m := r.member
+		rows[i] = append(memberCells(r.tier, strings.Join(r.resources, ","), m.Identity, m.State, m.ResourceVersion),
+			reasonCell(m.State, m.Reason), m.Message)
 	}
-	return table(memberHeader("NOTE"), rows)
+	return table(memberHeader("REASON", "NOTE"), rows)
 }

@@ -16,7 +16,17 @@ import (
 
 const helpWidth = 110
 
-// printUsage lists a command's flags in their groups, in the order of their definition.
+// usualFlags are those that most uses of a command need, most needed first.
+var usualFlags = map[string][]string{
+	"check":  {"file", "namespace", "resource", "name", "expect", "stopping", "endpoints", "kubeconfig", "kubeadm", "server", "timeout", "output"},
+	"status": {"endpoints", "kubeconfig", "kubeadm", "server", "resource", "output"},
+	"diff":   {"endpoints", "kubeconfig", "kubeadm", "prefix", "resource", "namespace", "output"},
+	"lock":   {"endpoints", "kubeconfig", "kubeadm", "timeout", "settle"},
+	"unlock": {"endpoints", "kubeconfig", "kubeadm", "timeout", "settle", "force"},
+	"serve":  {"endpoints", "kubeconfig", "kubeadm", "resource", "listen", "config"},
+}
+
+// printUsage lists a command's usual flags, and then the others in their groups, in the order of their definition.
 func printUsage(cmd *cobra.Command) error {
 	var b strings.Builder
 	if cmd.HasAvailableSubCommands() {
@@ -35,22 +45,34 @@ func printUsage(cmd *cobra.Command) error {
 
 	var titles []string
 	groups := map[string]*pflag.FlagSet{}
-	cmd.Flags().SortFlags = false
-	cmd.Flags().VisitAll(func(f *pflag.Flag) {
-		title := "Other"
-		if group := f.Annotations[config.GroupAnnotation]; len(group) > 0 {
-			title = group[0]
-		}
+	add := func(title string, f *pflag.Flag) {
 		if groups[title] == nil {
 			titles, groups[title] = append(titles, title), &pflag.FlagSet{}
 		}
 		groups[title].AddFlag(f)
+	}
+	usual := usualFlags[cmd.Name()]
+	for _, name := range usual {
+		add("Usual", cmd.Flags().Lookup(name))
+	}
+	cmd.Flags().SortFlags = false
+	cmd.Flags().VisitAll(func(f *pflag.Flag) {
+		if !slices.Contains(usual, f.Name) {
+			add(groupOf(f), f)
+		}
 	})
 	for _, title := range titles {
 		fmt.Fprintf(&b, "\n%s flags:\n%s", title, groups[title].FlagUsagesWrapped(helpWidth))
 	}
 	_, err := io.WriteString(cmd.OutOrStderr(), b.String())
 	return err
+}
+
+func groupOf(f *pflag.Flag) string {
+	if group := f.Annotations[config.GroupAnnotation]; len(group) > 0 {
+		return group[0]
+	}
+	return "Other"
 }
 
 // addCompletions offers the values of enums, and file names only where a file is wanted.

@@ -45,14 +45,14 @@ func TestKubeadmWithStackedEtcd(t *testing.T) {
 
 		written, err := client.CoreV1().ConfigMaps("default").Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "app"}}, metav1.CreateOptions{})
 		sandboxtest.Must(t, err)
-		kubeadm, everybody := " --kubeadm="+first.dir, []string{"2 of 2 etcd", "2 of 2 apiserver"}
+		kubeadm, everybody := " --kubeadm="+first.dir, []string{"2 of 2 etcd", "2 of 2 replicas"}
 		gate := "check " + written.ResourceVersion + " --resource cm --name app" + kubeadm
 		run(t, "KUBECONFIG=/none "+gate+" --timeout 30").expect(t, exitOK, everybody...)
 		run(t, "check latest --resource cm --timeout 30"+kubeadm).expect(t, exitOK, everybody...)
 		run(t, "diff --resource cm"+kubeadm).expect(t, exitOK, "cp2", "192.0.2.2:6443")
 
 		s, stop := serve(t, "--resource cm"+kubeadm)
-		s.shows("/v1/observe?resourceVersion=latest", "apiserver: 2 of 2")
+		s.shows("/v1/observe?resourceVersion=latest", "2 of 2 replicas")
 		stop()
 
 		// The manifest names the local member by 127.0.0.1, and its peers know it by another address.
@@ -85,7 +85,7 @@ func TestKubeadmWithExternalEtcd(t *testing.T) {
 		event, err := client.Events("default").Create(t.Context(), &corev1.Event{ObjectMeta: app}, metav1.CreateOptions{})
 		sandboxtest.Must(t, err)
 		check := "check --timeout 30 --name app --kubeadm=" + node.dir + " "
-		run(t, check+configMap.ResourceVersion+" --resource cm").expect(t, exitOK, "3 of 3 etcd", "1 of 1 apiserver")
+		run(t, check+configMap.ResourceVersion+" --resource cm").expect(t, exitOK, "3 of 3 etcd", "1 of 1 replicas")
 		run(t, check+event.ResourceVersion+" --resource events").expect(t, exitOK, "1 of 1 etcd", events.Member(0).Addr)
 		run(t, check+configMap.ResourceVersion+" --resource cm --etcd-prefix /registry").expect(t, exitDiverged, "--etcd-prefix")
 

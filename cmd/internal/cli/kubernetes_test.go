@@ -60,7 +60,7 @@ func TestWithKubernetes(t *testing.T) {
 	t.Run("as a plugin of kubectl", func(t *testing.T) {
 		plugin, written := installPlugin(t), kubectl(t, "create configmap gated -o json")
 		gate := "rvobserver check -f - --timeout 30 --kubeconfig " + kubeconfig + " --apiservers " + replica.URL
-		plugin.run(t, written, gate).expect(t, exitOK, "1 of 1 apiserver")
+		plugin.run(t, written, gate).expect(t, exitOK, "1 of 1 replicas")
 		plugin.run(t, written, gate+" --expect delete").expect(t, exitMismatch)
 	})
 

@@ -25,12 +25,12 @@ import (
 const lockHelp = `Wait until it is safe to stop a host and no other is being stopped, and take the lock.
 With a command: run it, wait until the host is back, and release the lock. Without: keep it for unlock.
 
-HOST is a host's name or address, or a member's name, id or URL. Several may name the members of one host.
+HOST is a host's name or address, or a server's name, id or URL. Several may name the servers of one host.
 
 Exit codes are those of check, and 1 while another host holds the lock. If the command fails, the exit code
 is its own, and the lock is kept. If it never ran, no lock is left.`
 
-const unlockHelp = `Wait until a host has restarted and is current, and no other member is worse off, and release its lock.
+const unlockHelp = `Wait until a host has restarted and is current, and no other server is worse off, and release its lock.
 
 Exit codes are those of check, and 0 if that host does not hold the lock.`
 
@@ -117,7 +117,7 @@ func (a *app) addLockFlags(cmd *cobra.Command, more ...config.Option) func(host 
 		config.Option{Name: "settle", Once: true, Parser: config.Duration(&settle),
 			Usage: "release once the host has stayed up for this `duration`, even if nothing on it has restarted"},
 		config.Option{Name: "hash", Parser: config.Switch(&hash),
-			Usage: "the members must also hold the same data; --hash=false asks for positions alone (default true)"},
+			Usage: "the servers must also hold the same data; --hash=false asks for positions alone (default true)"},
 	)...)
 	loader := config.NewLoader(config.Lock, cmd.Flags(), a.Getenv)
 
@@ -157,14 +157,17 @@ func (a *app) addLockFlags(cmd *cobra.Command, more ...config.Option) func(host 
 		if a.exit, report = exit, report.For(cause.Command); cmd.Context().Err() != nil && exit == exitCode(report.Err()) && !report.OK {
 			a.exit, report.Message = exitInterrupted, "interrupted; "+report.Message
 		}
-		switch {
-		case report.Verdict == observer.VerdictInvalid:
+		if report.Verdict == observer.VerdictInvalid {
 			a.printError(report.Message)
-		case report.OK || report.Verdict == "":
-			line(report.Message)
-		default:
-			line(string(report.Verdict) + ": " + report.Message)
+			return nil
+		} else if !report.OK && report.Verdict != "" {
+			report.Message = string(report.Verdict) + ": " + report.Message
 		}
+		last, notes := fitVerdict(printable(report.Message), verdictWidth-len(time.TimeOnly+" "), report.OK, "")
+		for _, note := range notes {
+			line("note: " + note)
+		}
+		line(last)
 		return nil
 	}
 }

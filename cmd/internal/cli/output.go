@@ -121,18 +121,6 @@ func (a *app) terminalWidth(w io.Writer) int {
 	return max(width, 0)
 }
 
-// headline colours the word that sums up an answer.
-func (a *app) headline(word string, good bool) string {
-	word = printable(word)
-	switch {
-	case a.terminalWidth(a.Stdout) == 0 || a.Getenv("NO_COLOR") != "":
-		return word
-	case good:
-		return "\x1b[1;32m" + word + "\x1b[0m"
-	}
-	return "\x1b[1;31m" + word + "\x1b[0m"
-}
-
 // asksForJSON reads the arguments itself, since parsing stops at the first bad flag.
 func asksForJSON(args []string) bool {
 	line := " " + strings.ToLower(strings.Join(args, " ")) + " "

@@ -2,13 +2,13 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/rvobserver/rvobserver/observer"
 	"github.com/rvobserver/rvobserver/versioner"
 )
 
-// reportText ends with the verdict, so that `tail -1` finds it.
 func (a *app) reportText(r observer.Report) string {
 	tables := memberTable(r)
 	if len(r.Items) > 0 {
@@ -17,20 +17,27 @@ func (a *app) reportText(r observer.Report) string {
 			tables += memberTable(item)
 		}
 	}
-	verdict := printable(r.Message + sampleClause(r))
-	return fmt.Sprintf("%s%s%s: %s\n", tables, warningLines(r.Warnings), a.headline(string(r.Verdict), r.OK), verdict)
+	return a.withVerdict(tables+warningLines(r.Warnings), string(r.Verdict), r.OK, withBasis(r))
 }
 
-// sampleClause says what a yes about several items rests on. That about one says so itself.
-func sampleClause(r observer.Report) string {
+// withBasis says, right after the count, what a yes about several items rests on. That about one says so itself.
+func withBasis(r observer.Report) string {
+	if !r.OK || len(r.Items) < 2 {
+		return r.Message
+	}
+	var bases []string
 	for _, item := range r.Items {
 		for _, tier := range item.Tiers {
-			if r.OK && len(r.Items) > 1 && tier.Sampled {
-				return "; sampled on " + tier.Sample()
+			basis := fmt.Sprintf("on %d of %d %s", tier.Observed, tier.Total, tier.Tier.Members())
+			if tier.Sampled {
+				basis = "sampled on " + tier.Sample()
+			}
+			if !slices.Contains(bases, basis) {
+				bases = append(bases, basis)
 			}
 		}
 	}
-	return ""
+	return strings.Join(slices.Insert(strings.SplitN(r.Message, "; ", 2), 1, strings.Join(bases, " and ")), "; ")
 }
 
 func warningLines(warnings []string) (lines string) {
@@ -52,14 +59,14 @@ func memberTable(r observer.Report) string {
 				took = seconds(m.ElapsedSeconds)
 			}
 			rows = append(rows, append(memberCells(tier.Tier, tier.Resource, m.Identity, m.State, m.ResourceVersion),
-				evidence, took, m.Message))
+				evidence, took, reasonCell(m.State, m.Reason), m.Message))
 		}
 	}
-	return table(memberHeader("EVIDENCE", "AFTER", "NOTE"), rows)
+	return table(memberHeader("EVIDENCE", "AFTER", "REASON", "NOTE"), rows)
 }
 
 func memberHeader(more ...string) []string {
-	return append([]string{"TIER", "RESOURCE", "MEMBER", "ENDPOINT", "STATE", "AT"}, more...)
+	return append([]string{"TIER", "RESOURCE", "NAME", "ENDPOINT", "STATE", "AT"}, more...)
 }
 
 func memberCells(tier observer.TierName, resource string, id observer.Identity, state observer.State, at versioner.Version) []string {
@@ -86,6 +93,14 @@ func memberCells(tier observer.TierName, resource string, id observer.Identity, 
 	return []string{string(tier), resource, name, endpoint, string(state), position}
 }
 
+// reasonCell is the word to look up in the manual, unless the state says the same.
+func reasonCell(state observer.State, reason string) string {
+	if reason == string(state) {
+		return ""
+	}
+	return reason
+}
+
 func resourceCount(n int) string { return fmt.Sprint(n, " resources") }
 
 func itemTable(items []observer.Report) string {
@@ -99,7 +114,19 @@ func itemTable(items []observer.Report) string {
 		if item.Key != "" || item.Resource != "" {
 			subject = item.Subject()
 		}
-		rows[i] = []string{subject, item.ResourceVersion, string(item.Expect), string(item.Verdict), strings.Join(counts, ", ")}
+		rows[i] = []string{subject, item.ResourceVersion, string(item.Expect), string(item.Verdict), strings.Join(counts, ", "), reasonOf(item)}
 	}
-	return table([]string{"ITEM", "VERSION", "EXPECT", "VERDICT", "OBSERVED"}, rows)
+	return table([]string{"ITEM", "VERSION", "EXPECT", "VERDICT", "OBSERVED", "REASON"}, rows)
+}
+
+// reasonOf is that of the first server in the way of an item.
+func reasonOf(item observer.Report) string {
+	for _, tier := range item.Tiers {
+		for _, m := range tier.Members {
+			if !item.OK && m.State != observer.StateObserved && m.Reason != "" {
+				return m.Reason
+			}
+		}
+	}
+	return ""
 }

@@ -23,8 +23,8 @@ import (
 func (a *app) serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
-		Short: "Answer questions over HTTP, and watch the members' health",
-		Long: `Keep a watch on every member, and answer questions at /v1/observe.
+		Short: "Answer questions over HTTP, and watch every server's health",
+		Long: `Keep a watch on every etcd member and replica, and answer questions at /v1/observe.
 
 The status page is at /, and the metrics at /metrics. Changes to the config file apply
 without a restart. After SIGTERM, waiting questions get their answers.`,
@@ -119,7 +119,7 @@ func (s *service) ready() error {
 		return errors.New("the ConfigMap has not been read yet")
 	}
 	if !s.clusters.tried() {
-		return errors.New("not every member has been tried yet")
+		return errors.New("not every server has been tried yet")
 	}
 	return nil
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"flag"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -13,28 +12,17 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-
+	"github.com/rvobserver/rvobserver/internal/sandbox/golden"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
 	"github.com/rvobserver/rvobserver/observer"
 )
-
-var update = flag.Bool("update", false, "rewrite the files in testdata")
 
 func TestHelp(t *testing.T) {
 	var got string
 	for _, line := range []string{"--help", "check --help", "status --help", "diff --help", "lock --help", "help serve"} {
 		got += "$ rvobserver " + line + "\n" + run(t, line).expect(t, exitOK).stdout.String() + "\n"
 	}
-	path := filepath.Join("testdata", "help.txt")
-	if *update {
-		sandboxtest.Must(t, os.WriteFile(path, []byte(got), 0o600))
-	}
-	want, err := os.ReadFile(path)
-	sandboxtest.Must(t, err)
-	if diff := cmp.Diff(string(want), got); diff != "" {
-		t.Errorf("the help has changed; if that is meant, run with -update:\n%s", diff)
-	}
+	golden.Check(t, "testdata/help.txt", got)
 }
 
 func TestCompletion(t *testing.T) {

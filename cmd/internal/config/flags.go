@@ -7,10 +7,12 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// The annotations that flags carry for help and completion.
+// The annotations that flags carry for help, completion and the reference.
 const (
 	GroupAnnotation   = "rvobserver/group"
 	ChoicesAnnotation = "rvobserver/choices"
+	// SettingAnnotation says what kind of setting a flag is, and is empty for any other flag.
+	SettingAnnotation = "rvobserver/setting"
 )
 
 // Option describes a flag. One that is in the table of settings is also a variable and a key of the same name.
@@ -32,6 +34,22 @@ type Option struct {
 	mayBeEmpty bool
 }
 
+func (o Option) traits() (traits []string) {
+	if o.group != "" {
+		traits = append(traits, "setting")
+	}
+	if o.perCluster {
+		traits = append(traits, "per cluster")
+	}
+	if o.live {
+		traits = append(traits, "live")
+	}
+	if o.etcdctl {
+		traits = append(traits, "etcdctl")
+	}
+	return traits
+}
+
 // flag keeps what was typed, to be parsed later. pflag's own error would stop
 // at the first mistake, and would print a password.
 type flag struct {
@@ -48,7 +66,7 @@ func Define(set *pflag.FlagSet, group string, options ...Option) (flags Flags) {
 		f := &flag{Option: o}
 		defined := set.VarPF(f, o.Name, o.Shorthand, o.Usage)
 		defined.Hidden = o.Usage == ""
-		defined.Annotations = map[string][]string{GroupAnnotation: {group}, ChoicesAnnotation: o.Choices}
+		defined.Annotations = map[string][]string{GroupAnnotation: {group}, ChoicesAnnotation: o.Choices, SettingAnnotation: o.traits()}
 		if f.Type() == "bool" {
 			defined.NoOptDefVal = "true"
 		}

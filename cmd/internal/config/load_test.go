@@ -3,8 +3,6 @@ package config
 import (
 	"encoding/json"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -237,16 +235,4 @@ func TestNeedRestart(t *testing.T) {
 	running := resolve(t, Serve, "--max-waiting 5", "endpoints: a\nlisten: ':1'")
 	next := resolve(t, Serve, "--max-waiting 5", "endpoints: b\ntimeout: 1\nmax-waiting: 6\nserver: s\nlog-format: console")
 	equal(t, next.NeedRestart(running), []string{"listen", "log-format"})
-}
-
-func TestEverySettingIsDocumented(t *testing.T) {
-	page, err := os.ReadFile(filepath.Join("..", "..", "..", "docs", "configuration.md"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, o := range options(Serve, new(Settings)) {
-		if !strings.Contains(string(page), "`"+o.Name+"`") {
-			t.Errorf("docs/configuration.md lacks %s", o.Name)
-		}
-	}
 }

@@ -37,9 +37,9 @@ func options(command Command, s *Settings) []Option {
 				Usage: "`votes` that each tier needs: all, majority, a number, " +
 					"or as in etcd=majority,apiserver=all (default all)"},
 			{Name: "min-members", commands: everyCommand, perCluster: true, Parser: minMembers(&c.MinMembers),
-				Usage: "keep missing members in the total, by `counts` such as etcd=3,apiserver=2"},
+				Usage: "keep missing servers in the total, by `counts` such as etcd=3,apiserver=2"},
 			{Name: "max-lag", commands: Serve | Status, live: true, defaultText: "5s", Parser: Duration(&s.MaxLag),
-				Usage: "`duration` by which a member may lag and count as healthy"},
+				Usage: "`duration` by which a server may lag and count as healthy"},
 		}),
 		group(Option{group: "kubeadm"}, []Option{
 			{Name: "kubeadm", perCluster: true, Parser: kubeadm(&c.Kubeadm),
@@ -48,7 +48,7 @@ func options(command Command, s *Settings) []Option {
 		}),
 		group(Option{group: "etcd", perCluster: true}, []Option{
 			{Name: "endpoints", etcdctl: true, Parser: withoutCredentials(endpoints(&c.Endpoints)),
-				Usage: "`URLs` of one or more members; turns the etcd tier on"},
+				Usage: "`URLs` of one or more etcd members; turns the etcd tier on"},
 			{Name: "cacert", etcdctl: true, mayBeEmpty: true, Parser: path(&c.CACert),
 				Usage: "CA bundle `file` that verifies the members"},
 			{Name: "cert", etcdctl: true, mayBeEmpty: true, Parser: path(&c.Cert), Usage: "client certificate `file`"},
@@ -94,7 +94,7 @@ func options(command Command, s *Settings) []Option {
 		}),
 		group(Option{group: "Canary", commands: Check | Serve}, []Option{
 			{Name: "canary-interval", commands: Serve, live: true, Parser: durationOrZero(&s.CanaryInterval),
-				Usage: "make a write and gate it once in this `duration` (default: never)"},
+				Usage: "make a test write and wait for it, once in this `duration` (default: never)"},
 			{Name: "canary-prefix", perCluster: true, defaultText: "/rvobserver/canary/", Parser: Text(&c.CanaryPrefix),
 				Usage: "`prefix` of the canary's etcd key"},
 			{Name: "canary-namespace", perCluster: true, Parser: Text(&c.CanaryNamespace),
@@ -102,11 +102,11 @@ func options(command Command, s *Settings) []Option {
 		}),
 		group(Option{group: "Scrub"}, []Option{
 			{Name: "scrub-interval", commands: Serve, live: true, defaultText: "1h", Parser: durationOrZero(&s.ScrubInterval),
-				Usage: "compare all that the members hold, as diff does, once in this `duration`; 0 for never"},
+				Usage: "compare all that the servers hold, as diff does, once in this `duration`; 0 for never"},
 		}),
 		group(Option{group: "Service", commands: Check | Status}, []Option{
 			{Name: "server", Parser: address(&s.Remote.URL),
-				Usage: "ask the service at this `URL` instead of the members"},
+				Usage: "ask the service at this `URL`, and not the cluster itself"},
 			{Name: "server-token-file", Parser: path(&s.Remote.TokenFile),
 				Usage: "`file` with a bearer token for the service"},
 			{Name: "server-cacert", Parser: path(&s.Remote.CACert),
@@ -122,7 +122,7 @@ func options(command Command, s *Settings) []Option {
 			{Name: "max-waiting", defaultText: "2000", Parser: Count(&service.MaxWaiting, 1),
 				Usage: "`number` of questions that may wait at once; GOMEMLIMIT lowers the default to fit"},
 			{Name: "max-history", defaultText: "256Mi", Parser: Bytes(&service.MaxHistory, "1Mi"),
-				Usage: "one budget, in `bytes`, for the history of all members and clusters"},
+				Usage: "one budget, in `bytes`, for the history of all servers and clusters; at least 1Mi"},
 			{Name: "shutdown-timeout", defaultText: "60s", Parser: Duration(&service.ShutdownTimeout),
 				Usage: "`duration` that waiting questions get to finish after SIGTERM"},
 		}),

@@ -63,14 +63,14 @@ func (d *demo) check(ctx context.Context, args []string, want outcome) error {
 
 // checkNo is check for an answer that takes the whole timeout, which is therefore short at first.
 func (d *demo) checkNo(ctx context.Context, args []string, member string) error {
-	want := outcome{observer.VerdictTimeout, "; " + member + " is behind"}
+	want := outcome{observer.VerdictTimeout, member + " is behind"}
 	hasty := append(slices.Clone(args), "--timeout", shortWait)
 	d.command(hasty)
 	a := ask(ctx, hasty)
 	if a.exit == 0 || ctx.Err() != nil || want.judge(a) == nil {
 		return d.show(ctx, a, want)
 	}
-	d.say("\nOn a busy machine not every member is heard in %s. Once more, with more time:", shortWait)
+	d.say("\nOn a busy machine not every server is heard in %s. Once more, with more time:", shortWait)
 	return d.check(ctx, append(slices.Clone(args), "--timeout", "10s"), want)
 }
 

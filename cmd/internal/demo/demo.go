@@ -96,7 +96,7 @@ func (d *demo) run(ctx context.Context, stay bool) error {
 }
 
 func (d *demo) setUp(ctx context.Context) (err error) {
-	d.title("rvobserver: has my write reached every member that I may read from next?")
+	d.title("rvobserver: has my write reached every server that I may read from next?")
 	d.say("Starting three real etcd members on this machine, and the service that watches them.")
 	if d.etcd, err = sandbox.Start(ctx, sandbox.Options{Gateway: true}); err != nil {
 		return err

@@ -115,6 +115,7 @@ func TestSuggestedCommandsWorkAsPrinted(t *testing.T) {
 	checkout := t.TempDir()
 	sandboxtest.Must(t, os.Mkdir(filepath.Join(checkout, "bin"), 0o700))
 	sandboxtest.Must(t, os.Symlink(harness.Binary(t), filepath.Join(checkout, "bin", "rvobserver")))
+	sandboxtest.Must(t, os.CopyFS(filepath.Join(checkout, "docs", "examples"), os.DirFS("../../../docs/examples")))
 	asAUser(t)
 	output, interrupt := runUntil(t, "Ctrl-C stops", "--stay")
 	story, suggestions, _ := strings.Cut(output, "make build\n")
@@ -128,8 +129,10 @@ func TestSuggestedCommandsWorkAsPrinted(t *testing.T) {
 	var stderr strings.Builder
 	shell.Stderr = &stderr
 	answers, err := shell.Output()
-	want := []string{"observed", "timeout", "timeout", "observed", "timeout", "observed"}
-	if err != nil || stderr.Len() > 0 || !slices.Equal(verdicts(string(answers)), want) || !strings.Contains(string(answers), `"ok":true`) {
+	want := []string{"observed", "observed", "timeout", "timeout", "observed", "timeout", "observed"}
+	// Only lock has anything to say there, and each of its lines begins with the time.
+	locked := regexp.MustCompile(`^(\d\d:.*\n)+\d\d:.* the lock of m0 is released\n$`).MatchString(stderr.String())
+	if err != nil || !locked || !slices.Equal(verdicts(string(answers)), want) || !strings.Contains(string(answers), `"ok":true`) {
 		t.Errorf("want %q, and a yes over HTTP (%v):\n%s\n%s%s", want, err, script, answers, &stderr)
 	}
 

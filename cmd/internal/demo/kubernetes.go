@@ -49,7 +49,7 @@ func (d *demo) kubernetes(ctx context.Context) (err error) {
 
 	d.step(ctx, "The replica catches up, and the gate opens")
 	d.say("Again the question waits, and one second in the watches flow.")
-	if err := d.checkWhile(ctx, append(question, "--timeout", longWait), stale.ReleaseWatches, outcome{observer.VerdictObserved, "2 of 2 apiserver"}); err != nil {
+	if err := d.checkWhile(ctx, append(question, "--timeout", longWait), stale.ReleaseWatches, outcome{observer.VerdictObserved, "2 of 2 replicas"}); err != nil {
 		return err
 	}
 	if err := readCache(ctx, stale, "0", newPrice); err != nil {

@@ -69,24 +69,24 @@ func (d *demo) suggestEtcd(flip string) {
 	d.suggest("Build the command", "make build")
 	d.suggest("Write through etcd's JSON gateway, and gate that write", write)
 	d.suggest("Ask over HTTP whether every member has everything", "curl -sS '"+d.service.url+"/v1/observe?resourceVersion=latest'")
-	d.suggest("Cut "+d.lagging.Name+" off, write again, and see its lag grow on the status page",
-		flip+"/cut", write+" --timeout "+shortWait)
-	d.suggest("Ask the members themselves whether it is safe to stop m0 now",
-		"bin/rvobserver check latest --stopping m0 --endpoints "+member+" --timeout "+shortWait)
-	d.suggest("Bring "+d.lagging.Name+" back, wait for it, and look at the members",
+	stop := "bin/rvobserver check latest --stopping m0 --endpoints " + member
+	d.suggest("An upgrade: is it safe to stop m0? Run a command under its lock; --settle is for one that restarts nothing",
+		stop, "bin/rvobserver lock m0 --settle 1s --endpoints "+member+" -- echo upgrading m0")
+	d.suggest("Cut "+d.lagging.Name+" off. Now a write does not arrive, and it is not safe to stop m0",
+		flip+"/cut", write+" --timeout "+shortWait, stop+" --timeout "+shortWait)
+	d.suggest("Monitoring: five seconds after that write, the status and its page say unhealthy", "bin/rvobserver status"+server)
+	d.suggest("Bring "+d.lagging.Name+" back, wait for it, and look again",
 		flip+"/heal", "bin/rvobserver check latest --timeout "+longWait+server, "bin/rvobserver status"+server)
 }
 
 func (d *demo) suggestKubernetes(flip, kubectl string) {
-	tiers := d.bothTiers()
-	for i := range tiers {
-		tiers[i] = quote(tiers[i])
-	}
-	gate := fmt.Sprintf("%s --kubeconfig %s -n %s get configmap %s -o json |\n  bin/rvobserver check -f - %s",
-		quote(kubectl), quote(d.kube.Replicas[0].Kubeconfig(kube.Admin)), namespace, configMapName, strings.Join(tiers, " "))
-	write := strings.Replace(gate, " get configmap "+configMapName, " annotate configmap "+configMapName+` --overwrite "at=$(date)"`, 1)
-	d.suggest("Make a replica stale, and gate what kubectl writes", flip+"/stale", write)
+	const manifests = " -f docs/examples/operator/"
+	cluster := " --kubeconfig " + quote(d.kube.Replicas[0].Kubeconfig(kube.Admin))
+	gate := "bin/rvobserver check latest" + manifests + cluster + " --apiservers " + strings.Join(d.kube.URLs(), ",")
+	d.suggest("A pipeline: make a replica stale, apply some manifests, and wait for them",
+		flip+"/stale", quote(kubectl)+" apply"+manifests+cluster, gate+" --timeout "+shortWait)
 	d.suggest("Let it catch up, and ask again", flip+"/fresh", gate)
+	d.say("\nKeep --apiservers here: unlike a real cluster's, these replicas are not listed and share one hostname.")
 }
 
 // suggest prints lines that can be pasted into a shell as they are.

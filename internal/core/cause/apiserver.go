@@ -3,9 +3,9 @@ package cause
 // The causes of a kube-apiserver replica. A Text among their particulars is a right or a scope, which may hold a Private.
 var (
 	NotAPIServer    = of0(WrongServer, "its answer is not that of a kube-apiserver")
-	NoHTTP2         = of0(WrongServer, "it does not speak HTTP/2, so it is a front proxy or a balancer of requests, and not a replica: name the replicas themselves with --apiservers")
-	RequestBalancer = of0(WrongServer, "it is a balancer of requests, where two replicas answer on one connection, so nothing said there shows what one replica has: "+
-		"balance TCP connections instead, or name the replicas themselves with --apiservers")
+	NoHTTP2         = of0(WrongServer, "it does not speak HTTP/2, so it is a front proxy or a balancer of requests: name the replicas with --apiservers")
+	RequestBalancer = of0(WrongServer, "it is a balancer of requests, which hides who answers: "+
+		"balance TCP connections, or name the replicas with --apiservers")
 	NotOurs = of0(OtherCluster, "it is of another cluster than the other replicas: its namespace kube-system has another uid")
 
 	ReplicaUntrusted   = of1[string](TLS, "its TLS certificate is not trusted (%s): check the kubeconfig's certificate-authority")

@@ -61,10 +61,8 @@ func TestTemplatesHaveAVerbForEachArgument(t *testing.T) {
 
 // Scripts act on reasons, so the manual's table pins them.
 func TestReasonsAreThoseOfTheManual(t *testing.T) {
-	_, table, _ := strings.Cut(read(t, "../../../docs/api.md"), "| `reason` | Meaning |")
-	table, _, _ = strings.Cut(table, "\n\n")
 	documented := map[string]bool{}
-	for _, row := range regexp.MustCompile("(?m)^\\| `([a-z-]+)` ").FindAllStringSubmatch(table, -1) {
+	for _, row := range regexp.MustCompile(`(?m)^\| \[.([a-z-]+).\]\(reference/messages`).FindAllStringSubmatch(read(t, "../../../docs/troubleshooting.md"), -1) {
 		documented[row[1]] = true
 	}
 	for _, reason := range regexp.MustCompile(`Reason = "(.*)"`).FindAllStringSubmatch(read(t, "reason.go"), -1) {

@@ -15,9 +15,9 @@ var (
 	SilentAtDeadline  = of0(NoAnswer, "no answer by the deadline")
 	SilentWhenOpening = of1[time.Duration](NoAnswer, "no answer within %v")
 	Disconnected      = of1[Text](ConnectionFailed, "%s")
-	Missing           = of1[int](NotListed, "not listed, though at least %d members are expected")
+	Missing           = of1[int](NotListed, "not listed, though at least %d are expected")
 	Unwatched         = of0(NotListed, "is no longer watched")
-	SameMemberAs      = of1[string]("", "the same member as %s")
+	SameMemberAs      = of1[string]("", "the same server as %s")
 
 	WatchEnded     = of0(WatchRestarted, "its watch ended")
 	WatchStalled   = of2[version, version](WatchRestarted, "its watch stalled at %d, short of %d")
@@ -51,6 +51,13 @@ var (
 		"check that the kubeconfig is of that cluster, "+
 		"and that --etcd-prefix and --etcd-servers-overrides are as on the replica")
 	StoreUnconfirmed = of0(Unconfirmed, "has not been shown to use the same etcd as the rest")
+)
+
+// What is wrong with a tier's count as a whole. Each stands alone, and takes what its servers are called.
+var (
+	NoneThere   = of2[string, version](Behind, "none of the %s is past %d, so all are stuck or the version is wrong")
+	TooFewLeft  = of1[string]("", "too few %s would be left, or not all of them were checked")
+	QuorumAbove = of2[int, string]("", "the quorum is above the %d %s known, so more were awaited")
 )
 
 // StillQueued is the cause of a member that is pending because of our own limits. It blames nobody, and stands alone.
@@ -92,8 +99,7 @@ var (
 	ListsAlone          = of2[int, int]("", "%d of %d cached objects were also read from etcd (rvobserver diff reads all)")
 	KeysUnread          = New("not every cache was held against etcd's keys, which could not be read")
 	StoresUntested      = New("the replicas were not tested for using one etcd, which takes their Leases in kube-system")
-	TiersUntested       = New("etcd and the replicas were not tested for being of one cluster, " +
-		"which takes reading the Leases in kube-system on both")
+	TiersUntested       = New("etcd and the replicas were not tested for being of one cluster, which takes their Leases on both")
 )
 
 // What the service and the status say of their own comparisons. Each stands alone.
@@ -124,6 +130,6 @@ var (
 	VersionNeedsEtcd      = New("the version came from etcd, but no etcd tier is asked: give --endpoints")
 	PrefixNeedsEtcd       = New("selects etcd keys, but no etcd tier is compared: give --endpoints, or narrow the caches with {resource=configmaps}")
 	PrefixExcludes        = New("no key of those objects is under it: leave it out")
-	HashNotOffered        = New("is not offered by the service, which compares the members by itself: leave it out")
+	HashNotOffered        = New("is not offered by the service, which compares by itself: leave it out")
 	NothingToCompare      = New("there is nothing to compare: name the caches with {resource=configmaps}")
 )

@@ -89,15 +89,13 @@ func (g Gap) Error() string { return string(g) }
 
 // What the comparison for a question leaves out where there is no hash.
 var (
-	TooLargeToHash = keysAlone("the store is too large to hash")
-	MayNotHash     = keysAlone("the user may not ask for hashes")
-	SizeUnknown    = keysAlone("the user may not learn whether the store is small enough to hash")
-	NotHashed      = keysAlone("no hash was asked for")
+	TooLargeToHash = New(keysAlone + "the store is too large to hash")
+	MayNotHash     = New(keysAlone + "the user may not ask for hashes")
+	SizeUnknown    = New(keysAlone + "the user may not learn whether the store is small enough to hash")
+	NotHashed      = New(keysAlone + "no hash was asked for")
 )
 
-func keysAlone(why string) *Cause {
-	return New("etcd's keys and revisions were compared, and not its values, since %s", why)
-}
+const keysAlone = "etcd's keys were compared, and not its values, since "
 
 // What is wrong with the etcd tier as a whole, or with its settings.
 var (

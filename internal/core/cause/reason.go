@@ -3,7 +3,7 @@ package cause
 // Reason is the stable word for a kind of cause. Scripts act on these, so none may be renamed.
 type Reason string
 
-// The reasons, which docs/api.md explains. A member without a cause gives its state as the reason.
+// The reasons, which docs/troubleshooting.md explains. A member without a cause gives its state as the reason.
 const (
 	NoAnswer         Reason = "no-answer"
 	ConnectionFailed Reason = "connection-failed"

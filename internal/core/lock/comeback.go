@@ -59,18 +59,18 @@ func (c *Comeback) See(tiers map[tier.Name]tier.Processes, now time.Time) *cause
 	steady := now.Sub(c.steadySince)
 	switch {
 	case len(down) > 0:
-		return cause.New("%s has yet to come back", cause.FirstFew(down))
+		return cause.NotBack(cause.FirstFew(down))
 	case len(unchanged) == 0, c.Settle > 0 && steady >= c.Settle:
 		return nil
 	case len(unchanged) < len(c.Record.Members) && steady >= othersFollow:
 		return nil
 	case len(unchanged) < len(c.Record.Members):
 		wait := min(cmp.Or(c.Settle, othersFollow), othersFollow)
-		return cause.New("%s has yet to restart too, or to stay up for %v", cause.FirstFew(unchanged), wait)
+		return cause.PartlyRestarted(cause.FirstFew(unchanged), wait)
 	case c.Settle > 0:
-		return cause.New("%s has yet to restart, or to stay up for %v", c.Record.Holder(), c.Settle)
+		return cause.Unsettled(c.Record.Holder(), c.Settle)
 	}
-	return cause.New("nothing on %s has been seen to restart (if nothing is to, give --settle)", c.Record.Holder())
+	return cause.NoRestart(c.Record.Holder())
 }
 
 // find returns the member's present process. Where no register lists those that are down,

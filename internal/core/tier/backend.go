@@ -18,13 +18,16 @@ const (
 	APIServer Name = "apiserver"
 )
 
-// Members returns what the tier's servers are called: "etcd members" or "apiserver replicas".
+// Members returns what the tier's servers are called: "etcd members" or "replicas".
 func (n Name) Members() string {
 	if n == APIServer {
-		return "apiserver replicas"
+		return "replicas"
 	}
 	return string(n) + " members"
 }
+
+// ServiceName is in the certificate of every replica, unlike its own address.
+const ServiceName = "kubernetes.default.svc"
 
 // Backend is a set of servers that should all hold the same writes. It is an EtcdBackend or an APIServerBackend.
 type Backend interface {
@@ -121,6 +124,8 @@ type Identity struct {
 	// ID is the same for every address of one member, and empty until known.
 	ID       string `json:"id,omitempty"`
 	Endpoint string `json:"endpoint,omitempty"`
+	// Host is a replica's hostname, where its Lease tells that.
+	Host string `json:"host,omitempty"`
 	// Instance tells apart the members that share an Endpoint, as behind a load balancer. It is empty for any other.
 	Instance string `json:"-"`
 	// Voting is false for a member that is shown but not counted, such as a learner.

@@ -97,7 +97,7 @@ func (r Replica) Reconnecting() bool { return r.Fault != nil && wire.Explain(r.F
 // Identity returns the replica's names.
 func (r Replica) Identity() tier.Identity {
 	return tier.Identity{
-		Name: r.Name(), ID: r.ID, Endpoint: r.URL.String(), Instance: r.Instance,
+		Name: r.Name(), ID: r.ID, Endpoint: r.URL.String(), Host: r.Hostname, Instance: r.Instance,
 		Voting: true, Aliases: []string{r.advertised(), r.Hostname},
 	}
 }

@@ -123,7 +123,7 @@ func (s *Set) applySlice(list wire.List, err error, took time.Duration) {
 }
 
 func serviceAddress(hostPort string) wire.Address {
-	return wire.Address{URL: &url.URL{Scheme: "https", Host: hostPort}, ServerName: wire.ServiceName}
+	return wire.Address{URL: &url.URL{Scheme: "https", Host: hostPort}, ServerName: tier.ServiceName}
 }
 
 // reconcileAfter ends a wait that no event would.

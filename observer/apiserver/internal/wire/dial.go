@@ -20,10 +20,8 @@ import (
 
 	"github.com/rvobserver/rvobserver/internal/core/async"
 	"github.com/rvobserver/rvobserver/internal/core/cause"
+	"github.com/rvobserver/rvobserver/internal/core/tier"
 )
-
-// ServiceName is in the certificate of every replica, unlike its own address.
-const ServiceName = "kubernetes.default.svc"
 
 // A connection that has been silent for pingAfter, and then as long again, is closed.
 const pingAfter = 3 * time.Second
@@ -80,7 +78,7 @@ type Conn struct {
 func Dial(ctx context.Context, cfg *rest.Config, at Address) (*Conn, error) {
 	c, err := dialAs(ctx, cfg, at)
 	if _, wrongName := errors.AsType[x509.HostnameError](err); wrongName && at.ServerName == "" {
-		at.ServerName = ServiceName
+		at.ServerName = tier.ServiceName
 		if c, err := dialAs(ctx, cfg, at); err == nil {
 			return c, nil
 		}
