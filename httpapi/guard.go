@@ -43,10 +43,17 @@ func (s *Server) admit(w http.ResponseWriter, r *http.Request, route string) (us
 		return &user.DefaultInfo{Name: address}, nil
 	}
 	caller, err := s.access.Check(r, route)
+	if err == nil && route == pagePath && s.access.Reviews(caller) {
+		// The page would be empty without it.
+		err = s.access.Authorize(r.Context(), caller, []access.Right{{URL: statusPath}})
+	}
+	_, forbidden := errors.AsType[access.ForbiddenError](err)
+	// A browser goes on sending the password that it has, until that gets a 401.
+	another := forbidden && route == pagePath && r.URL.Query().Has(signInParameter)
 	switch {
 	case err == nil:
 		return caller, nil
-	case !errors.Is(err, access.ErrUnauthenticated):
+	case !errors.Is(err, access.ErrUnauthenticated) && !another:
 		return nil, reviewRefusal(err)
 	case s.access.TakesTokens() && route == pagePath:
 		w.Header().Set("WWW-Authenticate",
@@ -72,6 +79,10 @@ func (s *Server) refuse(w http.ResponseWriter, r *http.Request, route string, re
 	if log := s.errorLog.next(); log != nil {
 		log.Warn("request refused", zap.String("route", route), zap.Int("status", refused.status),
 			zap.String("remote", r.RemoteAddr), zap.String("reason", cmp.Or(refused.logged, refused.message)))
+	}
+	if route == pagePath && strings.Contains(r.Header.Get("Accept"), "text/html") {
+		writeRefusalPage(w, refused, s.access)
+		return
 	}
 	refused.write(w)
 }

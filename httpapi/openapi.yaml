@@ -125,6 +125,7 @@ paths:
     get:
       operationId: page
       summary: The status page
+      description: The caller also needs the right to `/v1/status`. A refusal is HTML too, if Accept names that.
       responses:
         "200": {description: One HTML document with no outside assets., content: {text/html: {}}}
         "401": {$ref: "#/components/responses/Unauthenticated"}
@@ -335,6 +336,7 @@ components:
         name: {type: string}
         id: {type: string}
         endpoint: {type: string}
+        host: {type: string, description: "A replica's hostname, where that is known."}
         voting: {type: boolean}
         sampled:
           type: boolean
@@ -418,6 +420,7 @@ components:
         name: {type: string}
         id: {type: string}
         endpoint: {type: string}
+        host: {type: string, description: "A replica's hostname, where that is known."}
         voting: {type: boolean}
         state: {type: string, enum: [current, behind, unreachable, pending, denied, diverged, duplicate, unready]}
         reason: {$ref: "#/components/schemas/Reason"}
@@ -485,3 +488,4 @@ components:
         resourceVersion: {$ref: "#/components/schemas/Version"}
         members: {type: array, items: {type: string}}
         message: {type: string}
+        repaired: {$ref: "#/components/schemas/Time"}

@@ -101,6 +101,12 @@ func (b browser) wantGreen(selector string, want bool) {
 	})`, selector+" *"), strconv.FormatBool(want))
 }
 
+// wantInView checks that the first such element can be seen without scrolling.
+func (b browser) wantInView(selector string) {
+	b.t.Helper()
+	b.want(fmt.Sprintf(`(box => box.top >= 0 && box.bottom <= innerHeight)(document.querySelector(%q).getBoundingClientRect())`, selector), "true")
+}
+
 // see waits until the visible text of an element holds every one of texts.
 func (b browser) see(selector string, texts ...string) {
 	b.t.Helper()

@@ -3,6 +3,8 @@ package httpapi_test
 import (
 	"time"
 
+	"github.com/chromedp/chromedp"
+
 	"github.com/rvobserver/rvobserver/internal/health"
 )
 
@@ -17,11 +19,23 @@ func foldedField(b browser) {
 	b.fill(map[string]string{"stopping": "m2", "key": markup})
 	b.click("summary")
 	b.ask(map[string]string{"quorum": "all"})
-	b.see("#answer", "2 of 3 members")
+	b.see("#answer", "2 of 3 etcd members")
 	b.want(`[...document.querySelectorAll("#answer dt")].map(e => e.innerText + "=" + e.nextSibling.innerText)`,
 		"Cluster=default,Resource version=latest,Expect=write,Quorum=all,etcd key="+markup+",Stopping=m2")
 	b.want(`document.querySelectorAll("img, b").length`, "0")
 	b.look("folded")
+}
+
+func answerInView(b browser) {
+	openStage(b)
+	b.do(chromedp.EmulateViewport(360, 600))
+	b.see("#expected", "a create or an update")
+	b.fill(map[string]string{"resourceVersion": "42", "expect": "reached"})
+	b.see("#expected", "at that version or past it")
+	// A click would scroll by itself.
+	b.evaluate(`(document.querySelector("#ask button").scrollIntoView({block: "end"}), document.querySelector("#ask").requestSubmit())`)
+	b.see(verdict, "observed")
+	b.wantInView("#answer")
 }
 
 func stopQuestion(b browser) {
@@ -80,7 +94,7 @@ func oldYes(b browser) {
 	s.fail(down, statusRoute)
 	wantOutdated("has been unknown")
 	s.fail(nil, statusRoute)
-	b.see("#health .good", "healthy")
+	b.see("#health .warn", "degraded")
 	wantOutdated("has been unknown")
 
 	getYes()
@@ -134,5 +148,5 @@ func refusals(b browser) {
 	b.look("refused")
 
 	b.ask(map[string]string{"resource": " ", "stopping": "a --b tier=etcd c"})
-	b.see("#answer", `"a --b tier=etcd c" is not a member`)
+	b.see("#answer", `"a --b tier=etcd c" is no server`)
 }

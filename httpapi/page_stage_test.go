@@ -66,7 +66,7 @@ func openStage(b browser) *stage {
 		front.Close()
 	})
 	b.open(front.URL)
-	b.see("#tiers", "3 of 3 voters")
+	b.see("#tiers", "3 of 3 members current")
 	return s
 }
 

@@ -1,12 +1,17 @@
 package httpapi_test
 
 import (
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/chromedp/chromedp"
 
 	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/internal/health"
+	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
 	"github.com/rvobserver/rvobserver/observer"
 )
 
@@ -21,7 +26,7 @@ func selectedText(b browser) {
 	b.evaluate(`getSelection().selectAllChildren(document.querySelector("#tiers bdi"))`)
 	first, second := failedCheck(time.Now(), "the first"), failedCheck(time.Now().Add(time.Second), "the second")
 	s.main.script(func(status *health.Status) { cutOff(status); status.FailedChecks = []health.FailedCheck{first} })
-	b.see("#tiers", "unreachable", "2 of 3 voters")
+	b.see("#tiers", "unreachable", "2 of 3 members current")
 	b.want("getSelection()", "m0")
 
 	b.evaluate(`getSelection().selectAllChildren(document.querySelector("#failures p"))`)
@@ -31,13 +36,13 @@ func selectedText(b browser) {
 
 	b.evaluate(`getSelection().selectAllChildren(document.querySelector("#tiers h2"))`)
 	b.choose("spare")
-	b.see("#tiers", "s0", "1 of 1 voters")
+	b.see("#tiers", "s0", "1 of 1 members current")
 }
 
 func failedStopQuestion(b browser) {
 	s := openStage(b)
 	s.main.script(func(status *health.Status) {
-		status.FailedChecks = []health.FailedCheck{failedCheck(time.Now(), "do not stop m1 and m2; etcd: 1 of 3 members observed it, 2 required")}
+		status.FailedChecks = []health.FailedCheck{failedCheck(time.Now(), "do not stop m1 and m2; too few etcd members would be left")}
 	})
 	b.see("#failures .badge.bad", "do not stop", "unavailable")
 }
@@ -49,7 +54,74 @@ func heldLock(b browser) {
 		status.Tiers[0].Spare = new(1)
 	})
 	b.see("#lock", "<b>cp2", "held since", "unlock cp2")
+	b.wantRunbook("#lock")
 	b.see("#tiers", "1 more may fail")
+	b.want("document.title", "default · healthy, locked · rvobserver")
+}
+
+func troubleFirst(b browser) {
+	s := openStage(b)
+	b.do(chromedp.EmulateViewport(360, 600))
+	s.main.script(func(status *health.Status) {
+		status.Healthy = false
+		for i, resource := range dozen {
+			replicas := currentTier(observer.APIServer, "r0", "r1", "r2")
+			replicas.Resource, replicas.Members[2].Host = resource, "cp3"
+			if last := &replicas.Members[2]; i >= 7 {
+				last.State, last.LagSeconds, last.RecentLagSeconds = observer.StateBehind, float64(i), []float64{float64(i)}
+			}
+			status.Tiers = append(status.Tiers, replicas)
+		}
+	})
+	b.see("#tiers section:first-child", "2 of 3 replicas current")
+	b.see("#tiers section:first-child tr:first-child", "cp3", "r2", "behind", "in deployments.apps, daemonsets.apps, statefulsets.apps and 2 more")
+	b.want(`[...document.querySelectorAll("#tiers bdi")].map(e => e.innerText)`, "cp3,r0,r1,m0,m1,m2")
+	b.want(`document.querySelector("#tiers .scale").innerText`, "11 s\n0")
+	b.wantInView("#tiers tbody tr")
+	b.look("dozen")
+}
+
+func header(b browser) {
+	s := openStage(b)
+	for _, step := range []struct {
+		words  string
+		script func(*health.Status)
+	}{
+		{"degraded", func(status *health.Status) { cutOff(status); status.Healthy = true }},
+		{"warning", func(status *health.Status) { status.Warnings = []string{"the endpoint x is not counted"} }},
+		{"healthy", func(status *health.Status) { status.Narrowed = []string{cause.NobodyToCompareWith.Error()} }},
+		{"unhealthy, NOSPACE", func(status *health.Status) { status.Healthy, status.Tiers[0].Alarms = false, []string{"NOSPACE"} }},
+	} {
+		s.main.script(step.script)
+		s.awaitRefresh()
+		b.want("document.title", "default · "+step.words+" · rvobserver")
+		b.wantGreen("#health", step.words == "healthy")
+		b.want(`document.body.innerText.includes("Warning:")`, strconv.FormatBool(step.words == "warning"))
+	}
+	b.see("#alarms", "etcd has the alarm NOSPACE", "refuses writes")
+	b.wantRunbook("#alarms")
+	b.look("alarm")
+}
+
+func repairedDivergence(b browser) {
+	s := openStage(b)
+	s.main.script(busyStatus)
+	b.see("#divergences .bad", "diverged")
+	b.wantRunbook("#divergences")
+	s.main.script(func(status *health.Status) { busyStatus(status); status.Divergences[0].Repaired = time.Now() })
+	b.see("#divergences .good", "repaired")
+	b.want(`document.querySelectorAll("#divergences .bad, #divergences a").length`, "0")
+}
+
+// wantRunbook checks that an element links to a section that the runbook has.
+func (b browser) wantRunbook(selector string) {
+	b.t.Helper()
+	runbook, err := os.ReadFile("../docs/runbook.md")
+	sandboxtest.Must(b.t, err)
+	link := b.evaluate(fmt.Sprintf(`document.querySelector(%q).href`, selector+" a"))
+	if _, section, found := strings.Cut(link, "/docs/runbook.md#"); !found || !strings.Contains(strings.ToLower(string(runbook)), "\n## "+section+"\n") {
+		b.t.Errorf("%s links to %s", selector, link)
+	}
 }
 
 func switchWithServiceDown(b browser) {
@@ -133,6 +205,7 @@ func warningsScrubAndBalancer(b browser) {
 	b.see("#scrub", "equal", "took 12.5 s", "1200 keys", "Warning: only the main etcd was asked")
 	b.want(`[...document.querySelectorAll("#tiers td:first-child")].slice(2).map(e => e.innerText)`,
 		"m2\nhttps://m2.example:2379,"+firstReplica+"\nthrough https://api.example:443,"+secondReplica+"\nthrough https://api.example:443")
+	b.see("#tiers", "named by an address and the time at which it started")
 	b.look("balancer")
 }
 

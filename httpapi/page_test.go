@@ -7,18 +7,13 @@ import (
 	"testing"
 
 	"github.com/chromedp/chromedp"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/rvobserver/rvobserver/httpapi"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
 	"github.com/rvobserver/rvobserver/internal/health"
 	"github.com/rvobserver/rvobserver/internal/sandbox"
-	"github.com/rvobserver/rvobserver/internal/sandbox/kube"
-	"github.com/rvobserver/rvobserver/internal/sandbox/kube/kubetest"
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
-	"github.com/rvobserver/rvobserver/internal/sandbox/tools"
 	"github.com/rvobserver/rvobserver/observer"
-	"github.com/rvobserver/rvobserver/observer/apiserver"
 	"github.com/rvobserver/rvobserver/observer/etcd"
 )
 
@@ -33,7 +28,12 @@ func TestPageInABrowser(t *testing.T) {
 		t.Run("absent key", func(t *testing.T) { absentKey(browser{t, shared.ctx}, c) })
 		t.Run("lagging member", func(t *testing.T) { laggingMember(browser{t, shared.ctx}, c) })
 	})
-	t.Run("absent object", func(t *testing.T) { absentObject(browser{t, shared.ctx}) })
+	t.Run("real replicas", func(t *testing.T) {
+		p := startPlane(t)
+		t.Run("absent object", func(t *testing.T) { absentObject(browser{t, shared.ctx}, p) })
+		t.Run("stale replica", func(t *testing.T) { staleReplica(browser{t, shared.ctx}, p) })
+		t.Run("signing in", func(t *testing.T) { signingIn(browser{t, shared.ctx}, p) })
+	})
 	for _, scene := range []struct {
 		name string
 		play func(browser)
@@ -51,6 +51,10 @@ func TestPageInABrowser(t *testing.T) {
 		{"advice in the status", adviceInStatus},
 		{"failing probes", failingProbes},
 		{"warnings, scrub and balancer", warningsScrubAndBalancer},
+		{"trouble first", troubleFirst},
+		{"header", header},
+		{"repaired divergence", repairedDivergence},
+		{"answer in view", answerInView},
 		{"phone", onAPhone},
 		{"title", tabTitle},
 	} {
@@ -70,10 +74,10 @@ func watch(t testing.TB, c *sandbox.Cluster) httpapi.Cluster {
 }
 
 // run gives the cluster an observer and a monitor of the tier, and runs them.
-func run(t testing.TB, cluster *httpapi.Cluster, tier observer.Tier) {
+func run(t testing.TB, cluster *httpapi.Cluster, tier observer.Tier, resources ...string) {
 	t.Helper()
 	*cluster = clusterOf(t, tier, nil)
-	monitor := health.New(health.Config{Cluster: "default"}, cluster.Observer, tier)
+	monitor := health.New(health.Config{Cluster: "default", Resources: resources}, cluster.Observer, tier)
 	cluster.Monitor = monitor
 	var both sync.WaitGroup
 	both.Go(func() { tier.Run(t.Context()) })
@@ -86,7 +90,7 @@ func absentKey(b browser, c *sandbox.Cluster) {
 	s.state.Store(&httpapi.State{Clusters: map[string]httpapi.Cluster{"default": watch(b.t, c)}, Timeout: sandboxtest.Patience})
 	sandboxtest.Put(b.t, c, "/here", "on")
 	b.open(s.url)
-	b.see("#tiers", "3 of 3 voters")
+	b.see("#tiers", "3 of 3 members current")
 	b.click("summary")
 
 	b.ask(map[string]string{"key": "/here"})
@@ -101,30 +105,6 @@ func absentKey(b browser, c *sandbox.Cluster) {
 	b.see("#answer .badge.good:first-child", "observed")
 }
 
-func absentObject(b browser) {
-	t := b.t
-	tools.Need(t, "kube-apiserver")
-	replica := kubetest.Start(t, kube.Options{Etcd: sandboxtest.Start(t, sandbox.Options{Size: 1}).Endpoints()}).Replicas[0]
-	access, err := clientcmd.BuildConfigFromFlags("", replica.Kubeconfig(kube.Admin))
-	sandboxtest.Must(t, err)
-	tier, err := apiserver.New(apiserver.Config{REST: access, Replicas: []string{replica.URL}})
-	sandboxtest.Must(t, err)
-	var cluster httpapi.Cluster
-	run(t, &cluster, tier)
-	s := start(t, httpapi.Config{})
-	s.state.Store(&httpapi.State{Clusters: map[string]httpapi.Cluster{"default": cluster}, Timeout: sandboxtest.Patience})
-	b.open(s.url)
-	b.click("summary")
-
-	b.ask(map[string]string{"resource": "namespaces", "name": "kube-system"})
-	b.see("#answer .badge.good:first-child", "observed")
-	b.ask(map[string]string{"name": "gone"})
-	b.see("#answer .badge.bad:first-child", "mismatch")
-	b.ask(map[string]string{"expect": "any"})
-	b.see("#answer .badge:first-child", "absent")
-	b.wantGreen("#answer", false)
-}
-
 func laggingMember(b browser, c *sandbox.Cluster) {
 	t := b.t
 	s := start(t, httpapi.Config{Auth: httpapi.Auth{TokenFile: newFile(t, "secret,alice,1\n")}})
@@ -134,7 +114,7 @@ func laggingMember(b browser, c *sandbox.Cluster) {
 
 	// The password in the address stands in for the browser's own prompt.
 	b.open(strings.Replace(s.url, "//", "//anybody:secret@", 1))
-	b.see("#tiers", "3 of 3 voters", markup)
+	b.see("#tiers", "3 of 3 members current", markup)
 	b.see("#health .good", "healthy")
 	if width := b.evaluate("getComputedStyle(document.body).maxWidth"); width == "none" {
 		t.Error("the policy keeps the page's own style out")
@@ -146,7 +126,7 @@ func laggingMember(b browser, c *sandbox.Cluster) {
 	b.ask(map[string]string{"resourceVersion": revision, "key": "/app/flag", "timeout": "1s"})
 	b.see("#answer", "timeout", markup)
 	b.see("#failures", "timeout", "version "+revision, markup)
-	b.see("#tiers", "behind", "2 of 3 voters")
+	b.see("#tiers", "behind", "2 of 3 members current")
 	b.see("#health", "unhealthy")
 	if n := b.evaluate(`document.querySelectorAll("img, b").length`); n != "0" {
 		t.Errorf("a member's name made %s elements", n)
@@ -159,14 +139,14 @@ func laggingMember(b browser, c *sandbox.Cluster) {
 
 	b.ask(map[string]string{"quorum": "majority", "timeout": "60s"})
 	b.see("#answer .badge.good:first-child", "observed")
-	b.see("#answer", "2 required")
+	b.see("#answer", "(2 needed)")
 	b.ask(map[string]string{"resourceVersion": "soon"})
 	b.see("#answer", "invalid", "is not valid")
 	c.Member(2).Release()
-	b.see("#tiers", "3 of 3 voters")
+	b.see("#tiers", "3 of 3 members current")
 
 	b.choose("spare")
-	b.see("#tiers", "No member is watched yet")
+	b.see("#tiers", "No server is watched yet")
 	b.see("#canary", "timeout", "every 30 s", "m2 is behind")
 	b.see("#scrub", "equal", "every 60 min", "postponed since m2 is behind", "3 of 3 members agree")
 	b.see("#divergences", "version 12", "m1", "it shows other changes")
@@ -174,7 +154,7 @@ func laggingMember(b browser, c *sandbox.Cluster) {
 	b.see("#answer", "expired", "Warning: "+fakeWarning)
 	b.look("diverged")
 	b.do(chromedp.Reload())
-	b.see("#tiers", "No member is watched yet")
+	b.see("#tiers", "No server is watched yet")
 	b.choose("default")
 	b.see("#tiers", markup)
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/url"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -56,7 +57,7 @@ type Server struct {
 // New checks cfg and reads the files that it names. It starts nothing.
 func New(cfg Config) (*Server, error) {
 	cfg = cfg.withDefaults()
-	control, err := access.New(cfg.Auth)
+	control, err := access.New(cfg.Auth, func() []*url.URL { return cfg.State().currentReplicas() })
 	if err != nil {
 		return nil, err
 	}

@@ -2,7 +2,9 @@ package httpapi
 
 import (
 	"cmp"
+	"maps"
 	"net/http"
+	"net/url"
 	"slices"
 
 	"github.com/rvobserver/rvobserver/internal/core/tier"
@@ -44,4 +46,27 @@ func (s *State) status(query string) (*statusDocument, error) {
 		return nil, err
 	}
 	return &statusDocument{Status: cluster.Monitor.Status(), Clusters: names}, nil
+}
+
+// currentReplicas returns the addresses of those in the default cluster that are current for every watched resource.
+// One that is known to be stale might still grant a right that has been revoked.
+func (s *State) currentReplicas() (addresses []*url.URL) {
+	cluster, ok := s.Clusters[DefaultCluster]
+	if !ok {
+		return nil
+	}
+	current := map[string]bool{}
+	for _, t := range cluster.Monitor.Status().Tiers {
+		for _, m := range t.Members {
+			if soFar, seen := current[m.Endpoint]; t.Tier == tier.APIServer && (soFar || !seen) {
+				current[m.Endpoint] = m.State == health.StateCurrent
+			}
+		}
+	}
+	for _, endpoint := range slices.Sorted(maps.Keys(current)) {
+		if address, err := url.Parse(endpoint); err == nil && address.Scheme == "https" && current[endpoint] {
+			addresses = append(addresses, address)
+		}
+	}
+	return addresses
 }

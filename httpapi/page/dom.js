@@ -2,9 +2,10 @@
 
 const $ = (id) => document.getElementById(id);
 const tones = {
-  healthy: "good", current: "good", observed: "good", equal: "good", "safe to stop": "good",
+  healthy: "good", current: "good", observed: "good", equal: "good", "safe to stop": "good", repaired: "good",
   behind: "warn", timeout: "warn", expired: "warn", unready: "warn", absent: "warn", "scrub failing": "warn", "out of date": "warn",
-  "not compared": "warn", pending: "idle", duplicate: "idle", stopping: "idle", waiting: "idle", unknown: "idle",
+  "not compared": "warn", degraded: "warn", warning: "warn",
+  locked: "idle", "had diverged": "idle", pending: "idle", duplicate: "idle", stopping: "idle", waiting: "idle", unknown: "idle",
 };
 
 // Everything from the service or the form goes through append, so it stays text.
@@ -19,6 +20,8 @@ const tone = (word) => tones[word] ?? "bad";
 const badge = (word) => el("span", { class: `badge ${tone(word)}` }, word);
 const quiet = (text, tag = "span") => text && el(tag, { class: "quiet" }, text);
 const heading = (...children) => el("div", { class: "heading" }, ...children);
+const manual = "https://github.com/rvobserver/rvobserver/blob/main/docs/";
+const whatToDo = (section) => el("a", { class: "advice", href: `${manual}runbook.md#${section}` }, "What to do");
 const warnings = (list = []) => list.map((text) => el("p", { class: "warning" }, `Warning: ${plain(text)}`));
 
 // show changes only what differs, so that a selection in the rest can still be copied.

@@ -41,6 +41,7 @@ async function refresh() {
 $("ask").addEventListener("submit", ask);
 // A yes must not stand under a question that it does not answer.
 $("ask").addEventListener("input", forgetAnswer);
+$("ask").addEventListener("input", explainExpect);
 $("cluster").addEventListener("change", () => {
   cluster = $("cluster").value;
   history.replaceState(null, "", address("").search);
@@ -49,5 +50,6 @@ $("cluster").addEventListener("change", () => {
   refresh();
 });
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
+explainExpect();
 clearStatus();
 refresh();

@@ -10,6 +10,15 @@ const unitMs = { ns: 1e-6, us: 1e-3, µs: 1e-3, ms: 1, "": 1e3, s: 1e3, m: 6e4, 
 let waiting = null;
 let fresh = null;
 
+const expectations = {
+  write: "A create or an update. With latest: every write so far",
+  delete: "A delete. With latest: the key or object is gone",
+  any: "A write or a delete. With latest: it may be absent",
+  reached: "Each server is at that version or past it",
+  present: "With latest: the key or object exists",
+};
+const explainExpect = () => show($("expected"), expectations[formField("expect").value]);
+
 // readForm returns the question as pairs of name and value, without the blank ones. An etcd key may start or end with a space.
 function readForm() {
   return [...new FormData($("ask"))]
@@ -58,7 +67,7 @@ function explain(report) {
 
 function showAnswer(report, question) {
   forgetAnswer();
-  const members = (tier) => tier.members.map((m) => el("span", {}, el("bdi", {}, m.name), " ", badge(foundAbsent(m, question) ? "absent" : m.state)));
+  const members = (tier) => tier.members.map((m) => el("span", {}, el("bdi", {}, m.host ?? m.name), " ", badge(foundAbsent(m, question) ? "absent" : m.state)));
   const time = when(Date.now()) + (report.elapsedSeconds ? ` · after ${duration(report.elapsedSeconds)}` : "");
   $("answer").replaceChildren(el("div", {},
     heading(...headline(report, question).map(badge), quiet(time)),
@@ -66,6 +75,7 @@ function showAnswer(report, question) {
     el("p", {}, explain(report)),
     ...warnings(report.warnings),
     ...(report.tiers ?? []).map((tier) => heading(quiet(tierName(tier)), ...members(tier)))));
+  $("answer").scrollIntoView({ block: "nearest" });
   if (report.tiers) fresh = { until: Date.now() + answerFreshMs };
 }
 
@@ -100,6 +110,7 @@ async function ask(event) {
   const request = new AbortController();
   waiting = { question, request };
   $("answer").append(el("div", {}, heading(badge("waiting")), asked(question)));
+  $("answer").scrollIntoView({ block: "nearest" });
   const report = await get("v1/observe", [...question], request.signal, timeoutMs(question.get("timeout")) + patienceMs);
   if (!request.signal.aborted) showAnswer(report, question);
 }

@@ -24,6 +24,7 @@ async function get(route, fields, signal, limitMs) {
     });
     const body = await response.json();
     if (response.status === 401) return { ...body, message: "You are not signed in any more. Reload the page to sign in." };
+    if (response.status === 403 && route === "v1/status") return { ...body, message: `${body.message}. Reload the page to sign in again.` };
     if (body.message || body.clusters) return body;
   } catch {
     if (late.signal.aborted) return noAnswer(`The service has not answered in ${duration(limitMs / 1000)}.`);

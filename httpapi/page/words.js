@@ -4,6 +4,8 @@ const tierName = (t) => (t.resource ? `${t.tier} · ${t.resource}` : t.tier);
 const formField = (name) => [...$("ask").elements].find((field) => field.name === name && field.labels?.length > 0);
 const labelOf = (name) => formField(name).labels[0].firstChild.data.trim();
 
+const firstFew = (names) => (names.length > 3 ? `${names.slice(0, 3).join(", ")} and ${names.length - 3} more` : names.join(", "));
+
 function when(time) {
   const date = new Date(time);
   return date.toDateString() === new Date().toDateString() ? date.toLocaleTimeString() : date.toLocaleString();

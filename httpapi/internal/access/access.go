@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"slices"
 	"time"
 
@@ -57,8 +58,8 @@ type Control struct {
 	authenticator authenticator.Request
 }
 
-// New reads the files once, and contacts no server.
-func New(cfg Config) (*Control, error) {
+// New reads the files once, and contacts no server. replicas gives the others that may stand in for Delegate's server.
+func New(cfg Config, replicas func() []*url.URL) (*Control, error) {
 	c := Control{cfg: cfg}
 	var errs [4]error
 	var methods []authenticator.Request
@@ -78,7 +79,7 @@ func New(cfg Config) (*Control, error) {
 		c.tokens, errs[2] = newSource("--token-auth-file", parseTokens, cfg.TokenFile)
 	}
 	if cfg.Delegate != nil {
-		if c.delegate, errs[3] = newDelegate(cfg.Delegate, cfg.AllowPlaintext); errs[3] != nil {
+		if c.delegate, errs[3] = newDelegate(cfg.Delegate, cfg.AllowPlaintext, replicas); errs[3] != nil {
 			errs[3] = fmt.Errorf("--delegate-auth: %w", errs[3])
 		}
 	}
@@ -103,6 +104,9 @@ func (c *Control) Authenticates() bool { return c.authenticator != nil }
 
 // TakesTokens reports whether a bearer token is one way to do so.
 func (c *Control) TakesTokens() bool { return c.tokens != nil || c.delegate != nil }
+
+// Delegates reports whether Kubernetes decides what callers may do.
+func (c *Control) Delegates() bool { return c.delegate != nil }
 
 // TLS returns the serving configuration, or nil for plain HTTP.
 func (c *Control) TLS() *tls.Config {
@@ -185,7 +189,7 @@ func (c *Control) verifyOptions() (x509.VerifyOptions, bool) {
 // Run follows the files until ctx ends.
 func (c *Control) Run(ctx context.Context, log *zap.Logger) {
 	if c.delegate != nil {
-		defer c.delegate.close()
+		defer c.delegate.servers.close()
 	}
 	wait.Until(func() {
 		c.serving.reload(log)

@@ -6,13 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"slices"
 	"time"
 
 	"golang.org/x/sync/singleflight"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	utilerrors "k8s.io/apimachinery/pkg/util/errors"
-	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/authentication/authenticator"
 	"k8s.io/apiserver/pkg/authentication/token/cache"
@@ -39,13 +39,13 @@ const (
 
 // delegate leaves authentication and authorization to a kube-apiserver.
 type delegate struct {
-	client     *http.Client
+	servers    failover
 	tokens     authenticator.Token
 	authorizer authorizer.Authorizer
 	reviews    singleflight.Group
 }
 
-func newDelegate(cfg *rest.Config, allowPlaintext bool) (*delegate, error) {
+func newDelegate(cfg *rest.Config, allowPlaintext bool, replicas func() []*url.URL) (*delegate, error) {
 	server, _, err := rest.DefaultServerUrlFor(cfg)
 	if err != nil {
 		return nil, err
@@ -56,10 +56,11 @@ func newDelegate(cfg *rest.Config, allowPlaintext bool) (*delegate, error) {
 	}
 	cfg = rest.CopyConfig(cfg)
 	cfg.QPS, cfg.Burst, cfg.RateLimiter = reviewsPerSecond, 2*reviewsPerSecond, nil
-	client, err := rest.HTTPClientFor(cfg)
+	servers, err := newFailover(cfg, replicas)
 	if err != nil {
 		return nil, err
 	}
+	client := &http.Client{Transport: servers}
 	authn, authnErr := authenticationv1.NewForConfigAndClient(cfg, client)
 	authz, authzErr := authorizationv1.NewForConfigAndClient(cfg, client)
 	if err := errors.Join(authnErr, authzErr); err != nil {
@@ -71,7 +72,7 @@ func newDelegate(cfg *rest.Config, allowPlaintext bool) (*delegate, error) {
 		RecordRequestTotal:   recordStatus,
 		RecordRequestLatency: func(context.Context, string, float64) {},
 	})
-	d := &delegate{client: client, tokens: cache.New(classifyErrors(reviewer), false, allowTTL, denyTTL)}
+	d := &delegate{servers: servers, tokens: cache.New(classifyErrors(reviewer), false, allowTTL, denyTTL)}
 	d.authorizer, authzErr = authorizerfactory.DelegatingAuthorizerConfig{
 		SubjectAccessReviewClient: authz,
 		AllowCacheTTL:             allowTTL,
@@ -80,8 +81,6 @@ func newDelegate(cfg *rest.Config, allowPlaintext bool) (*delegate, error) {
 	}.New()
 	return d, errors.Join(authnErr, authzErr)
 }
-
-func (d *delegate) close() { utilnet.CloseIdleConnectionsFor(d.client.Transport) }
 
 // authorize tries the wider rights first, since one of those usually covers all that a caller asks about.
 // It stops at the first denial, so a caller who may not ask costs few reviews.
