@@ -49,13 +49,16 @@ func TestManualLinksResolve(t *testing.T) {
 	files := os.DirFS(checkout)
 	pages, err := fs.Glob(files, "docs/*.md")
 	sandboxtest.Must(t, err)
+	reference, err := fs.Glob(files, "docs/reference/*.md")
+	sandboxtest.Must(t, err)
+	pages = append(pages, reference...)
 	_, index, _ := strings.Cut(readPage(t, "README.md"), "\n## Documentation\n")
 	for _, page := range pages {
 		if !slices.Contains(linksOf(index), page) {
 			t.Errorf("%s is not in the README's index", page)
 		}
 	}
-	for _, page := range append(pages, "README.md") {
+	for _, page := range append(pages, "README.md", "CHANGELOG.md") {
 		for _, target := range linksOf(readPage(t, page)) {
 			file, anchor, _ := strings.Cut(target, "#")
 			file = path.Join(path.Dir(page), cmp.Or(file, path.Base(page)))

@@ -55,6 +55,7 @@ var exemptions = []struct{ page, text, reason string }{
 
 // premises are what a page tells its reader to have before the first block.
 var premises = map[string]struct{ folder, script string }{
+	"README.md":         {script: "kubectl apply -f docs/examples/operator/"},
 	"docs/pipelines.md": {folder: "docs/examples"},
 	"docs/runbook.md":   {script: "rvobserver serve --endpoints " + manualEtcd},
 }
@@ -75,7 +76,8 @@ func guides(t *testing.T) (pages []string) {
 		t.Fatal("the README has no table of guides")
 	}
 	table, _, _ = strings.Cut(table, "\n\n")
-	return append(linksOf(table), "README.md")
+	isSection := func(link string) bool { return strings.Contains(link, "#") }
+	return append(slices.DeleteFunc(linksOf(table), isSection), "README.md")
 }
 
 // scriptsOf returns a page's sh blocks, and the steps of its CI workflows, in order and without the exempt ones.

@@ -1,4 +1,4 @@
-# Made from deploy/prometheus/alerts.yaml by: go test ./test/deploy -run PrometheusRule -update
+# Made from deploy/prometheus/alerts.yaml by make generate
 # Alerts on rvobserver's metrics. Each has a section in docs/runbook.md.
 #
 # Every rule drops the instance, so that replicas of rvobserver page once. Where a

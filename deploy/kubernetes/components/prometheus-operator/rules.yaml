@@ -1,4 +1,4 @@
-# Made from deploy/prometheus/alerts.yaml by: go test ./test/deploy -run PrometheusRule -update
+# Made from deploy/prometheus/alerts.yaml by make generate
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
