@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"slices"
@@ -24,6 +25,21 @@ func dial(t *testing.T, config clientv3.Config) *clientv3.Client {
 	sandboxtest.Must(t, err)
 	t.Cleanup(func() { _ = client.Close() })
 	return client
+}
+
+func TestAStartWaitsForTheLastListenerToEnd(t *testing.T) {
+	t.Parallel()
+	m := sandboxtest.Start(t, sandbox.Options{Size: 1}).Member(0)
+	m.Kill()
+	lingering, err := new(net.ListenConfig).Listen(t.Context(), "tcp", m.Addr)
+	sandboxtest.Must(t, err)
+	defer func() { _ = lingering.Close() }()
+	go func() {
+		if conn, err := lingering.Accept(); err == nil {
+			_, _ = conn.Close(), lingering.Close()
+		}
+	}()
+	sandboxtest.Must(t, m.Start(t.Context()))
 }
 
 func TestMembership(t *testing.T) {

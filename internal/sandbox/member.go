@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"sync"
@@ -130,8 +131,11 @@ func (m *Member) launch(ctx context.Context) error {
 	if m.server != nil {
 		return errors.New("it is already running")
 	}
+	err := retry(ctx, "wait for its ports", m.portsFree)
+	if err != nil {
+		return err
+	}
 	var started server
-	var err error
 	if m.binary == "" {
 		started, err = startEmbedded(m)
 	} else {
@@ -141,6 +145,16 @@ func (m *Member) launch(ctx context.Context) error {
 		m.server = started
 	}
 	return err
+}
+
+// portsFree fails while a listener outlives its Close, as in a child that this process has forked and that has yet to exec.
+func (m *Member) portsFree(ctx context.Context) error {
+	for _, addr := range []string{m.Addr, m.peerListen} {
+		if conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr); err == nil {
+			return errors.Join(fmt.Errorf("%s is in use", addr), conn.Close())
+		}
+	}
+	return nil
 }
 
 // Stop shuts the member down in order: a leader hands over first. It does nothing to a stopped member.
