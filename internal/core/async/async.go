@@ -95,6 +95,10 @@ func (g *RunGroup) Run(ctx context.Context) {
 
 // Pause waits for d, and reports false if ctx ended first.
 func Pause(ctx context.Context, d time.Duration) bool {
+	if d <= 0 {
+		// Under synctest, timers that are due at once crash the race detector: https://go.dev/issue/78156.
+		return ctx.Err() == nil
+	}
 	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {
