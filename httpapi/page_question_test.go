@@ -29,7 +29,7 @@ func foldedField(b browser) {
 func answerInView(b browser) {
 	openStage(b)
 	b.do(chromedp.EmulateViewport(360, 600))
-	b.see("#expected", "a create or an update")
+	b.see("#expected", "A create or an update")
 	b.fill(map[string]string{"resourceVersion": "42", "expect": "reached"})
 	b.see("#expected", "at that version or past it")
 	// A click would scroll by itself.
