@@ -153,9 +153,10 @@ func (f facts) behindBalancer() bool {
 	return slices.ContainsFunc(f.addresses, func(a addressFacts) bool { return a.balancer && (!isFallback(a) || f.throughSeed()) })
 }
 
-// successors says of each lapsed Lease whether a live one has been made since its last renewal, one for one.
+// successors says of each lapsed Lease whether another has been made since its last renewal, one for one.
+// That one must be live or a member's, which lapses while the member is cut off from etcd.
 func (f facts) successors(leftOver []wire.IdentityLease) (replaced []bool) {
-	newer := slices.DeleteFunc(slices.Clone(f.leases.all), func(l wire.IdentityLease) bool { return !isLive(l) })
+	newer := slices.DeleteFunc(slices.Clone(f.leases.all), func(l wire.IdentityLease) bool { return !isLive(l) && slices.Contains(leftOver, l) })
 	for _, l := range leftOver {
 		// Replicas that began together are not each other's successors.
 		i := slices.IndexFunc(newer, func(next wire.IdentityLease) bool {

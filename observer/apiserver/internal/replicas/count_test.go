@@ -372,6 +372,9 @@ func TestWhoCounts(t *testing.T) {
 		"a lapsed Lease is no successor": {
 			cluster(leases(live, lapsed, 3*lapsed), own(listed, 1)).but(madeAgo(2, 2*lapsed)), "1 -cp2 -cp3",
 		},
+		"a successor stays one while it is cut off": {
+			cluster(leases(live, lapsed, 3*lapsed), own(listed, 1), own(listed, 2)).but(madeAgo(2, 2*lapsed)), "2",
+		},
 		"it is unlisted, and a second late": {twoOfThree(wire.RenewEvery + time.Second).but(wasListed(1, 2)), "2 -(unreached)"},
 		"it left the list by a clock that is ahead": {
 			twoOfThree(lapsed).but(func(f *facts) { f.slice.Version, f.slice.Changed = 900, readAt.Add(time.Second-lapsed) }), "2",
