@@ -1,6 +1,7 @@
 package httpapi_test
 
 import (
+	"crypto/rand"
 	"fmt"
 	"net/http"
 	"strings"
@@ -108,4 +109,16 @@ func signingIn(b browser, p *plane) {
 		return nil
 	})
 	s.get("/v1/status", bearer(p.Token(kube.Dave))).want(403)
+
+	// One that is stale might still grant a right that has been revoked, so it is not asked.
+	stale := p.Replicas[1]
+	stale.HoldWatches()
+	defer stale.ReleaseWatches()
+	kubetest.Kubectl(b.t, stale, "", "create", "secret", "generic", "later")
+	sandboxtest.Eventually(b.t, func() error {
+		if got := s.get("/v1/status", bearer(rand.Text())); got.status != http.StatusServiceUnavailable {
+			return fmt.Errorf("a new token got %d: %s", got.status, got.body)
+		}
+		return nil
+	})
 }
