@@ -14,6 +14,7 @@ import (
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 
 	"github.com/rvobserver/rvobserver/internal/sandbox/sandboxtest"
 	"github.com/rvobserver/rvobserver/internal/sandbox/tools"
@@ -121,9 +122,10 @@ func (b browser) see(selector string, texts ...string) {
 	})
 }
 
-func (b browser) click(selector string) {
+// press uses the keyboard. A click goes to a point, from which a new status may just have moved the element.
+func (b browser) press(selector string) {
 	b.t.Helper()
-	b.do(chromedp.Click(chromedp.CSS(selector)))
+	b.do(chromedp.SendKeys(chromedp.CSS(selector), kb.Enter))
 }
 
 func (b browser) choose(cluster string) {
@@ -134,7 +136,7 @@ func (b browser) choose(cluster string) {
 func (b browser) ask(fields map[string]string) {
 	b.t.Helper()
 	b.fill(fields)
-	b.click("#ask button")
+	b.press("#ask button")
 }
 
 // fill sets fields, which must be visible. Typing them key by key would take most of the test's time.

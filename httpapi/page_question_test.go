@@ -15,9 +15,9 @@ const verdict = "#answer .badge:first-child"
 
 func foldedField(b browser) {
 	openStage(b)
-	b.click("summary")
+	b.press("summary")
 	b.fill(map[string]string{"stopping": "m2", "key": markup})
-	b.click("summary")
+	b.press("summary")
 	b.ask(map[string]string{"quorum": "all"})
 	b.see("#answer", "2 of 3 etcd members")
 	b.want(`[...document.querySelectorAll("#answer dt")].map(e => e.innerText + "=" + e.nextSibling.innerText)`,
@@ -41,7 +41,7 @@ func answerInView(b browser) {
 func stopQuestion(b browser) {
 	s := openStage(b)
 	s.tier.release()
-	b.click("summary")
+	b.press("summary")
 	b.ask(map[string]string{"stopping": "m2"})
 	b.see(verdict+".good", "safe to stop")
 
@@ -139,9 +139,9 @@ func refusals(b browser) {
 	b.ask(map[string]string{"resourceVersion": "latest", "timeout": "2h"})
 	b.see("#answer", "Timeout: 2h0m0s is over this service's “max-timeout” setting")
 
-	b.click("summary")
+	b.press("summary")
 	b.fill(map[string]string{"timeout": "1m", "resource": "cm"})
-	b.click("summary")
+	b.press("summary")
 	b.ask(nil)
 	b.see("#answer", "give the service's “kubeconfig” setting, or ask etcd alone with “Tier: etcd”")
 	b.want(`[...document.querySelectorAll("[aria-invalid]")].filter(e => e.checkVisibility()).map(e => e.name)`, "resource")

@@ -53,7 +53,7 @@ func (p *plane) serve(t *testing.T, auth httpapi.Auth) *service {
 
 func absentObject(b browser, p *plane) {
 	b.open(p.serve(b.t, httpapi.Auth{}).url)
-	b.click("summary")
+	b.press("summary")
 
 	b.ask(map[string]string{"resource": "namespaces", "name": "kube-system"})
 	b.see("#answer .badge.good:first-child", "observed")

@@ -212,7 +212,7 @@ func warningsScrubAndBalancer(b browser) {
 func onAPhone(b browser) {
 	s := openStage(b)
 	b.do(chromedp.EmulateViewport(360, 600))
-	b.click("summary")
+	b.press("summary")
 	b.want(`[...document.querySelectorAll("input, select, button, summary, a")]
 		.filter(e => e.checkVisibility() && Math.min(e.offsetWidth, e.offsetHeight) < 44).map(e => e.name || e.id || e.innerText)`, "")
 

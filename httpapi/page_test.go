@@ -91,7 +91,7 @@ func absentKey(b browser, c *sandbox.Cluster) {
 	sandboxtest.Put(b.t, c, "/here", "on")
 	b.open(s.url)
 	b.see("#tiers", "3 of 3 members current")
-	b.click("summary")
+	b.press("summary")
 
 	b.ask(map[string]string{"key": "/here"})
 	b.see("#answer .badge.good:first-child", "observed")
@@ -122,7 +122,7 @@ func laggingMember(b browser, c *sandbox.Cluster) {
 
 	c.Member(2).Hold()
 	revision := strconv.FormatInt(sandboxtest.Put(t, c, "/app/flag", "on"), 10)
-	b.click("summary")
+	b.press("summary")
 	b.ask(map[string]string{"resourceVersion": revision, "key": "/app/flag", "timeout": "1s"})
 	b.see("#answer", "timeout", markup)
 	b.see("#failures", "timeout", "version "+revision, markup)
