@@ -24,6 +24,8 @@ const (
 	mostRedials = 3
 	// After a round the route rests, and the longer the more was tried on each connection.
 	restPerRound, restPerTry = 250 * time.Millisecond, 50 * time.Millisecond
+	// What a round takes over usualRound counts as rest: it has spread its load, and callers have waited through it.
+	usualRound = time.Second
 	// These bound a question's pause after a void round, which doubles.
 	firstPause, longestPause = 250 * time.Millisecond, 4 * time.Second
 )
@@ -117,8 +119,10 @@ func Insist(ctx context.Context, round func() (passed bool, _ error)) error {
 func (r *Route[C]) run(ctx context.Context) {
 	// Requests for a later round have gathered during the one before. Among many callers they never stop coming.
 	for gathers := mostGathers; ctx.Err() == nil && r.keepRunning(); gathers = 1 {
+		start := time.Now()
 		tries := r.round(ctx, gathers)
-		async.Pause(ctx, restPerRound+time.Duration(tries)*restPerTry)
+		rested := max(time.Since(start)-usualRound, 0)
+		async.Pause(ctx, restPerRound+time.Duration(tries)*restPerTry-rested)
 	}
 }
 

@@ -147,3 +147,24 @@ func TestAReplicaThatStartsIsNotTakenForOneFarAway(t *testing.T) {
 		})
 	})
 }
+
+func TestOnlyAQuickRoundIsFollowedByARest(t *testing.T) {
+	for takes, want := range map[time.Duration]time.Duration{usualRound / 2: restPerRound + restPerTry, 2 * usualRound: 0} {
+		synctest.Test(t, func(t *testing.T) {
+			var group async.RunGroup
+			go group.Run(t.Context())
+			route := &Route[conn]{Group: &group, Dial: func(context.Context) (conn, error) { return conn{}, nil }}
+			request := Request[conn]{Try: func(ctx context.Context, _ conn) (a Answer) {
+				async.Pause(ctx, takes)
+				return a
+			}}
+			start := time.Now()
+			route.Join(t.Context(), request)
+			synctest.Wait()
+			_, err := route.Join(t.Context(), request).Answers(t.Context())
+			if rest := time.Since(start) - 2*takes; err != nil || rest != want {
+				t.Errorf("after a round of %v it rested %v, want %v: %v", takes, rest, want, err)
+			}
+		})
+	}
+}
