@@ -13,6 +13,7 @@ import (
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
 
+	"github.com/rvobserver/rvobserver/internal/core/async"
 	"github.com/rvobserver/rvobserver/internal/core/tier"
 )
 
@@ -39,14 +40,10 @@ func (f failover) close() {
 	utilnet.CloseIdleConnectionsFor(f.others)
 }
 
-type reply struct {
-	response *http.Response
-	err      error
-}
+// A failedAnswer says that a server cannot review now. Another one may.
+type failedAnswer struct{ *http.Response }
 
-func (r reply) failed() bool {
-	return r.err != nil || r.response.StatusCode == http.StatusTooManyRequests || r.response.StatusCode >= http.StatusInternalServerError
-}
+func (f failedAnswer) Error() string { return f.Status }
 
 // RoundTrip returns the first answer that is no failure, or else the last failure.
 func (f failover) RoundTrip(review *http.Request) (*http.Response, error) {
@@ -54,54 +51,46 @@ func (f failover) RoundTrip(review *http.Request) (*http.Response, error) {
 		return f.own.RoundTrip(review) // It follows a redirect.
 	}
 	defer review.Body.Close()
-	ctx, cancel := context.WithCancel(review.Context())
-	defer cancel()
-	replies, awaited := make(chan reply), 0
-	send := func(via http.RoundTripper, to *url.URL) {
-		awaited++
-		go func() {
-			select {
-			case replies <- sendCopy(review.Clone(ctx), via, to):
-			case <-ctx.Done():
+	replicas, tried := sync.OnceValue(f.replicas), 0
+	response, errs := async.Hedge(review.Context(), headStart, func(bool) []async.Try[*http.Response] {
+		via, to := f.own, review.URL
+		if tried > 0 {
+			if tried > len(replicas()) || review.Context().Err() != nil {
+				return nil
 			}
-		}()
-	}
-	send(f.own, review.URL)
-	replicas := sync.OnceValue(f.replicas)
-	var last reply
-	for tried := 0; awaited > 0; {
-		select {
-		case last = <-replies:
-			if awaited--; !last.failed() {
-				return last.response, nil
-			}
-		case <-time.After(headStart):
-		case <-ctx.Done():
-			return nil, ctx.Err()
+			via, to = f.others, replicas()[tried-1]
 		}
-		if tried < len(replicas()) {
-			send(f.others, replicas()[tried])
-			tried++
-		}
+		tried++
+		return []async.Try[*http.Response]{func(ctx context.Context) (*http.Response, error) { return sendCopy(review.Clone(ctx), via, to) }}
+	})
+	if response != nil {
+		return response, nil
 	}
-	return last.response, last.err
+	last := errs[len(errs)-1]
+	if failed := (failedAnswer{}); errors.As(last, &failed) {
+		return failed.Response, nil
+	}
+	return nil, last
 }
 
 // sendCopy reads the whole answer, which then outlives the request's context.
-func sendCopy(review *http.Request, via http.RoundTripper, to *url.URL) (r reply) {
+func sendCopy(review *http.Request, via http.RoundTripper, to *url.URL) (_ *http.Response, err error) {
 	review.URL.Scheme, review.URL.Host, review.Host = to.Scheme, to.Host, ""
-	if review.Body, r.err = review.GetBody(); r.err != nil {
-		return r
+	if review.Body, err = review.GetBody(); err != nil {
+		return nil, err
 	}
 	response, err := via.RoundTrip(review)
 	if err != nil {
-		return reply{err: err}
+		return nil, err
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
 	if err != nil {
-		return reply{err: err}
+		return nil, err
 	}
 	response.Body = io.NopCloser(bytes.NewReader(body))
-	return reply{response: response}
+	if response.StatusCode == http.StatusTooManyRequests || response.StatusCode >= http.StatusInternalServerError {
+		return nil, failedAnswer{response}
+	}
+	return response, nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/rvobserver/rvobserver/internal/core/async"
 	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/observer/apiserver/internal/wire"
 )
@@ -53,14 +54,14 @@ func AskAny[T any](ctx context.Context, s *Set, call func(*wire.Conn, context.Co
 		value T
 	}
 	var asked []*Host
-	first, errs := hedge(ctx, hedgeAfter, func(bool) []try[answer] {
+	first, errs := async.Hedge(ctx, hedgeAfter, func(bool) []async.Try[answer] {
 		// Replicas that are found meanwhile are asked too.
 		left := slices.DeleteFunc(s.Hosts(), func(h *Host) bool { return slices.Contains(asked, h) })
 		if len(left) == 0 {
 			return nil
 		}
 		asked = append(asked, left[0])
-		return []try[answer]{func(ctx context.Context) (answer, error) {
+		return []async.Try[answer]{func(ctx context.Context) (answer, error) {
 			value, err := AskThrough(ctx, s, left[0], call)
 			if err != nil {
 				err = Failure{left[0], err}
