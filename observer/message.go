@@ -1,7 +1,6 @@
 package observer
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -151,10 +150,7 @@ func (s *summary) counts() []string {
 		if s.states[i].roster.Unknown != nil {
 			continue
 		}
-		what, where := s.subject(t), fmt.Sprintf("%d of %d %s", t.Observed, t.Total, t.Tier.Members())
-		if t.Required != t.Total {
-			where += fmt.Sprintf(" (%d needed)", t.Required)
-		}
+		what, where := s.subject(t), t.Tier.Count(t.Observed, t.Total, t.Required)
 		allSampled := !slices.ContainsFunc(t.Members, func(m MemberReport) bool { return !m.Sampled })
 		switch bare := strings.TrimPrefix(what, "version "); {
 		case !t.Sampled:

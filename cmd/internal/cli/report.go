@@ -28,7 +28,7 @@ func withBasis(r observer.Report) string {
 	var bases []string
 	for _, item := range r.Items {
 		for _, tier := range item.Tiers {
-			basis := fmt.Sprintf("on %d of %d %s", tier.Observed, tier.Total, tier.Tier.Members())
+			basis := "on " + tier.Tier.Count(tier.Observed, tier.Total, tier.Required)
 			if tier.Sampled {
 				basis = "sampled on " + tier.Sample()
 			}

@@ -77,9 +77,10 @@ func (a *app) statusText(s health.Status) string {
 	}
 	slices.SortStableFunc(events, func(a, b []string) int { return strings.Compare(a[0], b[0]) })
 
-	word, summary := "healthy", slices.Concat([]string{currentCounts(s.Tiers)}, problems(s))
+	counts, wrong := []string{currentCounts(s.Tiers)}, problems(s)
+	word, summary := "healthy", slices.Concat(counts, wrong)
 	if !s.Healthy {
-		word, summary = "unhealthy", slices.Concat(problems(s), s.Uncompared, summary[:1])
+		word, summary = "unhealthy", slices.Concat(wrong, s.Uncompared, counts)
 	}
 	summary = append(summary, s.Narrowed...)
 	above := table(memberHeader("LAG", "REASON", "NOTE"), rows) + table([]string{"RECENTLY", "FAILURE", "CAUSE"}, events) +
@@ -95,11 +96,7 @@ func currentCounts(tiers []health.TierStatus) string {
 	})
 	var counts []string
 	for _, t := range slices.CompactFunc(tiers, func(a, b health.TierStatus) bool { return a.Tier == b.Tier }) {
-		count := fmt.Sprintf("%d of %d %s", t.Current, t.Total, t.Tier.Members())
-		if t.Required != t.Total {
-			count += fmt.Sprintf(" (%d needed)", t.Required)
-		}
-		counts = append(counts, count)
+		counts = append(counts, t.Tier.Count(t.Current, t.Total, t.Required))
 	}
 	return strings.Join(counts, " and ") + " current"
 }

@@ -44,9 +44,9 @@ func TestAnItemThatFailsShowsItsReason(t *testing.T) {
 }
 
 func TestAYesAboutSeveralItemsCountsItsServers(t *testing.T) {
-	item := observer.Report{OK: true, Tiers: []observer.TierReport{{Tier: observer.APIServer, Observed: 2, Total: 3}}}
+	item := observer.Report{OK: true, Tiers: []observer.TierReport{{Tier: observer.APIServer, Observed: 2, Total: 3, Required: 2}}}
 	r := observer.Report{OK: true, Message: "2 of 2 items observed; but for secrets", Items: []observer.Report{item, item}}
-	if got, want := withBasis(r), "2 of 2 items observed; on 2 of 3 replicas; but for secrets"; got != want {
+	if got, want := withBasis(r), "2 of 2 items observed; on 2 of 3 replicas (2 needed); but for secrets"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

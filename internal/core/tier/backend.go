@@ -4,6 +4,7 @@ package tier
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/rvobserver/rvobserver/internal/core/cause"
 	"github.com/rvobserver/rvobserver/versioner"
@@ -24,6 +25,15 @@ func (n Name) Members() string {
 		return "replicas"
 	}
 	return string(n) + " members"
+}
+
+// Count words how many of the tier's servers do well, as "2 of 3 replicas (2 needed)".
+func (n Name) Count(good, total, required int) string {
+	count := fmt.Sprintf("%d of %d %s", good, total, n.Members())
+	if required != total {
+		count += fmt.Sprintf(" (%d needed)", required)
+	}
+	return count
 }
 
 // ServiceName is in the certificate of every replica, unlike its own address.
